@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.22)
+project(gemmsmith VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GEMMSMITH_BUILD_COMMAND "Build the gemmsmith command" ${PROJECT_IS_TOP_LEVEL})
+option(GEMMSMITH_BUILD_TESTS "Build the tests and examples" OFF)
+option(GEMMSMITH_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+find_package(Threads REQUIRED)
+include(cmake/dependencies.cmake)
+
+# Link this to the project's own targets only, so that downloaded code is not held to our warnings.
+add_library(gemmsmith_options INTERFACE)
+target_compile_options(gemmsmith_options INTERFACE
+  -Wall -Wextra -Wshadow $<$<BOOL:${GEMMSMITH_WARNINGS_AS_ERRORS}>:-Werror>
+  # Results must not depend on where the compiler chooses to fuse.
+  -ffp-contract=off)
+
+add_subdirectory(src)
+if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_TESTS)
+  add_subdirectory(oracle)
+  add_subdirectory(workload)
+  add_subdirectory(cli)
+endif()
+if(GEMMSMITH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+endif()

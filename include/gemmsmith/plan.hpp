@@ -1,0 +1,92 @@
+// Plans: a problem bound to a kernel, ready to run many times.
+#pragma once
+
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gemmsmith/device.hpp"
+#include "gemmsmith/export.h"
+#include "gemmsmith/problem.hpp"
+
+namespace gemmsmith {
+
+namespace detail {
+struct Prepared;
+}
+
+/// alpha or beta. It is rounded to the type that sums are kept in. Only complex products take an imaginary part.
+using Scalar = std::complex<double>;
+
+/// The resources that a plan may use.
+struct Limits {
+  std::size_t workspace_bytes = std::numeric_limits<std::size_t>::max();
+  /// Threads on a CPU, multiprocessors on a GPU. Zero stands for num_threads(), or for the whole GPU.
+  int processors = 0;
+
+  bool operator==(const Limits&) const = default;
+};
+
+struct PlanOptions {
+  Limits limits{};
+  std::string kernel{};  ///< Use this candidate, named as explain() names it, or fail.
+};
+
+/// What changes from one run of a plan to the next.
+struct Operands {
+  ConstMemory a{};  ///< A and B are not read, and may be null, if alpha or k is zero.
+  ConstMemory b{};
+  ConstMemory c{};  ///< Not read if beta is zero. It may be D itself, but may not overlap D in any other way.
+  Memory d{};
+  Scalar alpha = 1.0;
+  Scalar beta = 0.0;
+  Workspace workspace{};
+  std::optional<std::int64_t> m{};  ///< Compute only this many rows, at most the problem's m.
+  /// Replacements for the problem's batch strides. Each must keep the alignment, up to 16 bytes, that those had.
+  std::optional<BatchStrides> a_batch_strides{};
+  std::optional<BatchStrides> b_batch_strides{};
+  std::optional<BatchStrides> c_batch_strides{};
+  std::optional<BatchStrides> d_batch_strides{};
+};
+
+/// Immutable, cheap to copy, and safe to run from several threads at once.
+class GEMMSMITH_API Plan {
+ public:
+  /// Chooses a kernel and compiles it if need be. Recent choices are cached.
+  Plan(const Device& device, const Problem& problem, const PlanOptions& options = {});
+
+  [[nodiscard]] std::size_t workspace_bytes() const;
+  [[nodiscard]] std::string kernel() const;
+
+  /// Queues the product. It does not allocate, compile or wait for the device, and can be captured in a CUDA graph.
+  void run(const Operands& operands, const Stream& stream = {}) const;
+
+ private:
+  Device device_;
+  std::shared_ptr<const detail::Prepared> prepared_;
+};
+
+struct Explanation {
+  struct Candidate {
+    std::string kernel;  ///< Opaque, and valid for this version of the library only.
+    double estimated_seconds = 0;
+    std::size_t workspace_bytes = 0;
+    bool tuning_only = false;  ///< Never chosen untuned, which keeps the number of compiled kernels small.
+  };
+  struct Rejection {
+    std::string family;
+    std::string reason;
+  };
+  std::vector<Candidate> candidates;  ///< In the order in which an untuned plan tries them.
+  std::vector<Rejection> rejections;
+};
+
+/// Lists the kernels that accept a problem and the families that do not. Compiles nothing.
+GEMMSMITH_API Explanation explain(const Device& device, const Problem& problem, const Limits& limits = {});
+
+}  // namespace gemmsmith

@@ -1,0 +1,145 @@
+// The C entry points. No exception passes this file.
+#include <array>
+#include <cstdio>
+#include <new>
+#include <string>
+
+#include "api/c_structs.hpp"
+#include "api/one_call.hpp"
+#include "core/fail.hpp"
+#include "gemmsmith/gemmsmith.h"
+#include "gemmsmith/gemmsmith.hpp"
+
+struct gemmsmith_device {
+  gemmsmith::Device device;
+};
+
+struct gemmsmith_plan {
+  gemmsmith::Plan plan;
+  std::string kernel = plan.kernel();
+};
+
+namespace {
+
+using gemmsmith::Device;
+using gemmsmith::detail::from_c;
+
+/// Of fixed size, so that running out of memory can be reported too.
+thread_local std::array<char, 2048> last_error{};
+
+gemmsmith_status report(gemmsmith_status status, const char* message) noexcept {
+  std::snprintf(last_error.data(), last_error.size(), "%s", message);
+  return status;
+}
+
+template <class Call>
+gemmsmith_status guarded(Call call) noexcept {
+  try {
+    call();
+    return GEMMSMITH_SUCCESS;
+  } catch (const gemmsmith::Error& error) {
+    return report(static_cast<gemmsmith_status>(error.status()), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(GEMMSMITH_OUT_OF_MEMORY, "the host is out of memory");
+  } catch (const std::exception& error) {
+    return report(GEMMSMITH_DEVICE_ERROR, error.what());
+  }
+}
+
+template <class Pointee>
+Pointee* required(const char* name, Pointee* pointer) {
+  if (pointer == nullptr) gemmsmith::detail::refuse("the argument '", name, "' is a null pointer");
+  return pointer;
+}
+
+const Device& device_or_cpu(const gemmsmith_device* device) {
+  return device == nullptr ? Device::cpu() : device->device;
+}
+
+}  // namespace
+
+const char* gemmsmith_last_error() { return last_error.data(); }
+const char* gemmsmith_version() { return GEMMSMITH_VERSION; }
+
+gemmsmith_status gemmsmith_device_open(const char* name, gemmsmith_device** device) {
+  return guarded([&] {
+    *required("device", device) = nullptr;
+    *device = new gemmsmith_device{Device::open(required("name", name))};
+  });
+}
+
+gemmsmith_status gemmsmith_device_from_cuda_context(void* context, gemmsmith_device** device) {
+  return guarded([&] {
+    *required("device", device) = nullptr;
+    *device = new gemmsmith_device{Device::from_cuda_context(context)};
+  });
+}
+
+gemmsmith_status gemmsmith_device_synchronize(const gemmsmith_device* device, void* stream) {
+  return guarded([&] { device_or_cpu(device).synchronize(stream); });
+}
+
+void gemmsmith_device_close(gemmsmith_device* device) { delete device; }
+
+gemmsmith_status gemmsmith_plan_create(const gemmsmith_device* device, const gemmsmith_problem* problem,
+                                       const gemmsmith_options* options, gemmsmith_plan** plan) {
+  return guarded([&] {
+    *required("plan", plan) = nullptr;
+    *plan = new gemmsmith_plan{{device_or_cpu(device), from_c(problem), from_c(options).plan}};
+  });
+}
+
+size_t gemmsmith_plan_workspace_bytes(const gemmsmith_plan* plan) {
+  return plan == nullptr ? 0 : plan->plan.workspace_bytes();
+}
+
+const char* gemmsmith_plan_kernel(const gemmsmith_plan* plan) { return plan == nullptr ? "" : plan->kernel.c_str(); }
+
+gemmsmith_status gemmsmith_plan_run(const gemmsmith_plan* plan, const gemmsmith_operands* operands) {
+  return guarded([&] {
+    const auto run = from_c(operands);
+    required("plan", plan)->plan.run(run.operands, run.stream);
+  });
+}
+
+void gemmsmith_plan_destroy(gemmsmith_plan* plan) { delete plan; }
+
+gemmsmith_status gemmsmith_matmul(const gemmsmith_device* device, const gemmsmith_problem* problem,
+                                  const gemmsmith_operands* operands, const gemmsmith_options* options) {
+  return guarded([&] {
+    const auto run = from_c(operands);
+    const auto settings = from_c(options);
+    gemmsmith::detail::plan_and_run(device_or_cpu(device), from_c(problem), run.operands, settings.plan,
+                                    settings.allocator, run.stream);
+  });
+}
+
+gemmsmith_status gemmsmith_set_num_threads(int count) {
+  return guarded([&] { gemmsmith::set_num_threads(count); });
+}
+
+gemmsmith_status gemmsmith_get_num_threads(int* count) {
+  return guarded([&] { *required("count", count) = gemmsmith::num_threads(); });
+}
+
+gemmsmith_status gemmsmith_set_isa(const char* name) {
+  return guarded([&] { gemmsmith::set_isa(required("name", name)); });
+}
+
+gemmsmith_status gemmsmith_set_cache_dir(const char* path) {
+  return guarded([&] { gemmsmith::set_cache_dir(required("path", path)); });
+}
+
+gemmsmith_status gemmsmith_set_verbose(int level) {
+  return guarded([&] { gemmsmith::set_verbose(level); });
+}
+
+gemmsmith_status gemmsmith_set_log_sink(void (*sink)(void* context, int level, const char* line), void* context) {
+  return guarded([&] {
+    if (sink == nullptr) {
+      gemmsmith::set_log_sink({});
+    } else {
+      gemmsmith::set_log_sink([=](int level, std::string_view line) { sink(context, level, std::string(line).c_str()); });
+    }
+  });
+}

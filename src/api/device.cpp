@@ -1,0 +1,73 @@
+#include "gemmsmith/device.hpp"
+
+#include <charconv>
+
+#include "api/device_state.hpp"
+#include "core/fail.hpp"
+#include "core/once_map.hpp"
+#include "cpu/cpu_backend.hpp"
+#include "cuda/cuda_backend.hpp"
+
+namespace gemmsmith {
+
+using detail::Access;
+
+namespace {
+
+struct CpuDevice {
+  Device device = Access::make_device(detail::cpu::make_backend());
+};
+
+void check_range(const char* operation, std::size_t offset, std::size_t length, std::size_t bytes) {
+  if (offset > bytes || length > bytes - offset) {
+    detail::refuse("Buffer::", operation, ": ", length, " bytes at offset ", offset, " exceed a buffer of ", bytes);
+  }
+}
+
+}  // namespace
+
+const Device& Device::cpu() { return detail::immortal<CpuDevice>().device; }
+
+Device Device::cuda(int index) {
+  return detail::immortal<detail::OnceMap<int, Device>>().get(
+      index, [&] { return from_cuda_context(detail::cuda::primary_context(index)); });
+}
+
+Device Device::from_cuda_context(void* context) {
+  // Keyed by identity, not address: a context made later may reuse the address of one that was destroyed.
+  return detail::immortal<detail::OnceMap<std::uint64_t, Device>>().get(
+      detail::cuda::context_identity(context), [&] { return Access::make_device(detail::cuda::make_backend(context)); });
+}
+
+Device Device::open(std::string_view name) {
+  if (name == "cpu") return cpu();
+  if (name == "cuda") return cuda();
+  if (constexpr std::string_view prefix = "cuda:"; name.starts_with(prefix)) {
+    int index = 0;
+    const auto [stop, error] = std::from_chars(name.begin() + prefix.size(), name.end(), index);
+    if (error == std::errc{} && stop == name.end() && index >= 0) return cuda(index);
+  }
+  detail::refuse("'", name, "' names no device; use cpu, cuda or cuda:N");
+}
+
+Device::Kind Device::kind() const { return Access::backend(*this).kind(); }
+std::string Device::name() const { return Access::backend(*this).name(); }
+detail::Properties Device::properties() const { return Access::backend(*this).properties(); }
+void Device::synchronize(const Stream& stream) const { Access::backend(*this).synchronize(stream.handle); }
+
+Buffer::Buffer(const Device& device, std::size_t bytes)
+    : base_(bytes == 0 ? nullptr : Access::backend(device).allocate(bytes), Release{device}), bytes_(bytes) {}
+
+void Buffer::Release::operator()(void* base) const noexcept { Access::backend(device).release(base); }
+
+void Buffer::write(std::span<const std::byte> source, std::size_t offset) {
+  check_range("write", offset, source.size(), bytes_);
+  if (!source.empty()) Access::backend(base_.get_deleter().device).write(memory(offset), source);
+}
+
+void Buffer::read(std::span<std::byte> destination, std::size_t offset) const {
+  check_range("read", offset, destination.size(), bytes_);
+  if (!destination.empty()) Access::backend(base_.get_deleter().device).read(destination, memory(offset));
+}
+
+}  // namespace gemmsmith

@@ -1,0 +1,60 @@
+#include "api/one_call.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "api/device_state.hpp"
+#include "core/fail.hpp"
+
+namespace gemmsmith::detail {
+namespace {
+
+int alignment_of(ConstMemory memory) {
+  const std::uintptr_t place = reinterpret_cast<std::uintptr_t>(memory.base) + memory.offset;
+  return static_cast<int>(1U << static_cast<unsigned>(std::countr_zero(place | unsigned{max_alignment})));
+}
+
+}  // namespace
+
+void plan_and_run(const Device& device, Problem problem, Operands operands, PlanOptions options,
+                  const Allocator& allocator, const Stream& stream) {
+  const bool has_allocator = allocator.allocate != nullptr;
+  if (has_allocator != (allocator.release != nullptr)) {
+    refuse("matmul: an allocator needs both its functions, allocate and release");
+  }
+  problem.a.alignment = alignment_of(operands.a);
+  problem.b.alignment = alignment_of(operands.b);
+  problem.d.alignment = alignment_of(operands.d);
+  if (problem.c) {
+    problem.c->alignment = alignment_of(operands.c);
+  } else {
+    problem.d.alignment = std::min(problem.d.alignment, alignment_of(operands.c));
+  }
+  if (operands.workspace.memory.base != nullptr) {
+    options.limits.workspace_bytes = std::min(options.limits.workspace_bytes, operands.workspace.bytes);
+  }
+
+  const Backend& backend = Access::backend(device);
+  const auto plan = Access::planner(device).plan(problem, options);
+  const std::size_t bytes = plan->candidate.workspace_bytes;
+  const auto release = [&](void* memory) {
+    if (has_allocator) {
+      allocator.release(allocator.context, memory, stream.handle);
+    } else {
+      backend.release_on(stream.handle, memory);
+    }
+  };
+  std::unique_ptr<void, decltype(release)> scratch(nullptr, release);
+  if (bytes != 0 && operands.workspace.memory.base == nullptr) {
+    scratch.reset(has_allocator ? allocator.allocate(allocator.context, bytes, stream.handle)
+                                : backend.allocate_on(stream.handle, bytes));
+    if (!scratch) {
+      fail(Status::out_of_memory, "matmul: the allocator has no ", bytes, " bytes of workspace; set a workspace limit");
+    }
+    operands.workspace = {scratch.get(), bytes};
+  }
+  plan->run(backend, operands, stream);
+}
+
+}  // namespace gemmsmith::detail

@@ -1,0 +1,48 @@
+// What the planner and the public entry points need from a device.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/family.hpp"
+#include "gemmsmith/device.hpp"
+
+namespace gemmsmith::detail {
+
+using Properties = std::vector<std::pair<std::string, std::string>>;
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual Device::Kind kind() const = 0;
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual Properties properties() const = 0;
+
+  /// The catalog: adapters first, each before what it may delegate to, and the general family last.
+  [[nodiscard]] virtual Families families() const = 0;
+  /// Changes whenever a setting changes what the families accept, so that cached plans no longer match.
+  [[nodiscard]] virtual int catalog_revision() const { return 0; }
+  /// What a promised alignment of 0 stands for.
+  [[nodiscard]] virtual int default_alignment() const = 0;
+  /// How many processors a plan gets under a limit, which is 0 for none.
+  [[nodiscard]] virtual int processors(int limit) const = 0;
+
+  [[nodiscard]] virtual void* allocate(std::size_t bytes) const = 0;
+  virtual void release(void* memory) const noexcept = 0;
+  /// Memory that is valid in the order of `stream`.
+  [[nodiscard]] virtual void* allocate_on(void* /*stream*/, std::size_t bytes) const { return allocate(bytes); }
+  virtual void release_on(void* /*stream*/, void* memory) const noexcept { release(memory); }
+  virtual void write(Memory destination, std::span<const std::byte> source) const = 0;
+  virtual void read(std::span<std::byte> destination, ConstMemory source) const = 0;
+
+  /// Runs a kernel between the stream's events. `kernel` is null if D is empty.
+  virtual void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
+                      const Stream& stream) const = 0;
+  virtual void synchronize(void* stream) const = 0;
+};
+
+}  // namespace gemmsmith::detail

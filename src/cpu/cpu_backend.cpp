@@ -1,0 +1,80 @@
+#include "cpu/cpu_backend.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <new>
+
+#include "core/fail.hpp"
+#include "cpu/packed_family.hpp"
+#include "cpu/thread_count.hpp"
+#include "gemmsmith/settings.hpp"
+
+namespace gemmsmith::detail::cpu {
+namespace {
+
+constexpr std::align_val_t buffer_alignment{256};
+
+std::string model_name() {
+  std::ifstream processors("/proc/cpuinfo");
+  for (std::string line; std::getline(processors, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown";
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend() {
+    families_.push_back(make_packed_family(Isa::avx2));
+    families_.push_back(make_packed_family(Isa::portable));
+  }
+
+  [[nodiscard]] Device::Kind kind() const override { return Device::Kind::cpu; }
+  [[nodiscard]] std::string name() const override { return "cpu"; }
+
+  [[nodiscard]] Properties properties() const override {
+    return {{"model", model_name()},
+            {"instruction set", concat(name_of(usable_isa()), " (the CPU has ", name_of(detected_isa()), ")")},
+            {"threads", concat(num_threads(), " (", available_processors(), " processors are available)")},
+            {"L2 cache", concat(sysconf(_SC_LEVEL2_CACHE_SIZE) / 1024, " KiB")}};
+  }
+
+  [[nodiscard]] Families families() const override { return families_; }
+  [[nodiscard]] int catalog_revision() const override { return static_cast<int>(usable_isa()); }
+  [[nodiscard]] int default_alignment() const override { return 1; }
+  [[nodiscard]] int processors(int limit) const override {
+    return limit == 0 ? num_threads() : std::min(limit, max_threads);
+  }
+
+  [[nodiscard]] void* allocate(std::size_t bytes) const override {
+    void* memory = bytes > PTRDIFF_MAX ? nullptr : ::operator new(bytes, buffer_alignment, std::nothrow);
+    if (memory == nullptr) fail(Status::out_of_memory, "the host has no ", bytes, " bytes of memory free");
+    return memory;
+  }
+  void release(void* memory) const noexcept override { ::operator delete(memory, buffer_alignment); }
+  void write(Memory destination, std::span<const std::byte> source) const override {
+    std::memcpy(address(destination), source.data(), source.size());
+  }
+  void read(std::span<std::byte> destination, ConstMemory source) const override {
+    std::memcpy(destination.data(), address(source), destination.size());
+  }
+
+  void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
+              const Stream& /*stream*/) const override {
+    if (kernel != nullptr) kernel->run(geometry, arguments);
+  }
+  void synchronize(void* /*stream*/) const override {}
+
+ private:
+  std::vector<std::unique_ptr<Family>> families_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend() { return std::make_unique<CpuBackend>(); }
+
+}  // namespace gemmsmith::detail::cpu

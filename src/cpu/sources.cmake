@@ -1,0 +1,9 @@
+file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
+target_sources(gemmsmith_objects PRIVATE ${cpu_sources} cpu/kernels/portable.cpp)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(gemmsmith_objects PRIVATE cpu/kernels/avx2.cpp)
+  set_source_files_properties(cpu/kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+else()
+  message(STATUS "gemmsmith: the AVX2 kernels are left out, because the target is ${CMAKE_SYSTEM_PROCESSOR}")
+endif()

@@ -1,0 +1,15 @@
+#include "cuda/catalog.hpp"
+
+#include "core/swap_adapter.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+std::vector<std::unique_ptr<Family>> make_catalog(Gpu& gpu) {
+  std::vector<std::unique_ptr<Family>> families;
+  families.push_back(make_swap_adapter());
+  families.push_back(make_hopper_family(gpu));
+  families.push_back(make_general_family(gpu));
+  return families;
+}
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,124 @@
+#include "cuda/compiler.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <tuple>
+
+#include "core/arithmetic.hpp"
+#include "core/environment.hpp"
+#include "core/lock.hpp"
+#include "jit/embedded_files.hpp"
+#include "jit/shared_library.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+using Program = void*;
+
+std::vector<std::string> nvrtc_paths() {
+  if (const auto chosen = text_variable("GEMMSMITH_NVRTC")) return {*chosen};
+  const std::string toolkit = text_variable("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/";
+  return {"libnvrtc.so.13", toolkit + "libnvrtc.so.13", "libnvrtc.so.12", toolkit + "libnvrtc.so.12"};
+}
+
+struct Nvrtc {
+  SharedLibrary library{nvrtc_paths(), "NVRTC, which compiles the GPU kernels, was not found",
+                        "install the CUDA toolkit, or set GEMMSMITH_NVRTC to the path of libnvrtc.so"};
+  std::string name;
+
+  Nvrtc() {
+    int major = 0;
+    int minor = 0;
+    call("nvrtcVersion", &major, &minor);
+    name = concat("NVRTC ", major, ".", minor);
+    // NVRTC opens this companion by bare name, which fails outside the loader's path unless it is loaded already.
+    const std::string folder = library.path().substr(0, library.path().rfind('/') + 1);
+    dlopen(concat(folder, "libnvrtc-builtins.so.", major, ".", minor).c_str(), RTLD_LAZY | RTLD_LOCAL);
+  }
+
+  template <class... Parameters>
+  int attempt(const char* function, Parameters... arguments) const {
+    return library.require<int(Parameters...)>(function)(arguments...);
+  }
+
+  template <class... Parameters>
+  void call(const char* function, Parameters... arguments) const {
+    if (const int result = attempt(function, arguments...); result != 0) {
+      fail(Status::device_error, function, " failed with ", library.require<const char*(int)>("nvrtcGetErrorString")(result));
+    }
+  }
+
+  std::string fetch(Program program, const char* size_function, const char* data_function) const {
+    std::size_t size = 0;
+    call(size_function, program, &size);
+    std::string data(size, '\0');
+    call(data_function, program, data.data());
+    return data;
+  }
+};
+
+std::vector<std::string> options_for(int capability) {
+  // WGMMA and its companions exist only in Hopper's architecture-specific target.
+  return {concat("--gpu-architecture=sm_", capability, capability == 90 ? "a" : ""), "--std=c++20",
+          "--device-as-default-execution-space", "--fmad=false", "--ptxas-options=--verbose"};
+}
+
+}  // namespace
+
+int KernelSource::constant(std::string_view constant_name) const {
+  return std::ranges::find(constants, constant_name, &Constant::name)->value;
+}
+
+std::string KernelSource::text() const {
+  std::string text = "namespace variant {\n";
+  for (const Constant& one : constants) text += concat("constexpr int ", one.name, " = ", one.value, ";\n");
+  return concat(text, "}\n", generate == nullptr ? "" : generate(*this), "#include \"cuda/kernels/", name, ".cu\"\n");
+}
+
+std::string KernelSource::label() const {
+  std::string text(name);
+  for (const Constant& one : constants) text += concat(" ", one.name, "=", one.value);
+  return text;
+}
+
+bool KernelSource::operator<(const KernelSource& other) const {
+  return std::tie(name, constants) < std::tie(other.name, other.constants);
+}
+
+const std::string& compiler_name() { return immortal<Nvrtc>().name; }
+
+Compilation compile(const KernelSource& source, int capability) {
+  const auto& nvrtc = immortal<Nvrtc>();
+  std::vector<const char*> headers;
+  std::vector<const char*> header_names;
+  for (const EmbeddedFile& file : embedded_files()) {
+    headers.push_back(file.text.data());
+    header_names.push_back(file.path);
+  }
+  Program program = nullptr;
+  nvrtc.call("nvrtcCreateProgram", &program, source.text().c_str(), "variant.cu", static_cast<int>(headers.size()),
+             headers.data(), header_names.data());
+  const std::unique_ptr<Program, int (*)(Program*)> owner(&program, nvrtc.library.require<int(Program*)>("nvrtcDestroyProgram"));
+
+  const std::vector<std::string> options = options_for(capability);
+  std::vector<const char*> pointers(options.size());
+  std::ranges::transform(options, pointers.begin(), [](const std::string& option) { return option.c_str(); });
+  const int result = nvrtc.attempt("nvrtcCompileProgram", program, static_cast<int>(pointers.size()), pointers.data());
+  std::string report = nvrtc.fetch(program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
+  report.pop_back();  // Its terminating zero.
+  if (result != 0) fail(Status::device_error, nvrtc.name, " could not compile ", source.label(), ":\n", report);
+  return {nvrtc.fetch(program, "nvrtcGetCUBINSize", "nvrtcGetCUBIN"), report};
+}
+
+std::string cache_key(const KernelSource& source, int capability) {
+  static const std::uint64_t sources = [] {
+    std::uint64_t hash = 0;
+    for (const EmbeddedFile& file : embedded_files()) hash = mix(hash, hash_bytes(file.text));
+    return hash;
+  }();
+  std::string key = concat(compiler_name(), " sources ", std::hex, sources);
+  for (const std::string& option : options_for(capability)) key += " " + option;
+  return key + "\n" + source.text();
+}
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,126 @@
+#include "cuda/cuda_backend.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "cuda/catalog.hpp"
+#include "gemmsmith/settings.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+int device_of(Handle context) {
+  const CurrentContext current(context);
+  int device = 0;
+  driver().context_device(&device);
+  return device;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(Handle context)
+      : device_(device_of(context)), gpu_(context, query_hardware(device_)), families_(make_catalog(gpu_)) {
+    compiler_name();  // Without a compiler the device is of no use, and this is the time to say so.
+  }
+
+  [[nodiscard]] Device::Kind kind() const override { return Device::Kind::cuda; }
+  [[nodiscard]] std::string name() const override { return concat("cuda:", device_); }
+
+  [[nodiscard]] Properties properties() const override {
+    std::array<char, 256> model{};
+    driver().device_name(model.data(), static_cast<int>(model.size()), device_);
+    std::size_t memory = 0;
+    driver().device_memory(&memory, device_);
+    int version = 0;
+    driver().version(&version);
+    const Hardware& hardware = gpu_.hardware();
+    return {{"model", model.data()},
+            {"architecture", concat("sm_", hardware.capability)},
+            {"multiprocessors", concat(hardware.multiprocessors)},
+            {"memory", concat(memory >> 20U, " MiB at ", static_cast<int>(hardware.bytes_per_second / 1e9), " GB/s")},
+            {"L2 cache", concat(hardware.l2_bytes / (1U << 20U), " MiB")},
+            {"shared memory", concat(hardware.shared_bytes, " bytes a block")},
+            {"driver", concat("CUDA ", version / 1000, ".", version % 1000 / 10)},
+            {"compiler", compiler_name()}};
+  }
+
+  [[nodiscard]] Families families() const override { return families_; }
+  [[nodiscard]] int default_alignment() const override { return max_alignment; }
+  [[nodiscard]] int processors(int limit) const override {
+    const int all = gpu_.hardware().multiprocessors;
+    return limit == 0 ? all : std::min(limit, all);
+  }
+
+  [[nodiscard]] void* allocate(std::size_t bytes) const override {
+    const CurrentContext current(gpu_.context());
+    void* memory = nullptr;
+    driver().allocate(&memory, bytes);
+    return memory;
+  }
+  void release(void* memory) const noexcept override { driver().release.attempt(memory); }
+
+  [[nodiscard]] void* allocate_on(void* stream, std::size_t bytes) const override {
+    const CurrentContext current(gpu_.context());
+    std::call_once(pool_is_made_, [&] { make_pool(); });
+    void* memory = nullptr;
+    driver().allocate_from_pool(&memory, bytes, pool_, stream);
+    return memory;
+  }
+  void release_on(void* stream, void* memory) const noexcept override {
+    Handle popped = nullptr;
+    if (!driver().push_context.attempt(gpu_.context())) return;
+    driver().release_on_stream.attempt(memory, stream);
+    driver().pop_context.attempt(&popped);
+  }
+
+  void write(Memory destination, std::span<const std::byte> source) const override {
+    const CurrentContext current(gpu_.context());
+    driver().copy(address(destination), source.data(), source.size());
+    driver().synchronize_stream(nullptr);  // A copy from pageable memory returns once it is staged.
+  }
+  void read(std::span<std::byte> destination, ConstMemory source) const override {
+    const CurrentContext current(gpu_.context());
+    driver().copy(destination.data(), address(source), destination.size());
+  }
+
+  void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
+              const Stream& stream) const override {
+    const CurrentContext current(gpu_.context());
+    for (Handle event : stream.wait_for) driver().wait_for_event(stream.handle, event, 0);
+    if (kernel != nullptr) kernel->run(geometry, arguments);
+    if (stream.completion != nullptr) driver().record_event(*stream.completion, stream.handle);
+  }
+  void synchronize(void* stream) const override {
+    const CurrentContext current(gpu_.context());
+    driver().synchronize_stream(stream);
+  }
+
+ private:
+  /// The default pool returns its memory at every synchronisation, and its settings are the host program's.
+  void make_pool() const {
+    const BesideCapture beside_capture;
+    const PoolProperties properties{.device = device_};
+    driver().create_pool(&pool_, &properties);
+    std::uint64_t kept_bytes = std::uint64_t{128} << 20U;
+    driver().set_pool_attribute(pool_, pool_release_threshold, &kept_bytes);
+  }
+
+  int device_;
+  Gpu gpu_;
+  std::vector<std::unique_ptr<Family>> families_;
+  mutable std::once_flag pool_is_made_;
+  mutable Handle pool_ = nullptr;
+};
+
+}  // namespace
+
+std::uint64_t context_identity(Handle context) {
+  if (context == nullptr) refuse("Device::from_cuda_context: the context is a null pointer");
+  unsigned long long identity = 0;
+  driver().context_id(context, &identity);
+  return identity;
+}
+
+std::unique_ptr<Backend> make_backend(Handle context) { return std::make_unique<CudaBackend>(context); }
+
+}  // namespace gemmsmith::detail::cuda

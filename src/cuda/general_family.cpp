@@ -1,0 +1,81 @@
+// The family that accepts every problem, on ordinary floating-point units.
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "core/types.hpp"
+#include "cuda/catalog.hpp"
+#include "cuda/strided_operands.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+constexpr int tile = 64;
+constexpr int threads = 256;
+
+struct Settings {
+  int max_blocks;
+};
+
+std::int64_t tile_count(const Geometry& geometry) {
+  return divide_up(geometry.m, tile) * divide_up(geometry.n, tile) * geometry.batch.count();
+}
+
+class GeneralKernel final : public Kernel {
+ public:
+  GeneralKernel(Function function, Settings settings) : function_(function), settings_(settings) {}
+
+  void run(const Geometry& geometry, const Arguments& arguments) const override {
+    const StridedProduct product = strided_product(geometry, arguments);
+    const auto blocks = static_cast<int>(std::min<std::int64_t>(tile_count(geometry), settings_.max_blocks));
+    function_.launch({blocks, threads}, &product, arguments.stream);
+  }
+
+ private:
+  Function function_;
+  Settings settings_;
+};
+
+class GeneralFamily final : public CudaFamily {
+ public:
+  using CudaFamily::CudaFamily;
+
+  [[nodiscard]] std::string_view name() const override { return "general"; }
+  [[nodiscard]] bool is_general() const override { return true; }
+  [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
+  [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    constexpr double launch_seconds = 4e-6;
+    constexpr double seconds_per_step = 35e-9;  // Of one real tile.
+    const int processors = request.limits.processors;
+    const TypeFacts& compute = facts(compute_type(request.task));
+    const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
+    const auto waves = static_cast<double>(divide_up(tile_count(request.task), processors));
+    const Settings settings{processors < hardware().multiprocessors ? processors : 1 << 20};
+    candidates.push_back({.family = this,
+                          .configuration = Configuration(settings),
+                          .seconds = launch_seconds + waves * weight * seconds_per_step * static_cast<double>(request.task.k + 32),
+                          .order = hash_bytes("one fused multiply-add for each step of k")});
+  }
+
+  [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
+    return {{"general",
+             {{"a_type", task.a.type},
+              {"b_type", task.b.type},
+              {"c_type", task.c.type},
+              {"d_type", task.d.type},
+              {"compute_type", compute_type(task)},
+              {"tile", tile},
+              {"threads", threads}}}};
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return std::make_unique<GeneralKernel>(gpu().load(sources(task, candidate).front()), candidate.configuration.as<Settings>());
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> make_general_family(Gpu& gpu) { return std::make_unique<GeneralFamily>(gpu); }
+
+}  // namespace gemmsmith::detail::cuda

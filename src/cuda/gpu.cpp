@@ -1,0 +1,66 @@
+#include "cuda/gpu.hpp"
+
+#include <chrono>
+
+#include "core/log.hpp"
+#include "jit/disk_cache.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+Hardware query_hardware(int device) {
+  const auto query = [&](Attribute attribute) { return device_attribute(device, attribute); };
+  const double transfers_per_second = 2e3 * query(Attribute::memory_clock_kilohertz);
+  return {.capability = 10 * query(Attribute::major_version) + query(Attribute::minor_version),
+          .multiprocessors = query(Attribute::multiprocessors),
+          .shared_bytes = query(Attribute::shared_bytes_per_block),
+          .l2_bytes = static_cast<double>(query(Attribute::l2_bytes)),
+          .bytes_per_second = transfers_per_second * query(Attribute::memory_bus_bits) / 8};
+}
+
+void Function::launch(const LaunchShape& shape, const void* parameters, Handle stream) const {
+  const std::array attributes{LaunchAttribute{LaunchAttribute::programmatic_serialization, {1}},
+                              LaunchAttribute{LaunchAttribute::cluster_dimensions, {static_cast<unsigned>(shape.cluster), 1, 1}}};
+  const unsigned on_hopper = shape.cluster > 1 ? 2 : 1;
+  const LaunchConfiguration configuration{.grid = {static_cast<unsigned>(shape.blocks), 1, 1},
+                                          .block = {static_cast<unsigned>(shape.threads), 1, 1},
+                                          .shared_bytes = static_cast<unsigned>(shape.shared_bytes),
+                                          .stream = stream,
+                                          .attributes = attributes.data(),
+                                          .attribute_count = overlaps_ ? on_hopper : 0};
+  driver().launch(&configuration, handle_, &parameters, nullptr);
+}
+
+Function Gpu::load(const KernelSource& source) {
+  return functions_.get(source, [&] { return load_new(source); });
+}
+
+Function Gpu::load_new(const KernelSource& source) const {
+  const auto start = std::chrono::steady_clock::now();
+  const CurrentContext current(context_);
+  const BesideCapture beside_capture;
+  const std::string key = cache_key(source, hardware_.capability);
+  Handle module = nullptr;
+  const std::optional<std::string> cached = load_binary(key);
+  const bool is_cached = cached && driver().load_module.attempt(&module, cached->data());
+  if (!is_cached) {
+    const std::string binary = compile(source, hardware_.capability).binary;
+    driver().load_module(&module, binary.data());
+    store_binary(key, binary);
+  }
+  Handle function = nullptr;
+  driver().module_function(&function, module, std::string(source.name).c_str());
+  int static_bytes = 0;
+  driver().function_attribute(&static_bytes, FunctionAttribute::static_shared_bytes, function);
+  driver().set_function_attribute(function, FunctionAttribute::max_dynamic_shared_bytes, hardware_.shared_bytes - static_bytes);
+  const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+  log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", elapsed.count(), " ms: ", source.label());
+  return {function, hardware_.capability >= 90};
+}
+
+CounterPool& Gpu::counters() {
+  const CurrentContext current(context_);
+  counters_.prepare();
+  return counters_;
+}
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,177 @@
+// The search space of the Hopper kernel.
+#include <algorithm>
+#include <array>
+
+#include "core/arithmetic.hpp"
+#include "core/fail.hpp"
+#include "core/types.hpp"
+#include "cuda/catalog.hpp"
+#include "cuda/hopper/cost_model.hpp"
+#include "cuda/hopper/launch.hpp"
+#include "cuda/hopper/source.hpp"
+#include "cuda/hopper/tensor_map.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace hopper {
+namespace {
+
+constexpr std::size_t max_workspace_bytes = std::size_t{32} << 20U;
+
+enum class Consumers : std::uint8_t { one, cooperative, pingpong };
+enum class Cluster : std::uint8_t { single, shares_b, shares_a };
+
+struct Tile {
+  int m;
+  int n;
+  Consumers consumers;
+  /// The cluster with which an untuned plan may use the tile. Few do, so that a program compiles few kernels.
+  std::optional<Cluster> untuned{};
+};
+
+constexpr std::array tiles{
+    Tile{128, 256, Consumers::cooperative, Cluster::shares_b},
+    Tile{128, 224, Consumers::cooperative},
+    Tile{128, 192, Consumers::cooperative, Cluster::shares_b},
+    Tile{128, 160, Consumers::cooperative},
+    Tile{128, 128, Consumers::cooperative, Cluster::shares_b},
+    Tile{128, 96, Consumers::cooperative},
+    Tile{128, 64, Consumers::cooperative, Cluster::single},
+    Tile{128, 32, Consumers::cooperative},
+    Tile{128, 16, Consumers::cooperative},
+    Tile{256, 160, Consumers::cooperative},
+    Tile{256, 128, Consumers::cooperative},
+    Tile{128, 160, Consumers::pingpong},
+    Tile{128, 128, Consumers::pingpong},
+    Tile{64, 256, Consumers::pingpong},
+    Tile{64, 128, Consumers::pingpong},
+    Tile{64, 64, Consumers::pingpong, Cluster::single},
+    Tile{64, 128, Consumers::one},
+    Tile{64, 64, Consumers::one},
+    Tile{64, 32, Consumers::one, Cluster::single},
+    Tile{64, 16, Consumers::one, Cluster::single},
+    Tile{64, 8, Consumers::one},
+};
+
+/// `lines` has A's rows, or B's columns, as its rows.
+bool is_k_major(const Layout& lines) { return is_mappable(lines); }
+bool is_loadable(const Layout& lines) { return is_k_major(lines) || is_mappable(transposed(lines)); }
+
+/// With as many stages as `shared_bytes` hold, and store buffers in what is left.
+Shape make_shape(const Task& task, const Tile& tile, Cluster cluster, int shared_bytes) {
+  Shape shape{.tile_m = tile.m,
+              .tile_n = tile.n,
+              .consumers = tile.consumers == Consumers::one ? 1 : 2,
+              .is_pingpong = tile.consumers == Consumers::pingpong,
+              .cluster_m = cluster == Cluster::shares_b ? 2 : 1,
+              .cluster_n = cluster == Cluster::shares_a ? 2 : 1,
+              .stages = 0,
+              .store_buffers = 2,
+              .a_is_k_major = is_k_major(task.a),
+              .b_is_k_major = is_k_major(transposed(task.b)),
+              .d_bytes = bytes_of(task.d.type)};
+  shape.stages = std::min(max_stages, (shared_bytes - shape.shared_bytes()) / (shape.stage_bytes() + 16));
+  const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.slab_bytes());
+  shape.store_buffers = std::clamp(shape.slabs(), 2, 2 + spare);
+  return shape;
+}
+
+class HopperFamily final : public CudaFamily {
+ public:
+  using CudaFamily::CudaFamily;
+
+  [[nodiscard]] std::string_view name() const override { return "hopper"; }
+
+  [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    constexpr std::int64_t max_extent = (std::int64_t{1} << 31) - 1024;
+    const DType input = task.a.type;
+    if (hardware().capability != 90) return "it needs a Hopper GPU";
+    if (compute_type(task) != DType::f32) return "it has no f64 or complex arithmetic";
+    if (input != task.b.type) return "A and B have different types";
+    if (input == DType::f32 && task.numerics.math < Math::tf32) return "f32 inputs need a math mode that permits tf32";
+    if (!is_loadable(task.a)) return "A is not made of contiguous rows or columns that start on 16-byte boundaries";
+    if (!is_loadable(transposed(task.b))) return "B is not made of contiguous rows or columns that start on 16-byte boundaries";
+    if (input == DType::f32 && !(is_k_major(task.a) && is_k_major(transposed(task.b)))) {
+      return "tf32 needs a row-major A and a column-major B";
+    }
+    if (std::max({task.m, task.n, task.k, divide_up(task.m, 64) * divide_up(task.n, 8) * task.batch.count()}) > max_extent) {
+      return "an extent, or the number of tiles, does not fit in 31 bits";
+    }
+    return {};
+  }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    for (const Tile& tile : tiles) {
+      // A cluster of two cannot run on one multiprocessor.
+      const auto untuned = tile.untuned && request.limits.processors == 1 ? Cluster::single : tile.untuned;
+      for (const Cluster cluster : {Cluster::single, Cluster::shares_b, Cluster::shares_a}) {
+        const bool tuning_only = untuned != cluster;
+        if (tuning_only && !request.is_exhaustive) continue;
+        const Shape shape = make_shape(request.task, tile, cluster, hardware().shared_bytes);
+        list_splits(request, shape, tuning_only, candidates);
+        // With half of the shared memory, the next kernel's blocks can move in before this one's have left.
+        if (request.is_exhaustive && !shape.lends_registers()) {
+          const Shape half = make_shape(request.task, tile, cluster, hardware().shared_bytes / 2 - 1024);
+          if (half.stages >= 4) list_splits(request, half, true, candidates);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] std::string describe(const Configuration& configuration) const override {
+    const auto [shape, workers, split, band] = configuration.as<Settings>();
+    std::string text = concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
+    if (shape.cluster() > 1) text += concat("-cluster", shape.cluster_m, "x", shape.cluster_n);
+    if (split != unsplit) text += split == streamed ? "-streamk" : concat("-split", int{split});
+    if (band != 0) text += concat("-band", int{band});
+    return text;
+  }
+
+  [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
+    return {source_for(task, candidate.configuration.as<Settings>().shape)};
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return make_kernel(gpu(), task, candidate.configuration.as<Settings>());
+  }
+
+ private:
+  void list_splits(const Request& request, const Shape& shape, bool tuning_only, Candidates& candidates) const {
+    constexpr int max_blocks = CounterPool::slice_words / 8;
+    const int workers = std::min(request.limits.processors, max_blocks) / shape.cluster();
+    // Boxes are whole swizzle patterns of eight rows.
+    if (workers == 0 || shape.b().box_rows() % 8 != 0) return;
+    const auto add = [&](unsigned split, bool is_extra) {
+      if (is_extra && !request.is_exhaustive) return;
+      const Settings settings{shape, static_cast<std::int16_t>(workers), static_cast<std::uint8_t>(split)};
+      const Schedule schedule = make_schedule(request.task, settings);
+      const std::size_t bytes = workspace_bytes(schedule, shape);
+      if (split != unsplit && (bytes == 0 || bytes > max_workspace_bytes)) return;
+      // WGMMA adds the steps of k in order whatever the tile, so all unsplit variants agree bit for bit.
+      constexpr SummationOrder in_order = hash_bytes("WGMMA over the whole of k");
+      candidates.push_back({.family = this,
+                            .configuration = Configuration(settings),
+                            .seconds = estimate_seconds(hardware(), request.task, shape, schedule),
+                            .workspace_bytes = bytes,
+                            .order = split == unsplit ? in_order : varying_order,
+                            .tuning_only = tuning_only || is_extra});
+    };
+    add(unsplit, false);
+
+    const Schedule whole = make_schedule(request.task, {shape, static_cast<std::int16_t>(workers)});
+    const unsigned left_over = whole.whole_tiles % static_cast<unsigned>(workers);
+    if (left_over == 0 || whole.steps < 4) return;
+    const unsigned most_parts = std::min({static_cast<unsigned>(workers) / left_over, whole.steps / 2, 64U});
+    if (whole.whole_tiles * whole.steps >= 2U * static_cast<unsigned>(workers) && most_parts * left_over != static_cast<unsigned>(workers)) {
+      add(streamed, false);
+    }
+    for (unsigned parts = 2; parts < most_parts; parts *= 2) add(parts, false);
+    if (most_parts >= 2) add(most_parts, false);
+  }
+};
+
+}  // namespace
+}  // namespace hopper
+
+std::unique_ptr<Family> make_hopper_family(Gpu& gpu) { return std::make_unique<hopper::HopperFamily>(gpu); }
+
+}  // namespace gemmsmith::detail::cuda

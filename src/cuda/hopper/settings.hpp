@@ -1,0 +1,35 @@
+// One configuration of the Hopper family, and what follows from it for a given product.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/task.hpp"
+#include "cuda/kernels/hopper/shape.hpp"
+#include "cuda/kernels/schedule.hpp"
+
+namespace gemmsmith::detail::cuda::hopper {
+
+/// What is done with the tiles of a last, partial wave. A value from 2 up cuts each into that many parts of k.
+inline constexpr std::uint8_t unsplit = 0;
+inline constexpr std::uint8_t streamed = 1;  ///< With the wave before, they are shared evenly among all workers.
+
+/// Only `shape` is compiled in.
+struct Settings {
+  Shape shape;
+  std::int16_t workers;
+  std::uint8_t split = unsplit;
+  std::uint8_t band = 0;  ///< Zero makes a wave as square as it can be.
+};
+
+/// Leaves k unsplit if the split does not fit the product.
+Schedule make_schedule(const Geometry& geometry, const Settings& settings);
+
+/// The workspace holds spare counters, then this many bytes for each of the schedule's slots.
+std::size_t slot_bytes(const Shape& shape);
+std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape);
+
+/// The copy engine stores whole 16-byte units, so it would overwrite what follows a ragged row.
+bool stores_by_copy_engine(const Geometry& geometry);
+
+}  // namespace gemmsmith::detail::cuda::hopper

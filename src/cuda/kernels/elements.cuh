@@ -1,0 +1,127 @@
+// Element types on the device, and their arithmetic. Kernels are compiled without contraction, so every fused
+// multiply-add is written out and equal source gives equal bits in every variant.
+#pragma once
+
+#include "cuda/kernels/strided.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+inline unsigned bits_of_float(float value) { return __float_as_uint(value); }
+inline float float_of_bits(unsigned bits) { return __uint_as_float(bits); }
+#define FORMAT_FUNCTION inline
+#include "core/formats.h"
+#undef FORMAT_FUNCTION
+
+/// The values of DType.
+enum Type : unsigned char { f32, f64, f16, bf16, c64, c128 };
+
+template <class Real>
+struct Complex {
+  Real real;
+  Real imaginary;
+};
+
+template <int Code>
+struct TypeTraits {
+  using Stored = unsigned short;
+};
+template <>
+struct TypeTraits<f32> {
+  using Stored = float;
+};
+template <>
+struct TypeTraits<f64> {
+  using Stored = double;
+};
+template <>
+struct TypeTraits<c64> {
+  using Stored = Complex<float>;
+};
+template <>
+struct TypeTraits<c128> {
+  using Stored = Complex<double>;
+};
+template <int Code>
+using Stored = typename TypeTraits<Code>::Stored;
+
+constexpr bool is_complex(int code) { return code == c64 || code == c128; }
+
+/// Between two real types or two complex ones.
+template <int To, int From>
+Stored<To> convert(Stored<From> value) {
+  if constexpr (To == From) {
+    return value;
+  } else if constexpr (From == f16) {
+    return convert<To, f32>(decode_f16(value));
+  } else if constexpr (From == bf16) {
+    return convert<To, f32>(decode_bf16(value));
+  } else if constexpr (To == f16) {
+    return static_cast<unsigned short>(encode_f16(static_cast<float>(value)));
+  } else if constexpr (To == bf16) {
+    return static_cast<unsigned short>(encode_bf16(static_cast<float>(value)));
+  } else if constexpr (is_complex(To)) {
+    using Real = decltype(Stored<To>::real);
+    return {static_cast<Real>(value.real), static_cast<Real>(value.imaginary)};
+  } else {
+    return static_cast<Stored<To>>(value);
+  }
+}
+
+/// The hardware's conversion of an f16, a bf16 or an f32 to f32.
+template <int From>
+float widen(Stored<From> value) {
+  if constexpr (From == f16) {
+    float wide = 0;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value));
+    return wide;
+  } else {
+    return convert<f32, From>(value);
+  }
+}
+
+/// The hardware's rounding of two neighbours to f16 or bf16, from sm_80 on.
+template <int To>
+unsigned narrow_pair(float first, float second) {
+  unsigned pair = 0;
+  if constexpr (To == f16) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+  return pair;
+}
+
+/// The element `offset` places into an operand of type From.
+template <int To, int From>
+Stored<To> load(const Strided& operand, long long offset) {
+  Stored<To> value = convert<To, From>(static_cast<const Stored<From>*>(operand.data)[offset]);
+  if constexpr (is_complex(To)) value.imaginary = operand.conjugate ? -value.imaginary : value.imaginary;
+  return value;
+}
+
+template <int To>
+Stored<To> scalar(const ScalarParts& parts) {
+  if constexpr (is_complex(To)) {
+    return convert<To, c128>({parts.real, parts.imaginary});
+  } else {
+    return convert<To, f64>(parts.real);
+  }
+}
+
+inline bool is_zero(const ScalarParts& parts) { return parts.real == 0 && parts.imaginary == 0; }
+
+inline float multiply_add(float left, float right, float addend) { return fmaf(left, right, addend); }
+inline double multiply_add(double left, double right, double addend) { return fma(left, right, addend); }
+
+template <class Real>
+Complex<Real> multiply_add(Complex<Real> left, Complex<Real> right, Complex<Real> addend) {
+  return {multiply_add(-left.imaginary, right.imaginary, multiply_add(left.real, right.real, addend.real)),
+          multiply_add(left.imaginary, right.real, multiply_add(left.real, right.imaginary, addend.imaginary))};
+}
+
+template <class Real>
+Complex<Real> operator*(Complex<Real> left, Complex<Real> right) {
+  return multiply_add(left, right, Complex<Real>{});
+}
+
+}  // namespace gemmsmith::detail::cuda

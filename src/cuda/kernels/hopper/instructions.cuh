@@ -1,0 +1,102 @@
+// Hopper's barriers and bulk copies. Shared memory is addressed by its 32-bit offsets throughout.
+#pragma once
+
+#include "cuda/kernels/hopper/parameters.hpp"
+
+namespace gemmsmith::detail::cuda::hopper {
+
+inline unsigned shared_address(const void* pointer) { return static_cast<unsigned>(__cvta_generic_to_shared(pointer)); }
+
+/// True in one lane of a converged warp. Unlike a test of the lane number, it tells the compiler that only one runs.
+inline bool is_elected() {
+  unsigned elected = 0;
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xFFFFFFFF; selp.u32 %0, 1, 0, one; }" : "=r"(elected));
+  return elected != 0;
+}
+
+struct Barrier {
+  unsigned address;
+
+  void initialise(int arrivals) const { asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory"); }
+  void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+
+  /// Arrives on this barrier's twin in another block of the cluster.
+  void arrive_in(unsigned block) const {
+    asm volatile("{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [twin]; }"
+                 ::"r"(address), "r"(block) : "memory");
+  }
+
+  /// Arrives, and holds the phase open until copies have delivered this many bytes.
+  void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  }
+
+  /// Returns once the latest phase of this parity is complete. On a new barrier, parity 1 is.
+  void wait(unsigned parity) const {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra again; }" ::"r"(address), "r"(parity) : "memory");
+  }
+};
+
+/// Makes new barriers visible to the copy engine and to every thread of the cluster. All threads must call it.
+template <int ClusterSize>
+void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  if constexpr (ClusterSize > 1) {
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  } else {
+    __syncthreads();
+  }
+}
+
+/// The coordinates of a box's first element, the contiguous dimension first.
+struct Corner {
+  int inner;
+  int outer;
+  int batch[mapped_batch_rank];
+};
+
+inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+
+/// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
+inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6, %7}], [%2];"
+      ::"r"(destination), "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]),
+      "r"(corner.batch[1]), "r"(corner.batch[2]) : "memory");
+}
+
+/// The same, to the same addresses in each block that `blocks` has a bit for.
+inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier, unsigned short blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1, {%3, %4, %5, %6, %7}], [%2], %8;"
+      ::"r"(destination), "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]),
+      "r"(corner.batch[1]), "r"(corner.batch[2]), "h"(blocks) : "memory");
+}
+
+/// Orders this thread's writes to shared memory before the copy engine's reads.
+inline void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+inline void store_box(const TensorMap& map, const Corner& corner, unsigned source) {
+  asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];"
+               ::"l"(&map), "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]), "r"(corner.batch[1]),
+               "r"(corner.batch[2]) : "memory");
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+/// Waits until all but this thread's latest `Pending` stores have read their shared memory.
+template <int Pending>
+void wait_for_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+/// Where the byte at `offset` lies in a box whose rows are `RowBytes` long, and swizzled over that span.
+template <int RowBytes>
+constexpr unsigned swizzled(unsigned offset) {
+  return offset ^ ((offset >> 3U) & (RowBytes - 16U));
+}
+
+}  // namespace gemmsmith::detail::cuda::hopper

@@ -1,0 +1,113 @@
+// The ring of stages between the producer and the consumers, and each block's place in the product.
+#pragma once
+
+#include "cuda/kernels/elements.cuh"
+#include "cuda/kernels/hopper/instructions.cuh"
+#include "cuda/kernels/hopper/shape.hpp"
+
+namespace gemmsmith::detail::cuda::hopper {
+
+inline constexpr Shape shape{variant::tile_m,           variant::tile_n,           variant::consumers,
+                             variant::is_pingpong != 0, variant::cluster_m,        variant::cluster_n,
+                             variant::stages,           variant::store_buffers,    variant::a_is_k_major != 0,
+                             variant::b_is_k_major != 0, sizeof(Stored<variant::d_type>)};
+inline constexpr int cluster_size = shape.cluster();
+inline constexpr int stage_bytes = shape.stage_bytes();
+inline constexpr int a_bytes = shape.a().bytes();
+inline constexpr int warps_per_tile = 4 * shape.consumers_per_tile();
+
+/// A position in the ring. Every role starts at the same one and never resets it between tiles.
+class Ring {
+ public:
+  explicit Ring(unsigned shared) : shared_(shared) {}
+
+  [[nodiscard]] unsigned a_tile() const { return shared_ + stage_ * stage_bytes; }
+  [[nodiscard]] unsigned b_tile() const { return a_tile() + a_bytes; }
+  /// Completes when the stage's operands have landed.
+  [[nodiscard]] Barrier full() const { return barrier(stage_); }
+  /// Completes when every consumer warp of the cluster has finished with the stage: a multicast overwrites all copies.
+  [[nodiscard]] Barrier empty() const { return barrier(variant::stages + stage_); }
+  /// Under ping-pong, completes when it is this consumer's turn at the tensor cores.
+  [[nodiscard]] Barrier turn(unsigned consumer) const { return barrier(2 * variant::stages + consumer); }
+
+  void wait_until_full() const { full().wait(lap_); }
+  void wait_until_empty() const { empty().wait(lap_ ^ 1U); }
+
+  void advance() {
+    if (++stage_ == variant::stages) {
+      stage_ = 0;
+      lap_ ^= 1U;
+    }
+  }
+  void skip(unsigned steps) {
+    lap_ ^= (stage_ + steps) / variant::stages % 2;
+    stage_ = (stage_ + steps) % variant::stages;
+  }
+
+  /// For the lanes of one warp, before publish_barriers().
+  void initialise_barriers(unsigned lane) const {
+    if (lane < variant::stages) {
+      barrier(lane).initialise(1);
+      barrier(variant::stages + lane).initialise(warps_per_tile * cluster_size);
+    }
+    if (lane < 2) turn(lane).initialise(4);
+  }
+
+ private:
+  [[nodiscard]] Barrier barrier(unsigned index) const {
+    constexpr int first = shape.barriers_offset();
+    return {shared_ + first + 8 * index};
+  }
+
+  unsigned shared_;
+  unsigned stage_ = 0;
+  unsigned lap_ = 0;
+};
+
+inline unsigned worker_index() { return blockIdx.x / cluster_size; }
+inline unsigned block_in_cluster() { return blockIdx.x % cluster_size; }
+inline unsigned cluster_row() { return block_in_cluster() % variant::cluster_m; }
+inline unsigned cluster_column() { return block_in_cluster() / variant::cluster_m; }
+
+/// This block's part of a worker's tile. It may lie wholly outside D; the block then still loads for its neighbours.
+struct BlockTile {
+  int row;
+  int column;
+  int batch_index[mapped_batch_rank] = {};
+
+  BlockTile(const Parameters& parameters, unsigned tile) {
+    const TilePlace place = parameters.schedule.place(tile);
+    row = static_cast<int>(place.row * variant::cluster_m + cluster_row()) * variant::tile_m;
+    column = static_cast<int>(place.column * variant::cluster_n + cluster_column()) * variant::tile_n;
+    unsigned rest = place.matrix;
+#pragma unroll
+    for (int dimension = 0; dimension < mapped_batch_rank; ++dimension) {
+      const auto extent = static_cast<unsigned>(parameters.batch.extents[batch_rank - 1 - dimension]);
+      const unsigned outer = rest < extent ? 0 : rest / extent;
+      batch_index[dimension] = static_cast<int>(rest - outer * extent);
+      rest = outer;
+    }
+  }
+
+  /// The corner of the tile's matrix in a tensor map.
+  [[nodiscard]] Corner origin(const BatchCoordinates& coordinates) const {
+    Corner corner{};
+#pragma unroll
+    for (int dimension = 0; dimension < mapped_batch_rank; ++dimension) {
+      corner.batch[dimension] = coordinates.first[dimension] + coordinates.direction[dimension] * batch_index[dimension];
+    }
+    return corner;
+  }
+
+  /// The same for an operand that is addressed through its strides.
+  [[nodiscard]] long long offset(const Strided& operand) const {
+    long long sum = 0;
+#pragma unroll
+    for (int dimension = 0; dimension < mapped_batch_rank; ++dimension) {
+      sum += batch_index[dimension] * operand.batch_strides[batch_rank - 1 - dimension];
+    }
+    return sum;
+  }
+};
+
+}  // namespace gemmsmith::detail::cuda::hopper

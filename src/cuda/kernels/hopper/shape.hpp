@@ -1,0 +1,72 @@
+// The sizes that follow from a Hopper kernel's tile. Shared with the host, so plain C++ without headers.
+#pragma once
+
+namespace gemmsmith::detail::cuda::hopper {
+
+/// One step of k, which is also the span of the swizzle.
+inline constexpr int step_bytes = 128;
+/// The rows of one WGMMA, and the width of a box of an operand whose k is not contiguous.
+inline constexpr int slice_rows = 64;
+inline constexpr int warp_rows = 16;
+inline constexpr int max_stages = 24;
+
+/// The rows of A or the columns of B in one stage, and how the blocks that share them split the loading.
+///
+/// If k is contiguous they are `lines` rows of step_bytes. If not, they are groups of 64 lines, each group holding 64
+/// steps of k as rows of step_bytes. Either way the rows are swizzled in eights.
+struct OperandTile {
+  int lines;
+  bool is_k_major;
+  int sharers;
+
+  [[nodiscard]] constexpr int groups() const { return (lines + slice_rows - 1) / slice_rows; }
+  [[nodiscard]] constexpr int bytes() const { return (is_k_major ? lines : groups() * slice_rows) * step_bytes; }
+  /// The rows of step_bytes in one TMA box.
+  [[nodiscard]] constexpr int box_rows() const {
+    if (is_k_major) return lines / sharers;
+    return groups() % sharers == 0 ? slice_rows : slice_rows / sharers;
+  }
+  [[nodiscard]] constexpr int boxes_per_block() const { return bytes() / step_bytes / box_rows() / sharers; }
+};
+
+struct Shape {
+  int tile_m;
+  int tile_n;
+  int consumers;     ///< Warpgroups that multiply.
+  bool is_pingpong;  ///< They take whole tiles in turn, rather than each a part of every tile.
+  int cluster_m;
+  int cluster_n;
+  int stages;
+  int store_buffers;  ///< For each warp.
+  bool a_is_k_major;
+  bool b_is_k_major;
+  int d_bytes;
+
+  [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
+  [[nodiscard]] constexpr OperandTile a() const { return {tile_m, a_is_k_major, cluster_n}; }
+  [[nodiscard]] constexpr OperandTile b() const { return {tile_n, b_is_k_major, cluster_m}; }
+  [[nodiscard]] constexpr int stage_bytes() const { return a().bytes() + b().bytes(); }
+
+  [[nodiscard]] constexpr int consumers_per_tile() const { return is_pingpong ? 1 : consumers; }
+  [[nodiscard]] constexpr int slices() const { return tile_m / consumers_per_tile() / slice_rows; }
+  [[nodiscard]] constexpr int sums_per_thread() const { return slices() * tile_n / 2; }
+  /// Whether the producer is a whole warpgroup, so that it can hand its registers to the consumers.
+  [[nodiscard]] constexpr bool lends_registers() const { return consumers == 2 && sums_per_thread() > 64; }
+  [[nodiscard]] constexpr int threads() const { return 128 * consumers + (lends_registers() ? 128 : 32); }
+
+  /// Each warp writes D in slabs of warp_rows by this many columns.
+  [[nodiscard]] constexpr int slab_columns() const {
+    int columns = sums_per_thread() > 128 ? 32 : step_bytes / d_bytes;
+    while (tile_n % columns != 0) columns /= 2;
+    return columns;
+  }
+  [[nodiscard]] constexpr int slab_bytes() const { return warp_rows * slab_columns() * d_bytes; }
+  [[nodiscard]] constexpr int slabs() const { return slices() * tile_n / slab_columns(); }
+
+  // Shared memory holds the stages, then the store buffers, then the barriers.
+  [[nodiscard]] constexpr int buffers_offset() const { return stages * stage_bytes(); }
+  [[nodiscard]] constexpr int barriers_offset() const { return buffers_offset() + 4 * consumers * store_buffers * slab_bytes(); }
+  [[nodiscard]] constexpr int shared_bytes() const { return barriers_offset() + 8 * (2 * stages + 2); }
+};
+
+}  // namespace gemmsmith::detail::cuda::hopper

@@ -1,0 +1,84 @@
+// The Hopper kernel: persistent and warp-specialised. One producer thread fills a ring of stages by TMA, and one or two
+// consumer warpgroups multiply them by WGMMA and write D.
+//
+// variant: input_type, c_type, d_type and the fields of Shape
+#include "cuda/kernels/hopper/epilogue.cuh"
+#include "cuda/kernels/hopper/producer.cuh"
+#include "cuda/kernels/partial_sums.cuh"
+
+namespace gemmsmith::detail::cuda::hopper {
+namespace {
+
+constexpr bool is_pingpong = variant::is_pingpong != 0;
+constexpr int threads = shape.threads();
+constexpr bool lends_registers = shape.lends_registers();
+
+void consume(const Parameters& parameters, Ring ring, unsigned char* shared, unsigned warp) {
+  constexpr int buffers_offset = shape.buffers_offset();
+  constexpr int buffer_bytes = variant::store_buffers * shape.slab_bytes();
+  const Schedule& schedule = parameters.schedule;
+  const unsigned consumer = warp / 4;
+  const unsigned consumer_row = is_pingpong ? 0 : consumer * slices * slice_rows;
+  Epilogue epilogue(parameters, shared + buffers_offset + warp * buffer_bytes);
+  WorkQueue queue(schedule, worker_index());
+  wait_for_earlier_kernels();
+
+  Work work{};
+  for (unsigned item = 0; queue.next(schedule, work); ++item) {
+    const unsigned steps = work.last_step - work.first_step;
+    if (is_pingpong && item % 2 != consumer) {
+      ring.skip(steps);
+      continue;
+    }
+    const BlockTile tile(parameters, work.tile);
+    const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);
+    epilogue.prefetch_c(tile, first_row);
+
+    // Taking turns also keeps a consumer from looking at a stage a whole lap early, when its parity would mislead.
+    if constexpr (is_pingpong) ring.turn(consumer).wait((item - 1) / 2 % 2);
+    Sums sums;
+    multiply(sums, ring, steps, consumer_row, [&] {
+      if (is_pingpong && threadIdx.x % 32 == 0) ring.turn(consumer ^ 1U).arrive();
+    });
+
+    if (first_row >= parameters.m || tile.column >= parameters.n) continue;
+    if (steps != schedule.steps) {
+      const WarpInTile place{block_in_cluster() * warps_per_tile + warp % warps_per_tile, cluster_size * warps_per_tile};
+      const PartialSums memory{parameters.partial_sums, parameters.counters};
+      if (!join_partial_sums(sums, memory, schedule, work.tile, worker_index(), place)) continue;
+    }
+    epilogue.write(sums, tile, first_row);
+  }
+  Epilogue::drain();
+}
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(threads, 1) hopper_product(const __grid_constant__ Parameters parameters) {
+  extern __shared__ __align__(1024) unsigned char shared[];  // The swizzle repeats every 1024 bytes.
+  const Ring ring(shared_address(shared));
+  // The shuffle shows the compiler that the whole warp agrees, so that descriptors stay in uniform registers.
+  const unsigned warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+  constexpr unsigned producer_warp = 4 * variant::consumers;
+
+  if (warp == 0) ring.initialise_barriers(threadIdx.x);
+  if (threadIdx.x == 32 * producer_warp) {
+    if (parameters.schedule.steps != 0) {
+      prefetch(parameters.a_map);
+      prefetch(parameters.b_map);
+    }
+    if (parameters.d_is_mapped) prefetch(parameters.d_map);
+  }
+  publish_barriers<cluster_size>();
+
+  // The three warpgroups start with 168 registers a thread, and the new counts must add up to the same.
+  if (warp >= producer_warp) {
+    if constexpr (lends_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (warp == producer_warp && is_elected()) produce(parameters, ring);
+  } else {
+    if constexpr (lends_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    consume(parameters, ring, shared, warp);
+  }
+}
+
+}  // namespace gemmsmith::detail::cuda::hopper

@@ -1,0 +1,89 @@
+// Joins the partial sums of a tile whose k was split among workers.
+//
+// Each warp does so on its own for its part of the tile, through one counter. The warp that arrives last adds up all
+// the parts, always in the order of k, so the bits do not depend on who that is. It waits only for warps that have
+// already arrived and are storing their sums, never for a block that might not be running.
+#pragma once
+
+#include "cuda/kernels/schedule.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+struct PartialSums {
+  void* slots;
+  unsigned* counters;  ///< Zero before and after every launch.
+};
+
+/// This warp, among all those that hold sums of one tile.
+struct WarpInTile {
+  unsigned index;
+  unsigned count;
+};
+
+/// Returns true in the one warp that now holds the complete sums. Every lane must call it.
+template <int Count>
+bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Schedule& schedule, unsigned tile,
+                       unsigned worker, WarpInTile warp) {
+  constexpr unsigned one_arrived = 1;
+  constexpr unsigned one_stored = 1U << 16U;
+  constexpr int quads = Count / 4;
+  const unsigned lane = threadIdx.x % 32;
+  const Sharers group = schedule.sharers(tile);
+  const unsigned own = worker - group.first;
+  unsigned* const counter = memory.counters + group.first * warp.count + warp.index;
+  const auto slot = [&](unsigned position) {
+    return static_cast<float4*>(memory.slots) + (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane;
+  };
+
+  unsigned state = 0;
+  if (lane == 0) {
+    asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1], %2;" : "=r"(state) : "l"(counter), "r"(one_arrived) : "memory");
+  }
+  state = __shfl_sync(~0U, state, 0);
+  const bool is_last = state % one_stored == group.count - 1;
+  // The first two parts commute, so they can stay in registers. A later one must wait for its turn in memory.
+  const bool stays_in_registers = is_last && own < 2;
+  if (!stays_in_registers) {
+    float4* const stored = slot(own);
+#pragma unroll
+    for (int quad = 0; quad < quads; ++quad) {
+      __stcg(stored + quad * 32, make_float4(sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]));
+    }
+#pragma unroll
+    for (float& sum : sums) sum = -0.0F;
+  }
+  if (!is_last) {
+    __syncwarp();  // Lane 0 releases the whole warp's stores.
+    if (lane == 0) asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter), "r"(one_stored) : "memory");
+    return false;
+  }
+
+  if (lane == 0) {
+    while (state / one_stored != group.count - 1) {
+      asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(state) : "l"(counter) : "memory");
+    }
+    *counter = 0;
+  }
+  __syncwarp();
+  // Small parts are fetched several at a time, to pay the latency of L2 once.
+  constexpr int together = quads >= 8 ? 1 : 8 / quads;
+  const unsigned parts = group.count - (stays_in_registers ? 1 : 0);
+#pragma unroll 1
+  for (unsigned first = 0; first < parts; first += together) {
+#pragma unroll
+    for (unsigned part = first; part < first + together; ++part) {
+      const float4* const stored = slot(stays_in_registers && part >= own ? part + 1 : part);
+#pragma unroll
+      for (int quad = 0; quad < quads; ++quad) {
+        const float4 values = together == 1 || part < parts ? __ldcg(stored + quad * 32) : make_float4(-0.0F, -0.0F, -0.0F, -0.0F);
+        sums[4 * quad] += values.x;
+        sums[4 * quad + 1] += values.y;
+        sums[4 * quad + 2] += values.z;
+        sums[4 * quad + 3] += values.w;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace gemmsmith::detail::cuda

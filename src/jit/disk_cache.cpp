@@ -1,0 +1,144 @@
+// An entry is one file, named by the hash of its key: the key, the binary, and a checksum of the binary.
+#include "jit/disk_cache.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <fstream>
+#include <iomanip>
+#include <vector>
+
+#include "core/arithmetic.hpp"
+#include "core/environment.hpp"
+#include "core/lock.hpp"
+#include "core/log.hpp"
+#include "gemmsmith/settings.hpp"
+
+namespace gemmsmith {
+namespace detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view extension = ".gemmsmith-kernel";
+constexpr std::size_t digest_length = 16;
+constexpr std::uintmax_t max_entry_bytes = std::uintmax_t{64} << 20U;
+
+std::string default_folder() {
+  if (const auto chosen = text_variable("GEMMSMITH_CACHE_DIR")) return *chosen;
+  if (const auto caches = text_variable("XDG_CACHE_HOME")) return *caches + "/gemmsmith";
+  if (const auto home = text_variable("HOME")) return *home + "/.cache/gemmsmith";
+  return {};
+}
+
+struct Folder {
+  ForkSafeMutex mutex;
+  std::string path = default_folder();
+  std::atomic<bool> has_warned{false};
+};
+
+std::string digest(std::string_view bytes) {
+  return concat(std::hex, std::setfill('0'), std::setw(digest_length), hash_bytes(bytes));
+}
+
+fs::path entry_path(const fs::path& folder, std::string_view key) { return folder / digest(key).append(extension); }
+
+/// An entry becomes code in this process, so one that another user could have written is not trusted.
+bool is_private(const fs::path& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+void evict(const fs::path& folder) {
+  struct Entry {
+    fs::file_time_type used;
+    std::uintmax_t bytes;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  std::uintmax_t total = 0;
+  std::error_code vanished;  // Other processes remove files too.
+  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
+    if (file.path().filename().string().find(extension) != digest_length) continue;
+    const std::uintmax_t bytes = file.file_size(vanished);
+    if (vanished) continue;
+    entries.push_back({file.last_write_time(vanished), bytes, file.path()});
+    total += bytes;
+  }
+  std::ranges::sort(entries, {}, &Entry::used);
+  for (const Entry& entry : entries) {
+    if (total <= max_disk_cache_bytes) break;
+    fs::remove(entry.path, vanished);
+    total -= entry.bytes;
+  }
+}
+
+/// Written aside and renamed, so that a reader sees a whole entry or none.
+void write_entry(const fs::path& folder, std::string_view key, std::string_view binary) {
+  if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
+  const fs::path path = entry_path(folder, key);
+  std::string draft = path.string() + ".XXXXXX";
+  const int descriptor = mkstemp(draft.data());
+  if (descriptor < 0) throw std::system_error(errno, std::generic_category());
+  close(descriptor);
+  std::ofstream file(draft, std::ios::binary);
+  file << key << binary << digest(binary);
+  file.close();
+  if (file.fail()) {
+    fs::remove(draft);
+    throw std::runtime_error("writing failed; the disk may be full");
+  }
+  fs::rename(draft, path);
+}
+
+}  // namespace
+
+std::optional<std::string> load_binary(std::string_view key) {
+  const fs::path folder = cache_dir();
+  const fs::path path = entry_path(folder, key);
+  std::error_code error;
+  const std::uintmax_t bytes = fs::file_size(path, error);
+  if (folder.empty() || error || bytes <= key.size() + digest_length || bytes > max_entry_bytes || !is_private(path)) {
+    return std::nullopt;
+  }
+  std::string entry(bytes, '\0');
+  std::ifstream(path, std::ios::binary).read(entry.data(), static_cast<std::streamsize>(bytes));
+  std::string binary = entry.substr(key.size(), bytes - key.size() - digest_length);
+  if (!entry.starts_with(key) || !entry.ends_with(digest(binary))) return std::nullopt;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  return binary;
+}
+
+void store_binary(std::string_view key, std::string_view binary) {
+  const fs::path folder = cache_dir();
+  if (folder.empty()) return;
+  try {
+    write_entry(folder, key, binary);
+    evict(folder);
+  } catch (const std::runtime_error& error) {
+    if (!immortal<Folder>().has_warned.exchange(true)) {
+      warn("kernels cannot be cached in ", folder, ", so each process compiles its own: ", error.what(),
+           "; set GEMMSMITH_CACHE_DIR to a writable folder");
+    }
+  }
+}
+
+}  // namespace detail
+
+void set_cache_dir(std::string_view path) {
+  auto& folder = detail::immortal<detail::Folder>();
+  const std::scoped_lock lock(folder.mutex);
+  folder.path = path;
+  folder.has_warned = false;
+}
+
+std::string cache_dir() {
+  auto& folder = detail::immortal<detail::Folder>();
+  const std::scoped_lock lock(folder.mutex);
+  return folder.path;
+}
+
+}  // namespace gemmsmith

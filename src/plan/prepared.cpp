@@ -1,0 +1,171 @@
+#include "plan/prepared.hpp"
+
+#include "core/fail.hpp"
+#include "core/log.hpp"
+#include "core/types.hpp"
+
+namespace gemmsmith::detail {
+namespace {
+
+constexpr int workspace_alignment = 16;
+
+std::uintptr_t number(ConstMemory memory) { return reinterpret_cast<std::uintptr_t>(memory.base) + memory.offset; }
+
+/// An operand at its address.
+struct Placed {
+  const char* name;
+  ConstMemory memory;
+  const Layout& layout;
+  std::int64_t rows;
+  std::int64_t columns;
+  const Batch& batch;
+  const Bounds& bounds;
+};
+
+[[noreturn]] void refuse_address(const Placed& operand) {
+  if (operand.memory.base == nullptr) refuse("matmul: ", operand.name, " is a null pointer");
+  const std::uintptr_t place = number(operand.memory);
+  const int least = natural_alignment(operand.layout.type);
+  if (place % static_cast<unsigned>(least) != 0) {
+    refuse("matmul: ", operand.name, " is at 0x", std::hex, place, std::dec, ", but ", name_of(operand.layout.type),
+           " elements must be aligned to ", least, " bytes");
+  }
+  refuse("matmul: ", operand.name, " is at 0x", std::hex, place, std::dec, ", but the plan was promised an alignment of ",
+         operand.layout.alignment, " bytes; plan with a smaller Layout::alignment, or call matmul()");
+}
+
+[[gnu::always_inline]] inline void check_address(const Placed& operand) {
+  const auto low_bits = static_cast<std::uintptr_t>(operand.layout.alignment - 1);
+  if (operand.memory.base == nullptr || (number(operand.memory) & low_bits) != 0) refuse_address(operand);
+}
+
+[[gnu::always_inline]] inline void check_apart(const Placed& written, const Placed& other) {
+  const auto distance = static_cast<std::int64_t>(number(other.memory) - number(written.memory));
+  if (!bounds_meet(written.bounds, other.bounds, distance)) return;
+  if (overlap({written.layout, written.rows, written.columns, written.batch},
+              {other.layout, other.rows, other.columns, other.batch}, distance)) {
+    refuse("matmul: ", written.name, " overlaps ", other.name, " in memory; give ", written.name, " its own");
+  }
+}
+
+bool has_same_places(const Layout& left, const Layout& right) {
+  return bytes_of(left.type) == bytes_of(right.type) && left.row_stride == right.row_stride &&
+         left.column_stride == right.column_stride && left.batch_strides == right.batch_strides;
+}
+
+void replace_batch_strides(const char* name, Layout& layout, const Batch& batch,
+                           const std::optional<BatchStrides>& strides) {
+  if (!strides) return;
+  for (std::size_t index = 0; index < max_batch_rank; ++index) {
+    if (batch[index] <= 1) continue;
+    const std::int64_t stride = (*strides)[index];
+    if (stride_alignment(stride, layout.type) < layout.alignment) {
+      refuse("matmul: a batch stride of ", stride, " breaks the alignment of ", layout.alignment, " bytes that ", name,
+             " was planned with; plan with a smaller Layout::alignment");
+    }
+    layout.batch_strides[index] = stride;
+  }
+}
+
+/// The planned geometry with the changes that one run asks for.
+Geometry adjust(const Task& task, const Operands& operands) {
+  Geometry geometry = task;
+  geometry.m = operands.m.value_or(task.m);
+  if (geometry.m < 0 || geometry.m > task.m) {
+    refuse("matmul: the run asks for m = ", geometry.m, ", but the plan takes 0 to ", task.m, "; plan for the largest");
+  }
+  if (operands.alpha == 0.0) geometry.k = 0;
+  replace_batch_strides("A", geometry.a, task.batch, operands.a_batch_strides);
+  replace_batch_strides("B", geometry.b, task.batch, operands.b_batch_strides);
+  replace_batch_strides("D", geometry.d, task.batch, operands.d_batch_strides);
+  if (!task.has_own_c) geometry.c = geometry.d;
+  replace_batch_strides("C", geometry.c, task.batch, operands.c_batch_strides);
+  check_addressing(geometry);
+  return geometry;
+}
+
+void check_workspace(const Workspace& workspace, std::size_t needed, std::initializer_list<const Placed*> operands) {
+  if (workspace.memory.base == nullptr || workspace.bytes < needed) {
+    refuse("matmul: the workspace has ", workspace.memory.base == nullptr ? 0 : workspace.bytes,
+           " bytes, but the plan needs ", needed, "; see Plan::workspace_bytes(), or plan with a workspace limit");
+  }
+  if (number(workspace.memory) % workspace_alignment != 0) {
+    refuse("matmul: the workspace must be aligned to ", workspace_alignment, " bytes");
+  }
+  const Layout words = Layout::row_major(DType::f32, 0);
+  const Bounds bounds{0, static_cast<std::int64_t>(needed)};
+  const Batch single;
+  const Placed placed{"the workspace", workspace.memory, words, 1, bounds.end / bytes_of(words.type), single, bounds};
+  for (const Placed* operand : operands) {
+    if (operand != nullptr) check_apart(placed, *operand);
+  }
+}
+
+[[gnu::always_inline]] inline void check_and_launch(const Prepared& plan, const Backend& backend,
+                                                    const Geometry& geometry, const OperandBounds& bounds,
+                                                    const Operands& operands, const Stream& stream) {
+  if ((operands.alpha.imag() != 0 || operands.beta.imag() != 0) && !facts(geometry.d.type).is_complex) {
+    refuse("matmul: alpha is ", operands.alpha, " and beta is ", operands.beta, ", but the operands are real");
+  }
+  const bool reads_factors = geometry.k != 0;
+  const bool reads_c = operands.beta != 0.0;
+  const bool d_is_c = operands.c.base == nullptr && !plan.task.has_own_c;
+  const Arguments arguments{.a = operands.a,
+                            .b = operands.b,
+                            .c = d_is_c ? ConstMemory(operands.d) : operands.c,
+                            .d = operands.d,
+                            .alpha = reads_factors ? operands.alpha : 0.0,
+                            .beta = operands.beta,
+                            .workspace = operands.workspace.memory,
+                            .stream = stream.handle};
+  if (geometry.is_empty()) {
+    backend.launch(nullptr, geometry, arguments, stream);
+    return;
+  }
+
+  const Placed a{"A", arguments.a, geometry.a, geometry.m, geometry.k, geometry.batch, bounds.a};
+  const Placed b{"B", arguments.b, geometry.b, geometry.k, geometry.n, geometry.batch, bounds.b};
+  const Placed c{"C", arguments.c, geometry.c, geometry.m, geometry.n, geometry.batch, bounds.c};
+  const Placed d{"D", arguments.d, geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
+  check_address(d);
+  if (reads_factors) {
+    check_address(a);
+    check_address(b);
+    check_apart(d, a);
+    check_apart(d, b);
+  }
+  if (reads_c) {
+    check_address(c);
+    if (number(c.memory) != number(d.memory) || !has_same_places(c.layout, d.layout)) check_apart(d, c);
+  }
+  if (plan.candidate.workspace_bytes != 0) {
+    check_workspace(operands.workspace, plan.candidate.workspace_bytes,
+                    {reads_factors ? &a : nullptr, reads_factors ? &b : nullptr, reads_c ? &c : nullptr, &d});
+  }
+  if (is_logged(Level::calls)) {
+    log(Level::calls, "run ", describe(plan.task), " with m=", geometry.m, " alpha=", operands.alpha.real(),
+        " beta=", operands.beta.real(), " on ", backend.name(), ": ", plan.candidate.name());
+  }
+  backend.launch(plan.kernel.get(), geometry, arguments, stream);
+}
+
+}  // namespace
+
+OperandBounds::OperandBounds(const Geometry& geometry)
+    : a(bounds_of({geometry.a, geometry.m, geometry.k, geometry.batch})),
+      b(bounds_of({geometry.b, geometry.k, geometry.n, geometry.batch})),
+      c(bounds_of({geometry.c, geometry.m, geometry.n, geometry.batch})),
+      d(bounds_of({geometry.d, geometry.m, geometry.n, geometry.batch})) {}
+
+void Prepared::run(const Backend& backend, const Operands& operands, const Stream& stream) const {
+  const bool is_as_planned = !operands.m && !operands.a_batch_strides && !operands.b_batch_strides &&
+                             !operands.c_batch_strides && !operands.d_batch_strides && operands.alpha != 0.0;
+  if (is_as_planned) {
+    check_and_launch(*this, backend, task, bounds, operands, stream);
+  } else {
+    const Geometry geometry = adjust(task, operands);
+    check_and_launch(*this, backend, geometry, OperandBounds(geometry), operands, stream);
+  }
+}
+
+}  // namespace gemmsmith::detail

@@ -1,0 +1,36 @@
+// The inside of a plan: a built kernel, and the checks that guard each run of it.
+#pragma once
+
+#include <memory>
+
+#include "core/backend.hpp"
+#include "core/family.hpp"
+#include "core/footprint.hpp"
+#include "core/task.hpp"
+
+namespace gemmsmith::detail {
+
+struct OperandBounds {
+  Bounds a;
+  Bounds b;
+  Bounds c;
+  Bounds d;
+
+  explicit OperandBounds(const Geometry& geometry);
+};
+
+struct Prepared {
+  Task task;
+  Candidate candidate;
+  std::unique_ptr<const Kernel> kernel;
+  OperandBounds bounds;
+
+  /// Builds the candidate.
+  Prepared(const Task& planned, const Candidate& chosen)
+      : task(planned), candidate(chosen), kernel(chosen.family->build(planned, chosen)), bounds(planned) {}
+
+  /// Checks the operands, and queues the product only if all is well.
+  void run(const Backend& backend, const Operands& operands, const Stream& stream) const;
+};
+
+}  // namespace gemmsmith::detail
