@@ -30,7 +30,9 @@ add_library(gemmsmith_options INTERFACE)
 target_compile_options(gemmsmith_options INTERFACE
   -Wall -Wextra -Wshadow $<$<BOOL:${GEMMSMITH_WARNINGS_AS_ERRORS}>:-Werror>
   # Results must not depend on where the compiler chooses to fuse.
-  -ffp-contract=off)
+  -ffp-contract=off
+  # g++ 12 reports overlaps inside std::string that cannot happen.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 add_subdirectory(src)
 if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_TESTS)

@@ -1,0 +1,63 @@
+# What the command and the tests need: the system's copy, else a pinned download. The library needs none of it.
+include(FetchContent)
+if(POLICY CMP0135)
+  cmake_policy(SET CMP0135 NEW)
+endif()
+
+# Unpacks one of Debian 12's upstream archives, which keep their names and contents for good, and sets
+# <name>_SOURCE_DIR. Its own build is not run.
+macro(gemmsmith_download name archive sha256)
+  message(STATUS "gemmsmith: ${name} is not installed, so ${archive} is downloaded from Debian's archive")
+  FetchContent_Declare(${name}
+    URL "https://deb.debian.org/debian/pool/main/${archive}" "https://archive.debian.org/debian/pool/main/${archive}"
+    URL_HASH SHA256=${sha256}
+    SOURCE_SUBDIR no-build)
+  FetchContent_MakeAvailable(${name})
+endmacro()
+
+# Defines gemmsmith_<name> for a library that is used through its headers alone.
+function(gemmsmith_header_library name package target archive sha256)
+  add_library(gemmsmith_${name} INTERFACE)
+  find_package(${package} QUIET)
+  if(TARGET ${target})
+    target_link_libraries(gemmsmith_${name} INTERFACE ${target})
+  else()
+    gemmsmith_download(${name} ${archive} ${sha256})
+    target_include_directories(gemmsmith_${name} SYSTEM INTERFACE "${${name}_SOURCE_DIR}/include")
+  endif()
+endfunction()
+
+if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_TESTS)
+  gemmsmith_header_library(cli11 CLI11 CLI11::CLI11 c/cli11/cli11_2.1.2+ds.orig.tar.xz
+    8143d20b688e98ccce8e24562d3b68e5f47c12e896c42c7ca8553dbde5bed55d)
+  gemmsmith_header_library(json nlohmann_json nlohmann_json::nlohmann_json
+    n/nlohmann-json3/nlohmann-json3_3.11.2.orig.tar.gz d69f9deb6a75e2580465c6c4c5111b89c4dc2fa94e3a85fcd2ffcd9a143d9273)
+
+  find_package(fmt 8 QUIET)
+  if(TARGET fmt::fmt)
+    add_library(gemmsmith_fmt INTERFACE)
+    target_link_libraries(gemmsmith_fmt INTERFACE fmt::fmt)
+  else()
+    gemmsmith_download(fmt f/fmtlib/fmtlib_9.1.0+ds1.orig.tar.gz
+      84ce1c2d0be3a9863935137969dcec6970125caac032f82474640bfc81463583)
+    add_library(gemmsmith_fmt STATIC "${fmt_SOURCE_DIR}/src/format.cc")
+    target_include_directories(gemmsmith_fmt SYSTEM PUBLIC "${fmt_SOURCE_DIR}/include")
+  endif()
+endif()
+
+if(GEMMSMITH_BUILD_TESTS)
+  find_package(GTest CONFIG QUIET)
+  if(NOT TARGET GTest::gmock)
+    gemmsmith_download(googletest g/googletest/googletest_1.12.1.orig.tar.gz
+      81964fe578e9bd7c94dfdb09c8e4d6e6759e19967e397dbea48d1c10e45d0df2)
+    set(roots "${googletest_SOURCE_DIR}/googletest" "${googletest_SOURCE_DIR}/googlemock")
+    add_library(gemmsmith_googletest STATIC
+      "${googletest_SOURCE_DIR}/googletest/src/gtest-all.cc" "${googletest_SOURCE_DIR}/googlemock/src/gmock-all.cc")
+    target_include_directories(gemmsmith_googletest PRIVATE ${roots})
+    list(TRANSFORM roots APPEND /include)
+    target_include_directories(gemmsmith_googletest SYSTEM PUBLIC ${roots})
+  else()
+    add_library(gemmsmith_googletest INTERFACE)
+    target_link_libraries(gemmsmith_googletest INTERFACE GTest::gmock GTest::gtest)
+  endif()
+endif()

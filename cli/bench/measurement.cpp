@@ -1,0 +1,151 @@
+#include "cli/bench/measurement.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <numeric>
+#include <random>
+
+namespace gemmsmith::cli {
+namespace {
+
+/// Short samples make pairs that see the same clock speed and the same neighbours.
+constexpr double sample_seconds = 2e-3;
+constexpr std::size_t min_rounds = 7;
+constexpr std::size_t max_rounds = 2000;
+
+Call call_of(const Plan& plan) {
+  return [plan](const Operands& operands, const Stream& stream) { plan.run(operands, stream); };
+}
+
+/// Times calls on one rig.
+struct Race {
+  const Testbed& testbed;
+  const oracle::Rig& rig;
+
+  /// The samples of each call, taken in rounds of shuffled order for about `seconds`.
+  [[nodiscard]] std::vector<std::vector<double>> interleave(std::span<const Call> calls, double seconds) const {
+    std::vector<Sampler> samplers;
+    samplers.reserve(calls.size());
+    for (const Call& call : calls) {
+      const Sampler probe = testbed.sampler(rig, call, 1);
+      const double first = probe();
+      const double once = std::max(first < sample_seconds ? std::min(probe(), probe()) : first, 1e-8);
+      samplers.push_back(testbed.sampler(rig, call, static_cast<std::size_t>(sample_seconds / once) + 1));
+    }
+    std::vector<std::vector<double>> samples(calls.size());
+    std::vector<std::size_t> order(calls.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::minstd_rand engine(std::random_device{}());
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+    for (std::size_t round = 0; round < min_rounds || (round < max_rounds && std::chrono::steady_clock::now() < deadline); ++round) {
+      std::ranges::shuffle(order, engine);
+      for (const std::size_t index : order) samples[index].push_back(std::max(samplers[index](), 1e-12));
+    }
+    return samples;
+  }
+
+  /// The time of each call. Those far from the best are timed only once, and the leaders race.
+  [[nodiscard]] std::vector<double> survey(std::span<const Call> calls, double seconds) const {
+    constexpr std::size_t max_leaders = 10;
+    std::vector<double> times;
+    times.reserve(calls.size());
+    const double first = std::max(testbed.sampler(rig, calls.front(), 1)(), 1e-8);
+    for (const Call& call : calls) times.push_back(testbed.sampler(rig, call, static_cast<std::size_t>(sample_seconds / 8 / first) + 1)());
+    std::vector<std::size_t> leaders(calls.size());
+    std::iota(leaders.begin(), leaders.end(), 0);
+    std::ranges::sort(leaders, {}, [&](std::size_t index) { return times[index]; });
+    leaders.resize(std::min(leaders.size(), max_leaders));
+    std::vector<Call> finalists;
+    finalists.reserve(leaders.size());
+    for (const std::size_t index : leaders) finalists.push_back(calls[index]);
+    const auto samples = interleave(finalists, seconds);
+    // A race heats the device, so its times are brought to the scale of the single ones.
+    std::vector<double> medians;
+    std::vector<double> scales;
+    for (std::size_t place = 0; place < leaders.size(); ++place) {
+      medians.push_back(estimate(samples[place]).median);
+      scales.push_back(times[leaders[place]] / medians.back());
+    }
+    for (std::size_t place = 0; place < leaders.size(); ++place) times[leaders[place]] = medians[place] * estimate(scales).median;
+    return times;
+  }
+};
+
+std::size_t fastest(const std::vector<double>& times) { return static_cast<std::size_t>(std::ranges::min_element(times) - times.begin()); }
+
+/// Times every candidate, records them, and returns the fastest.
+Plan search(const Bench& bench, oracle::Rig& rig, Measurement& result) {
+  const auto candidates = gemmsmith::explain(bench.device, result.problem, bench.options.limits).candidates;
+  const std::vector<Plan> plans = oracle::plan_each(bench.device, result.problem, candidates, bench.options.limits);
+  std::vector<Call> calls;
+  for (const Plan& plan : plans) {
+    rig.reserve_workspace(plan.workspace_bytes());
+    calls.push_back(call_of(plan));
+  }
+  const std::vector<double> times = Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 2);
+  for (std::size_t index = 0; index < times.size(); ++index) result.kernels.push_back({candidates[index], times[index]});
+  return plans[fastest(times)];
+}
+
+oracle::HostOperand result_of(const Call& call, oracle::Rig& rig) {
+  rig.restore_d();
+  call(rig.operands(), {});
+  return rig.read_d();
+}
+
+/// Checks our result against the reference and the peers, and returns the calls of those that take part.
+std::vector<Call> check(const Bench& bench, const Plan& plan, oracle::Rig& rig, Measurement& result) {
+  const oracle::HostOperand ours = result_of(call_of(plan), rig);
+  result.verdict = rig.judge(ours);
+  std::vector<Call> contenders;
+  for (const auto& peer : bench.peers) {
+    const std::vector<Call> calls = peer->calls_for(result.problem);
+    if (calls.empty() || !result.verdict.is_right()) continue;
+    const Call& call = calls[calls.size() == 1 ? 0 : fastest(Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 4))];
+    const oracle::HostOperand theirs = result_of(call, rig);
+    const double error = rig.judge(theirs).error;
+    const double distance = ours.relative_distance(theirs);
+    // The reference covers a sample of a large D, and this covers the rest.
+    if (distance > 4 * (error + result.verdict.error) + 1e-15) {
+      result.verdict.fault = fmt::format("D differs from that of {} by {:.1e}, far more than rounding explains", peer->name(), distance);
+    }
+    result.peers.push_back({.name = peer->name(), .error = error, .distance = distance});
+    contenders.push_back(call);
+  }
+  return contenders;
+}
+
+Estimate ratio_of(std::vector<double> theirs, const std::vector<double>& ours) {
+  std::ranges::transform(theirs, ours, theirs.begin(), std::divides());
+  return estimate(theirs);
+}
+
+}  // namespace
+
+Measurement Bench::measure(const workload::Entry& entry) const {
+  Measurement result{.problem = entry.problem, .floor_seconds = testbed->floor_seconds(entry.problem)};
+  const Plan planned(device, entry.problem, {.limits = options.limits, .kernel = options.kernel});
+  oracle::Rig rig(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta), testbed->sets_for(entry.problem));
+  rig.reserve_workspace(planned.workspace_bytes());
+  const Plan plan = options.every_kernel ? search(*this, rig, result) : planned;
+  result.kernel = plan.kernel();
+  std::vector<Call> contenders = check(*this, plan, rig, result);
+  if (!result.verdict.is_right()) return result;
+
+  const std::size_t own = contenders.size();
+  contenders.push_back(call_of(plan));
+  if (plan.kernel() != planned.kernel()) contenders.push_back(call_of(planned));
+  const auto samples = Race{*testbed, rig}.interleave(contenders, options.seconds);
+  result.seconds = estimate(samples[own]).median;
+  result.samples = samples[own].size();
+  if (options.every_kernel) result.planned_share = ratio_of(samples[own], samples.back()).median;
+  for (std::size_t index = 0; index < own; ++index) {
+    result.peers[index].seconds = estimate(samples[index]).median;
+    result.peers[index].ratio = ratio_of(samples[index], samples[own]);
+  }
+  std::ranges::sort(result.peers, {}, [](const PeerResult& peer) { return peer.ratio.median; });
+  return result;
+}
+
+}  // namespace gemmsmith::cli

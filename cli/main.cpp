@@ -1,0 +1,104 @@
+// Parses the command line.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "cli/commands.hpp"
+#include "gemmsmith/gemmsmith.hpp"
+
+namespace gemmsmith::cli {
+namespace {
+
+void add_workload_options(CLI::App& command, Options& options) {
+  CLI::Option* file = command.add_option("WORKLOAD", options.workload, "A file of problems");
+  const auto add_cell = [&](const char* flag, const char* column, const char* help) {
+    command.add_option(flag, options.problem[column], help)->excludes(file)->group("One problem, in place of a file");
+  };
+  add_cell("-m", "m", "Rows of A and D");
+  add_cell("-n", "n", "Columns of B and D");
+  add_cell("-k", "k", "Columns of A and rows of B");
+  add_cell("--batch", "batch", "Matrices in the batch (1)");
+  add_cell("--dtype", "a", "The type of A, and by default of B and D (f32)");
+  add_cell("--b-dtype", "b", "The type of B");
+  add_cell("--d-dtype", "d", "The type of D");
+  add_cell("--a-layout", "a_layout", "row or col (row)");
+  add_cell("--b-layout", "b_layout", "row or col (row)");
+  add_cell("--math", "math", "strict, split, tf32, bf16 or f16 (strict)");
+  command.add_option("--reproducibility", options.reproducibility, "deterministic, invariant or none, for every problem");
+  command.add_option("--accumulation", options.accumulation, "strict or relaxed, for every problem");
+  command.add_flag("--constant-b", options.b_is_constant, "Declare B constant, as a model's weights are");
+  command.add_option("--max-workspace", options.limits.workspace_bytes, "The most workspace that a plan may use, in bytes")
+      ->check(CLI::NonNegativeNumber);
+  command.add_option("--max-processors", options.limits.processors, "The most threads or multiprocessors that a plan may use")
+      ->check(CLI::PositiveNumber);
+  command.add_option("--json", options.json, "Write the results to this file too");
+}
+
+void add_run_options(CLI::App& command, Options& options) {
+  command.add_option("A", options.a_file, "A .npy file")->required();
+  command.add_option("B", options.b_file, "A .npy file")->required();
+  command.add_option("-o,--output", options.d_file, "The .npy file for D")->required();
+  CLI::Option* addend = command.add_option("-c", options.c_file, "A .npy file to add");
+  command.add_option("--alpha", options.alpha, "The factor of A times B (1)");
+  command.add_option("--beta", options.beta, "The factor of C (1)")->needs(addend);
+  command.add_option("--d-dtype", options.problem["d"], "The type of D (the wider of A's and B's)");
+  command.add_option("--math", options.problem["math"], "strict, split, tf32, bf16 or f16 (strict)");
+}
+
+void add_bench_options(CLI::App& command, Options& options) {
+  add_workload_options(command, options);
+  command.add_option("--vs", options.peers, "A peer: cublas, cublas-best, or the path of a BLAS library. May be repeated")
+      ->allow_extra_args(false);
+  command.add_option("--seconds", options.seconds, "The time to spend on each problem (1)")->check(CLI::Range(0.0, 3600.0));
+  CLI::Option* kernel = command.add_option("--kernel", options.kernel, "Time this candidate");
+  command.add_flag("--every-kernel", options.every_kernel, "Time every candidate, and report on the fastest")->excludes(kernel);
+  command.add_option("--plot", options.plot, "Draw the ratios to the peer in this SVG file")->needs("--vs");
+}
+
+int parse_and_run(int count, char** arguments) {
+  CLI::App program("Multiplies matrices on CPUs and GPUs, and measures and checks the kernels that do it.", "gemmsmith");
+  program.set_version_flag("--version", std::string(version()));
+  program.require_subcommand(1);
+  Options options;
+  int status = 0;
+  const auto add_command = [&](const char* name, int (*function)(const Options&), const char* help) -> CLI::App& {
+    CLI::App& command = *program.add_subcommand(name, help);
+    command.add_option("--device", options.device, "cpu, cuda or cuda:N (CUDA if it is usable)");
+    command.add_option("--threads", options.threads, "The most CPU threads for one product")->check(CLI::PositiveNumber);
+    command.callback([&, function] {
+      if (options.threads != 0) set_num_threads(options.threads);
+      status = function(options);
+    });
+    return command;
+  };
+  add_command("info", info, "List the devices, instruction sets, limits and cache paths");
+  add_run_options(add_command("run", run, "Multiply two .npy files"), options);
+  add_bench_options(add_command("bench", bench, "Check and time products, beside other libraries"), options);
+  CLI::App& verifying = add_command("verify", verify, "Check every kernel that accepts a problem against the reference");
+  add_workload_options(verifying, options);
+  verifying.add_option("--kernel", options.kernel, "Check only the candidates whose names contain this");
+  CLI::App& explaining = add_command("explain", explain, "Rank the kernels for a problem, and say why others reject it");
+  add_workload_options(explaining, options);
+  explaining.add_option("--show", options.shown, "How many candidates to print (12)")->check(CLI::NonNegativeNumber);
+  try {
+    program.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    return program.exit(error) == 0 ? 0 : exit_bad_input;
+  }
+  return status;
+}
+
+}  // namespace
+}  // namespace gemmsmith::cli
+
+int main(int count, char** arguments) {
+  try {
+    return gemmsmith::cli::parse_and_run(count, arguments);
+  } catch (const std::bad_alloc&) {
+    std::cerr << "gemmsmith: the operands do not fit in the host's memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "gemmsmith: " << error.what() << '\n';
+  }
+  return gemmsmith::cli::exit_bad_input;
+}

@@ -1,0 +1,89 @@
+// Multiplies .npy files, with NumPy's rules for shapes.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/npy.hpp"
+#include "cli/output.hpp"
+#include "cli/setup.hpp"
+#include "gemmsmith/gemmsmith.hpp"
+#include "workload/refuse.hpp"
+
+namespace gemmsmith::cli {
+namespace {
+
+using workload::refuse;
+
+/// The last two dimensions are the matrix, and a vector is a row. Batch dimensions are aligned at the right.
+View view_of(const Array& array, const std::string& name) {
+  if (array.shape.empty() || array.shape.size() > max_batch_rank + 2) {
+    refuse("{} has {} dimensions; it must have 1 to {}", name, array.shape.size(), max_batch_rank + 2);
+  }
+  std::vector<std::int64_t> shape = array.shape;
+  std::vector<std::int64_t> strides = array.strides();
+  shape.insert(shape.begin(), max_batch_rank + 2 - shape.size(), 1);
+  strides.insert(strides.begin(), shape.size() - strides.size(), 0);
+  View view{.rows = shape[max_batch_rank],
+            .columns = shape.back(),
+            .layout = {.type = array.type, .row_stride = strides[max_batch_rank], .column_stride = strides.back()}};
+  std::copy_n(shape.begin(), max_batch_rank, view.batch.extents.begin());
+  std::copy_n(strides.begin(), max_batch_rank, view.layout.batch_strides.begin());
+  return view;
+}
+
+/// A file's array, on the device.
+struct Input {
+  Array array;
+  Buffer buffer;
+  View view;
+
+  Input(const Device& device, const std::string& path)
+      : array(read_npy(path)), buffer(device, array.data.size()), view(view_of(array, path)) {
+    buffer.write(array.data);
+    array.data = {};
+    view.data = buffer.memory();
+  }
+};
+
+}  // namespace
+
+int run(const Options& options) {
+  check_writable(options.d_file, {});
+  const Device device = open_device(options);
+  const Input a(device, options.a_file);
+  Input b(device, options.b_file);
+  if (b.array.shape.size() == 1) b.view = b.view.transposed();
+
+  Array result{.type = std::max(a.array.type, b.array.type, [](DType left, DType right) { return bits_of(left) < bits_of(right); })};
+  if (const std::string& chosen = options.problem.at("d"); !chosen.empty()) result.type = parse<DType>(chosen);
+  check_npy_type(result.type);
+  const std::size_t rank = std::max({a.array.shape.size(), b.array.shape.size(), std::size_t{2}});
+  for (std::size_t dimension = max_batch_rank + 2 - rank; dimension < max_batch_rank; ++dimension) {
+    result.shape.push_back(a.view.batch[dimension] == 1 ? b.view.batch[dimension] : a.view.batch[dimension]);
+  }
+  result.shape.insert(result.shape.end(), {a.view.rows, b.view.columns});
+  const Buffer output(device, result.bytes());
+  View d = view_of(result, "D");
+  d.data = output.memory();
+
+  MatmulOptions settings{.alpha = options.alpha, .device = device};
+  if (const std::string& math = options.problem.at("math"); !math.empty()) settings.numerics.math = parse<Math>(math);
+  std::optional<Input> c;
+  if (!options.c_file.empty()) {
+    const Input& addend = c.emplace(device, options.c_file);
+    const bool is_column = addend.array.shape.size() == 1 && b.array.shape.size() == 1;
+    settings.c = is_column ? addend.view.transposed() : addend.view;
+    settings.beta = options.beta;
+  }
+  matmul(a.view, b.view, d, settings);
+  result.data.resize(output.bytes());
+  output.read(result.data);
+
+  if (a.array.shape.size() == 1) result.shape.erase(result.shape.end() - 2);
+  if (b.array.shape.size() == 1) result.shape.pop_back();
+  write_npy(options.d_file, result);
+  fmt::print(stderr, "wrote {}: ({}) {}, computed on {}\n", options.d_file, fmt::join(result.shape, ", "), name_of(result.type), device.name());
+  return 0;
+}
+
+}  // namespace gemmsmith::cli

@@ -1,0 +1,67 @@
+#include "cli/setup.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "workload/refuse.hpp"
+
+namespace gemmsmith::cli {
+
+using workload::refuse;
+
+Device open_device(const Options& options) {
+  if (!options.device.empty()) return Device::open(options.device);
+  try {
+    return Device::cuda();
+  } catch (const Error& error) {
+    fmt::print(stderr, "gemmsmith: using the CPU, because {}\n", error.what());
+    return Device::cpu();
+  }
+}
+
+std::string title_of(const Device& device) { return fmt::format("{} ({})", device.name(), device.properties().front().second); }
+
+std::vector<workload::Entry> load_workload(const Options& options, const Device& device) {
+  std::vector<workload::Entry> entries;
+  if (!options.workload.empty()) {
+    entries = workload::read(options.workload);
+  } else if (std::ranges::all_of(options.problem, [](const auto& cell) { return cell.second.empty(); })) {
+    refuse("name a workload file, or give -m, -n and -k");
+  } else {
+    entries.push_back(workload::entry_of(options.problem));
+    entries.back().origin = "the command line";
+  }
+  for (workload::Entry& entry : entries) {
+    Numerics& numerics = entry.problem.numerics;
+    if (!options.reproducibility.empty()) numerics.reproducibility = parse<Reproducibility>(options.reproducibility);
+    if (!options.accumulation.empty()) numerics.accumulation = parse<Accumulation>(options.accumulation);
+    entry.problem.b_is_constant |= options.b_is_constant;
+    try {
+      explain(device, entry.problem, options.limits);
+    } catch (const Error& error) {
+      refuse("{}: {}", entry.origin, error.what());
+    }
+  }
+  return entries;
+}
+
+void check_fits_in_memory(const workload::Entry& entry) {
+  const Problem& problem = entry.problem;
+  const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
+    double span = static_cast<double>(rows) * std::abs(static_cast<double>(layout.row_stride));
+    span = std::max(span, static_cast<double>(columns) * std::abs(static_cast<double>(layout.column_stride)));
+    span += static_cast<double>(problem.batch[0] - 1) * std::abs(static_cast<double>(layout.batch_strides[0]));
+    return span * bits_of(layout.type) / 8;
+  };
+  // The inputs are held on the host and on the device, and D also as each side computed it.
+  const double needed = 2 * (bytes(problem.a, problem.m, problem.k) + bytes(problem.b, problem.k, problem.n)) +
+                        5 * bytes(problem.d, problem.m, problem.n);
+  const double present = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  if (needed > present) {
+    refuse("{}: checking {} takes {:.0f} GiB of memory, but the host has {:.0f}", entry.origin, workload::label_of(problem),
+           needed / 0x1p30, present / 0x1p30);
+  }
+}
+
+}  // namespace gemmsmith::cli

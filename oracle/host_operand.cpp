@@ -1,0 +1,116 @@
+#include "oracle/host_operand.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <random>
+
+namespace gemmsmith::oracle {
+namespace {
+
+constexpr std::int64_t guard_bytes = 512;
+
+/// Calls `visitor` with the size as a constant, which makes copies and comparisons single instructions.
+template <std::size_t Size = 1, class Visitor>
+void with_constant_size(std::int64_t size, Visitor visitor) {
+  if (size == Size) {
+    visitor(std::integral_constant<std::size_t, Size>{});
+  } else if constexpr (Size < sizeof(Value)) {
+    with_constant_size<2 * Size>(size, visitor);
+  }
+}
+
+}  // namespace
+
+HostOperand::HostOperand(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch)
+    : layout_(layout), rows_(rows), columns_(columns), batch_(batch), element_bytes_(bits_of(layout.type) / 8) {
+  std::int64_t before = 0;
+  std::int64_t after = element_bytes_;
+  const auto add_dimension = [&](std::int64_t extent, std::int64_t stride) {
+    (stride < 0 ? before : after) += std::max<std::int64_t>(extent - 1, 0) * std::abs(stride) * element_bytes_;
+  };
+  add_dimension(rows, layout.row_stride);
+  add_dimension(columns, layout.column_stride);
+  for (std::size_t index = 0; index < max_batch_rank; ++index) add_dimension(batch[index], layout.batch_strides[index]);
+  origin_ = static_cast<std::size_t>((before / guard_bytes + 2) * guard_bytes + layout.alignment);
+  storage_.assign(origin_ + static_cast<std::size_t>(after + guard_bytes), guard);
+}
+
+std::int64_t HostOperand::position(const Place& place) const {
+  std::int64_t offset = place.row * layout_.row_stride + place.column * layout_.column_stride;
+  std::int64_t rest = place.matrix;
+  for (std::size_t dimension = max_batch_rank; dimension-- > 0 && rest != 0; rest /= batch_[dimension]) {
+    offset += rest % batch_[dimension] * layout_.batch_strides[dimension];
+  }
+  return static_cast<std::int64_t>(origin_) + offset * element_bytes_;
+}
+
+template <class Visitor>
+void HostOperand::for_each_position(Visitor visitor) const {
+  const bool by_rows = std::abs(layout_.column_stride) <= std::abs(layout_.row_stride);
+  const std::int64_t step = (by_rows ? layout_.column_stride : layout_.row_stride) * element_bytes_;
+  const std::int64_t length = by_rows ? columns_ : rows_;
+  for (std::int64_t matrix = 0; matrix < batch_.count(); ++matrix) {
+    for (std::int64_t line = 0; line < (by_rows ? rows_ : columns_); ++line) {
+      const std::int64_t start = position({matrix, by_rows ? line : 0, by_rows ? 0 : line});
+      for (std::int64_t index = 0; index < length; ++index) visitor(start + index * step);
+    }
+  }
+}
+
+void HostOperand::fill(Data data, std::uint64_t seed) {
+  // Encoding is slow, so elements are drawn from a palette.
+  constexpr unsigned palette_bits = 12;
+  std::mt19937_64 engine(seed);
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  const auto draw = [&] { return data == Data::random ? uniform(engine) : std::round(2.5 * uniform(engine)); };
+  const auto colours = static_cast<std::uint64_t>(std::clamp<std::int64_t>(4 * rows_ * columns_ * batch_.count(), 1, 1U << palette_bits));
+  std::vector<std::array<std::byte, sizeof(Value)>> palette(colours);
+  for (auto& element : palette) encode(layout_.type, {draw(), draw()}, element.data());
+  with_constant_size(element_bytes_, [&](auto size) {
+    for_each_position([state = engine(), colours, from = palette.data(), to = storage_.data(), size](std::int64_t at) mutable {
+      state = state * 6364136223846793005U + 1442695040888963407U;
+      std::memcpy(to + at, from[((state >> 32U) * colours) >> 32U].data(), size);
+    });
+  });
+}
+
+Value HostOperand::at(const Place& place) const {
+  const Value value = decode(layout_.type, storage_.data() + position(place));
+  return layout_.conjugate ? std::conj(value) : value;
+}
+
+void HostOperand::set(const Place& place, Value value) {
+  encode(layout_.type, layout_.conjugate ? std::conj(value) : value, storage_.data() + position(place));
+}
+
+HostOperand::Census HostOperand::census() const {
+  std::int64_t like_guards = 0;
+  std::vector<std::byte> rest = storage_;
+  with_constant_size(element_bytes_, [&](auto size) {
+    std::array<std::byte, decltype(size)::value> guards{};
+    guards.fill(guard);
+    std::int64_t count = 0;
+    for_each_position([&count, guards, base = rest.data(), size](std::int64_t at) {
+      count += static_cast<int>(std::memcmp(base + at, guards.data(), size) == 0);
+      std::memcpy(base + at, guards.data(), size);
+    });
+    like_guards = count;
+  });
+  const bool is_intact = rest.front() == guard && std::memcmp(rest.data(), rest.data() + 1, rest.size() - 1) == 0;
+  return {like_guards, is_intact ? 0 : std::ssize(rest) - std::ranges::count(rest, guard)};
+}
+
+double HostOperand::relative_distance(const HostOperand& other) const {
+  double difference = 0;
+  double norm = 0;
+  for_each_position([&](std::int64_t at) {
+    const Value theirs = decode(layout_.type, other.storage_.data() + at);
+    difference += std::norm(decode(layout_.type, storage_.data() + at) - theirs);
+    norm += std::norm(theirs);
+  });
+  return difference == 0 ? 0 : std::sqrt(difference / norm);
+}
+
+}  // namespace gemmsmith::oracle

@@ -1,0 +1,70 @@
+// An operand in host memory, with guard bytes around and between its elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <span>
+#include <vector>
+
+#include "gemmsmith/problem.hpp"
+#include "oracle/numbers.hpp"
+
+namespace gemmsmith::oracle {
+
+enum class Data : std::uint8_t {
+  random,          ///< Uniform in (-1, 1), using all the bits of the type.
+  small_integers,  ///< From -2 to 2, so that every sum is exact.
+};
+
+struct Place {
+  std::int64_t matrix;
+  std::int64_t row;
+  std::int64_t column;
+};
+
+class HostOperand {
+ public:
+  /// Repeated, it is a NaN in every floating-point format, so a stray read spoils the result.
+  static constexpr std::byte guard{0xFF};
+
+  /// All guards. In storage that is aligned to 256 bytes, the first element has the layout's alignment and no more.
+  HostOperand(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch);
+
+  void fill(Data data, std::uint64_t seed);
+
+  /// Conjugated if the layout says so.
+  [[nodiscard]] Value at(const Place& place) const;
+  void set(const Place& place, Value value);
+
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] std::span<std::byte> storage() { return storage_; }
+  [[nodiscard]] std::span<const std::byte> storage() const { return storage_; }
+  /// The position of the first element in storage().
+  [[nodiscard]] std::size_t origin() const { return origin_; }
+
+  struct Census {
+    std::int64_t elements_like_guards;
+    std::int64_t changed_guard_bytes;
+  };
+  /// For an operand that does not overlap itself.
+  [[nodiscard]] Census census() const;
+
+  /// The norm of the difference from an operand of the same layout, over the norm of that operand.
+  [[nodiscard]] double relative_distance(const HostOperand& other) const;
+
+ private:
+  [[nodiscard]] std::int64_t position(const Place& place) const;
+  template <class Visitor>
+  void for_each_position(Visitor visitor) const;
+
+  Layout layout_;
+  std::int64_t rows_;
+  std::int64_t columns_;
+  Batch batch_;
+  std::int64_t element_bytes_;
+  std::size_t origin_ = 0;
+  std::vector<std::byte> storage_;
+};
+
+}  // namespace gemmsmith::oracle

@@ -1,0 +1,93 @@
+#include "workload/suite.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "workload/csv.hpp"
+#include "workload/refuse.hpp"
+
+namespace gemmsmith::workload {
+namespace {
+
+constexpr std::array<std::string_view, 12> known_columns{"m", "n",        "k",        "batch", "a",      "b",
+                                                         "d", "a_layout", "b_layout", "math",  "scales", "epilogue"};
+
+std::string cell(const SuiteRow& row, std::string_view column, std::string_view fallback = {}) {
+  const auto found = row.find(column);
+  return found == row.end() || found->second.empty() ? std::string(fallback) : lower_case(found->second);
+}
+
+std::int64_t extent(const SuiteRow& row, std::string_view column, std::string_view fallback = {}) {
+  const std::string text = cell(row, column, fallback);
+  if (text.empty()) refuse("{} is missing", column);
+  std::int64_t value = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc::result_out_of_range) refuse("{} is {}, which overflows 64 bits", column, text);
+  if (error != std::errc{} || stop != text.data() + text.size()) refuse("{} is '{}', which is no whole number", column, text);
+  if (value < 0) refuse("{} is {}; sizes must not be negative", column, value);
+  return value;
+}
+
+Layout packed(DType type, const std::string& order, std::int64_t rows, std::int64_t columns) {
+  std::int64_t elements = 0;
+  if (__builtin_mul_overflow(rows, columns, &elements)) refuse("a matrix of {}x{} overflows 64 bits", rows, columns);
+  if (order == "row") return Layout::row_major(type, columns, {elements});
+  if (order == "col") return Layout::column_major(type, rows, {elements});
+  refuse("'{}' is no layout; use row or col", order);
+}
+
+Cells read_header(Cells header) {
+  std::ranges::transform(header, header.begin(), lower_case);
+  for (const std::string& name : header) {
+    if (name.empty()) continue;
+    if (name.find_first_of(";\t") != std::string::npos) refuse("cells must be separated by commas, not semicolons or tabs");
+    if (std::ranges::count(known_columns, name) == 0) {
+      refuse("the header has the unknown column '{:.40}'; the columns are {}", name, fmt::join(known_columns, ", "));
+    }
+    if (std::ranges::count(header, name) > 1) refuse("the header has the column '{}' twice", name);
+  }
+  for (const std::string_view required : {"m", "n", "k"}) {
+    if (std::ranges::count(header, required) == 0) refuse("the header lacks the column '{}'", required);
+  }
+  return header;
+}
+
+}  // namespace
+
+Entry entry_of(const SuiteRow& row) {
+  for (const std::string_view column : {"scales", "epilogue"}) {
+    if (!cell(row, column).empty()) refuse("{} is '{}', but only plain products are supported", column, cell(row, column));
+  }
+  Problem problem{.m = extent(row, "m"), .n = extent(row, "n"), .k = extent(row, "k"), .batch = extent(row, "batch", "1")};
+  const std::string a_type = cell(row, "a", "f32");
+  problem.a = packed(parse<DType>(a_type), cell(row, "a_layout", "row"), problem.m, problem.k);
+  problem.b = packed(parse<DType>(cell(row, "b", a_type)), cell(row, "b_layout", "row"), problem.k, problem.n);
+  problem.d = packed(parse<DType>(cell(row, "d", a_type)), "row", problem.m, problem.n);
+  problem.numerics.math = parse<Math>(cell(row, "math", "strict"));
+  return {.problem = problem};
+}
+
+std::vector<Entry> read_suite(std::string_view file_name, std::string_view text) {
+  Cells header;
+  std::vector<Entry> entries;
+  for_each_record(file_name, text, [&](std::size_t line, const Cells& cells) {
+    if (header.empty()) {
+      header = read_header(cells);
+      return;
+    }
+    SuiteRow row;
+    for (std::size_t index = 0; index < cells.size(); ++index) {
+      if (cells[index].empty()) continue;
+      if (index >= header.size() || header[index].empty()) refuse("cell {} is '{:.40}', but the header names no column for it", index + 1, cells[index]);
+      row[header[index]] = cells[index];
+    }
+    entries.push_back(entry_of(row));
+    entries.back().origin = fmt::format("{}:{}", file_name, line);
+  });
+  return entries;
+}
+
+}  // namespace gemmsmith::workload
