@@ -14,7 +14,8 @@ void print(const Explanation& explanation, std::size_t shown) {
   for (std::size_t index = 0; index < std::min(shown, candidates.size()); ++index) {
     const Explanation::Candidate& candidate = candidates[index];
     const std::string_view note = index == 0 ? "  (chosen)" : candidate.tuning_only ? "  (only by tuning)" : "";
-    fmt::print("  {:>11.2f}  {:>10}  {}{}\n", candidate.estimated_seconds * 1e6, candidate.workspace_bytes, candidate.kernel, note);
+    fmt::print("  {:>11.2f}  {:>10}  {}{}\n", candidate.estimated_seconds * 1e6, candidate.workspace_bytes,
+               candidate.kernel, note);
   }
   if (candidates.size() > shown) fmt::print("  and {} more, which --show lists\n", candidates.size() - shown);
   for (const auto& [family, reason] : explanation.rejections) fmt::print("  not {}: {}\n", family, reason);
@@ -30,7 +31,8 @@ Json json_of(const Problem& problem, const Explanation& explanation) {
                                     {"workspace_bytes", candidate.workspace_bytes},
                                     {"tuning_only", candidate.tuning_only}});
   }
-  for (const auto& [family, reason] : explanation.rejections) object["rejections"].push_back({{"family", family}, {"reason", reason}});
+  for (const auto& [family, reason] : explanation.rejections)
+    object["rejections"].push_back({{"family", family}, {"reason", reason}});
   return object;
 }
 

@@ -25,12 +25,16 @@ void add_workload_options(CLI::App& command, Options& options) {
   add_cell("--a-layout", "a_layout", "row or col (row)");
   add_cell("--b-layout", "b_layout", "row or col (row)");
   add_cell("--math", "math", "strict, split, tf32, bf16 or f16 (strict)");
-  command.add_option("--reproducibility", options.reproducibility, "deterministic, invariant or none, for every problem");
+  command.add_option("--reproducibility", options.reproducibility,
+                     "deterministic, invariant or none, for every problem");
   command.add_option("--accumulation", options.accumulation, "strict or relaxed, for every problem");
   command.add_flag("--constant-b", options.b_is_constant, "Declare B constant, as a model's weights are");
-  command.add_option("--max-workspace", options.limits.workspace_bytes, "The most workspace that a plan may use, in bytes")
+  command
+      .add_option("--max-workspace", options.limits.workspace_bytes, "The most workspace that a plan may use, in bytes")
       ->check(CLI::NonNegativeNumber);
-  command.add_option("--max-processors", options.limits.processors, "The most threads or multiprocessors that a plan may use")
+  command
+      .add_option("--max-processors", options.limits.processors,
+                  "The most threads or multiprocessors that a plan may use")
       ->check(CLI::PositiveNumber);
   command.add_option("--json", options.json, "Write the results to this file too");
 }
@@ -48,16 +52,20 @@ void add_run_options(CLI::App& command, Options& options) {
 
 void add_bench_options(CLI::App& command, Options& options) {
   add_workload_options(command, options);
-  command.add_option("--vs", options.peers, "A peer: cublas, cublas-best, or the path of a BLAS library. May be repeated")
+  command
+      .add_option("--vs", options.peers, "A peer: cublas, cublas-best, or the path of a BLAS library. May be repeated")
       ->allow_extra_args(false);
-  command.add_option("--seconds", options.seconds, "The time to spend on each problem (1)")->check(CLI::Range(0.0, 3600.0));
+  command.add_option("--seconds", options.seconds, "The time to spend on each problem (1)")
+      ->check(CLI::Range(0.0, 3600.0));
   CLI::Option* kernel = command.add_option("--kernel", options.kernel, "Time this candidate");
-  command.add_flag("--every-kernel", options.every_kernel, "Time every candidate, and report on the fastest")->excludes(kernel);
+  command.add_flag("--every-kernel", options.every_kernel, "Time every candidate, and report on the fastest")
+      ->excludes(kernel);
   command.add_option("--plot", options.plot, "Draw the ratios to the peer in this SVG file")->needs("--vs");
 }
 
 int parse_and_run(int count, char** arguments) {
-  CLI::App program("Multiplies matrices on CPUs and GPUs, and measures and checks the kernels that do it.", "gemmsmith");
+  CLI::App program("Multiplies matrices on CPUs and GPUs, and measures and checks the kernels that do it.",
+                   "gemmsmith");
   program.set_version_flag("--version", std::string(version()));
   program.require_subcommand(1);
   Options options;
@@ -65,7 +73,8 @@ int parse_and_run(int count, char** arguments) {
   const auto add_command = [&](const char* name, int (*function)(const Options&), const char* help) -> CLI::App& {
     CLI::App& command = *program.add_subcommand(name, help);
     command.add_option("--device", options.device, "cpu, cuda or cuda:N (CUDA if it is usable)");
-    command.add_option("--threads", options.threads, "The most CPU threads for one product")->check(CLI::PositiveNumber);
+    command.add_option("--threads", options.threads, "The most CPU threads for one product")
+        ->check(CLI::PositiveNumber);
     command.callback([&, function] {
       if (options.threads != 0) set_num_threads(options.threads);
       status = function(options);
@@ -75,10 +84,12 @@ int parse_and_run(int count, char** arguments) {
   add_command("info", info, "List the devices, instruction sets, limits and cache paths");
   add_run_options(add_command("run", run, "Multiply two .npy files"), options);
   add_bench_options(add_command("bench", bench, "Check and time products, beside other libraries"), options);
-  CLI::App& verifying = add_command("verify", verify, "Check every kernel that accepts a problem against the reference");
+  CLI::App& verifying =
+      add_command("verify", verify, "Check every kernel that accepts a problem against the reference");
   add_workload_options(verifying, options);
   verifying.add_option("--kernel", options.kernel, "Check only the candidates whose names contain this");
-  CLI::App& explaining = add_command("explain", explain, "Rank the kernels for a problem, and say why others reject it");
+  CLI::App& explaining =
+      add_command("explain", explain, "Rank the kernels for a problem, and say why others reject it");
   add_workload_options(explaining, options);
   explaining.add_option("--show", options.shown, "How many candidates to print (12)")->check(CLI::NonNegativeNumber);
   try {

@@ -25,8 +25,9 @@ struct TypeCode {
   DType type;
   std::size_t word_bytes;  ///< The unit of byte order.
 };
-constexpr std::array type_codes{TypeCode{"f2", DType::f16, 2}, TypeCode{"f4", DType::f32, 4}, TypeCode{"f8", DType::f64, 8},
-                                TypeCode{"c8", DType::c64, 4}, TypeCode{"c16", DType::c128, 8}};
+constexpr std::array type_codes{TypeCode{"f2", DType::f16, 2}, TypeCode{"f4", DType::f32, 4},
+                                TypeCode{"f8", DType::f64, 8}, TypeCode{"c8", DType::c64, 4},
+                                TypeCode{"c16", DType::c128, 8}};
 
 std::string take(std::ifstream& file, std::size_t count) {
   std::string bytes(count, '\0');
@@ -42,7 +43,8 @@ std::string read_header(std::ifstream& file) {
   if (major < 1 || major > 3) refuse("it has version {} of the .npy format; versions 1 to 3 are known", major);
   const std::string length_bytes = take(file, major == 1 ? 2 : 4);
   std::size_t length = 0;
-  for (std::size_t index = length_bytes.size(); index-- > 0;) length = 256 * length + static_cast<unsigned char>(length_bytes[index]);
+  for (std::size_t index = length_bytes.size(); index-- > 0;)
+    length = 256 * length + static_cast<unsigned char>(length_bytes[index]);
   if (length > max_header_bytes) refuse("its header has {} bytes, and the limit is {}", length, max_header_bytes);
   return take(file, length);
 }
@@ -61,7 +63,8 @@ std::vector<std::int64_t> parse_shape(const std::string& text) {
   for (std::sregex_iterator match(text.begin(), text.end(), item); match != std::sregex_iterator(); ++match) {
     const std::string digits = match->str();
     const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), shape.emplace_back());
-    if (error != std::errc{} || stop != digits.data() + digits.size() || shape.back() < 0) refuse("its shape ({}) is not valid", text);
+    if (error != std::errc{} || stop != digits.data() + digits.size() || shape.back() < 0)
+      refuse("its shape ({}) is not valid", text);
   }
   return shape;
 }
@@ -75,14 +78,17 @@ Array read_array(const std::filesystem::path& path) {
   const std::string header = read_header(file);
   const std::string description = field(header, "descr", "['\"]([<>=|][^'\"]{1,16})['\"]");
   const auto* const code = std::ranges::find(type_codes, description.substr(1), &TypeCode::code);
-  if (code == type_codes.end()) refuse("its type is '{}'; save it as float16, float32, float64, complex64 or complex128", description);
+  if (code == type_codes.end())
+    refuse("its type is '{}'; save it as float16, float32, float64, complex64 or complex128", description);
   Array array{.type = code->type,
               .shape = parse_shape(field(header, "shape", R"(\(([^)]{0,400})\))")),
               .is_fortran_order = field(header, "fortran_order", "(True|False)") == "True"};
   const std::uintmax_t present = file_bytes - static_cast<std::uintmax_t>(file.tellg());
-  if (present < array.bytes()) refuse("the file is truncated: its shape needs {} bytes of data, but it has {}", array.bytes(), present);
+  if (present < array.bytes())
+    refuse("the file is truncated: its shape needs {} bytes of data, but it has {}", array.bytes(), present);
   array.data.resize(array.bytes());
-  if (!file.read(reinterpret_cast<char*>(array.data.data()), std::ssize(array.data))) refuse("its data could not be read");
+  if (!file.read(reinterpret_cast<char*>(array.data.data()), std::ssize(array.data)))
+    refuse("its data could not be read");
   for (std::size_t word = 0; description[0] == '>' && word < array.data.size(); word += code->word_bytes) {
     std::reverse(array.data.data() + word, array.data.data() + word + code->word_bytes);
   }
@@ -105,7 +111,8 @@ std::vector<std::int64_t> Array::strides() const {
 std::size_t Array::bytes() const {
   std::int64_t product = bits_of(type) / 8;
   for (const std::int64_t extent : shape) {
-    if (extent != 0 && __builtin_mul_overflow(product, extent, &product)) refuse("the shape ({}) overflows 64 bits", fmt::join(shape, ", "));
+    if (extent != 0 && __builtin_mul_overflow(product, extent, &product))
+      refuse("the shape ({}) overflows 64 bits", fmt::join(shape, ", "));
   }
   return std::ranges::count(shape, 0) == 0 ? static_cast<std::size_t>(product) : 0;
 }
@@ -130,8 +137,11 @@ void write_npy(const std::filesystem::path& path, const Array& array) {
                                    array.shape.size() == 1 ? "," : "");
   constexpr std::size_t data_alignment = 64;
   header.append(data_alignment - 1 - (magic.size() + 4 + header.size()) % data_alignment, ' ') += '\n';
-  const std::array<char, 4> version_and_length{1, 0, static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  write_file(path, {magic, {version_and_length.data(), version_and_length.size()}, header,
+  const std::array<char, 4> version_and_length{1, 0, static_cast<char>(header.size() % 256),
+                                               static_cast<char>(header.size() / 256)};
+  write_file(path, {magic,
+                    {version_and_length.data(), version_and_length.size()},
+                    header,
                     {reinterpret_cast<const char*>(array.data.data()), array.data.size()}});
 }
 

@@ -24,7 +24,8 @@ constexpr std::string_view clear_line = "\r\033[K";
 }  // namespace
 
 void write_file(const fs::path& path, std::initializer_list<std::string_view> pieces) {
-  const bool is_special = fs::exists(path) && !fs::is_regular_file(path);  // Such as a pipe, which a rename would replace.
+  const bool is_special =
+      fs::exists(path) && !fs::is_regular_file(path);  // Such as a pipe, which a rename would replace.
   const fs::path target = is_special ? path : fs::weakly_canonical(path);
   const fs::path written = is_special ? path : fs::path(fmt::format("{}.{}.part", target.string(), getpid()));
   std::ofstream file(written, std::ios::binary);
@@ -41,7 +42,8 @@ void write_file(const fs::path& path, std::initializer_list<std::string_view> pi
 void check_writable(const fs::path& output, const fs::path& input) {
   if (output.empty()) return;
   if (fs::is_directory(output)) refuse_path(output, EISDIR);
-  if (std::error_code absent; fs::equivalent(output, input, absent)) refuse("{} is the input; write to another file", output.string());
+  if (std::error_code absent; fs::equivalent(output, input, absent))
+    refuse("{} is the input; write to another file", output.string());
   const fs::path probed = fs::exists(output) ? output : fs::absolute(output).parent_path();
   if (access(probed.c_str(), W_OK) != 0) refuse_path(output, errno);
 }

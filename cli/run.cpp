@@ -54,7 +54,8 @@ int run(const Options& options) {
   Input b(device, options.b_file);
   if (b.array.shape.size() == 1) b.view = b.view.transposed();
 
-  Array result{.type = std::max(a.array.type, b.array.type, [](DType left, DType right) { return bits_of(left) < bits_of(right); })};
+  Array result{.type = std::max(a.array.type, b.array.type,
+                                [](DType left, DType right) { return bits_of(left) < bits_of(right); })};
   if (const std::string& chosen = options.problem.at("d"); !chosen.empty()) result.type = parse<DType>(chosen);
   check_npy_type(result.type);
   const std::size_t rank = std::max({a.array.shape.size(), b.array.shape.size(), std::size_t{2}});
@@ -82,7 +83,8 @@ int run(const Options& options) {
   if (a.array.shape.size() == 1) result.shape.erase(result.shape.end() - 2);
   if (b.array.shape.size() == 1) result.shape.pop_back();
   write_npy(options.d_file, result);
-  fmt::print(stderr, "wrote {}: ({}) {}, computed on {}\n", options.d_file, fmt::join(result.shape, ", "), name_of(result.type), device.name());
+  fmt::print(stderr, "wrote {}: ({}) {}, computed on {}\n", options.d_file, fmt::join(result.shape, ", "),
+             name_of(result.type), device.name());
   return 0;
 }
 

@@ -20,7 +20,9 @@ Device open_device(const Options& options) {
   }
 }
 
-std::string title_of(const Device& device) { return fmt::format("{} ({})", device.name(), device.properties().front().second); }
+std::string title_of(const Device& device) {
+  return fmt::format("{} ({})", device.name(), device.properties().front().second);
+}
 
 std::vector<workload::Entry> load_workload(const Options& options, const Device& device) {
   std::vector<workload::Entry> entries;
@@ -59,8 +61,8 @@ void check_fits_in_memory(const workload::Entry& entry) {
                         5 * bytes(problem.d, problem.m, problem.n);
   const double present = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   if (needed > present) {
-    refuse("{}: checking {} takes {:.0f} GiB of memory, but the host has {:.0f}", entry.origin, workload::label_of(problem),
-           needed / 0x1p30, present / 0x1p30);
+    refuse("{}: checking {} takes {:.0f} GiB of memory, but the host has {:.0f}", entry.origin,
+           workload::label_of(problem), needed / 0x1p30, present / 0x1p30);
   }
 }
 

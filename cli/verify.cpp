@@ -9,11 +9,14 @@ namespace gemmsmith::cli {
 namespace {
 
 /// Returns the problem's JSON object, whose "faults" lists what was wrong.
-Json verify_problem(const Options& options, const Device& device, const workload::Entry& entry, std::size_t number, std::size_t total) {
+Json verify_problem(const Options& options, const Device& device, const workload::Entry& entry, std::size_t number,
+                    std::size_t total) {
   const std::string label = workload::label_of(entry.problem);
   std::vector<Explanation::Candidate> candidates = gemmsmith::explain(device, entry.problem, options.limits).candidates;
-  std::erase_if(candidates, [&](const auto& candidate) { return candidate.kernel.find(options.kernel) == std::string::npos; });
-  if (candidates.empty()) workload::refuse("{}: no candidate for {} has '{}' in its name", entry.origin, label, options.kernel);
+  std::erase_if(candidates,
+                [&](const auto& candidate) { return candidate.kernel.find(options.kernel) == std::string::npos; });
+  if (candidates.empty())
+    workload::refuse("{}: no candidate for {} has '{}' in its name", entry.origin, label, options.kernel);
   show_progress(number, total, fmt::format("{}: building {} kernels", label, candidates.size()));
   const std::vector<Plan> plans = oracle::plan_each(device, entry.problem, candidates, options.limits);
 
@@ -30,10 +33,13 @@ Json verify_problem(const Options& options, const Device& device, const workload
       faults.push_back({{"kernel", plan.kernel()}, {"fault", verdict.fault}});
     }
   }
-  print_line(fmt::format("[{}/{}] {:<40} {:>4} kernels, largest error {:.1e}: {}", number + 1, total, label, plans.size(),
-                         worst_error, faults.empty() ? "ok" : "WRONG"));
+  print_line(fmt::format("[{}/{}] {:<40} {:>4} kernels, largest error {:.1e}: {}", number + 1, total, label,
+                         plans.size(), worst_error, faults.empty() ? "ok" : "WRONG"));
   Json object = json_of(entry.problem);
-  object.update({{"kernel", plans.front().kernel()}, {"kernels_checked", plans.size()}, {"error", worst_error}, {"faults", faults}});
+  object.update({{"kernel", plans.front().kernel()},
+                 {"kernels_checked", plans.size()},
+                 {"error", worst_error},
+                 {"faults", faults}});
   return object;
 }
 
@@ -44,7 +50,8 @@ int verify(const Options& options) {
   const Device device = open_device(options);
   const std::vector<workload::Entry> entries = load_workload(options, device);
   for (const workload::Entry& entry : entries) check_fits_in_memory(entry);
-  print_line(fmt::format("Checking every kernel of {} on random data, and exactly on small integers", title_of(device)));
+  print_line(
+      fmt::format("Checking every kernel of {} on random data, and exactly on small integers", title_of(device)));
   Json results = Json::array();
   std::size_t wrong = 0;
   for (const workload::Entry& entry : entries) {

@@ -65,14 +65,16 @@ void HostOperand::fill(Data data, std::uint64_t seed) {
   std::mt19937_64 engine(seed);
   std::uniform_real_distribution<double> uniform(-1, 1);
   const auto draw = [&] { return data == Data::random ? uniform(engine) : std::round(2.5 * uniform(engine)); };
-  const auto colours = static_cast<std::uint64_t>(std::clamp<std::int64_t>(4 * rows_ * columns_ * batch_.count(), 1, 1U << palette_bits));
+  const auto colours = static_cast<std::uint64_t>(
+      std::clamp<std::int64_t>(4 * rows_ * columns_ * batch_.count(), 1, 1U << palette_bits));
   std::vector<std::array<std::byte, sizeof(Value)>> palette(colours);
   for (auto& element : palette) encode(layout_.type, {draw(), draw()}, element.data());
   with_constant_size(element_bytes_, [&](auto size) {
-    for_each_position([state = engine(), colours, from = palette.data(), to = storage_.data(), size](std::int64_t at) mutable {
-      state = state * 6364136223846793005U + 1442695040888963407U;
-      std::memcpy(to + at, from[((state >> 32U) * colours) >> 32U].data(), size);
-    });
+    for_each_position(
+        [state = engine(), colours, from = palette.data(), to = storage_.data(), size](std::int64_t at) mutable {
+          state = state * 6364136223846793005U + 1442695040888963407U;
+          std::memcpy(to + at, from[((state >> 32U) * colours) >> 32U].data(), size);
+        });
   });
 }
 

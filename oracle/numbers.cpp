@@ -54,7 +54,8 @@ template <DType Type>
 double look_up(const std::byte* element) {
   static const std::vector<double> values = [] {
     std::vector<double> all(std::size_t{1} << 16U);
-    for (std::size_t code = 0; code < all.size(); ++code) all[code] = value_of_code(format_of(Type), static_cast<int>(code));
+    for (std::size_t code = 0; code < all.size(); ++code)
+      all[code] = value_of_code(format_of(Type), static_cast<int>(code));
     return all;
   }();
   return values[read<std::uint16_t>(element)];

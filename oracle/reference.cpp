@@ -19,7 +19,9 @@ std::vector<std::int64_t> spread(std::int64_t extent, std::int64_t count) {
   for (std::int64_t index = 0; index < count; ++index) {
     const std::int64_t first = index * extent / count;
     const std::int64_t last = (index + 1) * extent / count - 1;
-    chosen.push_back(index == 0 ? first : index + 1 == count ? last : std::uniform_int_distribution(first, last)(engine));
+    chosen.push_back(index == 0           ? first
+                     : index + 1 == count ? last
+                                          : std::uniform_int_distribution(first, last)(engine));
   }
   return chosen;
 }
@@ -37,7 +39,8 @@ Grid grid_for(const Problem& problem) {
     return static_cast<double>(counts[0]) * static_cast<double>(counts[1] + 4) * static_cast<double>(counts[2] + 4) *
            static_cast<double>(problem.k + 64);
   };
-  for (auto* most = std::ranges::max_element(counts); work() > max_multiply_adds && *most > 2; most = std::ranges::max_element(counts)) {
+  for (auto* most = std::ranges::max_element(counts); work() > max_multiply_adds && *most > 2;
+       most = std::ranges::max_element(counts)) {
     *most = std::max<std::int64_t>(*most * 7 / 8, 2);
   }
   return {spread(problem.batch.count(), counts[0]), spread(problem.m, counts[1]), spread(problem.n, counts[2])};
@@ -126,7 +129,9 @@ Reference::Reference(const Inputs& inputs) {
   const Problem& problem = inputs.problem;
   const std::int64_t depth = inputs.alpha == 0.0 ? 0 : problem.k;
   const Format output = format_of(problem.d.type);
-  const auto scaled = [&](Scalar factor, Wide value) { return output.is_complex ? Wide(factor) * value : Wide(factor.real() * value.real()); };
+  const auto scaled = [&](Scalar factor, Wide value) {
+    return output.is_complex ? Wide(factor) * value : Wide(factor.real() * value.real());
+  };
   const auto expect = [&](const Place& place, const Line& row, const Line& column) -> Expectation {
     Terms terms;
     const Wide sum = sums_in_f64(problem) ? dot<long double>(row, column, terms) : dot<double>(row, column, terms);
@@ -142,7 +147,8 @@ Reference::Reference(const Inputs& inputs) {
   for (const std::int64_t matrix : grid.matrices) {
     std::vector<Line> columns;
     columns.reserve(grid.columns.size());
-    for (const std::int64_t column : grid.columns) columns.push_back(line_of(inputs.b, {matrix, 0, column}, &Place::row, depth));
+    for (const std::int64_t column : grid.columns)
+      columns.push_back(line_of(inputs.b, {matrix, 0, column}, &Place::row, depth));
     for (const std::int64_t row : grid.rows) {
       const Line line = line_of(inputs.a, {matrix, row, 0}, &Place::column, depth);
       for (std::size_t index = 0; index < columns.size(); ++index) {
@@ -160,15 +166,17 @@ Verdict Reference::judge(const HostOperand& d) const {
     const Value found = d.at(place);
     difference += std::norm(found - value);
     norm += std::norm(value);
-    if (verdict.is_right() && !(agrees(found.real(), value.real(), tolerance) && agrees(found.imag(), value.imag(), tolerance))) {
-      verdict.fault = fmt::format("D[{}, {}] of matrix {} is {}, but should be within {:.3g} of {}", place.row, place.column,
-                                  place.matrix, text_of(found), tolerance, text_of(value));
+    if (verdict.is_right() &&
+        !(agrees(found.real(), value.real(), tolerance) && agrees(found.imag(), value.imag(), tolerance))) {
+      verdict.fault = fmt::format("D[{}, {}] of matrix {} is {}, but should be within {:.3g} of {}", place.row,
+                                  place.column, place.matrix, text_of(found), tolerance, text_of(value));
     }
   }
   verdict.error = difference == 0 ? 0 : std::sqrt(difference / norm);
   if (!verdict.is_right()) return verdict;
   const auto [unwritten, strays] = d.census();
-  if (unwritten != 0) verdict.fault = fmt::format("{} elements of D were not written, or come from outside the operands", unwritten);
+  if (unwritten != 0)
+    verdict.fault = fmt::format("{} elements of D were not written, or come from outside the operands", unwritten);
   if (strays != 0) verdict.fault = fmt::format("{} bytes outside D were written", strays);
   return verdict;
 }

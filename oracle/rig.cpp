@@ -67,8 +67,8 @@ Verdict Rig::check(const Plan& plan) {
   return judge(read_d());
 }
 
-std::vector<Plan> plan_each(const Device& device, const Problem& problem, std::span<const Explanation::Candidate> candidates,
-                            const Limits& limits) {
+std::vector<Plan> plan_each(const Device& device, const Problem& problem,
+                            std::span<const Explanation::Candidate> candidates, const Limits& limits) {
   std::vector<std::optional<Plan>> built(candidates.size());
   std::atomic<std::size_t> next = 0;
   const auto build = [&] {
@@ -78,7 +78,8 @@ std::vector<Plan> plan_each(const Device& device, const Problem& problem, std::s
   };
   const std::size_t threads = device.kind() == Device::Kind::cpu ? 1 : std::thread::hardware_concurrency();
   std::vector<std::future<void>> others;
-  while (others.size() + 1 < std::min(threads, candidates.size())) others.push_back(std::async(std::launch::async, build));
+  while (others.size() + 1 < std::min(threads, candidates.size()))
+    others.push_back(std::async(std::launch::async, build));
   build();
   for (auto& other : others) other.get();
   std::vector<Plan> plans;

@@ -45,7 +45,7 @@ class Rig {
 };
 
 /// A plan for each of the candidates, built on several threads because compiling is slow.
-std::vector<Plan> plan_each(const Device& device, const Problem& problem, std::span<const Explanation::Candidate> candidates,
-                            const Limits& limits = {});
+std::vector<Plan> plan_each(const Device& device, const Problem& problem,
+                            std::span<const Explanation::Candidate> candidates, const Limits& limits = {});
 
 }  // namespace gemmsmith::oracle

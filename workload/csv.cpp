@@ -32,7 +32,8 @@ Cells split(std::string_view line) {
 
 }  // namespace
 
-void for_each_record(std::string_view file_name, std::string_view text, const std::function<void(std::size_t, const Cells&)>& visitor) {
+void for_each_record(std::string_view file_name, std::string_view text,
+                     const std::function<void(std::size_t, const Cells&)>& visitor) {
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     text.remove_prefix(line.size());

@@ -14,7 +14,8 @@ using Cells = std::vector<std::string>;
 /// Calls `visitor` with the number and the cells of each line that has any text in a cell and is no '#' comment. Cells
 /// lose their quotes and the spaces around them, and may not span lines. An Error from `visitor` gains the file's name
 /// and the line.
-void for_each_record(std::string_view file_name, std::string_view text, const std::function<void(std::size_t, const Cells&)>& visitor);
+void for_each_record(std::string_view file_name, std::string_view text,
+                     const std::function<void(std::size_t, const Cells&)>& visitor);
 
 std::string lower_case(std::string text);
 

@@ -26,7 +26,8 @@ std::int64_t extent(const SuiteRow& row, std::string_view column, std::string_vi
   std::int64_t value = 0;
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc::result_out_of_range) refuse("{} is {}, which overflows 64 bits", column, text);
-  if (error != std::errc{} || stop != text.data() + text.size()) refuse("{} is '{}', which is no whole number", column, text);
+  if (error != std::errc{} || stop != text.data() + text.size())
+    refuse("{} is '{}', which is no whole number", column, text);
   if (value < 0) refuse("{} is {}; sizes must not be negative", column, value);
   return value;
 }
@@ -43,7 +44,8 @@ Cells read_header(Cells header) {
   std::ranges::transform(header, header.begin(), lower_case);
   for (const std::string& name : header) {
     if (name.empty()) continue;
-    if (name.find_first_of(";\t") != std::string::npos) refuse("cells must be separated by commas, not semicolons or tabs");
+    if (name.find_first_of(";\t") != std::string::npos)
+      refuse("cells must be separated by commas, not semicolons or tabs");
     if (std::ranges::count(known_columns, name) == 0) {
       refuse("the header has the unknown column '{:.40}'; the columns are {}", name, fmt::join(known_columns, ", "));
     }
@@ -59,9 +61,11 @@ Cells read_header(Cells header) {
 
 Entry entry_of(const SuiteRow& row) {
   for (const std::string_view column : {"scales", "epilogue"}) {
-    if (!cell(row, column).empty()) refuse("{} is '{}', but only plain products are supported", column, cell(row, column));
+    if (!cell(row, column).empty())
+      refuse("{} is '{}', but only plain products are supported", column, cell(row, column));
   }
-  Problem problem{.m = extent(row, "m"), .n = extent(row, "n"), .k = extent(row, "k"), .batch = extent(row, "batch", "1")};
+  Problem problem{
+      .m = extent(row, "m"), .n = extent(row, "n"), .k = extent(row, "k"), .batch = extent(row, "batch", "1")};
   const std::string a_type = cell(row, "a", "f32");
   problem.a = packed(parse<DType>(a_type), cell(row, "a_layout", "row"), problem.m, problem.k);
   problem.b = packed(parse<DType>(cell(row, "b", a_type)), cell(row, "b_layout", "row"), problem.k, problem.n);
@@ -81,7 +85,8 @@ std::vector<Entry> read_suite(std::string_view file_name, std::string_view text)
     SuiteRow row;
     for (std::size_t index = 0; index < cells.size(); ++index) {
       if (cells[index].empty()) continue;
-      if (index >= header.size() || header[index].empty()) refuse("cell {} is '{:.40}', but the header names no column for it", index + 1, cells[index]);
+      if (index >= header.size() || header[index].empty())
+        refuse("cell {} is '{:.40}', but the header names no column for it", index + 1, cells[index]);
       row[header[index]] = cells[index];
     }
     entries.push_back(entry_of(row));

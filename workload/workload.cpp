@@ -19,10 +19,12 @@ std::string read_text(const std::filesystem::path& path) {
   std::array<char, 1U << 16U> piece{};
   while (file.read(piece.data(), piece.size()).gcount() != 0) {
     text.append(piece.data(), static_cast<std::size_t>(file.gcount()));
-    if (text.size() > max_file_bytes) refuse("{}: the file is larger than the limit of {} MiB", path.string(), max_file_bytes >> 20U);
+    if (text.size() > max_file_bytes)
+      refuse("{}: the file is larger than the limit of {} MiB", path.string(), max_file_bytes >> 20U);
   }
   if (!file.eof()) refuse("{}: {}", path.string(), std::generic_category().message(errno));
-  if (text.find('\0') != std::string::npos) refuse("{}: the file is binary or UTF-16; save it as UTF-8 text", path.string());
+  if (text.find('\0') != std::string::npos)
+    refuse("{}: the file is binary or UTF-16; save it as UTF-8 text", path.string());
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   return text.starts_with(byte_order_mark) ? text.substr(byte_order_mark.size()) : text;
 }

@@ -11,7 +11,8 @@ namespace {
 std::unique_ptr<Peer> load_peer(const std::string& name, const Device& device, int threads) {
   const bool is_cublas = name == "cublas" || name == "cublas-best";
   if (device.kind() != (is_cublas ? Device::Kind::cuda : Device::Kind::cpu)) {
-    workload::refuse("the peer '{}' does not run on {}; use --device {}", name, device.name(), is_cublas ? "cuda" : "cpu");
+    workload::refuse("the peer '{}' does not run on {}; use --device {}", name, device.name(),
+                     is_cublas ? "cuda" : "cpu");
   }
   return is_cublas ? load_cublas(device, name == "cublas" ? 1 : 8) : load_blas(name, threads);
 }
@@ -29,16 +30,19 @@ int bench(const Options& options) {
   Bench bench{options, device, is_cpu ? make_cpu_testbed(threads) : make_cuda_testbed(device), {}};
   for (const std::string& name : options.peers) bench.peers.push_back(load_peer(name, device, threads));
 
-  const std::string title = title_of(device) + (is_cpu ? fmt::format(", {} thread{}", threads, threads == 1 ? "" : "s") : "");
+  const std::string title =
+      title_of(device) + (is_cpu ? fmt::format(", {} thread{}", threads, threads == 1 ? "" : "s") : "");
   print_line(fmt::format("{} problem{} on {}", entries.size(), entries.size() == 1 ? "" : "s", title));
   print_line(fmt::format("{:>7} {}", "", table_header()));
   std::vector<Measurement> results;
   for (const workload::Entry& entry : entries) {
     show_progress(results.size(), entries.size(), workload::label_of(entry.problem));
     results.push_back(bench.measure(entry));
-    print_line(fmt::format("{:>7} {}", fmt::format("{}/{}", results.size(), entries.size()), table_row(results.back())));
+    print_line(
+        fmt::format("{:>7} {}", fmt::format("{}/{}", results.size(), entries.size()), table_row(results.back())));
     // Saved as they come, so that an interrupt loses none.
-    if (std::filesystem::is_regular_file(options.json) || results.size() == entries.size() || !std::filesystem::exists(options.json)) {
+    if (std::filesystem::is_regular_file(options.json) || results.size() == entries.size() ||
+        !std::filesystem::exists(options.json)) {
       write_json(options.json, json_of(results));
     }
   }

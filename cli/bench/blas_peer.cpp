@@ -35,7 +35,8 @@ const char* routine_for(DType type) {
 class BlasPeer final : public Peer {
  public:
   BlasPeer(const std::string& path, int threads)
-      : library_({with_environment(path, threads)}, "the peer '" + path + "' did not load", "give --vs the path of a BLAS library") {
+      : library_({with_environment(path, threads)}, "the peer '" + path + "' did not load",
+                 "give --vs the path of a BLAS library") {
     static_cast<void>(library_.require<Gemm>("sgemm_"));
   }
 
@@ -48,21 +49,28 @@ class BlasPeer final : public Peer {
     const auto described = BlasProblem::of(problem);
     const DType type = problem.d.type;
     if (!described || routine_for(type) == nullptr || problem.a.type != type || problem.b.type != type) return {};
-    return {[gemm = library_.require<Gemm>(routine_for(type)), blas = *described, bytes = bits_of(type) / 8,
-             is_double = type == DType::f64 || type == DType::c128](const Operands& operands, const Stream& /*stream*/) {
-      const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
-      const std::array sizes{narrow(blas.m), narrow(blas.n), narrow(blas.k), narrow(blas.first.leading), narrow(blas.second.leading), narrow(blas.result.leading)};
-      const auto& [m, n, k, first_leading, second_leading, result_leading] = sizes;
-      const BlasScalar alpha(operands.alpha, is_double);
-      const BlasScalar beta(operands.beta, is_double);
-      const std::byte* const first = pointer_to(blas.is_swapped ? operands.b : operands.a);
-      const std::byte* const second = pointer_to(blas.is_swapped ? operands.a : operands.b);
-      for (std::int64_t matrix = 0; matrix < blas.matrices; ++matrix) {
-        gemm(&blas.first.operation, &blas.second.operation, &m, &n, &k, alpha.address(),
-             first + matrix * blas.first.batch_stride * bytes, &first_leading, second + matrix * blas.second.batch_stride * bytes,
-             &second_leading, beta.address(), pointer_to(operands.d) + matrix * blas.result.batch_stride * bytes, &result_leading, 1, 1);
-      }
-    }};
+    return {
+        [gemm = library_.require<Gemm>(routine_for(type)), blas = *described, bytes = bits_of(type) / 8,
+         is_double = type == DType::f64 || type == DType::c128](const Operands& operands, const Stream& /*stream*/) {
+          const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
+          const std::array sizes{narrow(blas.m),
+                                 narrow(blas.n),
+                                 narrow(blas.k),
+                                 narrow(blas.first.leading),
+                                 narrow(blas.second.leading),
+                                 narrow(blas.result.leading)};
+          const auto& [m, n, k, first_leading, second_leading, result_leading] = sizes;
+          const BlasScalar alpha(operands.alpha, is_double);
+          const BlasScalar beta(operands.beta, is_double);
+          const std::byte* const first = pointer_to(blas.is_swapped ? operands.b : operands.a);
+          const std::byte* const second = pointer_to(blas.is_swapped ? operands.a : operands.b);
+          for (std::int64_t matrix = 0; matrix < blas.matrices; ++matrix) {
+            gemm(&blas.first.operation, &blas.second.operation, &m, &n, &k, alpha.address(),
+                 first + matrix * blas.first.batch_stride * bytes, &first_leading,
+                 second + matrix * blas.second.batch_stride * bytes, &second_leading, beta.address(),
+                 pointer_to(operands.d) + matrix * blas.result.batch_stride * bytes, &result_leading, 1, 1);
+          }
+        }};
   }
 
  private:
@@ -71,6 +79,8 @@ class BlasPeer final : public Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> load_blas(const std::string& path, int threads) { return std::make_unique<BlasPeer>(path, threads); }
+std::unique_ptr<Peer> load_blas(const std::string& path, int threads) {
+  return std::make_unique<BlasPeer>(path, threads);
+}
 
 }  // namespace gemmsmith::cli

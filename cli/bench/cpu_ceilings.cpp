@@ -72,7 +72,8 @@ double measure_memory_bandwidth(int threads) {
   const auto read = [&](std::size_t part) {
     unsigned sum = 0;
     for (std::size_t offset = 0; offset < length; offset += line) {
-      for (std::size_t stream = 0; stream < streams; ++stream) sum += memory[(part * streams + stream) * length + offset];
+      for (std::size_t stream = 0; stream < streams; ++stream)
+        sum += memory[(part * streams + stream) * length + offset];
     }
     [[maybe_unused]] const volatile unsigned kept = sum;
   };

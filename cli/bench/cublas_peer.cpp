@@ -81,18 +81,18 @@ class CublasPeer final : public Peer {
         const BlasScalar alpha(operands.alpha, compute == Compute::f64);
         const BlasScalar beta(operands.beta, compute == Compute::f64);
         check("cublasLtMatmul",
-              multiply_(handle_.get(), product.get(), alpha.address(), pointer_to(is_swapped ? operands.b : operands.a), first.get(),
-                        pointer_to(is_swapped ? operands.a : operands.b), second.get(), beta.address(), pointer_to(operands.d),
-                        result.get(), pointer_to(operands.d), result.get(), &suggestion.algorithm, workspace_.memory().base,
-                        workspace_bytes, stream.handle));
+              multiply_(handle_.get(), product.get(), alpha.address(), pointer_to(is_swapped ? operands.b : operands.a),
+                        first.get(), pointer_to(is_swapped ? operands.a : operands.b), second.get(), beta.address(),
+                        pointer_to(operands.d), result.get(), pointer_to(operands.d), result.get(),
+                        &suggestion.algorithm, workspace_.memory().base, workspace_bytes, stream.handle));
       });
     }
     return calls;
   }
 
  private:
-  using Multiply = int(void*, void*, const void*, const void*, void*, const void*, void*, const void*, const void*, void*,
-                       void*, void*, const void*, void*, std::size_t, void*);
+  using Multiply = int(void*, void*, const void*, const void*, void*, const void*, void*, const void*, const void*,
+                       void*, void*, void*, const void*, void*, std::size_t, void*);
 
   template <class... Parameters>
   int attempt(const char* function, Parameters... arguments) const {
@@ -100,7 +100,9 @@ class CublasPeer final : public Peer {
   }
 
   void check(const char* function, int status) const {
-    if (status != 0) detail::fail(Status::device_error, function, " failed with ", library_.require<const char*(int)>("cublasLtGetStatusName")(status));
+    if (status != 0)
+      detail::fail(Status::device_error, function, " failed with ",
+                   library_.require<const char*(int)>("cublasLtGetStatusName")(status));
   }
 
   template <class... Parameters>
@@ -115,18 +117,23 @@ class CublasPeer final : public Peer {
     check(function, attempt(function, object.get(), attribute, &value, sizeof value));
   }
 
-  [[nodiscard]] Object layout_of(const BlasProblem::Factor& factor, std::int64_t rows, std::int64_t columns, std::int64_t matrices) const {
+  [[nodiscard]] Object layout_of(const BlasProblem::Factor& factor, std::int64_t rows, std::int64_t columns,
+                                 std::int64_t matrices) const {
     if (factor.operation != 'N') std::swap(rows, columns);
-    Object layout = create("cublasLtMatrixLayoutCreate", "cublasLtMatrixLayoutDestroy", data_of(factor.type), rows, columns, factor.leading);
+    Object layout = create("cublasLtMatrixLayoutCreate", "cublasLtMatrixLayoutDestroy", data_of(factor.type), rows,
+                           columns, factor.leading);
     if (matrices > 1) {
-      set("cublasLtMatrixLayoutSetAttribute", layout, LayoutAttribute::batch_count, static_cast<std::int32_t>(matrices));
+      set("cublasLtMatrixLayoutSetAttribute", layout, LayoutAttribute::batch_count,
+          static_cast<std::int32_t>(matrices));
       set("cublasLtMatrixLayoutSetAttribute", layout, LayoutAttribute::batch_stride, factor.batch_stride);
     }
     return layout;
   }
 
-  detail::SharedLibrary library_{{"libcublasLt.so.13", "/usr/local/cuda/lib64/libcublasLt.so.13", "libcublasLt.so.12", "/usr/local/cuda/lib64/libcublasLt.so.12"},
-                                 "cuBLAS was not found", "install the CUDA toolkit, or add its folder to LD_LIBRARY_PATH"};
+  detail::SharedLibrary library_{{"libcublasLt.so.13", "/usr/local/cuda/lib64/libcublasLt.so.13", "libcublasLt.so.12",
+                                  "/usr/local/cuda/lib64/libcublasLt.so.12"},
+                                 "cuBLAS was not found",
+                                 "install the CUDA toolkit, or add its folder to LD_LIBRARY_PATH"};
   Multiply* multiply_ = library_.require<Multiply>("cublasLtMatmul");
   Object handle_ = create("cublasLtCreate", "cublasLtDestroy");
   Object preference_ = create("cublasLtMatmulPreferenceCreate", "cublasLtMatmulPreferenceDestroy");
@@ -136,6 +143,8 @@ class CublasPeer final : public Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> load_cublas(const Device& device, int algorithms) { return std::make_unique<CublasPeer>(device, algorithms); }
+std::unique_ptr<Peer> load_cublas(const Device& device, int algorithms) {
+  return std::make_unique<CublasPeer>(device, algorithms);
+}
 
 }  // namespace gemmsmith::cli

@@ -49,7 +49,8 @@ class CudaTestbed final : public Testbed {
   }
 
   [[nodiscard]] Sampler sampler(const oracle::Rig& rig, const Call& call, std::size_t calls) const override {
-    const std::size_t laps = std::clamp<std::size_t>((calls + rig.sets() - 1) / rig.sets(), 1, max_graph_calls / rig.sets());
+    const std::size_t laps =
+        std::clamp<std::size_t>((calls + rig.sets() - 1) / rig.sets(), 1, max_graph_calls / rig.sets());
     const std::size_t count = laps * rig.sets();
     Handle graph = nullptr;
     driver().begin_capture(stream_, detail::cuda::CaptureMode::relaxed);
@@ -74,9 +75,11 @@ class CudaTestbed final : public Testbed {
 
   /// At the highest clock, which a GPU under full load does not hold.
   [[nodiscard]] double floor_seconds(const Problem& problem) const override {
-    const Rates rates = rates_of(static_cast<int>(10 * attribute(Attribute::major_version) + attribute(Attribute::minor_version)));
+    const Rates rates =
+        rates_of(static_cast<int>(10 * attribute(Attribute::major_version) + attribute(Attribute::minor_version)));
     const double cycles = 1e3 * attribute(Attribute::clock_kilohertz) * attribute(Attribute::multiprocessors);
-    const double bandwidth = 2e3 * attribute(Attribute::memory_clock_kilohertz) * attribute(Attribute::memory_bus_bits) / 8;
+    const double bandwidth =
+        2e3 * attribute(Attribute::memory_clock_kilohertz) * attribute(Attribute::memory_bus_bits) / 8;
     return std::max(operations_of(problem) / (rate_for(problem, rates) * cycles), traffic_of(problem) / bandwidth);
   }
 

@@ -38,7 +38,8 @@ struct Race {
     std::iota(order.begin(), order.end(), 0);
     std::minstd_rand engine(std::random_device{}());
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
-    for (std::size_t round = 0; round < min_rounds || (round < max_rounds && std::chrono::steady_clock::now() < deadline); ++round) {
+    for (std::size_t round = 0;
+         round < min_rounds || (round < max_rounds && std::chrono::steady_clock::now() < deadline); ++round) {
       std::ranges::shuffle(order, engine);
       for (const std::size_t index : order) samples[index].push_back(std::max(samplers[index](), 1e-12));
     }
@@ -51,7 +52,8 @@ struct Race {
     std::vector<double> times;
     times.reserve(calls.size());
     const double first = std::max(testbed.sampler(rig, calls.front(), 1)(), 1e-8);
-    for (const Call& call : calls) times.push_back(testbed.sampler(rig, call, static_cast<std::size_t>(sample_seconds / 8 / first) + 1)());
+    for (const Call& call : calls)
+      times.push_back(testbed.sampler(rig, call, static_cast<std::size_t>(sample_seconds / 8 / first) + 1)());
     std::vector<std::size_t> leaders(calls.size());
     std::iota(leaders.begin(), leaders.end(), 0);
     std::ranges::sort(leaders, {}, [&](std::size_t index) { return times[index]; });
@@ -67,12 +69,15 @@ struct Race {
       medians.push_back(estimate(samples[place]).median);
       scales.push_back(times[leaders[place]] / medians.back());
     }
-    for (std::size_t place = 0; place < leaders.size(); ++place) times[leaders[place]] = medians[place] * estimate(scales).median;
+    for (std::size_t place = 0; place < leaders.size(); ++place)
+      times[leaders[place]] = medians[place] * estimate(scales).median;
     return times;
   }
 };
 
-std::size_t fastest(const std::vector<double>& times) { return static_cast<std::size_t>(std::ranges::min_element(times) - times.begin()); }
+std::size_t fastest(const std::vector<double>& times) {
+  return static_cast<std::size_t>(std::ranges::min_element(times) - times.begin());
+}
 
 /// Times every candidate, records them, and returns the fastest.
 Plan search(const Bench& bench, oracle::Rig& rig, Measurement& result) {
@@ -84,7 +89,8 @@ Plan search(const Bench& bench, oracle::Rig& rig, Measurement& result) {
     calls.push_back(call_of(plan));
   }
   const std::vector<double> times = Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 2);
-  for (std::size_t index = 0; index < times.size(); ++index) result.kernels.push_back({candidates[index], times[index]});
+  for (std::size_t index = 0; index < times.size(); ++index)
+    result.kernels.push_back({candidates[index], times[index]});
   return plans[fastest(times)];
 }
 
@@ -102,13 +108,15 @@ std::vector<Call> check(const Bench& bench, const Plan& plan, oracle::Rig& rig, 
   for (const auto& peer : bench.peers) {
     const std::vector<Call> calls = peer->calls_for(result.problem);
     if (calls.empty() || !result.verdict.is_right()) continue;
-    const Call& call = calls[calls.size() == 1 ? 0 : fastest(Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 4))];
+    const Call& call =
+        calls[calls.size() == 1 ? 0 : fastest(Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 4))];
     const oracle::HostOperand theirs = result_of(call, rig);
     const double error = rig.judge(theirs).error;
     const double distance = ours.relative_distance(theirs);
     // The reference covers a sample of a large D, and this covers the rest.
     if (distance > 4 * (error + result.verdict.error) + 1e-15) {
-      result.verdict.fault = fmt::format("D differs from that of {} by {:.1e}, far more than rounding explains", peer->name(), distance);
+      result.verdict.fault =
+          fmt::format("D differs from that of {} by {:.1e}, far more than rounding explains", peer->name(), distance);
     }
     result.peers.push_back({.name = peer->name(), .error = error, .distance = distance});
     contenders.push_back(call);

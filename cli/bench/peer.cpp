@@ -12,7 +12,8 @@ std::optional<BlasProblem::Factor> factor_of(Layout layout, bool is_swapped, std
   const std::int64_t down = is_swapped ? layout.column_stride : layout.row_stride;
   const std::int64_t across = is_swapped ? layout.row_stride : layout.column_stride;
   if (down == 1 && across >= rows && !layout.conjugate) return {{'N', across, layout.batch_strides[0], layout.type}};
-  if (across == 1 && down >= columns) return {{layout.conjugate ? 'C' : 'T', down, layout.batch_strides[0], layout.type}};
+  if (across == 1 && down >= columns)
+    return {{layout.conjugate ? 'C' : 'T', down, layout.batch_strides[0], layout.type}};
   return {};
 }
 
@@ -25,8 +26,11 @@ std::optional<BlasProblem> BlasProblem::of(const Problem& problem) {
   const auto first = factor_of(is_swapped ? problem.b : problem.a, is_swapped, m, problem.k);
   const auto second = factor_of(is_swapped ? problem.a : problem.b, is_swapped, problem.k, n);
   const auto result = factor_of(problem.d, is_swapped, m, n);
-  if (!first || !second || !result || result->operation != 'N' || problem.c || problem.batch[0] != problem.batch.count()) return {};
-  const auto [least, most] = std::minmax({m, n, problem.k, problem.batch[0], first->leading, second->leading, result->leading});
+  if (!first || !second || !result || result->operation != 'N' || problem.c ||
+      problem.batch[0] != problem.batch.count())
+    return {};
+  const auto [least, most] =
+      std::minmax({m, n, problem.k, problem.batch[0], first->leading, second->leading, result->leading});
   if (least < 1 || most > std::numeric_limits<int>::max()) return {};
   return {{is_swapped, m, n, problem.k, problem.batch[0], *first, *second, *result}};
 }

@@ -47,7 +47,9 @@ struct BlasProblem {
 };
 
 /// For devices whose memory is addressed by pointers.
-inline const std::byte* pointer_to(ConstMemory memory) { return static_cast<const std::byte*>(memory.base) + memory.offset; }
+inline const std::byte* pointer_to(ConstMemory memory) {
+  return static_cast<const std::byte*>(memory.base) + memory.offset;
+}
 inline std::byte* pointer_to(Memory memory) { return static_cast<std::byte*>(memory.base) + memory.offset; }
 
 /// alpha or beta as a BLAS takes it: in f32 or f64 parts, the real one first.

@@ -40,17 +40,20 @@ std::string plot_of(std::span<const Measurement> measurements, const std::string
   const double unit = bar_width / longest;
   const int bottom = top + row_height * static_cast<int>(rows.size());
   std::string svg = fmt::format(
-      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" font-family=\"sans-serif\" font-size=\"13\">\n"
+      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" font-family=\"sans-serif\" "
+      "font-size=\"13\">\n"
       "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n",
       label_width + bar_width + 200, bottom + 30);
-  svg += text_at(10, 20, "start", title) + text_at(10, 40, "start", "The peer's time over gemmsmith's. Longer is better.");
+  svg +=
+      text_at(10, 20, "start", title) + text_at(10, 40, "start", "The peer's time over gemmsmith's. Longer is better.");
   int y = top;
   for (const Measurement* row : rows) {
     const PeerResult& peer = row->peers.front();
     svg += text_at(label_width - 8, y + 14, "end", workload::label_of(row->problem));
-    svg += fmt::format("<rect x=\"{}\" y=\"{}\" width=\"{:.1f}\" height=\"18\" fill=\"{}\"/>\n", label_width, y, unit * peer.ratio.median,
-                       peer.ratio.median >= 1 ? "#2a7ab0" : "#d9822b");
-    svg += text_at(label_width + 6 + unit * std::max(peer.ratio.median, 1.0), y + 14, "start", fmt::format("{:.2f} {}", peer.ratio.median, peer.name));
+    svg += fmt::format("<rect x=\"{}\" y=\"{}\" width=\"{:.1f}\" height=\"18\" fill=\"{}\"/>\n", label_width, y,
+                       unit * peer.ratio.median, peer.ratio.median >= 1 ? "#2a7ab0" : "#d9822b");
+    svg += text_at(label_width + 6 + unit * std::max(peer.ratio.median, 1.0), y + 14, "start",
+                   fmt::format("{:.2f} {}", peer.ratio.median, peer.name));
     y += row_height;
   }
   svg += fmt::format("<path d=\"M{:.1f} {}V{}\" stroke=\"black\"/>\n", label_width + unit, top - 4, bottom);

@@ -8,7 +8,9 @@
 namespace gemmsmith::cli {
 namespace {
 
-double teraflops_of(const Measurement& measurement) { return operations_of(measurement.problem) / measurement.seconds / 1e12; }
+double teraflops_of(const Measurement& measurement) {
+  return operations_of(measurement.problem) / measurement.seconds / 1e12;
+}
 
 struct Series {
   std::vector<double> ratios;
@@ -22,19 +24,26 @@ struct Series {
   void print(std::string_view title) const {
     if (ratios.empty()) return;
     const auto worst = std::ranges::min_element(ratios);
-    print_line(fmt::format("{}: geometric mean {:.3f} over {} rows, worst {:.3f} ({})", title, geometric_mean(ratios), ratios.size(),
-                           *worst, workload::label_of(*problems[static_cast<std::size_t>(worst - ratios.begin())])));
+    print_line(fmt::format("{}: geometric mean {:.3f} over {} rows, worst {:.3f} ({})", title, geometric_mean(ratios),
+                           ratios.size(), *worst,
+                           workload::label_of(*problems[static_cast<std::size_t>(worst - ratios.begin())])));
   }
 };
 
 Json json_of(const PeerResult& peer) {
-  return {{"peer", peer.name},           {"peer_us", peer.seconds * 1e6}, {"ratio", peer.ratio.median}, {"ratio_low", peer.ratio.low},
-          {"ratio_high", peer.ratio.high}, {"peer_error", peer.error},    {"distance_to_peer", peer.distance}};
+  return {{"peer", peer.name},
+          {"peer_us", peer.seconds * 1e6},
+          {"ratio", peer.ratio.median},
+          {"ratio_low", peer.ratio.low},
+          {"ratio_high", peer.ratio.high},
+          {"peer_error", peer.error},
+          {"distance_to_peer", peer.distance}};
 }
 
 Json json_of(const Measurement& measurement) {
   Json object = cli::json_of(measurement.problem);
-  object.update({{"kernel", measurement.kernel}, {"error", measurement.verdict.error}, {"us", nullptr}, {"peer_us", nullptr}});
+  object.update(
+      {{"kernel", measurement.kernel}, {"error", measurement.verdict.error}, {"us", nullptr}, {"peer_us", nullptr}});
   if (!measurement.verdict.is_right()) {
     object["fault"] = measurement.verdict.fault;
     return object;
@@ -47,7 +56,8 @@ Json json_of(const Measurement& measurement) {
   for (const PeerResult& peer : measurement.peers) object["peers"].push_back(json_of(peer));
   if (!measurement.kernels.empty()) object["planned_share"] = measurement.planned_share;
   for (const auto& [candidate, seconds] : measurement.kernels) {
-    object["kernels"].push_back({{"kernel", candidate.kernel}, {"us", seconds * 1e6}, {"estimated_us", candidate.estimated_seconds * 1e6}});
+    object["kernels"].push_back(
+        {{"kernel", candidate.kernel}, {"us", seconds * 1e6}, {"estimated_us", candidate.estimated_seconds * 1e6}});
   }
   return object;
 }
@@ -55,22 +65,25 @@ Json json_of(const Measurement& measurement) {
 }  // namespace
 
 std::string table_header() {
-  return fmt::format("{:<38} {:>10} {:>8} {:>5} {:>10} {:>5} {:<11} {:>7} {:>7}  {}", "problem", "us", "TFLOP/s", "floor", "peer us",
-                     "ratio", " (95%)", "error", "vs peer", "kernel");
+  return fmt::format("{:<38} {:>10} {:>8} {:>5} {:>10} {:>5} {:<11} {:>7} {:>7}  {}", "problem", "us", "TFLOP/s",
+                     "floor", "peer us", "ratio", " (95%)", "error", "vs peer", "kernel");
 }
 
 std::string table_row(const Measurement& measurement) {
   const std::string label = workload::label_of(measurement.problem);
-  if (!measurement.verdict.is_right()) return fmt::format("{:<38} WRONG: {}: {}", label, measurement.kernel, measurement.verdict.fault);
+  if (!measurement.verdict.is_right())
+    return fmt::format("{:<38} WRONG: {}: {}", label, measurement.kernel, measurement.verdict.fault);
   std::string comparison = fmt::format("{:>10} {:>5} {:<11}", "-", "-", "");
   std::string distance = "-";
   if (!measurement.peers.empty()) {
     const PeerResult& peer = measurement.peers.front();
-    comparison = fmt::format("{:>10.2f} {:>5.2f} {:<11}", peer.seconds * 1e6, peer.ratio.median, fmt::format("{:.2f}-{:.2f}", peer.ratio.low, peer.ratio.high));
+    comparison = fmt::format("{:>10.2f} {:>5.2f} {:<11}", peer.seconds * 1e6, peer.ratio.median,
+                             fmt::format("{:.2f}-{:.2f}", peer.ratio.low, peer.ratio.high));
     distance = fmt::format("{:.1e}", peer.distance);
   }
-  return fmt::format("{:<38} {:>10.2f} {:>8.4g} {:>4.0f}% {} {:>7.1e} {:>7}  {}", label, measurement.seconds * 1e6, teraflops_of(measurement),
-                     100 * measurement.floor_seconds / measurement.seconds, comparison, measurement.verdict.error, distance, measurement.kernel);
+  return fmt::format("{:<38} {:>10.2f} {:>8.4g} {:>4.0f}% {} {:>7.1e} {:>7}  {}", label, measurement.seconds * 1e6,
+                     teraflops_of(measurement), 100 * measurement.floor_seconds / measurement.seconds, comparison,
+                     measurement.verdict.error, distance, measurement.kernel);
 }
 
 void print_summary(std::span<const Measurement> measurements) {

@@ -33,17 +33,19 @@ std::unique_ptr<Testbed> make_cpu_testbed(int threads);
 std::unique_ptr<Testbed> make_cuda_testbed(const Device& device);
 
 inline double operations_of(const Problem& problem) {
-  return (oracle::format_of(problem.d.type).is_complex ? 8 : 2) * static_cast<double>(problem.m) * static_cast<double>(problem.n) *
-         static_cast<double>(problem.k) * static_cast<double>(problem.batch.count());
+  return (oracle::format_of(problem.d.type).is_complex ? 8 : 2) * static_cast<double>(problem.m) *
+         static_cast<double>(problem.n) * static_cast<double>(problem.k) * static_cast<double>(problem.batch.count());
 }
 
 /// With each input read once and D written once.
 inline double traffic_of(const Problem& problem) {
   const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
     const std::int64_t matrices = layout.batch_strides == BatchStrides{} ? 1 : problem.batch.count();
-    return static_cast<double>(rows) * static_cast<double>(columns) * static_cast<double>(matrices) * bits_of(layout.type) / 8;
+    return static_cast<double>(rows) * static_cast<double>(columns) * static_cast<double>(matrices) *
+           bits_of(layout.type) / 8;
   };
-  return bytes(problem.a, problem.m, problem.k) + bytes(problem.b, problem.k, problem.n) + bytes(problem.d, problem.m, problem.n);
+  return bytes(problem.a, problem.m, problem.k) + bytes(problem.b, problem.k, problem.n) +
+         bytes(problem.d, problem.m, problem.n);
 }
 
 }  // namespace gemmsmith::cli

@@ -139,7 +139,8 @@ gemmsmith_status gemmsmith_set_log_sink(void (*sink)(void* context, int level, c
     if (sink == nullptr) {
       gemmsmith::set_log_sink({});
     } else {
-      gemmsmith::set_log_sink([=](int level, std::string_view line) { sink(context, level, std::string(line).c_str()); });
+      gemmsmith::set_log_sink(
+          [=](int level, std::string_view line) { sink(context, level, std::string(line).c_str()); });
     }
   });
 }

@@ -35,8 +35,9 @@ Device Device::cuda(int index) {
 
 Device Device::from_cuda_context(void* context) {
   // Keyed by identity, not address: a context made later may reuse the address of one that was destroyed.
-  return detail::immortal<detail::OnceMap<std::uint64_t, Device>>().get(
-      detail::cuda::context_identity(context), [&] { return Access::make_device(detail::cuda::make_backend(context)); });
+  return detail::immortal<detail::OnceMap<std::uint64_t, Device>>().get(detail::cuda::context_identity(context), [&] {
+    return Access::make_device(detail::cuda::make_backend(context));
+  });
 }
 
 Device Device::open(std::string_view name) {

@@ -84,8 +84,8 @@ class Equation {
 
 Bounds bounds_of(const Footprint& footprint) {
   Bounds bounds{0, bytes_of(footprint.layout.type)};
-  for_each_dimension(footprint,
-                     [&](std::int64_t step, std::int64_t last) { (step < 0 ? bounds.begin : bounds.end) += step * last; });
+  for_each_dimension(
+      footprint, [&](std::int64_t step, std::int64_t last) { (step < 0 ? bounds.begin : bounds.end) += step * last; });
   return bounds;
 }
 
@@ -108,7 +108,8 @@ bool overlaps_itself(const Footprint& footprint) {
   };
   std::array<Dimension, max_batch_rank + 2> dimensions{};
   std::size_t count = 0;
-  for_each_dimension(footprint, [&](std::int64_t step, std::int64_t last) { dimensions[count++] = {std::abs(step), last}; });
+  for_each_dimension(footprint,
+                     [&](std::int64_t step, std::int64_t last) { dimensions[count++] = {std::abs(step), last}; });
 
   // The usual case needs no search: each step is longer than all the shorter ones reach together.
   bool nested = true;

@@ -88,8 +88,8 @@ void check_addressing(const Geometry& geometry) {
   check_span("D", d, m, n, batch);
   check_span("C", c, m, n, batch);
   if (!geometry.is_empty() && overlaps_itself({d, m, n, batch})) {
-    refuse("matmul: D (", m, "x", n, ", batch of ", batch.count(), ", strides ", d.row_stride, " and ",
-           d.column_stride, ") overlaps itself; give each element its own address");
+    refuse("matmul: D (", m, "x", n, ", batch of ", batch.count(), ", strides ", d.row_stride, " and ", d.column_stride,
+           ") overlaps itself; give each element its own address");
   }
 }
 

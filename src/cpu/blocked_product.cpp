@@ -52,8 +52,10 @@ class Driver {
   void run(const Product& product) const {
     const bool c_is_direct = product.beta == 0.0 || (product.c.holds(type_) && product.c.column_stride == 1);
     const bool is_direct = c_is_direct && product.d.holds(type_) && product.d.column_stride == 1;
-    const std::int64_t columns = is_direct ? product.n : std::min<std::int64_t>(product.n, 2 * std::int64_t{blocking_.columns});
-    std::int64_t max_rows = strips_bytes / (packed_row_length(std::min<std::int64_t>(blocking_.depth, product.k)) * element_);
+    const std::int64_t columns =
+        is_direct ? product.n : std::min<std::int64_t>(product.n, 2 * std::int64_t{blocking_.columns});
+    std::int64_t max_rows =
+        strips_bytes / (packed_row_length(std::min<std::int64_t>(blocking_.depth, product.k)) * element_);
     if (!is_direct) max_rows = std::min(max_rows, stage_bytes / (columns * element_));
     const std::int64_t rows = even_part(product.m, max_rows / kernel_.rows * kernel_.rows, kernel_.rows);
 
@@ -135,7 +137,8 @@ class Driver {
           const std::int64_t rows = std::min(group, slice.m - row);
           packed_end += rows;
           if (uses_panels) {
-            kernel_.pack_a_from_contiguous_width({a_panel, slice.a.from(row, 0).data, rows, slice.k, slice.a.column_stride});
+            kernel_.pack_a_from_contiguous_width(
+                {a_panel, slice.a.from(row, 0).data, rows, slice.k, slice.a.column_stride});
           } else {
             convert(packed_rows.from(row, 0), slice.a.from(row, 0), rows, slice.k);
           }
@@ -191,7 +194,8 @@ class Driver {
       return;
     }
     // Whole vectors would pass the end of the rows, so the tile goes through a copy.
-    alignas(cache_line) std::array<std::byte, Microkernel::max_rows * Microkernel::max_vectors * cache_line> copy;  // NOLINT(*-member-init)
+    alignas(cache_line) std::array<std::byte, Microkernel::max_rows * Microkernel::max_vectors * cache_line>
+        copy;  // NOLINT(*-member-init)
     const Matrix tile{copy.data(), type_, panel_, 1};
     if (strip.c != nullptr) {
       convert(tile, c.from(0, done), rows, width);

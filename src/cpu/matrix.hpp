@@ -19,12 +19,15 @@ struct BasicMatrix {
 
   /// The part that starts at an element.
   [[nodiscard]] BasicMatrix from(std::int64_t row, std::int64_t column) const {
-    return {data + (row * row_stride + column * column_stride) * bytes_of(type), type, row_stride, column_stride, conjugate};
+    return {data + (row * row_stride + column * column_stride) * bytes_of(type), type, row_stride, column_stride,
+            conjugate};
   }
   [[nodiscard]] BasicMatrix transposed() const { return {data, type, column_stride, row_stride, conjugate}; }
   /// Whether a kernel of this compute type can read the elements as they are.
   [[nodiscard]] bool holds(DType compute) const { return type == compute && !conjugate; }
-  [[nodiscard]] BasicMatrix<const std::byte> as_const() const { return {data, type, row_stride, column_stride, conjugate}; }
+  [[nodiscard]] BasicMatrix<const std::byte> as_const() const {
+    return {data, type, row_stride, column_stride, conjugate};
+  }
 };
 using Matrix = BasicMatrix<std::byte>;
 using ConstMatrix = BasicMatrix<const std::byte>;

@@ -117,7 +117,8 @@ class CostModel {
     const double job = cycles_per_job + rows * columns * k_ / offer_.multiply_adds_per_cycle +
                        moved * bytes_of(offer_.compute) / packed_bytes_per_cycle;
     const std::int64_t rounds = divide_up(matrices_ * settings.row_parts * settings.column_parts, settings.threads);
-    const double start = settings.threads == 1 ? 0 : cycles_to_engage_threads + cycles_per_engaged_thread * settings.threads;
+    const double start =
+        settings.threads == 1 ? 0 : cycles_to_engage_threads + cycles_per_engaged_thread * settings.threads;
     return (start + static_cast<double>(rounds) * job) / cycles_per_second;
   }
 
@@ -181,7 +182,8 @@ class PackedFamily final : public Family {
                             .order = mix(static_cast<std::uint64_t>(isa_) + 1, static_cast<std::uint64_t>(slice) << 8U),
                             .tuning_only = tuning_only});
     };
-    const Settings usual = model.best_threads(blocking_for(offer, usual_depth, l2_bytes_ / 2, true), request.limits.processors);
+    const Settings usual =
+        model.best_threads(blocking_for(offer, usual_depth, l2_bytes_ / 2, true), request.limits.processors);
     add(usual, false);
     if (!request.is_exhaustive || is_general()) return;
 
@@ -196,8 +198,9 @@ class PackedFamily final : public Family {
     }
     const int threads = request.limits.processors;
     if (threads == 1) return;
-    for (const Settings& grid : {Settings{usual.blocking, 1, 1, 1}, Settings{usual.blocking, threads, threads, 1},
-                                 Settings{usual.blocking, threads, 1, threads}, Settings{usual.blocking, threads, threads, 2}}) {
+    for (const Settings& grid :
+         {Settings{usual.blocking, 1, 1, 1}, Settings{usual.blocking, threads, threads, 1},
+          Settings{usual.blocking, threads, 1, threads}, Settings{usual.blocking, threads, threads, 2}}) {
       if (describe(Configuration(grid)) != describe(Configuration(usual))) add(grid, true);
     }
   }
@@ -218,7 +221,8 @@ class PackedFamily final : public Family {
 
   [[nodiscard]] const Offer* offer_for(const Task& task) const {
     const DType compute = compute_type(task);
-    const auto* found = std::ranges::find_if(offers, [&](const Offer& offer) { return offer.isa == isa_ && offer.compute == compute; });
+    const auto* found =
+        std::ranges::find_if(offers, [&](const Offer& offer) { return offer.isa == isa_ && offer.compute == compute; });
     return found == offers.end() ? nullptr : found;
   }
 
@@ -230,7 +234,8 @@ class PackedFamily final : public Family {
 
   Isa isa_;
   /// The lower limit also stands in where the system does not know the size.
-  std::int64_t l2_bytes_ = std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, Blocking::max_block_bytes);
+  std::int64_t l2_bytes_ =
+      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, Blocking::max_block_bytes);
 };
 
 }  // namespace

@@ -30,7 +30,8 @@ pthread_key_t make_key() {
 /// of a physically indexed cache.
 std::byte* map() {
   void* mapping = mmap(nullptr, scratch_bytes + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) fail(Status::out_of_memory, "matmul: no memory for ", scratch_bytes, " bytes of CPU scratch");
+  if (mapping == MAP_FAILED)
+    fail(Status::out_of_memory, "matmul: no memory for ", scratch_bytes, " bytes of CPU scratch");
   const std::size_t lead = -reinterpret_cast<std::uintptr_t>(mapping) % huge_page;
   std::byte* aligned = static_cast<std::byte*>(mapping) + lead;
   if (lead != 0) munmap(mapping, lead);

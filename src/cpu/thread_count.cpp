@@ -22,12 +22,14 @@ std::atomic<int> requested_threads{0};
 int detail::cpu::available_processors() {
   cpu_set_t allowed;
   const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  return std::clamp(is_known ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency()), 1, max_threads);
+  return std::clamp(is_known ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency()), 1,
+                    max_threads);
 }
 
 void set_num_threads(int count) {
   if (count < 0 || count > max_threads) {
-    detail::refuse("set_num_threads: the count is ", count, "; it must be from 1 to ", max_threads, ", or 0 for the default");
+    detail::refuse("set_num_threads: the count is ", count, "; it must be from 1 to ", max_threads,
+                   ", or 0 for the default");
   }
   requested_threads = count;
 }

@@ -44,7 +44,8 @@ struct Nvrtc {
   template <class... Parameters>
   void call(const char* function, Parameters... arguments) const {
     if (const int result = attempt(function, arguments...); result != 0) {
-      fail(Status::device_error, function, " failed with ", library.require<const char*(int)>("nvrtcGetErrorString")(result));
+      fail(Status::device_error, function, " failed with ",
+           library.require<const char*(int)>("nvrtcGetErrorString")(result));
     }
   }
 
@@ -87,7 +88,7 @@ bool KernelSource::operator<(const KernelSource& other) const {
 
 const std::string& compiler_name() { return immortal<Nvrtc>().name; }
 
-Compilation compile(const KernelSource& source, int capability) {
+Compilation compile(const std::string& text, const std::string& label, int capability) {
   const auto& nvrtc = immortal<Nvrtc>();
   std::vector<const char*> headers;
   std::vector<const char*> header_names;
@@ -96,9 +97,10 @@ Compilation compile(const KernelSource& source, int capability) {
     header_names.push_back(file.path);
   }
   Program program = nullptr;
-  nvrtc.call("nvrtcCreateProgram", &program, source.text().c_str(), "variant.cu", static_cast<int>(headers.size()),
+  nvrtc.call("nvrtcCreateProgram", &program, text.c_str(), "variant.cu", static_cast<int>(headers.size()),
              headers.data(), header_names.data());
-  const std::unique_ptr<Program, int (*)(Program*)> owner(&program, nvrtc.library.require<int(Program*)>("nvrtcDestroyProgram"));
+  const std::unique_ptr<Program, int (*)(Program*)> owner(&program,
+                                                          nvrtc.library.require<int(Program*)>("nvrtcDestroyProgram"));
 
   const std::vector<std::string> options = options_for(capability);
   std::vector<const char*> pointers(options.size());
@@ -106,7 +108,7 @@ Compilation compile(const KernelSource& source, int capability) {
   const int result = nvrtc.attempt("nvrtcCompileProgram", program, static_cast<int>(pointers.size()), pointers.data());
   std::string report = nvrtc.fetch(program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
   report.pop_back();  // Its terminating zero.
-  if (result != 0) fail(Status::device_error, nvrtc.name, " could not compile ", source.label(), ":\n", report);
+  if (result != 0) fail(Status::device_error, nvrtc.name, " could not compile ", label, ":\n", report);
   return {nvrtc.fetch(program, "nvrtcGetCUBINSize", "nvrtcGetCUBIN"), report};
 }
 

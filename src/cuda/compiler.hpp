@@ -15,7 +15,8 @@ struct KernelSource {
     int value;
 
     template <class Value>
-    Constant(std::string_view constant_name, Value constant_value) : name(constant_name), value(static_cast<int>(constant_value)) {}
+    Constant(std::string_view constant_name, Value constant_value)
+        : name(constant_name), value(static_cast<int>(constant_value)) {}
     // A file always gets the same names in the same order.
     auto operator<=>(const Constant& other) const { return value <=> other.value; }
     bool operator==(const Constant& other) const { return value == other.value; }
@@ -44,8 +45,11 @@ struct Compilation {
 /// Names the compiler and its version. Throws Status::unavailable if NVRTC is not installed.
 const std::string& compiler_name();
 
-/// `capability` is 90 for an H100.
-Compilation compile(const KernelSource& source, int capability);
+/// `text` may include the embedded files. `label` names it in an error. `capability` is 90 for an H100.
+Compilation compile(const std::string& text, const std::string& label, int capability);
+inline Compilation compile(const KernelSource& source, int capability) {
+  return compile(source.text(), source.label(), capability);
+}
 
 /// What the disk cache knows the binary by.
 std::string cache_key(const KernelSource& source, int capability);

@@ -43,7 +43,8 @@ int device_attribute(int device, Attribute attribute) {
 Handle primary_context(int device) {
   int count = 0;
   driver().device_count(&count);
-  if (device < 0 || device >= count) fail(Status::unavailable, "there is no cuda:", device, "; the driver sees ", count, " GPUs");
+  if (device < 0 || device >= count)
+    fail(Status::unavailable, "there is no cuda:", device, "; the driver sees ", count, " GPUs");
   Handle context = nullptr;
   driver().retain_primary_context(&context, device);
   return context;

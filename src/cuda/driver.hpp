@@ -23,7 +23,12 @@ enum class Attribute : int {
   minor_version = 76,
   shared_bytes_per_block = 97,
 };
-enum class FunctionAttribute : int { static_shared_bytes = 1, local_bytes = 3, registers = 4, max_dynamic_shared_bytes = 8 };
+enum class FunctionAttribute : int {
+  static_shared_bytes = 1,
+  local_bytes = 3,
+  registers = 4,
+  max_dynamic_shared_bytes = 8
+};
 enum class CaptureMode : int { global = 0, thread_local_only = 1, relaxed = 2 };
 enum class MapType : int { uint8 = 0, uint16 = 1, uint32 = 2, tfloat32 = 11 };
 enum class Swizzle : int { none = 0, bytes32 = 1, bytes64 = 2, bytes128 = 3 };
@@ -62,7 +67,8 @@ inline constexpr int pool_release_threshold = 4;
 template <class... Parameters>
 class Call {
  public:
-  Call(const SharedLibrary& library, const char* name) : name_(name), function_(library.require<int(Parameters...)>(name)) {}
+  Call(const SharedLibrary& library, const char* name)
+      : name_(name), function_(library.require<int(Parameters...)>(name)) {}
 
   /// Throws with the driver's own words if the call fails.
   void operator()(Parameters... arguments) const {
@@ -125,7 +131,8 @@ struct Driver {
 
   Call<Handle, CaptureMode> begin_capture{library, "cuStreamBeginCapture_v2"};
   Call<Handle, Handle*> end_capture{library, "cuStreamEndCapture"};
-  Call<Handle, int*, std::uint64_t*, Handle*, const Handle**, std::size_t*> capture_state{library, "cuStreamGetCaptureInfo_v2"};
+  Call<Handle, int*, std::uint64_t*, Handle*, const Handle**, std::size_t*> capture_state{library,
+                                                                                          "cuStreamGetCaptureInfo_v2"};
   Call<CaptureMode*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
   Call<Handle*, void*, void (*)(void*), unsigned, unsigned> create_user_object{library, "cuUserObjectCreate"};
   Call<Handle, Handle, unsigned, unsigned> attach_user_object{library, "cuGraphRetainUserObject"};

@@ -42,7 +42,9 @@ class GeneralFamily final : public CudaFamily {
   [[nodiscard]] std::string_view name() const override { return "general"; }
   [[nodiscard]] bool is_general() const override { return true; }
   [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
-  [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
+  [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override {
+    return concat(tile, "x", tile);
+  }
 
   void list(const Request& request, Candidates& candidates) const override {
     constexpr double launch_seconds = 4e-6;
@@ -52,10 +54,11 @@ class GeneralFamily final : public CudaFamily {
     const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
     const auto waves = static_cast<double>(divide_up(tile_count(request.task), processors));
     const Settings settings{processors < hardware().multiprocessors ? processors : 1 << 20};
-    candidates.push_back({.family = this,
-                          .configuration = Configuration(settings),
-                          .seconds = launch_seconds + waves * weight * seconds_per_step * static_cast<double>(request.task.k + 32),
-                          .order = hash_bytes("one fused multiply-add for each step of k")});
+    candidates.push_back(
+        {.family = this,
+         .configuration = Configuration(settings),
+         .seconds = launch_seconds + waves * weight * seconds_per_step * static_cast<double>(request.task.k + 32),
+         .order = hash_bytes("one fused multiply-add for each step of k")});
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
@@ -70,7 +73,8 @@ class GeneralFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<GeneralKernel>(gpu().load(sources(task, candidate).front()), candidate.configuration.as<Settings>());
+    return std::make_unique<GeneralKernel>(gpu().load(sources(task, candidate).front()),
+                                           candidate.configuration.as<Settings>());
   }
 };
 

@@ -18,8 +18,9 @@ Hardware query_hardware(int device) {
 }
 
 void Function::launch(const LaunchShape& shape, const void* parameters, Handle stream) const {
-  const std::array attributes{LaunchAttribute{LaunchAttribute::programmatic_serialization, {1}},
-                              LaunchAttribute{LaunchAttribute::cluster_dimensions, {static_cast<unsigned>(shape.cluster), 1, 1}}};
+  const std::array attributes{
+      LaunchAttribute{LaunchAttribute::programmatic_serialization, {1}},
+      LaunchAttribute{LaunchAttribute::cluster_dimensions, {static_cast<unsigned>(shape.cluster), 1, 1}}};
   const unsigned on_hopper = shape.cluster > 1 ? 2 : 1;
   const LaunchConfiguration configuration{.grid = {static_cast<unsigned>(shape.blocks), 1, 1},
                                           .block = {static_cast<unsigned>(shape.threads), 1, 1},
@@ -51,9 +52,11 @@ Function Gpu::load_new(const KernelSource& source) const {
   driver().module_function(&function, module, std::string(source.name).c_str());
   int static_bytes = 0;
   driver().function_attribute(&static_bytes, FunctionAttribute::static_shared_bytes, function);
-  driver().set_function_attribute(function, FunctionAttribute::max_dynamic_shared_bytes, hardware_.shared_bytes - static_bytes);
+  driver().set_function_attribute(function, FunctionAttribute::max_dynamic_shared_bytes,
+                                  hardware_.shared_bytes - static_bytes);
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-  log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", elapsed.count(), " ms: ", source.label());
+  log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", elapsed.count(),
+      " ms: ", source.label());
   return {function, hardware_.capability >= 90};
 }
 

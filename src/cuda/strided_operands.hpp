@@ -10,11 +10,12 @@ inline BatchExtents extents_of(const Batch& batch) { return {{batch[0], batch[1]
 
 inline Strided strided(ConstMemory memory, const Layout& layout) {
   const BatchStrides& strides = layout.batch_strides;
-  return {.data = const_cast<std::byte*>(address(memory)),  // NOLINT(*-const-cast): one struct serves inputs and outputs.
-          .row_stride = layout.row_stride,
-          .column_stride = layout.column_stride,
-          .batch_strides = {strides[0], strides[1], strides[2], strides[3]},
-          .conjugate = layout.conjugate};
+  return {
+      .data = const_cast<std::byte*>(address(memory)),  // NOLINT(*-const-cast): one struct serves inputs and outputs.
+      .row_stride = layout.row_stride,
+      .column_stride = layout.column_stride,
+      .batch_strides = {strides[0], strides[1], strides[2], strides[3]},
+      .conjugate = layout.conjugate};
 }
 
 inline StridedProduct strided_product(const Geometry& geometry, const Arguments& arguments) {

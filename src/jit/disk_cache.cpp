@@ -48,7 +48,7 @@ fs::path entry_path(const fs::path& folder, std::string_view key) { return folde
 
 /// An entry becomes code in this process, so one that another user could have written is not trusted.
 bool is_private(const fs::path& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 

@@ -33,7 +33,8 @@ SummationOrder Planner::invariant_order(const Task& task) const {
   stand_in.c = aligned(Layout::row_major(task.c.type, width));
   stand_in.d = aligned(Layout::row_major(task.d.type, width));
   stand_in.numerics = task.numerics;
-  Candidates candidates = Request{.task = stand_in, .limits = {.processors = 1}, .families = backend_.families()}.candidates();
+  Candidates candidates =
+      Request{.task = stand_in, .limits = {.processors = 1}, .families = backend_.families()}.candidates();
   rank(candidates);
   const auto fixed = std::ranges::find_if(candidates, [](const Candidate& one) { return one.order != varying_order; });
   if (fixed == candidates.end()) fail(Status::unsupported, "plan: no kernel has a fixed order for ", describe(task));

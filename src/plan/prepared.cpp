@@ -30,8 +30,9 @@ struct Placed {
     refuse("matmul: ", operand.name, " is at 0x", std::hex, place, std::dec, ", but ", name_of(operand.layout.type),
            " elements must be aligned to ", least, " bytes");
   }
-  refuse("matmul: ", operand.name, " is at 0x", std::hex, place, std::dec, ", but the plan was promised an alignment of ",
-         operand.layout.alignment, " bytes; plan with a smaller Layout::alignment, or call matmul()");
+  refuse("matmul: ", operand.name, " is at 0x", std::hex, place, std::dec,
+         ", but the plan was promised an alignment of ", operand.layout.alignment,
+         " bytes; plan with a smaller Layout::alignment, or call matmul()");
 }
 
 [[gnu::always_inline]] inline void check_address(const Placed& operand) {

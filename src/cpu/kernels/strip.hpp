@@ -82,7 +82,8 @@ void multiply_strip(const Strip& strip) {
     const Element* const end = b + strip.depth * panel_width;
     for (; b != unrolled_end; a += unroll * a_step, b += unroll * panel_width) {
 #pragma GCC unroll 4
-      for (int step = 0; step < unroll; ++step) tile.accumulate(a + step * a_step, a_row_stride, b + step * panel_width);
+      for (int step = 0; step < unroll; ++step)
+        tile.accumulate(a + step * a_step, a_row_stride, b + step * panel_width);
     }
     for (; b != end; a += a_step, b += panel_width) tile.accumulate(a, a_row_stride, b);
 

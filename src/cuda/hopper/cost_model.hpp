@@ -7,6 +7,7 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 /// The time of one launch among others in a stream, with its operands not in L2.
-double estimate_seconds(const Hardware& hardware, const Geometry& geometry, const Shape& shape, const Schedule& schedule);
+double estimate_seconds(const Hardware& hardware, const Geometry& geometry, const Shape& shape,
+                        const Schedule& schedule);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -89,11 +89,13 @@ class HopperFamily final : public CudaFamily {
     if (input != task.b.type) return "A and B have different types";
     if (input == DType::f32 && task.numerics.math < Math::tf32) return "f32 inputs need a math mode that permits tf32";
     if (!is_loadable(task.a)) return "A is not made of contiguous rows or columns that start on 16-byte boundaries";
-    if (!is_loadable(transposed(task.b))) return "B is not made of contiguous rows or columns that start on 16-byte boundaries";
+    if (!is_loadable(transposed(task.b)))
+      return "B is not made of contiguous rows or columns that start on 16-byte boundaries";
     if (input == DType::f32 && !(is_k_major(task.a) && is_k_major(transposed(task.b)))) {
       return "tf32 needs a row-major A and a column-major B";
     }
-    if (std::max({task.m, task.n, task.k, divide_up(task.m, 64) * divide_up(task.n, 8) * task.batch.count()}) > max_extent) {
+    if (std::max({task.m, task.n, task.k, divide_up(task.m, 64) * divide_up(task.n, 8) * task.batch.count()}) >
+        max_extent) {
       return "an extent, or the number of tiles, does not fit in 31 bits";
     }
     return {};
@@ -119,7 +121,8 @@ class HopperFamily final : public CudaFamily {
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
     const auto [shape, workers, split, band] = configuration.as<Settings>();
-    std::string text = concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
+    std::string text =
+        concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
     if (shape.cluster() > 1) text += concat("-cluster", shape.cluster_m, "x", shape.cluster_n);
     if (split != unsplit) text += split == streamed ? "-streamk" : concat("-split", int{split});
     if (band != 0) text += concat("-band", int{band});
@@ -161,7 +164,8 @@ class HopperFamily final : public CudaFamily {
     const unsigned left_over = whole.whole_tiles % static_cast<unsigned>(workers);
     if (left_over == 0 || whole.steps < 4) return;
     const unsigned most_parts = std::min({static_cast<unsigned>(workers) / left_over, whole.steps / 2, 64U});
-    if (whole.whole_tiles * whole.steps >= 2U * static_cast<unsigned>(workers) && most_parts * left_over != static_cast<unsigned>(workers)) {
+    if (whole.whole_tiles * whole.steps >= 2U * static_cast<unsigned>(workers) &&
+        most_parts * left_over != static_cast<unsigned>(workers)) {
       add(streamed, false);
     }
     for (unsigned parts = 2; parts < most_parts; parts *= 2) add(parts, false);

@@ -25,7 +25,8 @@ Geometry with_batch_compacted(Geometry geometry) {
 }
 
 /// `lines` has A's rows, or B's columns, as its rows.
-MappedOperand input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry, const OperandTile& tile) {
+MappedOperand input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
+                    const OperandTile& tile) {
   return {.data = address(memory),
           .layout = tile.is_k_major ? lines : transposed(lines),
           .rows = tile.is_k_major ? count : geometry.k,
@@ -90,11 +91,13 @@ class HopperKernel final : public Kernel {
     parameters.d = strided(arguments.d, geometry.d);
     if (geometry.k != 0) {
       encode(input(arguments.a, geometry.a, geometry.m, geometry, shape.a()), parameters.a_map, parameters.a_batch);
-      encode(input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b()), parameters.b_map, parameters.b_batch);
+      encode(input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b()), parameters.b_map,
+             parameters.b_batch);
     }
     if (parameters.d_is_mapped) {
-      encode({address(arguments.d), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()},
-             parameters.d_map, parameters.d_batch);
+      encode(
+          {address(arguments.d), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()},
+          parameters.d_map, parameters.d_batch);
     }
     if (parameters.schedule.split_tiles != 0) {
       parameters.counters = counters_->acquire(arguments.stream, address(arguments.workspace));

@@ -17,7 +17,8 @@ void choose_bands(Schedule& schedule, const Settings& settings) {
   const auto height = static_cast<float>(shape.tile_m * shape.cluster_m);
   const auto width = static_cast<float>(shape.tile_n * shape.cluster_n);
   // The operand along the bands is read once for each of them, so they cut the shorter side.
-  schedule.bands_are_columns = static_cast<float>(schedule.tile_columns) * width < static_cast<float>(schedule.tile_rows) * height;
+  schedule.bands_are_columns =
+      static_cast<float>(schedule.tile_columns) * width < static_cast<float>(schedule.tile_rows) * height;
   const unsigned across = std::max(1U, schedule.bands_are_columns ? schedule.tile_columns : schedule.tile_rows);
   if (settings.band != 0) {
     schedule.band = std::min<unsigned>(settings.band, across);
@@ -35,7 +36,9 @@ void choose_split(Schedule& schedule, unsigned split) {
   const unsigned split_tiles = left_over + (split == streamed && tiles > schedule.workers ? schedule.workers : 0);
   const unsigned split_workers = split == streamed ? schedule.workers : left_over * split;
   const std::uint64_t steps = std::uint64_t{split_tiles} * schedule.steps;
-  if (split_workers > schedule.workers || steps < split_workers || steps * split_workers > std::numeric_limits<unsigned>::max()) return;
+  if (split_workers > schedule.workers || steps < split_workers ||
+      steps * split_workers > std::numeric_limits<unsigned>::max())
+    return;
   schedule.whole_tiles -= split_tiles;
   schedule.split_tiles = split_tiles;
   schedule.split_workers = split_workers;
@@ -46,7 +49,9 @@ void choose_split(Schedule& schedule, unsigned split) {
 Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
   const Shape& shape = settings.shape;
   // The family's limits keep all these within 32 bits, where division is much quicker.
-  const auto count = [](std::int64_t extent, int tile) { return (static_cast<unsigned>(extent) + unsigned(tile) - 1) / unsigned(tile); };
+  const auto count = [](std::int64_t extent, int tile) {
+    return (static_cast<unsigned>(extent) + unsigned(tile) - 1) / unsigned(tile);
+  };
   Schedule schedule{};
   schedule.tile_rows = count(geometry.m, shape.tile_m * shape.cluster_m);
   schedule.tile_columns = count(geometry.n, shape.tile_n * shape.cluster_n);

@@ -18,11 +18,13 @@ std::string define_wgmma(const KernelSource& source) {
     operands += separator + "\"+f\"((sums)[(first) + " + std::to_string(index) + "])";
   }
   const bool is_tf32 = type == DType::f32;
-  const std::string depth_and_types = is_tf32 ? "k8.f32.tf32.tf32" : concat("k16.f32.", name_of(type), ".", name_of(type));
-  const std::string transposes = is_tf32 ? "" : concat(", ", 1 - source.constant("a_is_k_major"), ", ", 1 - source.constant("b_is_k_major"));
-  return concat("#define WGMMA(sums, first, a, b) asm volatile(\"wgmma.mma_async.sync.aligned.m64n", columns, depth_and_types,
-                " {", registers, "}, %", count, ", %", count + 1, ", 1, 1, 1", transposes, ";\" : ", operands,
-                " : \"l\"(a), \"l\"(b))\n");
+  const std::string depth_and_types =
+      is_tf32 ? "k8.f32.tf32.tf32" : concat("k16.f32.", name_of(type), ".", name_of(type));
+  const std::string transposes =
+      is_tf32 ? "" : concat(", ", 1 - source.constant("a_is_k_major"), ", ", 1 - source.constant("b_is_k_major"));
+  return concat("#define WGMMA(sums, first, a, b) asm volatile(\"wgmma.mma_async.sync.aligned.m64n", columns,
+                depth_and_types, " {", registers, "}, %", count, ", %", count + 1, ", 1, 1, 1", transposes,
+                ";\" : ", operands, " : \"l\"(a), \"l\"(b))\n");
 }
 
 }  // namespace

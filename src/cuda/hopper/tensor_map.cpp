@@ -30,7 +30,8 @@ void encode(const MappedOperand& operand, TensorMap& map, BatchCoordinates& coor
   constexpr std::size_t rank = 2 + mapped_batch_rank;
   const std::int64_t element = bytes_of(operand.layout.type);
   const auto* base = static_cast<const std::byte*>(operand.data);
-  std::array<std::uint64_t, rank> extents{static_cast<std::uint64_t>(operand.columns), static_cast<std::uint64_t>(operand.rows)};
+  std::array<std::uint64_t, rank> extents{static_cast<std::uint64_t>(operand.columns),
+                                          static_cast<std::uint64_t>(operand.rows)};
   std::array<std::uint64_t, rank - 1> strides{static_cast<std::uint64_t>(operand.layout.row_stride * element)};
   for (std::size_t dimension = 0; dimension < mapped_batch_rank; ++dimension) {
     const std::int64_t stride = operand.layout.batch_strides[max_batch_rank - 1 - dimension] * element;
@@ -41,11 +42,14 @@ void encode(const MappedOperand& operand, TensorMap& map, BatchCoordinates& coor
     coordinates.direction[dimension] = static_cast<int>(stride > 0) - static_cast<int>(stride < 0);
     base += coordinates.first[dimension] * stride;
   }
-  const std::array<unsigned, rank> box{static_cast<unsigned>(operand.box_columns), static_cast<unsigned>(operand.box_rows), 1, 1, 1};
+  const std::array<unsigned, rank> box{static_cast<unsigned>(operand.box_columns),
+                                       static_cast<unsigned>(operand.box_rows), 1, 1, 1};
   const std::array<unsigned, rank> every_element{1, 1, 1, 1, 1};
-  const auto swizzle = static_cast<Swizzle>(std::countr_zero(static_cast<unsigned>(operand.box_columns * element / granule)));
+  const auto swizzle =
+      static_cast<Swizzle>(std::countr_zero(static_cast<unsigned>(operand.box_columns * element / granule)));
   driver().encode_tensor_map(&map, map_type(operand), rank, base, extents.data(), strides.data(), box.data(),
-                             every_element.data(), /*interleave*/ 0, swizzle, L2Promotion::bytes256, /*fill with zeros*/ 0);
+                             every_element.data(), /*interleave*/ 0, swizzle, L2Promotion::bytes256,
+                             /*fill with zeros*/ 0);
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

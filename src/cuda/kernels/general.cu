@@ -45,8 +45,10 @@ void compute_tile(const StridedProduct& product, long long matrix, long long fir
   __shared__ Panel a_panel;
   __shared__ Panel b_panel;
   const auto& [m, n, k, matrices, batch, a, b, c, d, alpha, beta] = product;
-  const Lines rows{a.batch_offset(batch, matrix) + first_row * a.row_stride, m - first_row, a.row_stride, a.column_stride};
-  const Lines columns{b.batch_offset(batch, matrix) + first_column * b.column_stride, n - first_column, b.column_stride, b.row_stride};
+  const Lines rows{a.batch_offset(batch, matrix) + first_row * a.row_stride, m - first_row, a.row_stride,
+                   a.column_stride};
+  const Lines columns{b.batch_offset(batch, matrix) + first_column * b.column_stride, n - first_column, b.column_stride,
+                      b.row_stride};
   const int own_row = static_cast<int>(threadIdx.x) / side;
   const int own_column = static_cast<int>(threadIdx.x) % side;
 
@@ -60,7 +62,8 @@ void compute_tile(const StridedProduct& product, long long matrix, long long fir
 #pragma unroll
       for (int index = 0; index < owned * owned; ++index) {
         Compute& sum = sums[index / owned][index % owned];
-        sum = multiply_add(a_panel[step][own_row + index / owned * side], b_panel[step][own_column + index % owned * side], sum);
+        sum = multiply_add(a_panel[step][own_row + index / owned * side],
+                           b_panel[step][own_column + index % owned * side], sum);
       }
     }
     __syncthreads();  // The panels are still being read.

@@ -43,7 +43,8 @@ void consume(const Parameters& parameters, Ring ring, unsigned char* shared, uns
 
     if (first_row >= parameters.m || tile.column >= parameters.n) continue;
     if (steps != schedule.steps) {
-      const WarpInTile place{block_in_cluster() * warps_per_tile + warp % warps_per_tile, cluster_size * warps_per_tile};
+      const WarpInTile place{block_in_cluster() * warps_per_tile + warp % warps_per_tile,
+                             cluster_size * warps_per_tile};
       const PartialSums memory{parameters.partial_sums, parameters.counters};
       if (!join_partial_sums(sums, memory, schedule, work.tile, worker_index(), place)) continue;
     }

@@ -32,12 +32,16 @@ bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Sc
   const unsigned own = worker - group.first;
   unsigned* const counter = memory.counters + group.first * warp.count + warp.index;
   const auto slot = [&](unsigned position) {
-    return static_cast<float4*>(memory.slots) + (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane;
+    return static_cast<float4*>(memory.slots) +
+           (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane;
   };
 
   unsigned state = 0;
   if (lane == 0) {
-    asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1], %2;" : "=r"(state) : "l"(counter), "r"(one_arrived) : "memory");
+    asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1], %2;"
+                 : "=r"(state)
+                 : "l"(counter), "r"(one_arrived)
+                 : "memory");
   }
   state = __shfl_sync(~0U, state, 0);
   const bool is_last = state % one_stored == group.count - 1;
@@ -47,7 +51,8 @@ bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Sc
     float4* const stored = slot(own);
 #pragma unroll
     for (int quad = 0; quad < quads; ++quad) {
-      __stcg(stored + quad * 32, make_float4(sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]));
+      __stcg(stored + quad * 32,
+             make_float4(sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]));
     }
 #pragma unroll
     for (float& sum : sums) sum = -0.0F;
@@ -75,7 +80,8 @@ bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Sc
       const float4* const stored = slot(stays_in_registers && part >= own ? part + 1 : part);
 #pragma unroll
       for (int quad = 0; quad < quads; ++quad) {
-        const float4 values = together == 1 || part < parts ? __ldcg(stored + quad * 32) : make_float4(-0.0F, -0.0F, -0.0F, -0.0F);
+        const float4 values =
+            together == 1 || part < parts ? __ldcg(stored + quad * 32) : make_float4(-0.0F, -0.0F, -0.0F, -0.0F);
         sums[4 * quad] += values.x;
         sums[4 * quad + 1] += values.y;
         sums[4 * quad + 2] += values.z;

@@ -59,7 +59,9 @@ struct Schedule {
     return bands_are_columns ? TilePlace{matrix, second, first} : TilePlace{matrix, first, second};
   }
 
-  [[nodiscard]] constexpr unsigned split_start(unsigned worker) const { return worker * split_tiles * steps / split_workers; }
+  [[nodiscard]] constexpr unsigned split_start(unsigned worker) const {
+    return worker * split_tiles * steps / split_workers;
+  }
 
   [[nodiscard]] constexpr Sharers sharers(unsigned tile) const {
     const unsigned start = (tile - whole_tiles) * steps;

@@ -21,7 +21,8 @@ class Epilogue {
     for (int slice = 0; slice < slices; ++slice) {
       const int row = first_row + slice * slice_rows + lane() % warp_rows;
 #pragma unroll 1
-      for (int column = tile.column + lane() / warp_rows * line; row < parameters_.m && column < last_column; column += 2 * line) {
+      for (int column = tile.column + lane() / warp_rows * line; row < parameters_.m && column < last_column;
+           column += 2 * line) {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix + row * c.row_stride + column));
       }
     }
@@ -70,7 +71,9 @@ class Epilogue {
   static int lane() { return static_cast<int>(threadIdx.x % 32); }
   static int row_of(int index) { return lane() / 4 + 8 * (index / 2 % 2); }
   static int column_of(int index) { return 8 * (index / 4) + 2 * (lane() % 4) + index % 2; }
-  static unsigned place_of(int row, int column) { return swizzled<row_bytes>(row * row_bytes + column * sizeof(Output)); }
+  static unsigned place_of(int row, int column) {
+    return swizzled<row_bytes>(row * row_bytes + column * sizeof(Output));
+  }
 
   /// Sets `values` to alpha times one of the slabs [First, Last). Registers cannot be indexed at run time.
   template <int First, int Last>
@@ -79,7 +82,9 @@ class Epilogue {
 #pragma unroll
       for (int index = 0; index < slab_values; ++index) {
         // Volatile, or the compiler hoists every slab's products out of the loop and runs out of registers.
-        asm volatile("mul.rn.f32 %0, %1, %2;" : "=f"(values[index]) : "f"(sums[First * slab_values + index]), "f"(parameters_.alpha));
+        asm volatile("mul.rn.f32 %0, %1, %2;"
+                     : "=f"(values[index])
+                     : "f"(sums[First * slab_values + index]), "f"(parameters_.alpha));
       }
     } else if (slab < (First + Last) / 2) {
       select<First, (First + Last) / 2>(values, sums, slab);
@@ -107,10 +112,14 @@ class Epilogue {
     if constexpr (sizeof(Output) == 2 && columns >= 16) {
 #pragma unroll
       for (int index = 0; index < slab_values; index += 8) {
-        const auto pair = [&](int first) { return narrow_pair<variant::d_type>(values[index + first], values[index + first + 1]); };
-        const unsigned address = shared_address(buffer) + place_of(lane() % warp_rows, 2 * index + lane() / warp_rows * 8);
+        const auto pair = [&](int first) {
+          return narrow_pair<variant::d_type>(values[index + first], values[index + first + 1]);
+        };
+        const unsigned address =
+            shared_address(buffer) + place_of(lane() % warp_rows, 2 * index + lane() / warp_rows * 8);
         asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(pair(0)),
-                     "r"(pair(2)), "r"(pair(4)), "r"(pair(6)) : "memory");
+                     "r"(pair(2)), "r"(pair(4)), "r"(pair(6))
+                     : "memory");
       }
     } else {
 #pragma unroll
@@ -140,10 +149,13 @@ class Epilogue {
     asm volatile("" ::: "memory");  // The buffer was written as another type.
     __syncwarp();
     const Strided& d = parameters_.d;
-    Output* const corner = static_cast<Output*>(d.data) + tile.offset(d) + row * d.row_stride + column * d.column_stride;
+    Output* const corner =
+        static_cast<Output*>(d.data) + tile.offset(d) + row * d.row_stride + column * d.column_stride;
     const int rows_inside = min(warp_rows, parameters_.m - row);
     const int columns_inside = min(columns, parameters_.n - column);
-    const auto staged = [&](int at_row, int at_column) { return *reinterpret_cast<const Output*>(buffer + place_of(at_row, at_column)); };
+    const auto staged = [&](int at_row, int at_column) {
+      return *reinterpret_cast<const Output*>(buffer + place_of(at_row, at_column));
+    };
     if (d.row_stride == 1) {
       const int own_row = lane() % warp_rows;
 #pragma unroll 4

@@ -17,13 +17,18 @@ inline bool is_elected() {
 struct Barrier {
   unsigned address;
 
-  void initialise(int arrivals) const { asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory"); }
+  void initialise(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+  }
   void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
 
   /// Arrives on this barrier's twin in another block of the cluster.
   void arrive_in(unsigned block) const {
-    asm volatile("{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [twin]; }"
-                 ::"r"(address), "r"(block) : "memory");
+    asm volatile(
+        "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [twin]; }" ::
+            "r"(address),
+        "r"(block)
+        : "memory");
   }
 
   /// Arrives, and holds the phase open until copies have delivered this many bytes.
@@ -36,7 +41,9 @@ struct Barrier {
     asm volatile(
         "{ .reg .pred done;\n"
         "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra again; }" ::"r"(address), "r"(parity) : "memory");
+        "@!done bra again; }" ::"r"(address),
+        "r"(parity)
+        : "memory");
   }
 };
 
@@ -63,27 +70,32 @@ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%
 /// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
 inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6, %7}], [%2];"
-      ::"r"(destination), "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]),
-      "r"(corner.batch[1]), "r"(corner.batch[2]) : "memory");
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6, %7}], "
+      "[%2];" ::"r"(destination),
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]), "r"(corner.batch[1]),
+      "r"(corner.batch[2])
+      : "memory");
 }
 
 /// The same, to the same addresses in each block that `blocks` has a bit for.
-inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier, unsigned short blocks) {
+inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
+                          unsigned short blocks) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-      "[%0], [%1, {%3, %4, %5, %6, %7}], [%2], %8;"
-      ::"r"(destination), "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]),
-      "r"(corner.batch[1]), "r"(corner.batch[2]), "h"(blocks) : "memory");
+      "[%0], [%1, {%3, %4, %5, %6, %7}], [%2], %8;" ::"r"(destination),
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]), "r"(corner.batch[1]),
+      "r"(corner.batch[2]), "h"(blocks)
+      : "memory");
 }
 
 /// Orders this thread's writes to shared memory before the copy engine's reads.
 inline void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 inline void store_box(const TensorMap& map, const Corner& corner, unsigned source) {
-  asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];"
-               ::"l"(&map), "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]), "r"(corner.batch[1]),
-               "r"(corner.batch[2]) : "memory");
+  asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];" ::"l"(&map),
+               "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]), "r"(corner.batch[1]),
+               "r"(corner.batch[2])
+               : "memory");
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 

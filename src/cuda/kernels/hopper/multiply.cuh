@@ -27,7 +27,8 @@ struct Descriptor {
     constexpr unsigned long long swizzle_128_bytes = 1ULL << 62U;
     constexpr unsigned long long to_next_eight_rows = (8ULL * step_bytes / 16) << 32U;
     constexpr int quarter_bytes = (IsKMajor ? 1 : slice_rows) * step_bytes / 4;
-    return swizzle_128_bytes | to_next_eight_rows | (low + (slice * slice_rows * step_bytes + quarter * quarter_bytes) / 16);
+    return swizzle_128_bytes | to_next_eight_rows |
+           (low + (slice * slice_rows * step_bytes + quarter * quarter_bytes) / 16);
   }
 };
 
@@ -63,7 +64,8 @@ void multiply(Sums& sums, Ring& ring, unsigned steps, unsigned first_row, Callba
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
 #pragma unroll
-      for (int slice = 0; slice < slices; ++slice) WGMMA(sums, slice * sums_per_slice, a.at(slice, quarter), b.at(0, quarter));
+      for (int slice = 0; slice < slices; ++slice)
+        WGMMA(sums, slice * sums_per_slice, a.at(slice, quarter), b.at(0, quarter));
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     // This step stays in flight, so the stage that is now free is the one before it.

@@ -7,10 +7,17 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
-inline constexpr Shape shape{variant::tile_m,           variant::tile_n,           variant::consumers,
-                             variant::is_pingpong != 0, variant::cluster_m,        variant::cluster_n,
-                             variant::stages,           variant::store_buffers,    variant::a_is_k_major != 0,
-                             variant::b_is_k_major != 0, sizeof(Stored<variant::d_type>)};
+inline constexpr Shape shape{variant::tile_m,
+                             variant::tile_n,
+                             variant::consumers,
+                             variant::is_pingpong != 0,
+                             variant::cluster_m,
+                             variant::cluster_n,
+                             variant::stages,
+                             variant::store_buffers,
+                             variant::a_is_k_major != 0,
+                             variant::b_is_k_major != 0,
+                             sizeof(Stored<variant::d_type>)};
 inline constexpr int cluster_size = shape.cluster();
 inline constexpr int stage_bytes = shape.stage_bytes();
 inline constexpr int a_bytes = shape.a().bytes();
@@ -94,7 +101,8 @@ struct BlockTile {
     Corner corner{};
 #pragma unroll
     for (int dimension = 0; dimension < mapped_batch_rank; ++dimension) {
-      corner.batch[dimension] = coordinates.first[dimension] + coordinates.direction[dimension] * batch_index[dimension];
+      corner.batch[dimension] =
+          coordinates.first[dimension] + coordinates.direction[dimension] * batch_index[dimension];
     }
     return corner;
   }

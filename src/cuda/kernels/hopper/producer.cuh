@@ -41,7 +41,8 @@ class Loader {
   static unsigned short sharing_blocks() {
     constexpr unsigned first_column = (1U << unsigned{variant::cluster_m}) - 1;
     constexpr unsigned first_row = ((1U << unsigned{cluster_size}) - 1) / first_column;
-    return static_cast<unsigned short>(IsA ? first_row << cluster_row() : first_column << (cluster_column() * variant::cluster_m));
+    return static_cast<unsigned short>(IsA ? first_row << cluster_row()
+                                           : first_column << (cluster_column() * variant::cluster_m));
   }
 
   const TensorMap& map_;

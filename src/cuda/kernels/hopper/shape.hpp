@@ -65,7 +65,9 @@ struct Shape {
 
   // Shared memory holds the stages, then the store buffers, then the barriers.
   [[nodiscard]] constexpr int buffers_offset() const { return stages * stage_bytes(); }
-  [[nodiscard]] constexpr int barriers_offset() const { return buffers_offset() + 4 * consumers * store_buffers * slab_bytes(); }
+  [[nodiscard]] constexpr int barriers_offset() const {
+    return buffers_offset() + 4 * consumers * store_buffers * slab_bytes();
+  }
   [[nodiscard]] constexpr int shared_bytes() const { return barriers_offset() + 8 * (2 * stages + 2); }
 };
 

@@ -1,0 +1,36 @@
+include(GoogleTest)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
+add_executable(gemmsmith_tests ${sources})
+target_link_libraries(gemmsmith_tests PRIVATE gemmsmith_objects gemmsmith_oracle gemmsmith_workload gemmsmith_googletest
+  gemmsmith_options)
+# The work is done in the library and the reference, so optimising the tests would only slow the build.
+target_compile_options(gemmsmith_tests PRIVATE -O0)
+
+find_path(GEMMSMITH_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(GEMMSMITH_CUDA_HEADERS)
+  target_include_directories(gemmsmith_tests SYSTEM PRIVATE "${GEMMSMITH_CUDA_HEADERS}")
+endif()
+
+gtest_discover_tests(gemmsmith_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+
+add_executable(write_kernel_variants lint/write_kernel_variants.cpp support/cuda_variants.cpp support/forms.cpp)
+target_link_libraries(write_kernel_variants PRIVATE gemmsmith_objects gemmsmith_fmt gemmsmith_options)
+target_include_directories(write_kernel_variants PRIVATE "${PROJECT_SOURCE_DIR}")
+target_compile_options(write_kernel_variants PRIVATE -O0)
+
+add_library(test_blas_plain MODULE command/test_blas.c)
+add_library(test_blas_wrong MODULE command/test_blas.c)
+target_compile_definitions(test_blas_plain PRIVATE SKIPPED_STEPS=0)
+target_compile_definitions(test_blas_wrong PRIVATE SKIPPED_STEPS=1)
+
+find_package(Python COMPONENTS Interpreter QUIET)
+if(Python_FOUND)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import numpy, pytest" RESULT_VARIABLE lacks_packages ERROR_QUIET)
+endif()
+if(Python_FOUND AND NOT lacks_packages)
+  add_test(NAME command COMMAND "${Python_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/command")
+  set_tests_properties(command PROPERTIES ENVIRONMENT "GEMMSMITH_BUILD=${PROJECT_BINARY_DIR}")
+else()
+  message(WARNING "gemmsmith: the tests of the command are skipped, because they need Python with numpy and pytest")
+endif()

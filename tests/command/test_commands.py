@@ -1,0 +1,80 @@
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+SHAPE = ("-m", 20, "-n", 30, "-k", 40)
+
+
+def results():
+    return json.loads(Path("out.json").read_text())
+
+
+def test_info_lists_the_cpu_and_says_what_became_of_cuda(gemmsmith):
+    output = gemmsmith("info", "--threads", 3, device=None)
+    assert "threads          3" in output
+    assert "cuda:0" in output or "unavailable: " in output
+
+
+@pytest.mark.parametrize("layouts", [("row", "row"), ("row", "col"), ("col", "row")])
+def test_bench_reports_times_and_errors_beside_a_peer(gemmsmith, test_blas, layouts):
+    options = ("--a-layout", layouts[0], "--b-layout", layouts[1], "--batch", 2, "--seconds", 0)
+    output = gemmsmith("bench", *SHAPE, *options, "--vs", test_blas["plain"], "--json", "out.json")
+    [row] = results()
+    assert (row["m"], row["n"], row["k"], row["batch"]) == (20, 30, 40, 2)
+    assert row["kernel"] in output
+    assert min(row["us"], row["peer_us"], row["floor_us"]) > 0
+    assert row["ratio_low"] <= row["ratio"] <= row["ratio_high"]
+    assert 0 < max(row["error"], row["peer_error"], row["distance_to_peer"]) < 1e-6
+
+
+def test_bench_shows_the_error_of_a_wrong_peer(gemmsmith, test_blas):
+    gemmsmith("bench", *SHAPE, "--seconds", 0, "--vs", test_blas["wrong"], "--json", "out.json")
+    [row] = results()
+    assert row["error"] < 1e-6
+    assert min(row["peer_error"], row["distance_to_peer"]) > 0.01
+
+
+def test_text_in_the_plot_stays_text(gemmsmith, test_blas):
+    shutil.copy(test_blas["plain"], "<b>&.so")
+    gemmsmith("bench", *SHAPE, "--seconds", 0, "--vs", "./<b>&.so", "--plot", "out.svg")
+    assert "<b>&" in "".join(ElementTree.parse("out.svg").getroot().itertext())
+
+
+def test_bench_can_time_every_kernel_or_a_named_one(gemmsmith):
+    gemmsmith("explain", *SHAPE, "--json", "out.json")
+    names = [candidate["kernel"] for candidate in results()[0]["candidates"]]
+    gemmsmith("bench", *SHAPE, "--seconds", 0, "--every-kernel", "--json", "out.json")
+    assert [timed["kernel"] for timed in results()[0]["kernels"]] == names
+    gemmsmith("bench", *SHAPE, "--seconds", 0, "--kernel", names[-1], "--json", "out.json")
+    assert results()[0]["kernel"] == names[-1]
+
+
+def test_verify_checks_every_candidate(gemmsmith):
+    gemmsmith("explain", *SHAPE, "--json", "out.json")
+    count = len(results()[0]["candidates"])
+    assert "1 passed, 0 failed" in gemmsmith("verify", *SHAPE, "--json", "out.json")
+    assert results()[0]["kernels_checked"] == count
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((), "name a workload file"),
+        (("-m", 1, "-n", 1), "k is missing"),
+        ((*SHAPE, "--dtype", "f7"), "f7"),
+        ((*SHAPE, "--threads", 0), "--threads"),
+        ((*SHAPE, "--vs", "absent.so"), "the peer 'absent.so' did not load"),
+        ((*SHAPE, "--vs", "cublas"), "does not run on cpu"),
+        (("-m", 10**7, "-n", 10**7, "-k", 1), "GiB of memory"),
+        (("absent.csv",), "absent.csv: No such file"),
+    ],
+)
+def test_bad_options_exit_with_2(gemmsmith, arguments, cause):
+    assert cause in gemmsmith("bench", *arguments, status=2)
+
+
+def test_a_missing_gpu_is_named(gemmsmith):
+    assert "driver" in gemmsmith("bench", *SHAPE, device="cuda:4096", status=2)

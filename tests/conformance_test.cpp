@@ -1,0 +1,37 @@
+// Every kernel of every family, against the reference.
+#include "tests/support/conformance.hpp"
+
+#include "tests/support/fixtures.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+class EveryKernel : public DeviceTest, public testing::WithParamInterface<std::tuple<std::string, std::size_t>> {
+ protected:
+  void SetUp() override { open(std::get<0>(GetParam())); }
+};
+
+TEST_P(EveryKernel, MatchesTheReference) {
+  Conformance suite(device(), all_forms()[std::get<1>(GetParam())]);
+  suite.check_shapes();
+  suite.check_tile_edges();
+  suite.check_scalars();
+  suite.check_strides();
+  suite.check_batches();
+  EXPECT_GT(suite.runs(), 50U);
+  const std::vector<std::string>& faults = suite.faults();
+  for (std::size_t index = 0; index < faults.size(); index += faults.size() / 6 + 1) {
+    ADD_FAILURE() << index + 1 << " of " << faults.size() << " faults in " << suite.runs()
+                  << " runs: " << faults[index];
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(On, EveryKernel,
+                         testing::Combine(testing::Values("cpu", "cuda"),
+                                          testing::Range(std::size_t{0}, all_forms().size())),
+                         [](const auto& one) {
+                           return std::get<0>(one.param) + "_" + all_forms()[std::get<1>(one.param)].name();
+                         });
+
+}  // namespace
+}  // namespace gemmsmith::test

@@ -1,0 +1,134 @@
+// Streams, events, graphs and contexts.
+#include <thread>
+
+#include "cuda/counter_pool.hpp"
+#include "oracle/rig.hpp"
+#include "tests/support/fixtures.hpp"
+#include "tests/support/forms.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+using namespace detail::cuda;
+using oracle::Inputs;
+using oracle::Rig;
+using Owned = std::shared_ptr<void>;
+
+constexpr Form linear{.a = DType::bf16, .d = DType::f32, .orders = "rcr"};
+
+Owned new_stream() {
+  Handle stream = nullptr;
+  driver().create_stream(&stream, non_blocking_stream);
+  return {stream, [](Handle handle) { driver().destroy_stream.attempt(handle); }};
+}
+
+Owned capture(const std::function<void(Handle)>& work) {
+  const CurrentContext current(primary_context(0));
+  const Owned stream = new_stream();
+  Handle graph = nullptr;
+  Handle instance = nullptr;
+  driver().begin_capture(stream.get(), CaptureMode::global);
+  work(stream.get());
+  driver().end_capture(stream.get(), &graph);
+  driver().instantiate_graph(&instance, graph, 0);
+  driver().destroy_graph(graph);
+  return {instance, [](Handle handle) { driver().destroy_instance.attempt(handle); }};
+}
+
+class CudaStreams : public OnCuda {
+ protected:
+  void SetUp() override {
+    OnCuda::SetUp();
+    if (!IsSkipped()) current_.emplace(primary_context(0));
+  }
+
+  /// So deep and narrow that the planner splits k.
+  const Problem deep = linear.padded(16, 128, 16384);
+
+ private:
+  std::optional<CurrentContext> current_;
+};
+
+TEST_F(CudaStreams, TwoStreamsShareOnePlan) {
+  const Plan plan(device(), deep);
+  std::array rigs{Rig(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 1)),
+                  Rig(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 2))};
+  const std::array streams{new_stream(), new_stream()};
+  for (Rig& rig : rigs) rig.reserve_workspace(plan.workspace_bytes());
+  for (std::size_t run = 0; run < 1000; ++run) plan.run(rigs[run % 2].operands(), streams[run % 2].get());
+  for (const Owned& stream : streams) device().synchronize(stream.get());
+  for (const Rig& rig : rigs) EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, AGraphOutlivesTheThreadAndPlanThatMadeIt) {
+  Rig rig(device(), Inputs(deep));
+  rig.reserve_workspace(explain(device(), deep).candidates.front().workspace_bytes);
+  Owned graph;
+  std::thread([&] {
+    graph = capture([&](Handle stream) { Plan(device(), deep).run(rig.operands(), stream); });
+  }).join();
+  const Problem larger = linear.padded(64, 256, 16384);
+  EXPECT_EQ(Rig(device(), Inputs(larger)).check(Plan(device(), larger)).fault, "");
+  for (int replay = 0; replay < 3; ++replay) {
+    rig.restore_d();
+    driver().launch_graph(graph.get(), nullptr);
+    EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  }
+}
+
+TEST_F(CudaStreams, OneCallMatmulCanBeCaptured) {
+  const Rig rig(device(), Inputs(deep));
+  const Operands operands = rig.operands();
+  const Owned graph = capture([&](Handle stream) {
+    matmul({operands.a, deep.m, deep.k, deep.a}, {operands.b, deep.k, deep.n, deep.b},
+           {operands.d, deep.m, deep.n, deep.d}, {.device = device(), .stream = stream});
+  });
+  driver().launch_graph(graph.get(), nullptr);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, LaunchesBeyondThePoolOfCountersStillWork) {
+  const Plan plan(device(), deep);
+  Rig rig(device(), Inputs(deep));
+  rig.reserve_workspace(plan.workspace_bytes());
+  const Owned hoard = capture([&](Handle stream) {
+    for (std::size_t run = 0; run < CounterPool::slice_count; ++run) plan.run(rig.operands(), stream);
+  });
+  driver().launch_graph(capture([&](Handle stream) { plan.run(rig.operands(), stream); }).get(), nullptr);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, EachRunSeesTheResultOfTheOneBefore) {
+  // Launches overlap, and events hand the chain from one stream to the other.
+  const Problem problem = linear.padded(512, 512, 64);
+  const Plan plan(device(), problem);
+  constexpr int runs = 200;
+  Rig rig(device(), Inputs(problem, runs, 1.0, oracle::Data::small_integers));
+  rig.reserve_workspace(plan.workspace_bytes());
+  Operands operands = rig.operands();
+  operands.alpha = 1;
+  const std::array streams{new_stream(), new_stream()};
+  Handle event = nullptr;
+  driver().create_event(&event, 0);
+  for (std::size_t run = 0; run < runs; ++run) {
+    Stream stream(streams[run / 10 % 2].get());
+    if (run % 10 == 0) stream.wait_for = {&event, 1};
+    if (run % 10 == 9) stream.completion = &event;
+    plan.run(operands, stream);
+  }
+  driver().synchronize_event(event);
+  driver().destroy_event(event);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, CallsLeaveTheCurrentContextAlone) {
+  Handle after = this;
+  std::thread([&] {
+    EXPECT_EQ(Rig(device(), Inputs(deep)).check(Plan(device(), deep)).fault, "");
+    driver().current_context(&after);
+  }).join();
+  EXPECT_EQ(after, nullptr);
+}
+
+}  // namespace
+}  // namespace gemmsmith::test

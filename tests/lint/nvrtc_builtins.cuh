@@ -1,0 +1,46 @@
+// Declares what NVRTC provides by itself, so that clang-tidy can read the kernels without a CUDA toolkit.
+#pragma once
+
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __grid_constant__ __attribute__((grid_constant))
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+#define __align__(bytes) __attribute__((aligned(bytes)))
+
+#include <__clang_cuda_builtin_vars.h>
+
+// Stands in for NVRTC's --device-as-default-execution-space.
+#pragma clang force_cuda_host_device begin
+
+struct alignas(8) float2 {
+  float x, y;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+float2 make_float2(float, float);
+float4 make_float4(float, float, float, float);
+
+template <class Value>
+Value __shfl_sync(unsigned, Value, int);
+template <class Value>
+Value __shfl_xor_sync(unsigned, Value, int);
+template <class Value>
+Value __ldcg(const Value*);
+template <class Value>
+void __stcg(Value*, Value);
+template <class Value>
+Value min(Value, Value);
+template <class Value>
+Value max(Value, Value);
+
+void __syncwarp();
+unsigned long __cvta_generic_to_shared(const void*);
+unsigned __float_as_uint(float);
+float __uint_as_float(unsigned);
+long long llabs(long long);
+float fmaf(float, float, float);
+double fma(double, double, double);

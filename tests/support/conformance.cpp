@@ -1,0 +1,138 @@
+#include "tests/support/conformance.hpp"
+
+#include <fmt/core.h>
+
+#include <regex>
+#include <utility>
+
+#include "core/arithmetic.hpp"
+#include "core/environment.hpp"
+#include "core/task.hpp"
+#include "oracle/rig.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+/// Few processors give a small product several waves, and a ragged last one.
+constexpr Limits few_processors{.processors = 6};
+
+/// The part of a kernel's name that is compiled in.
+std::string variant_of(const std::string& kernel) {
+  std::string variant = kernel.substr(kernel.rfind('/') + 1);
+  for (const char* setting : {"-streamk", "-split", "-band", "-hilbert"})
+    variant = variant.substr(0, variant.find(setting));
+  return variant;
+}
+
+}  // namespace
+
+Conformance::Conformance(Device device, const Form& form)
+    : device_(std::move(device)),
+      form_(form),
+      takes_all_(device_.kind() == Device::Kind::cpu || form.is_principal ||
+                 detail::text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) {}
+
+bool Conformance::is_sampled(const std::string& kernel) const {
+  const std::string variant = variant_of(kernel);
+  return takes_all_ || variant.starts_with("general") || detail::hash_bytes(form_.name() + variant) % 12 == 0;
+}
+
+void Conformance::check(const Case& one, const std::string& part) {
+  std::vector<Explanation::Candidate> candidates = explain(device_, one.problem, one.limits).candidates;
+  const std::string planned = part.empty() ? candidates.front().kernel : "";
+  std::erase_if(candidates, [&](const auto& candidate) {
+    return candidate.kernel.find(part) == std::string::npos ||
+           (candidate.kernel != planned && !is_sampled(candidate.kernel));
+  });
+  const std::vector<Plan> plans = oracle::plan_each(device_, one.problem, candidates, one.limits);
+  for (const oracle::Data data : {oracle::Data::random, oracle::Data::small_integers}) {
+    oracle::Rig rig(device_, oracle::Inputs(one.problem, one.alpha, one.beta, data, runs_));
+    for (const Plan& plan : plans) {
+      ++runs_;
+      if (const oracle::Verdict verdict = rig.check(plan); !verdict.is_right()) {
+        faults_.push_back(fmt::format("{} on {} with alpha {} and beta {}: {}", plan.kernel(),
+                                      describe(detail::normalise(one.problem, 1)), one.alpha.real(), one.beta.real(),
+                                      verdict.fault));
+      }
+    }
+  }
+}
+
+void Conformance::check_tile_edges() {
+  const std::regex pattern("-([0-9]+)x([0-9]+)");
+  std::set<std::array<std::string, 3>> tiles;
+  for (const auto& candidate : explain(device_, form_.padded(512, 512, 512)).candidates) {
+    std::smatch match;
+    if (is_sampled(candidate.kernel) && std::regex_search(candidate.kernel, match, pattern))
+      tiles.insert({match[0], match[1], match[2]});
+  }
+  for (const auto& [part, rows, columns] : tiles) {
+    for (const std::int64_t offset : {-1, 0, 1}) {
+      check({form_.padded(std::stoi(rows) + offset, std::stoi(columns) + offset, 64 + offset)}, part);
+      if (offset != 0)
+        check({form_.padded(2 * std::stoi(rows) + offset, 2 * std::stoi(columns) + 4 - 4 * offset, 256 - offset), 1.0, 1.0},
+              part);
+    }
+  }
+}
+
+void Conformance::check_shapes() {
+  for (const auto& [m, n, k] : std::vector<std::array<std::int64_t, 3>>{
+           {0, 5, 3}, {5, 0, 3}, {1, 1, 1}, {1, 264, 200}, {264, 1, 200}, {70, 72, 1}, {9, 16, 6000}}) {
+    check({form_.padded(m, n, k)});
+  }
+  check({form_.padded(3, 5, 7, {0})});
+  check({.problem = form_.padded(530, 280, 330), .limits = few_processors});
+  check({.problem = form_.padded(100, 90, 300), .limits = {.workspace_bytes = 0, .processors = 1}});
+}
+
+void Conformance::check_scalars() {
+  const bool is_complex = oracle::format_of(form_.d).is_complex;
+  const Scalar alpha(-2, is_complex ? 1 : 0);
+  const Scalar beta(0.5, is_complex ? -1 : 0);
+  // Operands that must not be read hold NaN.
+  check({form_.padded(70, 72, 0), alpha, beta});
+  check({form_.padded(70, 72, 0), alpha, 0.0});
+  check({form_.padded(70, 72, 40), 0.0, beta});
+  check({form_.padded(140, 72, 600), alpha, beta, few_processors});
+
+  Problem problem = form_.padded(70, 72, 40);
+  problem.c = Layout::column_major(form_.d, 75);
+  problem.c->conjugate = problem.a.conjugate = is_complex;
+  check({problem, alpha, beta});
+  problem.c = Layout::row_major(form_.d, 0);
+  problem.b.conjugate = is_complex;
+  problem.b_is_constant = true;
+  check({problem, alpha, beta});
+}
+
+void Conformance::check_strides() {
+  check({form_.tight(3, 5, 7)});
+  check({form_.tight(131, 77, 67), 1.0, 1.0});
+  for (Layout Problem::* const operand : {&Problem::a, &Problem::b, &Problem::d}) {
+    Problem shifted = form_.padded(70, 72, 72);
+    (shifted.*operand).alignment = bits_of((shifted.*operand).type) / 8;
+    check({shifted, 1.0, 1.0});
+    for (const auto& [rows, columns] : {std::pair{-1, 1}, std::pair{3, -3}}) {
+      Problem stepped = form_.padded(70, 72, 40);
+      (stepped.*operand).row_stride *= rows;
+      (stepped.*operand).column_stride *= columns;
+      check({stepped, 1.0, 1.0});
+    }
+  }
+  Problem broadcast = form_.padded(70, 72, 40);
+  broadcast.a.row_stride = broadcast.b.column_stride = 0;
+  check({broadcast});
+}
+
+void Conformance::check_batches() {
+  check({form_.padded(70, 40, 270, {5}), 1.0, 1.0, few_processors});
+  Problem problem = form_.padded(17, 24, 40, {2, 3, 2, 3});
+  problem.a.batch_strides[1] = problem.b.batch_strides[0] = problem.b.batch_strides[3] = 0;
+  problem.a.batch_strides[2] *= -1;
+  problem.d.batch_strides[3] *= -1;
+  check({problem, 2.0, -1.0});
+  check({form_.tight(5, 3, 7, {1, 4})});
+}
+
+}  // namespace gemmsmith::test

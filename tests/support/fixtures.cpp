@@ -1,0 +1,37 @@
+#include "tests/support/fixtures.hpp"
+
+#include <cstdlib>
+
+namespace gemmsmith::test {
+
+void DeviceTest::open(const std::string& name) {
+  try {
+    device_ = Device::open(name);
+  } catch (const Error& error) {
+    if (error.status() != Status::unavailable) throw;
+    GTEST_SKIP() << error.what();
+  }
+}
+
+std::string refusal_of(const std::function<void()>& action, Status status) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.status() == status ? error.what()
+                                    : "(an error of status " + std::to_string(static_cast<int>(error.status())) + ")";
+  }
+  return "(no error)";
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::string pattern = std::filesystem::temp_directory_path() / "gemmsmith-test-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) throw std::system_error(errno, std::generic_category());
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace gemmsmith::test

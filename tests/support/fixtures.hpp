@@ -1,0 +1,56 @@
+// Fixtures and helpers that most tests share.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "gemmsmith/gemmsmith.hpp"
+
+namespace gemmsmith::test {
+
+/// Skips its tests, with the reason, if the device cannot be opened.
+class DeviceTest : public testing::Test {
+ protected:
+  void open(const std::string& name);
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] bool is_cpu() const { return device_.kind() == Device::Kind::cpu; }
+
+ private:
+  Device device_ = Device::cpu();
+};
+
+class OnEachDevice : public DeviceTest, public testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override { open(GetParam()); }
+};
+
+class OnCuda : public DeviceTest {
+ protected:
+  void SetUp() override { open("cuda"); }
+};
+
+#define RUN_ON_EACH_DEVICE(Fixture) \
+  INSTANTIATE_TEST_SUITE_P(On, Fixture, testing::Values("cpu", "cuda"), [](const auto& one) { return one.param; })
+
+/// The message of the Error that `action` throws, or a text that says it threw none or one of another status.
+std::string refusal_of(const std::function<void()>& action, Status status = Status::invalid_argument);
+
+/// A new folder, removed with this object.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  ~TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace gemmsmith::test
