@@ -12,10 +12,24 @@ namespace gemmsmith::detail {
 /// The parts, streamed one after another. The host program's locale is ignored: kernel names and source are built so.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::ostringstream text;
-  text.imbue(std::locale::classic());
-  (text << ... << parts);
-  return text.str();
+  if constexpr (((std::is_convertible_v<Parts, std::string_view> || std::is_same_v<Parts, int>) && ...)) {
+    // Finding a candidate by name spells hundreds of them, and a stream is slow to make.
+    std::string text;
+    const auto append = [&]<class Part>(const Part& part) {
+      if constexpr (std::is_same_v<Part, int>) {
+        text += std::to_string(part);
+      } else {
+        text += part;
+      }
+    };
+    (append(parts), ...);
+    return text;
+  } else {
+    std::ostringstream text;
+    text.imbue(std::locale::classic());
+    (text << ... << parts);
+    return text.str();
+  }
 }
 
 template <class... Parts>

@@ -38,6 +38,7 @@ template <class Value>
 Value max(Value, Value);
 
 void __syncwarp();
+bool __any_sync(unsigned, bool);
 unsigned long __cvta_generic_to_shared(const void*);
 unsigned __float_as_uint(float);
 float __uint_as_float(unsigned);

@@ -20,31 +20,52 @@ struct WarpInTile {
   unsigned count;
 };
 
+/// Counts the warps that have arrived, and those that have stored their sums. Every lane calls each function.
+struct Counter {
+  static constexpr unsigned one_stored = 1U << 16U;
+
+  unsigned* word;
+
+  /// Returns the word as it was before.
+  [[nodiscard]] unsigned arrive() const {
+    unsigned before = 0;
+    asm volatile("{ .reg .pred first; setp.eq.u32 first, %2, 0; @first atom.relaxed.gpu.global.add.u32 %0, [%1], 1; }"
+                 : "+r"(before) : "l"(word), "r"(threadIdx.x % 32) : "memory");
+    return __shfl_sync(~0U, before, 0);
+  }
+
+  void publish() const {
+    __syncwarp();  // Lane 0 releases the whole warp's stores.
+    asm volatile("{ .reg .pred first; setp.eq.u32 first, %1, 0; @first red.release.gpu.global.add.u32 [%0], %2; }"
+                 ::"l"(word), "r"(threadIdx.x % 32), "n"(one_stored) : "memory");
+    __syncwarp();  // Without it the compiler loses track of convergence, and of uniform registers in the main loop.
+  }
+
+  void wait_and_reset(unsigned publishers) const {
+    unsigned state = 0;
+    do {
+      asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(state) : "l"(word) : "memory");
+    } while (__any_sync(~0U, state / one_stored != publishers));
+    *word = 0;
+  }
+};
+
 /// Returns true in the one warp that now holds the complete sums. Every lane must call it.
 template <int Count>
 bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Schedule& schedule, unsigned tile,
                        unsigned worker, WarpInTile warp) {
-  constexpr unsigned one_arrived = 1;
-  constexpr unsigned one_stored = 1U << 16U;
   constexpr int quads = Count / 4;
   const unsigned lane = threadIdx.x % 32;
   const Sharers group = schedule.sharers(tile);
   const unsigned own = worker - group.first;
-  unsigned* const counter = memory.counters + group.first * warp.count + warp.index;
+  const Counter counter{memory.counters + group.first * warp.count + warp.index};
   const auto slot = [&](unsigned position) {
     return static_cast<float4*>(memory.slots) +
            (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane;
   };
 
-  unsigned state = 0;
-  if (lane == 0) {
-    asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1], %2;"
-                 : "=r"(state)
-                 : "l"(counter), "r"(one_arrived)
-                 : "memory");
-  }
-  state = __shfl_sync(~0U, state, 0);
-  const bool is_last = state % one_stored == group.count - 1;
+  const unsigned state = counter.arrive();
+  const bool is_last = state % Counter::one_stored == group.count - 1;
   // The first two parts commute, so they can stay in registers. A later one must wait for its turn in memory.
   const bool stays_in_registers = is_last && own < 2;
   if (!stays_in_registers) {
@@ -58,18 +79,11 @@ bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Sc
     for (float& sum : sums) sum = -0.0F;
   }
   if (!is_last) {
-    __syncwarp();  // Lane 0 releases the whole warp's stores.
-    if (lane == 0) asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter), "r"(one_stored) : "memory");
+    counter.publish();
     return false;
   }
 
-  if (lane == 0) {
-    while (state / one_stored != group.count - 1) {
-      asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(state) : "l"(counter) : "memory");
-    }
-    *counter = 0;
-  }
-  __syncwarp();
+  counter.wait_and_reset(group.count - 1);
   // Small parts are fetched several at a time, to pay the latency of L2 once.
   constexpr int together = quads >= 8 ? 1 : 8 / quads;
   const unsigned parts = group.count - (stays_in_registers ? 1 : 0);
