@@ -76,7 +76,7 @@ Array read_array(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) refuse("{}", std::generic_category().message(errno));
   const std::string header = read_header(file);
-  const std::string description = field(header, "descr", "['\"]([<>=|][^'\"]{1,16})['\"]");
+  const std::string description = field(header, "descr", R"(['"]([<>=|][^'"]{1,16})['"])");
   const auto* const code = std::ranges::find(type_codes, description.substr(1), &TypeCode::code);
   if (code == type_codes.end())
     refuse("its type is '{}'; save it as float16, float32, float64, complex64 or complex128", description);

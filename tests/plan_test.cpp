@@ -66,8 +66,9 @@ TEST_P(Plans, UnderInvarianceARowDependsOnNeitherMNorProcessorsNorKernel) {
       for (const Plan& plan : oracle::plan_each(device(), inputs.problem, candidates, limits)) {
         ASSERT_EQ(rig.check(plan).fault, "");
         const oracle::HostOperand d = rig.read_d();
-        std::vector<oracle::Value> row;
-        for (std::int64_t column = 0; column < 72; ++column) row.push_back(d.at({0, m - 1, column}));
+        std::vector<oracle::Value> row(72);
+        for (std::int64_t column = 0; column < 72; ++column)
+          row[static_cast<std::size_t>(column)] = d.at({0, m - 1, column});
         if (expected.empty()) expected = row;
         ASSERT_EQ(row, expected) << plan.kernel() << " at m = " << m;
       }

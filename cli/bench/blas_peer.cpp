@@ -13,7 +13,7 @@ using Gemm = void(const char*, const char*, const int*, const int*, const int*, 
 
 /// Libraries read these when they load. An idle peer's threads then spin for about a millisecond, not through the
 /// samples of the next contender.
-const std::string& with_environment(const std::string& path, int threads) {
+std::string with_environment(const std::string& path, int threads) {
   // NOLINTBEGIN(concurrency-mt-unsafe): no other thread has started.
   for (const char* name : {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS", "MKL_NUM_THREADS"}) {
     setenv(name, std::to_string(threads).c_str(), 1);

@@ -23,8 +23,8 @@ class CpuTestbed final : public Testbed {
   }
 
   [[nodiscard]] Sampler sampler(const oracle::Rig& rig, const Call& call, std::size_t calls) const override {
-    std::vector<Operands> sets;
-    for (std::size_t set = 0; set < rig.sets(); ++set) sets.push_back(rig.operands(set));
+    std::vector<Operands> sets(rig.sets());
+    for (std::size_t set = 0; set < rig.sets(); ++set) sets[set] = rig.operands(set);
     return [this, call, calls, sets] {
       const Stream stream;
       const auto run = [&](std::size_t count) {

@@ -22,7 +22,7 @@ struct PeerResult {
 
 struct KernelTime {
   Explanation::Candidate candidate;
-  double seconds;
+  double seconds = 0;
 };
 
 struct Measurement {

@@ -16,6 +16,7 @@
 extern "C" {
 #endif
 
+/* NOLINTBEGIN(modernize-use-using): this is C. */
 typedef enum gemmsmith_status {
   GEMMSMITH_SUCCESS = 0,
   GEMMSMITH_INVALID_ARGUMENT = 1,
@@ -80,6 +81,7 @@ typedef struct gemmsmith_operands {
   size_t wait_for_count;
   void** completion;
 } gemmsmith_operands;
+/* NOLINTEND(modernize-use-using) */
 
 /* The message of this thread's latest failure, valid until its next one. */
 GEMMSMITH_API const char* gemmsmith_last_error(void);

@@ -47,12 +47,12 @@ Candidates Request::delegate(const Task& subproblem, std::size_t own_workspace) 
                       .families = families};
   Candidates candidates = collect(inner, false);
   if (!is_exhaustive && !candidates.empty()) {
-    std::iter_swap(candidates.begin(), std::min_element(candidates.begin(), candidates.end(), is_better));
+    std::iter_swap(candidates.begin(), std::ranges::min_element(candidates, is_better));
     candidates.resize(1);
   }
   return candidates;
 }
 
-void rank(Candidates& candidates) { std::stable_sort(candidates.begin(), candidates.end(), is_better); }
+void rank(Candidates& candidates) { std::ranges::stable_sort(candidates, is_better); }
 
 }  // namespace gemmsmith::detail

@@ -138,7 +138,7 @@ std::int64_t batch_offset(const Batch& batch, const BatchStrides& strides, std::
 
 std::uint64_t hash_of(const Task& task) {
   // Fields that seldom differ alone are left to the comparison that follows a match.
-  std::uint64_t hash = static_cast<std::uint64_t>(task.numerics.math);
+  auto hash = static_cast<std::uint64_t>(task.numerics.math);
   for (const std::int64_t extent : {task.m, task.n, task.k, task.batch.count()}) {
     hash = mix(hash, static_cast<std::uint64_t>(extent));
   }

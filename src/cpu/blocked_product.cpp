@@ -194,8 +194,7 @@ class Driver {
       return;
     }
     // Whole vectors would pass the end of the rows, so the tile goes through a copy.
-    alignas(cache_line) std::array<std::byte, Microkernel::max_rows * Microkernel::max_vectors * cache_line>
-        copy;  // NOLINT(*-member-init)
+    alignas(cache_line) std::array<std::byte, Microkernel::max_rows * Microkernel::max_vectors * cache_line> copy;
     const Matrix tile{copy.data(), type_, panel_, 1};
     if (strip.c != nullptr) {
       convert(tile, c.from(0, done), rows, width);

@@ -3,7 +3,9 @@ target_sources(gemmsmith_objects PRIVATE ${cpu_sources} cpu/kernels/portable.cpp
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(gemmsmith_objects PRIVATE cpu/kernels/avx2.cpp)
-  set_source_files_properties(cpu/kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  # g++ would give each element of an unrolled strip of A its own offset register, and spill most of them.
+  set_source_files_properties(cpu/kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS
+    "-mavx2;-mfma;$<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>")
 else()
   message(STATUS "gemmsmith: the AVX2 kernels are left out, because the target is ${CMAKE_SYSTEM_PROCESSOR}")
 endif()

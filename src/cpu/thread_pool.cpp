@@ -153,7 +153,7 @@ void run_jobs(const Jobs& jobs, int threads) {
   }
   // Only the first threads - 1 workers are asked, so callers that run at once share them rather than add more.
   Queue queue{jobs};
-  std::array<Worker*, max_threads> helpers;  // NOLINT(*-member-init): clearing it would cost more than a small product.
+  std::array<Worker*, max_threads> helpers;
   std::size_t helper_count = 0;
   auto& workers = immortal<Pool>().workers;
   for (std::size_t index = 0; index + 1 < static_cast<std::size_t>(threads) && helper_count < wanted; ++index) {

@@ -55,12 +55,12 @@ CurrentContext::CurrentContext(Handle context) {
   driver().current_context(&current);
   if (current == context) return;
   driver().push_context(context);
-  is_pushed_ = true;
+  pushed_by_ = &driver();
 }
 
 CurrentContext::~CurrentContext() {
   Handle popped = nullptr;
-  if (is_pushed_) driver().pop_context.attempt(&popped);
+  if (pushed_by_ != nullptr) pushed_by_->pop_context.attempt(&popped);
 }
 
 }  // namespace gemmsmith::detail::cuda

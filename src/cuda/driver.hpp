@@ -159,7 +159,7 @@ class CurrentContext {
   CurrentContext& operator=(const CurrentContext&) = delete;
 
  private:
-  bool is_pushed_ = false;
+  const Driver* pushed_by_ = nullptr;
 };
 
 /// Lets this thread load modules and allocate while a stream is being captured.

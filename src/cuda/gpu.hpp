@@ -19,11 +19,14 @@ struct Hardware {
   double bytes_per_second;
 };
 
+/// The GPU that the cost models were fitted on.
+inline constexpr Hardware h100{90, 132, 232448, 50 << 20, 3.352e12};
+
 Hardware query_hardware(int device);
 
 struct LaunchShape {
-  int blocks;
-  int threads;
+  int blocks = 0;
+  int threads = 0;
   int shared_bytes = 0;
   int cluster = 1;
 };

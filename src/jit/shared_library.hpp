@@ -37,7 +37,7 @@ class SharedLibrary {
 
   template <class Signature>
   [[nodiscard]] Signature* require(const char* name) const {
-    Signature* function = find<Signature>(name);
+    auto* function = find<Signature>(name);
     if (function == nullptr) fail(Status::unavailable, path_, " has no function ", name, "; it may be too old");
     return function;
   }

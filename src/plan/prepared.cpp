@@ -70,7 +70,7 @@ void replace_batch_strides(const char* name, Layout& layout, const Batch& batch,
 
 /// The planned geometry with the changes that one run asks for.
 Geometry adjust(const Task& task, const Operands& operands) {
-  Geometry geometry = task;
+  Geometry geometry = static_cast<const Geometry&>(task);
   geometry.m = operands.m.value_or(task.m);
   if (geometry.m < 0 || geometry.m > task.m) {
     refuse("matmul: the run asks for m = ", geometry.m, ", but the plan takes 0 to ", task.m, "; plan for the largest");

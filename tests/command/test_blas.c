@@ -1,7 +1,7 @@
 /* A peer for the tests of the benchmark. It leaves out the first SKIPPED_STEPS of k. */
 #include <stddef.h>
 
-/* NOLINTNEXTLINE(readability-identifier-naming): the BLAS fixes the name. */
+/* NOLINTNEXTLINE(readability-identifier-naming, misc-use-internal-linkage): the BLAS fixes the symbol. */
 void sgemm_(const char* a_operation, const char* b_operation, const int* m, const int* n, const int* k,
             const float* alpha, const float* a, const int* a_leading, const float* b, const int* b_leading,
             const float* beta, float* c, const int* c_leading) {

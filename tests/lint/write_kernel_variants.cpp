@@ -11,7 +11,7 @@ int main(int count, char** arguments) try {
   const std::filesystem::path folder = count > 1 ? arguments[1] : ".";
   std::filesystem::create_directories(folder);
   for (const Form& form : all_forms()) {
-    for (const auto& [source, variant] : variants_of(form.tight(2048, 2047, 2048), h100)) {
+    for (const auto& [source, variant] : variants_of(form.tight(2048, 2047, 2048), gemmsmith::detail::cuda::h100)) {
       if (!variant.tuning_only) std::ofstream(folder / std::string(source.name).append(".cu")) << source.text();
     }
   }

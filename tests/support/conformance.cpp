@@ -70,7 +70,8 @@ void Conformance::check_tile_edges() {
     for (const std::int64_t offset : {-1, 0, 1}) {
       check({form_.padded(std::stoi(rows) + offset, std::stoi(columns) + offset, 64 + offset)}, part);
       if (offset != 0)
-        check({form_.padded(2 * std::stoi(rows) + offset, 2 * std::stoi(columns) + 4 - 4 * offset, 256 - offset), 1.0, 1.0},
+        check({form_.padded(2 * std::stoi(rows) + offset, 2 * std::stoi(columns) + 4 - 4 * offset, 256 - offset), 1.0,
+               1.0},
               part);
     }
   }

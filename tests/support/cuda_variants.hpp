@@ -8,13 +8,12 @@
 
 namespace gemmsmith::test {
 
-inline constexpr detail::cuda::Hardware h100{90, 132, 232448, 50e6, 3.35e12};
-
 struct Variant {
   bool is_fast;
   bool tuning_only;
 };
 
-std::map<detail::cuda::KernelSource, Variant> variants_of(const Problem& problem, const detail::cuda::Hardware& hardware);
+std::map<detail::cuda::KernelSource, Variant> variants_of(const Problem& problem,
+                                                          const detail::cuda::Hardware& hardware);
 
 }  // namespace gemmsmith::test

@@ -1,4 +1,5 @@
 // AVX2 with FMA. Six rows of two vectors fill twelve of the sixteen registers, and leave three for A and B.
+// The multiply-add is written out, because g++ otherwise picks forms that move the sums between registers.
 #include <immintrin.h>
 
 #include "cpu/kernels/assemble.hpp"
@@ -16,7 +17,10 @@ struct Avx2F32 {
   static Vector broadcast(const float* source) { return _mm256_set1_ps(*source); }
   static void store(float* destination, Vector value) { _mm256_storeu_ps(destination, value); }
   static Vector multiply(Vector left, Vector right) { return _mm256_mul_ps(left, right); }
-  static Vector multiply_add(Vector left, Vector right, Vector addend) { return _mm256_fmadd_ps(left, right, addend); }
+  static Vector multiply_add(Vector left, Vector right, Vector addend) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(addend) : "x"(left), "x"(right));
+    return addend;
+  }
 
   [[gnu::always_inline]] static void transpose(Vector (&rows)[lanes]) {
     Vector quads[lanes];  // Each half holds one column of four rows.
@@ -49,7 +53,10 @@ struct Avx2F64 {
   static Vector broadcast(const double* source) { return _mm256_set1_pd(*source); }
   static void store(double* destination, Vector value) { _mm256_storeu_pd(destination, value); }
   static Vector multiply(Vector left, Vector right) { return _mm256_mul_pd(left, right); }
-  static Vector multiply_add(Vector left, Vector right, Vector addend) { return _mm256_fmadd_pd(left, right, addend); }
+  static Vector multiply_add(Vector left, Vector right, Vector addend) {
+    asm("vfmadd231pd %2, %1, %0" : "+x"(addend) : "x"(left), "x"(right));
+    return addend;
+  }
 
   [[gnu::always_inline]] static void transpose(Vector (&rows)[lanes]) {
     const Vector low01 = _mm256_unpacklo_pd(rows[0], rows[1]);

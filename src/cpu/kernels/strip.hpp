@@ -75,7 +75,7 @@ void multiply_strip(const Strip& strip) {
     for (int row = 0; row < Rows; ++row) {
       __builtin_prefetch(static_cast<Element*>(strip.d) + row * strip.d_stride + column + panel_width - 1, 1);
     }
-    RegisterTile<Simd, Rows, Vectors> tile;  // NOLINT(*-member-init): cleared in registers.
+    RegisterTile<Simd, Rows, Vectors> tile;
     tile.clear();
     const auto* a = static_cast<const Element*>(strip.a);
     const Element* const unrolled_end = b + strip.depth / unroll * unroll * panel_width;

@@ -24,40 +24,54 @@ struct Tile {
   int m;
   int n;
   Consumers consumers;
-  /// The cluster with which an untuned plan may use the tile. Few do, so that a program compiles few kernels.
-  std::optional<Cluster> untuned{};
+
+  bool operator==(const Tile&) const = default;
 };
 
+/// What is compiled in, besides types and layouts.
+struct Variant {
+  Tile tile;
+  Cluster cluster = Cluster::single;
+  /// With half of the shared memory, the next kernel's blocks can move in before this one's have left.
+  bool takes_half = false;
+
+  bool operator==(const Variant&) const = default;
+};
+
+using enum Consumers;
+
 constexpr std::array tiles{
-    Tile{128, 256, Consumers::cooperative, Cluster::shares_b},
-    Tile{128, 224, Consumers::cooperative},
-    Tile{128, 192, Consumers::cooperative, Cluster::shares_b},
-    Tile{128, 160, Consumers::cooperative},
-    Tile{128, 128, Consumers::cooperative, Cluster::shares_b},
-    Tile{128, 96, Consumers::cooperative},
-    Tile{128, 64, Consumers::cooperative, Cluster::single},
-    Tile{128, 32, Consumers::cooperative},
-    Tile{128, 16, Consumers::cooperative},
-    Tile{256, 160, Consumers::cooperative},
-    Tile{256, 128, Consumers::cooperative},
-    Tile{128, 160, Consumers::pingpong},
-    Tile{128, 128, Consumers::pingpong},
-    Tile{64, 256, Consumers::pingpong},
-    Tile{64, 128, Consumers::pingpong},
-    Tile{64, 64, Consumers::pingpong, Cluster::single},
-    Tile{64, 128, Consumers::one},
-    Tile{64, 64, Consumers::one},
-    Tile{64, 32, Consumers::one, Cluster::single},
-    Tile{64, 16, Consumers::one, Cluster::single},
-    Tile{64, 8, Consumers::one},
+    Tile{128, 256, cooperative}, Tile{128, 224, cooperative}, Tile{128, 192, cooperative},
+    Tile{128, 160, cooperative}, Tile{128, 128, cooperative}, Tile{128, 96, cooperative},
+    Tile{128, 64, cooperative},  Tile{128, 32, cooperative},  Tile{128, 16, cooperative},
+    Tile{256, 160, cooperative}, Tile{256, 128, cooperative}, Tile{128, 160, pingpong},
+    Tile{128, 128, pingpong},    Tile{64, 256, pingpong},     Tile{64, 128, pingpong},
+    Tile{64, 64, pingpong},      Tile{64, 128, one},          Tile{64, 64, one},
+    Tile{64, 32, one},           Tile{64, 16, one},           Tile{64, 8, one},
+};
+
+/// An untuned plan chooses among these few, so that a program compiles few kernels.
+constexpr std::array untuned_variants{
+    Variant{{128, 256, cooperative}, Cluster::shares_b},
+    Variant{{128, 192, cooperative}, Cluster::shares_b},
+    Variant{{128, 128, cooperative}, Cluster::shares_b},
+    Variant{{128, 160, pingpong}, Cluster::shares_a},
+    Variant{{128, 128, pingpong}, Cluster::shares_a},
+    Variant{{64, 128, pingpong}},
+    Variant{{64, 64, pingpong}},
+    Variant{{64, 32, one}},
+    Variant{{64, 16, one}, Cluster::single, true},
+    Variant{{64, 8, one}, Cluster::single, true},
 };
 
 /// `lines` has A's rows, or B's columns, as its rows.
 bool is_k_major(const Layout& lines) { return is_mappable(lines); }
 bool is_loadable(const Layout& lines) { return is_k_major(lines) || is_mappable(transposed(lines)); }
 
-/// With as many stages as `shared_bytes` hold, and store buffers in what is left.
-Shape make_shape(const Task& task, const Tile& tile, Cluster cluster, int shared_bytes) {
+/// With as many stages as the shared memory holds, and store buffers in what is left.
+Shape make_shape(const Task& task, const Variant& variant, const Hardware& hardware) {
+  const auto& [tile, cluster, takes_half] = variant;
+  const int shared_bytes = takes_half ? hardware.shared_bytes / 2 - 1024 : hardware.shared_bytes;
   Shape shape{.tile_m = tile.m,
               .tile_n = tile.n,
               .consumers = tile.consumers == Consumers::one ? 1 : 2,
@@ -102,18 +116,16 @@ class HopperFamily final : public CudaFamily {
   }
 
   void list(const Request& request, Candidates& candidates) const override {
+    for (const Variant& variant : untuned_variants) {
+      list_splits(request, make_shape(request.task, variant, hardware()), false, candidates);
+    }
+    if (!request.is_exhaustive) return;
     for (const Tile& tile : tiles) {
-      // A cluster of two cannot run on one multiprocessor.
-      const auto untuned = tile.untuned && request.limits.processors == 1 ? Cluster::single : tile.untuned;
       for (const Cluster cluster : {Cluster::single, Cluster::shares_b, Cluster::shares_a}) {
-        const bool tuning_only = untuned != cluster;
-        if (tuning_only && !request.is_exhaustive) continue;
-        const Shape shape = make_shape(request.task, tile, cluster, hardware().shared_bytes);
-        list_splits(request, shape, tuning_only, candidates);
-        // With half of the shared memory, the next kernel's blocks can move in before this one's have left.
-        if (request.is_exhaustive && !shape.lends_registers()) {
-          const Shape half = make_shape(request.task, tile, cluster, hardware().shared_bytes / 2 - 1024);
-          if (half.stages >= 4) list_splits(request, half, true, candidates);
+        for (const Variant variant : {Variant{tile, cluster, false}, Variant{tile, cluster, true}}) {
+          const Shape shape = make_shape(request.task, variant, hardware());
+          if (variant.takes_half && (shape.lends_registers() || shape.stages < 4)) continue;
+          if (std::ranges::count(untuned_variants, variant) == 0) list_splits(request, shape, true, candidates);
         }
       }
     }

@@ -24,7 +24,8 @@ void choose_bands(Schedule& schedule, const Settings& settings) {
     schedule.band = std::min<unsigned>(settings.band, across);
     return;
   }
-  const float square = std::sqrt(settings.workers * (schedule.bands_are_columns ? height / width : width / height));
+  const float square =
+      std::sqrt(static_cast<float>(settings.workers) * (schedule.bands_are_columns ? height / width : width / height));
   const unsigned bands = std::max(1U, static_cast<unsigned>(static_cast<float>(across) / square + 0.4F));
   schedule.band = (across + bands - 1) / bands;
 }

@@ -16,8 +16,8 @@ inline constexpr std::uint8_t streamed = 1;  ///< With the wave before, they are
 
 /// Only `shape` is compiled in.
 struct Settings {
-  Shape shape;
-  std::int16_t workers;
+  Shape shape{};
+  std::int16_t workers = 0;
   std::uint8_t split = unsplit;
   std::uint8_t band = 0;  ///< Zero makes a wave as square as it can be.
 };

@@ -83,7 +83,7 @@ float widen(Stored<From> value) {
 template <int To>
 unsigned narrow_pair(float first, float second) {
   unsigned pair = 0;
-  if constexpr (To == f16) {
+  if constexpr (To == f16) {  // NOLINT(bugprone-branch-clone): the instructions differ.
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   } else {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));

@@ -30,14 +30,18 @@ struct Counter {
   [[nodiscard]] unsigned arrive() const {
     unsigned before = 0;
     asm volatile("{ .reg .pred first; setp.eq.u32 first, %2, 0; @first atom.relaxed.gpu.global.add.u32 %0, [%1], 1; }"
-                 : "+r"(before) : "l"(word), "r"(threadIdx.x % 32) : "memory");
+                 : "+r"(before)
+                 : "l"(word), "r"(threadIdx.x % 32)
+                 : "memory");
     return __shfl_sync(~0U, before, 0);
   }
 
   void publish() const {
     __syncwarp();  // Lane 0 releases the whole warp's stores.
-    asm volatile("{ .reg .pred first; setp.eq.u32 first, %1, 0; @first red.release.gpu.global.add.u32 [%0], %2; }"
-                 ::"l"(word), "r"(threadIdx.x % 32), "n"(one_stored) : "memory");
+    asm volatile(
+        "{ .reg .pred first; setp.eq.u32 first, %1, 0; @first red.release.gpu.global.add.u32 [%0], %2; }" ::"l"(word),
+        "r"(threadIdx.x % 32), "n"(one_stored)
+        : "memory");
     __syncwarp();  // Without it the compiler loses track of convergence, and of uniform registers in the main loop.
   }
 

@@ -13,7 +13,10 @@ class Loader {
   Loader(const Parameters& parameters, const BlockTile& tile)
       : map_(IsA ? parameters.a_map : parameters.b_map),
         origin_(tile.origin(IsA ? parameters.a_batch : parameters.b_batch)),
-        first_line_(IsA ? tile.row : tile.column) {}
+        first_line_(IsA ? tile.row : tile.column) {
+    // A block outside D stores nothing, and the copy engine is slower to make zeros than to fetch real lines.
+    if (first_line_ >= (IsA ? parameters.m : parameters.n)) first_line_ = 0;
+  }
 
   void load(const Ring& ring, unsigned step) const {
     constexpr OperandTile operand = IsA ? shape.a() : shape.b();

@@ -1,0 +1,6 @@
+# Tools for those who work on the library. They reach inside it, and are built with the tests.
+foreach(tool IN ITEMS fit_cost_model)
+  add_executable(${tool} ${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE gemmsmith_objects gemmsmith_workload gemmsmith_json gemmsmith_options)
+  target_compile_options(${tool} PRIVATE -O1)
+endforeach()
