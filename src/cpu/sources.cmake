@@ -3,7 +3,7 @@ target_sources(gemmsmith_objects PRIVATE ${cpu_sources} cpu/kernels/portable.cpp
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(gemmsmith_objects PRIVATE cpu/kernels/avx2.cpp)
-  # g++ would give each element of an unrolled strip of A its own offset register, and spill most of them.
+  # Without this, g++ spills more of the offsets into an unrolled strip of A.
   set_source_files_properties(cpu/kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS
     "-mavx2;-mfma;$<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>")
 else()
