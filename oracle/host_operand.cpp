@@ -32,18 +32,46 @@ HostOperand::HostOperand(const Layout& layout, std::int64_t rows, std::int64_t c
   };
   add_dimension(rows, layout.row_stride);
   add_dimension(columns, layout.column_stride);
-  for (std::size_t index = 0; index < max_batch_rank; ++index) add_dimension(batch[index], layout.batch_strides[index]);
+  if (layout.pointer_array) {
+    entries_ = 1;
+    for (std::size_t index = 0; index < max_batch_rank; ++index) {
+      const std::int64_t reach = std::max<std::int64_t>(batch[index] - 1, 0) * layout.batch_strides[index];
+      entries_ += std::abs(reach);
+      first_entry_ -= std::min<std::int64_t>(reach, 0);
+    }
+    matrix_bytes_ = ((before + after) / guard_bytes + 2) * guard_bytes;
+    after += (entries_ - 1) * matrix_bytes_;
+  } else {
+    for (std::size_t index = 0; index < max_batch_rank; ++index)
+      add_dimension(batch[index], layout.batch_strides[index]);
+  }
   origin_ = static_cast<std::size_t>((before / guard_bytes + 2) * guard_bytes + layout.alignment);
   storage_.assign(origin_ + static_cast<std::size_t>(after + guard_bytes), guard);
 }
 
+std::int64_t HostOperand::position_of_entry(std::int64_t entry) const {
+  const std::int64_t slot = entry % 2 == 0 ? entries_ - 1 - entry / 2 : entry / 2;
+  return static_cast<std::int64_t>(origin_) + slot * matrix_bytes_;
+}
+
+std::vector<std::size_t> HostOperand::entries() const {
+  std::vector<std::size_t> positions;
+  positions.reserve(static_cast<std::size_t>(entries_));
+  for (std::int64_t entry = 0; entry < entries_; ++entry) {
+    positions.push_back(static_cast<std::size_t>(position_of_entry(entry)));
+  }
+  return positions;
+}
+
 std::int64_t HostOperand::position(const Place& place) const {
-  std::int64_t offset = place.row * layout_.row_stride + place.column * layout_.column_stride;
+  std::int64_t offset = 0;
   std::int64_t rest = place.matrix;
   for (std::size_t dimension = max_batch_rank; dimension-- > 0 && rest != 0; rest /= batch_[dimension]) {
     offset += rest % batch_[dimension] * layout_.batch_strides[dimension];
   }
-  return static_cast<std::int64_t>(origin_) + offset * element_bytes_;
+  const std::int64_t first = layout_.pointer_array ? position_of_entry(first_entry_ + offset)
+                                                   : static_cast<std::int64_t>(origin_) + offset * element_bytes_;
+  return first + (place.row * layout_.row_stride + place.column * layout_.column_stride) * element_bytes_;
 }
 
 template <class Visitor>

@@ -43,6 +43,11 @@ class HostOperand {
   /// The position of the first element in storage().
   [[nodiscard]] std::size_t origin() const { return origin_; }
 
+  /// For an array of pointers: where in storage() each of its entries points. The matrices lie out of order.
+  [[nodiscard]] std::vector<std::size_t> entries() const;
+  /// The entry of the first matrix, which negative strides put after others.
+  [[nodiscard]] std::size_t first_entry() const { return static_cast<std::size_t>(first_entry_); }
+
   struct Census {
     std::int64_t elements_like_guards;
     std::int64_t changed_guard_bytes;
@@ -54,6 +59,7 @@ class HostOperand {
   [[nodiscard]] double relative_distance(const HostOperand& other) const;
 
  private:
+  [[nodiscard]] std::int64_t position_of_entry(std::int64_t entry) const;
   [[nodiscard]] std::int64_t position(const Place& place) const;
   template <class Visitor>
   void for_each_position(Visitor visitor) const;
@@ -64,6 +70,9 @@ class HostOperand {
   Batch batch_;
   std::int64_t element_bytes_;
   std::size_t origin_ = 0;
+  std::int64_t entries_ = 0;
+  std::int64_t first_entry_ = 0;
+  std::int64_t matrix_bytes_ = 0;  ///< From one matrix of an array of pointers to the next in storage.
   std::vector<std::byte> storage_;
 };
 

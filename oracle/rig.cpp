@@ -9,14 +9,29 @@
 namespace gemmsmith::oracle {
 namespace {
 
-std::size_t set_bytes(const HostOperand& operand) {
+std::size_t padded(std::size_t bytes) {
   constexpr std::size_t alignment = 256;
-  return (operand.storage().size() / alignment + 1) * alignment;
+  return (bytes / alignment + 1) * alignment;
+}
+
+/// One set holds the operand's storage, then its array of pointers if it has one.
+std::size_t set_bytes(const HostOperand& operand) {
+  const std::size_t array = operand.layout().pointer_array ? padded(operand.entries().size() * sizeof(void*)) : 0;
+  return padded(operand.storage().size()) + array;
 }
 
 Buffer upload(const Device& device, const HostOperand& operand, std::size_t sets) {
   Buffer buffer(device, sets * set_bytes(operand));
-  for (std::size_t set = 0; set < sets; ++set) buffer.write(operand.storage(), set * set_bytes(operand));
+  for (std::size_t set = 0; set < sets; ++set) {
+    const std::size_t start = set * set_bytes(operand);
+    buffer.write(operand.storage(), start);
+    std::vector<const std::byte*> pointers;
+    for (const std::size_t position : operand.entries()) {
+      const Memory matrix = buffer.memory(start + position);
+      pointers.push_back(static_cast<const std::byte*>(matrix.base) + matrix.offset);
+    }
+    if (!pointers.empty()) buffer.write(std::as_bytes(std::span(pointers)), start + padded(operand.storage().size()));
+  }
   return buffer;
 }
 
@@ -41,7 +56,8 @@ void Rig::reserve_workspace(std::size_t bytes) {
 
 Operands Rig::operands(std::size_t set) const {
   const auto place = [&](const Buffer& buffer, const HostOperand& operand) {
-    return buffer.memory(set * set_bytes(operand) + operand.origin());
+    const std::size_t array = padded(operand.storage().size()) + operand.first_entry() * sizeof(void*);
+    return buffer.memory(set * set_bytes(operand) + (operand.layout().pointer_array ? array : operand.origin()));
   };
   return {.a = place(a_, inputs_.a),
           .b = place(b_, inputs_.b),

@@ -18,6 +18,7 @@ TEST_P(EveryKernel, MatchesTheReference) {
   suite.check_scalars();
   suite.check_strides();
   suite.check_batches();
+  suite.check_pointer_arrays();
   EXPECT_GT(suite.runs(), 50U);
   const std::vector<std::string>& faults = suite.faults();
   for (std::size_t index = 0; index < faults.size(); index += faults.size() / 6 + 1) {

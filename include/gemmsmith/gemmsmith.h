@@ -41,6 +41,7 @@ typedef struct gemmsmith_layout {
   int64_t column_stride;
   int64_t batch_strides[4];
   int32_t conjugate;
+  int32_t pointer_array;
 } gemmsmith_layout;
 
 typedef struct gemmsmith_problem {

@@ -16,7 +16,7 @@
 namespace gemmsmith {
 
 /// A matrix, or a batch of them, in memory that the caller owns. matmul() ignores layout.alignment and looks at the
-/// address instead.
+/// address instead, except in an array of pointers, where zero stands for one element on every device.
 template <class Void>
 struct BasicView {
   BasicMemory<Void> data{};

@@ -70,6 +70,10 @@ struct Layout {
   /// counts as 16. Zero stands for one element on a CPU and 16 bytes on a GPU.
   int alignment = 0;
   bool conjugate = false;  ///< Read the complex conjugate. For A, B and C.
+  /// The operand's address is that of an array of pointers in the device's memory, one to each matrix. `batch_strides`
+  /// then count entries of that array, and `alignment` is a promise about each matrix. The library cannot see whether
+  /// such matrices overlap D.
+  bool pointer_array = false;
 
   static constexpr Layout row_major(DType type, std::int64_t leading, BatchStrides batch_strides = {}) {
     return {.type = type, .row_stride = leading, .column_stride = 1, .batch_strides = batch_strides};

@@ -44,7 +44,8 @@ Layout layout_from(const gemmsmith_layout& layout) {
           .column_stride = layout.column_stride,
           .batch_strides = std::to_array(layout.batch_strides),
           .alignment = layout.alignment,
-          .conjugate = layout.conjugate != 0};
+          .conjugate = layout.conjugate != 0,
+          .pointer_array = layout.pointer_array != 0};
 }
 
 }  // namespace

@@ -10,7 +10,8 @@
 namespace gemmsmith::detail {
 namespace {
 
-int alignment_of(ConstMemory memory) {
+int alignment_of(const Layout& layout, ConstMemory memory) {
+  if (layout.pointer_array) return layout.alignment == 0 ? 1 : layout.alignment;
   const std::uintptr_t place = reinterpret_cast<std::uintptr_t>(memory.base) + memory.offset;
   return static_cast<int>(1U << static_cast<unsigned>(std::countr_zero(place | unsigned{max_alignment})));
 }
@@ -23,13 +24,13 @@ void plan_and_run(const Device& device, Problem problem, Operands operands, Plan
   if (has_allocator != (allocator.release != nullptr)) {
     refuse("matmul: an allocator needs both its functions, allocate and release");
   }
-  problem.a.alignment = alignment_of(operands.a);
-  problem.b.alignment = alignment_of(operands.b);
-  problem.d.alignment = alignment_of(operands.d);
+  problem.a.alignment = alignment_of(problem.a, operands.a);
+  problem.b.alignment = alignment_of(problem.b, operands.b);
+  problem.d.alignment = alignment_of(problem.d, operands.d);
   if (problem.c) {
-    problem.c->alignment = alignment_of(operands.c);
+    problem.c->alignment = alignment_of(*problem.c, operands.c);
   } else {
-    problem.d.alignment = std::min(problem.d.alignment, alignment_of(operands.c));
+    problem.d.alignment = std::min(problem.d.alignment, alignment_of(problem.d, operands.c));
   }
   if (operands.workspace.memory.base != nullptr) {
     options.limits.workspace_bytes = std::min(options.limits.workspace_bytes, operands.workspace.bytes);

@@ -18,6 +18,14 @@ struct Footprint {
   Batch batch;
 };
 
+/// What lies at an operand's address: its elements, or the entries of its array of pointers.
+constexpr Footprint footprint_at_address(const Layout& layout, std::int64_t rows, std::int64_t columns,
+                                         const Batch& batch) {
+  static_assert(sizeof(void*) == sizeof(double));
+  if (layout.pointer_array) return {{.type = DType::f64, .batch_strides = layout.batch_strides}, 1, 1, batch};
+  return {layout, rows, columns, batch};
+}
+
 /// Byte offsets from an operand's first element: it lies within [begin, end).
 struct Bounds {
   std::int64_t begin = 0;

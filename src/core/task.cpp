@@ -31,7 +31,8 @@ void check_span(const char* name, const Layout& layout, std::int64_t rows, std::
   add_dimension(rows, layout.row_stride);
   add_dimension(columns, layout.column_stride);
   for (std::size_t index = 0; index < max_batch_rank; ++index) add_dimension(batch[index], layout.batch_strides[index]);
-  if (std::max(elements, span * bytes_of(layout.type)) > static_cast<double>(max_size)) {
+  const int unit = std::max(bytes_of(layout.type), layout.pointer_array ? int{sizeof(void*)} : 0);
+  if (std::max(elements, span * unit) > static_cast<double>(max_size)) {
     refuse("matmul: ", name, " (", rows, "x", columns, ", strides ", layout.row_stride, " and ", layout.column_stride,
            ", with its batch) overflows the limit of 2^56 elements or bytes");
   }
@@ -48,6 +49,7 @@ Layout normal_layout(const char* name, Layout layout, std::int64_t rows, std::in
   layout.conjugate = layout.conjugate && facts(layout.type).is_complex;
   for (std::size_t index = 0; index < max_batch_rank; ++index) {
     if (batch[index] <= 1) layout.batch_strides[index] = 0;
+    if (layout.pointer_array) continue;
     layout.alignment = std::min(layout.alignment, stride_alignment(layout.batch_strides[index], layout.type));
   }
   if (columns <= 1) layout.column_stride = rows > 1 && layout.row_stride == 1 ? 0 : 1;
@@ -68,7 +70,7 @@ void check_types(const Task& task) {
 
 void describe_layout(std::string& text, const char* name, const Layout& layout, const Batch& batch) {
   text += concat(";", name, "=", name_of(layout.type), layout.conjugate ? "*" : "", "@", layout.alignment, ":",
-                 layout.row_stride, ",", layout.column_stride);
+                 layout.row_stride, ",", layout.column_stride, layout.pointer_array ? ",pointers" : "");
   for (std::size_t index = 0; index < max_batch_rank; ++index) {
     if (batch[index] > 1) text += concat(",", layout.batch_strides[index]);
   }
@@ -87,7 +89,8 @@ void check_addressing(const Geometry& geometry) {
   check_span("B", b, k, n, batch);
   check_span("D", d, m, n, batch);
   check_span("C", c, m, n, batch);
-  if (!geometry.is_empty() && overlaps_itself({d, m, n, batch})) {
+  if (geometry.is_empty()) return;
+  if (overlaps_itself(footprint_at_address(d, m, n, batch)) || (d.pointer_array && overlaps_itself({d, m, n, {}}))) {
     refuse("matmul: D (", m, "x", n, ", batch of ", batch.count(), ", strides ", d.row_stride, " and ", d.column_stride,
            ") overlaps itself; give each element its own address");
   }

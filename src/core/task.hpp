@@ -75,7 +75,8 @@ constexpr Geometry transposed(const Geometry& geometry) {
           .d = transposed(geometry.d)};
 }
 
-/// The distance in elements to matrix number `index`, the last batch dimension counting fastest.
+/// The distance in elements, or in entries of an array of pointers, to matrix number `index`. The last batch
+/// dimension counts fastest.
 std::int64_t batch_offset(const Batch& batch, const BatchStrides& strides, std::int64_t index);
 
 std::uint64_t hash_of(const Task& task);

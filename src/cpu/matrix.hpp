@@ -35,8 +35,10 @@ using ConstMatrix = BasicMatrix<const std::byte>;
 /// Matrix number `index` of a batched operand.
 template <class Byte>
 BasicMatrix<Byte> matrix_of(Byte* data, const Layout& layout, const Batch& batch, std::int64_t index) {
-  return {data + batch_offset(batch, layout.batch_strides, index) * bytes_of(layout.type), layout.type,
-          layout.row_stride, layout.column_stride, layout.conjugate};
+  const std::int64_t offset = batch_offset(batch, layout.batch_strides, index);
+  Byte* const first =
+      layout.pointer_array ? reinterpret_cast<Byte* const*>(data)[offset] : data + offset * bytes_of(layout.type);
+  return {first, layout.type, layout.row_stride, layout.column_stride, layout.conjugate};
 }
 
 /// Copies between any two layouts, and any two types that are both real or both complex.

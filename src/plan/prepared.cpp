@@ -35,23 +35,45 @@ struct Placed {
          " bytes; plan with a smaller Layout::alignment, or call matmul()");
 }
 
-[[gnu::always_inline]] inline void check_address(const Placed& operand) {
+/// Only the CPU's pointers can be looked at without waiting for the device.
+void check_pointer_array(const Placed& operand, const Backend& backend) {
+  if (operand.memory.base == nullptr) refuse_address(operand);
+  if (number(operand.memory) % alignof(void*) != 0) {
+    refuse("matmul: the array of pointers to ", operand.name, " must be aligned to ", alignof(void*), " bytes");
+  }
+  if (backend.kind() != Device::Kind::cpu) fail(Status::unsupported, "matmul: only the CPU takes arrays of pointers");
+  const auto* const pointers = reinterpret_cast<const void* const*>(address(operand.memory));
+  for (std::int64_t index = 0; index < operand.batch.count(); ++index) {
+    const void* const pointer = pointers[batch_offset(operand.batch, operand.layout.batch_strides, index)];
+    if (pointer == nullptr || number(pointer) % static_cast<unsigned>(operand.layout.alignment) != 0) {
+      refuse("matmul: matrix ", index, " of ", operand.name, " is at ", pointer,
+             "; it must be at a nonzero multiple of ", operand.layout.alignment, " bytes");
+    }
+  }
+}
+
+[[gnu::always_inline]] inline void check_address(const Placed& operand, const Backend& backend) {
+  if (operand.layout.pointer_array) [[unlikely]] {
+    check_pointer_array(operand, backend);
+    return;
+  }
   const auto low_bits = static_cast<std::uintptr_t>(operand.layout.alignment - 1);
   if (operand.memory.base == nullptr || (number(operand.memory) & low_bits) != 0) refuse_address(operand);
 }
 
 [[gnu::always_inline]] inline void check_apart(const Placed& written, const Placed& other) {
   const auto distance = static_cast<std::int64_t>(number(other.memory) - number(written.memory));
-  if (!bounds_meet(written.bounds, other.bounds, distance)) return;
+  if (!bounds_meet(written.bounds, other.bounds, distance) || written.layout.pointer_array) return;
   if (overlap({written.layout, written.rows, written.columns, written.batch},
-              {other.layout, other.rows, other.columns, other.batch}, distance)) {
+              footprint_at_address(other.layout, other.rows, other.columns, other.batch), distance)) {
     refuse("matmul: ", written.name, " overlaps ", other.name, " in memory; give ", written.name, " its own");
   }
 }
 
 bool has_same_places(const Layout& left, const Layout& right) {
   return bytes_of(left.type) == bytes_of(right.type) && left.row_stride == right.row_stride &&
-         left.column_stride == right.column_stride && left.batch_strides == right.batch_strides;
+         left.column_stride == right.column_stride && left.batch_strides == right.batch_strides &&
+         left.pointer_array == right.pointer_array;
 }
 
 void replace_batch_strides(const char* name, Layout& layout, const Batch& batch,
@@ -60,7 +82,7 @@ void replace_batch_strides(const char* name, Layout& layout, const Batch& batch,
   for (std::size_t index = 0; index < max_batch_rank; ++index) {
     if (batch[index] <= 1) continue;
     const std::int64_t stride = (*strides)[index];
-    if (stride_alignment(stride, layout.type) < layout.alignment) {
+    if (!layout.pointer_array && stride_alignment(stride, layout.type) < layout.alignment) {
       refuse("matmul: a batch stride of ", stride, " breaks the alignment of ", layout.alignment, " bytes that ", name,
              " was planned with; plan with a smaller Layout::alignment");
     }
@@ -128,15 +150,15 @@ void check_workspace(const Workspace& workspace, std::size_t needed, std::initia
   const Placed b{"B", arguments.b, geometry.b, geometry.k, geometry.n, geometry.batch, bounds.b};
   const Placed c{"C", arguments.c, geometry.c, geometry.m, geometry.n, geometry.batch, bounds.c};
   const Placed d{"D", arguments.d, geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
-  check_address(d);
+  check_address(d, backend);
   if (reads_factors) {
-    check_address(a);
-    check_address(b);
+    check_address(a, backend);
+    check_address(b, backend);
     check_apart(d, a);
     check_apart(d, b);
   }
   if (reads_c) {
-    check_address(c);
+    check_address(c, backend);
     if (number(c.memory) != number(d.memory) || !has_same_places(c.layout, d.layout)) check_apart(d, c);
   }
   if (plan.candidate.workspace_bytes != 0) {
@@ -153,10 +175,10 @@ void check_workspace(const Workspace& workspace, std::size_t needed, std::initia
 }  // namespace
 
 OperandBounds::OperandBounds(const Geometry& geometry)
-    : a(bounds_of({geometry.a, geometry.m, geometry.k, geometry.batch})),
-      b(bounds_of({geometry.b, geometry.k, geometry.n, geometry.batch})),
-      c(bounds_of({geometry.c, geometry.m, geometry.n, geometry.batch})),
-      d(bounds_of({geometry.d, geometry.m, geometry.n, geometry.batch})) {}
+    : a(bounds_of(footprint_at_address(geometry.a, geometry.m, geometry.k, geometry.batch))),
+      b(bounds_of(footprint_at_address(geometry.b, geometry.k, geometry.n, geometry.batch))),
+      c(bounds_of(footprint_at_address(geometry.c, geometry.m, geometry.n, geometry.batch))),
+      d(bounds_of(footprint_at_address(geometry.d, geometry.m, geometry.n, geometry.batch))) {}
 
 void Prepared::run(const Backend& backend, const Operands& operands, const Stream& stream) const {
   const bool is_as_planned = !operands.m && !operands.a_batch_strides && !operands.b_batch_strides &&

@@ -136,4 +136,26 @@ void Conformance::check_batches() {
   check({form_.tight(5, 3, 7, {1, 4})});
 }
 
+void Conformance::check_pointer_arrays() {
+  const auto through_pointers = [](Layout layout, BatchStrides entries) {
+    layout.pointer_array = true;
+    layout.batch_strides = entries;
+    return layout;
+  };
+  Problem all = form_.padded(70, 40, 270, {5});
+  for (Layout* layout : {&all.a, &all.b, &all.d}) *layout = through_pointers(*layout, {1});
+  check({all, 2.0, 1.0, few_processors});
+
+  Problem mixed = form_.padded(17, 24, 40, {2, 3});
+  mixed.b = through_pointers(mixed.b, {0, -2});
+  mixed.c = through_pointers(mixed.d, {1, 2});
+  check({mixed, 1.0, -1.0});
+
+  Problem single = form_.tight(5, 3, 7);
+  single.a = through_pointers(single.a, {});
+  single.d = through_pointers(single.d, {});
+  single.a.alignment = bits_of(single.a.type) / 8;
+  check({single});
+}
+
 }  // namespace gemmsmith::test

@@ -33,6 +33,7 @@ class Conformance {
   void check_scalars();
   void check_strides();
   void check_batches();
+  void check_pointer_arrays();
 
   /// One line for each wrong result.
   [[nodiscard]] const std::vector<std::string>& faults() const { return faults_; }
