@@ -76,8 +76,7 @@ Format format_of(DType type) {
     case DType::f64:
     case DType::c128:
       return {11, 52, type == DType::c128};
-    case DType::f32:
-    case DType::c64:
+    default:
       break;
   }
   return {8, 23, type == DType::c64};
@@ -97,7 +96,7 @@ Value decode(DType type, const std::byte* element) {
       return read<double>(element);
     case DType::c64:
       return read<std::complex<float>>(element);
-    case DType::c128:
+    default:
       break;
   }
   return read<Value>(element);
@@ -118,7 +117,7 @@ void encode(DType type, Value value, std::byte* element) {
     case DType::c64:
       write(element, std::complex<float>(value));
       break;
-    case DType::c128:
+    default:
       write(element, value);
       break;
   }

@@ -25,7 +25,7 @@ Data data_of(DType type) {
       return Data::c64;
     case DType::c128:
       return Data::c128;
-    case DType::f32:
+    default:
       break;
   }
   return Data::f32;

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "gemmsmith/device.hpp"
+#include "gemmsmith/epilogue.hpp"
 #include "gemmsmith/error.hpp"
+#include "gemmsmith/layout.hpp"
 #include "gemmsmith/matmul.hpp"
 #include "gemmsmith/plan.hpp"
 #include "gemmsmith/problem.hpp"
 #include "gemmsmith/settings.hpp"
+#include "gemmsmith/table.hpp"

@@ -62,6 +62,16 @@ template <>
 struct DTypeOf<std::complex<float>> : std::integral_constant<DType, DType::c64> {};
 template <>
 struct DTypeOf<std::complex<double>> : std::integral_constant<DType, DType::c128> {};
+template <>
+struct DTypeOf<std::int8_t> : std::integral_constant<DType, DType::s8> {};
+template <>
+struct DTypeOf<std::uint8_t> : std::integral_constant<DType, DType::u8> {};
+template <>
+struct DTypeOf<std::int16_t> : std::integral_constant<DType, DType::s16> {};
+template <>
+struct DTypeOf<std::int32_t> : std::integral_constant<DType, DType::s32> {};
+template <>
+struct DTypeOf<std::int64_t> : std::integral_constant<DType, DType::s64> {};
 
 /// `leading` is the distance between rows, by default `columns`.
 template <class Element>
@@ -101,5 +111,10 @@ struct MatmulOptions {
 
 /// D = alpha * A * B + beta * C.
 GEMMSMITH_API void matmul(const ConstView& a, const ConstView& b, const View& d, const MatmulOptions& options = {});
+
+/// Any problem in one call. Alignments are taken from the addresses, and a workspace is allocated unless the operands
+/// bring one.
+GEMMSMITH_API void matmul(const Device& device, Problem problem, Operands operands, const Stream& stream = {},
+                          PlanOptions options = {}, const Allocator& allocator = {});
 
 }  // namespace gemmsmith

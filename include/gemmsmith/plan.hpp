@@ -7,7 +7,9 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "gemmsmith/device.hpp"
@@ -20,7 +22,8 @@ namespace detail {
 struct Prepared;
 }
 
-/// alpha or beta. It is rounded to the type that sums are kept in. Only complex products take an imaginary part.
+/// alpha or beta. It is rounded to the type that the epilogue runs in. Only complex products take an imaginary part,
+/// and one that is integer throughout takes whole numbers only.
 using Scalar = std::complex<double>;
 
 /// The resources that a plan may use.
@@ -35,6 +38,20 @@ struct Limits {
 struct PlanOptions {
   Limits limits{};
   std::string kernel{};  ///< Use this candidate, named as explain() names it, or fail.
+};
+
+/// The values of a Table: their place in the device's memory, or the number itself if the table is `on_host`.
+struct TableData {
+  ConstMemory memory{};
+  std::optional<double> value{};
+
+  constexpr TableData() = default;
+  constexpr TableData(const void* pointer) : memory(pointer) {}
+  constexpr TableData(ConstMemory place) : memory(place) {}
+  constexpr TableData(Memory place) : memory(place) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  constexpr TableData(Number number) : value(static_cast<double>(number)) {}
 };
 
 /// What changes from one run of a plan to the next.
@@ -52,6 +69,22 @@ struct Operands {
   std::optional<BatchStrides> b_batch_strides{};
   std::optional<BatchStrides> c_batch_strides{};
   std::optional<BatchStrides> d_batch_strides{};
+
+  // Each of the rest is needed if the problem describes it, and ignored if not.
+  TableData a_scale{};
+  TableData a_zero_point{};
+  TableData b_scale{};
+  TableData b_zero_point{};
+  TableData d_scale{};
+  TableData d_zero_point{};
+  TableData a_group_sums{};
+  TableData bias{};
+  std::span<const TableData> post_op_inputs{};  ///< In the order of the post-ops, an operand before its condition.
+  Memory pre_activation{};
+  Memory amax{};
+  Memory a_row_sums{};
+  Memory b_column_sums{};
+  std::uint64_t seed = 0;  ///< Of stochastic rounding.
 };
 
 /// Immutable, cheap to copy, and safe to run from several threads at once.

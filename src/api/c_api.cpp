@@ -5,7 +5,6 @@
 #include <string>
 
 #include "api/c_structs.hpp"
-#include "api/one_call.hpp"
 #include "core/fail.hpp"
 #include "gemmsmith/gemmsmith.h"
 #include "gemmsmith/gemmsmith.hpp"
@@ -109,8 +108,8 @@ gemmsmith_status gemmsmith_matmul(const gemmsmith_device* device, const gemmsmit
   return guarded([&] {
     const auto run = from_c(operands);
     const auto settings = from_c(options);
-    gemmsmith::detail::plan_and_run(device_or_cpu(device), from_c(problem), run.operands, settings.plan,
-                                    settings.allocator, run.stream);
+    gemmsmith::matmul(device_or_cpu(device), from_c(problem), run.operands, run.stream, settings.plan,
+                      settings.allocator);
   });
 }
 

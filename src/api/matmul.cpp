@@ -1,7 +1,6 @@
 // Turns views into a problem.
 #include "gemmsmith/matmul.hpp"
 
-#include "api/one_call.hpp"
 #include "core/fail.hpp"
 
 namespace gemmsmith {
@@ -59,8 +58,8 @@ void matmul(const ConstView& a, const ConstView& b, const View& d, const MatmulO
     problem.c = broadcast_addend(*options.c, d);
     operands.c = options.c->data;
   }
-  detail::plan_and_run(options.device ? *options.device : Device::cpu(), problem, operands, {.limits = options.limits},
-                       options.allocator, options.stream);
+  matmul(options.device ? *options.device : Device::cpu(), std::move(problem), operands, options.stream,
+         {.limits = options.limits}, options.allocator);
 }
 
 }  // namespace gemmsmith

@@ -1,14 +1,16 @@
-#include "api/one_call.hpp"
-
+// Plans and runs in one call.
 #include <algorithm>
 #include <bit>
 #include <memory>
 
 #include "api/device_state.hpp"
 #include "core/fail.hpp"
+#include "gemmsmith/matmul.hpp"
 
-namespace gemmsmith::detail {
+namespace gemmsmith {
 namespace {
+
+using namespace detail;
 
 int alignment_of(const Layout& layout, ConstMemory memory) {
   if (layout.pointer_array) return layout.alignment == 0 ? 1 : layout.alignment;
@@ -18,8 +20,8 @@ int alignment_of(const Layout& layout, ConstMemory memory) {
 
 }  // namespace
 
-void plan_and_run(const Device& device, Problem problem, Operands operands, PlanOptions options,
-                  const Allocator& allocator, const Stream& stream) {
+void matmul(const Device& device, Problem problem, Operands operands, const Stream& stream, PlanOptions options,
+            const Allocator& allocator) {
   const bool has_allocator = allocator.allocate != nullptr;
   if (has_allocator != (allocator.release != nullptr)) {
     refuse("matmul: an allocator needs both its functions, allocate and release");
@@ -58,4 +60,4 @@ void plan_and_run(const Device& device, Problem problem, Operands operands, Plan
   plan->run(backend, operands, stream);
 }
 
-}  // namespace gemmsmith::detail
+}  // namespace gemmsmith

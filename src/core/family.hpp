@@ -29,6 +29,8 @@ struct Arguments {
   Scalar beta;
   Memory workspace;
   void* stream;
+  const SideData* sides = nullptr;  ///< One for each of the formula's sides, in their order.
+  std::uint64_t seed = 0;
 };
 
 /// For back ends whose memory is addressed by pointers.

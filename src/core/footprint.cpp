@@ -5,17 +5,21 @@
 #include <numeric>
 
 #include "core/arithmetic.hpp"
+#include "core/layouts.hpp"
 #include "core/types.hpp"
 
 namespace gemmsmith::detail {
 namespace {
 
-/// Calls `visit(step, last)` for each dimension that moves: a step in bytes and the largest index.
+/// This file counts in nibbles, the size of the smallest element.
+int nibbles_of(const Footprint& footprint) { return facts(footprint.layout.type).bits / 4; }
+
+/// Calls `visit(step, last)` for each dimension that moves: a step in nibbles and the largest index.
 template <class Visit>
 void for_each_dimension(const Footprint& footprint, Visit visit) {
   const Layout& layout = footprint.layout;
   const auto dimension = [&](std::int64_t stride, std::int64_t extent) {
-    if (extent > 1) visit(stride * bytes_of(layout.type), extent - 1);
+    if (extent > 1) visit(stride * nibbles_of(footprint), extent - 1);
   };
   dimension(layout.row_stride, footprint.rows);
   dimension(layout.column_stride, footprint.columns);
@@ -82,23 +86,28 @@ class Equation {
 
 }  // namespace
 
+Footprint footprint_at_address(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch) {
+  static_assert(sizeof(void*) == sizeof(double));
+  if (layout.pointer_array) return {{.type = DType::f64, .batch_strides = layout.batch_strides}, 1, 1, batch};
+  if (layout.packing == 0) return {layout, rows, columns, batch};
+  return {Layout::row_major(layout.type, 0, layout.batch_strides), 1, packed_elements(layout, rows, columns), batch};
+}
+
 Bounds bounds_of(const Footprint& footprint) {
-  Bounds bounds{0, bytes_of(footprint.layout.type)};
+  Bounds bounds{0, nibbles_of(footprint)};
   for_each_dimension(
       footprint, [&](std::int64_t step, std::int64_t last) { (step < 0 ? bounds.begin : bounds.end) += step * last; });
-  return bounds;
+  return {-divide_up(-bounds.begin, 2), divide_up(bounds.end, 2)};
 }
 
 bool overlap(const Footprint& first, const Footprint& second, std::int64_t distance) {
-  Equation same_byte(distance);
-  for_each_dimension(first, [&](std::int64_t step, std::int64_t last) { same_byte.add(step, 0, last); });
-  for_each_dimension(second, [&](std::int64_t step, std::int64_t last) { same_byte.add(-step, 0, last); });
+  Equation same_place(2 * distance);
+  for_each_dimension(first, [&](std::int64_t step, std::int64_t last) { same_place.add(step, 0, last); });
+  for_each_dimension(second, [&](std::int64_t step, std::int64_t last) { same_place.add(-step, 0, last); });
   // The position within the two elements, in the largest unit that divides everything, which keeps the search short.
-  const int first_bytes = bytes_of(first.layout.type);
-  const int second_bytes = bytes_of(second.layout.type);
-  const std::int64_t unit = std::gcd<std::int64_t>(std::gcd(first_bytes, second_bytes), distance);
-  same_byte.add(unit, 1 - second_bytes / unit, first_bytes / unit - 1);
-  return same_byte.may_have_solution();
+  const std::int64_t unit = std::gcd<std::int64_t>(std::gcd(nibbles_of(first), nibbles_of(second)), 2 * distance);
+  same_place.add(unit, 1 - nibbles_of(second) / unit, nibbles_of(first) / unit - 1);
+  return same_place.may_have_solution();
 }
 
 bool overlaps_itself(const Footprint& footprint) {

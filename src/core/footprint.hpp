@@ -18,13 +18,8 @@ struct Footprint {
   Batch batch;
 };
 
-/// What lies at an operand's address: its elements, or the entries of its array of pointers.
-constexpr Footprint footprint_at_address(const Layout& layout, std::int64_t rows, std::int64_t columns,
-                                         const Batch& batch) {
-  static_assert(sizeof(void*) == sizeof(double));
-  if (layout.pointer_array) return {{.type = DType::f64, .batch_strides = layout.batch_strides}, 1, 1, batch};
-  return {layout, rows, columns, batch};
-}
+/// What lies at an operand's address: its elements, the entries of its array of pointers, or its whole tiles.
+Footprint footprint_at_address(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch);
 
 /// Byte offsets from an operand's first element: it lies within [begin, end).
 struct Bounds {

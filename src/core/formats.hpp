@@ -45,7 +45,7 @@ decltype(auto) visit_type(DType type, Visitor visitor) {
       return visitor(std::type_identity<std::complex<float>>{});
     case DType::c128:
       return visitor(std::type_identity<std::complex<double>>{});
-    case DType::f32:
+    default:
       break;
   }
   return visitor(std::type_identity<float>{});

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/fail.hpp"
+#include "core/ops.hpp"
 #include "core/types.hpp"
 #include "gemmsmith/problem.hpp"
 
@@ -25,6 +26,11 @@ constexpr Vocabulary<2> vocabulary(Accumulation /*tag*/) { return {"accumulation
 constexpr Vocabulary<3> vocabulary(Reproducibility /*tag*/) {
   return {"reproducibility mode", {"deterministic", "invariant", "none"}};
 }
+constexpr auto vocabulary(Op /*tag*/) {
+  Vocabulary<detail::op_facts.size()> ops{"post-op", {}};
+  for (std::size_t index = 0; index < ops.names.size(); ++index) ops.names[index] = detail::op_facts[index].name;
+  return ops;
+}
 
 template <class Enumeration>
 std::string_view look_up(Enumeration value) {
@@ -40,6 +46,7 @@ std::string_view name_of(DType type) { return look_up(type); }
 std::string_view name_of(Math math) { return look_up(math); }
 std::string_view name_of(Accumulation accumulation) { return look_up(accumulation); }
 std::string_view name_of(Reproducibility reproducibility) { return look_up(reproducibility); }
+std::string_view name_of(Op op) { return look_up(op); }
 
 template <class Enumeration>
 Enumeration parse(std::string_view name) {
@@ -56,10 +63,11 @@ template GEMMSMITH_API DType parse<DType>(std::string_view);
 template GEMMSMITH_API Math parse<Math>(std::string_view);
 template GEMMSMITH_API Accumulation parse<Accumulation>(std::string_view);
 template GEMMSMITH_API Reproducibility parse<Reproducibility>(std::string_view);
+template GEMMSMITH_API Op parse<Op>(std::string_view);
 
 int bits_of(DType type) {
   look_up(type);
-  return 8 * detail::bytes_of(type);
+  return detail::facts(type).bits;
 }
 
 }  // namespace gemmsmith

@@ -5,12 +5,6 @@
 namespace gemmsmith::detail {
 namespace {
 
-Task swapped(Task task) {
-  static_cast<Geometry&>(task) = transposed(task);
-  std::swap(task.a_is_constant, task.b_is_constant);
-  return task;
-}
-
 class SwappedKernel final : public Kernel {
  public:
   explicit SwappedKernel(std::unique_ptr<Kernel> inner) : inner_(std::move(inner)) {}
@@ -32,7 +26,7 @@ class SwapAdapter final : public Family {
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
 
   void list(const Request& request, Candidates& candidates) const override {
-    for (const Candidate& inner : request.delegate(swapped(request.task))) {
+    for (const Candidate& inner : request.delegate(transposed(request.task))) {
       Candidate& candidate = candidates.emplace_back(inner);
       candidate.family = this;
       candidate.seconds *= 1.0001;  // In a tie, the product stays as the caller gave it.
@@ -41,7 +35,7 @@ class SwapAdapter final : public Family {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<SwappedKernel>(candidate.inner->family->build(swapped(task), *candidate.inner));
+    return std::make_unique<SwappedKernel>(candidate.inner->family->build(transposed(task), *candidate.inner));
   }
 };
 

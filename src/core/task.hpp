@@ -1,15 +1,16 @@
 // A problem after validation: the only form of it that planners and kernels see.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
+#include "core/footprint.hpp"
+#include "core/formula.hpp"
+#include "core/layouts.hpp"
 #include "gemmsmith/problem.hpp"
 
 namespace gemmsmith::detail {
-
-/// No kernel gains from a stricter alignment, so none is recorded.
-inline constexpr int max_alignment = 16;
 
 /// Extents and layouts, which are run-time values of every kernel.
 ///
@@ -40,7 +41,13 @@ struct Task : Geometry {
   bool has_own_c = false;  ///< The problem described C, so D does not stand in for it.
   bool a_is_constant = false;
   bool b_is_constant = false;
+  Formula formula{};
 
+  /// Whether this is alpha * A * B + beta * C and no more, on unpacked floats of 16 bits or wider.
+  [[nodiscard]] bool is_plain() const {
+    return formula.is_empty() && a.packing == 0 && b.packing == 0 &&
+           std::max({a.type, b.type, c.type, d.type}) <= DType::c128;
+  }
   bool operator==(const Task&) const = default;
 };
 
@@ -50,18 +57,15 @@ Task normalise(const Problem& problem, int default_alignment);
 /// Throws unless every offset into the operands fits in 64 bits and no two elements of D share an address.
 void check_addressing(const Geometry& geometry);
 
-/// The alignment, at most max_alignment, that a stride of `elements` preserves.
-int stride_alignment(std::int64_t elements, DType type);
+/// The type that sums are kept in under strict accumulation: f32, f64, c64 or c128, or for integers s32 or s64. It is
+/// s32 only where no sum can overflow. Integers whose scales vary along k count as floats.
+DType compute_type(const Task& task);
 
-/// The type that sums are kept in under strict accumulation: f32, f64, c64 or c128.
-DType compute_type(const Geometry& geometry);
+/// The type that the epilogue runs in: f32, f64, c64 or c128, or s64 if the whole formula is integer.
+DType epilogue_type(const Task& task);
 
-constexpr Layout transposed(Layout layout) {
-  const std::int64_t row_stride = layout.row_stride;
-  layout.row_stride = layout.column_stride;
-  layout.column_stride = row_stride;
-  return layout;
-}
+/// A side operand's place in memory, for the extents of one run.
+Footprint footprint_of(const Side& side, const Geometry& geometry);
 
 /// The same product with its operands swapped: D' = B' * A'.
 constexpr Geometry transposed(const Geometry& geometry) {
@@ -75,9 +79,8 @@ constexpr Geometry transposed(const Geometry& geometry) {
           .d = transposed(geometry.d)};
 }
 
-/// The distance in elements, or in entries of an array of pointers, to matrix number `index`. The last batch
-/// dimension counts fastest.
-std::int64_t batch_offset(const Batch& batch, const BatchStrides& strides, std::int64_t index);
+/// The same, with every other operand transposed too. Sides keep their order, so their data need not be touched.
+Task transposed(const Task& task);
 
 std::uint64_t hash_of(const Task& task);
 

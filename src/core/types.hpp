@@ -11,23 +11,42 @@ namespace gemmsmith::detail {
 
 struct TypeFacts {
   std::string_view name;
-  int bytes;
-  bool is_complex;
-  bool is_double;
+  int bits;
+  bool is_complex = false;
+  bool is_double = false;
+  bool is_integer = false;
 };
 
 /// Indexed by DType.
-inline constexpr std::array<TypeFacts, 6> type_facts{{
-    {"f32", 4, false, false},
-    {"f64", 8, false, true},
-    {"f16", 2, false, false},
-    {"bf16", 2, false, false},
-    {"c64", 8, true, false},
-    {"c128", 16, true, true},
+inline constexpr std::array<TypeFacts, 21> type_facts{{
+    {"f32", 32},
+    {.name = "f64", .bits = 64, .is_double = true},
+    {"f16", 16},
+    {"bf16", 16},
+    {.name = "c64", .bits = 64, .is_complex = true},
+    {.name = "c128", .bits = 128, .is_complex = true, .is_double = true},
+    {"e4m3", 8},
+    {"e5m2", 8},
+    {"e4m3fnuz", 8},
+    {"e5m2fnuz", 8},
+    {"e2m1", 4},
+    {"e3m0", 4},
+    {"e8m0", 8},
+    {.name = "s4", .bits = 4, .is_integer = true},
+    {.name = "u4", .bits = 4, .is_integer = true},
+    {.name = "s8", .bits = 8, .is_integer = true},
+    {.name = "u8", .bits = 8, .is_integer = true},
+    {.name = "s16", .bits = 16, .is_integer = true},
+    {.name = "s32", .bits = 32, .is_integer = true},
+    {.name = "s64", .bits = 64, .is_integer = true},
+    {.name = "bool", .bits = 8, .is_integer = true},
 }};
 
 constexpr const TypeFacts& facts(DType type) { return type_facts[static_cast<std::size_t>(type)]; }
-constexpr int bytes_of(DType type) { return facts(type).bytes; }
+/// Rounded up, so one for a 4-bit type.
+constexpr int bytes_of(DType type) { return (facts(type).bits + 7) / 8; }
+constexpr bool is_four_bits(DType type) { return facts(type).bits == 4; }
+constexpr bool is_integer(DType type) { return facts(type).is_integer; }
 
 /// The least alignment that an element may have: a complex number needs only that of its parts.
 constexpr int natural_alignment(DType type) { return facts(type).is_complex ? bytes_of(type) / 2 : bytes_of(type); }

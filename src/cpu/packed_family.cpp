@@ -167,6 +167,7 @@ class PackedFamily final : public Family {
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (isa_ > detected_isa()) return "this CPU lacks the instruction set";
     if (isa_ > usable_isa()) return "GEMMSMITH_ISA or set_isa() rules out the instruction set";
+    if (!task.is_plain()) return "it takes plain products only";
     if (offer_for(task) == nullptr) return "it has no microkernel for these types";
     return {};
   }

@@ -41,7 +41,9 @@ class GeneralFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return "general"; }
   [[nodiscard]] bool is_general() const override { return true; }
-  [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
+  [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    return task.is_plain() ? "" : "it takes plain products only";
+  }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override {
     return concat(tile, "x", tile);
   }

@@ -33,6 +33,8 @@ SummationOrder Planner::invariant_order(const Task& task) const {
   stand_in.c = aligned(Layout::row_major(task.c.type, width));
   stand_in.d = aligned(Layout::row_major(task.d.type, width));
   stand_in.numerics = task.numerics;
+  stand_in.formula = task.formula;
+  if (task.b.packing != 0) stand_in.b = aligned(task.b);
   Candidates candidates =
       Request{.task = stand_in, .limits = {.processors = 1}, .families = backend_.families()}.candidates();
   rank(candidates);

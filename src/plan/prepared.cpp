@@ -1,5 +1,7 @@
 #include "plan/prepared.hpp"
 
+#include <cmath>
+
 #include "core/fail.hpp"
 #include "core/log.hpp"
 #include "core/types.hpp"
@@ -71,7 +73,7 @@ void check_pointer_array(const Placed& operand, const Backend& backend) {
 }
 
 bool has_same_places(const Layout& left, const Layout& right) {
-  return bytes_of(left.type) == bytes_of(right.type) && left.row_stride == right.row_stride &&
+  return facts(left.type).bits == facts(right.type).bits && left.row_stride == right.row_stride &&
          left.column_stride == right.column_stride && left.batch_strides == right.batch_strides &&
          left.pointer_array == right.pointer_array;
 }
@@ -107,7 +109,8 @@ Geometry adjust(const Task& task, const Operands& operands) {
   return geometry;
 }
 
-void check_workspace(const Workspace& workspace, std::size_t needed, std::initializer_list<const Placed*> operands) {
+void check_workspace(const Workspace& workspace, const Placed& placed, std::initializer_list<const Placed*> operands) {
+  const auto needed = static_cast<std::size_t>(placed.bounds.end);
   if (workspace.memory.base == nullptr || workspace.bytes < needed) {
     refuse("matmul: the workspace has ", workspace.memory.base == nullptr ? 0 : workspace.bytes,
            " bytes, but the plan needs ", needed, "; see Plan::workspace_bytes(), or plan with a workspace limit");
@@ -115,12 +118,111 @@ void check_workspace(const Workspace& workspace, std::size_t needed, std::initia
   if (number(workspace.memory) % workspace_alignment != 0) {
     refuse("matmul: the workspace must be aligned to ", workspace_alignment, " bytes");
   }
-  const Layout words = Layout::row_major(DType::f32, 0);
-  const Bounds bounds{0, static_cast<std::int64_t>(needed)};
-  const Batch single;
-  const Placed placed{"the workspace", workspace.memory, words, 1, bounds.end / bytes_of(words.type), single, bounds};
   for (const Placed* operand : operands) {
     if (operand != nullptr) check_apart(placed, *operand);
+  }
+}
+
+void check_whole(const char* name, double value, int bits) {
+  if (value != std::floor(value) || std::abs(value) >= std::ldexp(1.0, bits - 1)) {
+    refuse("matmul: ", name, " is ", value, ", but must be a whole number of ", bits, " bits here",
+           bits == 64 ? "; a product that is integer throughout takes a fraction as a scale" : "");
+  }
+}
+
+TableData data_of(Role role, const Operands& operands, std::size_t& post_op_inputs) {
+  switch (role) {
+    case Role::a_scale:
+      return operands.a_scale;
+    case Role::b_scale:
+      return operands.b_scale;
+    case Role::a_zero_point:
+      return operands.a_zero_point;
+    case Role::b_zero_point:
+      return operands.b_zero_point;
+    case Role::a_group_sums:
+    case Role::b_group_sums:
+      return operands.a_group_sums;
+    case Role::a_row_sums:
+      return operands.a_row_sums;
+    case Role::b_column_sums:
+      return operands.b_column_sums;
+    case Role::bias:
+      return operands.bias;
+    case Role::d_scale:
+      return operands.d_scale;
+    case Role::d_zero_point:
+      return operands.d_zero_point;
+    case Role::pre_activation:
+      return operands.pre_activation;
+    case Role::amax:
+      return operands.amax;
+    case Role::old_d:
+      return operands.d;
+    case Role::post_op_input:
+      break;
+  }
+  return operands.post_op_inputs[post_op_inputs++];
+}
+
+/// Whether an input of the epilogue is D itself. Each element is then read before it is replaced.
+bool is_in_place(const Side& side, ConstMemory memory, const Placed& d) {
+  const auto same_stride = [](std::int64_t extent, std::int64_t own, std::int64_t theirs) {
+    return extent <= 1 || own == theirs;
+  };
+  const Layout& layout = side.layout;
+  return side.role == Role::post_op_input && number(memory) == number(d.memory) && !side.is_grouped() &&
+         facts(layout.type).bits == facts(d.layout.type).bits && layout.batch_strides == d.layout.batch_strides &&
+         layout.pointer_array == d.layout.pointer_array &&
+         same_stride(d.rows, layout.row_stride, d.layout.row_stride) &&
+         same_stride(d.columns, layout.column_stride, d.layout.column_stride);
+}
+
+/// Gathers the data of the formula's sides, and checks that nothing written overlaps anything else. `others` are the
+/// operands that this run touches, or null, with D last.
+void gather_sides(const Formula& formula, const Geometry& geometry, const Operands& operands, const Backend& backend,
+                  std::initializer_list<const Placed*> others, SideData* gathered) {
+  const std::vector<Side>& sides = formula.sides;
+  if (const auto wanted = std::ranges::count(sides, Role::post_op_input, &Side::role);
+      wanted != 0 && wanted != std::ssize(operands.post_op_inputs)) {
+    refuse("matmul: the post-ops take ", wanted, " inputs, but the run gives ", operands.post_op_inputs.size());
+  }
+  const Placed& d = **std::prev(others.end());
+  const auto with_placed = [&](std::size_t index, auto use) {
+    const Side& side = sides[index];
+    if (side.on_host || side.role == Role::old_d || (geometry.k == 0 && describes_a_factor(side.role))) return;
+    const auto [layout, rows, columns, batch] = footprint_of(side, geometry);
+    const Bounds bounds = bounds_of(footprint_at_address(layout, rows, columns, batch));
+    use(Placed{name_of(side.role), gathered[index].memory, layout, rows, columns, batch, bounds});
+  };
+  std::size_t post_op_inputs = 0;
+  for (std::size_t index = 0; index < sides.size(); ++index) {
+    const Side& side = sides[index];
+    const TableData data = data_of(side.role, operands, post_op_inputs);
+    const bool is_read = geometry.k != 0 || !describes_a_factor(side.role);
+    if (is_read && side.on_host != data.value.has_value()) {
+      refuse("matmul: ", name_of(side.role), " was planned as ", side.on_host ? "a host scalar" : "an array",
+             ", but the run gives ", side.on_host ? "no number" : "a number");
+    }
+    gathered[index] = {data.memory, data.value.value_or(0),
+                       side.role == Role::old_d ? &geometry.d.batch_strides : &side.layout.batch_strides};
+    if (side.on_host && is_integer(side.layout.type)) check_whole(name_of(side.role), gathered[index].value, 32);
+    with_placed(index, [&](const Placed& own) {
+      check_address(own, backend);
+      if (!is_in_place(side, own.memory, d)) check_apart(d, own);
+      if (const Placed* const workspace = *others.begin()) check_apart(*workspace, own);
+    });
+  }
+  for (std::size_t index = 0; index < sides.size(); ++index) {
+    if (!is_output(sides[index].role)) continue;
+    with_placed(index, [&](const Placed& written) {
+      for (const Placed* const other : others) {
+        if (other != nullptr) check_apart(written, *other);
+      }
+      for (std::size_t other = 0; other < sides.size(); ++other) {
+        if (other != index) with_placed(other, [&](const Placed& placed) { check_apart(written, placed); });
+      }
+    });
   }
 }
 
@@ -133,14 +235,19 @@ void check_workspace(const Workspace& workspace, std::size_t needed, std::initia
   const bool reads_factors = geometry.k != 0;
   const bool reads_c = operands.beta != 0.0;
   const bool d_is_c = operands.c.base == nullptr && !plan.task.has_own_c;
-  const Arguments arguments{.a = operands.a,
-                            .b = operands.b,
-                            .c = d_is_c ? ConstMemory(operands.d) : operands.c,
-                            .d = operands.d,
-                            .alpha = reads_factors ? operands.alpha : 0.0,
-                            .beta = operands.beta,
-                            .workspace = operands.workspace.memory,
-                            .stream = stream.handle};
+  if (plan.is_integer_throughout) {
+    check_whole("alpha", operands.alpha.real(), 64);
+    check_whole("beta", operands.beta.real(), 64);
+  }
+  Arguments arguments{.a = operands.a,
+                      .b = operands.b,
+                      .c = d_is_c ? ConstMemory(operands.d) : operands.c,
+                      .d = operands.d,
+                      .alpha = reads_factors ? operands.alpha : 0.0,
+                      .beta = operands.beta,
+                      .workspace = operands.workspace.memory,
+                      .stream = stream.handle,
+                      .seed = operands.seed};
   if (geometry.is_empty()) {
     backend.launch(nullptr, geometry, arguments, stream);
     return;
@@ -161,9 +268,22 @@ void check_workspace(const Workspace& workspace, std::size_t needed, std::initia
     check_address(c, backend);
     if (number(c.memory) != number(d.memory) || !has_same_places(c.layout, d.layout)) check_apart(d, c);
   }
-  if (plan.candidate.workspace_bytes != 0) {
-    check_workspace(operands.workspace, plan.candidate.workspace_bytes,
+  static constexpr Layout words = Layout::row_major(DType::f32, 0);
+  static constexpr Batch single;
+  const Bounds used{0, static_cast<std::int64_t>(plan.candidate.workspace_bytes)};
+  const Placed workspace{"the workspace", arguments.workspace, words, 1, used.end / bytes_of(words.type), single, used};
+  if (used.end != 0) {
+    check_workspace(operands.workspace, workspace,
                     {reads_factors ? &a : nullptr, reads_factors ? &b : nullptr, reads_c ? &c : nullptr, &d});
+  }
+  alignas(SideData) std::array<std::byte, max_sides * sizeof(SideData)> side_storage;  // Too long to clear on each run.
+  if (!plan.task.formula.sides.empty()) {
+    auto* const sides = reinterpret_cast<SideData*>(side_storage.data());
+    gather_sides(plan.task.formula, geometry, operands, backend,
+                 {used.end != 0 ? &workspace : nullptr, reads_factors ? &a : nullptr, reads_factors ? &b : nullptr,
+                  reads_c ? &c : nullptr, &d},
+                 sides);
+    arguments.sides = sides;
   }
   if (is_logged(Level::calls)) {
     log(Level::calls, "run ", describe(plan.task), " with m=", geometry.m, " alpha=", operands.alpha.real(),

@@ -24,6 +24,7 @@ struct Prepared {
   Candidate candidate;
   std::unique_ptr<const Kernel> kernel;
   OperandBounds bounds;
+  bool is_integer_throughout = epilogue_type(task) == DType::s64;
 
   /// Builds the candidate.
   Prepared(const Task& planned, const Candidate& chosen)

@@ -1,0 +1,116 @@
+// Everything in a task beyond alpha * A * B + beta * C, in normal form.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "gemmsmith/device.hpp"
+#include "gemmsmith/epilogue.hpp"
+
+namespace gemmsmith::detail {
+
+/// What a side operand is for. The first eight are pairs, which swapping A and B exchanges.
+enum class Role : std::uint8_t {
+  a_scale,
+  b_scale,
+  a_zero_point,
+  b_zero_point,
+  a_group_sums,  ///< Only in integer sums. With them, B's zero points are applied to the finished sum and not to B.
+  b_group_sums,
+  a_row_sums,
+  b_column_sums,
+  bias,
+  d_scale,
+  d_zero_point,
+  pre_activation,
+  amax,
+  post_op_input,
+  old_d,  ///< The input of a sum that names none.
+};
+
+/// As a message would name it.
+const char* name_of(Role role);
+
+constexpr bool describes_a_factor(Role role) { return role <= Role::b_group_sums; }
+constexpr bool is_output(Role role) {
+  return role == Role::a_row_sums || role == Role::b_column_sums || role == Role::pre_activation || role == Role::amax;
+}
+
+/// The rows and columns of the matrix that a side lies over.
+std::pair<std::int64_t, std::int64_t> covered_extents(Role role, std::int64_t m, std::int64_t n, std::int64_t k);
+
+/// An operand besides A, B, C and D. Element (row, column) of the matrix that it lies over takes the entry at
+///
+///     row / group_rows * layout.row_stride + column / group_columns * layout.column_stride
+///
+/// Along a dimension with a single entry, the stride is 0 and the group 1. The alignment is that of one element.
+struct Side {
+  Role role{};
+  Layout layout{};
+  std::int64_t group_rows = 1;
+  std::int64_t group_columns = 1;
+  bool on_host = false;  ///< Its type is then s32 for a zero point, and otherwise f64.
+
+  [[nodiscard]] bool varies_by_row() const { return layout.row_stride != 0; }
+  [[nodiscard]] bool varies_by_column() const { return layout.column_stride != 0; }
+  [[nodiscard]] bool is_grouped() const { return group_rows != 1 || group_columns != 1; }
+  /// For the sides of A and B.
+  [[nodiscard]] bool varies_along_k() const {
+    return static_cast<int>(role) % 2 == 0 ? varies_by_column() : varies_by_row();
+  }
+  bool operator==(const Side&) const = default;
+};
+
+/// A side's data in one run. Those of A and B are not read, and may be null, if k is 0.
+struct SideData {
+  ConstMemory memory;
+  double value;                       ///< Of a host scalar.
+  const BatchStrides* batch_strides;  ///< To be used in place of the layout's.
+};
+
+/// A post-op, with its defaults filled in.
+struct Step {
+  Op op{};
+  double alpha = 0;
+  double beta = 0;
+  int side = -1;  ///< The index of its operand, if it has one. A select's condition is the next.
+
+  bool operator==(const Step&) const = default;
+};
+
+inline constexpr std::size_t max_sides = static_cast<std::size_t>(Role::post_op_input) + 2 * max_post_ops;
+
+struct Formula {
+  std::vector<Side> sides{};
+  std::vector<Step> steps{};
+  Overflow overflow = Overflow::standard;  ///< Standard wherever that is the same as saturating.
+  Rounding rounding = Rounding::nearest_even;
+  /// Rows and columns are the reverse of the caller's. Recorded only for stochastic rounding, which depends on it.
+  bool is_transposed = false;
+
+  [[nodiscard]] bool is_empty() const {
+    return sides.empty() && steps.empty() && overflow == Overflow::standard && rounding == Rounding::nearest_even;
+  }
+  /// The first side of a role, or -1 and null.
+  [[nodiscard]] int index_of(Role role) const;
+  [[nodiscard]] const Side* find(Role role) const;
+
+  /// Whether this side of A or B has to be applied before the sum is complete. The epilogue applies the others.
+  [[nodiscard]] bool is_inside_sum(Role role) const;
+  /// If not, a kernel that sums A * B as they are stored and then applies the epilogue computes the whole formula.
+  [[nodiscard]] bool reaches_inside_sum() const;
+  [[nodiscard]] bool has_scales_along_k() const { return is_inside_sum(Role::a_scale) || is_inside_sum(Role::b_scale); }
+  /// Whether anything here turns an integer into a float.
+  [[nodiscard]] bool has_float_step() const;
+
+  void transpose();
+  bool operator==(const Formula&) const = default;
+};
+
+/// Every field, each after a semicolon, without spaces.
+std::string describe(const Formula& formula, const Batch& batch);
+
+}  // namespace gemmsmith::detail
