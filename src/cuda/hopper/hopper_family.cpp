@@ -99,6 +99,7 @@ class HopperFamily final : public CudaFamily {
     constexpr std::int64_t max_extent = (std::int64_t{1} << 31) - 1024;
     const DType input = task.a.type;
     if (hardware().capability != 90) return "it needs a Hopper GPU";
+    if (!task.is_plain()) return "it takes no narrow types, packed weights, quantisation or epilogue";
     if (compute_type(task) != DType::f32) return "it has no f64 or complex arithmetic";
     if (input != task.b.type) return "A and B have different types";
     if (input == DType::f32 && task.numerics.math < Math::tf32) return "f32 inputs need a math mode that permits tf32";
