@@ -1,4 +1,6 @@
 // Streams, events, graphs and contexts.
+#include <regex>
+#include <set>
 #include <thread>
 
 #include "cuda/counter_pool.hpp"
@@ -43,7 +45,7 @@ class CudaStreams : public OnCuda {
   }
 
   /// So deep and narrow that the planner splits k.
-  const Problem deep = linear.padded(16, 128, 16384);
+  const Problem deep = linear.padded(16, 128, 16000);
 
  private:
   std::optional<CurrentContext> current_;
@@ -74,6 +76,28 @@ TEST_F(CudaStreams, AGraphOutlivesTheThreadAndPlanThatMadeIt) {
     driver().launch_graph(graph.get(), nullptr);
     EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
   }
+}
+
+TEST_F(CudaStreams, EveryChainOfFamiliesCanBeCaptured) {
+  std::set<std::string> seen;
+  for (const Problem& problem : {linear.padded(40, 72, 2048), linear.tight(40, 71, 2049),
+                                 Form{.numerics = {.math = Math::split}}.padded(40, 72, 2048)}) {
+    Rig rig(device(), Inputs(problem));
+    for (const auto& candidate : explain(device(), problem).candidates) {
+      const std::string chain =
+          std::regex_replace(candidate.kernel, std::regex("-[^/]*"), "") + (candidate.workspace_bytes == 0 ? "" : "+");
+      if (!seen.insert(chain).second) continue;
+      const Plan plan(device(), problem, {.kernel = candidate.kernel});
+      rig.reserve_workspace(plan.workspace_bytes());
+      const Owned graph = capture([&](Handle stream) { plan.run(rig.operands(), stream); });
+      for (int replay = 0; replay < 2; ++replay) {
+        rig.restore_d();
+        driver().launch_graph(graph.get(), nullptr);
+        EXPECT_EQ(rig.judge(rig.read_d()).fault, "") << candidate.kernel;
+      }
+    }
+  }
+  EXPECT_THAT(seen, testing::IsSupersetOf({"general", "fma+", "mma", "parallel/mma+", "repack/swap/mma+"}));
 }
 
 TEST_F(CudaStreams, OneCallMatmulCanBeCaptured) {

@@ -61,16 +61,25 @@ TEST(Schedule, CoversEveryStepOfEveryTileOnce) {
     hopper::Settings settings{};
     settings.shape.tile_m = 128;
     settings.shape.tile_n = 64;
-    settings.shape.cluster_m = settings.shape.cluster_n = 1;
+    settings.shape.cluster_m = settings.shape.cluster_n = settings.shape.pieces = 1;
     settings.workers = static_cast<std::int16_t>(draw(1, 132));
     settings.split = static_cast<std::uint8_t>(draw(0, 5));
-    settings.band = static_cast<std::uint8_t>(draw(0, 4));
+    settings.order = {static_cast<std::uint8_t>(draw(0, 8)), draw(0, 1) == 1};
     const Schedule schedule = hopper::make_schedule(task, settings);
     expect_every_place_once(schedule, static_cast<unsigned>(task.batch.count()));
     expect_every_step_once(schedule);
     split += static_cast<int>(schedule.split_tiles != 0);
   }
   EXPECT_GT(split, 500);
+}
+
+TEST(Schedule, HilbertOrderStepsToANeighbour) {
+  const Schedule schedule = order_tiles(normalise(test::Form{}.tight(8, 24, 1), 16), 1, 1, 132, {8, true});
+  for (unsigned tile = 1; tile < schedule.whole_tiles; ++tile) {
+    const TilePlace from = schedule.place(tile - 1);
+    const TilePlace to = schedule.place(tile);
+    ASSERT_EQ(std::abs(int(from.row - to.row)) + std::abs(int(from.column - to.column)), 1) << tile;
+  }
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ class Configuration {
   }
 
  private:
-  std::array<std::byte, 48> bytes_{};
+  std::array<std::byte, 56> bytes_{};
 };
 
 /// Candidates with the same order of summation give the same bits for an element, wherever it lies in D.
@@ -129,6 +129,9 @@ class Family {
 
   /// The part of a candidate's name after the family's: distinct for each configuration, and free of spaces and '/'.
   [[nodiscard]] virtual std::string describe(const Configuration& configuration) const = 0;
+
+  /// The task that an adapter hands to the candidate's `inner`.
+  [[nodiscard]] virtual Task subproblem(const Task& task, const Candidate& /*candidate*/) const { return task; }
 
   /// Compiles or loads what the candidate needs. Throws Error if that fails.
   [[nodiscard]] virtual std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const = 0;

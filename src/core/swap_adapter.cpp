@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/types.hpp"
+
 namespace gemmsmith::detail {
 namespace {
 
@@ -26,12 +28,18 @@ class SwapAdapter final : public Family {
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
 
   void list(const Request& request, Candidates& candidates) const override {
+    // The two halves of a complex product are added in turn, so exchanging its factors changes the bits.
+    if (request.required_order != varying_order && facts(request.task.d.type).is_complex) return;
     for (const Candidate& inner : request.delegate(transposed(request.task))) {
       Candidate& candidate = candidates.emplace_back(inner);
       candidate.family = this;
       candidate.seconds *= 1.0001;  // In a tie, the product stays as the caller gave it.
       candidate.inner = std::make_shared<const Candidate>(inner);
     }
+  }
+
+  [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {
+    return transposed(task);
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {

@@ -4,10 +4,16 @@
 #include <memory>
 #include <vector>
 
+#include "core/arithmetic.hpp"
 #include "core/family.hpp"
 #include "cuda/gpu.hpp"
 
 namespace gemmsmith::detail::cuda {
+
+/// The most workspace that a plan takes beyond its copies of the operands.
+inline constexpr std::size_t max_partial_sum_bytes = std::size_t{32} << 20U;
+
+inline constexpr SummationOrder fused_multiply_add_order = hash_bytes("one fused multiply-add for each step of k");
 
 class CudaFamily : public Family {
  public:
@@ -19,12 +25,22 @@ class CudaFamily : public Family {
  protected:
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
   [[nodiscard]] const Hardware& hardware() const { return gpu_.hardware(); }
+  /// For a kernel whose blocks loop over its work. Only a grid no larger than the caller's cap is sure to keep to it.
+  [[nodiscard]] int max_blocks(const Request& request) const {
+    return request.limits.processors < hardware().multiprocessors ? request.limits.processors : 1 << 20;
+  }
 
  private:
   Gpu& gpu_;
 };
 
-std::unique_ptr<Family> make_hopper_family(Gpu& gpu);
+std::unique_ptr<Family> make_split_adapter(Gpu& gpu);
+std::unique_ptr<Family> make_repack_adapter(Gpu& gpu);
+std::unique_ptr<Family> make_parallel_adapter(Gpu& gpu);
+/// With 3 `pieces` it multiplies the split adapter's copies, and nothing else may be given to it.
+std::unique_ptr<Family> make_hopper_family(Gpu& gpu, int pieces = 1);
+std::unique_ptr<Family> make_mma_family(Gpu& gpu);
+std::unique_ptr<Family> make_fma_family(Gpu& gpu);
 std::unique_ptr<Family> make_general_family(Gpu& gpu);
 
 /// In the order that Backend::families() asks for.

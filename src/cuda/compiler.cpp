@@ -72,7 +72,8 @@ int KernelSource::constant(std::string_view constant_name) const {
 
 std::string KernelSource::text() const {
   std::string text = "namespace variant {\n";
-  for (const Constant& one : constants) text += concat("constexpr int ", one.name, " = ", one.value, ";\n");
+  for (const Constant& one : constants)
+    text += concat("[[maybe_unused]] constexpr int ", one.name, " = ", one.value, ";\n");
   return concat(text, "}\n", generate == nullptr ? "" : generate(*this), "#include \"cuda/kernels/", name, ".cu\"\n");
 }
 

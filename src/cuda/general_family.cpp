@@ -55,12 +55,12 @@ class GeneralFamily final : public CudaFamily {
     const TypeFacts& compute = facts(compute_type(request.task));
     const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
     const auto waves = static_cast<double>(divide_up(tile_count(request.task), processors));
-    const Settings settings{processors < hardware().multiprocessors ? processors : 1 << 20};
+    const Settings settings{max_blocks(request)};
     candidates.push_back(
         {.family = this,
          .configuration = Configuration(settings),
          .seconds = launch_seconds + waves * weight * seconds_per_step * static_cast<double>(request.task.k + 32),
-         .order = hash_bytes("one fused multiply-add for each step of k")});
+         .order = fused_multiply_add_order});
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {

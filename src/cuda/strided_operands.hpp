@@ -15,7 +15,8 @@ inline Strided strided(ConstMemory memory, const Layout& layout) {
       .row_stride = layout.row_stride,
       .column_stride = layout.column_stride,
       .batch_strides = {strides[0], strides[1], strides[2], strides[3]},
-      .conjugate = layout.conjugate};
+      .conjugate = layout.conjugate,
+      .is_pointer_array = layout.pointer_array};
 }
 
 inline StridedProduct strided_product(const Geometry& geometry, const Arguments& arguments) {

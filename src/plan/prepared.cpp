@@ -43,7 +43,7 @@ void check_pointer_array(const Placed& operand, const Backend& backend) {
   if (number(operand.memory) % alignof(void*) != 0) {
     refuse("matmul: the array of pointers to ", operand.name, " must be aligned to ", alignof(void*), " bytes");
   }
-  if (backend.kind() != Device::Kind::cpu) fail(Status::unsupported, "matmul: only the CPU takes arrays of pointers");
+  if (backend.kind() != Device::Kind::cpu) return;
   const auto* const pointers = reinterpret_cast<const void* const*>(address(operand.memory));
   for (std::int64_t index = 0; index < operand.batch.count(); ++index) {
     const void* const pointer = pointers[batch_offset(operand.batch, operand.layout.batch_strides, index)];

@@ -37,6 +37,8 @@ Value min(Value, Value);
 template <class Value>
 Value max(Value, Value);
 
+unsigned atomicAdd(unsigned*, unsigned);
+bool isfinite(float);
 void __syncwarp();
 bool __any_sync(unsigned, bool);
 unsigned long __cvta_generic_to_shared(const void*);

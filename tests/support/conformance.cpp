@@ -34,7 +34,9 @@ Conformance::Conformance(Device device, const Form& form)
 
 bool Conformance::is_sampled(const std::string& kernel) const {
   const std::string variant = variant_of(kernel);
-  return takes_all_ || variant.starts_with("general") || detail::hash_bytes(form_.name() + variant) % 12 == 0;
+  const bool is_one_of_many = (variant.starts_with("hopper") && !kernel.starts_with("split")) ||
+                              (variant.starts_with("mma") && bits_of(form_.a) == 16);
+  return takes_all_ || !is_one_of_many || detail::hash_bytes(form_.name() + variant) % 12 == 0;
 }
 
 void Conformance::check(const Case& one, const std::string& part) {

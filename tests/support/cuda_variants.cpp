@@ -7,6 +7,15 @@ namespace gemmsmith::test {
 using namespace detail;
 using namespace detail::cuda;
 
+std::vector<KernelSource> sources_of(const Task& task, const Candidate& candidate) {
+  std::vector<KernelSource> sources;
+  if (candidate.inner) sources = sources_of(candidate.family->subproblem(task, candidate), *candidate.inner);
+  if (const auto* family = dynamic_cast<const CudaFamily*>(candidate.family)) {
+    std::ranges::copy(family->sources(task, candidate), std::back_inserter(sources));
+  }
+  return sources;
+}
+
 std::map<KernelSource, Variant> variants_of(const Problem& problem, const Hardware& hardware) {
   Gpu gpu(nullptr, hardware);
   const auto families = make_catalog(gpu);
@@ -18,10 +27,8 @@ std::map<KernelSource, Variant> variants_of(const Problem& problem, const Hardwa
   rank(candidates);
   std::map<KernelSource, Variant> variants;
   for (const Candidate& candidate : candidates) {
-    const auto* family = dynamic_cast<const CudaFamily*>(candidate.family);
-    if (family == nullptr) continue;
-    for (const KernelSource& source : family->sources(task, candidate))
-      variants.insert({source, {!family->is_general(), candidate.tuning_only}});
+    for (const KernelSource& source : sources_of(task, candidate))
+      variants.insert({source, {!candidate.family->is_general(), candidate.tuning_only}});
   }
   return variants;
 }

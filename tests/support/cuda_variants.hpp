@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "core/family.hpp"
 #include "cuda/gpu.hpp"
 #include "gemmsmith/problem.hpp"
 
@@ -12,6 +13,9 @@ struct Variant {
   bool is_fast;
   bool tuning_only;
 };
+
+/// Of every link in the chain.
+std::vector<detail::cuda::KernelSource> sources_of(const detail::Task& task, const detail::Candidate& candidate);
 
 std::map<detail::cuda::KernelSource, Variant> variants_of(const Problem& problem,
                                                           const detail::cuda::Hardware& hardware);

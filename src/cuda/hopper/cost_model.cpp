@@ -58,7 +58,7 @@ double estimate_seconds(const Hardware& hardware, const Geometry& geometry, cons
                         const Schedule& schedule, const Costs& costs) {
   const double blocks = schedule.workers * shape.cluster();
   const double per_byte = 1 / (mega * hardware.bytes_per_second);
-  const double step = step_time(geometry, shape, blocks, costs);
+  const double step = step_time(geometry, shape, blocks, costs) * (shape.pieces == 1 ? 1 : 6);
   const double tile_megaelements = mega * static_cast<double>(std::min<std::int64_t>(geometry.m, shape.tile_m) *
                                                               std::min<std::int64_t>(geometry.n, shape.tile_n));
   const double store = costs.store + costs.per_stored_megabyte * tile_megaelements * shape.d_bytes *

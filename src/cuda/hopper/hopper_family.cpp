@@ -5,17 +5,15 @@
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "core/types.hpp"
+#include "cuda/alignment.hpp"
 #include "cuda/catalog.hpp"
 #include "cuda/hopper/cost_model.hpp"
 #include "cuda/hopper/launch.hpp"
 #include "cuda/hopper/source.hpp"
-#include "cuda/hopper/tensor_map.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace hopper {
 namespace {
-
-constexpr std::size_t max_workspace_bytes = std::size_t{32} << 20U;
 
 enum class Consumers : std::uint8_t { one, cooperative, pingpong };
 enum class Cluster : std::uint8_t { single, shares_b, shares_a };
@@ -64,12 +62,18 @@ constexpr std::array untuned_variants{
     Variant{{64, 8, one}, Cluster::single, true},
 };
 
-/// `lines` has A's rows, or B's columns, as its rows.
-bool is_k_major(const Layout& lines) { return is_mappable(lines); }
-bool is_loadable(const Layout& lines) { return is_k_major(lines) || is_mappable(transposed(lines)); }
+/// Factors in pieces need a second set of sums. Here too the tuner gets all, and an untuned plan the first two.
+constexpr std::array variants_for_pieces{
+    Variant{{128, 128, cooperative}, Cluster::shares_b},
+    Variant{{64, 64, one}},
+    Variant{{128, 128, cooperative}},
+    Variant{{128, 96, cooperative}, Cluster::shares_b},
+    Variant{{128, 64, cooperative}},
+    Variant{{64, 16, one}},
+};
 
 /// With as many stages as the shared memory holds, and store buffers in what is left.
-Shape make_shape(const Task& task, const Variant& variant, const Hardware& hardware) {
+Shape make_shape(const Task& task, const Variant& variant, const Hardware& hardware, int pieces) {
   const auto& [tile, cluster, takes_half] = variant;
   const int shared_bytes = takes_half ? hardware.shared_bytes / 2 - 1024 : hardware.shared_bytes;
   Shape shape{.tile_m = tile.m,
@@ -80,9 +84,10 @@ Shape make_shape(const Task& task, const Variant& variant, const Hardware& hardw
               .cluster_n = cluster == Cluster::shares_a ? 2 : 1,
               .stages = 0,
               .store_buffers = 2,
-              .a_is_k_major = is_k_major(task.a),
-              .b_is_k_major = is_k_major(transposed(task.b)),
-              .d_bytes = bytes_of(task.d.type)};
+              .a_is_k_major = has_aligned_rows(task.a),
+              .b_is_k_major = has_aligned_rows(transposed(task.b)),
+              .d_bytes = bytes_of(task.d.type),
+              .pieces = pieces};
   shape.stages = std::min(max_stages, (shared_bytes - shape.shared_bytes()) / (shape.stage_bytes() + 16));
   const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.slab_bytes());
   shape.store_buffers = std::clamp(shape.slabs(), 2, 2 + spare);
@@ -91,7 +96,7 @@ Shape make_shape(const Task& task, const Variant& variant, const Hardware& hardw
 
 class HopperFamily final : public CudaFamily {
  public:
-  using CudaFamily::CudaFamily;
+  HopperFamily(Gpu& gpu, int pieces) : CudaFamily(gpu), pieces_(pieces) {}
 
   [[nodiscard]] std::string_view name() const override { return "hopper"; }
 
@@ -103,10 +108,9 @@ class HopperFamily final : public CudaFamily {
     if (compute_type(task) != DType::f32) return "it has no f64 or complex arithmetic";
     if (input != task.b.type) return "A and B have different types";
     if (input == DType::f32 && task.numerics.math < Math::tf32) return "f32 inputs need a math mode that permits tf32";
-    if (!is_loadable(task.a)) return "A is not made of contiguous rows or columns that start on 16-byte boundaries";
-    if (!is_loadable(transposed(task.b)))
-      return "B is not made of contiguous rows or columns that start on 16-byte boundaries";
-    if (input == DType::f32 && !(is_k_major(task.a) && is_k_major(transposed(task.b)))) {
+    if (!has_aligned_rows_or_columns(task.a)) return unaligned_a;
+    if (!has_aligned_rows_or_columns(task.b)) return unaligned_b;
+    if (input == DType::f32 && !(has_aligned_rows(task.a) && has_aligned_rows(transposed(task.b)))) {
       return "tf32 needs a row-major A and a column-major B";
     }
     if (std::max({task.m, task.n, task.k, divide_up(task.m, 64) * divide_up(task.n, 8) * task.batch.count()}) >
@@ -117,14 +121,21 @@ class HopperFamily final : public CudaFamily {
   }
 
   void list(const Request& request, Candidates& candidates) const override {
+    if (pieces_ != 1) {
+      for (std::size_t index = 0; index < (request.is_exhaustive ? variants_for_pieces.size() : 2); ++index) {
+        list_splits(request, make_shape(request.task, variants_for_pieces[index], hardware(), pieces_), index >= 2,
+                    candidates);
+      }
+      return;
+    }
     for (const Variant& variant : untuned_variants) {
-      list_splits(request, make_shape(request.task, variant, hardware()), false, candidates);
+      list_splits(request, make_shape(request.task, variant, hardware(), pieces_), false, candidates);
     }
     if (!request.is_exhaustive) return;
     for (const Tile& tile : tiles) {
       for (const Cluster cluster : {Cluster::single, Cluster::shares_b, Cluster::shares_a}) {
         for (const Variant variant : {Variant{tile, cluster, false}, Variant{tile, cluster, true}}) {
-          const Shape shape = make_shape(request.task, variant, hardware());
+          const Shape shape = make_shape(request.task, variant, hardware(), pieces_);
           if (variant.takes_half && (shape.lends_registers() || shape.stages < 4)) continue;
           if (std::ranges::count(untuned_variants, variant) == 0) list_splits(request, shape, true, candidates);
         }
@@ -133,12 +144,12 @@ class HopperFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto [shape, workers, split, band] = configuration.as<Settings>();
+    const auto [shape, workers, split, order] = configuration.as<Settings>();
     std::string text =
         concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
     if (shape.cluster() > 1) text += concat("-cluster", shape.cluster_m, "x", shape.cluster_n);
     if (split != unsplit) text += split == streamed ? "-streamk" : concat("-split", int{split});
-    if (band != 0) text += concat("-band", int{band});
+    if (order.band != 0) text += concat(order.is_hilbert ? "-hilbert" : "-band", int{order.band});
     return text;
   }
 
@@ -156,12 +167,11 @@ class HopperFamily final : public CudaFamily {
     const int workers = std::min(request.limits.processors, max_blocks) / shape.cluster();
     // Boxes are whole swizzle patterns of eight rows.
     if (workers == 0 || shape.b().box_rows() % 8 != 0) return;
-    const auto add = [&](unsigned split, bool is_extra) {
-      if (is_extra && !request.is_exhaustive) return;
-      const Settings settings{shape, static_cast<std::int16_t>(workers), static_cast<std::uint8_t>(split)};
+    const auto add = [&](unsigned split, TileOrder order = {}) {
+      const Settings settings{shape, static_cast<std::int16_t>(workers), static_cast<std::uint8_t>(split), order};
       const Schedule schedule = make_schedule(request.task, settings);
       const std::size_t bytes = workspace_bytes(schedule, shape);
-      if (split != unsplit && (bytes == 0 || bytes > max_workspace_bytes)) return;
+      if (split != unsplit && (bytes == 0 || bytes > max_partial_sum_bytes)) return;
       // WGMMA adds the steps of k in order whatever the tile, so all unsplit variants agree bit for bit.
       constexpr SummationOrder in_order = hash_bytes("WGMMA over the whole of k");
       candidates.push_back({.family = this,
@@ -169,26 +179,35 @@ class HopperFamily final : public CudaFamily {
                             .seconds = estimate_seconds(hardware(), request.task, shape, schedule),
                             .workspace_bytes = bytes,
                             .order = split == unsplit ? in_order : varying_order,
-                            .tuning_only = tuning_only || is_extra});
+                            .tuning_only = tuning_only || order.band != 0});
     };
-    add(unsplit, false);
+    add(unsplit);
 
     const Schedule whole = make_schedule(request.task, {shape, static_cast<std::int16_t>(workers)});
+    // The order matters only where several waves of large tiles compete for L2.
+    if (request.is_exhaustive && shape.lends_registers() && whole.whole_tiles > 2 * whole.workers &&
+        std::min(whole.tile_rows, whole.tile_columns) >= 8) {
+      for (const TileOrder order : {TileOrder{4}, TileOrder{16}, TileOrder{16, true}}) add(unsplit, order);
+    }
     const unsigned left_over = whole.whole_tiles % static_cast<unsigned>(workers);
     if (left_over == 0 || whole.steps < 4) return;
     const unsigned most_parts = std::min({static_cast<unsigned>(workers) / left_over, whole.steps / 2, 64U});
     if (whole.whole_tiles * whole.steps >= 2U * static_cast<unsigned>(workers) &&
         most_parts * left_over != static_cast<unsigned>(workers)) {
-      add(streamed, false);
+      add(streamed);
     }
-    for (unsigned parts = 2; parts < most_parts; parts *= 2) add(parts, false);
-    if (most_parts >= 2) add(most_parts, false);
+    for (unsigned parts = 2; parts < most_parts; parts *= 2) add(parts);
+    if (most_parts >= 2) add(most_parts);
   }
+
+  int pieces_;
 };
 
 }  // namespace
 }  // namespace hopper
 
-std::unique_ptr<Family> make_hopper_family(Gpu& gpu) { return std::make_unique<hopper::HopperFamily>(gpu); }
+std::unique_ptr<Family> make_hopper_family(Gpu& gpu, int pieces) {
+  return std::make_unique<hopper::HopperFamily>(gpu, pieces);
+}
 
 }  // namespace gemmsmith::detail::cuda

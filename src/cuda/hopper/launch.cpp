@@ -1,7 +1,5 @@
 #include "cuda/hopper/launch.hpp"
 
-#include <utility>
-
 #include "core/types.hpp"
 #include "cuda/hopper/source.hpp"
 #include "cuda/hopper/tensor_map.hpp"
@@ -10,31 +8,14 @@
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
-/// Moves the batch dimensions of extent 1 to the front, so that a tensor map's three take the others if they can.
-Geometry with_batch_compacted(Geometry geometry) {
-  std::size_t next = max_batch_rank;
-  for (std::size_t dimension = max_batch_rank; dimension-- > 0;) {
-    if (geometry.batch[dimension] == 1) continue;
-    --next;
-    std::swap(geometry.batch.extents[next], geometry.batch.extents[dimension]);
-    for (Layout* layout : {&geometry.a, &geometry.b, &geometry.c, &geometry.d}) {
-      std::swap(layout->batch_strides[next], layout->batch_strides[dimension]);
-    }
-  }
-  return geometry;
-}
-
 /// `lines` has A's rows, or B's columns, as its rows.
-MappedOperand input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
-                    const OperandTile& tile) {
-  return {.data = address(memory),
-          .layout = tile.is_k_major ? lines : transposed(lines),
-          .rows = tile.is_k_major ? count : geometry.k,
-          .columns = tile.is_k_major ? geometry.k : count,
-          .batch = geometry.batch,
-          .box_rows = tile.box_rows(),
-          .box_columns = step_bytes / bytes_of(lines.type),
-          .rounds_to_tf32 = lines.type == DType::f32};
+TensorMap map_input(const Layout& lines, std::int64_t count, std::int64_t k, const OperandTile& tile) {
+  return encode({.layout = tile.is_k_major ? lines : transposed(lines),
+                 .rows = tile.is_k_major ? count : k,
+                 .columns = tile.is_k_major ? k : count,
+                 .box_rows = tile.box_rows(),
+                 .box_columns = step_bytes / bytes_of(lines.type),
+                 .rounds_to_tf32 = lines.type == DType::f32});
 }
 
 class HopperKernel final : public Kernel {
@@ -48,33 +29,6 @@ class HopperKernel final : public Kernel {
         b_is_constant_(task.b_is_constant) {}
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
-    Geometry part = with_batch_compacted(geometry);
-    const std::int64_t launches = std::exchange(part.batch.extents[0], 1);
-    Arguments moved = arguments;
-    const auto advance = [](auto& memory, const Layout& layout) {
-      memory.base = address(memory) + layout.batch_strides[0] * bytes_of(layout.type);
-      memory.offset = 0;
-    };
-    for (std::int64_t done = 0; done < launches; ++done) {
-      launch(part, moved);
-      if (geometry.k != 0) advance(moved.a, part.a);
-      if (geometry.k != 0) advance(moved.b, part.b);
-      if (arguments.beta != 0.0) advance(moved.c, part.c);
-      advance(moved.d, part.d);
-    }
-  }
-
- private:
-  /// A product smaller than the planned one splits differently, and may not outgrow the workspace.
-  [[nodiscard]] Schedule schedule_for(const Geometry& geometry) const {
-    const Schedule schedule = make_schedule(geometry, settings_);
-    if (schedule.slot_count() <= slots_) return schedule;
-    Settings whole = settings_;
-    whole.split = unsplit;
-    return make_schedule(geometry, whole);
-  }
-
-  void launch(const Geometry& geometry, const Arguments& arguments) const {
     const Shape& shape = settings_.shape;
     Parameters parameters{};
     parameters.schedule = schedule_for(geometry);
@@ -90,14 +44,13 @@ class HopperKernel final : public Kernel {
     parameters.c = strided(arguments.c, geometry.c);
     parameters.d = strided(arguments.d, geometry.d);
     if (geometry.k != 0) {
-      encode(input(arguments.a, geometry.a, geometry.m, geometry, shape.a()), parameters.a_map, parameters.a_batch);
-      encode(input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b()), parameters.b_map,
-             parameters.b_batch);
+      parameters.a = strided(arguments.a, geometry.a);
+      parameters.b = strided(arguments.b, geometry.b);
+      parameters.a_map = map_input(geometry.a, geometry.m, geometry.k, shape.a());
+      parameters.b_map = map_input(transposed(geometry.b), geometry.n, geometry.k, shape.b());
     }
     if (parameters.d_is_mapped) {
-      encode(
-          {address(arguments.d), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()},
-          parameters.d_map, parameters.d_batch);
+      parameters.d_map = encode({geometry.d, geometry.m, geometry.n, warp_rows, shape.slab_columns()});
     }
     if (parameters.schedule.split_tiles != 0) {
       parameters.counters = counters_->acquire(arguments.stream, address(arguments.workspace));
@@ -105,6 +58,16 @@ class HopperKernel final : public Kernel {
     }
     const int blocks = static_cast<int>(parameters.schedule.workers) * shape.cluster();
     function_.launch({blocks, shape.threads(), shape.shared_bytes(), shape.cluster()}, &parameters, arguments.stream);
+  }
+
+ private:
+  /// A product smaller than the planned one splits differently, and may not outgrow the workspace.
+  [[nodiscard]] Schedule schedule_for(const Geometry& geometry) const {
+    const Schedule schedule = make_schedule(geometry, settings_);
+    if (schedule.slot_count() <= slots_) return schedule;
+    Settings whole = settings_;
+    whole.split = unsplit;
+    return make_schedule(geometry, whole);
   }
 
   Function function_;

@@ -6,7 +6,7 @@
 
 #include "core/task.hpp"
 #include "cuda/kernels/hopper/shape.hpp"
-#include "cuda/kernels/schedule.hpp"
+#include "cuda/tile_order.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 
@@ -19,7 +19,7 @@ struct Settings {
   Shape shape{};
   std::int16_t workers = 0;
   std::uint8_t split = unsplit;
-  std::uint8_t band = 0;  ///< Zero makes a wave as square as it can be.
+  TileOrder order{};
 };
 
 /// Leaves k unsplit if the split does not fit the product.

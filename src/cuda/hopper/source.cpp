@@ -43,7 +43,8 @@ KernelSource source_for(const Geometry& geometry, const Shape& shape) {
            {"stages", shape.stages},
            {"store_buffers", shape.store_buffers},
            {"a_is_k_major", shape.a_is_k_major},
-           {"b_is_k_major", shape.b_is_k_major}},
+           {"b_is_k_major", shape.b_is_k_major},
+           {"pieces", shape.pieces}},
           define_wgmma};
 }
 

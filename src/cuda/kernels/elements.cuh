@@ -91,10 +91,20 @@ unsigned narrow_pair(float first, float second) {
   return pair;
 }
 
-/// The element `offset` places into an operand of type From.
+/// Like convert, but by the hardware where it can, from sm_80 on.
 template <int To, int From>
-Stored<To> load(const Strided& operand, long long offset) {
-  Stored<To> value = convert<To, From>(static_cast<const Stored<From>*>(operand.data)[offset]);
+Stored<To> narrow(Stored<From> value) {
+  if constexpr ((To == f16 || To == bf16) && From == f32) {
+    return static_cast<unsigned short>(narrow_pair<To>(value, 0));
+  } else {
+    return convert<To, From>(value);
+  }
+}
+
+/// An element of `operand`, as the product uses it.
+template <int To, int From>
+Stored<To> load(const Strided& operand, const Stored<From>* element) {
+  Stored<To> value = convert<To, From>(*element);
   if constexpr (is_complex(To)) value.imaginary = operand.conjugate ? -value.imaginary : value.imaginary;
   return value;
 }
@@ -117,6 +127,11 @@ template <class Real>
 Complex<Real> multiply_add(Complex<Real> left, Complex<Real> right, Complex<Real> addend) {
   return {multiply_add(-left.imaginary, right.imaginary, multiply_add(left.real, right.real, addend.real)),
           multiply_add(left.imaginary, right.real, multiply_add(left.real, right.imaginary, addend.imaginary))};
+}
+
+template <class Real>
+Complex<Real> operator+(Complex<Real> left, Complex<Real> right) {
+  return {left.real + right.real, left.imaginary + right.imaginary};
 }
 
 template <class Real>

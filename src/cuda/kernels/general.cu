@@ -20,7 +20,8 @@ using Panel = Compute[depth][tile + 1];
 
 /// Where a tile's rows of A, or columns of B, lie.
 struct Lines {
-  long long offset;
+  long long matrix;
+  long long first;
   long long count;
   long long line_stride;
   long long depth_stride;
@@ -29,15 +30,16 @@ struct Lines {
 /// Fills a panel, with zeros past the edges. Neighbouring threads follow the operand's shorter stride.
 template <int Source>
 void load_panel(Panel& panel, const Strided& operand, const Lines& lines, long long first_step, long long k) {
+  const auto* const corner = operand.matrix_at<const Stored<Source>>(lines.matrix) + lines.first * lines.line_stride;
   const bool along_depth = llabs(lines.depth_stride) <= llabs(lines.line_stride);
 #pragma unroll
   for (int pass = 0; pass < depth * tile / threads; ++pass) {
     const int index = pass * threads + static_cast<int>(threadIdx.x);
     const int line = along_depth ? index / depth : index % tile;
     const int step = along_depth ? index % depth : index / tile;
-    const long long offset = lines.offset + line * lines.line_stride + (first_step + step) * lines.depth_stride;
+    const long long offset = line * lines.line_stride + (first_step + step) * lines.depth_stride;
     const bool is_inside = line < lines.count && first_step + step < k;
-    panel[step][line] = is_inside ? load<compute_type, Source>(operand, offset) : Compute{};
+    panel[step][line] = is_inside ? load<compute_type, Source>(operand, corner + offset) : Compute{};
   }
 }
 
@@ -45,10 +47,8 @@ void compute_tile(const StridedProduct& product, long long matrix, long long fir
   __shared__ Panel a_panel;
   __shared__ Panel b_panel;
   const auto& [m, n, k, matrices, batch, a, b, c, d, alpha, beta] = product;
-  const Lines rows{a.batch_offset(batch, matrix) + first_row * a.row_stride, m - first_row, a.row_stride,
-                   a.column_stride};
-  const Lines columns{b.batch_offset(batch, matrix) + first_column * b.column_stride, n - first_column, b.column_stride,
-                      b.row_stride};
+  const Lines rows{a.batch_offset(batch, matrix), first_row, m - first_row, a.row_stride, a.column_stride};
+  const Lines columns{b.batch_offset(batch, matrix), first_column, n - first_column, b.column_stride, b.row_stride};
   const int own_row = static_cast<int>(threadIdx.x) / side;
   const int own_column = static_cast<int>(threadIdx.x) % side;
 
@@ -69,8 +69,8 @@ void compute_tile(const StridedProduct& product, long long matrix, long long fir
     __syncthreads();  // The panels are still being read.
   }
 
-  const long long c_offset = c.batch_offset(batch, matrix);
-  auto* const output = static_cast<Stored<d_type>*>(d.data) + d.batch_offset(batch, matrix);
+  const auto* const addends = is_zero(beta) ? nullptr : c.matrix<const Stored<c_type>>(batch, matrix);
+  auto* const output = d.matrix<Stored<d_type>>(batch, matrix);
 #pragma unroll
   for (int index = 0; index < owned * owned; ++index) {
     const long long row = first_row + own_row + index / owned * side;
@@ -78,7 +78,7 @@ void compute_tile(const StridedProduct& product, long long matrix, long long fir
     if (row >= m || column >= n) continue;
     Compute value = scalar<compute_type>(alpha) * sums[index / owned][index % owned];
     if (!is_zero(beta)) {
-      const Compute addend = load<compute_type, c_type>(c, c_offset + row * c.row_stride + column * c.column_stride);
+      const Compute addend = load<compute_type, c_type>(c, addends + row * c.row_stride + column * c.column_stride);
       value = multiply_add(scalar<compute_type>(beta), addend, value);
     }
     output[row * d.row_stride + column * d.column_stride] = convert<d_type, compute_type>(value);

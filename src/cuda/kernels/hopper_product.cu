@@ -27,7 +27,7 @@ void consume(const Parameters& parameters, Ring ring, unsigned char* shared, uns
   for (unsigned item = 0; queue.next(schedule, work); ++item) {
     const unsigned steps = work.last_step - work.first_step;
     if (is_pingpong && item % 2 != consumer) {
-      ring.skip(steps);
+      ring.skip(steps * variant::pieces);
       continue;
     }
     const BlockTile tile(parameters, work.tile);
@@ -37,9 +37,14 @@ void consume(const Parameters& parameters, Ring ring, unsigned char* shared, uns
     // Taking turns also keeps a consumer from looking at a stage a whole lap early, when its parity would mislead.
     if constexpr (is_pingpong) ring.turn(consumer).wait((item - 1) / 2 % 2);
     Sums sums;
-    multiply(sums, ring, steps, consumer_row, [&] {
+    const auto pass_turn = [&] {
       if (is_pingpong && threadIdx.x % 32 == 0) ring.turn(consumer ^ 1U).arrive();
-    });
+    };
+    if constexpr (variant::pieces == 1) {
+      multiply(sums, ring, steps, consumer_row, pass_turn);
+    } else {
+      multiply_pieces(sums, ring, steps, consumer_row, pass_turn);
+    }
 
     if (first_row >= parameters.m || tile.column >= parameters.n) continue;
     if (steps != schedule.steps) {

@@ -23,6 +23,24 @@ struct TilePlace {
   unsigned column;
 };
 
+struct PlaceInBand {
+  unsigned across;
+  unsigned along;
+};
+
+/// Hilbert's curve through a square whose side is a power of two. It ends next to where the following square's starts.
+constexpr PlaceInBand hilbert_place(unsigned side, unsigned index) {
+  PlaceInBand place{0, 0};
+  for (unsigned half = 1; half < side; half *= 2, index /= 4) {
+    const unsigned quadrant = index % 4;
+    if (quadrant == 0) place = {place.along, place.across};
+    if (quadrant == 1) place = {place.across + half, place.along};
+    if (quadrant == 2) place = {place.across + half, place.along + half};
+    if (quadrant == 3) place = {half - 1 - place.along, 2 * half - 1 - place.across};
+  }
+  return place;
+}
+
 /// The workers [first, first + count) that share a split tile, in the order of k.
 struct Sharers {
   unsigned first;
@@ -42,6 +60,8 @@ struct Schedule {
   /// a near square and shares its operands in L2.
   unsigned band;
   bool bands_are_columns;
+  /// Each whole square of a band is walked along Hilbert's curve. `band` must then be a power of two.
+  bool is_hilbert;
 
   [[nodiscard]] constexpr TilePlace place(unsigned tile) const {
     const unsigned across = bands_are_columns ? tile_columns : tile_rows;
@@ -52,10 +72,14 @@ struct Schedule {
     const unsigned in_band = in_matrix - band_index * band * along;
     const unsigned left = across - band_index * band;
     const unsigned width = left < band ? left : band;
-    const unsigned distance = in_band / width;
-    const unsigned first = band_index * band + (in_band - distance * width);
+    PlaceInBand spot{in_band % width, in_band / width};
+    if (const unsigned square = spot.along & ~(band - 1); is_hilbert && width == band && square + band <= along) {
+      spot = hilbert_place(band, in_band - square * band);
+      spot.along += square;
+    }
+    const unsigned first = band_index * band + spot.across;
     // Odd bands run backwards, to start on the operand that the band before left in L2.
-    const unsigned second = band_index % 2 == 0 ? distance : along - 1 - distance;
+    const unsigned second = band_index % 2 == 0 ? spot.along : along - 1 - spot.along;
     return bands_are_columns ? TilePlace{matrix, second, first} : TilePlace{matrix, first, second};
   }
 

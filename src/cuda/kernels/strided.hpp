@@ -16,18 +16,32 @@ struct Strided {
   long long column_stride;
   long long batch_strides[batch_rank];
   bool conjugate;
+  bool is_pointer_array;  ///< `data` has a pointer to each matrix, and the batch strides count those.
 
   /// The distance to matrix number `index`, the last batch dimension counting fastest.
   template <class Index>
   [[nodiscard]] constexpr long long batch_offset(const BatchExtents& batch, Index index) const {
     long long offset = 0;
     for (int dimension = batch_rank - 1; dimension >= 0; --dimension) {
-      if (index == 0) break;
       const auto extent = static_cast<Index>(batch.extents[dimension]);
+      // Division is slow, and a batch of one dimension needs none.
+      if (index < extent) return offset + static_cast<long long>(index) * batch_strides[dimension];
+      if (extent == 1) continue;
       offset += static_cast<long long>(index % extent) * batch_strides[dimension];
       index /= extent;
     }
     return offset;
+  }
+
+  /// The first element of the matrix that batch_offset() puts at `offset`.
+  template <class Element>
+  [[nodiscard]] Element* matrix_at(long long offset) const {
+    return is_pointer_array ? static_cast<Element* const*>(data)[offset] : static_cast<Element*>(data) + offset;
+  }
+
+  template <class Element, class Index>
+  [[nodiscard]] Element* matrix(const BatchExtents& batch, Index index) const {
+    return matrix_at<Element>(batch_offset(batch, index));
   }
 };
 

@@ -16,7 +16,7 @@ class Epilogue {
     if (!parameters_.reads_c || c.column_stride != 1) return;
     constexpr int line = 128 / sizeof(Stored<variant::c_type>);
     const int last_column = min(tile.column + variant::tile_n, parameters_.n);
-    const auto* const matrix = static_cast<const Stored<variant::c_type>*>(c.data) + tile.offset(c);
+    const auto* const matrix = c.matrix<const Stored<variant::c_type>>(parameters_.batch, tile.matrix);
 #pragma unroll 1
     for (int slice = 0; slice < slices; ++slice) {
       const int row = first_row + slice * slice_rows + lane() % warp_rows;
@@ -30,7 +30,8 @@ class Epilogue {
 
   /// `first_row` is the warp's in D.
   void write(const Sums& sums, const BlockTile& tile, int first_row) {
-    // The loop stays rolled, which keeps the code and its compile time small. Only the choice of registers is unrolled.
+    Output* const matrix = parameters_.d.matrix<Output>(parameters_.batch, tile.matrix);
+// The loop stays rolled, which keeps the code and its compile time small. Only the choice of registers is unrolled.
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab) {
       const int row = first_row + slab / (slabs / slices) * slice_rows;
@@ -46,9 +47,9 @@ class Epilogue {
       __syncwarp();  // The buffer's last slab has left it.
       stage(buffer, values);
       if (parameters_.d_is_mapped) {
-        store_by_copy_engine(buffer, tile, row, column);
+        store_by_copy_engine(buffer, matrix, row, column);
       } else {
-        store_by_threads(buffer, tile, row, column);
+        store_by_threads(buffer, matrix, row, column);
       }
     }
   }
@@ -97,7 +98,7 @@ class Epilogue {
     const Strided& c = parameters_.c;
     // Positions past the edge read the edge: their results are never stored, and the loads need no branch.
     const int last_column = parameters_.n - 1;
-    const auto* const matrix = static_cast<const Stored<variant::c_type>*>(c.data) + tile.offset(c);
+    const auto* const matrix = c.matrix<const Stored<variant::c_type>>(parameters_.batch, tile.matrix);
     const Stored<variant::c_type>* const rows[2] = {matrix + min(row + row_of(0), parameters_.m - 1) * c.row_stride,
                                                     matrix + min(row + row_of(2), parameters_.m - 1) * c.row_stride};
 #pragma unroll
@@ -134,23 +135,18 @@ class Epilogue {
     }
   }
 
-  void store_by_copy_engine(const unsigned char* buffer, const BlockTile& tile, int row, int column) const {
+  void store_by_copy_engine(const unsigned char* buffer, const Output* matrix, int row, int column) const {
     fence_for_copy_engine();
     __syncwarp();
-    if (lane() != 0) return;
-    Corner corner = tile.origin(parameters_.d_batch);
-    corner.inner = column;
-    corner.outer = row;
-    store_box(parameters_.d_map, corner, shared_address(buffer));
+    if (lane() == 0) store_box(parameters_.d_map, Corner(matrix, column, row), shared_address(buffer));
   }
 
   /// For a D that a tensor map cannot describe. Neighbouring lanes follow its contiguous dimension.
-  void store_by_threads(const unsigned char* buffer, const BlockTile& tile, int row, int column) const {
+  void store_by_threads(const unsigned char* buffer, Output* matrix, int row, int column) const {
     asm volatile("" ::: "memory");  // The buffer was written as another type.
     __syncwarp();
     const Strided& d = parameters_.d;
-    Output* const corner =
-        static_cast<Output*>(d.data) + tile.offset(d) + row * d.row_stride + column * d.column_stride;
+    Output* const corner = matrix + row * d.row_stride + column * d.column_stride;
     const int rows_inside = min(warp_rows, parameters_.m - row);
     const int columns_inside = min(columns, parameters_.n - column);
     const auto staged = [&](int at_row, int at_column) {

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "cuda/kernels/hopper/parameters.hpp"
+#include "cuda/kernels/shared_memory.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
-
-inline unsigned shared_address(const void* pointer) { return static_cast<unsigned>(__cvta_generic_to_shared(pointer)); }
 
 /// True in one lane of a converged warp. Unlike a test of the lane number, it tells the compiler that only one runs.
 inline bool is_elected() {
@@ -58,11 +57,18 @@ void publish_barriers() {
   }
 }
 
-/// The coordinates of a box's first element, the contiguous dimension first.
+/// The coordinates of a box's first element in a tensor map, the contiguous dimension first.
 struct Corner {
   int inner;
   int outer;
-  int batch[mapped_batch_rank];
+  unsigned low;
+  unsigned high;
+
+  Corner(const void* matrix, int inner_index, int outer_index) : inner(inner_index), outer(outer_index) {
+    const auto distance = reinterpret_cast<unsigned long long>(matrix) - first_mapped_address;
+    low = static_cast<unsigned>(distance) / 16;
+    high = static_cast<unsigned>(distance >> 32U);
+  }
 };
 
 inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
@@ -70,10 +76,9 @@ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%
 /// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
 inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6, %7}], "
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "
       "[%2];" ::"r"(destination),
-      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]), "r"(corner.batch[1]),
-      "r"(corner.batch[2])
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low), "r"(corner.high)
       : "memory");
 }
 
@@ -81,10 +86,10 @@ inline void load_box(unsigned destination, const TensorMap& map, const Corner& c
 inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
                           unsigned short blocks) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-      "[%0], [%1, {%3, %4, %5, %6, %7}], [%2], %8;" ::"r"(destination),
-      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]), "r"(corner.batch[1]),
-      "r"(corner.batch[2]), "h"(blocks)
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2], %7;" ::"r"(destination),
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low), "r"(corner.high),
+      "h"(blocks)
       : "memory");
 }
 
@@ -92,9 +97,8 @@ inline void multicast_box(unsigned destination, const TensorMap& map, const Corn
 inline void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 inline void store_box(const TensorMap& map, const Corner& corner, unsigned source) {
-  asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];" ::"l"(&map),
-               "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.batch[0]), "r"(corner.batch[1]),
-               "r"(corner.batch[2])
+  asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];" ::"l"(&map),
+               "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.low), "r"(corner.high)
                : "memory");
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }

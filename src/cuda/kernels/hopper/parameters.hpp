@@ -6,19 +6,14 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
-/// A tensor map has five dimensions, and a matrix takes two.
-inline constexpr int mapped_batch_rank = 3;
-
 struct alignas(128) TensorMap {
   unsigned long long opaque[16];
 };
 
-/// A tensor map knows only positive strides, so index i of a batch dimension is at coordinate first + direction * i.
-/// Direction 0 broadcasts.
-struct BatchCoordinates {
-  int first[mapped_batch_rank];
-  int direction[mapped_batch_rank];
-};
+/// Every tensor map spans all of memory from this address on. After a matrix's two dimensions it has one that counts
+/// 16 bytes and one that counts 2^32, so the halves of an address select a matrix of any batch: strided, reversed,
+/// broadcast, or given by pointers.
+inline constexpr unsigned long long first_mapped_address = 4096;
 
 struct Parameters {
   TensorMap a_map;
@@ -33,10 +28,9 @@ struct Parameters {
   bool d_is_mapped;  ///< If not, D is written with ordinary stores.
   bool a_is_constant;
   bool b_is_constant;
-  BatchExtents batch;  ///< The first extent is 1.
-  BatchCoordinates a_batch;
-  BatchCoordinates b_batch;
-  BatchCoordinates d_batch;
+  BatchExtents batch;
+  Strided a;
+  Strided b;
   Strided c;
   Strided d;
   void* partial_sums;

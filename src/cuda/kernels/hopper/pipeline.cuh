@@ -17,7 +17,8 @@ inline constexpr Shape shape{variant::tile_m,
                              variant::store_buffers,
                              variant::a_is_k_major != 0,
                              variant::b_is_k_major != 0,
-                             sizeof(Stored<variant::d_type>)};
+                             sizeof(Stored<variant::d_type>),
+                             variant::pieces};
 inline constexpr int cluster_size = shape.cluster();
 inline constexpr int stage_bytes = shape.stage_bytes();
 inline constexpr int a_bytes = shape.a().bytes();
@@ -80,41 +81,13 @@ inline unsigned cluster_column() { return block_in_cluster() / variant::cluster_
 struct BlockTile {
   int row;
   int column;
-  int batch_index[mapped_batch_rank] = {};
+  unsigned matrix;
 
   BlockTile(const Parameters& parameters, unsigned tile) {
     const TilePlace place = parameters.schedule.place(tile);
     row = static_cast<int>(place.row * variant::cluster_m + cluster_row()) * variant::tile_m;
     column = static_cast<int>(place.column * variant::cluster_n + cluster_column()) * variant::tile_n;
-    unsigned rest = place.matrix;
-#pragma unroll
-    for (int dimension = 0; dimension < mapped_batch_rank; ++dimension) {
-      const auto extent = static_cast<unsigned>(parameters.batch.extents[batch_rank - 1 - dimension]);
-      const unsigned outer = rest < extent ? 0 : rest / extent;
-      batch_index[dimension] = static_cast<int>(rest - outer * extent);
-      rest = outer;
-    }
-  }
-
-  /// The corner of the tile's matrix in a tensor map.
-  [[nodiscard]] Corner origin(const BatchCoordinates& coordinates) const {
-    Corner corner{};
-#pragma unroll
-    for (int dimension = 0; dimension < mapped_batch_rank; ++dimension) {
-      corner.batch[dimension] =
-          coordinates.first[dimension] + coordinates.direction[dimension] * batch_index[dimension];
-    }
-    return corner;
-  }
-
-  /// The same for an operand that is addressed through its strides.
-  [[nodiscard]] long long offset(const Strided& operand) const {
-    long long sum = 0;
-#pragma unroll
-    for (int dimension = 0; dimension < mapped_batch_rank; ++dimension) {
-      sum += batch_index[dimension] * operand.batch_strides[batch_rank - 1 - dimension];
-    }
-    return sum;
+    matrix = place.matrix;
   }
 };
 

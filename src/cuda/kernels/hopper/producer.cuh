@@ -6,13 +6,15 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
+using Input = Stored<variant::input_type>;
+
 /// Loads this block's share of one operand of one tile, for itself and the blocks that need the same lines.
 template <bool IsA>
 class Loader {
  public:
   Loader(const Parameters& parameters, const BlockTile& tile)
       : map_(IsA ? parameters.a_map : parameters.b_map),
-        origin_(tile.origin(IsA ? parameters.a_batch : parameters.b_batch)),
+        matrix_((IsA ? parameters.a : parameters.b).template matrix<const Input>(parameters.batch, tile.matrix)),
         first_line_(IsA ? tile.row : tile.column) {
     // A block outside D stores nothing, and the copy engine is slower to make zeros than to fetch real lines.
     if (first_line_ >= (IsA ? parameters.m : parameters.n)) first_line_ = 0;
@@ -22,14 +24,13 @@ class Loader {
     constexpr OperandTile operand = IsA ? shape.a() : shape.b();
     constexpr int boxes = operand.boxes_per_block();
     constexpr int box_rows = operand.box_rows();
-    const int first_k = static_cast<int>(step * (step_bytes / sizeof(Stored<variant::input_type>)));
+    const int first_k = static_cast<int>(step * (step_bytes / sizeof(Input)));
     const auto share = static_cast<int>(IsA ? cluster_column() : cluster_row());
 #pragma unroll
     for (int box = 0; box < boxes; ++box) {
       const int row = (share * boxes + box) * box_rows;  // Of the stage, in rows of step_bytes.
-      Corner corner = origin_;
-      corner.inner = operand.is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows;
-      corner.outer = operand.is_k_major ? first_line_ + row : first_k + row % slice_rows;
+      const Corner corner(matrix_, operand.is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
+                          operand.is_k_major ? first_line_ + row : first_k + row % slice_rows);
       const unsigned destination = (IsA ? ring.a_tile() : ring.b_tile()) + row * step_bytes;
       if constexpr (operand.sharers == 1) {
         load_box(destination, map_, corner, ring.full());
@@ -49,7 +50,7 @@ class Loader {
   }
 
   const TensorMap& map_;
-  Corner origin_;
+  const Input* matrix_;
   int first_line_;
 };
 
@@ -58,14 +59,17 @@ inline void produce(const Parameters& parameters, Ring ring) {
   WorkQueue queue(schedule, worker_index());
   Work work{};
   bool is_first = true;
+  // One of them may still be writing the pointers.
+  if (parameters.a.is_pointer_array || parameters.b.is_pointer_array) wait_for_earlier_kernels();
   while (queue.next(schedule, work)) {
     const BlockTile tile(parameters, work.tile);
     const Loader<true> a(parameters, tile);
     const Loader<false> b(parameters, tile);
-    unsigned step = work.first_step;
+    unsigned step = work.first_step * variant::pieces;
+    const unsigned last_step = work.last_step * variant::pieces;
     if (is_first) {
       // The first lap needs no empty stage, and a constant operand need not wait for the kernel before.
-      const unsigned lap_end = min(work.last_step, step + variant::stages);
+      const unsigned lap_end = min(last_step, step + variant::stages);
       Ring early = ring;
 #pragma unroll 1
       for (unsigned early_step = step; early_step < lap_end; ++early_step, early.advance()) {
@@ -82,7 +86,7 @@ inline void produce(const Parameters& parameters, Ring ring) {
       is_first = false;
     }
 #pragma unroll 1
-    for (; step < work.last_step; ++step, ring.advance()) {
+    for (; step < last_step; ++step, ring.advance()) {
       ring.wait_until_empty();
       ring.full().arrive_expecting(stage_bytes);
       a.load(ring, step);

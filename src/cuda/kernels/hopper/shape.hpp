@@ -41,6 +41,8 @@ struct Shape {
   bool a_is_k_major;
   bool b_is_k_major;
   int d_bytes;
+  /// 3 if the factors are f32 numbers cut into bf16 pieces. Each step of k then takes a stage for each piece.
+  int pieces;
 
   [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
   [[nodiscard]] constexpr OperandTile a() const { return {tile_m, a_is_k_major, cluster_n}; }
@@ -51,7 +53,9 @@ struct Shape {
   [[nodiscard]] constexpr int slices() const { return tile_m / consumers_per_tile() / slice_rows; }
   [[nodiscard]] constexpr int sums_per_thread() const { return slices() * tile_n / 2; }
   /// Whether the producer is a whole warpgroup, so that it can hand its registers to the consumers.
-  [[nodiscard]] constexpr bool lends_registers() const { return consumers == 2 && sums_per_thread() > 64; }
+  [[nodiscard]] constexpr bool lends_registers() const {
+    return consumers == 2 && sums_per_thread() * (pieces == 1 ? 1 : 2) > 64;
+  }
   [[nodiscard]] constexpr int threads() const { return 128 * consumers + (lends_registers() ? 128 : 32); }
 
   /// Each warp writes D in slabs of warp_rows by this many columns.

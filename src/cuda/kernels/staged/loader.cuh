@@ -1,0 +1,89 @@
+// Copies one operand's panels into shared memory, asynchronously and with zeros past the edges.
+#pragma once
+
+#include "cuda/kernels/staged/variant.cuh"
+
+namespace gemmsmith::detail::cuda::staged {
+
+inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until all but this thread's latest `Pending` groups of copies have landed.
+template <int Pending>
+void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+/// Here a row is a contiguous run in global memory: a line if the operand is k-major, else one step of k.
+template <bool IsA>
+class Loader {
+ public:
+  Loader(const StridedProduct& product, unsigned matrix, long long first_line, long long first_k) {
+    const Strided& operand = IsA ? product.a : product.b;
+    row_stride_ = IsA == is_k_major ? operand.row_stride : operand.column_stride;
+    const int row = static_cast<int>(threadIdx.x) / threads_across;
+    const int column = static_cast<int>(threadIdx.x) % threads_across * per_copy;
+    const int own_line = is_k_major ? row : column;
+    const int own_step = is_k_major ? column : row;
+    lines_left_ =
+        static_cast<int>(min((IsA ? product.m : product.n) - first_line, static_cast<long long>(lines))) - own_line;
+    steps_left_ = static_cast<int>(product.k - first_k) - own_step;
+    destination_ = Place::start + own_line * Place::line_stride + own_step * Place::depth_stride;
+    // If k is 0 the operand may be null, even as an array of pointers.
+    source_ = product.k == 0 ? nullptr : operand.matrix<const Element>(product.batch, matrix);
+    source_ += ((is_k_major ? first_line : first_k) + row) * row_stride_ + (is_k_major ? first_k : first_line) + column;
+  }
+
+  /// Starts on the next panel. `stage` is a shared-memory address.
+  void copy_next(unsigned stage) {
+    const int rows_left = is_k_major ? lines_left_ : steps_left_;
+    const int columns_left = is_k_major ? steps_left_ : lines_left_;
+    const Element* source = source_;
+#pragma unroll
+    for (int row = 0; row < rows; row += threads_down, source += threads_down * row_stride_) {
+#pragma unroll
+      for (int column = 0; column < columns; column += threads_across * per_copy) {
+        const unsigned destination = stage + destination_ + (is_k_major ? row : column) * Place::line_stride +
+                                     (is_k_major ? column : row) * Place::depth_stride;
+        copy(destination, source + column, row < rows_left ? columns_left - column : 0);
+      }
+    }
+    source_ += is_k_major ? variant::depth : variant::depth * row_stride_;
+    steps_left_ -= variant::depth;
+  }
+
+ private:
+  using Place = InStage<IsA>;
+  static constexpr bool is_k_major = (IsA ? variant::a_is_k_major : variant::b_is_k_major) != 0;
+  static constexpr bool transposes = is_k_major != Place::is_k_major;
+  static constexpr int per_copy = transposes ? 1 : 16 / sizeof(Element);
+  static constexpr int lines = IsA ? variant::tile_m : variant::tile_n;
+  static constexpr int rows = is_k_major ? lines : variant::depth;
+  static constexpr int columns = is_k_major ? variant::depth : lines;
+  /// Transposing, a warp takes eight steps of four lines: whole sectors of global memory, and 32 different banks.
+  static constexpr int threads_across = transposes ? 8 : columns / per_copy;
+  static constexpr int threads_down = threads / threads_across;
+  static_assert(threads % threads_across == 0 && rows % threads_down == 0);
+
+  /// Reads at most `available` elements, which may be negative.
+  static void copy(unsigned destination, const Element* source, int available) {
+    if constexpr (per_copy == 1 && sizeof(Element) < 16) {
+      asm volatile(
+          "{ .reg .pred outside; setp.le.s32 outside, %2, 0; cp.async.ca.shared.global [%0], [%1], %3, outside; }" ::
+              "r"(destination),
+          "l"(source), "r"(available), "n"(sizeof(Element))
+          : "memory");
+    } else {
+      const int bytes = min(max(available, 0), per_copy) * static_cast<int>(sizeof(Element));
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source), "r"(bytes)
+                   : "memory");
+    }
+  }
+
+  const Element* source_;
+  long long row_stride_;
+  int lines_left_;
+  int steps_left_;
+  int destination_;
+};
+
+}  // namespace gemmsmith::detail::cuda::staged

@@ -1,0 +1,79 @@
+// The sizes that follow from a staged kernel's tile. Shared with the host, so plain C++ without headers.
+#pragma once
+
+#include "cuda/kernels/schedule.hpp"
+#include "cuda/kernels/strided.hpp"
+
+namespace gemmsmith::detail::cuda::staged {
+
+/// What multiplies.
+enum Unit : unsigned char {
+  fma_unit,       ///< The ordinary floating-point units: f32 and c64.
+  half_mma_unit,  ///< Tensor cores on f16 or bf16.
+  word_mma_unit,  ///< Tensor cores on tf32, f64 or c128.
+};
+
+/// The rows of A, or the columns of B, in one stage. Padding keeps a warp's reads on different banks.
+struct Panel {
+  int lines;
+  int depth;
+  bool is_k_major;
+  int element_bytes;
+  int padding_bytes;
+
+  /// In bytes, as is all that follows.
+  [[nodiscard]] constexpr int pitch() const { return (is_k_major ? depth : lines) * element_bytes + padding_bytes; }
+  [[nodiscard]] constexpr int bytes() const { return (is_k_major ? lines : depth) * pitch(); }
+  [[nodiscard]] constexpr int line_stride() const { return is_k_major ? pitch() : element_bytes; }
+  [[nodiscard]] constexpr int depth_stride() const { return is_k_major ? element_bytes : pitch(); }
+};
+
+struct Tile {
+  short m;
+  short n;
+  short warp_m;
+  short warp_n;
+  short depth;
+  short stages;
+};
+
+/// A warp's results pass through shared memory this many rows at a time.
+inline constexpr int slab_rows = 32;
+
+struct Shape {
+  Tile tile;
+  Unit unit;
+  unsigned char element_bytes;
+  bool a_is_k_major;  ///< In global memory.
+  bool b_is_k_major;
+
+  [[nodiscard]] constexpr int threads() const { return 32 * (tile.m / tile.warp_m) * (tile.n / tile.warp_n); }
+
+  /// Tensor cores read either orientation. The ordinary units want neighbouring lines side by side, so copies
+  /// transpose.
+  [[nodiscard]] constexpr Panel panel(int lines, bool source_is_k_major) const {
+    if (unit == fma_unit) return {lines, tile.depth, false, element_bytes, 16};
+    if (unit == half_mma_unit) return {lines, tile.depth, source_is_k_major, element_bytes, 16};
+    return {lines, tile.depth, source_is_k_major, element_bytes, source_is_k_major ? 4 * element_bytes : 32};
+  }
+  [[nodiscard]] constexpr Panel a() const { return panel(tile.m, a_is_k_major); }
+  [[nodiscard]] constexpr Panel b() const { return panel(tile.n, b_is_k_major); }
+  [[nodiscard]] constexpr int stage_bytes() const { return a().bytes() + b().bytes(); }
+
+  [[nodiscard]] constexpr int sum_bytes() const { return element_bytes < 4 ? 4 : element_bytes; }
+  [[nodiscard]] constexpr int slab_pitch() const { return tile.warp_n + 1; }
+  [[nodiscard]] constexpr int shared_bytes() const {
+    const int slabs = threads() / 32 * slab_rows * slab_pitch() * sum_bytes();
+    return slabs > tile.stages * stage_bytes() ? slabs : tile.stages * stage_bytes();
+  }
+};
+
+struct Parameters {
+  StridedProduct product;
+  Schedule schedule;  ///< Only its order of tiles, and its counts of them and of steps, are used.
+  unsigned parts;     ///< Of k. Each is a block's work.
+  void* partial_sums;
+  unsigned* counters;
+};
+
+}  // namespace gemmsmith::detail::cuda::staged
