@@ -24,6 +24,7 @@ struct Options {
   Limits limits;
   std::string kernel;
   std::string json;
+  std::string tuning_file;
 
   // run
   std::string a_file;
@@ -36,6 +37,7 @@ struct Options {
   // bench
   std::vector<std::string> peers;
   double seconds = 1;
+  bool tunes = false;
   bool every_kernel = false;
   std::string plot;
 

@@ -60,6 +60,7 @@ void add_bench_options(CLI::App& command, Options& options) {
   CLI::Option* kernel = command.add_option("--kernel", options.kernel, "Time this candidate");
   command.add_flag("--every-kernel", options.every_kernel, "Time every candidate, and report on the fastest")
       ->excludes(kernel);
+  command.add_flag("--tune", options.tunes, "Tune each problem first, unless the tuning file has it")->excludes(kernel);
   command.add_option("--plot", options.plot, "Draw the ratios to the peer in this SVG file")->needs("--vs");
 }
 
@@ -75,7 +76,10 @@ int parse_and_run(int count, char** arguments) {
     command.add_option("--device", options.device, "cpu, cuda or cuda:N (CUDA if it is usable)");
     command.add_option("--threads", options.threads, "The most CPU threads for one product")
         ->check(CLI::PositiveNumber);
+    command.add_option("--tuning-file", options.tuning_file, "Use the tuning results in this file, and add new ones")
+        ->envname("GEMMSMITH_TUNING_FILE");
     command.callback([&, function] {
+      if (!options.tuning_file.empty()) set_tuning_file(options.tuning_file);
       if (options.threads != 0) set_num_threads(options.threads);
       status = function(options);
     });

@@ -115,9 +115,8 @@ TEST_F(CudaStreams, LaunchesBeyondThePoolOfCountersStillWork) {
   const Plan plan(device(), deep);
   Rig rig(device(), Inputs(deep));
   rig.reserve_workspace(plan.workspace_bytes());
-  const Owned hoard = capture([&](Handle stream) {
-    for (std::size_t run = 0; run < CounterPool::slice_count; ++run) plan.run(rig.operands(), stream);
-  });
+  std::vector<Owned> hoard(CounterPool::slice_count);
+  for (Owned& graph : hoard) graph = capture([&](Handle stream) { plan.run(rig.operands(), stream); });
   driver().launch_graph(capture([&](Handle stream) { plan.run(rig.operands(), stream); }).get(), nullptr);
   EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
 }

@@ -133,7 +133,8 @@ Estimate ratio_of(std::vector<double> theirs, const std::vector<double>& ours) {
 
 Measurement Bench::measure(const workload::Entry& entry) const {
   Measurement result{.problem = entry.problem, .floor_seconds = testbed->floor_seconds(entry.problem)};
-  const Plan planned(device, entry.problem, {.limits = options.limits, .kernel = options.kernel});
+  const Plan planned(device, entry.problem,
+                     {.limits = options.limits, .kernel = options.kernel, .tune = options.tunes});
   oracle::Rig rig(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta), testbed->sets_for(entry.problem));
   rig.reserve_workspace(planned.workspace_bytes());
   const Plan plan = options.every_kernel ? search(*this, rig, result) : planned;

@@ -10,3 +10,4 @@
 #include "gemmsmith/problem.hpp"
 #include "gemmsmith/settings.hpp"
 #include "gemmsmith/table.hpp"
+#include "gemmsmith/tuning.hpp"

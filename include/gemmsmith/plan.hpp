@@ -38,6 +38,9 @@ struct Limits {
 struct PlanOptions {
   Limits limits{};
   std::string kernel{};  ///< Use this candidate, named as explain() names it, or fail.
+  /// Measure the candidates and take the fastest, unless that was done before for this very problem. See tuning.hpp.
+  bool tune = false;
+  void* stream = nullptr;  ///< Where the plan will first run. Nothing is tuned while that stream is being captured.
 };
 
 /// The values of a Table: their place in the device's memory, or the number itself if the table is `on_host`.
@@ -115,6 +118,13 @@ struct Explanation {
     std::string family;
     std::string reason;
   };
+  struct Timing {
+    double seconds = 0;
+    double untuned_seconds = 0;
+  };
+  std::string kernel;                 ///< What a plan that does not tune would take. Empty if there is no candidate.
+  std::string reason;                 ///< Why, for people to read.
+  std::optional<Timing> timing;       ///< If this very problem has been tuned.
   std::vector<Candidate> candidates;  ///< In the order in which an untuned plan tries them.
   std::vector<Rejection> rejections;
 };

@@ -23,7 +23,8 @@ GEMMSMITH_API void set_isa(std::string_view name);
 GEMMSMITH_API void set_cache_dir(std::string_view path);
 GEMMSMITH_API std::string cache_dir();
 
-/// GEMMSMITH_VERBOSE: 0 logs warnings only; 1 adds each new plan and compilation; 2 adds cache hits and each call.
+/// GEMMSMITH_VERBOSE: 0 logs warnings only; 1 adds each new plan and compilation; 2 adds cache hits and each call;
+/// 3 adds each tuning trial.
 GEMMSMITH_API void set_verbose(int level);
 
 /// Receives each log line, from any thread, in place of standard error. An empty function restores that.

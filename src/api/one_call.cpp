@@ -39,7 +39,8 @@ void matmul(const Device& device, Problem problem, Operands operands, const Stre
   }
 
   const Backend& backend = Access::backend(device);
-  const auto plan = Access::planner(device).plan(problem, options);
+  options.stream = stream.handle;
+  const auto plan = Access::planner(device).plan(problem, options, allocator);
   const std::size_t bytes = plan->candidate.workspace_bytes;
   const auto release = [&](void* memory) {
     if (has_allocator) {

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "core/family.hpp"
+#include "core/trial_queue.hpp"
 #include "gemmsmith/device.hpp"
 
 namespace gemmsmith::detail {
@@ -20,7 +23,15 @@ class Backend {
 
   [[nodiscard]] virtual Device::Kind kind() const = 0;
   [[nodiscard]] virtual std::string name() const = 0;
+  /// The first is the model.
   [[nodiscard]] virtual Properties properties() const = 0;
+  /// Tuning results are shared among devices of one model.
+  [[nodiscard]] const std::string& model() const {
+    std::call_once(model_is_known_, [&] { model_ = properties().front().second; });
+    return model_;
+  }
+  /// Changes with the source of the kernels that are compiled at run time, and with their compiler.
+  [[nodiscard]] virtual std::uint64_t kernel_identity() const { return 0; }
 
   /// The catalog: adapters first, each before what it may delegate to, and the general family last.
   [[nodiscard]] virtual Families families() const = 0;
@@ -43,6 +54,17 @@ class Backend {
   virtual void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
                       const Stream& stream) const = 0;
   virtual void synchronize(void* stream) const = 0;
+
+  /// Whether work on the stream is being recorded for replay, rather than run.
+  [[nodiscard]] virtual bool is_capturing(void* /*stream*/) const { return false; }
+  /// At most one exists at a time.
+  [[nodiscard]] virtual std::unique_ptr<TrialQueue> make_trial_queue() const {
+    return std::make_unique<TrialQueue>(*this);
+  }
+
+ private:
+  mutable std::once_flag model_is_known_;
+  mutable std::string model_;
 };
 
 }  // namespace gemmsmith::detail

@@ -9,7 +9,7 @@
 
 namespace gemmsmith::detail {
 
-enum class Level : std::uint8_t { warning, plans, calls };
+enum class Level : std::uint8_t { warning, plans, calls, trials };
 
 extern std::atomic<int> verbosity;
 

@@ -41,6 +41,13 @@ class OnceMap {
     return future.get();  // The map's copy of the future keeps the value alive.
   }
 
+  /// Null unless the value has been made.
+  const Value* find(const Key& key) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = entries_.find(key);
+    return found != entries_.end() && found->second.is_done ? &found->second.value.get() : nullptr;
+  }
+
  private:
   struct Entry {
     std::shared_future<Value> value{};

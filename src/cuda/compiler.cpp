@@ -4,7 +4,6 @@
 #include <memory>
 #include <tuple>
 
-#include "core/arithmetic.hpp"
 #include "core/environment.hpp"
 #include "core/lock.hpp"
 #include "jit/embedded_files.hpp"
@@ -114,12 +113,7 @@ Compilation compile(const std::string& text, const std::string& label, int capab
 }
 
 std::string cache_key(const KernelSource& source, int capability) {
-  static const std::uint64_t sources = [] {
-    std::uint64_t hash = 0;
-    for (const EmbeddedFile& file : embedded_files()) hash = mix(hash, hash_bytes(file.text));
-    return hash;
-  }();
-  std::string key = concat(compiler_name(), " sources ", std::hex, sources);
+  std::string key = concat(compiler_name(), " sources ", std::hex, embedded_files_hash());
   for (const std::string& option : options_for(capability)) key += " " + option;
   return key + "\n" + source.text();
 }

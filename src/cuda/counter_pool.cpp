@@ -27,9 +27,11 @@ CounterPool::Slice* CounterPool::take() {
   return slice;
 }
 
-CounterPool::Slice* CounterPool::slice_for_graph(Handle graph) {
+CounterPool::Slice* CounterPool::slice_for_graph(Handle graph, const Capture& capture) {
   std::unique_lock lock(mutex_);
-  Slice* slice = take();
+  if (last_captured_ != nullptr && capture == last_capture_) return last_captured_;
+  Slice* slice = last_captured_ = take();
+  last_capture_ = capture;
   lock.unlock();
   if (slice == nullptr) return nullptr;
   const auto give_back = [](void* pointer) {
@@ -59,8 +61,10 @@ CounterPool::Slice* CounterPool::slice_for_stream(Handle stream) {
 unsigned* CounterPool::acquire(Handle stream, void* spare) {
   int is_capturing = 0;
   Handle graph = nullptr;
-  driver().capture_state(stream, &is_capturing, nullptr, &graph, nullptr, nullptr);
-  if (const Slice* slice = is_capturing != 0 ? slice_for_graph(graph) : slice_for_stream(stream)) return slice->words;
+  std::uint64_t capture = 0;
+  driver().capture_state(stream, &is_capturing, &capture, &graph, nullptr, nullptr);
+  const Slice* slice = is_capturing != 0 ? slice_for_graph(graph, {capture, stream}) : slice_for_stream(stream);
+  if (slice != nullptr) return slice->words;
   driver().fill_words(spare, 0, slice_words, stream);
   return static_cast<unsigned*>(spare);
 }

@@ -11,7 +11,8 @@
 namespace gemmsmith::detail::cuda {
 
 /// Kernels leave their counters at zero, so launches that cannot overlap can share a slice: all those of one stream
-/// do. A captured launch may be replayed on any stream, so it has its own until its graph is destroyed.
+/// do. A graph may be replayed on any stream, so what is captured from one stream has its own until the graph is
+/// destroyed.
 class CounterPool {
  public:
   static constexpr std::size_t slice_words = 2048;
@@ -31,8 +32,10 @@ class CounterPool {
     unsigned* words;
   };
 
+  using Capture = std::pair<std::uint64_t, Handle>;  ///< The identity of a capture, and a stream in it.
+
   Slice* take();
-  Slice* slice_for_graph(Handle graph);
+  Slice* slice_for_graph(Handle graph, const Capture& capture);
   Slice* slice_for_stream(Handle stream);
 
   std::once_flag prepared_;
@@ -40,6 +43,8 @@ class CounterPool {
   std::vector<Slice> slices_;
   std::vector<Slice*> unused_;
   std::unordered_map<unsigned long long, Slice*> by_stream_;
+  Capture last_capture_{};
+  Slice* last_captured_ = nullptr;
 };
 
 }  // namespace gemmsmith::detail::cuda

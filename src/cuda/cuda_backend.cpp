@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "core/arithmetic.hpp"
 #include "cuda/catalog.hpp"
+#include "cuda/graph_queue.hpp"
 #include "gemmsmith/settings.hpp"
+#include "jit/embedded_files.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace {
@@ -42,6 +45,11 @@ class CudaBackend final : public Backend {
             {"shared memory", concat(hardware.shared_bytes, " bytes a block")},
             {"driver", concat("CUDA ", version / 1000, ".", version % 1000 / 10)},
             {"compiler", compiler_name()}};
+  }
+
+  [[nodiscard]] std::uint64_t kernel_identity() const override {
+    static const std::uint64_t identity = mix(embedded_files_hash(), hash_bytes(compiler_name()));
+    return identity;
   }
 
   [[nodiscard]] Families families() const override { return families_; }
@@ -95,6 +103,18 @@ class CudaBackend final : public Backend {
     driver().synchronize_stream(stream);
   }
 
+  [[nodiscard]] bool is_capturing(void* stream) const override {
+    const CurrentContext current(gpu_.context());
+    int state = 0;
+    // Asking about the default stream fails while a stream that synchronises with it is being captured.
+    return !driver().stream_is_capturing.attempt(stream, &state) || state != 0;
+  }
+  [[nodiscard]] std::unique_ptr<TrialQueue> make_trial_queue() const override {
+    const CurrentContext current(gpu_.context());
+    if (trial_stream_ == nullptr) driver().create_stream(&trial_stream_, non_blocking_stream);
+    return make_graph_queue(*this, gpu_, trial_stream_);
+  }
+
  private:
   /// The default pool returns its memory at every synchronisation, and its settings are the host program's.
   void make_pool() const {
@@ -110,6 +130,7 @@ class CudaBackend final : public Backend {
   std::vector<std::unique_ptr<Family>> families_;
   mutable std::once_flag pool_is_made_;
   mutable Handle pool_ = nullptr;
+  mutable Handle trial_stream_ = nullptr;  ///< Kept, because each stream holds counters for good.
 };
 
 }  // namespace

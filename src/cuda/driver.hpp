@@ -133,6 +133,7 @@ struct Driver {
   Call<Handle, Handle*> end_capture{library, "cuStreamEndCapture"};
   Call<Handle, int*, std::uint64_t*, Handle*, const Handle**, std::size_t*> capture_state{library,
                                                                                           "cuStreamGetCaptureInfo_v2"};
+  Call<Handle, int*> stream_is_capturing{library, "cuStreamIsCapturing"};
   Call<CaptureMode*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
   Call<Handle*, void*, void (*)(void*), unsigned, unsigned> create_user_object{library, "cuUserObjectCreate"};
   Call<Handle, Handle, unsigned, unsigned> attach_user_object{library, "cuGraphRetainUserObject"};

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "core/compile_gate.hpp"
 #include "core/log.hpp"
 #include "jit/disk_cache.hpp"
 
@@ -32,6 +33,8 @@ void Function::launch(const LaunchShape& shape, const void* parameters, Handle s
 }
 
 Function Gpu::load(const KernelSource& source) {
+  if (const Function* loaded = functions_.find(source)) return *loaded;
+  CompileGate::pass(source.label());
   return functions_.get(source, [&] { return load_new(source); });
 }
 

@@ -4,6 +4,8 @@
 #include <span>
 #include <string_view>
 
+#include "core/arithmetic.hpp"
+
 namespace gemmsmith::detail {
 
 struct EmbeddedFile {
@@ -12,5 +14,14 @@ struct EmbeddedFile {
 };
 
 std::span<const EmbeddedFile> embedded_files();
+
+inline std::uint64_t embedded_files_hash() {
+  static const std::uint64_t all = [] {
+    std::uint64_t hash = 0;
+    for (const EmbeddedFile& file : embedded_files()) hash = mix(hash, hash_bytes(file.text));
+    return hash;
+  }();
+  return all;
+}
 
 }  // namespace gemmsmith::detail

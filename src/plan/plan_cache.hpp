@@ -22,7 +22,9 @@ class PlanCache {
   /// Everything besides the task that the choice of a kernel depends on.
   struct Circumstances {
     Limits limits;
-    int revision = 0;
+    int catalog_revision = 0;
+    unsigned tuning_revision = 0;
+    double reach = 0;  ///< How far away in m a tuning result may be, which tells the ways of planning apart.
 
     bool operator==(const Circumstances&) const = default;
   };

@@ -5,8 +5,34 @@
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "core/log.hpp"
+#include "tune/options.hpp"
+#include "tune/recorder.hpp"
+#include "tune/search.hpp"
 
 namespace gemmsmith::detail {
+namespace {
+
+// The factor in m within which a tuning result serves a plan. A plan that tunes does so if it finds none.
+constexpr double exact_reach = 0;
+constexpr double online_reach = 1.25;
+constexpr double untuned_reach = 2;
+
+/// A cheap test of the families in a name, which spares most candidates the spelling of theirs.
+bool may_have_name(const Candidate& candidate, std::string_view name) {
+  const std::size_t slash = name.find('/');
+  if (!name.starts_with(candidate.family->name())) return false;
+  if (slash == std::string_view::npos) return !candidate.inner;
+  return candidate.inner && may_have_name(*candidate.inner, name.substr(slash + 1));
+}
+
+std::optional<Candidate> find_candidate(const Request& request, std::string_view name) {
+  for (const Candidate& candidate : request.candidates()) {
+    if (may_have_name(candidate, name) && candidate.name() == name) return candidate;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 Limits Planner::resolve(const Limits& limits) const {
   if (limits.processors < 0) {
@@ -73,28 +99,98 @@ std::shared_ptr<const Prepared> Planner::plan_by_estimate(const Task& task, cons
 
 std::shared_ptr<const Prepared> Planner::plan_by_name(const Task& task, const Limits& limits,
                                                       const std::string& name) const {
-  for (const Candidate& candidate : request_for(task, limits, true).candidates()) {
-    if (candidate.name() == name) return std::make_shared<const Prepared>(task, candidate);
+  if (const auto found = find_candidate(request_for(task, limits, true), name)) {
+    return std::make_shared<const Prepared>(task, *found);
   }
   fail(Status::unsupported, "plan: '", name, "' is no candidate for ", describe(task), " on ", backend_.name(),
        "; explain() lists those that are");
 }
 
-std::shared_ptr<const Prepared> Planner::plan(const Problem& problem, const PlanOptions& options) {
+std::string Planner::Advice::reason() const {
+  if (!candidate || !result) return miss.empty() ? "the lowest estimate" : "the lowest estimate, since " + miss;
+  if (!result->is_exact) return concat("tuned for a similar problem, with m = ", result->m);
+  return concat("tuned: ", result->seconds * 1e6, " us, against ", result->untuned_seconds * 1e6, " us untuned");
+}
+
+Planner::Advice Planner::advise(const TuningKey& key, double reach) const {
+  const auto [result, is_stale] = recall(key, reach);
+  if (!result) return {.miss = is_stale ? "the tuning result is stale: it is for another catalog of kernels" : ""};
+  const Request quick = request_for(key.task, key.limits, false);
+  std::optional<Candidate> candidate = find_candidate(quick, result->kernel);
+  if (!candidate) candidate = find_candidate(request_for(key.task, key.limits, true), result->kernel);
+  if (!candidate) {
+    return {.miss = concat("the kernel tuned for m = ", result->m, ", ", result->kernel, ", is no candidate here")};
+  }
+  // A few rows more can cost a whole wave of tiles, which the cost models do see.
+  constexpr double max_estimate_ratio = 1.25;
+  const auto is_far_better = [&](const Candidate& other) {
+    return other.seconds * max_estimate_ratio < candidate->seconds;
+  };
+  if (result->m != key.task.m && std::ranges::any_of(quick.candidates(), is_far_better)) {
+    return {.miss = concat("the kernel tuned for m = ", result->m, " is estimated to be much slower here")};
+  }
+  return {candidate, result};
+}
+
+Planner::Advice Planner::tune(const TuningKey& key, double reach, void* stream, const Allocator& allocator) const {
+  const SearchTurn turn;
+  refresh_results();
+  if (Advice found = advise(key, reach); found.candidate) return found;  // By another thread or process.
+  const Candidate untuned = plan_by_estimate(key.task, key.limits)->candidate;
+  try {
+    const auto [candidate, seconds, untuned_seconds] =
+        search(backend_, request_for(key.task, key.limits, true), untuned, scratch_source(backend_, allocator, stream));
+    const TuningResult result{key.task.m, candidate.name(), seconds, untuned_seconds};
+    remember(key, result);
+    return {candidate, result};
+  } catch (const Error& error) {
+    warn(describe(key.task), " stays untuned, because ",
+         error.status() == Status::out_of_memory ? "its trial operands do not fit in memory: " : "", error.what());
+    return {.miss = "tuning failed"};
+  }
+}
+
+std::shared_ptr<const Prepared> Planner::plan_by_advice(const TuningKey& key, Advice advice) const {
+  std::shared_ptr<const Prepared> made;
+  try {
+    if (advice.candidate) made = std::make_shared<const Prepared>(key.task, *advice.candidate);
+  } catch (const Error& error) {
+    warn("the tuned kernel failed to build, so the untuned one is taken: ", error.what());
+    advice = {.miss = "the tuned kernel failed to build"};
+  }
+  if (!made) made = plan_by_estimate(key.task, key.limits);
+  if (is_logged(Level::plans)) {
+    log(Level::plans, "plan ", describe(key.task), " on ", backend_.name(), ": ", made->candidate.name(),
+        ", estimated at ", made->candidate.seconds * 1e6, " us; ", advice.reason());
+  }
+  return made;
+}
+
+std::shared_ptr<const Prepared> Planner::plan(const Problem& problem, const PlanOptions& options,
+                                              const Allocator& allocator) {
   const Task task = normalise(problem, backend_.default_alignment());
   const Limits limits = resolve(options.limits);
   if (!options.kernel.empty()) return plan_by_name(task, limits, options.kernel);
 
-  const PlanCache::Circumstances circumstances{limits, backend_.catalog_revision()};
-  if (auto cached = cache_.find(task, circumstances)) {
+  double reach = options.tune ? exact_reach : tunes_online() ? online_reach : untuned_reach;
+  PlanCache::Circumstances circumstances{limits, backend_.catalog_revision(), tuning_revision(), reach};
+  auto made = cache_.find(task, circumstances);
+  if (!made && reach != untuned_reach && (task.multiply_adds() == 0 || backend_.is_capturing(options.stream))) {
+    circumstances.reach = reach = untuned_reach;
+    made = cache_.find(task, circumstances);
+  }
+  if (made) {
     if (is_logged(Level::calls)) log(Level::calls, "plan cache hit for ", describe(task));
-    return cached;
+    return made;
   }
-  auto made = plan_by_estimate(task, limits);
-  if (is_logged(Level::plans)) {
-    log(Level::plans, "plan ", describe(task), " on ", backend_.name(), ": ", made->candidate.name(),
-        ", the lowest estimate at ", made->candidate.seconds * 1e6, " us");
+  const TuningKey key{backend_, task, limits};
+  record(key);
+  Advice advice = advise(key, reach);
+  if (!advice.candidate && reach != untuned_reach) {
+    advice = tune(key, reach, options.stream, allocator);
+    circumstances.tuning_revision = tuning_revision();
   }
+  made = plan_by_advice(key, std::move(advice));
   cache_.insert(made, circumstances);
   return made;
 }
@@ -107,6 +203,12 @@ Explanation Planner::explain(const Problem& problem, const Limits& limits) const
   for (const Candidate& candidate : candidates) {
     explanation.candidates.push_back(
         {candidate.name(), candidate.seconds, candidate.workspace_bytes, candidate.tuning_only});
+  }
+  const Advice advice = advise({backend_, task, resolve(limits)}, untuned_reach);
+  if (!candidates.empty()) explanation.kernel = advice.candidate.value_or(candidates.front()).name();
+  explanation.reason = advice.reason();
+  if (advice.result && advice.result->is_exact) {
+    explanation.timing = {advice.result->seconds, advice.result->untuned_seconds};
   }
   for (const auto& family : backend_.families()) {
     if (std::ranges::count(candidates, family.get(), &Candidate::family) != 0) continue;

@@ -1,13 +1,17 @@
-// Chooses a kernel for a problem from one device's catalog.
+// Chooses a kernel for a problem from one device's catalog: by name, else from the cache, else from a tuning result,
+// else by tuning if asked to, else by estimate.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/backend.hpp"
+#include "gemmsmith/matmul.hpp"
 #include "gemmsmith/plan.hpp"
 #include "plan/plan_cache.hpp"
 #include "plan/prepared.hpp"
+#include "tune/results.hpp"
 
 namespace gemmsmith::detail {
 
@@ -15,13 +19,27 @@ class Planner {
  public:
   explicit Planner(const Backend& backend) : backend_(backend) {}
 
-  [[nodiscard]] std::shared_ptr<const Prepared> plan(const Problem& problem, const PlanOptions& options);
+  /// The tuner takes its operands from `allocator`, if that has functions.
+  [[nodiscard]] std::shared_ptr<const Prepared> plan(const Problem& problem, const PlanOptions& options,
+                                                     const Allocator& allocator = {});
   [[nodiscard]] Explanation explain(const Problem& problem, const Limits& limits) const;
 
  private:
+  /// What the tuning results say about a task.
+  struct Advice {
+    std::optional<Candidate> candidate{};
+    std::optional<TuningResult> result{};
+    std::string miss{};  ///< Why a result that exists does not apply.
+
+    [[nodiscard]] std::string reason() const;
+  };
+
   [[nodiscard]] Request request_for(const Task& task, const Limits& limits, bool is_exhaustive) const;
   [[nodiscard]] Limits resolve(const Limits& limits) const;
   [[nodiscard]] SummationOrder invariant_order(const Task& task) const;
+  [[nodiscard]] Advice advise(const TuningKey& key, double reach) const;
+  [[nodiscard]] Advice tune(const TuningKey& key, double reach, void* stream, const Allocator& allocator) const;
+  [[nodiscard]] std::shared_ptr<const Prepared> plan_by_advice(const TuningKey& key, Advice advice) const;
   [[nodiscard]] std::shared_ptr<const Prepared> plan_by_estimate(const Task& task, const Limits& limits) const;
   [[nodiscard]] std::shared_ptr<const Prepared> plan_by_name(const Task& task, const Limits& limits,
                                                              const std::string& name) const;

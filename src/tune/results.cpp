@@ -1,0 +1,275 @@
+#include "tune/results.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <charconv>
+#include <iomanip>
+#include <map>
+#include <unordered_set>
+
+#include "core/arithmetic.hpp"
+#include "core/environment.hpp"
+#include "core/lock.hpp"
+#include "core/log.hpp"
+#include "gemmsmith/tuning.hpp"
+#include "tune/shared_file.hpp"
+
+namespace gemmsmith {
+namespace detail {
+namespace {
+
+constexpr std::string_view file_kind = "tuning";
+constexpr std::size_t catalog_digits = 16;
+
+std::atomic<unsigned> revision{0};
+
+std::uint64_t hash_text(std::string_view text) { return std::hash<std::string_view>{}(text); }
+
+/// Removes `label` and the number after it from the front of `text`.
+template <class Number, class... Base>
+bool take_number(std::string_view& text, std::string_view label, Number& number, Base... base) {
+  if (!text.starts_with(label)) return false;
+  const auto [stop, error] = std::from_chars(text.data() + label.size(), text.data() + text.size(), number, base...);
+  text.remove_prefix(static_cast<std::size_t>(stop - text.data()));
+  return error == std::errc{};
+}
+
+std::string device_of(const Backend& backend) {
+  std::string name = backend.model();
+  std::ranges::replace_if(name, [](unsigned char letter) { return letter <= ' ' || letter == '#'; }, '_');
+  return name;
+}
+
+std::uint64_t catalog_of(const Backend& backend) {
+  std::uint64_t hash = mix(hash_bytes(GEMMSMITH_VERSION), backend.kernel_identity());
+  for (const auto& family : backend.families()) hash = mix(hash, hash_bytes(family->name()));
+  return mix(hash, static_cast<std::uint64_t>(backend.catalog_revision()));
+}
+
+/// Sorts the results that may serve each other together, by m.
+struct Place {
+  std::uint64_t kin = 0;  ///< The device, and the key without m and with only the alignment of each stride.
+  std::int64_t m = 0;
+  std::uint64_t key = 0;
+  std::uint64_t catalog = 0;
+
+  auto operator<=>(const Place&) const = default;
+};
+
+std::uint64_t depth_and_width(std::int64_t n, std::int64_t k) {
+  return mix(mix(0, static_cast<std::uint64_t>(n)), static_cast<std::uint64_t>(k));
+}
+
+/// `rest` follows k in a key. Strides are the numbers that come after a colon in a field, between commas.
+std::uint64_t kin_of(std::string_view rest, std::uint64_t hash) {
+  bool has_strides = false;
+  while (!rest.empty()) {
+    const char letter = rest.front();
+    rest.remove_prefix(1);
+    hash = mix(hash, static_cast<unsigned char>(letter));
+    has_strides = letter == ':' || (has_strides && letter != ';');
+    if (std::int64_t stride = 0; has_strides && (letter == ':' || letter == ',') && take_number(rest, "", stride)) {
+      const auto bits = static_cast<std::uint64_t>(stride);
+      hash = mix(hash, bits <= 1 ? bits : 2U + static_cast<unsigned>(std::countr_zero(bits | 8U)));
+    }
+  }
+  return hash;
+}
+
+class Table {
+ public:
+  /// False if the key is malformed.
+  bool insert(std::string_view key, std::string_view device, std::uint64_t catalog, TuningResult result) {
+    std::uint64_t shape = 0;
+    const std::optional<Place> place = place_of(key, device, catalog, shape);
+    if (!place) return false;
+    result.m = place->m;
+    results_.insert_or_assign(*place, std::move(result));
+    shapes_.insert(shape);
+    return true;
+  }
+
+  /// False if the line is damaged. The catalog comes last and has a fixed length, so a torn line always is.
+  bool insert_line(std::string_view line) {
+    const std::string_view key = take_word(line);
+    const auto take = [&](std::string_view label) {
+      const std::string_view word = take_word(line);
+      return word.starts_with(label) ? word.substr(label.size()) : std::string_view();
+    };
+    TuningResult result{.kernel = std::string(take("kernel="))};
+    const auto take_time = [&](std::string_view label, double& seconds) {
+      std::string_view text = take(label);
+      const bool is_number = take_number(text, "", seconds) && text.empty();
+      seconds /= 1e6;
+      return is_number;
+    };
+    if (!take_time("us=", result.seconds) || !take_time("untuned_us=", result.untuned_seconds)) return false;
+    const std::string_view device = take("device=");
+    std::string_view digits = take("catalog=");
+    std::uint64_t catalog = 0;
+    return digits.size() == catalog_digits && take_number(digits, "", catalog, 16) && digits.empty() && line.empty() &&
+           !device.empty() && !result.kernel.empty() && insert(key, device, catalog, std::move(result));
+  }
+
+  /// Results of `other` replace ours.
+  void absorb(Table other) {
+    other.results_.merge(results_);
+    other.shapes_.merge(shapes_);
+    *this = std::move(other);
+  }
+
+  /// A quick test that spares most new shapes the spelling of their key.
+  [[nodiscard]] bool may_know(const Task& task) const { return shapes_.contains(depth_and_width(task.n, task.k)); }
+
+  [[nodiscard]] Recollection find(std::string_view key, std::string_view device, std::uint64_t catalog,
+                                  double reach) const {
+    std::uint64_t shape = 0;
+    const Place wanted = place_of(key, device, catalog, shape).value_or(Place{});
+    if (const auto exact = results_.find(wanted); exact != results_.end()) return {exact->second};
+    const auto m = static_cast<double>(wanted.m);
+    const auto least = static_cast<std::int64_t>(m / std::max(reach, 1.0));
+    Recollection found;
+    double nearest = reach;
+    for (auto entry = results_.lower_bound({wanted.kin, least}); entry != results_.end(); ++entry) {
+      const auto& [place, result] = *entry;
+      const double ratio = static_cast<double>(place.m) / m;
+      if (place.kin != wanted.kin || ratio > std::max(nearest, 1.0)) break;
+      found.is_stale |= place.key == wanted.key;
+      if (place.catalog != catalog || std::max(ratio, 1 / ratio) > nearest) continue;
+      nearest = std::max(ratio, 1 / ratio);
+      found.result = result;
+      found.result->is_exact = false;
+    }
+    return found;
+  }
+
+ private:
+  static std::optional<Place> place_of(std::string_view key, std::string_view device, std::uint64_t catalog,
+                                       std::uint64_t& shape) {
+    Place place{.key = hash_text(key), .catalog = catalog};
+    std::int64_t n = 0;
+    std::int64_t k = 0;
+    if (!take_number(key, "m=", place.m) || !take_number(key, ";n=", n) || !take_number(key, ";k=", k)) return {};
+    shape = depth_and_width(n, k);
+    place.kin = kin_of(key, mix(shape, hash_text(device)));
+    return place;
+  }
+
+  std::map<Place, TuningResult> results_;
+  std::unordered_set<std::uint64_t> shapes_;
+};
+
+Table read_table(const std::string& path, bool reports_damage) {
+  Table table;
+  if (path.empty()) return table;
+  std::size_t damaged = 0;
+  std::size_t first = 0;
+  SharedFile{path, file_kind}.for_each_line([&](std::size_t number, std::string_view line) {
+    if (!table.insert_line(line) && damaged++ == 0) first = number;
+  });
+  if (damaged != 0 && reports_damage) {
+    warn(path, ":", first, ": the line is incomplete or damaged, and is ignored",
+         damaged == 1 ? "" : concat(", as are ", damaged - 1, " more"));
+  }
+  return table;
+}
+
+struct Store {
+  ForkSafeMutex mutex;
+  std::string path;
+  Table table;
+
+  Store() {
+    const bool is_online = text_variable("GEMMSMITH_TUNE") == "1";
+    path = text_variable("GEMMSMITH_TUNING_FILE").value_or(is_online ? "gemmsmith-tuning.txt" : "");
+    try {
+      table = read_table(path, true);
+    } catch (const Error& error) {
+      warn("GEMMSMITH_TUNING_FILE is ignored: ", error.what());
+      path.clear();
+    }
+  }
+};
+
+}  // namespace
+
+std::string TuningKey::text() const {
+  std::string key = concat(describe(task), ";processors=", limits.processors);
+  if (limits.workspace_bytes != Limits{}.workspace_bytes) key += ";workspace=" + std::to_string(limits.workspace_bytes);
+  return key;
+}
+
+Recollection recall(const TuningKey& key, double reach) {
+  auto& store = immortal<Store>();
+  std::unique_lock lock(store.mutex);
+  if (key.task.is_empty() || !store.table.may_know(key.task)) return {};
+  lock.unlock();
+  const std::string device = device_of(key.backend);
+  const std::uint64_t catalog = catalog_of(key.backend);
+  const std::string text = key.text();
+  lock.lock();
+  Recollection found = store.table.find(text, device, catalog, reach);
+  lock.unlock();
+  if (found.result || reach == 0 || key.limits.workspace_bytes == Limits{}.workspace_bytes) return found;
+  found = recall({key.backend, key.task, {.processors = key.limits.processors}}, reach);
+  if (found.result) found.result->is_exact = false;
+  return found;
+}
+
+void remember(const TuningKey& key, const TuningResult& result) {
+  const std::string text = key.text();
+  const std::string device = device_of(key.backend);
+  const std::uint64_t catalog = catalog_of(key.backend);
+  {
+    auto& store = immortal<Store>();
+    const std::scoped_lock lock(store.mutex);
+    store.table.insert(text, device, catalog, result);
+  }
+  advance_tuning_revision();
+  const std::string path = tuning_file();
+  if (path.empty()) return;
+  try {
+    SharedFile{path, file_kind}.append(
+        concat(text, " kernel=", result.kernel, std::fixed, std::setprecision(3), " us=", result.seconds * 1e6,
+               " untuned_us=", result.untuned_seconds * 1e6, " device=", device, " catalog=", std::hex,
+               std::setfill('0'), std::setw(catalog_digits), catalog));
+  } catch (const Error& error) {
+    warn("a tuning result was not saved, and lasts only as long as this process: ", error.what());
+  }
+}
+
+void refresh_results() {
+  try {
+    Table table = read_table(tuning_file(), false);
+    auto& store = immortal<Store>();
+    const std::scoped_lock lock(store.mutex);
+    store.table.absorb(std::move(table));
+  } catch (const Error& error) {
+    warn("the tuning file can no longer be read: ", error.what());
+  }
+}
+
+unsigned tuning_revision() { return revision.load(std::memory_order_acquire); }
+void advance_tuning_revision() { ++revision; }
+
+}  // namespace detail
+
+void set_tuning_file(std::string_view path) {
+  detail::Table table = detail::read_table(std::string(path), true);
+  {
+    auto& store = detail::immortal<detail::Store>();
+    const std::scoped_lock lock(store.mutex);
+    store.path = path;
+    std::swap(store.table, table);
+  }
+  detail::advance_tuning_revision();
+}
+
+std::string tuning_file() {
+  auto& store = detail::immortal<detail::Store>();
+  const std::scoped_lock lock(store.mutex);
+  return store.path;
+}
+
+}  // namespace gemmsmith
