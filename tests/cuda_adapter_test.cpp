@@ -44,7 +44,7 @@ TEST_F(CudaAdapters, ACopiedBroadcastTakesBatchStridesAndFewerRowsAtRunTime) {
 }
 
 TEST_F(CudaAdapters, SplitMathIsNoLessAccurateThanStrict) {
-  for (const std::int64_t k : {64, 500, 8192}) {
+  for (const std::int64_t k : {128, 500, 8192}) {
     for (const bool is_positive : {false, true}) {
       Inputs inputs(Form{.numerics = {.math = Math::split}}.tight(96, 96, k));
       for (std::int64_t index = 0; is_positive && index < 96 * k; ++index) {
@@ -63,7 +63,7 @@ TEST_F(CudaAdapters, SplitMathIsNoLessAccurateThanStrict) {
 TEST_F(CudaAdapters, SplitMathTreatsInfinityAndNanAsStrictDoes) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const std::array values{infinity, -infinity, std::nan(""), 0.0, 1.0, -1.0009765625, 0x1p-140, 0.3};
-  Inputs inputs(Form{.numerics = {.math = Math::split}}.tight(8, 8, 64));
+  Inputs inputs(Form{.numerics = {.math = Math::split}}.tight(8, 8, 128));
   for (std::int64_t line = 0; line < 8; ++line) {
     inputs.a.set({0, line, 5}, values[static_cast<std::size_t>(line)]);
     inputs.b.set({0, 5, line}, values[static_cast<std::size_t>(line)]);

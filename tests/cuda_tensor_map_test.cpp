@@ -14,7 +14,7 @@ constexpr std::string_view kernel_text = R"(
 #include "cuda/kernels/hopper/instructions.cuh"
 using namespace gemmsmith::detail::cuda;
 using namespace hopper;
-struct Trip { TensorMap map; void* source; void* destination; unsigned short* unswizzled; };
+struct Trip { MappedBatch source; MappedBatch destination; unsigned short* unswizzled; };
 extern "C" __global__ void round_trip(const __grid_constant__ Trip trip) {
   __shared__ __align__(1024) unsigned short tile[64 * 64];
   __shared__ unsigned long long word;
@@ -22,10 +22,10 @@ extern "C" __global__ void round_trip(const __grid_constant__ Trip trip) {
   landed.initialise(1);
   publish_barriers<1>();
   landed.arrive_expecting(sizeof tile);
-  load_box(shared_address(tile), trip.map, {trip.source, 8, 40}, landed);
+  load_box(shared_address(tile), trip.source, {trip.source, trip.source.start, 8, 40}, landed);
   landed.wait(0);
   for (unsigned index = 0; index < 64 * 64; ++index) trip.unswizzled[index] = tile[swizzled<128>(2 * index) / 2];
-  store_box(trip.map, {trip.destination, 8, 40}, shared_address(tile));
+  store_box(trip.destination, {trip.destination, trip.destination.start, 8, 40}, shared_address(tile));
   wait_for_store_reads<0>();
 })";
 
@@ -46,11 +46,13 @@ TEST_F(TensorMaps, ATileCopiesBackUnchanged) {
   buffers[1].write(std::as_bytes(std::span(copy)));
 
   const CurrentContext current(primary_context(0));
+  const auto map_of = [](const Buffer& buffer) {
+    return hopper::encode({buffer.memory().base, Layout::row_major(DType::f16, columns), rows, columns, {}, 64, 64});
+  };
   const struct {
-    hopper::TensorMap map;
-    std::array<void*, 3> addresses;
-  } trip{hopper::encode({Layout::row_major(DType::f16, columns), rows, columns, 64, 64}),
-         {buffers[0].memory().base, buffers[1].memory().base, buffers[2].memory().base}};
+    std::array<hopper::MappedBatch, 2> maps;
+    void* unswizzled;
+  } trip{{map_of(buffers[0]), map_of(buffers[1])}, buffers[2].memory().base};
   Handle module = nullptr;
   Handle function = nullptr;
   driver().load_module(&module, compile(std::string(kernel_text), "round trip", 90).binary.data());

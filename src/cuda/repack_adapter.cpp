@@ -174,11 +174,16 @@ class RepackAdapter final : public CopyingAdapter {
     const Layout columns = transposed(task.b);
     const DType compute = compute_type(task);
     const DType common = rows.type == columns.type && compute == DType::f32 ? rows.type : compute;
+    const bool is_for_wgmma =
+        hardware().capability == 90 && (bytes_of(common) == 2 || task.numerics.math >= Math::tf32);
+    const auto is_unfit = [&](const Layout& lines, DType type) {
+      return lines.type != type || (is_for_wgmma && lines.pointer_array);
+    };
     const auto as_it_lies = [&](DType type) {
       const auto form = [&](const Layout& lines, std::int64_t count) {
         const bool is_k_major =
             count < 8 || (task.k >= 8 && std::abs(lines.column_stride) <= std::abs(lines.row_stride));
-        return CopyForm{lines.type != type || !has_aligned_rows_or_columns(lines), type, is_k_major};
+        return CopyForm{is_unfit(lines, type) || !has_aligned_rows_or_columns(lines), type, is_k_major};
       };
       return std::pair{form(rows, task.m), form(columns, task.n)};
     };
@@ -187,7 +192,7 @@ class RepackAdapter final : public CopyingAdapter {
 
     const auto turned = [&](bool is_k_major, bool tuning_only) {
       const auto form = [&](const Layout& lines) {
-        return CopyForm{lines.type != common || !has_aligned_rows(is_k_major ? lines : transposed(lines)), common,
+        return CopyForm{is_unfit(lines, common) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), common,
                         is_k_major};
       };
       if (form(rows).is_same_as(least.first) && form(columns).is_same_as(least.second)) return;
@@ -225,7 +230,7 @@ class SplitAdapter final : public CopyingAdapter {
     if (task.numerics.math != Math::split || compute_type(task) != DType::f32)
       return "it needs f32 and the math mode split";
     if (!task.is_plain()) return "it has no epilogue and no quantised types";
-    return task.k < 64 ? "a sum of fewer than 64 terms is more accurate in plain f32" : "";
+    return task.k < 128 ? "a sum of fewer than 128 terms is more accurate in plain f32" : "";
   }
 
   void list(const Request& request, Candidates& candidates) const override {

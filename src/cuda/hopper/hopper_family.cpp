@@ -108,6 +108,7 @@ class HopperFamily final : public CudaFamily {
     if (compute_type(task) != DType::f32) return "it has no f64 or complex arithmetic";
     if (input != task.b.type) return "A and B have different types";
     if (input == DType::f32 && task.numerics.math < Math::tf32) return "f32 inputs need a math mode that permits tf32";
+    if (task.a.pointer_array || task.b.pointer_array) return "a tensor map cannot follow an array of pointers";
     if (!has_aligned_rows_or_columns(task.a)) return unaligned_a;
     if (!has_aligned_rows_or_columns(task.b)) return unaligned_b;
     if (input == DType::f32 && !(has_aligned_rows(task.a) && has_aligned_rows(transposed(task.b)))) {

@@ -9,10 +9,13 @@ namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
 /// `lines` has A's rows, or B's columns, as its rows.
-TensorMap map_input(const Layout& lines, std::int64_t count, std::int64_t k, const OperandTile& tile) {
-  return encode({.layout = tile.is_k_major ? lines : transposed(lines),
-                 .rows = tile.is_k_major ? count : k,
-                 .columns = tile.is_k_major ? k : count,
+MappedBatch map_input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
+                      const OperandTile& tile) {
+  return encode({.data = address(memory),
+                 .layout = tile.is_k_major ? lines : transposed(lines),
+                 .rows = tile.is_k_major ? count : geometry.k,
+                 .columns = tile.is_k_major ? geometry.k : count,
+                 .batch = geometry.batch,
                  .box_rows = tile.box_rows(),
                  .box_columns = step_bytes / bytes_of(lines.type),
                  .rounds_to_tf32 = lines.type == DType::f32});
@@ -46,11 +49,12 @@ class HopperKernel final : public Kernel {
     if (geometry.k != 0) {
       parameters.a = strided(arguments.a, geometry.a);
       parameters.b = strided(arguments.b, geometry.b);
-      parameters.a_map = map_input(geometry.a, geometry.m, geometry.k, shape.a());
-      parameters.b_map = map_input(transposed(geometry.b), geometry.n, geometry.k, shape.b());
+      parameters.a_map = map_input(arguments.a, geometry.a, geometry.m, geometry, shape.a());
+      parameters.b_map = map_input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b());
     }
     if (parameters.d_is_mapped) {
-      parameters.d_map = encode({geometry.d, geometry.m, geometry.n, warp_rows, shape.slab_columns()});
+      parameters.d_map = encode(
+          {address(arguments.d), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()});
     }
     if (parameters.schedule.split_tiles != 0) {
       parameters.counters = counters_->acquire(arguments.stream, address(arguments.workspace));

@@ -48,7 +48,8 @@ std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape) {
 }
 
 bool stores_by_copy_engine(const Geometry& geometry) {
-  return has_aligned_rows(geometry.d) && stride_alignment(geometry.n, geometry.d.type) == max_alignment;
+  return !geometry.d.pointer_array && has_aligned_rows(geometry.d) &&
+         stride_alignment(geometry.n, geometry.d.type) == max_alignment;
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -1,5 +1,6 @@
 #include "cuda/hopper/tensor_map.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -19,27 +20,32 @@ MapType map_type(const MappedOperand& operand) {
 
 }  // namespace
 
-TensorMap encode(const MappedOperand& operand) {
+MappedBatch encode(const MappedOperand& operand) {
   constexpr std::size_t rank = 4;
   constexpr std::uint64_t low_half = std::uint64_t{1} << 32U;
-  constexpr std::uint64_t high_halves = std::uint64_t{1} << 25U;  // Addresses have at most 57 bits.
   const std::int64_t element = bytes_of(operand.layout.type);
-  const auto* const base = std::bit_cast<const std::byte*>(first_mapped_address);
+  const auto* start = static_cast<const std::byte*>(operand.data);
+  std::uint64_t span = 0;
+  for (std::size_t dimension = 0; dimension < max_batch_rank; ++dimension) {
+    const std::int64_t reach = (operand.batch[dimension] - 1) * operand.layout.batch_strides[dimension] * element;
+    start += std::min<std::int64_t>(reach, 0);
+    span += static_cast<std::uint64_t>(std::abs(reach));
+  }
   const std::array<std::uint64_t, rank> extents{static_cast<std::uint64_t>(operand.columns),
-                                                static_cast<std::uint64_t>(operand.rows), low_half / granule,
-                                                high_halves};
+                                                static_cast<std::uint64_t>(operand.rows),
+                                                std::min(span, low_half - 1) / granule + 1, span / low_half + 1};
   const std::array<std::uint64_t, rank - 1> strides{static_cast<std::uint64_t>(operand.layout.row_stride * element),
                                                     granule, low_half};
   const std::array<unsigned, rank> box{static_cast<unsigned>(operand.box_columns),
                                        static_cast<unsigned>(operand.box_rows), 1, 1};
   const std::array<unsigned, rank> every_element{1, 1, 1, 1};
-  TensorMap map{};
+  MappedBatch mapped{{}, start};
   const auto swizzle =
       static_cast<Swizzle>(std::countr_zero(static_cast<unsigned>(operand.box_columns * element / granule)));
-  driver().encode_tensor_map(&map, map_type(operand), rank, base, extents.data(), strides.data(), box.data(),
+  driver().encode_tensor_map(&mapped.map, map_type(operand), rank, start, extents.data(), strides.data(), box.data(),
                              every_element.data(), /*interleave*/ 0, swizzle, L2Promotion::bytes256,
                              /*fill with zeros*/ 0);
-  return map;
+  return mapped;
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -10,15 +10,17 @@ namespace gemmsmith::detail::cuda::hopper {
 
 /// An operand with aligned rows, and the size of the boxes in which it is copied.
 struct MappedOperand {
+  const void* data;
   Layout layout;
   std::int64_t rows;
   std::int64_t columns;
+  Batch batch;
 
   int box_rows;
   int box_columns;  ///< Their bytes, 16, 32, 64 or 128, are also the span of the swizzle.
   bool rounds_to_tf32 = false;
 };
 
-TensorMap encode(const MappedOperand& operand);
+MappedBatch encode(const MappedOperand& operand);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -37,10 +37,21 @@ void multiply(Multiplier& multiplier, const StridedProduct& product, const TileP
   const auto after = [](int stage) { return stage == (variant::stages - 1) * stage_bytes ? 0 : stage + stage_bytes; };
   int written = 0;
   int read = 0;
-  // Copies run on past the last step, which keeps branches out of the loop. Past k they read nothing.
+  const bool is_inside =
+      (place.row + 1LL) * variant::tile_m <= product.m && (place.column + 1LL) * variant::tile_n <= product.n;
+  int whole_panels = is_inside ? static_cast<int>((product.k - first_k) / variant::depth) : 0;
+  // Copies run on past the last step. Past k they read nothing.
   const auto copy_next = [&] {
-    a.copy_next(shared_address(shared) + written);
-    b.copy_next(shared_address(shared) + written);
+    const unsigned stage = shared_address(shared) + written;
+    if (whole_panels-- > 0) {
+      a.copy_next<true>(stage);
+      b.copy_next<true>(stage);
+    } else {
+      a.copy_next<false>(stage);
+      b.copy_next<false>(stage);
+    }
+    a.advance();
+    b.advance();
     commit_copies();
     written = after(written);
   };
@@ -61,8 +72,8 @@ void multiply(Multiplier& multiplier, const StridedProduct& product, const TileP
         __syncthreads();  // The next stage has landed, and every warp has read this one.
         read = after(read);
       }
-      fragments[(slice + 1) % 2].load(shared + read, (slice + 1) % slices * Multiplier::slice_depth);
       if (slice == 0) copy_next();
+      fragments[(slice + 1) % 2].load(shared + read, (slice + 1) % slices * Multiplier::slice_depth);
       multiplier.multiply(fragments[slice % 2]);
     }
   }

@@ -1,5 +1,6 @@
 // The two families of the staged kernel: `mma` on the tensor cores of sm_80 and newer, and `fma` on the ordinary units.
 #include <algorithm>
+#include <limits>
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
@@ -70,6 +71,12 @@ class StagedFamily final : public CudaFamily {
       return "f32 inputs need a math mode that permits tf32";
     if (!is_k_major(task.a) && !has_aligned_rows(transposed(task.a))) return unaligned_a;
     if (!is_k_major(transposed(task.b)) && !has_aligned_rows(task.b)) return unaligned_b;
+    if (std::max({std::abs(task.a.row_stride), std::abs(task.a.column_stride), std::abs(task.b.row_stride),
+                  std::abs(task.b.column_stride)}) *
+            bytes_of(input) >
+        std::numeric_limits<int>::max()) {
+      return "a leading dimension is 2 GiB or more";
+    }
     if (std::max({task.m / 16, task.n / 16, task.k / 16,
                   divide_up(task.m, 64) * divide_up(task.n, 16) * task.batch.count()}) > max_count) {
       return "an extent is over 2^30, or the number of tiles is over 2^26";
@@ -83,10 +90,11 @@ class StagedFamily final : public CudaFamily {
     Unit unit = fma_unit;
     if (uses_tensor_cores_) unit = element == 2 ? half_mma_unit : word_mma_unit;
     // Where a better unit takes the same problem, only the tuner tries this one.
-    const bool is_outclassed = uses_tensor_cores_
-                                   ? hardware().capability == 90 && element == 2
-                                   : task.numerics.math >= Math::tf32 && has_aligned_rows_or_columns(task.a) &&
-                                         has_aligned_rows_or_columns(task.b);
+    const bool is_outclassed =
+        uses_tensor_cores_
+            ? hardware().capability == 90 && element == 2 && !task.a.pointer_array && !task.b.pointer_array
+            : task.numerics.math >= Math::tf32 && has_aligned_rows_or_columns(task.a) &&
+                  has_aligned_rows_or_columns(task.b);
     for (const Variant& variant : variants_for(unit, element)) {
       const bool tuning_only = variant.tuning_only || is_outclassed;
       Settings settings{.shape = {variant.tile, unit, static_cast<unsigned char>(element), is_k_major(task.a),

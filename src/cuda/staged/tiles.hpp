@@ -33,7 +33,7 @@ inline constexpr auto c64_variants = std::to_array<Variant>({
     {{64, 64, 32, 32, 8, 3}, 3, 0.75F},
     {{64, 16, 32, 16, 16, 3}, 4, 0.5F},
     {{128, 64, 64, 32, 8, 3}, 2, 0.85F, true},
-    {{128, 64, 32, 32, 8, 3}, 2, 0.8F, true},
+    {{128, 128, 64, 32, 16, 3}, 1, 0.85F, true},
 });
 
 inline constexpr auto half_variants = std::to_array<Variant>({
@@ -53,11 +53,13 @@ inline constexpr auto tf32_variants = std::to_array<Variant>({
 });
 
 inline constexpr auto f64_variants = std::to_array<Variant>({
-    {{128, 128, 64, 32, 16, 3}, 1, 0.9F},
+    {{128, 128, 32, 64, 16, 4}, 1, 0.9F},
     {{64, 64, 32, 32, 16, 3}, 3, 0.8F},
     {{128, 16, 32, 16, 16, 4}, 2, 0.5F},
-    {{128, 128, 64, 32, 32, 3}, 1, 0.9F, true},
-    {{128, 128, 32, 64, 16, 4}, 1, 0.9F, true},
+    {{128, 128, 64, 32, 16, 4}, 1, 0.9F, true},
+    {{128, 128, 32, 64, 32, 3}, 1, 0.9F, true},
+    {{128, 128, 32, 64, 16, 5}, 1, 0.9F, true},
+    {{128, 128, 64, 32, 16, 5}, 1, 0.9F, true},
     {{128, 64, 64, 32, 16, 3}, 2, 0.9F, true},
 });
 

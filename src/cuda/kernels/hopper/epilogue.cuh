@@ -138,7 +138,8 @@ class Epilogue {
   void store_by_copy_engine(const unsigned char* buffer, const Output* matrix, int row, int column) const {
     fence_for_copy_engine();
     __syncwarp();
-    if (lane() == 0) store_box(parameters_.d_map, Corner(matrix, column, row), shared_address(buffer));
+    if (lane() == 0)
+      store_box(parameters_.d_map, Corner(parameters_.d_map, matrix, column, row), shared_address(buffer));
   }
 
   /// For a D that a tensor map cannot describe. Neighbouring lanes follow its contiguous dimension.

@@ -64,17 +64,19 @@ struct Corner {
   unsigned low;
   unsigned high;
 
-  Corner(const void* matrix, int inner_index, int outer_index) : inner(inner_index), outer(outer_index) {
-    const auto distance = reinterpret_cast<unsigned long long>(matrix) - first_mapped_address;
+  Corner(const MappedBatch& batch, const void* matrix, int inner_index, int outer_index)
+      : inner(inner_index), outer(outer_index) {
+    const auto distance =
+        static_cast<unsigned long long>(static_cast<const char*>(matrix) - static_cast<const char*>(batch.start));
     low = static_cast<unsigned>(distance) / 16;
     high = static_cast<unsigned>(distance >> 32U);
   }
 };
 
-inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+inline void prefetch(const MappedBatch& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
 /// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
-inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier) {
+inline void load_box(unsigned destination, const MappedBatch& map, const Corner& corner, Barrier barrier) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "
       "[%2];" ::"r"(destination),
@@ -83,7 +85,7 @@ inline void load_box(unsigned destination, const TensorMap& map, const Corner& c
 }
 
 /// The same, to the same addresses in each block that `blocks` has a bit for.
-inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
+inline void multicast_box(unsigned destination, const MappedBatch& map, const Corner& corner, Barrier barrier,
                           unsigned short blocks) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
@@ -96,7 +98,7 @@ inline void multicast_box(unsigned destination, const TensorMap& map, const Corn
 /// Orders this thread's writes to shared memory before the copy engine's reads.
 inline void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-inline void store_box(const TensorMap& map, const Corner& corner, unsigned source) {
+inline void store_box(const MappedBatch& map, const Corner& corner, unsigned source) {
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];" ::"l"(&map),
                "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.low), "r"(corner.high)
                : "memory");

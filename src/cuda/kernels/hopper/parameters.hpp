@@ -10,15 +10,17 @@ struct alignas(128) TensorMap {
   unsigned long long opaque[16];
 };
 
-/// Every tensor map spans all of memory from this address on. After a matrix's two dimensions it has one that counts
-/// 16 bytes and one that counts 2^32, so the halves of an address select a matrix of any batch: strided, reversed,
-/// broadcast, or given by pointers.
-inline constexpr unsigned long long first_mapped_address = 4096;
+/// A tensor map starts at the lowest matrix of its batch. After a matrix's two dimensions it has one that counts 16
+/// bytes and one that counts 2^32, so the halves of a distance select a matrix, whatever the batch's rank and signs.
+struct MappedBatch {
+  TensorMap map;
+  const void* start;
+};
 
 struct Parameters {
-  TensorMap a_map;
-  TensorMap b_map;
-  TensorMap d_map;
+  MappedBatch a_map;
+  MappedBatch b_map;
+  MappedBatch d_map;
   Schedule schedule;
   int m;
   int n;

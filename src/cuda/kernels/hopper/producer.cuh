@@ -14,7 +14,8 @@ class Loader {
  public:
   Loader(const Parameters& parameters, const BlockTile& tile)
       : map_(IsA ? parameters.a_map : parameters.b_map),
-        matrix_((IsA ? parameters.a : parameters.b).template matrix<const Input>(parameters.batch, tile.matrix)),
+        matrix_(static_cast<const Input*>((IsA ? parameters.a : parameters.b).data) +
+                (IsA ? parameters.a : parameters.b).batch_offset(parameters.batch, tile.matrix)),
         first_line_(IsA ? tile.row : tile.column) {
     // A block outside D stores nothing, and the copy engine is slower to make zeros than to fetch real lines.
     if (first_line_ >= (IsA ? parameters.m : parameters.n)) first_line_ = 0;
@@ -29,7 +30,7 @@ class Loader {
 #pragma unroll
     for (int box = 0; box < boxes; ++box) {
       const int row = (share * boxes + box) * box_rows;  // Of the stage, in rows of step_bytes.
-      const Corner corner(matrix_, operand.is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
+      const Corner corner(map_, matrix_, operand.is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
                           operand.is_k_major ? first_line_ + row : first_k + row % slice_rows);
       const unsigned destination = (IsA ? ring.a_tile() : ring.b_tile()) + row * step_bytes;
       if constexpr (operand.sharers == 1) {
@@ -49,7 +50,7 @@ class Loader {
                                            : first_column << (cluster_column() * variant::cluster_m));
   }
 
-  const TensorMap& map_;
+  const MappedBatch& map_;
   const Input* matrix_;
   int first_line_;
 };
@@ -59,8 +60,6 @@ inline void produce(const Parameters& parameters, Ring ring) {
   WorkQueue queue(schedule, worker_index());
   Work work{};
   bool is_first = true;
-  // One of them may still be writing the pointers.
-  if (parameters.a.is_pointer_array || parameters.b.is_pointer_array) wait_for_earlier_kernels();
   while (queue.next(schedule, work)) {
     const BlockTile tile(parameters, work.tile);
     const Loader<true> a(parameters, tile);

@@ -19,7 +19,8 @@ class Loader {
  public:
   Loader(const StridedProduct& product, unsigned matrix, long long first_line, long long first_k) {
     const Strided& operand = IsA ? product.a : product.b;
-    row_stride_ = IsA == is_k_major ? operand.row_stride : operand.column_stride;
+    const long long row_stride = IsA == is_k_major ? operand.row_stride : operand.column_stride;
+    row_bytes_ = static_cast<int>(row_stride * element_bytes);
     const int row = static_cast<int>(threadIdx.x) / threads_across;
     const int column = static_cast<int>(threadIdx.x) % threads_across * per_copy;
     const int own_line = is_k_major ? row : column;
@@ -29,25 +30,37 @@ class Loader {
     steps_left_ = static_cast<int>(product.k - first_k) - own_step;
     destination_ = Place::start + own_line * Place::line_stride + own_step * Place::depth_stride;
     // If k is 0 the operand may be null, even as an array of pointers.
-    source_ = product.k == 0 ? nullptr : operand.matrix<const Element>(product.batch, matrix);
-    source_ += ((is_k_major ? first_line : first_k) + row) * row_stride_ + (is_k_major ? first_k : first_line) + column;
+    source_ =
+        reinterpret_cast<const char*>(product.k == 0 ? nullptr : operand.matrix<const Element>(product.batch, matrix));
+    source_ +=
+        (((is_k_major ? first_line : first_k) + row) * row_stride + (is_k_major ? first_k : first_line) + column) *
+        element_bytes;
   }
 
-  /// Starts on the next panel. `stage` is a shared-memory address.
-  void copy_next(unsigned stage) {
+  /// Starts on the next panel. `stage` is a shared-memory address. A whole panel needs no test for the edges.
+  template <bool IsWhole>
+  void copy_next(unsigned stage) const {
     const int rows_left = is_k_major ? lines_left_ : steps_left_;
     const int columns_left = is_k_major ? steps_left_ : lines_left_;
-    const Element* source = source_;
 #pragma unroll
-    for (int row = 0; row < rows; row += threads_down, source += threads_down * row_stride_) {
+    for (int row = 0; row < rows; row += threads_down) {
+      const char* source = nullptr;  // One instruction, which the compiler would turn into several.
+      asm volatile("mad.wide.s32 %0, %1, %2, %3;" : "=l"(source) : "r"(row_bytes_), "r"(row), "l"(source_));
 #pragma unroll
       for (int column = 0; column < columns; column += threads_across * per_copy) {
         const unsigned destination = stage + destination_ + (is_k_major ? row : column) * Place::line_stride +
                                      (is_k_major ? column : row) * Place::depth_stride;
-        copy(destination, source + column, row < rows_left ? columns_left - column : 0);
+        if constexpr (IsWhole) {
+          copy(destination, source + column * element_bytes);
+        } else {
+          copy(destination, source + column * element_bytes, row < rows_left ? columns_left - column : 0);
+        }
       }
     }
-    source_ += is_k_major ? variant::depth : variant::depth * row_stride_;
+  }
+
+  void advance() {
+    source_ += static_cast<long long>(is_k_major ? element_bytes : row_bytes_) * variant::depth;
     steps_left_ -= variant::depth;
   }
 
@@ -55,7 +68,8 @@ class Loader {
   using Place = InStage<IsA>;
   static constexpr bool is_k_major = (IsA ? variant::a_is_k_major : variant::b_is_k_major) != 0;
   static constexpr bool transposes = is_k_major != Place::is_k_major;
-  static constexpr int per_copy = transposes ? 1 : 16 / sizeof(Element);
+  static constexpr int element_bytes = sizeof(Element);
+  static constexpr int per_copy = transposes ? 1 : 16 / element_bytes;
   static constexpr int lines = IsA ? variant::tile_m : variant::tile_n;
   static constexpr int rows = is_k_major ? lines : variant::depth;
   static constexpr int columns = is_k_major ? variant::depth : lines;
@@ -64,8 +78,17 @@ class Loader {
   static constexpr int threads_down = threads / threads_across;
   static_assert(threads % threads_across == 0 && rows % threads_down == 0);
 
+  static void copy(unsigned destination, const char* source) {
+    if constexpr (per_copy * element_bytes < 16) {
+      asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(destination), "l"(source), "n"(element_bytes)
+                   : "memory");
+    } else {
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(destination), "l"(source) : "memory");
+    }
+  }
+
   /// Reads at most `available` elements, which may be negative.
-  static void copy(unsigned destination, const Element* source, int available) {
+  static void copy(unsigned destination, const char* source, int available) {
     if constexpr (per_copy == 1 && sizeof(Element) < 16) {
       asm volatile(
           "{ .reg .pred outside; setp.le.s32 outside, %2, 0; cp.async.ca.shared.global [%0], [%1], %3, outside; }" ::
@@ -79,8 +102,8 @@ class Loader {
     }
   }
 
-  const Element* source_;
-  long long row_stride_;
+  const char* source_;
+  int row_bytes_;
   int lines_left_;
   int steps_left_;
   int destination_;

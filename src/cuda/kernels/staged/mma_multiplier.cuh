@@ -52,9 +52,10 @@ class HalfMmaMultiplier : public MmaGrid {
   template <bool IsA>
   static void load_square(unsigned (&registers)[4], const unsigned char* stage, int first_line, int first_step) {
     using Place = InStage<IsA>;
-    const int line = first_line + lane() / (IsA ? 8 : 16) % 2 * 8 + (Place::is_k_major ? lane() % 8 : 0);
-    const int step = first_step + lane() / (IsA ? 16 : 8) % 2 * 8 + (Place::is_k_major ? 0 : lane() % 8);
-    const unsigned address = shared_address(stage) + Place::offset(line, step);
+    const int line = lane() / (IsA ? 8 : 16) % 2 * 8 + (Place::is_k_major ? lane() % 8 : 0);
+    const int step = lane() / (IsA ? 16 : 8) % 2 * 8 + (Place::is_k_major ? 0 : lane() % 8);
+    const unsigned address =
+        shared_address(stage) + Place::offset(line, step) + Place::distance(first_line, first_step);
 #define LOAD_MATRICES(form)                                                                     \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];"       \
                : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]), "=r"(registers[3]) \
@@ -92,7 +93,7 @@ class HalfMmaMultiplier : public MmaGrid {
 template <class Value>
 class WordMmaMultiplier : public MmaGrid {
   /// The steps of k that a lane holds, four apart.
-  static constexpr int steps = sizeof(Value) == 4 ? 2 : 1;
+  static constexpr int steps = sizeof(Value) == 4 || variant::deep_f64 != 0 ? 2 : 1;
 
  public:
   static constexpr int slice_depth = 4 * steps;
@@ -135,8 +136,15 @@ class WordMmaMultiplier : public MmaGrid {
 
   template <bool IsA>
   static Value element(const unsigned char* stage, int line, int step) {
-    Value value =
-        reinterpret_cast<const Aligned*>(stage + InStage<IsA>::offset(line + lane() / 4, step + lane() % 4))->value;
+    const unsigned char* const place =
+        stage + InStage<IsA>::offset(lane() / 4, lane() % 4) + InStage<IsA>::distance(line, step);
+    Value value;
+    if constexpr (IsA && sizeof(Value) == 16) {
+      // The instruction wants like parts of two rows side by side. One wide load would cost moves at every use.
+      value = {*reinterpret_cast<const volatile double*>(place), *reinterpret_cast<const volatile double*>(place + 8)};
+    } else {
+      value = reinterpret_cast<const Aligned*>(place)->value;
+    }
     // The tensor cores would truncate.
     if constexpr (sizeof(Value) == 4)
       asm("{ .reg .b32 rounded; cvt.rna.tf32.f32 rounded, %0; mov.b32 %0, rounded; }" : "+f"(value));
@@ -168,7 +176,14 @@ class WordMmaMultiplier : public MmaGrid {
   }
 
   static void multiply_block(double* sums, const double* a, const double* b, int /*pass*/) {
-    multiply_f64(sums[0], sums[1], sums[2], sums[3], a[0], a[1], b[0]);
+    if constexpr (steps == 2) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
+          "%3};"
+          : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+          : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+    } else {
+      multiply_f64(sums[0], sums[1], sums[2], sums[3], a[0], a[1], b[0]);
+    }
   }
 
   static void multiply_block(Complex<double>* sums, const Complex<double>* a, const Complex<double>* b, int pass) {

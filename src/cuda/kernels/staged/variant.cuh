@@ -33,10 +33,10 @@ struct InStage {
   static constexpr int line_stride = panel.line_stride();
   static constexpr int depth_stride = panel.depth_stride();
 
-  /// `line` counts from the warp's first.
-  static int offset(int line, int step) {
-    return start + ((IsA ? warp_row() : warp_column()) + line) * line_stride + step * depth_stride;
-  }
+  /// `line` counts from the warp's first. Keep what differs between lanes in a call of its own, and add distance() for
+  /// the rest: it then becomes part of the instruction.
+  static int offset(int line, int step) { return start + distance((IsA ? warp_row() : warp_column()) + line, step); }
+  static constexpr int distance(int lines, int steps) { return lines * line_stride + steps * depth_stride; }
 };
 
 /// An element as the product uses it.
