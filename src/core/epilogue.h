@@ -1,0 +1,125 @@
+/* The arithmetic of epilogues, in the C subset of formats.h, which comes first. With a constant `op` or `type`, each
+ * function reduces to that case, and none of the common ones branches.
+ *
+ * It is included once for each floating type, so it has no guard. The includer defines that type as Real, and for it
+ * exp, expm1, log, log1p, pow, sqrt, tanh, erf, rint, floor and fabs. It also defines quick_exp, which may be off by
+ * what a few units in the last place of its argument make, and quick_quotient, which may be off by two of its own. */
+
+/* The values of Op and of Overflow. */
+enum OpCode {
+  op_relu, op_elu, op_linear, op_clip, op_pow, op_logistic, op_swish, op_soft_relu, op_mish, op_hardsigmoid,
+  op_hardswish, op_gelu_erf, op_gelu_tanh, op_abs, op_exp, op_log, op_sqrt, op_square, op_tanh, op_round, op_add, op_sub,
+  op_mul, op_div, op_min, op_max, op_ge, op_gt, op_le, op_lt, op_eq, op_ne, op_prelu, op_sum, op_select
+};
+enum OverflowCode { overflow_standard, overflow_saturate, overflow_wrap };
+
+/* NaN passes. */
+FORMAT_FUNCTION Real clamped(Real x, Real least, Real largest) {
+  const Real raised = x < least ? least : x;
+  return raised > largest ? largest : raised;
+}
+
+FORMAT_FUNCTION Real times_logistic(Real factor, Real x) { return quick_quotient(factor, 1 + quick_exp(-x)); }
+
+FORMAT_FUNCTION Real soft_plus(Real x) { return (x < 0 ? 0 : x) + log1p(exp(-fabs(x))); }
+
+/* tanh(log(1 + e)) is (e^2 + 2e) / (e^2 + 2e + 2), which is 1 long before e^2 overflows. */
+FORMAT_FUNCTION Real mish(Real x) {
+  const Real power = exp(x > 30 ? (Real)30 : x);
+  const Real numerator = power * (power + 2);
+  return x * (numerator / (numerator + 2));
+}
+
+FORMAT_FUNCTION Real apply_function(int op, Real x, Real alpha, Real beta) {
+  switch (op) {
+    case op_relu: return x < 0 ? (alpha == 0 ? 0 : alpha * x) : x;
+    case op_elu: return x > 0 ? x : alpha * expm1(x);
+    case op_linear: return alpha * x + beta;
+    case op_clip: return clamped(x, alpha, beta);
+    case op_pow: return alpha * pow(x, beta);
+    case op_logistic: return times_logistic(1, x);
+    case op_swish: return times_logistic(x, alpha * x);
+    case op_soft_relu: return soft_plus(alpha * x) / alpha;
+    case op_mish: return mish(x);
+    case op_hardsigmoid: return clamped(alpha * x + beta, 0, 1);
+    case op_hardswish: return x * clamped(alpha * x + beta, 0, 1);
+    case op_gelu_erf: return (Real)0.5 * x * (1 + erf(x * (Real)0.70710678118654752));
+    /* (1 + tanh(u)) / 2 is logistic(2u), and the constants are 2 sqrt(2 / pi) and 0.044715 times that. */
+    case op_gelu_tanh: return times_logistic(x, x * ((Real)1.5957691216057307 + (Real)0.071354816272600249 * x * x));
+    case op_abs: return fabs(x);
+    case op_exp: return exp(x);
+    case op_log: return log(x);
+    case op_sqrt: return sqrt(x);
+    case op_square: return x * x;
+    case op_tanh: return tanh(x);
+    default: return rint(x);
+  }
+}
+
+FORMAT_FUNCTION int compare(int op, Real x, Real y) {
+  switch (op) {
+    case op_ge: return (int)(x >= y);
+    case op_gt: return (int)(x > y);
+    case op_le: return (int)(x <= y);
+    case op_lt: return (int)(x < y);
+    case op_eq: return (int)(x == y);
+    default: return (int)(x != y);
+  }
+}
+
+/* An op ignores the arguments that it does not take. */
+FORMAT_FUNCTION Real apply_post_op(int op, Real x, Real y, Real condition, Real alpha, Real beta) {
+  switch (op) {
+    case op_add: return x + y;
+    case op_sub: return x - y;
+    case op_mul: return x * y;
+    case op_div: return x / y;
+    case op_min: return y < x || y != y ? y : x;
+    case op_max: return y > x || y != y ? y : x;
+    case op_prelu: return x < 0 ? x * y : x;
+    case op_sum: return x + alpha * (y - beta);
+    case op_select: return condition != 0 ? x : y;
+    default: return op < op_add ? apply_function(op, x, alpha, beta) : (Real)compare(op, x, y);
+  }
+}
+
+/* An f32 that any narrower format rounds as it would x: if inexact, the neighbour whose last bit is set. */
+FORMAT_FUNCTION float round_to_odd(Real x) {
+  const float nearest = (float)x;
+  const unsigned bits = bits_of_float(nearest);
+  if (sizeof(Real) == 4 || (Real)nearest == x || x != x) return nearest;
+  return float_of_bits((fabs((Real)nearest) > fabs(x) ? bits - 1U : bits) | 1U);
+}
+
+/* The value of `type` next above or next below x, the nearer being the more likely. */
+FORMAT_FUNCTION Real round_stochastically(int type, Real x, unsigned random) {
+  Real spacing = 1;
+  if (type < type_s4) {
+    x = clamped(x, -largest_float_of(type), largest_float_of(type));
+    const float binade = float_of_bits(bits_of_float(round_to_odd(x)) & 0x7F800000U);
+    const float least_normal = power_of_two(1 - exponent_bias_of(type));
+    spacing = (binade > least_normal ? binade : least_normal) * power_of_two(-fraction_bits_of(type));
+  }
+  const Real steps = fabs(x) / spacing;
+  const Real whole = floor(steps);
+  const Real magnitude = ((Real)(int)(random >> 8U) * (Real)0x1p-24 < steps - whole ? whole + 1 : whole) * spacing;
+  return x < 0 ? -magnitude : magnitude;
+}
+
+/* What a float D is to be converted from. */
+FORMAT_FUNCTION Real limit_float(int type, int overflow, Real x) {
+  if (overflow != overflow_saturate) return x;
+  const Real largest = type == type_f64 ? (Real)0x1.FFFFFFFFFFFFFp1023 : (Real)largest_float_of(type);
+  return clamped(x, -largest, largest);
+}
+
+/* The integer nearest to x whose low bits an integer D stores. NaN gives 0. */
+FORMAT_FUNCTION long round_to_integer(int type, int overflow, Real x) {
+  const int range = overflow == overflow_wrap ? (int)type_s64 : type;
+  /* The largest Real that fits. */
+  Real largest = (Real)largest_integer_of(range);
+  if (range == type_s64) largest = sizeof(Real) == 4 ? (Real)0x1.FFFFFEp62 : (Real)0x1.FFFFFFFFFFFFFp62;
+  if (range == type_s32 && sizeof(Real) == 4) largest = (Real)0x1.FFFFFEp30;
+  const Real whole = rint(clamped(x == x ? x : 0, (Real)least_integer_of(range), largest));
+  return range == type_s64 ? (long)whole : (long)(int)whole;
+}
