@@ -16,19 +16,31 @@ template <std::size_t Size = 1, class Visitor>
 void with_constant_size(std::int64_t size, Visitor visitor) {
   if (size == Size) {
     visitor(std::integral_constant<std::size_t, Size>{});
-  } else if constexpr (Size < sizeof(Value)) {
+  } else if constexpr (Size < 2 * sizeof(Value)) {
     with_constant_size<2 * Size>(size, visitor);
+  }
+}
+
+/// Stores an element of `nibbles` at a position that counts nibbles.
+template <class Size>
+void put(std::byte* storage, std::int64_t position, const std::byte* element, Size nibbles) {
+  if (nibbles == 1) {
+    const std::int64_t shift = position % 2 * 4;
+    std::byte& pair = storage[position / 2];
+    pair = (pair & (std::byte{0xF0} >> shift)) | (*element & std::byte{0x0F}) << shift;
+  } else {
+    std::memcpy(storage + position / 2, element, static_cast<std::size_t>(nibbles / 2));
   }
 }
 
 }  // namespace
 
 HostOperand::HostOperand(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch)
-    : layout_(layout), rows_(rows), columns_(columns), batch_(batch), element_bytes_(bits_of(layout.type) / 8) {
+    : layout_(layout), rows_(rows), columns_(columns), batch_(batch), element_nibbles_(bits_of(layout.type) / 4) {
   std::int64_t before = 0;
-  std::int64_t after = element_bytes_;
+  std::int64_t after = (element_nibbles_ + 1) / 2;
   const auto add_dimension = [&](std::int64_t extent, std::int64_t stride) {
-    (stride < 0 ? before : after) += std::max<std::int64_t>(extent - 1, 0) * std::abs(stride) * element_bytes_;
+    (stride < 0 ? before : after) += (std::max<std::int64_t>(extent - 1, 0) * std::abs(stride) * element_nibbles_ + 1) / 2;
   };
   add_dimension(rows, layout.row_stride);
   add_dimension(columns, layout.column_stride);
@@ -51,14 +63,14 @@ HostOperand::HostOperand(const Layout& layout, std::int64_t rows, std::int64_t c
 
 std::int64_t HostOperand::position_of_entry(std::int64_t entry) const {
   const std::int64_t slot = entry % 2 == 0 ? entries_ - 1 - entry / 2 : entry / 2;
-  return static_cast<std::int64_t>(origin_) + slot * matrix_bytes_;
+  return 2 * (static_cast<std::int64_t>(origin_) + slot * matrix_bytes_);
 }
 
 std::vector<std::size_t> HostOperand::entries() const {
   std::vector<std::size_t> positions;
   positions.reserve(static_cast<std::size_t>(entries_));
   for (std::int64_t entry = 0; entry < entries_; ++entry) {
-    positions.push_back(static_cast<std::size_t>(position_of_entry(entry)));
+    positions.push_back(static_cast<std::size_t>(position_of_entry(entry) / 2));
   }
   return positions;
 }
@@ -70,14 +82,14 @@ std::int64_t HostOperand::position(const Place& place) const {
     offset += rest % batch_[dimension] * layout_.batch_strides[dimension];
   }
   const std::int64_t first = layout_.pointer_array ? position_of_entry(first_entry_ + offset)
-                                                   : static_cast<std::int64_t>(origin_) + offset * element_bytes_;
-  return first + (place.row * layout_.row_stride + place.column * layout_.column_stride) * element_bytes_;
+                                                   : 2 * static_cast<std::int64_t>(origin_) + offset * element_nibbles_;
+  return first + (place.row * layout_.row_stride + place.column * layout_.column_stride) * element_nibbles_;
 }
 
 template <class Visitor>
 void HostOperand::for_each_position(Visitor visitor) const {
   const bool by_rows = std::abs(layout_.column_stride) <= std::abs(layout_.row_stride);
-  const std::int64_t step = (by_rows ? layout_.column_stride : layout_.row_stride) * element_bytes_;
+  const std::int64_t step = (by_rows ? layout_.column_stride : layout_.row_stride) * element_nibbles_;
   const std::int64_t length = by_rows ? columns_ : rows_;
   for (std::int64_t matrix = 0; matrix < batch_.count(); ++matrix) {
     for (std::int64_t line = 0; line < (by_rows ? rows_ : columns_); ++line) {
@@ -88,56 +100,75 @@ void HostOperand::for_each_position(Visitor visitor) const {
 }
 
 void HostOperand::fill(Data data, std::uint64_t seed) {
+  const Format format = format_of(layout_.type);
+  const double range = format.is_integer() || element_nibbles_ == 1 ? std::min(format.largest() + 1, 0x1p18) : 1;
+  fill(
+      [&](double draw) {
+        if (format.least() == 0) draw = std::abs(draw);
+        return data == Data::random ? range * draw : std::round(2.5 * draw);
+      },
+      seed);
+}
+
+void HostOperand::fill(const std::function<double(double)>& shape, std::uint64_t seed) {
   // Encoding is slow, so elements are drawn from a palette.
   constexpr unsigned palette_bits = 12;
   std::mt19937_64 engine(seed);
   std::uniform_real_distribution<double> uniform(-1, 1);
-  const auto draw = [&] { return data == Data::random ? uniform(engine) : std::round(2.5 * uniform(engine)); };
+  const auto draw = [&] { return shape(uniform(engine)); };
   const auto colours = static_cast<std::uint64_t>(
       std::clamp<std::int64_t>(4 * rows_ * columns_ * batch_.count(), 1, 1U << palette_bits));
   std::vector<std::array<std::byte, sizeof(Value)>> palette(colours);
   for (auto& element : palette) encode(layout_.type, {draw(), draw()}, element.data());
-  with_constant_size(element_bytes_, [&](auto size) {
+  with_constant_size(element_nibbles_, [&](auto size) {
     for_each_position(
         [state = engine(), colours, from = palette.data(), to = storage_.data(), size](std::int64_t at) mutable {
           state = state * 6364136223846793005U + 1442695040888963407U;
-          std::memcpy(to + at, from[((state >> 32U) * colours) >> 32U].data(), size);
+          put(to, at, from[((state >> 32U) * colours) >> 32U].data(), size);
         });
   });
 }
 
+Value HostOperand::read(std::int64_t position) const {
+  const std::byte* const element = storage_.data() + position / 2;
+  const std::byte high = *element >> 4;
+  return decode(layout_.type, position % 2 == 0 ? element : &high);
+}
+
 Value HostOperand::at(const Place& place) const {
-  const Value value = decode(layout_.type, storage_.data() + position(place));
+  const Value value = read(position(place));
   return layout_.conjugate ? std::conj(value) : value;
 }
 
 void HostOperand::set(const Place& place, Value value) {
-  encode(layout_.type, layout_.conjugate ? std::conj(value) : value, storage_.data() + position(place));
+  std::array<std::byte, sizeof(Value)> element{};
+  encode(layout_.type, layout_.conjugate ? std::conj(value) : value, element.data());
+  put(storage_.data(), position(place), element.data(), element_nibbles_);
 }
 
 HostOperand::Census HostOperand::census() const {
   std::int64_t like_guards = 0;
   std::vector<std::byte> rest = storage_;
-  with_constant_size(element_bytes_, [&](auto size) {
-    std::array<std::byte, decltype(size)::value> guards{};
+  with_constant_size(element_nibbles_, [&](auto size) {
+    std::array<std::byte, (decltype(size)::value + 1) / 2> guards{};
     guards.fill(guard);
     std::int64_t count = 0;
     for_each_position([&count, guards, base = rest.data(), size](std::int64_t at) {
-      count += static_cast<int>(std::memcmp(base + at, guards.data(), size) == 0);
-      std::memcpy(base + at, guards.data(), size);
+      count += static_cast<int>(std::memcmp(base + at / 2, guards.data(), guards.size()) == 0);
+      put(base, at, guards.data(), size);
     });
     like_guards = count;
   });
   const bool is_intact = rest.front() == guard && std::memcmp(rest.data(), rest.data() + 1, rest.size() - 1) == 0;
-  return {like_guards, is_intact ? 0 : std::ssize(rest) - std::ranges::count(rest, guard)};
+  return {format_of(layout_.type).kind == Format::Kind::ieee ? like_guards : 0, is_intact ? 0 : std::ssize(rest) - std::ranges::count(rest, guard)};
 }
 
 double HostOperand::relative_distance(const HostOperand& other) const {
   double difference = 0;
   double norm = 0;
   for_each_position([&](std::int64_t at) {
-    const Value theirs = decode(layout_.type, other.storage_.data() + at);
-    difference += std::norm(decode(layout_.type, storage_.data() + at) - theirs);
+    const Value theirs = other.read(at);
+    difference += std::norm(read(at) - theirs);
     norm += std::norm(theirs);
   });
   return difference == 0 ? 0 : std::sqrt(difference / norm);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -13,7 +14,8 @@
 namespace gemmsmith::oracle {
 
 enum class Data : std::uint8_t {
-  random,          ///< Uniform in (-1, 1), using all the bits of the type.
+  /// Uniform in (-1, 1), using all the bits of the type. FP4 and integers fill their range, up to 2^18.
+  random,
   small_integers,  ///< From -2 to 2, so that every sum is exact.
 };
 
@@ -25,19 +27,23 @@ struct Place {
 
 class HostOperand {
  public:
-  /// Repeated, it is a NaN in every floating-point format, so a stray read spoils the result.
+  /// Repeated, it is a NaN in every common floating-point format, so a stray read spoils the result.
   static constexpr std::byte guard{0xFF};
 
   /// All guards. In storage that is aligned to 256 bytes, the first element has the layout's alignment and no more.
   HostOperand(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch);
 
   void fill(Data data, std::uint64_t seed);
+  /// With `shape` of numbers that are uniform in (-1, 1).
+  void fill(const std::function<double(double)>& shape, std::uint64_t seed);
 
   /// Conjugated if the layout says so.
   [[nodiscard]] Value at(const Place& place) const;
   void set(const Place& place, Value value);
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
+  [[nodiscard]] std::int64_t columns() const { return columns_; }
   [[nodiscard]] std::span<std::byte> storage() { return storage_; }
   [[nodiscard]] std::span<const std::byte> storage() const { return storage_; }
   /// The position of the first element in storage().
@@ -49,7 +55,7 @@ class HostOperand {
   [[nodiscard]] std::size_t first_entry() const { return static_cast<std::size_t>(first_entry_); }
 
   struct Census {
-    std::int64_t elements_like_guards;
+    std::int64_t elements_like_guards;  ///< Zero for a type in which a guard is an ordinary result.
     std::int64_t changed_guard_bytes;
   };
   /// For an operand that does not overlap itself.
@@ -59,6 +65,8 @@ class HostOperand {
   [[nodiscard]] double relative_distance(const HostOperand& other) const;
 
  private:
+  // Positions count nibbles.
+  [[nodiscard]] Value read(std::int64_t position) const;
   [[nodiscard]] std::int64_t position_of_entry(std::int64_t entry) const;
   [[nodiscard]] std::int64_t position(const Place& place) const;
   template <class Visitor>
@@ -68,7 +76,7 @@ class HostOperand {
   std::int64_t rows_;
   std::int64_t columns_;
   Batch batch_;
-  std::int64_t element_bytes_;
+  std::int64_t element_nibbles_;
   std::size_t origin_ = 0;
   std::int64_t entries_ = 0;
   std::int64_t first_entry_ = 0;

@@ -2,11 +2,28 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "gemmsmith/plan.hpp"
 #include "oracle/host_operand.hpp"
 
 namespace gemmsmith::oracle {
+
+struct HostTable {
+  TableData Operands::* slot;  ///< Null for the input of a post-op.
+  Table table;
+  HostOperand values;
+
+  /// The entry that lies over an element.
+  [[nodiscard]] double over(const Place& place) const;
+};
+
+/// An output besides D.
+struct HostOutput {
+  Memory Operands::* slot;
+  const char* name;
+  HostOperand values;
+};
 
 struct Inputs {
   Problem problem;
@@ -14,29 +31,21 @@ struct Inputs {
   Scalar beta;
   Data data;
   HostOperand a;
-  HostOperand b;
+  HostOperand b;  ///< Column-major if the problem's B is packed.
   /// Empty unless the problem describes a C. If it does not, `d` holds C.
   HostOperand c;
   /// As it is before the product. Whatever the product must not read is left as guards.
   HostOperand d;
+  std::vector<HostTable> tables;    ///< Those of post-ops are in their order.
+  std::vector<HostOutput> outputs;  ///< All guards.
 
   /// The problem must be valid.
   explicit Inputs(const Problem& described, Scalar alpha_value = 1.0, Scalar beta_value = 0.0, Data kind = Data::random,
-                  std::uint64_t seed = 1)
-      : problem(described),
-        alpha(alpha_value),
-        beta(beta_value),
-        data(kind),
-        a(problem.a, problem.m, problem.k, problem.batch),
-        b(problem.b, problem.k, problem.n, problem.batch),
-        c(problem.c ? HostOperand(*problem.c, problem.m, problem.n, problem.batch) : HostOperand({}, 0, 0, {})),
-        d(problem.d, problem.m, problem.n, problem.batch) {
-    if (alpha != 0.0) a.fill(data, 3 * seed);
-    if (alpha != 0.0) b.fill(data, 3 * seed + 1);
-    if (beta != 0.0) (problem.c ? c : d).fill(data, 3 * seed + 2);
-  }
+                  std::uint64_t seed = 1);
 
   [[nodiscard]] const HostOperand& addend() const { return problem.c ? c : d; }
+  /// Null if the problem has no such table.
+  [[nodiscard]] const HostTable* find(TableData Operands::* slot) const;
 };
 
 }  // namespace gemmsmith::oracle

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdint>
 #include <cstring>
 #include <limits>
 #include <vector>
@@ -11,31 +10,49 @@
 namespace gemmsmith::oracle {
 namespace {
 
-int bias_of(const Format& format) { return (1 << (format.exponent_bits - 1)) - 1; }
+using Kind = Format::Kind;
+
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+int bias_of(const Format& format) {
+  return (1 << (format.exponent_bits - 1)) - (format.kind == Kind::no_negative_zero ? 0 : 1);
+}
+
+/// The sign bit of a float of at most 16 bits, which is also the number of its magnitudes.
+int sign_of(const Format& format) { return 1 << (format.exponent_bits + format.fraction_bits); }
+
+int largest_code(const Format& format) {
+  if (format.kind == Kind::ieee) return sign_of(format) - (1 << format.fraction_bits) - 1;
+  return sign_of(format) - (format.kind == Kind::last_is_nan || format.kind == Kind::power_of_two ? 2 : 1);
+}
 
 double value_of_code(const Format& format, int code) {
   const int one = 1 << format.fraction_bits;
-  const int exponents = 1 << format.exponent_bits;
-  const int fraction = code % one;
-  const int exponent = code / one % exponents;
-  const double sign = code / one / exponents == 0 ? 1 : -1;
-  if (exponent == exponents - 1) {
-    return fraction == 0 ? sign * std::numeric_limits<double>::infinity() : std::numeric_limits<double>::quiet_NaN();
+  const int magnitude = code % sign_of(format);
+  const double sign = code == magnitude ? 1 : -1;
+  if (format.kind == Kind::no_negative_zero && code == sign_of(format)) return not_a_number;
+  if (magnitude > largest_code(format)) {
+    return format.kind == Kind::ieee && magnitude % one == 0 ? sign * std::numeric_limits<double>::infinity()
+                                                             : not_a_number;
   }
-  const int significand = exponent == 0 ? fraction : one + fraction;
-  return sign * std::ldexp(significand, std::max(exponent, 1) - bias_of(format) - format.fraction_bits);
+  if (format.kind == Kind::power_of_two) return std::ldexp(1, code - bias_of(format));
+  const int significand = magnitude < one ? magnitude : one + magnitude % one;
+  return sign * std::ldexp(significand, std::max(magnitude / one, 1) - bias_of(format) - format.fraction_bits);
 }
 
 int code_of_value(const Format& format, double value) {
-  const int one = 1 << format.fraction_bits;
-  const int infinity = ((1 << format.exponent_bits) - 1) * one;
-  const int sign = std::signbit(value) ? infinity + one : 0;
-  if (std::isnan(value)) return infinity + one / 2;
-  if (std::isinf(value)) return sign + infinity;
-  // Codes count the values in order, so a significand that rounds up to the next power of two carries correctly.
-  const double spacing = format.spacing(std::abs(value));
-  const int binades = std::ilogb(spacing) - std::ilogb(format.spacing(0));
-  return sign + std::min(infinity, binades * one + static_cast<int>(std::nearbyint(std::abs(value) / spacing)));
+  if (format.kind == Kind::power_of_two) return std::clamp(std::ilogb(value), -127, 128) + bias_of(format);
+  const int sign = std::signbit(value) ? sign_of(format) : 0;
+  int code = sign_of(format);
+  if (std::isfinite(value)) {
+    // Codes count the values in order, so a significand that rounds up to the next power of two carries correctly.
+    const double spacing = format.spacing(std::abs(value));
+    const int binades = std::ilogb(spacing) - std::ilogb(format.spacing(0));
+    code = (binades << format.fraction_bits) + static_cast<int>(std::nearbyint(std::abs(value) / spacing));
+  }
+  if (format.kind == Kind::no_negative_zero) return code > largest_code(format) ? sign_of(format) : code == 0 ? 0 : sign + code;
+  if (format.kind == Kind::all_finite) return sign + std::min(code, largest_code(format));
+  return std::isnan(value) ? sign_of(format) - 1 : sign + std::min(code, largest_code(format) + 1);
 }
 
 template <class Stored>
@@ -50,77 +67,117 @@ void write(std::byte* element, Stored stored) {
   std::memcpy(element, &stored, sizeof stored);
 }
 
-template <DType Type>
-double look_up(const std::byte* element) {
-  static const std::vector<double> values = [] {
-    std::vector<double> all(std::size_t{1} << 16U);
-    for (std::size_t code = 0; code < all.size(); ++code)
-      all[code] = value_of_code(format_of(Type), static_cast<int>(code));
+/// For types of at most 16 bits.
+double look_up(DType type, const std::byte* element) {
+  static const auto tables = [] {
+    std::vector<std::vector<double>> all;
+    for (auto one = DType::f32; one <= DType::boolean; one = static_cast<DType>(all.size())) {
+      const Format format = format_of(one);
+      const int codes = bits_of(one) > 16 ? 0 : 1 << bits_of(one);
+      std::vector<double>& values = all.emplace_back();
+      for (int code = 0; code < codes; ++code) {
+        const bool is_negative = format.kind == Kind::signed_integer && code >= codes / 2;
+        values.push_back(format.is_integer() ? code - (is_negative ? codes : 0) : value_of_code(format, code));
+      }
+    }
     return all;
   }();
-  return values[read<std::uint16_t>(element)];
+  const std::vector<double>& values = tables[static_cast<std::size_t>(type)];
+  return values[values.size() > 256 ? read<std::uint16_t>(element) : read<std::uint8_t>(element) & (values.size() - 1)];
 }
 
 }  // namespace
 
 double Format::spacing(double magnitude) const {
-  return std::ldexp(1.0, std::max(std::ilogb(magnitude), 1 - bias_of(*this)) - fraction_bits);
+  return is_integer() ? 1 : std::ldexp(1.0, std::max(std::ilogb(magnitude), 1 - bias_of(*this)) - fraction_bits);
+}
+
+double Format::least() const {
+  return kind == Kind::unsigned_integer ? 0 : kind == Kind::signed_integer ? -std::ldexp(1, fraction_bits - 1) : -largest();
+}
+
+double Format::largest() const {
+  if (is_integer()) return least() + std::ldexp(1, fraction_bits) - std::ldexp(1, std::max(fraction_bits - 54, 0));
+  if (kind == Kind::ieee) return std::ldexp(2 - std::ldexp(1, -fraction_bits), bias_of(*this));
+  return value_of_code(*this, largest_code(*this));
 }
 
 Format format_of(DType type) {
   switch (type) {
-    case DType::f16:
-      return {5, 10, false};
-    case DType::bf16:
-      return {8, 7, false};
+    case DType::f32:
+    case DType::c64:
+      return {8, 23, type == DType::c64};
     case DType::f64:
     case DType::c128:
       return {11, 52, type == DType::c128};
+    case DType::f16:
+      return {5, 10};
+    case DType::bf16:
+      return {8, 7};
+    case DType::e4m3:
+      return {4, 3, false, Kind::last_is_nan};
+    case DType::e5m2:
+      return {5, 2};
+    case DType::e4m3fnuz:
+      return {4, 3, false, Kind::no_negative_zero};
+    case DType::e5m2fnuz:
+      return {5, 2, false, Kind::no_negative_zero};
+    case DType::e2m1:
+      return {2, 1, false, Kind::all_finite};
+    case DType::e3m0:
+      return {3, 0, false, Kind::all_finite};
+    case DType::e8m0:
+      return {8, 0, false, Kind::power_of_two};
+    case DType::boolean:
+      return {0, 1, false, Kind::unsigned_integer};
     default:
-      break;
+      return {0, bits_of(type), false,
+              type == DType::u4 || type == DType::u8 ? Kind::unsigned_integer : Kind::signed_integer};
   }
-  return {8, 23, type == DType::c64};
 }
 
-std::size_t bytes_of(DType type) { return static_cast<std::size_t>(bits_of(type)) / 8; }
+std::size_t bytes_of(DType type) { return static_cast<std::size_t>(bits_of(type) + 7) / 8; }
 
 Value decode(DType type, const std::byte* element) {
   switch (type) {
-    case DType::f16:
-      return look_up<DType::f16>(element);
-    case DType::bf16:
-      return look_up<DType::bf16>(element);
     case DType::f32:
       return read<float>(element);
     case DType::f64:
       return read<double>(element);
     case DType::c64:
       return read<std::complex<float>>(element);
+    case DType::c128:
+      return read<Value>(element);
+    case DType::s32:
+      return read<std::int32_t>(element);
+    case DType::s64:
+      return static_cast<double>(read<std::int64_t>(element));
     default:
-      break;
+      return look_up(type, element);
   }
-  return read<Value>(element);
 }
 
 void encode(DType type, Value value, std::byte* element) {
   switch (type) {
-    case DType::f16:
-    case DType::bf16:
-      write(element, static_cast<std::uint16_t>(code_of_value(format_of(type), value.real())));
-      break;
     case DType::f32:
-      write(element, static_cast<float>(value.real()));
-      break;
+      return write(element, static_cast<float>(value.real()));
     case DType::f64:
-      write(element, value.real());
-      break;
+      return write(element, value.real());
     case DType::c64:
-      write(element, std::complex<float>(value));
-      break;
+      return write(element, std::complex<float>(value));
+    case DType::c128:
+      return write(element, value);
     default:
-      write(element, value);
       break;
   }
+  const Format format = format_of(type);
+  std::int64_t code = 0;
+  if (!format.is_integer()) {
+    code = code_of_value(format, value.real());
+  } else if (!std::isnan(value.real())) {
+    code = std::llrint(std::clamp(value.real(), format.least(), format.largest()));
+  }
+  std::memcpy(element, &code, bytes_of(type));
 }
 
 Value rounded(DType type, Value value) {

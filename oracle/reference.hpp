@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "oracle/inputs.hpp"
@@ -25,13 +26,21 @@ class Reference {
   /// Beside the values on the grid, checks that every element of D was written and that no byte around them was.
   [[nodiscard]] Verdict judge(const HostOperand& d) const;
 
- private:
+  /// The same for entry `index` of the inputs' other outputs.
+  [[nodiscard]] Verdict judge_output(std::size_t index, const HostOperand& output) const;
+
+  /// Each part of an element must lie between those of `low` and `high`, or be NaN if they are. Between the two
+  /// infinities, anything passes.
   struct Expectation {
     Place place;
     Value value;
-    double tolerance;
+    Value low;
+    Value high;
   };
+
+ private:
   std::vector<Expectation> expectations_;
+  std::vector<std::pair<const char*, std::vector<Expectation>>> outputs_;
 };
 
 }  // namespace gemmsmith::oracle

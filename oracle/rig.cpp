@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "gemmsmith/weights.hpp"
+
 namespace gemmsmith::oracle {
 namespace {
 
@@ -35,6 +37,34 @@ Buffer upload(const Device& device, const HostOperand& operand, std::size_t sets
   return buffer;
 }
 
+Memory place(const Buffer& buffer, const HostOperand& operand, std::size_t set) {
+  const std::size_t array = padded(operand.storage().size()) + operand.first_entry() * sizeof(void*);
+  return buffer.memory(set * set_bytes(operand) + (operand.layout().pointer_array ? array : operand.origin()));
+}
+
+TableData data_of(const Buffer& buffer, const HostTable& table, std::size_t set) {
+  return table.table.on_host ? TableData(table.over({0, 0, 0})) : place(buffer, table.values, set);
+}
+
+Buffer upload_b(const Device& device, const Inputs& inputs, std::size_t sets) {
+  const Problem& problem = inputs.problem;
+  if (problem.b.packing == 0) return upload(device, inputs.b, sets);
+  Batch batch = problem.batch;
+  for (std::size_t index = 0; index < max_batch_rank; ++index) {
+    if (problem.b.batch_strides[index] == 0) batch.extents[index] = std::min<std::int64_t>(batch[index], 1);
+  }
+  const Buffer plain = upload(device, inputs.b, 1);
+  const std::size_t bytes = padded(storage_bytes(problem.b, problem.k, problem.n, batch));
+  Buffer packed(device, sets * bytes);
+  packed.write(std::vector(packed.bytes(), HostOperand::guard));
+  for (std::size_t set = 0; set < sets; ++set) {
+    repack(device, {place(plain, inputs.b, 0), problem.k, problem.n, inputs.b.layout(), batch},
+           {packed.memory(set * bytes), problem.k, problem.n, problem.b, batch});
+  }
+  device.synchronize();
+  return packed;
+}
+
 }  // namespace
 
 Rig::Rig(const Device& device, Inputs inputs, std::size_t sets)
@@ -43,10 +73,19 @@ Rig::Rig(const Device& device, Inputs inputs, std::size_t sets)
       reference_(inputs_),
       sets_(sets),
       a_(upload(device, inputs_.a, sets)),
-      b_(upload(device, inputs_.b, sets)),
+      b_(upload_b(device, inputs_, sets)),
       c_(upload(device, inputs_.c, inputs_.problem.c ? sets : 0)),
       d_(upload(device, inputs_.d, sets)),
-      workspace_(device, 0) {}
+      post_op_inputs_(sets),
+      workspace_(device, 0) {
+  for (const HostOutput& output : inputs_.outputs) outputs_.push_back(upload(device, output.values, sets));
+  for (const HostTable& table : inputs_.tables) {
+    tables_.push_back(upload(device, table.values, sets));
+    for (std::size_t set = 0; set < sets && table.slot == nullptr; ++set) {
+      post_op_inputs_[set].push_back(data_of(tables_.back(), table, set));
+    }
+  }
+}
 
 void Rig::reserve_workspace(std::size_t bytes) {
   if (bytes <= workspace_.bytes()) return;
@@ -55,17 +94,23 @@ void Rig::reserve_workspace(std::size_t bytes) {
 }
 
 Operands Rig::operands(std::size_t set) const {
-  const auto place = [&](const Buffer& buffer, const HostOperand& operand) {
-    const std::size_t array = padded(operand.storage().size()) + operand.first_entry() * sizeof(void*);
-    return buffer.memory(set * set_bytes(operand) + (operand.layout().pointer_array ? array : operand.origin()));
-  };
-  return {.a = place(a_, inputs_.a),
-          .b = place(b_, inputs_.b),
-          .c = inputs_.problem.c ? place(c_, inputs_.c) : Memory(),
-          .d = place(d_, inputs_.d),
-          .alpha = inputs_.alpha,
-          .beta = inputs_.beta,
-          .workspace = workspace_};
+  Operands operands{
+      .a = place(a_, inputs_.a, set),
+      .b = inputs_.problem.b.packing == 0 ? place(b_, inputs_.b, set) : b_.memory(b_.bytes() / sets_ * set),
+      .c = inputs_.problem.c ? place(c_, inputs_.c, set) : Memory(),
+      .d = place(d_, inputs_.d, set),
+      .alpha = inputs_.alpha,
+      .beta = inputs_.beta,
+      .workspace = workspace_,
+      .post_op_inputs = post_op_inputs_[set]};
+  for (std::size_t index = 0; index < tables_.size(); ++index) {
+    const HostTable& table = inputs_.tables[index];
+    if (table.slot != nullptr) operands.*table.slot = data_of(tables_[index], table, set);
+  }
+  for (std::size_t index = 0; index < outputs_.size(); ++index) {
+    operands.*inputs_.outputs[index].slot = place(outputs_[index], inputs_.outputs[index].values, set);
+  }
+  return operands;
 }
 
 void Rig::restore_d() { d_.write(inputs_.d.storage()); }
@@ -80,7 +125,14 @@ Verdict Rig::check(const Plan& plan) {
   reserve_workspace(plan.workspace_bytes());
   restore_d();
   plan.run(operands());
-  return judge(read_d());
+  Verdict verdict = judge(read_d());
+  for (std::size_t index = 0; index < outputs_.size(); ++index) {
+    HostOperand output = inputs_.outputs[index].values;
+    outputs_[index].read(output.storage());
+    outputs_[index].write(inputs_.outputs[index].values.storage());
+    if (verdict.is_right()) verdict.fault = reference_.judge_output(index, output).fault;
+  }
+  return verdict;
 }
 
 std::vector<Plan> plan_each(const Device& device, const Problem& problem,

@@ -29,7 +29,7 @@ class Rig {
   [[nodiscard]] HostOperand read_d() const;
   [[nodiscard]] Verdict judge(const HostOperand& d) const { return reference_.judge(d); }
 
-  /// Restores D, runs the plan on the default stream, and judges the result.
+  /// Restores D, runs the plan on the default stream, and judges all its outputs.
   Verdict check(const Plan& plan);
 
  private:
@@ -41,6 +41,9 @@ class Rig {
   Buffer b_;
   Buffer c_;
   Buffer d_;
+  std::vector<Buffer> tables_;
+  std::vector<Buffer> outputs_;
+  std::vector<std::vector<TableData>> post_op_inputs_;  ///< Of each set.
   Buffer workspace_;
 };
 

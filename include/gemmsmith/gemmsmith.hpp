@@ -11,3 +11,4 @@
 #include "gemmsmith/settings.hpp"
 #include "gemmsmith/table.hpp"
 #include "gemmsmith/tuning.hpp"
+#include "gemmsmith/weights.hpp"

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/conversion.hpp"
+#include "core/fail.hpp"
 #include "core/family.hpp"
 #include "core/trial_queue.hpp"
 #include "gemmsmith/device.hpp"
@@ -49,6 +51,11 @@ class Backend {
   virtual void release_on(void* /*stream*/, void* memory) const noexcept { release(memory); }
   virtual void write(Memory destination, std::span<const std::byte> source) const = 0;
   virtual void read(std::span<std::byte> destination, ConstMemory source) const = 0;
+
+  /// A kernel that does this one conversion. Of what launch() gives it, it uses only the stream.
+  [[nodiscard]] virtual std::unique_ptr<Kernel> converter(const Conversion& /*conversion*/) const {
+    fail(Status::unsupported, name(), " cannot repack or quantise");
+  }
 
   /// Runs a kernel between the stream's events. `kernel` is null if D is empty.
   virtual void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,

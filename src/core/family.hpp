@@ -123,6 +123,9 @@ class Family {
   /// Why the family cannot compute the task, or nothing if it can.
   [[nodiscard]] virtual std::string_view rejects(const Task& task) const = 0;
 
+  /// The packing (see packing.h) in which the family would like this task's B, whatever m is, or 0 for none.
+  [[nodiscard]] virtual std::uint64_t packing_for(const Task& /*task*/) const { return 0; }
+
   /// Appends the legal configurations for a task that was not rejected. This list is the only test of legality: a name
   /// from a caller or a file is valid if it is found here.
   virtual void list(const Request& request, Candidates& candidates) const = 0;

@@ -1,0 +1,134 @@
+#include "oracle/post_ops.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "oracle/numbers.hpp"
+
+namespace gemmsmith::oracle {
+namespace {
+
+using Wide = long double;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+Wide logistic(Wide x) { return 1 / (1 + std::exp(-x)); }
+Wide soft_plus(Wide x) { return x > 1000 ? x : std::log1p(std::exp(x)); }
+
+Wide function_of(const PostOp& post_op, Wide x) {
+  const auto alpha = [&](double by_default) -> Wide { return post_op.alpha.value_or(by_default); };
+  const auto beta = [&](double by_default) -> Wide { return post_op.beta.value_or(by_default); };
+  const auto hard_sigmoid = [&] { return std::clamp<Wide>(alpha(1.0 / 6) * x + beta(0.5), 0, 1); };
+  switch (post_op.op) {
+    case Op::relu: return x > 0 ? x : alpha(0) * x;
+    case Op::elu: return x > 0 ? x : alpha(1) * std::expm1(x);
+    case Op::linear: return alpha(1) * x + beta(0);
+    case Op::clip: return std::clamp(x, alpha(-infinity), beta(infinity));
+    case Op::pow: return alpha(1) * std::pow(x, beta(1));
+    case Op::logistic: return logistic(x);
+    case Op::swish: return x * logistic(alpha(1) * x);
+    case Op::soft_relu: return soft_plus(alpha(1) * x) / alpha(1);
+    case Op::mish: return x * std::tanh(soft_plus(x));
+    case Op::hardsigmoid: return hard_sigmoid();
+    case Op::hardswish: return x * hard_sigmoid();
+    case Op::gelu_erf: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<Wide>));
+    case Op::gelu_tanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<Wide>) * (x + 0.044715L * x * x * x)));
+    case Op::abs: return std::abs(x);
+    case Op::exp: return std::exp(x);
+    case Op::log: return std::log(x);
+    case Op::sqrt: return std::sqrt(x);
+    case Op::square: return x * x;
+    case Op::tanh: return std::tanh(x);
+    default: return std::nearbyint(x);
+  }
+}
+
+Wide result_of(const PostOp& post_op, Wide x, Wide y, double condition) {
+  switch (post_op.op) {
+    case Op::add: return x + y;
+    case Op::sub: return x - y;
+    case Op::mul: return x * y;
+    case Op::div: return x / y;
+    case Op::min: return std::min(x, y);
+    case Op::max: return std::max(x, y);
+    case Op::ge: return static_cast<Wide>(x >= y);
+    case Op::gt: return static_cast<Wide>(x > y);
+    case Op::le: return static_cast<Wide>(x <= y);
+    case Op::lt: return static_cast<Wide>(x < y);
+    case Op::eq: return static_cast<Wide>(x == y);
+    case Op::ne: return static_cast<Wide>(x != y);
+    case Op::prelu: return x > 0 ? x : x * y;
+    case Op::sum: return x + post_op.alpha.value_or(1) * (y - post_op.beta.value_or(0));
+    case Op::select: return condition != 0 ? x : y;
+    default: return function_of(post_op, x);
+  }
+}
+
+/// Ops of several roundings. Their error is a few units in the last place of the result and of what is returned here,
+/// which stands for the terms that may cancel.
+std::optional<double> cancelling_terms(const PostOp& post_op, double x, double y) {
+  const double alpha = std::abs(post_op.alpha.value_or(1));
+  switch (post_op.op) {
+    case Op::elu:
+    case Op::pow:
+    case Op::exp:
+    case Op::log:
+    case Op::tanh:
+    case Op::logistic:
+    case Op::swish:
+    case Op::soft_relu:
+    case Op::mish:
+      return 0;
+    case Op::gelu_erf:
+    case Op::gelu_tanh:
+    case Op::hardswish:
+      return std::abs(x);
+    case Op::hardsigmoid:
+      return 1;
+    case Op::linear:
+      return alpha * std::abs(x);
+    case Op::relu:
+    case Op::clip:
+      return post_op.alpha || post_op.beta ? std::optional(0.0) : std::nullopt;
+    case Op::sum:
+      return post_op.alpha || post_op.beta ? std::optional(alpha * (std::abs(y) + std::abs(post_op.beta.value_or(0))))
+                                           : std::nullopt;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Estimate Estimate::rounded_to(DType type) const {
+  const Format format = format_of(type);
+  if (format.is_integer() || !std::isfinite(value) || (error == 0 && rounded(type, value) == value)) return *this;
+  if (std::abs(value) + error > format.largest()) return {value, infinity};
+  return {value, error + format.spacing(std::abs(value) + error)};
+}
+
+Estimate apply(const PostOp& post_op, const Estimate& x, double operand, double condition, DType type) {
+  const auto at = [&](double argument) { return static_cast<double>(result_of(post_op, argument, operand, condition)); };
+  const double unit = std::ldexp(1, -format_of(type).fraction_bits);
+  const std::optional<double> terms = cancelling_terms(post_op, x.value, operand);
+  const double reach = x.error + (terms && std::isfinite(x.value) ? 2 * unit * std::abs(x.value) : 0);
+  Estimate result{at(x.value)};
+  // Besides the ends, an op may turn or jump only at zero and at its operand.
+  for (const double argument : {x.value - reach, x.value + reach, 0.0, operand}) {
+    if (reach == 0 || !(argument >= x.value - reach && argument <= x.value + reach)) continue;
+    const double other = at(argument);
+    if (other == result.value || (std::isnan(other) && std::isnan(result.value))) continue;
+    result.error = std::isfinite(other - result.value) ? std::max(result.error, std::abs(other - result.value)) : infinity;
+  }
+  if (std::isinf(x.error)) result.error = infinity;
+  // A quick exponential flushes what would be subnormal.
+  if (terms && std::isfinite(result.value)) {
+    result.error += 4 * unit * (std::abs(result.value) + *terms) + 0x1p-125 * (1 + std::abs(x.value));
+  }
+  return result.rounded_to(type);
+}
+
+}  // namespace gemmsmith::oracle
