@@ -40,7 +40,8 @@ HostOperand::HostOperand(const Layout& layout, std::int64_t rows, std::int64_t c
   std::int64_t before = 0;
   std::int64_t after = (element_nibbles_ + 1) / 2;
   const auto add_dimension = [&](std::int64_t extent, std::int64_t stride) {
-    (stride < 0 ? before : after) += (std::max<std::int64_t>(extent - 1, 0) * std::abs(stride) * element_nibbles_ + 1) / 2;
+    (stride < 0 ? before : after) +=
+        (std::max<std::int64_t>(extent - 1, 0) * std::abs(stride) * element_nibbles_ + 1) / 2;
   };
   add_dimension(rows, layout.row_stride);
   add_dimension(columns, layout.column_stride);
@@ -160,7 +161,8 @@ HostOperand::Census HostOperand::census() const {
     like_guards = count;
   });
   const bool is_intact = rest.front() == guard && std::memcmp(rest.data(), rest.data() + 1, rest.size() - 1) == 0;
-  return {format_of(layout_.type).kind == Format::Kind::ieee ? like_guards : 0, is_intact ? 0 : std::ssize(rest) - std::ranges::count(rest, guard)};
+  return {format_of(layout_.type).kind == Format::Kind::ieee ? like_guards : 0,
+          is_intact ? 0 : std::ssize(rest) - std::ranges::count(rest, guard)};
 }
 
 double HostOperand::relative_distance(const HostOperand& other) const {

@@ -50,7 +50,8 @@ int code_of_value(const Format& format, double value) {
     const int binades = std::ilogb(spacing) - std::ilogb(format.spacing(0));
     code = (binades << format.fraction_bits) + static_cast<int>(std::nearbyint(std::abs(value) / spacing));
   }
-  if (format.kind == Kind::no_negative_zero) return code > largest_code(format) ? sign_of(format) : code == 0 ? 0 : sign + code;
+  if (format.kind == Kind::no_negative_zero)
+    return code > largest_code(format) ? sign_of(format) : code == 0 ? 0 : sign + code;
   if (format.kind == Kind::all_finite) return sign + std::min(code, largest_code(format));
   return std::isnan(value) ? sign_of(format) - 1 : sign + std::min(code, largest_code(format) + 1);
 }
@@ -93,7 +94,9 @@ double Format::spacing(double magnitude) const {
 }
 
 double Format::least() const {
-  return kind == Kind::unsigned_integer ? 0 : kind == Kind::signed_integer ? -std::ldexp(1, fraction_bits - 1) : -largest();
+  return kind == Kind::unsigned_integer ? 0
+         : kind == Kind::signed_integer ? -std::ldexp(1, fraction_bits - 1)
+                                        : -largest();
 }
 
 double Format::largest() const {

@@ -22,48 +22,83 @@ Wide function_of(const PostOp& post_op, Wide x) {
   const auto beta = [&](double by_default) -> Wide { return post_op.beta.value_or(by_default); };
   const auto hard_sigmoid = [&] { return std::clamp<Wide>(alpha(1.0 / 6) * x + beta(0.5), 0, 1); };
   switch (post_op.op) {
-    case Op::relu: return x > 0 ? x : alpha(0) * x;
-    case Op::elu: return x > 0 ? x : alpha(1) * std::expm1(x);
-    case Op::linear: return alpha(1) * x + beta(0);
-    case Op::clip: return std::clamp(x, alpha(-infinity), beta(infinity));
-    case Op::pow: return alpha(1) * std::pow(x, beta(1));
-    case Op::logistic: return logistic(x);
-    case Op::swish: return x * logistic(alpha(1) * x);
-    case Op::soft_relu: return soft_plus(alpha(1) * x) / alpha(1);
-    case Op::mish: return x * std::tanh(soft_plus(x));
-    case Op::hardsigmoid: return hard_sigmoid();
-    case Op::hardswish: return x * hard_sigmoid();
-    case Op::gelu_erf: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<Wide>));
+    case Op::relu:
+      return x > 0 ? x : alpha(0) * x;
+    case Op::elu:
+      return x > 0 ? x : alpha(1) * std::expm1(x);
+    case Op::linear:
+      return alpha(1) * x + beta(0);
+    case Op::clip:
+      return std::clamp(x, alpha(-infinity), beta(infinity));
+    case Op::pow:
+      return alpha(1) * std::pow(x, beta(1));
+    case Op::logistic:
+      return logistic(x);
+    case Op::swish:
+      return x * logistic(alpha(1) * x);
+    case Op::soft_relu:
+      return soft_plus(alpha(1) * x) / alpha(1);
+    case Op::mish:
+      return x * std::tanh(soft_plus(x));
+    case Op::hardsigmoid:
+      return hard_sigmoid();
+    case Op::hardswish:
+      return x * hard_sigmoid();
+    case Op::gelu_erf:
+      return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<Wide>));
     case Op::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<Wide>) * (x + 0.044715L * x * x * x)));
-    case Op::abs: return std::abs(x);
-    case Op::exp: return std::exp(x);
-    case Op::log: return std::log(x);
-    case Op::sqrt: return std::sqrt(x);
-    case Op::square: return x * x;
-    case Op::tanh: return std::tanh(x);
-    default: return std::nearbyint(x);
+    case Op::abs:
+      return std::abs(x);
+    case Op::exp:
+      return std::exp(x);
+    case Op::log:
+      return std::log(x);
+    case Op::sqrt:
+      return std::sqrt(x);
+    case Op::square:
+      return x * x;
+    case Op::tanh:
+      return std::tanh(x);
+    default:
+      return std::nearbyint(x);
   }
 }
 
 Wide result_of(const PostOp& post_op, Wide x, Wide y, double condition) {
   switch (post_op.op) {
-    case Op::add: return x + y;
-    case Op::sub: return x - y;
-    case Op::mul: return x * y;
-    case Op::div: return x / y;
-    case Op::min: return std::min(x, y);
-    case Op::max: return std::max(x, y);
-    case Op::ge: return static_cast<Wide>(x >= y);
-    case Op::gt: return static_cast<Wide>(x > y);
-    case Op::le: return static_cast<Wide>(x <= y);
-    case Op::lt: return static_cast<Wide>(x < y);
-    case Op::eq: return static_cast<Wide>(x == y);
-    case Op::ne: return static_cast<Wide>(x != y);
-    case Op::prelu: return x > 0 ? x : x * y;
-    case Op::sum: return x + post_op.alpha.value_or(1) * (y - post_op.beta.value_or(0));
-    case Op::select: return condition != 0 ? x : y;
-    default: return function_of(post_op, x);
+    case Op::add:
+      return x + y;
+    case Op::sub:
+      return x - y;
+    case Op::mul:
+      return x * y;
+    case Op::div:
+      return x / y;
+    case Op::min:
+      return std::min(x, y);
+    case Op::max:
+      return std::max(x, y);
+    case Op::ge:
+      return static_cast<Wide>(x >= y);
+    case Op::gt:
+      return static_cast<Wide>(x > y);
+    case Op::le:
+      return static_cast<Wide>(x <= y);
+    case Op::lt:
+      return static_cast<Wide>(x < y);
+    case Op::eq:
+      return static_cast<Wide>(x == y);
+    case Op::ne:
+      return static_cast<Wide>(x != y);
+    case Op::prelu:
+      return x > 0 ? x : x * y;
+    case Op::sum:
+      return x + post_op.alpha.value_or(1) * (y - post_op.beta.value_or(0));
+    case Op::select:
+      return condition != 0 ? x : y;
+    default:
+      return function_of(post_op, x);
   }
 }
 
@@ -111,7 +146,9 @@ Estimate Estimate::rounded_to(DType type) const {
 }
 
 Estimate apply(const PostOp& post_op, const Estimate& x, double operand, double condition, DType type) {
-  const auto at = [&](double argument) { return static_cast<double>(result_of(post_op, argument, operand, condition)); };
+  const auto at = [&](double argument) {
+    return static_cast<double>(result_of(post_op, argument, operand, condition));
+  };
   const double unit = std::ldexp(1, -format_of(type).fraction_bits);
   const std::optional<double> terms = cancelling_terms(post_op, x.value, operand);
   const double reach = x.error + (terms && std::isfinite(x.value) ? 2 * unit * std::abs(x.value) : 0);
@@ -121,7 +158,8 @@ Estimate apply(const PostOp& post_op, const Estimate& x, double operand, double 
     if (reach == 0 || !(argument >= x.value - reach && argument <= x.value + reach)) continue;
     const double other = at(argument);
     if (other == result.value || (std::isnan(other) && std::isnan(result.value))) continue;
-    result.error = std::isfinite(other - result.value) ? std::max(result.error, std::abs(other - result.value)) : infinity;
+    result.error =
+        std::isfinite(other - result.value) ? std::max(result.error, std::abs(other - result.value)) : infinity;
   }
   if (std::isinf(x.error)) result.error = infinity;
   // A quick exponential flushes what would be subnormal.

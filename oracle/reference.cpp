@@ -145,7 +145,8 @@ double narrowing_error(const Problem& problem) {
 /// a sum add up as a random walk, each at most a unit in the last place of the sum of magnitudes. The errors of
 /// narrowed factors are independent, and stay within six times their root sum of squares.
 double allowed_error(const Inputs& inputs, DType working, const Terms& terms, double addend) {
-  if (inputs.data == Data::small_integers || working == DType::s64 || !std::isfinite(terms.magnitudes + addend)) return 0;
+  if (inputs.data == Data::small_integers || working == DType::s64 || !std::isfinite(terms.magnitudes + addend))
+    return 0;
   const Problem& problem = inputs.problem;
   const double unit = working == DType::f64 ? 0x1p-52 : 0x1p-23;
   const double summing = (std::sqrt(static_cast<double>(problem.k)) + 4) * unit;
@@ -246,7 +247,8 @@ Verdict compare(const char* name, const std::vector<Expectation>& expectations, 
   if (!verdict.is_right()) return verdict;
   const auto [unwritten, strays] = output.census();
   if (unwritten != 0 && !expectations.empty())
-    verdict.fault = fmt::format("{} elements of {} were not written, or come from outside the operands", unwritten, name);
+    verdict.fault =
+        fmt::format("{} elements of {} were not written, or come from outside the operands", unwritten, name);
   if (strays != 0) verdict.fault = fmt::format("{} bytes outside {} were written", strays, name);
   return verdict;
 }
@@ -306,13 +308,16 @@ Reference::Reference(const Inputs& inputs) {
     for (const std::int64_t row : grid.rows) {
       const Line line = line_of(a, {matrix, row, 0}, depth);
       expect_sum(&Operands::a_row_sums, {matrix, row, 0}, line, problem.a.type);
-      for (std::size_t index = 0; index < columns.size(); ++index) expect({matrix, row, grid.columns[index]}, line, columns[index]);
+      for (std::size_t index = 0; index < columns.size(); ++index)
+        expect({matrix, row, grid.columns[index]}, line, columns[index]);
     }
   }
   // Off the grid there may be larger values.
-  if (std::ssize(expectations_) != problem.batch.count() * problem.m * problem.n) amax.second = std::max(amax.second, 1e38);
+  if (std::ssize(expectations_) != problem.batch.count() * problem.m * problem.n)
+    amax.second = std::max(amax.second, 1e38);
   if (problem.epilogue.amax) {
-    outputs_.back().second.push_back({{0, 0, 0}, amax.first, rounded(DType::f32, amax.first), rounded(DType::f32, amax.second)});
+    outputs_.back().second.push_back(
+        {{0, 0, 0}, amax.first, rounded(DType::f32, amax.first), rounded(DType::f32, amax.second)});
   }
 }
 

@@ -1,5 +1,5 @@
 file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cuda/kernels/*)
-list(APPEND kernel_files core/formats.h)
+list(APPEND kernel_files core/formats.h core/epilogue.h core/packing.h core/quantizing.h)
 set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp")
 add_custom_command(
   OUTPUT "${embedded}"

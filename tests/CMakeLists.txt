@@ -14,7 +14,8 @@ endif()
 
 gtest_discover_tests(gemmsmith_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 
-add_executable(write_kernel_variants lint/write_kernel_variants.cpp support/cuda_variants.cpp support/forms.cpp)
+add_executable(write_kernel_variants lint/write_kernel_variants.cpp support/cuda_variants.cpp support/forms.cpp
+  support/formulas.cpp)
 target_link_libraries(write_kernel_variants PRIVATE gemmsmith_objects gemmsmith_fmt gemmsmith_options)
 target_include_directories(write_kernel_variants PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_options(write_kernel_variants PRIVATE -O0)

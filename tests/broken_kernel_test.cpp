@@ -30,7 +30,7 @@ TEST(BrokenKernel, DropsTheLastStepOfAnOddDepth) {
     geometry.k -= geometry.k % 2;
     real.run(geometry, arguments);
   };
-  EXPECT_THAT(faults_of(run), Contains(HasSubstr("but should be within")));
+  EXPECT_THAT(faults_of(run), Contains(HasSubstr("but should be from")));
 }
 
 TEST(BrokenKernel, SkipsTheRowAfterATile) {
@@ -64,7 +64,7 @@ TEST(BrokenKernel, LosesPrecisionThatSmallIntegersDoNotNeed) {
       value = std::bit_cast<float>(std::bit_cast<unsigned>(value) & ~0x1FFFU);
     }
   };
-  EXPECT_THAT(faults_of(run), Contains(HasSubstr("but should be within")));
+  EXPECT_THAT(faults_of(run), Contains(HasSubstr("but should be from")));
 }
 
 }  // namespace

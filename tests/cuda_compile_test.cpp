@@ -3,9 +3,10 @@
 
 #include "core/arithmetic.hpp"
 #include "core/environment.hpp"
+#include "cuda/converter.hpp"
 #include "tests/support/cuda_variants.hpp"
 #include "tests/support/fixtures.hpp"
-#include "tests/support/forms.hpp"
+#include "tests/support/formulas.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -50,6 +51,33 @@ TEST_P(NvrtcForms, FastKernelsNeitherSpillNorSerialise) {
 
 INSTANTIATE_TEST_SUITE_P(In, NvrtcForms, testing::Range(std::size_t{0}, all_forms().size()),
                          [](const auto& one) { return all_forms()[one.param].name(); });
+
+class NvrtcFormulas : public Nvrtc, public testing::WithParamInterface<std::size_t> {};
+
+TEST_P(NvrtcFormulas, OneVariantOfEachKernelCompiles) {
+  std::set<std::string_view> files;
+  for (const auto& [source, variant] : variants_of(all_formulas()[GetParam()].padded(2048, 2048, 2048), h100)) {
+    if (variant.tuning_only || !files.insert(source.name).second) continue;
+    const std::string report = compile(source, h100.capability).report;
+    EXPECT_EQ(variant.is_fast ? slowness_in(report) : "", "") << source.label();
+  }
+  EXPECT_TRUE(files.contains("general"));
+}
+
+INSTANTIATE_TEST_SUITE_P(In, NvrtcFormulas, testing::Range(std::size_t{0}, all_formulas().size()),
+                         [](const auto& one) { return all_formulas()[one.param].name; });
+
+TEST_F(Nvrtc, ConversionsCompile) {
+  const Layout packed = packed_layout(DType::u4, 0x21A9, 64);
+  const Side scale{.layout = {.type = DType::bf16}};
+  for (const Conversion& conversion :
+       {Conversion{.from = {.type = DType::c128}, .to = {.type = DType::c128}},
+        Conversion{.from = packed, .to = {.type = DType::u4}},
+        Conversion{.from = {.type = DType::f16}, .to = {.type = DType::e4m3}, .scale = scale},
+        Conversion{.to = packed, .scale = scale, .zero_point = Side{.layout = {.type = DType::u4}}}}) {
+    EXPECT_THAT(compile(converter_source(conversion), 75).report, HasSubstr("convert_matrix"));
+  }
+}
 
 TEST_F(Nvrtc, TheCheckNoticesASpill) {
   const std::string text = R"(

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <sstream>
 
 #include "workload/csv.hpp"
 #include "workload/refuse.hpp"
@@ -40,6 +41,52 @@ Layout packed(DType type, const std::string& order, std::int64_t rows, std::int6
   refuse("'{}' is no layout; use row or col", order);
 }
 
+/// Each matrix of the batch has its own entries.
+Table own_table(DType type, std::int64_t rows, std::int64_t columns, std::int64_t group_rows,
+                std::int64_t group_columns, const std::string& order = "row") {
+  Table table = Table::per_block(type, rows, columns, group_rows, group_columns);
+  table.layout = packed(type, order, table.rows, table.columns);
+  return table;
+}
+
+void add_scales(Problem& problem, const std::string& scales) {
+  constexpr std::int64_t group = 128;
+  if (scales == "tensor") {
+    problem.a_quantization.scale = problem.b_quantization.scale = Table::scalar(DType::f32);
+  } else if (scales == "row") {
+    problem.a_quantization.scale = own_table(DType::f32, problem.m, 1, 1, 1);
+    problem.b_quantization.scale = own_table(DType::f32, 1, problem.n, 1, 1);
+  } else if (scales == "block128") {
+    // The orders in which cuBLASLt and PyTorch take them.
+    problem.a_quantization.scale = own_table(DType::f32, problem.m, problem.k, 1, group, "col");
+    problem.b_quantization.scale = own_table(DType::f32, problem.k, problem.n, group, group, "col");
+  } else if (scales == "group128") {
+    const DType type = bits_of(problem.a.type) == 16 ? problem.a.type : DType::f32;
+    problem.b_quantization.scale = own_table(type, problem.k, problem.n, group, 1);
+    const bool is_signed = problem.b.type == DType::s4 || problem.b.type == DType::s8;
+    problem.b_quantization.zero_point = own_table(is_signed ? DType::s8 : DType::u8, problem.k, problem.n, group, 1);
+    problem.b_is_constant = true;
+  } else if (!scales.empty()) {
+    refuse("'{:.40}' is no kind of scales; use tensor, row, block128 or group128", scales);
+  }
+}
+
+void add_epilogue(Problem& problem, const std::string& steps) {
+  const DType type = bits_of(problem.d.type) < 16 ? DType::f32 : problem.d.type;
+  std::istringstream stream(steps);
+  for (std::string step; std::getline(stream, step, '+');) {
+    if (step == "bias") {
+      if (problem.epilogue.bias || !problem.epilogue.post_ops.empty()) refuse("bias must be the epilogue's first step");
+      problem.epilogue.bias = Table::per_column(type, problem.n);
+      continue;
+    }
+    PostOp post_op{.op = step == "silu" ? Op::swish : step == "gelu" ? Op::gelu_erf : parse<Op>(step)};
+    if (post_op.op >= Op::add && post_op.op != Op::sum) post_op.operand = own_table(type, problem.m, problem.n, 1, 1);
+    if (post_op.op == Op::select) post_op.condition = own_table(DType::boolean, problem.m, problem.n, 1, 1);
+    problem.epilogue.post_ops.push_back(post_op);
+  }
+}
+
 Cells read_header(Cells header) {
   std::ranges::transform(header, header.begin(), lower_case);
   for (const std::string& name : header) {
@@ -60,10 +107,6 @@ Cells read_header(Cells header) {
 }  // namespace
 
 Entry entry_of(const SuiteRow& row) {
-  for (const std::string_view column : {"scales", "epilogue"}) {
-    if (!cell(row, column).empty())
-      refuse("{} is '{}', but only plain products are supported", column, cell(row, column));
-  }
   Problem problem{
       .m = extent(row, "m"), .n = extent(row, "n"), .k = extent(row, "k"), .batch = extent(row, "batch", "1")};
   const std::string a_type = cell(row, "a", "f32");
@@ -71,6 +114,8 @@ Entry entry_of(const SuiteRow& row) {
   problem.b = packed(parse<DType>(cell(row, "b", a_type)), cell(row, "b_layout", "row"), problem.k, problem.n);
   problem.d = packed(parse<DType>(cell(row, "d", a_type)), "row", problem.m, problem.n);
   problem.numerics.math = parse<Math>(cell(row, "math", "strict"));
+  add_scales(problem, cell(row, "scales"));
+  add_epilogue(problem, cell(row, "epilogue"));
   return {.problem = problem};
 }
 

@@ -107,7 +107,9 @@ void run(const char* operation, const Device& device, Conversion conversion, con
   }
   std::vector<Area> areas{
       {"the source", conversion.source, {conversion.from, conversion.rows, conversion.columns, conversion.batch}},
-      {"the destination", conversion.destination, {conversion.to, conversion.rows, conversion.columns, conversion.batch}}};
+      {"the destination",
+       conversion.destination,
+       {conversion.to, conversion.rows, conversion.columns, conversion.batch}}};
   if (conversion.scale) areas.push_back({"the scale", conversion.scales, entries_of(*conversion.scale, conversion)});
   if (conversion.zero_point) {
     areas.push_back({"the zero point", conversion.zero_points, entries_of(*conversion.zero_point, conversion)});
@@ -137,7 +139,8 @@ Layouts best_layouts(const Device& device, const Problem& problem, Weights weigh
   normalise(chosen, backend.default_alignment());  // The extents are safe to multiply after this.
   const std::int64_t a_leading = leading_for(device, problem.a.type, problem.k);
   const std::int64_t b_leading = leading_for(device, problem.b.type, problem.k);
-  chosen.a = batched_like(problem.a, Layout::row_major(problem.a.type, a_leading), problem.m * a_leading, problem.batch);
+  chosen.a =
+      batched_like(problem.a, Layout::row_major(problem.a.type, a_leading), problem.m * a_leading, problem.batch);
   chosen.b =
       batched_like(problem.b, Layout::column_major(problem.b.type, b_leading), problem.n * b_leading, problem.batch);
   if (weights == Weights::strided) return {chosen.a, chosen.b};
@@ -193,9 +196,9 @@ void quantize(const Device& device, const ConstView& from, const View& to, const
         zeros.group_rows != scales.group_rows || zeros.group_columns != scales.group_columns) {
       refuse("quantize: the zero point must have the scale's extents and groups");
     }
-    if (zeros.layout.type != type && (facts(zeros.layout.type).bits <= facts(type).bits ||
-                                      zeros.layout.type == DType::boolean ||
-                                      (zeros.layout.type == DType::u8 && type == DType::s4))) {
+    if (zeros.layout.type != type &&
+        (facts(zeros.layout.type).bits <= facts(type).bits || zeros.layout.type == DType::boolean ||
+         (zeros.layout.type == DType::u8 && type == DType::s4))) {
       refuse("quantize: a zero point of ", name_of(zeros.layout.type), " cannot hold every ", name_of(type));
     }
     conversion.zero_point = zeros;

@@ -2,14 +2,47 @@
  * function reduces to that case, and none of the common ones branches.
  *
  * It is included once for each floating type, so it has no guard. The includer defines that type as Real, and for it
- * exp, expm1, log, log1p, pow, sqrt, tanh, erf, rint, floor and fabs. It also defines quick_exp, which may be off by
- * what a few units in the last place of its argument make, and quick_quotient, which may be off by two of its own. */
+ * exp, expm1, log, log1p, pow, sqrt, tanh, erf, rint, floor, fabs and largest_real. It also defines quick_exp, which
+ * may be off by what a few units in the last place of its argument make, and quick_quotient, which may be off by two of
+ * its own. */
 
 /* The values of Op and of Overflow. */
 enum OpCode {
-  op_relu, op_elu, op_linear, op_clip, op_pow, op_logistic, op_swish, op_soft_relu, op_mish, op_hardsigmoid,
-  op_hardswish, op_gelu_erf, op_gelu_tanh, op_abs, op_exp, op_log, op_sqrt, op_square, op_tanh, op_round, op_add, op_sub,
-  op_mul, op_div, op_min, op_max, op_ge, op_gt, op_le, op_lt, op_eq, op_ne, op_prelu, op_sum, op_select
+  op_relu,
+  op_elu,
+  op_linear,
+  op_clip,
+  op_pow,
+  op_logistic,
+  op_swish,
+  op_soft_relu,
+  op_mish,
+  op_hardsigmoid,
+  op_hardswish,
+  op_gelu_erf,
+  op_gelu_tanh,
+  op_abs,
+  op_exp,
+  op_log,
+  op_sqrt,
+  op_square,
+  op_tanh,
+  op_round,
+  op_add,
+  op_sub,
+  op_mul,
+  op_div,
+  op_min,
+  op_max,
+  op_ge,
+  op_gt,
+  op_le,
+  op_lt,
+  op_eq,
+  op_ne,
+  op_prelu,
+  op_sum,
+  op_select
 };
 enum OverflowCode { overflow_standard, overflow_saturate, overflow_wrap };
 
@@ -32,54 +65,90 @@ FORMAT_FUNCTION Real mish(Real x) {
 
 FORMAT_FUNCTION Real apply_function(int op, Real x, Real alpha, Real beta) {
   switch (op) {
-    case op_relu: return x < 0 ? (alpha == 0 ? 0 : alpha * x) : x;
-    case op_elu: return x > 0 ? x : alpha * expm1(x);
-    case op_linear: return alpha * x + beta;
-    case op_clip: return clamped(x, alpha, beta);
-    case op_pow: return alpha * pow(x, beta);
-    case op_logistic: return times_logistic(1, x);
-    case op_swish: return times_logistic(x, alpha * x);
-    case op_soft_relu: return soft_plus(alpha * x) / alpha;
-    case op_mish: return mish(x);
-    case op_hardsigmoid: return clamped(alpha * x + beta, 0, 1);
-    case op_hardswish: return x * clamped(alpha * x + beta, 0, 1);
-    case op_gelu_erf: return (Real)0.5 * x * (1 + erf(x * (Real)0.70710678118654752));
+    case op_relu:
+      return x < 0 ? (alpha == 0 ? 0 : alpha * x) : x;
+    case op_elu:
+      return x > 0 ? x : alpha * expm1(x);
+    case op_linear:
+      return alpha * x + beta;
+    case op_clip:
+      return clamped(x, alpha, beta);
+    case op_pow:
+      return alpha * pow(x, beta);
+    case op_logistic:
+      return times_logistic(1, x);
+    case op_swish:
+      return times_logistic(x, alpha * x);
+    case op_soft_relu:
+      return soft_plus(alpha * x) / alpha;
+    case op_mish:
+      return mish(x);
+    case op_hardsigmoid:
+      return clamped(alpha * x + beta, 0, 1);
+    case op_hardswish:
+      return x * clamped(alpha * x + beta, 0, 1);
+    case op_gelu_erf:
+      return (Real)0.5 * x * (1 + erf(x * (Real)0.70710678118654752));
     /* (1 + tanh(u)) / 2 is logistic(2u), and the constants are 2 sqrt(2 / pi) and 0.044715 times that. */
-    case op_gelu_tanh: return times_logistic(x, x * ((Real)1.5957691216057307 + (Real)0.071354816272600249 * x * x));
-    case op_abs: return fabs(x);
-    case op_exp: return exp(x);
-    case op_log: return log(x);
-    case op_sqrt: return sqrt(x);
-    case op_square: return x * x;
-    case op_tanh: return tanh(x);
-    default: return rint(x);
+    case op_gelu_tanh:
+      return times_logistic(x, x * ((Real)1.5957691216057307 + (Real)0.071354816272600249 * x * x));
+    case op_abs:
+      return fabs(x);
+    case op_exp:
+      return exp(x);
+    case op_log:
+      return log(x);
+    case op_sqrt:
+      return sqrt(x);
+    case op_square:
+      return x * x;
+    case op_tanh:
+      return tanh(x);
+    default:
+      return rint(x);
   }
 }
 
 FORMAT_FUNCTION int compare(int op, Real x, Real y) {
   switch (op) {
-    case op_ge: return (int)(x >= y);
-    case op_gt: return (int)(x > y);
-    case op_le: return (int)(x <= y);
-    case op_lt: return (int)(x < y);
-    case op_eq: return (int)(x == y);
-    default: return (int)(x != y);
+    case op_ge:
+      return (int)(x >= y);
+    case op_gt:
+      return (int)(x > y);
+    case op_le:
+      return (int)(x <= y);
+    case op_lt:
+      return (int)(x < y);
+    case op_eq:
+      return (int)(x == y);
+    default:
+      return (int)(x != y);
   }
 }
 
 /* An op ignores the arguments that it does not take. */
 FORMAT_FUNCTION Real apply_post_op(int op, Real x, Real y, Real condition, Real alpha, Real beta) {
   switch (op) {
-    case op_add: return x + y;
-    case op_sub: return x - y;
-    case op_mul: return x * y;
-    case op_div: return x / y;
-    case op_min: return y < x || y != y ? y : x;
-    case op_max: return y > x || y != y ? y : x;
-    case op_prelu: return x < 0 ? x * y : x;
-    case op_sum: return x + alpha * (y - beta);
-    case op_select: return condition != 0 ? x : y;
-    default: return op < op_add ? apply_function(op, x, alpha, beta) : (Real)compare(op, x, y);
+    case op_add:
+      return x + y;
+    case op_sub:
+      return x - y;
+    case op_mul:
+      return x * y;
+    case op_div:
+      return x / y;
+    case op_min:
+      return y < x || y != y ? y : x;
+    case op_max:
+      return y > x || y != y ? y : x;
+    case op_prelu:
+      return x < 0 ? x * y : x;
+    case op_sum:
+      return x + alpha * (y - beta);
+    case op_select:
+      return condition != 0 ? x : y;
+    default:
+      return op < op_add ? apply_function(op, x, alpha, beta) : (Real)compare(op, x, y);
   }
 }
 
@@ -109,7 +178,7 @@ FORMAT_FUNCTION Real round_stochastically(int type, Real x, unsigned random) {
 /* What a float D is to be converted from. */
 FORMAT_FUNCTION Real limit_float(int type, int overflow, Real x) {
   if (overflow != overflow_saturate) return x;
-  const Real largest = type == type_f64 ? (Real)0x1.FFFFFFFFFFFFFp1023 : (Real)largest_float_of(type);
+  const Real largest = type == type_f64 ? largest_real() : (Real)largest_float_of(type);
   return clamped(x, -largest, largest);
 }
 

@@ -139,7 +139,8 @@ FORMAT_FUNCTION unsigned encode_float(int type, float value) {
 }
 
 FORMAT_FUNCTION long largest_integer_of(int type) {
-  if (type == type_u4 || type == type_u8 || type == type_boolean) return type == type_u4 ? 15 : type == type_u8 ? 255 : 1;
+  if (type == type_u4 || type == type_u8 || type == type_boolean)
+    return type == type_u4 ? 15 : type == type_u8 ? 255 : 1;
   return (long)((1UL << (bits_of_type(type) - 1)) - 1UL);
 }
 

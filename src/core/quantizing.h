@@ -2,7 +2,8 @@
 #pragma once
 
 /* The scale with which `type` covers the values from `least` to `largest`, which include zero. `is_shifted` says that
- * there is a zero point. The scale is a value of `scale_type`, rounded up so that nothing is clipped, and never zero. */
+ * there is a zero point. The scale is a value of `scale_type`, rounded up so that nothing is clipped, and never zero.
+ */
 FORMAT_FUNCTION float choose_scale(int type, int scale_type, int is_shifted, float least, float largest) {
   const float top = type >= type_s4 ? (float)largest_integer_of(type) : largest_float_of(type);
   const float levels = type >= type_s4 ? top - (float)least_integer_of(type) : top;

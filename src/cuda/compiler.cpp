@@ -73,17 +73,20 @@ std::string KernelSource::text() const {
   std::string text = "namespace variant {\n";
   for (const Constant& one : constants)
     text += concat("[[maybe_unused]] constexpr int ", one.name, " = ", one.value, ";\n");
-  return concat(text, "}\n", generate == nullptr ? "" : generate(*this), "#include \"cuda/kernels/", name, ".cu\"\n");
+  for (const int& code : formula) text += concat(&code == formula.data() ? "constexpr int formula[] = {" : ", ", code);
+  return concat(text, formula.empty() ? "" : "};\n", "}\n", generate == nullptr ? "" : generate(*this),
+                "#include \"cuda/kernels/", name, ".cu\"\n");
 }
 
 std::string KernelSource::label() const {
   std::string text(name);
   for (const Constant& one : constants) text += concat(" ", one.name, "=", one.value);
+  for (const int& code : formula) text += concat(&code == formula.data() ? " formula=" : ",", code);
   return text;
 }
 
 bool KernelSource::operator<(const KernelSource& other) const {
-  return std::tie(name, constants) < std::tie(other.name, other.constants);
+  return std::tie(name, constants, formula) < std::tie(other.name, other.constants, other.formula);
 }
 
 const std::string& compiler_name() { return immortal<Nvrtc>().name; }

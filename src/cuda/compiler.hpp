@@ -28,6 +28,8 @@ struct KernelSource {
   std::vector<Constant> constants;
   /// Writes instruction wrappers that the constants determine and that templates cannot express. May be null.
   std::string (*generate)(const KernelSource&) = nullptr;
+  /// Unless empty, the array variant::formula, which kernels/formula.hpp describes.
+  std::vector<int> formula{};
 
   [[nodiscard]] int constant(std::string_view constant_name) const;
   /// The whole translation unit.

@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "cuda/catalog.hpp"
+#include "cuda/converter.hpp"
 #include "cuda/graph_queue.hpp"
 #include "gemmsmith/settings.hpp"
 #include "jit/embedded_files.hpp"
@@ -91,6 +92,10 @@ class CudaBackend final : public Backend {
     driver().copy(destination.data(), address(source), destination.size());
   }
 
+  [[nodiscard]] std::unique_ptr<Kernel> converter(const Conversion& conversion) const override {
+    return make_converter(gpu_, conversion);
+  }
+
   void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
               const Stream& stream) const override {
     const CurrentContext current(gpu_.context());
@@ -126,7 +131,7 @@ class CudaBackend final : public Backend {
   }
 
   int device_;
-  Gpu gpu_;
+  mutable Gpu gpu_;
   std::vector<std::unique_ptr<Family>> families_;
   mutable std::once_flag pool_is_made_;
   mutable Handle pool_ = nullptr;

@@ -1,10 +1,10 @@
-// The family that accepts every problem, on ordinary floating-point units.
+// The family that accepts every problem, on ordinary arithmetic units.
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
 #include "core/types.hpp"
 #include "cuda/catalog.hpp"
-#include "cuda/strided_operands.hpp"
+#include "cuda/formula_launch.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace {
@@ -22,16 +22,21 @@ std::int64_t tile_count(const Geometry& geometry) {
 
 class GeneralKernel final : public Kernel {
  public:
-  GeneralKernel(Function function, Settings settings) : function_(function), settings_(settings) {}
+  GeneralKernel(Function function, FormulaLaunch formula, Settings settings)
+      : function_(function), formula_(std::move(formula)), settings_(settings) {}
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
-    const StridedProduct product = strided_product(geometry, arguments);
+    HostParameters<PackedProduct> parameters;
+    parameters.own = packed_product(geometry, arguments);
+    formula_.fill(parameters.formula, arguments);
+    formula_.begin(geometry, arguments);
     const auto blocks = static_cast<int>(std::min<std::int64_t>(tile_count(geometry), settings_.max_blocks));
-    function_.launch({blocks, threads}, &product, arguments.stream);
+    function_.launch({blocks, threads}, &parameters, arguments.stream);
   }
 
  private:
   Function function_;
+  FormulaLaunch formula_;
   Settings settings_;
 };
 
@@ -41,9 +46,7 @@ class GeneralFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return "general"; }
   [[nodiscard]] bool is_general() const override { return true; }
-  [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    return task.is_plain() ? "" : "it takes plain products only";
-  }
+  [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override {
     return concat(tile, "x", tile);
   }
@@ -64,18 +67,23 @@ class GeneralFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
-    return {{"general",
-             {{"a_type", task.a.type},
-              {"b_type", task.b.type},
-              {"c_type", task.c.type},
-              {"d_type", task.d.type},
-              {"compute_type", compute_type(task)},
-              {"tile", tile},
-              {"threads", threads}}}};
+    std::vector<KernelSource> sources = side_output_sources(task);
+    sources.insert(sources.begin(), {.name = "general",
+                                     .constants = {{"a_type", task.a.type},
+                                                   {"b_type", task.b.type},
+                                                   {"c_type", task.c.type},
+                                                   {"d_type", task.d.type},
+                                                   {"compute_type", compute_type(task)},
+                                                   {"a_is_packed", task.a.packing != 0},
+                                                   {"b_is_packed", task.b.packing != 0},
+                                                   {"tile", tile},
+                                                   {"threads", threads}},
+                                     .formula = formula_constants(task)});
+    return sources;
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<GeneralKernel>(gpu().load(sources(task, candidate).front()),
+    return std::make_unique<GeneralKernel>(gpu().load(sources(task, candidate).front()), FormulaLaunch(gpu(), task),
                                            candidate.configuration.as<Settings>());
   }
 };

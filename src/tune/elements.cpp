@@ -16,7 +16,7 @@ std::uint64_t encode(DType type, double number) {
   if (type == DType::f64) return std::bit_cast<std::uint64_t>(number);
   if (type == DType::f32) return bits_of_float(static_cast<float>(number));
   if (is_integer(type)) return static_cast<std::uint64_t>(std::llround(number));
-  return (type == DType::f16 ? encode_f16 : encode_bf16)(static_cast<float>(number));
+  return encode_float(static_cast<int>(type), static_cast<float>(number));
 }
 
 double decode(DType type, std::uint64_t code) {
@@ -24,7 +24,8 @@ double decode(DType type, std::uint64_t code) {
   if (type == DType::f64) return std::bit_cast<double>(code);
   if (type == DType::f32) return float_of_bits(word);
   if (type == DType::s64) return static_cast<double>(static_cast<std::int64_t>(code));
-  return (type == DType::f16 ? decode_f16 : decode_bf16)(word);
+  if (is_integer(type)) return decode_integer(static_cast<int>(type), word);
+  return decode_float(static_cast<int>(type), word);
 }
 
 std::uint64_t low_bits(std::uint64_t code, std::size_t bits) { return code << (64 - bits) >> (64 - bits); }

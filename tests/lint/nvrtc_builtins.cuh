@@ -39,6 +39,28 @@ Value max(Value, Value);
 
 unsigned atomicAdd(unsigned*, unsigned);
 bool isfinite(float);
+#define DECLARE_IN_BOTH_WIDTHS(name) \
+  float name(float);                 \
+  double name(double)
+DECLARE_IN_BOTH_WIDTHS(exp);
+DECLARE_IN_BOTH_WIDTHS(expm1);
+DECLARE_IN_BOTH_WIDTHS(log);
+DECLARE_IN_BOTH_WIDTHS(log1p);
+DECLARE_IN_BOTH_WIDTHS(sqrt);
+DECLARE_IN_BOTH_WIDTHS(tanh);
+DECLARE_IN_BOTH_WIDTHS(erf);
+DECLARE_IN_BOTH_WIDTHS(rint);
+DECLARE_IN_BOTH_WIDTHS(floor);
+DECLARE_IN_BOTH_WIDTHS(fabs);
+float pow(float, float);
+double pow(double, double);
+float __expf(float);
+float __fdividef(float, float);
+unsigned atomicAnd(unsigned*, unsigned);
+unsigned atomicOr(unsigned*, unsigned);
+unsigned atomicMax(unsigned*, unsigned);
+
+bool __all_sync(unsigned, bool);
 void __syncwarp();
 bool __any_sync(unsigned, bool);
 unsigned long __cvta_generic_to_shared(const void*);

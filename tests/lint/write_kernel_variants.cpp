@@ -3,16 +3,27 @@
 #include <fstream>
 #include <iostream>
 
+#include "cuda/converter.hpp"
 #include "tests/support/cuda_variants.hpp"
-#include "tests/support/forms.hpp"
+#include "tests/support/formulas.hpp"
 
 int main(int count, char** arguments) try {
   using namespace gemmsmith::test;
   const std::filesystem::path folder = count > 1 ? arguments[1] : ".";
   std::filesystem::create_directories(folder);
+  const auto write = [&](const gemmsmith::detail::cuda::KernelSource& source) {
+    std::ofstream(folder / std::string(source.name).append(".cu")) << source.text();
+  };
+  write(gemmsmith::detail::cuda::converter_source(
+      {.to = {.type = gemmsmith::DType::s4}, .scale = gemmsmith::detail::Side{}}));
+  for (const FormulaForm& form : all_formulas()) {
+    for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), gemmsmith::detail::cuda::h100)) {
+      if (!variant.tuning_only) write(source);
+    }
+  }
   for (const Form& form : all_forms()) {
     for (const auto& [source, variant] : variants_of(form.tight(2048, 2047, 2048), gemmsmith::detail::cuda::h100)) {
-      if (!variant.tuning_only) std::ofstream(folder / std::string(source.name).append(".cu")) << source.text();
+      if (!variant.tuning_only) write(source);
     }
   }
 } catch (const std::exception& error) {

@@ -13,7 +13,30 @@ inline float float_of_bits(unsigned bits) { return __uint_as_float(bits); }
 #undef FORMAT_FUNCTION
 
 /// The values of DType.
-enum Type : unsigned char { f32, f64, f16, bf16, c64, c128 };
+enum Type : unsigned char {
+  f32,
+  f64,
+  f16,
+  bf16,
+  c64,
+  c128,
+  e4m3,
+  e5m2,
+  e4m3fnuz,
+  e5m2fnuz,
+  e2m1,
+  e3m0,
+  e8m0,
+  s4,
+  u4,
+  s8,
+  u8,
+  s16,
+  s32,
+  s64,
+  boolean
+};
+static_assert(int{boolean} == int{type_boolean});
 
 template <class Real>
 struct Complex {
@@ -21,9 +44,23 @@ struct Complex {
   Real imaginary;
 };
 
+/// Narrow types are held as their codes. A 4-bit one is the low half of its byte.
 template <int Code>
 struct TypeTraits {
+  using Stored = unsigned char;
+};
+template <int Code>
+  requires(Code == f16 || Code == bf16 || Code == s16)
+struct TypeTraits<Code> {
   using Stored = unsigned short;
+};
+template <>
+struct TypeTraits<s32> {
+  using Stored = int;
+};
+template <>
+struct TypeTraits<s64> {
+  using Stored = long long;
 };
 template <>
 struct TypeTraits<f32> {
@@ -45,20 +82,20 @@ template <int Code>
 using Stored = typename TypeTraits<Code>::Stored;
 
 constexpr bool is_complex(int code) { return code == c64 || code == c128; }
+constexpr bool is_integer(int code) { return code >= s4; }
+constexpr bool is_narrow_float(int code) { return code == f16 || code == bf16 || (code >= e4m3 && code <= e8m0); }
 
-/// Between two real types or two complex ones.
+/// Between two real types or two complex ones. An integer result must fit; to_output() rounds and saturates.
 template <int To, int From>
 Stored<To> convert(Stored<From> value) {
   if constexpr (To == From) {
     return value;
-  } else if constexpr (From == f16) {
-    return convert<To, f32>(decode_f16(value));
-  } else if constexpr (From == bf16) {
-    return convert<To, f32>(decode_bf16(value));
-  } else if constexpr (To == f16) {
-    return static_cast<unsigned short>(encode_f16(static_cast<float>(value)));
-  } else if constexpr (To == bf16) {
-    return static_cast<unsigned short>(encode_bf16(static_cast<float>(value)));
+  } else if constexpr (is_narrow_float(From)) {
+    return convert<To, f32>(decode_float(From, value));
+  } else if constexpr (is_integer(From) && sizeof value < 4) {
+    return convert<To, s32>(decode_integer(From, value));
+  } else if constexpr (is_narrow_float(To)) {
+    return static_cast<Stored<To>>(encode_float(To, static_cast<float>(value)));
   } else if constexpr (is_complex(To)) {
     using Real = decltype(Stored<To>::real);
     return {static_cast<Real>(value.real), static_cast<Real>(value.imaginary)};
@@ -101,14 +138,6 @@ Stored<To> narrow(Stored<From> value) {
   }
 }
 
-/// An element of `operand`, as the product uses it.
-template <int To, int From>
-Stored<To> load(const Strided& operand, const Stored<From>* element) {
-  Stored<To> value = convert<To, From>(*element);
-  if constexpr (is_complex(To)) value.imaginary = operand.conjugate ? -value.imaginary : value.imaginary;
-  return value;
-}
-
 template <int To>
 Stored<To> scalar(const ScalarParts& parts) {
   if constexpr (is_complex(To)) {
@@ -122,6 +151,17 @@ inline bool is_zero(const ScalarParts& parts) { return parts.real == 0 && parts.
 
 inline float multiply_add(float left, float right, float addend) { return fmaf(left, right, addend); }
 inline double multiply_add(double left, double right, double addend) { return fma(left, right, addend); }
+inline int multiply_add(int left, int right, int addend) { return left * right + addend; }
+inline long long multiply_add(long long left, long long right, long long addend) { return left * right + addend; }
+
+template <class Real>
+Real conjugate_if(bool /*is_wanted*/, Real value) {
+  return value;
+}
+template <class Real>
+Complex<Real> conjugate_if(bool is_wanted, Complex<Real> value) {
+  return {value.real, is_wanted ? -value.imaginary : value.imaginary};
+}
 
 template <class Real>
 Complex<Real> multiply_add(Complex<Real> left, Complex<Real> right, Complex<Real> addend) {

@@ -1,7 +1,7 @@
-// The kernel that takes every product: any types, strides and alignment. Each element is summed in the order of k.
+// The kernel that takes every product: any types, layouts and formula. Each element is summed in the order of k.
 //
-// variant: a_type, b_type, c_type, d_type, compute_type, tile, threads
-#include "cuda/kernels/elements.cuh"
+// variant: a_type, b_type, c_type, d_type, compute_type, a_is_packed, b_is_packed, tile, threads, formula
+#include "cuda/kernels/formula.cuh"
 #include "cuda/kernels/overlap.cuh"
 
 namespace gemmsmith::detail::cuda {
@@ -18,44 +18,47 @@ static_assert(side * side == threads);
 /// One column of padding keeps stores along the depth off a single bank.
 using Panel = Compute[depth][tile + 1];
 
-/// Where a tile's rows of A, or columns of B, lie.
-struct Lines {
-  long long matrix;
-  long long first;
-  long long count;
-  long long line_stride;
-  long long depth_stride;
-};
-
-/// Fills a panel, with zeros past the edges. Neighbouring threads follow the operand's shorter stride.
-template <int Source>
-void load_panel(Panel& panel, const Strided& operand, const Lines& lines, long long first_step, long long k) {
-  const auto* const corner = operand.matrix_at<const Stored<Source>>(lines.matrix) + lines.first * lines.line_stride;
-  const bool along_depth = llabs(lines.depth_stride) <= llabs(lines.line_stride);
+/// Fills a panel with the tile's rows of A, or its columns of B, and with zeros past the edges. Zero points, and scales
+/// that vary along k, are applied here. Neighbouring threads follow the operand's shorter stride.
+template <int Source, bool IsPacked, bool IsOfA>
+void load_panel(Panel& panel, const PackedProduct& product, const Sides& sides, long long first_line,
+                long long first_step) {
+  constexpr int zero_point = IsOfA ? role_a_zero_point : role_b_zero_point;
+  constexpr int scale = IsOfA ? role_a_scale : role_b_scale;
+  const Strided& operand = IsOfA ? product.a : product.b;
+  const Elements<Source> elements(operand, operand.batch_offset(product.batch, sides.matrix));
+  const bool along_depth = (llabs(operand.column_stride) <= llabs(operand.row_stride)) == IsOfA;
 #pragma unroll
   for (int pass = 0; pass < depth * tile / threads; ++pass) {
     const int index = pass * threads + static_cast<int>(threadIdx.x);
     const int line = along_depth ? index / depth : index % tile;
     const int step = along_depth ? index % depth : index / tile;
-    const long long offset = line * lines.line_stride + (first_step + step) * lines.depth_stride;
-    const bool is_inside = line < lines.count && first_step + step < k;
-    panel[step][line] = is_inside ? load<compute_type, Source>(operand, corner + offset) : Compute{};
+    Compute value{};
+    if (first_line + line < (IsOfA ? product.m : product.n) && first_step + step < product.k) {
+      const long long row = IsOfA ? first_line + line : first_step + step;
+      const long long column = IsOfA ? first_step + step : first_line + line;
+      const long long offset = offset_of<IsPacked>(operand, IsOfA ? product.a_packing : product.b_packing, row, column);
+      value = conjugate_if(operand.conjugate, elements.template read<compute_type>(offset));
+      if constexpr (applies<zero_point, true>()) value -= sides.read<side_of<zero_point>(), compute_type>(row, column);
+      if constexpr (applies<scale, true>()) value *= sides.read<side_of<scale>(), compute_type>(row, column);
+    }
+    panel[step][line] = value;
   }
 }
 
-void compute_tile(const StridedProduct& product, long long matrix, long long first_row, long long first_column) {
+void compute_tile(const KernelParameters<PackedProduct>& parameters, long long matrix, long long first_row,
+                  long long first_column) {
   __shared__ Panel a_panel;
   __shared__ Panel b_panel;
-  const auto& [m, n, k, matrices, batch, a, b, c, d, alpha, beta] = product;
-  const Lines rows{a.batch_offset(batch, matrix), first_row, m - first_row, a.row_stride, a.column_stride};
-  const Lines columns{b.batch_offset(batch, matrix), first_column, n - first_column, b.column_stride, b.row_stride};
+  const PackedProduct& product = parameters.own;
+  const Sides sides{parameters.formula, product.batch, matrix};
   const int own_row = static_cast<int>(threadIdx.x) / side;
   const int own_column = static_cast<int>(threadIdx.x) % side;
 
   Compute sums[owned][owned] = {};
-  for (long long first_step = 0; first_step < k; first_step += depth) {
-    load_panel<a_type>(a_panel, a, rows, first_step, k);
-    load_panel<b_type>(b_panel, b, columns, first_step, k);
+  for (long long first_step = 0; first_step < product.k; first_step += depth) {
+    load_panel<a_type, a_is_packed != 0, true>(a_panel, product, sides, first_row, first_step);
+    load_panel<b_type, b_is_packed != 0, false>(b_panel, product, sides, first_column, first_step);
     __syncthreads();
 #pragma unroll 4
     for (int step = 0; step < depth; ++step) {
@@ -69,31 +72,27 @@ void compute_tile(const StridedProduct& product, long long matrix, long long fir
     __syncthreads();  // The panels are still being read.
   }
 
-  const auto* const addends = is_zero(beta) ? nullptr : c.matrix<const Stored<c_type>>(batch, matrix);
-  auto* const output = d.matrix<Stored<d_type>>(batch, matrix);
-#pragma unroll
+  FormulaOutput<c_type, d_type> output(product, parameters.formula, matrix, product.k);
+  // A copy of the formula for each element would take long to compile.
+#pragma unroll(side_count + step_count == 0 ? owned * owned : 1)
   for (int index = 0; index < owned * owned; ++index) {
     const long long row = first_row + own_row + index / owned * side;
     const long long column = first_column + own_column + index % owned * side;
-    if (row >= m || column >= n) continue;
-    Compute value = scalar<compute_type>(alpha) * sums[index / owned][index % owned];
-    if (!is_zero(beta)) {
-      const Compute addend = load<compute_type, c_type>(c, addends + row * c.row_stride + column * c.column_stride);
-      value = multiply_add(scalar<compute_type>(beta), addend, value);
-    }
-    output[row * d.row_stride + column * d.column_stride] = convert<d_type, compute_type>(value);
+    if (row < product.m && column < product.n) output.write(row, column, sums[index / owned][index % owned]);
   }
 }
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(threads) general(const StridedProduct product) {
+extern "C" __global__ void __launch_bounds__(threads)
+    general(const __grid_constant__ KernelParameters<PackedProduct> parameters) {
+  const StridedProduct& product = parameters.own;
   wait_for_earlier_kernels();
   const long long tile_rows = (product.m + tile - 1) / tile;
   const long long tile_columns = (product.n + tile - 1) / tile;
   for (long long index = blockIdx.x; index < product.matrices * tile_rows * tile_columns; index += gridDim.x) {
     const long long tile_row = index / tile_columns;
-    compute_tile(product, tile_row / tile_rows, tile_row % tile_rows * tile, index % tile_columns * tile);
+    compute_tile(parameters, tile_row / tile_rows, tile_row % tile_rows * tile, index % tile_columns * tile);
   }
 }
 

@@ -1,0 +1,89 @@
+#include "cuda/converter.hpp"
+
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "cuda/kernels/convert_matrix.hpp"
+#include "cuda/strided_operands.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+constexpr int threads = 256;
+constexpr int run_length = 4;
+
+ConversionParameters parameters_of(const Conversion& conversion) {
+  const auto stored = [&](int of_columns, std::int64_t extent) {
+    return round_up(extent, std::int64_t{1} << tile_bits(conversion.to.packing, of_columns));
+  };
+  const Layout& walked = conversion.from.packing == 0 ? conversion.from : conversion.to;
+  const Side scale = conversion.scale.value_or(Side{});
+  return {.pass = ConversionPass::write,
+          .along_rows = conversion.rows == 1 ||
+                        (conversion.columns > 1 && std::abs(walked.column_stride) <= std::abs(walked.row_stride)),
+          .rows = conversion.rows,
+          .columns = conversion.columns,
+          .stored_rows = stored(0, conversion.rows),
+          .stored_columns = stored(1, conversion.columns),
+          .matrices = conversion.batch.count(),
+          .batch = extents_of(conversion.batch),
+          .from = strided(conversion.source, conversion.from),
+          .to = strided(conversion.destination, conversion.to),
+          .from_packing = conversion.from.packing,
+          .to_packing = conversion.to.packing,
+          .group_rows = scale.varies_by_row() ? scale.group_rows : conversion.rows,
+          .group_columns = scale.varies_by_column() ? scale.group_columns : conversion.columns,
+          .scales = strided(conversion.scales, scale.layout),
+          .zero_points = strided(conversion.zero_points, conversion.zero_point.value_or(Side{}).layout),
+          .ranges = strided(conversion.ranges, conversion.range_layout),
+          .range_count = conversion.range_count};
+}
+
+class Converter final : public Kernel {
+ public:
+  Converter(Gpu& gpu, const Conversion& conversion)
+      : function_(gpu.load(converter_source(conversion))),
+        parameters_(parameters_of(conversion)),
+        max_blocks_(16 * gpu.hardware().multiprocessors) {}
+
+  void run(const Geometry& /*geometry*/, const Arguments& arguments) const override {
+    ConversionParameters parameters = parameters_;
+    const auto launch = [&](ConversionPass pass, std::int64_t elements) {
+      parameters.pass = pass;
+      const auto blocks = std::min<std::int64_t>(divide_up(elements, std::int64_t{threads} * run_length), max_blocks_);
+      function_.launch({static_cast<int>(blocks), threads}, &parameters, arguments.stream);
+    };
+    const std::int64_t elements = parameters.matrices * parameters.stored_rows * parameters.stored_columns;
+    if (parameters.range_count != 0) {
+      launch(ConversionPass::clear_ranges, parameters.range_count);
+      launch(ConversionPass::find_ranges, elements);
+    }
+    launch(ConversionPass::write, elements);
+  }
+
+ private:
+  Function function_;
+  ConversionParameters parameters_;
+  int max_blocks_;
+};
+
+}  // namespace
+
+KernelSource converter_source(const Conversion& conversion) {
+  const auto type_of = [](const std::optional<Side>& side) { return side ? static_cast<int>(side->layout.type) : -1; };
+  return {"convert_matrix",
+          {{"from_type", conversion.from.type},
+           {"to_type", conversion.to.type},
+           {"from_is_packed", conversion.from.packing != 0},
+           {"to_is_packed", conversion.to.packing != 0},
+           {"scale_type", type_of(conversion.scale)},
+           {"zero_point_type", type_of(conversion.zero_point)},
+           {"threads", threads},
+           {"run", run_length}}};
+}
+
+std::unique_ptr<Kernel> make_converter(Gpu& gpu, const Conversion& conversion) {
+  return std::make_unique<Converter>(gpu, conversion);
+}
+
+}  // namespace gemmsmith::detail::cuda

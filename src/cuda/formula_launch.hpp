@@ -1,0 +1,44 @@
+// The host's half of kernels/formula.cuh. A family that takes a formula does three things:
+//
+//   sources():  sets KernelSource::formula to formula_constants(task), and lists side_output_sources(task) too;
+//   build():    keeps a FormulaLaunch;
+//   run():      calls its begin() once, before any kernel that writes D, and launches a HostParameters that fill()
+//   filled.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/family.hpp"
+#include "cuda/gpu.hpp"
+#include "cuda/kernels/formula.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+using HostFormula = FormulaArguments<static_cast<int>(max_sides + max_post_ops)>;
+/// Large, so declare it without an initialiser.
+template <class Parameters>
+using HostParameters = WithFormula<Parameters, static_cast<int>(max_sides + max_post_ops)>;
+
+std::vector<int> formula_constants(const Task& task);
+
+/// The kernel that begin() launches, if the task needs one.
+std::vector<KernelSource> side_output_sources(const Task& task);
+
+PackedProduct packed_product(const Geometry& geometry, const Arguments& arguments);
+
+class FormulaLaunch {
+ public:
+  FormulaLaunch(Gpu& gpu, const Task& task);
+
+  void fill(HostFormula& filled, const Arguments& arguments) const;
+
+  /// Clears amax and sums the lines of A and B, if the formula has those outputs.
+  void begin(const Geometry& geometry, const Arguments& arguments) const;
+
+ private:
+  Formula formula_;
+  std::optional<Function> side_outputs_;
+};
+
+}  // namespace gemmsmith::detail::cuda
