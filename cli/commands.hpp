@@ -41,14 +41,19 @@ struct Options {
   bool every_kernel = false;
   std::string plot;
 
+  // tune
+  bool compiles_only = false;
+
   // explain
   std::size_t shown = 12;
+  std::string format;  ///< Empty for the report.
 };
 
 int info(const Options& options);
 int run(const Options& options);
 int bench(const Options& options);
 int verify(const Options& options);
+int tune(const Options& options);
 int explain(const Options& options);
 
 }  // namespace gemmsmith::cli

@@ -64,6 +64,22 @@ void add_bench_options(CLI::App& command, Options& options) {
   command.add_option("--plot", options.plot, "Draw the ratios to the peer in this SVG file")->needs("--vs");
 }
 
+void add_tune_options(CLI::App& command, Options& options) {
+  add_workload_options(command, options);
+  command.add_flag("--compile-only", options.compiles_only, "Time nothing; compile the kernels that plans would take");
+  const auto add_budget = [&](const char* flag, int TuningOptions::* milliseconds, const char* help) {
+    const auto set = [=](const double& seconds) {
+      TuningOptions tuning = tuning_options();
+      tuning.*milliseconds = static_cast<int>(seconds * 1e3);
+      set_tuning_options(tuning);
+    };
+    command.add_option_function<double>(flag, set, help)->check(CLI::Range(0.001, 3600.0));
+  };
+  add_budget("--seconds", &TuningOptions::milliseconds, "The time for each problem's trials (about 1)");
+  add_budget("--compile-seconds", &TuningOptions::compile_milliseconds,
+             "How long compilations may start for each problem (2)");
+}
+
 int parse_and_run(int count, char** arguments) {
   CLI::App program("Multiplies matrices on CPUs and GPUs, and measures and checks the kernels that do it.",
                    "gemmsmith");
@@ -76,8 +92,7 @@ int parse_and_run(int count, char** arguments) {
     command.add_option("--device", options.device, "cpu, cuda or cuda:N (CUDA if it is usable)");
     command.add_option("--threads", options.threads, "The most CPU threads for one product")
         ->check(CLI::PositiveNumber);
-    command.add_option("--tuning-file", options.tuning_file, "Use the tuning results in this file, and add new ones")
-        ->envname("GEMMSMITH_TUNING_FILE");
+    command.add_option("--tuning-file", options.tuning_file, "Use the tuning results in this file, and add new ones");
     command.callback([&, function] {
       if (!options.tuning_file.empty()) set_tuning_file(options.tuning_file);
       if (options.threads != 0) set_num_threads(options.threads);
@@ -92,10 +107,14 @@ int parse_and_run(int count, char** arguments) {
       add_command("verify", verify, "Check every kernel that accepts a problem against the reference");
   add_workload_options(verifying, options);
   verifying.add_option("--kernel", options.kernel, "Check only the candidates whose names contain this");
+  add_tune_options(add_command("tune", tune, "Find the fastest kernel for each problem, and save it"), options);
   CLI::App& explaining =
       add_command("explain", explain, "Rank the kernels for a problem, and say why others reject it");
   add_workload_options(explaining, options);
   explaining.add_option("--show", options.shown, "How many candidates to print (12)")->check(CLI::NonNegativeNumber);
+  explaining
+      .add_option("--format", options.format, "Print only the problems, as TunableOp or hipblaslt-bench has them")
+      ->check(CLI::IsMember({"tunableop", "yaml"}));
   try {
     program.parse(count, arguments);
   } catch (const CLI::ParseError& error) {

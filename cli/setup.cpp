@@ -39,8 +39,13 @@ std::vector<workload::Entry> load_workload(const Options& options, const Device&
     if (!options.reproducibility.empty()) numerics.reproducibility = parse<Reproducibility>(options.reproducibility);
     if (!options.accumulation.empty()) numerics.accumulation = parse<Accumulation>(options.accumulation);
     entry.problem.b_is_constant |= options.b_is_constant;
+    // A recorded count of processors holds only for that kind of device, and options overrule it.
+    const bool keeps_processors = options.threads == 0 && options.limits.processors == 0 && !entry.device.empty() &&
+                                  device.name().starts_with(entry.device);
+    if (!keeps_processors) entry.limits.processors = options.limits.processors;
+    entry.limits.workspace_bytes = std::min(entry.limits.workspace_bytes, options.limits.workspace_bytes);
     try {
-      explain(device, entry.problem, options.limits);
+      explain(device, entry.problem, entry.limits);
     } catch (const Error& error) {
       refuse("{}: {}", entry.origin, error.what());
     }

@@ -43,6 +43,21 @@ if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_TESTS)
     add_library(gemmsmith_fmt STATIC "${fmt_SOURCE_DIR}/src/format.cc")
     target_include_directories(gemmsmith_fmt SYSTEM PUBLIC "${fmt_SOURCE_DIR}/include")
   endif()
+
+  find_package(yaml-cpp 0.7 QUIET)
+  if(yaml-cpp_FOUND)
+    add_library(gemmsmith_yaml INTERFACE)
+    # The target gained its namespace in 0.8.
+    target_link_libraries(gemmsmith_yaml INTERFACE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+  else()
+    gemmsmith_download(yaml y/yaml-cpp/yaml-cpp_0.7.0+dfsg.orig.tar.xz
+      dc63708605404e0b963e0ca3a9619d1c8270eda2839603e6fa0384e5e51e5312)
+    file(GLOB yaml_sources "${yaml_SOURCE_DIR}/src/*.cpp")
+    add_library(gemmsmith_yaml STATIC ${yaml_sources})
+    target_include_directories(gemmsmith_yaml SYSTEM PUBLIC "${yaml_SOURCE_DIR}/include")
+    # Newer compilers no longer bring in <cstdint>, which this release counts on.
+    target_compile_options(gemmsmith_yaml PRIVATE -O1 -w -include cstdint)
+  endif()
 endif()
 
 if(GEMMSMITH_BUILD_TESTS)

@@ -8,11 +8,6 @@
 namespace gemmsmith::workload {
 namespace {
 
-std::string trimmed(const std::string& text) {
-  const std::size_t first = text.find_first_not_of(" \t");
-  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t") + 1 - first);
-}
-
 Cells split(std::string_view line) {
   Cells cells(1);
   bool is_quoted = false;
@@ -32,12 +27,24 @@ Cells split(std::string_view line) {
 
 }  // namespace
 
+std::string trimmed(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(" \t");
+  return first == std::string::npos ? "" : std::string(text.substr(first, text.find_last_not_of(" \t") + 1 - first));
+}
+
+std::string_view take_line(std::string_view& text) {
+  std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(line.size());
+  if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";  // Joined files have one at each joint.
+  if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+  return line;
+}
+
 void for_each_record(std::string_view file_name, std::string_view text,
                      const std::function<void(std::size_t, const Cells&)>& visitor) {
   for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(line.size());
-    if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
+    const std::string line = trimmed(take_line(text));
     if (line.starts_with('#')) continue;
     try {
       const Cells cells = split(line);

@@ -1,4 +1,4 @@
-// Splits comma-separated text into cells.
+// Splits text into lines, and comma-separated lines into cells.
 #pragma once
 
 #include <cstddef>
@@ -17,6 +17,10 @@ using Cells = std::vector<std::string>;
 void for_each_record(std::string_view file_name, std::string_view text,
                      const std::function<void(std::size_t, const Cells&)>& visitor);
 
+/// Removes the first line from `text`, and returns it without its ending or a byte-order mark.
+std::string_view take_line(std::string_view& text);
+
+std::string trimmed(std::string_view text);
 std::string lower_case(std::string text);
 
 }  // namespace gemmsmith::workload

@@ -6,8 +6,12 @@
 #include <fstream>
 #include <system_error>
 
+#include "workload/csv.hpp"
+#include "workload/hipblaslt.hpp"
+#include "workload/recorded.hpp"
 #include "workload/refuse.hpp"
 #include "workload/suite.hpp"
+#include "workload/tunableop.hpp"
 
 namespace gemmsmith::workload {
 namespace {
@@ -25,8 +29,21 @@ std::string read_text(const std::filesystem::path& path) {
   if (!file.eof()) refuse("{}: {}", path.string(), std::generic_category().message(errno));
   if (text.find('\0') != std::string::npos)
     refuse("{}: the file is binary or UTF-16; save it as UTF-8 text", path.string());
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  return text.starts_with(byte_order_mark) ? text.substr(byte_order_mark.size()) : text;
+  return text;
+}
+
+/// The first line with anything in it tells the format.
+auto reader_for(std::string_view text) {
+  while (!text.empty()) {
+    const std::string line = lower_case(trimmed(take_line(text)));
+    if (line.starts_with("# gemmsmith ") && line.find(" file, version ") != std::string::npos) return read_recorded;
+    if (line.starts_with('#') || line.find_first_not_of(",\" ") == std::string::npos) continue;
+    if (line.starts_with('-') || line.starts_with('[') || line.starts_with('{')) return read_hipblaslt;
+    if (line.find("validator") != std::string::npos || line.find("tunableop") != std::string::npos)
+      return read_tunableop;
+    break;
+  }
+  return read_suite;
 }
 
 std::vector<Entry> distinct(std::vector<Entry> entries) {
@@ -34,7 +51,10 @@ std::vector<Entry> distinct(std::vector<Entry> entries) {
   std::map<std::array<std::int64_t, 3>, std::vector<std::size_t>> by_extents;
   for (Entry& entry : entries) {
     auto& alike = by_extents[{entry.problem.m, entry.problem.n, entry.problem.k}];
-    if (std::ranges::any_of(alike, [&](std::size_t index) { return kept[index].problem == entry.problem; })) continue;
+    const auto is_same = [&](std::size_t index) {
+      return kept[index].problem == entry.problem && kept[index].limits == entry.limits;
+    };
+    if (std::ranges::any_of(alike, is_same)) continue;
     alike.push_back(kept.size());
     kept.push_back(std::move(entry));
   }
@@ -46,7 +66,8 @@ std::string_view order_of(const Layout& layout) { return layout.column_stride ==
 }  // namespace
 
 std::vector<Entry> read(const std::filesystem::path& path) {
-  std::vector<Entry> entries = distinct(read_suite(path.string(), read_text(path)));
+  const std::string text = read_text(path);
+  std::vector<Entry> entries = distinct(reader_for(text)(path.string(), text));
   if (entries.empty()) refuse("{}: the file lists no problems", path.string());
   return entries;
 }

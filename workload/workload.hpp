@@ -17,11 +17,15 @@ struct Entry {
   Scalar alpha = 1.0;
   Scalar beta = 0.0;
   std::string origin{};  ///< The file and line, for messages.
+  // Of a recorded problem: what its plan could use, and on which kind of device.
+  Limits limits{};
+  std::string device{};
 };
 
 inline constexpr std::uintmax_t max_file_bytes = std::uintmax_t{64} << 20U;
 
-/// Each distinct problem of the file, in order. An error names the file, the line and the cause.
+/// Each distinct problem of the file, in order, whichever format it has. An error names the file, the line and the
+/// cause.
 std::vector<Entry> read(const std::filesystem::path& path);
 
 /// The cells of one row of a suite, by column. A cell that is absent or empty takes its default.

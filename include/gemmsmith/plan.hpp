@@ -90,6 +90,17 @@ struct Operands {
   std::uint64_t seed = 0;  ///< Of stochastic rounding.
 };
 
+/// What one launch of a GPU kernel takes.
+struct KernelResources {
+  std::string name;
+  std::int64_t blocks = 0;
+  int threads = 0;       ///< Of each block.
+  int shared_bytes = 0;  ///< Of each block.
+  // OpenCL does not tell these two.
+  std::optional<int> registers{};     ///< Of each thread.
+  std::optional<double> occupancy{};  ///< The share of a multiprocessor's threads that its blocks can fill.
+};
+
 /// Immutable, cheap to copy, and safe to run from several threads at once.
 class GEMMSMITH_API Plan {
  public:
@@ -98,6 +109,8 @@ class GEMMSMITH_API Plan {
 
   [[nodiscard]] std::size_t workspace_bytes() const;
   [[nodiscard]] std::string kernel() const;
+  /// One for each launch of a run, and none on the CPU. For reports: it is slow.
+  [[nodiscard]] std::vector<KernelResources> resources() const;
 
   /// Queues the product. It does not allocate, compile or wait for the device, and can be captured in a CUDA graph.
   void run(const Operands& operands, const Stream& stream = {}) const;

@@ -4,10 +4,12 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "gemmsmith/export.h"
+#include "gemmsmith/plan.hpp"
 
 namespace gemmsmith {
 
@@ -41,5 +43,9 @@ GEMMSMITH_API std::string tuning_file();
 /// GEMMSMITH_RECORD_FILE: each distinct problem that is planned is added to this file, which `gemmsmith tune` reads.
 /// Empty stops recording.
 GEMMSMITH_API void set_record_file(std::string_view path);
+
+/// Compiles, in parallel and into the kernel cache, the kernels that plans for these problems would take. Times
+/// nothing.
+GEMMSMITH_API void precompile(const Device& device, std::span<const Problem> problems, const Limits& limits = {});
 
 }  // namespace gemmsmith

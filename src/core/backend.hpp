@@ -62,6 +62,12 @@ class Backend {
                       const Stream& stream) const = 0;
   virtual void synchronize(void* stream) const = 0;
 
+  /// What a run with these arguments would launch. It runs nothing, and reads no operand.
+  [[nodiscard]] virtual std::vector<KernelResources> resources(const Kernel& /*kernel*/, const Geometry& /*geometry*/,
+                                                               const Arguments& /*arguments*/) const {
+    return {};
+  }
+
   /// Whether work on the stream is being recorded for replay, rather than run.
   [[nodiscard]] virtual bool is_capturing(void* /*stream*/) const { return false; }
   /// At most one exists at a time.

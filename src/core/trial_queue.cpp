@@ -12,6 +12,10 @@ namespace gemmsmith::detail {
 void TrialQueue::write(Memory destination, std::span<const std::byte> source) { backend_.write(destination, source); }
 void TrialQueue::read(std::span<std::byte> destination, ConstMemory source) { backend_.read(destination, source); }
 
+std::size_t TrialQueue::max_bytes() const {
+  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2);
+}
+
 std::size_t TrialQueue::cold_sets(const Geometry& geometry, std::size_t set_bytes) const {
   // A skinny product meets its weights once in each pass of a model, so they come from main memory. The operands of
   // any other were mostly written just before, and have left only the core's own caches.

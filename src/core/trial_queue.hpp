@@ -33,6 +33,8 @@ class TrialQueue {
 
   /// The time for one problem's trials, unless the user sets it.
   [[nodiscard]] virtual double usual_seconds() const { return 0.5; }
+  /// The most memory for trials. A host grants more than it has, and then ends the process.
+  [[nodiscard]] virtual std::size_t max_bytes() const;
   /// How many sets of operands, each of `set_bytes`, leave the caches as cold as a program finds them.
   [[nodiscard]] virtual std::size_t cold_sets(const Geometry& geometry, std::size_t set_bytes) const;
   /// Each timing covers at least `calls` products, which rotate through `sets` sets. It must not outlive the queue.

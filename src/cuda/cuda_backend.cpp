@@ -108,6 +108,16 @@ class CudaBackend final : public Backend {
     driver().synchronize_stream(stream);
   }
 
+  [[nodiscard]] std::vector<KernelResources> resources(const Kernel& kernel, const Geometry& geometry,
+                                                       const Arguments& arguments) const override {
+    const CurrentContext current(gpu_.context());
+    Arguments captured = arguments;
+    driver().create_stream(&captured.stream, non_blocking_stream);
+    const std::shared_ptr<void> stream(captured.stream, [](Handle handle) { driver().destroy_stream.attempt(handle); });
+    // Whatever else the kernel queues, such as clearing memory, goes into a graph that is never run.
+    return Function::inspect([&] { capture(captured.stream, [&] { kernel.run(geometry, captured); }); });
+  }
+
   [[nodiscard]] bool is_capturing(void* stream) const override {
     const CurrentContext current(gpu_.context());
     int state = 0;

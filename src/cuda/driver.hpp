@@ -19,6 +19,7 @@ enum class Attribute : int {
   memory_clock_kilohertz = 36,
   memory_bus_bits = 37,
   l2_bytes = 38,
+  threads_per_multiprocessor = 39,
   major_version = 75,
   minor_version = 76,
   shared_bytes_per_block = 97,

@@ -7,6 +7,11 @@
 #include "jit/disk_cache.hpp"
 
 namespace gemmsmith::detail::cuda {
+namespace {
+
+thread_local std::vector<KernelResources>* inspected = nullptr;
+
+}  // namespace
 
 Hardware query_hardware(int device) {
   const auto query = [&](Attribute attribute) { return device_attribute(device, attribute); };
@@ -18,7 +23,33 @@ Hardware query_hardware(int device) {
           .bytes_per_second = transfers_per_second * query(Attribute::memory_bus_bits) / 8};
 }
 
+KernelResources Function::resources(const LaunchShape& shape) const {
+  int registers = 0;
+  int static_bytes = 0;
+  int resident_blocks = 0;
+  int device = 0;
+  driver().function_attribute(&registers, FunctionAttribute::registers, handle_);
+  driver().function_attribute(&static_bytes, FunctionAttribute::static_shared_bytes, handle_);
+  driver().occupancy(&resident_blocks, handle_, shape.threads, static_cast<std::size_t>(shape.shared_bytes));
+  driver().context_device(&device);
+  const double room = device_attribute(device, Attribute::threads_per_multiprocessor);
+  return {std::string(name_), shape.blocks,
+          shape.threads,      static_bytes + shape.shared_bytes,
+          registers,          resident_blocks * shape.threads / room};
+}
+
+std::vector<KernelResources> Function::inspect(const std::function<void()>& work) {
+  std::vector<KernelResources> launches;
+  const std::unique_ptr<void, void (*)(void*)> scope(inspected = &launches, [](void*) { inspected = nullptr; });
+  work();
+  return std::exchange(launches, {});
+}
+
 void Function::launch(const LaunchShape& shape, const void* parameters, Handle stream) const {
+  if (inspected != nullptr) [[unlikely]] {
+    inspected->push_back(resources(shape));
+    return;
+  }
   const std::array attributes{
       LaunchAttribute{LaunchAttribute::programmatic_serialization, {1}},
       LaunchAttribute{LaunchAttribute::cluster_dimensions, {static_cast<unsigned>(shape.cluster), 1, 1}}};
@@ -60,7 +91,7 @@ Function Gpu::load_new(const KernelSource& source) const {
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
   log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", elapsed.count(),
       " ms: ", source.label());
-  return {function, hardware_.capability >= 90};
+  return {source.name, function, hardware_.capability >= 90};
 }
 
 CounterPool& Gpu::counters() {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "core/once_map.hpp"
 #include "cuda/compiler.hpp"
 #include "cuda/counter_pool.hpp"
 #include "cuda/driver.hpp"
+#include "gemmsmith/plan.hpp"
 
 namespace gemmsmith::detail::cuda {
 
@@ -35,10 +37,16 @@ struct LaunchShape {
 /// stream has ended, so it must call wait_for_earlier_kernels() before it touches global memory.
 class Function {
  public:
-  Function(Handle handle, bool overlaps) : handle_(handle), overlaps_(overlaps) {}
+  Function(std::string_view name, Handle handle, bool overlaps) : name_(name), handle_(handle), overlaps_(overlaps) {}
   void launch(const LaunchShape& shape, const void* parameters, Handle stream) const;
 
+  /// The launches that `work` asks for on this thread. None of them takes place.
+  static std::vector<KernelResources> inspect(const std::function<void()>& work);
+
  private:
+  [[nodiscard]] KernelResources resources(const LaunchShape& shape) const;
+
+  std::string_view name_;
   Handle handle_;
   bool overlaps_;
 };

@@ -31,6 +31,7 @@ class GraphQueue final : public TrialQueue {
   }
 
   [[nodiscard]] double usual_seconds() const override { return 1.2; }
+  [[nodiscard]] std::size_t max_bytes() const override { return SIZE_MAX; }
   [[nodiscard]] std::size_t cold_sets(const Geometry& /*geometry*/, std::size_t set_bytes) const override {
     return std::min(static_cast<std::size_t>(3 * l2_bytes_) / set_bytes + 1, max_sets);
   }

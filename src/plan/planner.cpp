@@ -1,11 +1,14 @@
 #include "plan/planner.hpp"
 
 #include <algorithm>
+#include <deque>
+#include <tuple>
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "core/log.hpp"
 #include "tune/options.hpp"
+#include "tune/parallel_build.hpp"
 #include "tune/recorder.hpp"
 #include "tune/search.hpp"
 
@@ -78,12 +81,17 @@ Request Planner::request_for(const Task& task, const Limits& limits, bool is_exh
           .families = backend_.families()};
 }
 
-std::shared_ptr<const Prepared> Planner::plan_by_estimate(const Task& task, const Limits& limits) const {
+Candidates Planner::untuned_candidates(const Task& task, const Limits& limits) const {
   Candidates candidates = request_for(task, limits, false).candidates();
   if (candidates.empty()) {
     fail(Status::unsupported, "plan: no kernel keeps the invariant order of summation for ", describe(task),
          " within a workspace of ", limits.workspace_bytes, " bytes; raise the limit, or align the operands");
   }
+  return candidates;
+}
+
+std::shared_ptr<const Prepared> Planner::plan_by_estimate(const Task& task, const Limits& limits) const {
+  Candidates candidates = untuned_candidates(task, limits);
   // Ranking them all would cost more than the rest of planning, and the first nearly always builds.
   while (true) {
     const auto best = std::ranges::min_element(candidates, {}, &Candidate::seconds);
@@ -109,7 +117,7 @@ std::shared_ptr<const Prepared> Planner::plan_by_name(const Task& task, const Li
 std::string Planner::Advice::reason() const {
   if (!candidate || !result) return miss.empty() ? "the lowest estimate" : "the lowest estimate, since " + miss;
   if (!result->is_exact) return concat("tuned for a similar problem, with m = ", result->m);
-  return concat("tuned: ", result->seconds * 1e6, " us, against ", result->untuned_seconds * 1e6, " us untuned");
+  return concat("tuned, at ", result->seconds * 1e6, " us against ", result->untuned_seconds * 1e6, " us untuned");
 }
 
 Planner::Advice Planner::advise(const TuningKey& key, double reach) const {
@@ -193,6 +201,25 @@ std::shared_ptr<const Prepared> Planner::plan(const Problem& problem, const Plan
   made = plan_by_advice(key, std::move(advice));
   cache_.insert(made, circumstances);
   return made;
+}
+
+void Planner::precompile(std::span<const Problem> problems, const Limits& limits) const {
+  const Limits resolved = resolve(limits);
+  std::deque<std::pair<Task, Candidate>> choices;
+  std::vector<BuildOrder> orders;
+  for (const Problem& problem : problems) {
+    const Task task = normalise(problem, backend_.default_alignment());
+    const Candidates candidates = untuned_candidates(task, resolved);
+    const Candidate& untuned = *std::ranges::min_element(candidates, {}, &Candidate::seconds);
+    const auto& choice =
+        choices.emplace_back(task, advise({backend_, task, resolved}, untuned_reach).candidate.value_or(untuned));
+    orders.push_back({&choice.first, &choice.second});
+  }
+  const auto kernels = build_in_parallel(orders, orders.size(), 0);
+  for (std::size_t index = 0; index < orders.size(); ++index) {
+    // Planning says why a build failed, and compiles the kernel that takes its place.
+    if (!kernels[index]) std::ignore = plan_by_estimate(*orders[index].task, resolved);
+  }
 }
 
 Explanation Planner::explain(const Problem& problem, const Limits& limits) const {

@@ -23,6 +23,7 @@ class Planner {
   [[nodiscard]] std::shared_ptr<const Prepared> plan(const Problem& problem, const PlanOptions& options,
                                                      const Allocator& allocator = {});
   [[nodiscard]] Explanation explain(const Problem& problem, const Limits& limits) const;
+  void precompile(std::span<const Problem> problems, const Limits& limits) const;
 
  private:
   /// What the tuning results say about a task.
@@ -37,6 +38,8 @@ class Planner {
   [[nodiscard]] Request request_for(const Task& task, const Limits& limits, bool is_exhaustive) const;
   [[nodiscard]] Limits resolve(const Limits& limits) const;
   [[nodiscard]] SummationOrder invariant_order(const Task& task) const;
+  /// Never empty.
+  [[nodiscard]] Candidates untuned_candidates(const Task& task, const Limits& limits) const;
   [[nodiscard]] Advice advise(const TuningKey& key, double reach) const;
   [[nodiscard]] Advice tune(const TuningKey& key, double reach, void* stream, const Allocator& allocator) const;
   [[nodiscard]] std::shared_ptr<const Prepared> plan_by_advice(const TuningKey& key, Advice advice) const;
