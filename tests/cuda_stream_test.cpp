@@ -97,7 +97,7 @@ TEST_F(CudaStreams, EveryChainOfFamiliesCanBeCaptured) {
       }
     }
   }
-  EXPECT_THAT(seen, testing::IsSupersetOf({"general", "fma+", "mma", "parallel/mma+", "repack/swap/mma+"}));
+  EXPECT_THAT(seen, testing::IsSupersetOf({"general", "fma+", "mma", "parallel/fma+", "repack/swap/mma+"}));
 }
 
 TEST_F(CudaStreams, OneCallMatmulCanBeCaptured) {

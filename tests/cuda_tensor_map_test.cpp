@@ -14,18 +14,18 @@ constexpr std::string_view kernel_text = R"(
 #include "cuda/kernels/hopper/instructions.cuh"
 using namespace gemmsmith::detail::cuda;
 using namespace hopper;
-struct Trip { MappedBatch source; MappedBatch destination; unsigned short* unswizzled; };
+struct Trip { TensorMap source; TensorMap destination; unsigned short* unswizzled; };
 extern "C" __global__ void round_trip(const __grid_constant__ Trip trip) {
   __shared__ __align__(1024) unsigned short tile[64 * 64];
   __shared__ unsigned long long word;
   const Barrier landed{shared_address(&word)};
   landed.initialise(1);
-  publish_barriers<1>();
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   landed.arrive_expecting(sizeof tile);
-  load_box(shared_address(tile), trip.source, {trip.source, trip.source.start, 8, 40}, landed);
+  load_box(shared_address(tile), trip.source, {8, 40, 0}, landed);
   landed.wait(0);
   for (unsigned index = 0; index < 64 * 64; ++index) trip.unswizzled[index] = tile[swizzled<128>(2 * index) / 2];
-  store_box(trip.destination, {trip.destination, trip.destination.start, 8, 40}, shared_address(tile));
+  store_box(trip.destination, {8, 40, 0}, shared_address(tile));
   wait_for_store_reads<0>();
 })";
 
@@ -47,10 +47,14 @@ TEST_F(TensorMaps, ATileCopiesBackUnchanged) {
 
   const CurrentContext current(primary_context(0));
   const auto map_of = [](const Buffer& buffer) {
-    return hopper::encode({buffer.memory().base, Layout::row_major(DType::f16, columns), rows, columns, {}, 64, 64});
+    hopper::TensorMap map{};
+    hopper::MappedBatch unused{};
+    hopper::encode({buffer.memory().base, Layout::row_major(DType::f16, columns), rows, columns, {}, 64, 64}, map,
+                   unused);
+    return map;
   };
   const struct {
-    std::array<hopper::MappedBatch, 2> maps;
+    std::array<hopper::TensorMap, 2> maps;
     void* unswizzled;
   } trip{{map_of(buffers[0]), map_of(buffers[1])}, buffers[2].memory().base};
   Handle module = nullptr;

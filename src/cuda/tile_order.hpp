@@ -35,6 +35,8 @@ inline Schedule order_tiles(const Geometry& geometry, int tile_m, int tile_n, in
   const unsigned across = std::max(1U, schedule.bands_are_columns ? schedule.tile_columns : schedule.tile_rows);
   if (order.band != 0) {
     schedule.band = std::min<unsigned>(order.band, across);
+  } else if (schedule.whole_tiles <= schedule.workers) {
+    schedule.band = across;
   } else {
     const float square =
         std::sqrt(static_cast<float>(workers) * (schedule.bands_are_columns ? height / width : width / height));

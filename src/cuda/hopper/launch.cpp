@@ -9,16 +9,16 @@ namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
 /// `lines` has A's rows, or B's columns, as its rows.
-MappedBatch map_input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
-                      const OperandTile& tile) {
-  return encode({.data = address(memory),
-                 .layout = tile.is_k_major ? lines : transposed(lines),
-                 .rows = tile.is_k_major ? count : geometry.k,
-                 .columns = tile.is_k_major ? geometry.k : count,
-                 .batch = geometry.batch,
-                 .box_rows = tile.box_rows(),
-                 .box_columns = step_bytes / bytes_of(lines.type),
-                 .rounds_to_tf32 = lines.type == DType::f32});
+MappedOperand input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
+                    const OperandTile& tile) {
+  return {.data = address(memory),
+          .layout = tile.is_k_major ? lines : transposed(lines),
+          .rows = tile.is_k_major ? count : geometry.k,
+          .columns = tile.is_k_major ? geometry.k : count,
+          .batch = geometry.batch,
+          .box_rows = tile.box_rows(),
+          .box_columns = step_bytes / bytes_of(lines.type),
+          .rounds_to_tf32 = lines.type == DType::f32};
 }
 
 class HopperKernel final : public Kernel {
@@ -39,6 +39,7 @@ class HopperKernel final : public Kernel {
     parameters.n = static_cast<int>(geometry.n);
     parameters.alpha = static_cast<float>(arguments.alpha.real());
     parameters.beta = static_cast<float>(arguments.beta.real());
+    parameters.is_batched = geometry.batch.count() > 1;
     parameters.reads_c = arguments.beta != 0.0;
     parameters.d_is_mapped = stores_by_copy_engine(geometry);
     parameters.a_is_constant = a_is_constant_;
@@ -47,14 +48,14 @@ class HopperKernel final : public Kernel {
     parameters.c = strided(arguments.c, geometry.c);
     parameters.d = strided(arguments.d, geometry.d);
     if (geometry.k != 0) {
-      parameters.a = strided(arguments.a, geometry.a);
-      parameters.b = strided(arguments.b, geometry.b);
-      parameters.a_map = map_input(arguments.a, geometry.a, geometry.m, geometry, shape.a());
-      parameters.b_map = map_input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b());
+      encode(input(arguments.a, geometry.a, geometry.m, geometry, shape.a()), parameters.a_map, parameters.a_batch);
+      encode(input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b()), parameters.b_map,
+             parameters.b_batch);
     }
     if (parameters.d_is_mapped) {
-      parameters.d_map = encode(
-          {address(arguments.d), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()});
+      encode(
+          {address(arguments.d), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()},
+          parameters.d_map, parameters.d_batch);
     }
     if (parameters.schedule.split_tiles != 0) {
       parameters.counters = counters_->acquire(arguments.stream, address(arguments.workspace));

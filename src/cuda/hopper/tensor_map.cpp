@@ -20,15 +20,16 @@ MapType map_type(const MappedOperand& operand) {
 
 }  // namespace
 
-MappedBatch encode(const MappedOperand& operand) {
+void encode(const MappedOperand& operand, TensorMap& map, MappedBatch& batch) {
   constexpr std::size_t rank = 4;
   constexpr std::uint64_t low_half = std::uint64_t{1} << 32U;
   const std::int64_t element = bytes_of(operand.layout.type);
-  const auto* start = static_cast<const std::byte*>(operand.data);
+  batch.first = 0;
   std::uint64_t span = 0;
   for (std::size_t dimension = 0; dimension < max_batch_rank; ++dimension) {
-    const std::int64_t reach = (operand.batch[dimension] - 1) * operand.layout.batch_strides[dimension] * element;
-    start += std::min<std::int64_t>(reach, 0);
+    batch.strides[dimension] = operand.layout.batch_strides[dimension] * element;
+    const std::int64_t reach = (operand.batch[dimension] - 1) * batch.strides[dimension];
+    batch.first -= std::min<std::int64_t>(reach, 0);
     span += static_cast<std::uint64_t>(std::abs(reach));
   }
   const std::array<std::uint64_t, rank> extents{static_cast<std::uint64_t>(operand.columns),
@@ -39,13 +40,12 @@ MappedBatch encode(const MappedOperand& operand) {
   const std::array<unsigned, rank> box{static_cast<unsigned>(operand.box_columns),
                                        static_cast<unsigned>(operand.box_rows), 1, 1};
   const std::array<unsigned, rank> every_element{1, 1, 1, 1};
-  MappedBatch mapped{{}, start};
+  const std::byte* const start = static_cast<const std::byte*>(operand.data) - batch.first;
   const auto swizzle =
       static_cast<Swizzle>(std::countr_zero(static_cast<unsigned>(operand.box_columns * element / granule)));
-  driver().encode_tensor_map(&mapped.map, map_type(operand), rank, start, extents.data(), strides.data(), box.data(),
+  driver().encode_tensor_map(&map, map_type(operand), rank, start, extents.data(), strides.data(), box.data(),
                              every_element.data(), /*interleave*/ 0, swizzle, L2Promotion::bytes256,
                              /*fill with zeros*/ 0);
-  return mapped;
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

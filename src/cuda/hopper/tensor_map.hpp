@@ -21,6 +21,6 @@ struct MappedOperand {
   bool rounds_to_tf32 = false;
 };
 
-MappedBatch encode(const MappedOperand& operand);
+void encode(const MappedOperand& operand, TensorMap& map, MappedBatch& batch);
 
 }  // namespace gemmsmith::detail::cuda::hopper

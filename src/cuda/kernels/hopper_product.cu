@@ -21,6 +21,7 @@ void consume(const Parameters& parameters, Ring ring, unsigned char* shared, uns
   const unsigned consumer_row = is_pingpong ? 0 : consumer * slices * slice_rows;
   Epilogue epilogue(parameters, shared + buffers_offset + warp * buffer_bytes);
   WorkQueue queue(schedule, worker_index());
+  await_barriers<cluster_size>();
   wait_for_earlier_kernels();
 
   Work work{};
@@ -32,7 +33,7 @@ void consume(const Parameters& parameters, Ring ring, unsigned char* shared, uns
     }
     const BlockTile tile(parameters, work.tile);
     const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);
-    epilogue.prefetch_c(tile, first_row);
+    epilogue.prepare(tile, first_row);
 
     // Taking turns also keeps a consumer from looking at a stage a whole lap early, when its parity would mislead.
     if constexpr (is_pingpong) ring.turn(consumer).wait((item - 1) / 2 % 2);
@@ -67,15 +68,16 @@ extern "C" __global__ void __launch_bounds__(threads, 1) hopper_product(const __
   const unsigned warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   constexpr unsigned producer_warp = 4 * variant::consumers;
 
-  if (warp == 0) ring.initialise_barriers(threadIdx.x);
-  if (threadIdx.x == 32 * producer_warp) {
-    if (parameters.schedule.steps != 0) {
+  if (warp == producer_warp) {
+    if (threadIdx.x % 32 == 0 && parameters.schedule.steps != 0) {
       prefetch(parameters.a_map);
       prefetch(parameters.b_map);
     }
-    if (parameters.d_is_mapped) prefetch(parameters.d_map);
+    ring.initialise_barriers(threadIdx.x % 32);
+    __syncwarp();
   }
-  publish_barriers<cluster_size>();
+  if (threadIdx.x == 0 && parameters.d_is_mapped) prefetch(parameters.d_map);
+  publish_barriers<cluster_size>(warp == producer_warp);
 
   // The three warpgroups start with 168 registers a thread, and the new counts must add up to the same.
   if (warp >= producer_warp) {

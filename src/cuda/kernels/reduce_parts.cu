@@ -15,6 +15,9 @@ extern "C" __global__ void __launch_bounds__(variant::threads)
   const auto pitch = static_cast<unsigned>(product.a.row_stride);
   const auto part_size = static_cast<unsigned>(product.m) * pitch;
   const auto parts = static_cast<unsigned>(product.k);
+  // The first use of a parameter is a cache miss, which can pass while the parts are still being summed.
+  asm volatile("" ::"l"(product.c.data), "l"(product.d.data), "l"(product.d.column_stride), "d"(product.alpha.real),
+               "d"(product.beta.imaginary));
   wait_for_earlier_kernels();
   for (unsigned index = blockIdx.x * variant::threads + threadIdx.x; index < product.matrices * part_size;
        index += gridDim.x * variant::threads) {

@@ -23,6 +23,9 @@ struct TilePlace {
   unsigned column;
 };
 
+/// Division is slow enough to delay a short kernel, whose quotients are mostly zero.
+constexpr unsigned quotient(unsigned dividend, unsigned divisor) { return dividend < divisor ? 0 : dividend / divisor; }
+
 struct PlaceInBand {
   unsigned across;
   unsigned along;
@@ -66,9 +69,9 @@ struct Schedule {
   [[nodiscard]] constexpr TilePlace place(unsigned tile) const {
     const unsigned across = bands_are_columns ? tile_columns : tile_rows;
     const unsigned along = bands_are_columns ? tile_rows : tile_columns;
-    const unsigned matrix = tile / (across * along);
+    const unsigned matrix = quotient(tile, across * along);
     const unsigned in_matrix = tile - matrix * across * along;
-    const unsigned band_index = in_matrix / (band * along);
+    const unsigned band_index = quotient(in_matrix, band * along);
     const unsigned in_band = in_matrix - band_index * band * along;
     const unsigned left = across - band_index * band;
     const unsigned width = left < band ? left : band;

@@ -143,7 +143,7 @@ void compute_part(const Parameters& parameters, unsigned tile, unsigned char* sh
 
 extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multiprocessor)
     staged_product(const __grid_constant__ Parameters parameters) {
-  extern __shared__ __align__(16) unsigned char shared[];
+  extern __shared__ __align__(128) unsigned char shared[];
   wait_for_earlier_kernels();
   const unsigned tiles = parameters.schedule.whole_tiles;
   for (unsigned item = blockIdx.x; item < tiles * parameters.parts; item += gridDim.x) {

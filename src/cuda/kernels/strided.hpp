@@ -9,6 +9,21 @@ struct BatchExtents {
   long long extents[batch_rank];
 };
 
+/// The distance to matrix number `index`, the last batch dimension counting fastest.
+template <class Index>
+constexpr long long offset_in_batch(const BatchExtents& batch, const long long (&strides)[batch_rank], Index index) {
+  long long offset = 0;
+  for (int dimension = batch_rank - 1; dimension >= 0 && index != 0; --dimension) {
+    const auto extent = static_cast<Index>(batch.extents[dimension]);
+    // Division is slow, and a batch of one dimension needs none.
+    if (index < extent) return offset + static_cast<long long>(index) * strides[dimension];
+    if (extent == 1) continue;
+    offset += static_cast<long long>(index % extent) * strides[dimension];
+    index /= extent;
+  }
+  return offset;
+}
+
 /// Strides count elements.
 struct Strided {
   void* data;
@@ -18,19 +33,9 @@ struct Strided {
   bool conjugate;
   bool is_pointer_array;  ///< `data` has a pointer to each matrix, and the batch strides count those.
 
-  /// The distance to matrix number `index`, the last batch dimension counting fastest.
   template <class Index>
   [[nodiscard]] constexpr long long batch_offset(const BatchExtents& batch, Index index) const {
-    long long offset = 0;
-    for (int dimension = batch_rank - 1; dimension >= 0; --dimension) {
-      const auto extent = static_cast<Index>(batch.extents[dimension]);
-      // Division is slow, and a batch of one dimension needs none.
-      if (index < extent) return offset + static_cast<long long>(index) * batch_strides[dimension];
-      if (extent == 1) continue;
-      offset += static_cast<long long>(index % extent) * batch_strides[dimension];
-      index /= extent;
-    }
-    return offset;
+    return offset_in_batch(batch, batch_strides, index);
   }
 
   /// The first element of the matrix that batch_offset() puts at `offset`.

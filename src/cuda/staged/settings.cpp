@@ -70,7 +70,7 @@ KernelSource source_for(const Task& task, const Settings& settings) {
            {"b_is_k_major", shape.b_is_k_major},
            {"conjugates_a", task.a.conjugate},
            {"conjugates_b", task.b.conjugate},
-           {"deep_f64", task.a.type == DType::f64 && shape.tile.stages == 5},
+           {"deep_f64", task.a.type == DType::f64 && settings.has_tall_f64_mma},
            {"sums_in_f16", settings.sums_in_f16},
            {"has_tall_f64_mma", settings.has_tall_f64_mma},
            {"blocks_per_multiprocessor", settings.blocks_per_multiprocessor}}};

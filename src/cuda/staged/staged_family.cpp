@@ -105,7 +105,7 @@ class StagedFamily final : public CudaFamily {
                         .has_tall_f64_mma = facts(task.a.type).is_double && hardware().capability >= 90,
                         .parts = 1,
                         .max_blocks = max_blocks(request)};
-      if ((tuning_only && !request.is_exhaustive) || settings.shape.shared_bytes() + 16 > hardware().shared_bytes)
+      if ((tuning_only && !request.is_exhaustive) || settings.shape.shared_bytes() + 128 > hardware().shared_bytes)
         continue;
       list_parts(request, settings, variant.efficiency, tuning_only, candidates);
       // Hopper has the older instruction too, so the kernel of other GPUs can be tested there.

@@ -10,8 +10,12 @@ class Epilogue {
   /// `buffers` is this warp's own.
   Epilogue(const Parameters& parameters, unsigned char* buffers) : parameters_(parameters), buffers_(buffers) {}
 
-  /// Starts C on its way to L2, so that it has arrived when the sums are complete.
-  void prefetch_c(const BlockTile& tile, int first_row) const {
+  /// Finds D and starts C on its way to L2, so that neither is waited for when the sums are complete.
+  void prepare(const BlockTile& tile, int first_row) {
+    matrix_ = parameters_.d_is_mapped
+                  ? tile.distance(parameters_, parameters_.d_batch)
+                  : reinterpret_cast<unsigned long long>(parameters_.d.matrix<Output>(parameters_.batch, tile.matrix));
+    asm volatile("" : "+l"(matrix_));
     const Strided& c = parameters_.c;
     if (!parameters_.reads_c || c.column_stride != 1) return;
     constexpr int line = 128 / sizeof(Stored<variant::c_type>);
@@ -30,7 +34,6 @@ class Epilogue {
 
   /// `first_row` is the warp's in D.
   void write(const Sums& sums, const BlockTile& tile, int first_row) {
-    Output* const matrix = parameters_.d.matrix<Output>(parameters_.batch, tile.matrix);
 // The loop stays rolled, which keeps the code and its compile time small. Only the choice of registers is unrolled.
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab) {
@@ -47,9 +50,9 @@ class Epilogue {
       __syncwarp();  // The buffer's last slab has left it.
       stage(buffer, values);
       if (parameters_.d_is_mapped) {
-        store_by_copy_engine(buffer, matrix, row, column);
+        store_by_copy_engine(buffer, row, column);
       } else {
-        store_by_threads(buffer, matrix, row, column);
+        store_by_threads(buffer, row, column);
       }
     }
   }
@@ -135,19 +138,18 @@ class Epilogue {
     }
   }
 
-  void store_by_copy_engine(const unsigned char* buffer, const Output* matrix, int row, int column) const {
+  void store_by_copy_engine(const unsigned char* buffer, int row, int column) const {
     fence_for_copy_engine();
     __syncwarp();
-    if (lane() == 0)
-      store_box(parameters_.d_map, Corner(parameters_.d_map, matrix, column, row), shared_address(buffer));
+    if (lane() == 0) store_box(parameters_.d_map, {column, row, matrix_}, shared_address(buffer));
   }
 
   /// For a D that a tensor map cannot describe. Neighbouring lanes follow its contiguous dimension.
-  void store_by_threads(const unsigned char* buffer, Output* matrix, int row, int column) const {
+  void store_by_threads(const unsigned char* buffer, int row, int column) const {
     asm volatile("" ::: "memory");  // The buffer was written as another type.
     __syncwarp();
     const Strided& d = parameters_.d;
-    Output* const corner = matrix + row * d.row_stride + column * d.column_stride;
+    Output* const corner = reinterpret_cast<Output*>(matrix_) + row * d.row_stride + column * d.column_stride;
     const int rows_inside = min(warp_rows, parameters_.m - row);
     const int columns_inside = min(columns, parameters_.n - column);
     const auto staged = [&](int at_row, int at_column) {
@@ -175,6 +177,7 @@ class Epilogue {
   const Parameters& parameters_;
   unsigned char* buffers_;
   int next_buffer_ = 0;
+  unsigned long long matrix_ = 0;  ///< Its distance in the tensor map, or else its address.
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

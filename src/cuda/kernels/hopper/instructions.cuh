@@ -46,51 +46,53 @@ struct Barrier {
   }
 };
 
-/// Makes new barriers visible to the copy engine and to every thread of the cluster. All threads must call it.
+/// Makes new barriers visible to the copy engine and to the cluster. Every thread calls this, and later, before it
+/// touches a barrier, await_barriers(). The warp that made them need not wait for its own block.
 template <int ClusterSize>
-void publish_barriers() {
+void publish_barriers(bool made_them) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   if constexpr (ClusterSize > 1) {
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+  } else if (made_them) {
+    asm volatile("bar.arrive 0, %0;" ::"r"(blockDim.x) : "memory");
   } else {
-    __syncthreads();
+    asm volatile("bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");
   }
+}
+
+template <int ClusterSize>
+void await_barriers() {
+  if constexpr (ClusterSize > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
 }
 
 /// The coordinates of a box's first element in a tensor map, the contiguous dimension first.
 struct Corner {
   int inner;
   int outer;
-  unsigned low;
-  unsigned high;
+  unsigned long long distance;  ///< Of the matrix from the start of the map.
 
-  Corner(const MappedBatch& batch, const void* matrix, int inner_index, int outer_index)
-      : inner(inner_index), outer(outer_index) {
-    const auto distance =
-        static_cast<unsigned long long>(static_cast<const char*>(matrix) - static_cast<const char*>(batch.start));
-    low = static_cast<unsigned>(distance) / 16;
-    high = static_cast<unsigned>(distance >> 32U);
-  }
+  [[nodiscard]] unsigned low() const { return static_cast<unsigned>(distance) / 16; }
+  [[nodiscard]] unsigned high() const { return static_cast<unsigned>(distance >> 32U); }
 };
 
-inline void prefetch(const MappedBatch& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
 /// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
-inline void load_box(unsigned destination, const MappedBatch& map, const Corner& corner, Barrier barrier) {
+inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "
       "[%2];" ::"r"(destination),
-      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low), "r"(corner.high)
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high())
       : "memory");
 }
 
 /// The same, to the same addresses in each block that `blocks` has a bit for.
-inline void multicast_box(unsigned destination, const MappedBatch& map, const Corner& corner, Barrier barrier,
+inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
                           unsigned short blocks) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
       "[%0], [%1, {%3, %4, %5, %6}], [%2], %7;" ::"r"(destination),
-      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low), "r"(corner.high),
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high()),
       "h"(blocks)
       : "memory");
 }
@@ -98,9 +100,9 @@ inline void multicast_box(unsigned destination, const MappedBatch& map, const Co
 /// Orders this thread's writes to shared memory before the copy engine's reads.
 inline void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-inline void store_box(const MappedBatch& map, const Corner& corner, unsigned source) {
+inline void store_box(const TensorMap& map, const Corner& corner, unsigned source) {
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];" ::"l"(&map),
-               "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.low), "r"(corner.high)
+               "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high())
                : "memory");
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }

@@ -6,37 +6,41 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
+/// It starts at the lowest matrix of its batch. After a matrix's two dimensions it has one that counts 16 bytes and one
+/// that counts 2^32, so the halves of a distance select a matrix, whatever the batch's rank and signs.
 struct alignas(128) TensorMap {
   unsigned long long opaque[16];
 };
 
-/// A tensor map starts at the lowest matrix of its batch. After a matrix's two dimensions it has one that counts 16
-/// bytes and one that counts 2^32, so the halves of a distance select a matrix, whatever the batch's rank and signs.
+/// Where the matrices of a batch lie, in bytes from the start of their tensor map.
 struct MappedBatch {
-  TensorMap map;
-  const void* start;
+  long long first;
+  long long strides[batch_rank];
 };
 
+/// The first use of each 64 bytes is a cache miss that a short kernel feels, so what every launch reads comes first.
 struct Parameters {
-  MappedBatch a_map;
-  MappedBatch b_map;
-  MappedBatch d_map;
   Schedule schedule;
   int m;
   int n;
   float alpha;
   float beta;
+  bool is_batched;
   bool reads_c;
   bool d_is_mapped;  ///< If not, D is written with ordinary stores.
   bool a_is_constant;
   bool b_is_constant;
-  BatchExtents batch;
-  Strided a;
-  Strided b;
+  alignas(64) Strided d;
   Strided c;
-  Strided d;
   void* partial_sums;
   unsigned* counters;
+  BatchExtents batch;
+  MappedBatch a_batch;
+  MappedBatch b_batch;
+  MappedBatch d_batch;
+  TensorMap a_map;
+  TensorMap b_map;
+  TensorMap d_map;
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -89,6 +89,11 @@ struct BlockTile {
     column = static_cast<int>(place.column * variant::cluster_n + cluster_column()) * variant::tile_n;
     matrix = place.matrix;
   }
+
+  [[nodiscard]] unsigned long long distance(const Parameters& parameters, const MappedBatch& mapped) const {
+    if (!parameters.is_batched) return 0;
+    return static_cast<unsigned long long>(mapped.first + offset_in_batch(parameters.batch, mapped.strides, matrix));
+  }
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

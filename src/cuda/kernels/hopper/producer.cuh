@@ -14,8 +14,7 @@ class Loader {
  public:
   Loader(const Parameters& parameters, const BlockTile& tile)
       : map_(IsA ? parameters.a_map : parameters.b_map),
-        matrix_(static_cast<const Input*>((IsA ? parameters.a : parameters.b).data) +
-                (IsA ? parameters.a : parameters.b).batch_offset(parameters.batch, tile.matrix)),
+        distance_(tile.distance(parameters, IsA ? parameters.a_batch : parameters.b_batch)),
         first_line_(IsA ? tile.row : tile.column) {
     // A block outside D stores nothing, and the copy engine is slower to make zeros than to fetch real lines.
     if (first_line_ >= (IsA ? parameters.m : parameters.n)) first_line_ = 0;
@@ -30,8 +29,8 @@ class Loader {
 #pragma unroll
     for (int box = 0; box < boxes; ++box) {
       const int row = (share * boxes + box) * box_rows;  // Of the stage, in rows of step_bytes.
-      const Corner corner(map_, matrix_, operand.is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
-                          operand.is_k_major ? first_line_ + row : first_k + row % slice_rows);
+      const Corner corner{operand.is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
+                          operand.is_k_major ? first_line_ + row : first_k + row % slice_rows, distance_};
       const unsigned destination = (IsA ? ring.a_tile() : ring.b_tile()) + row * step_bytes;
       if constexpr (operand.sharers == 1) {
         load_box(destination, map_, corner, ring.full());
@@ -50,8 +49,8 @@ class Loader {
                                            : first_column << (cluster_column() * variant::cluster_m));
   }
 
-  const MappedBatch& map_;
-  const Input* matrix_;
+  const TensorMap& map_;
+  unsigned long long distance_;
   int first_line_;
 };
 
@@ -69,9 +68,11 @@ inline void produce(const Parameters& parameters, Ring ring) {
     if (is_first) {
       // The first lap needs no empty stage, and a constant operand need not wait for the kernel before.
       const unsigned lap_end = min(last_step, step + variant::stages);
+      const bool starts_early = parameters.a_is_constant || parameters.b_is_constant;
+      await_barriers<cluster_size>();
       Ring early = ring;
 #pragma unroll 1
-      for (unsigned early_step = step; early_step < lap_end; ++early_step, early.advance()) {
+      for (unsigned early_step = step; starts_early && early_step < lap_end; ++early_step, early.advance()) {
         early.full().arrive_expecting(stage_bytes);
         if (parameters.a_is_constant) a.load(early, early_step);
         if (parameters.b_is_constant) b.load(early, early_step);
@@ -79,6 +80,7 @@ inline void produce(const Parameters& parameters, Ring ring) {
       wait_for_earlier_kernels();
 #pragma unroll 1
       for (; step < lap_end; ++step, ring.advance()) {
+        if (!starts_early) ring.full().arrive_expecting(stage_bytes);
         if (!parameters.a_is_constant) a.load(ring, step);
         if (!parameters.b_is_constant) b.load(ring, step);
       }

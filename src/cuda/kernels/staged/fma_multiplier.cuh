@@ -26,13 +26,14 @@ class FmaMultiplier {
     void load(const unsigned char* stage, int step) {
 #pragma unroll
       for (int index = 0; index < rows / run; ++index) {
-        a[index] = *reinterpret_cast<const Run*>(stage + InStage<true>::offset(row_of(0), 0) +
-                                                 InStage<true>::distance(index * 8 * run, step));
+        a[index] = *reinterpret_cast<const Run*>(
+            stage + InStage<true>::moved(InStage<true>::offset(warp_row() + row_of(0), 0), index * 8 * run, step));
       }
 #pragma unroll
       for (int index = 0; index < columns / run; ++index) {
-        b[index] = *reinterpret_cast<const Run*>(stage + InStage<false>::offset(column_of(0), 0) +
-                                                 InStage<false>::distance(index * 4 * run, step));
+        b[index] = *reinterpret_cast<const Run*>(
+            stage +
+            InStage<false>::moved(InStage<false>::offset(warp_column() + column_of(0), 0), index * 4 * run, step));
       }
     }
   };

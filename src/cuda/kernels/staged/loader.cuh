@@ -28,7 +28,7 @@ class Loader {
     lines_left_ =
         static_cast<int>(min((IsA ? product.m : product.n) - first_line, static_cast<long long>(lines))) - own_line;
     steps_left_ = static_cast<int>(product.k - first_k) - own_step;
-    destination_ = Place::start + own_line * Place::line_stride + own_step * Place::depth_stride;
+    destination_ = Place::offset(own_line, own_step);
     // If k is 0 the operand may be null, even as an array of pointers.
     source_ =
         reinterpret_cast<const char*>(product.k == 0 ? nullptr : operand.matrix<const Element>(product.batch, matrix));
@@ -48,8 +48,8 @@ class Loader {
       asm volatile("mad.wide.s32 %0, %1, %2, %3;" : "=l"(source) : "r"(row_bytes_), "r"(row), "l"(source_));
 #pragma unroll
       for (int column = 0; column < columns; column += threads_across * per_copy) {
-        const unsigned destination = stage + destination_ + (is_k_major ? row : column) * Place::line_stride +
-                                     (is_k_major ? column : row) * Place::depth_stride;
+        const unsigned destination =
+            stage + Place::moved(destination_, is_k_major ? row : column, is_k_major ? column : row);
         if constexpr (IsWhole) {
           copy(destination, source + column * element_bytes);
         } else {

@@ -55,7 +55,7 @@ class HalfMmaMultiplier : public MmaGrid {
     const int line = lane() / (IsA ? 8 : 16) % 2 * 8 + (Place::is_k_major ? lane() % 8 : 0);
     const int step = lane() / (IsA ? 16 : 8) % 2 * 8 + (Place::is_k_major ? 0 : lane() % 8);
     const unsigned address =
-        shared_address(stage) + Place::offset(line, step) + Place::distance(first_line, first_step);
+        shared_address(stage) + Place::moved(Place::offset(Place::warp_line() + line, step), first_line, first_step);
 #define LOAD_MATRICES(form)                                                                     \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];"       \
                : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]), "=r"(registers[3]) \
@@ -136,8 +136,9 @@ class WordMmaMultiplier : public MmaGrid {
 
   template <bool IsA>
   static Value element(const unsigned char* stage, int line, int step) {
+    using Place = InStage<IsA>;
     const unsigned char* const place =
-        stage + InStage<IsA>::offset(lane() / 4, lane() % 4) + InStage<IsA>::distance(line, step);
+        stage + Place::moved(Place::offset(Place::warp_line() + lane() / 4, lane() % 4), line, step);
     Value value;
     if constexpr (IsA && sizeof(Value) == 16) {
       // The instruction wants like parts of two rows side by side. One wide load would cost moves at every use.

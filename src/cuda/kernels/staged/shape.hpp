@@ -13,19 +13,23 @@ enum Unit : unsigned char {
   word_mma_unit,  ///< Tensor cores on tf32, f64 or c128.
 };
 
-/// The rows of A, or the columns of B, in one stage. Padding keeps a warp's reads on different banks.
+/// The rows of A, or the columns of B, in one stage: rows of steps if it is k-major, else rows of lines.
+///
+/// A warp reads `piece_bytes` from each of several rows at once, and they must lie on different banks. Rows that are
+/// whole multiples of 128 bytes have their pieces swizzled, which keeps copies fast. Others are padded by one piece.
 struct Panel {
   int lines;
   int depth;
   bool is_k_major;
   int element_bytes;
-  int padding_bytes;
+  int piece_bytes;
+  bool may_swizzle;
 
   /// In bytes, as is all that follows.
-  [[nodiscard]] constexpr int pitch() const { return (is_k_major ? depth : lines) * element_bytes + padding_bytes; }
+  [[nodiscard]] constexpr int row_bytes() const { return (is_k_major ? depth : lines) * element_bytes; }
+  [[nodiscard]] constexpr bool is_swizzled() const { return may_swizzle && row_bytes() % 128 == 0; }
+  [[nodiscard]] constexpr int pitch() const { return row_bytes() + (is_swizzled() ? 0 : piece_bytes); }
   [[nodiscard]] constexpr int bytes() const { return (is_k_major ? lines : depth) * pitch(); }
-  [[nodiscard]] constexpr int line_stride() const { return is_k_major ? pitch() : element_bytes; }
-  [[nodiscard]] constexpr int depth_stride() const { return is_k_major ? element_bytes : pitch(); }
 };
 
 struct Tile {
@@ -52,9 +56,9 @@ struct Shape {
   /// Tensor cores read either orientation. The ordinary units want neighbouring lines side by side, so copies
   /// transpose.
   [[nodiscard]] constexpr Panel panel(int lines, bool source_is_k_major) const {
-    if (unit == fma_unit) return {lines, tile.depth, false, element_bytes, 16};
-    if (unit == half_mma_unit) return {lines, tile.depth, source_is_k_major, element_bytes, 16};
-    return {lines, tile.depth, source_is_k_major, element_bytes, source_is_k_major ? 4 * element_bytes : 32};
+    if (unit == fma_unit) return {lines, tile.depth, false, element_bytes, 16, false};
+    if (unit == half_mma_unit) return {lines, tile.depth, source_is_k_major, element_bytes, 16, true};
+    return {lines, tile.depth, source_is_k_major, element_bytes, source_is_k_major ? 4 * element_bytes : 32, true};
   }
   [[nodiscard]] constexpr Panel a() const { return panel(tile.m, a_is_k_major); }
   [[nodiscard]] constexpr Panel b() const { return panel(tile.n, b_is_k_major); }

@@ -29,14 +29,28 @@ template <bool IsA>
 struct InStage {
   static constexpr Panel panel = IsA ? shape.a() : shape.b();
   static constexpr bool is_k_major = panel.is_k_major;
-  static constexpr int start = IsA ? 0 : shape.a().bytes();
-  static constexpr int line_stride = panel.line_stride();
-  static constexpr int depth_stride = panel.depth_stride();
 
-  /// `line` counts from the warp's first. Keep what differs between lanes in a call of its own, and add distance() for
-  /// the rest: it then becomes part of the instruction.
-  static int offset(int line, int step) { return start + distance((IsA ? warp_row() : warp_column()) + line, step); }
-  static constexpr int distance(int lines, int steps) { return lines * line_stride + steps * depth_stride; }
+  /// Of element (line, step) of the block's panel.
+  static constexpr int offset(int line, int step) {
+    constexpr int start = IsA ? 0 : shape.a().bytes();
+    constexpr int pitch = panel.pitch();
+    constexpr int piece = panel.piece_bytes;
+    const int row = is_k_major ? line : step;
+    const int within = (is_k_major ? step : line) * static_cast<int>(sizeof(Element));
+    return start + row * pitch + (is_swizzled ? within ^ (row * piece % 128) : within);
+  }
+
+  /// Of the element that lies `lines` and `steps` on from the one at `from`, neither sum carrying a bit. Given
+  /// constants, this costs a load no instruction of its own.
+  static constexpr int moved(int from, int lines, int steps) {
+    const int distance = offset(lines, steps) - offset(0, 0);
+    return is_swizzled ? (from ^ (distance % 128)) + distance / 128 * 128 : from + distance;
+  }
+
+  static int warp_line() { return IsA ? warp_row() : warp_column(); }
+
+ private:
+  static constexpr bool is_swizzled = panel.is_swizzled();
 };
 
 /// An element as the product uses it.
