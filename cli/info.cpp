@@ -27,6 +27,7 @@ void print_numbered_devices(std::string_view kind) {
 int info(const Options& options) {
   fmt::print("gemmsmith {}\n", version());
   fmt::print("  {:<16} {}\n", "kernel cache", cache_dir().empty() ? "in memory only" : cache_dir());
+  fmt::print("  {:<16} {}\n", "tuning file", tuning_file().empty() ? "none" : tuning_file());
   fmt::print("  {:<16} 2^56 elements or bytes in an operand, {} batch dimensions\n", "limits", max_batch_rank);
   if (options.device.empty()) {
     print_device(Device::cpu());

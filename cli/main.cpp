@@ -5,6 +5,7 @@
 #include <new>
 
 #include "cli/commands.hpp"
+#include "cli/setup.hpp"
 #include "gemmsmith/gemmsmith.hpp"
 
 namespace gemmsmith::cli {
@@ -94,7 +95,8 @@ int parse_and_run(int count, char** arguments) {
         ->check(CLI::PositiveNumber);
     command.add_option("--tuning-file", options.tuning_file, "Use the tuning results in this file, and add new ones");
     command.callback([&, function] {
-      if (!options.tuning_file.empty()) set_tuning_file(options.tuning_file);
+      const std::string path = options.tuning_file.empty() ? tuning_file() : options.tuning_file;
+      if (!path.empty()) use_tuning_file(options, path);
       if (options.threads != 0) set_num_threads(options.threads);
       status = function(options);
     });

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "gemmsmith/tuning.hpp"
 #include "workload/refuse.hpp"
 
 namespace gemmsmith::cli {
@@ -22,6 +23,14 @@ Device open_device(const Options& options) {
 
 std::string title_of(const Device& device) {
   return fmt::format("{} ({})", device.name(), device.properties().front().second);
+}
+
+void use_tuning_file(const Options& options, const std::string& path) {
+  const auto place = [](const std::string& name) { return weakly_canonical(std::filesystem::absolute(name)); };
+  for (const std::string& output : {options.json, options.plot, options.d_file}) {
+    if (!output.empty() && place(output) == place(path)) refuse("{} is the tuning file; write to another", output);
+  }
+  if (path != tuning_file()) set_tuning_file(path);
 }
 
 std::vector<workload::Entry> load_workload(const Options& options, const Device& device) {

@@ -15,6 +15,9 @@ Device open_device(const Options& options);
 /// The device's name and model.
 std::string title_of(const Device& device);
 
+/// Throws if the file is no tuning file, or if an output of the command would replace it.
+void use_tuning_file(const Options& options, const std::string& path);
+
 /// Every problem is valid for the device, so a bad one is found before any work starts.
 std::vector<workload::Entry> load_workload(const Options& options, const Device& device);
 

@@ -44,11 +44,7 @@ std::string open_tuning_file(const Options& options) {
   std::string path = options.tuning_file;
   if (path.empty()) path = variable == nullptr || *variable == '\0' ? "gemmsmith-tuning.txt" : variable;
   check_writable(path, {});
-  if (!options.json.empty() && std::filesystem::weakly_canonical(std::filesystem::absolute(options.json)) ==
-                                   std::filesystem::weakly_canonical(std::filesystem::absolute(path))) {
-    workload::refuse("{} is the tuning file; write the JSON to another", options.json);
-  }
-  if (path != tuning_file()) set_tuning_file(path);
+  use_tuning_file(options, path);
   return path;
 }
 

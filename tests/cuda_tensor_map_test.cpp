@@ -61,7 +61,7 @@ TEST_F(TensorMaps, ATileCopiesBackUnchanged) {
   Handle function = nullptr;
   driver().load_module(&module, compile(std::string(kernel_text), "round trip", 90).binary.data());
   driver().module_function(&function, module, "round_trip");
-  Function(function, false).launch({1, 1}, &trip, nullptr);
+  Function("round_trip", function, false).launch({1, 1}, &trip, nullptr);
   buffers[1].read(std::as_writable_bytes(std::span(copy)));
   buffers[2].read(std::as_writable_bytes(std::span(tile)));
 

@@ -64,6 +64,8 @@ typedef struct gemmsmith_options {
   void* (*allocate)(void* context, size_t bytes, void* stream);
   void (*release)(void* context, void* memory, void* stream);
   void* allocator_context;
+  int32_t tune;
+  void* stream; /* For gemmsmith_plan_create, which tunes nothing while this stream is being captured. */
 } gemmsmith_options;
 
 typedef struct gemmsmith_operands {
@@ -111,6 +113,9 @@ GEMMSMITH_API gemmsmith_status gemmsmith_set_num_threads(int count);
 GEMMSMITH_API gemmsmith_status gemmsmith_get_num_threads(int* count);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_isa(const char* name);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_cache_dir(const char* path);
+GEMMSMITH_API gemmsmith_status gemmsmith_set_online_tuning(int is_on);
+GEMMSMITH_API gemmsmith_status gemmsmith_set_tuning_file(const char* path);
+GEMMSMITH_API gemmsmith_status gemmsmith_set_record_file(const char* path);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_verbose(int level);
 GEMMSMITH_API gemmsmith_status gemmsmith_set_log_sink(void (*sink)(void* context, int level, const char* line),
                                                       void* context);

@@ -129,6 +129,18 @@ gemmsmith_status gemmsmith_set_cache_dir(const char* path) {
   return guarded([&] { gemmsmith::set_cache_dir(required("path", path)); });
 }
 
+gemmsmith_status gemmsmith_set_online_tuning(int is_on) {
+  return guarded([&] { gemmsmith::set_online_tuning(is_on != 0); });
+}
+
+gemmsmith_status gemmsmith_set_tuning_file(const char* path) {
+  return guarded([&] { gemmsmith::set_tuning_file(required("path", path)); });
+}
+
+gemmsmith_status gemmsmith_set_record_file(const char* path) {
+  return guarded([&] { gemmsmith::set_record_file(required("path", path)); });
+}
+
 gemmsmith_status gemmsmith_set_verbose(int level) {
   return guarded([&] { gemmsmith::set_verbose(level); });
 }

@@ -98,6 +98,8 @@ OptionsInput from_c(const gemmsmith_options* given) {
   if (input.max_workspace_bytes != nullptr) options.plan.limits.workspace_bytes = *input.max_workspace_bytes;
   options.plan.limits.processors = input.max_processors;
   if (input.kernel != nullptr) options.plan.kernel = input.kernel;
+  options.plan.tune = input.tune != 0;
+  options.plan.stream = input.stream;
   options.allocator = {input.allocate, input.release, input.allocator_context};
   return options;
 }
