@@ -11,6 +11,15 @@ class EveryKernel : public DeviceTest, public testing::WithParamInterface<std::t
   void SetUp() override { open(std::get<0>(GetParam())); }
 };
 
+void expect_no_faults(const Conformance& suite, std::size_t least_runs) {
+  EXPECT_GE(suite.runs(), least_runs);
+  const std::vector<std::string>& faults = suite.faults();
+  for (std::size_t index = 0; index < faults.size(); index += faults.size() / 6 + 1) {
+    ADD_FAILURE() << index + 1 << " of " << faults.size() << " faults in " << suite.runs()
+                  << " runs: " << faults[index];
+  }
+}
+
 TEST_P(EveryKernel, MatchesTheReference) {
   Conformance suite(device(), all_forms()[std::get<1>(GetParam())]);
   suite.check_shapes();
@@ -19,12 +28,7 @@ TEST_P(EveryKernel, MatchesTheReference) {
   suite.check_strides();
   suite.check_batches();
   suite.check_pointer_arrays();
-  EXPECT_GT(suite.runs(), 50U);
-  const std::vector<std::string>& faults = suite.faults();
-  for (std::size_t index = 0; index < faults.size(); index += faults.size() / 6 + 1) {
-    ADD_FAILURE() << index + 1 << " of " << faults.size() << " faults in " << suite.runs()
-                  << " runs: " << faults[index];
-  }
+  expect_no_faults(suite, 50);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, EveryKernel,
@@ -32,6 +36,22 @@ INSTANTIATE_TEST_SUITE_P(On, EveryKernel,
                                           testing::Range(std::size_t{0}, all_forms().size())),
                          [](const auto& one) {
                            return std::get<0>(one.param) + "_" + all_forms()[std::get<1>(one.param)].name();
+                         });
+
+class EveryFormula : public EveryKernel {};
+
+TEST_P(EveryFormula, MatchesTheReference) {
+  const FormulaForm& formula = all_formulas()[std::get<1>(GetParam())];
+  Conformance suite(device(), formula.form);
+  suite.check_formula(formula);
+  expect_no_faults(suite, 12);
+}
+
+INSTANTIATE_TEST_SUITE_P(On, EveryFormula,
+                         testing::Combine(testing::Values("cpu", "cuda"),
+                                          testing::Range(std::size_t{0}, all_formulas().size())),
+                         [](const auto& one) {
+                           return std::get<0>(one.param) + "_" + all_formulas()[std::get<1>(one.param)].name;
                          });
 
 }  // namespace

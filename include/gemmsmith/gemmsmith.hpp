@@ -1,6 +1,7 @@
 // The whole C++ interface.
 #pragma once
 
+#include "gemmsmith/cpu.hpp"
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/epilogue.hpp"
 #include "gemmsmith/error.hpp"

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "core/arithmetic.hpp"
+#include "cpu/panels.hpp"
 #include "cpu/scratch.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -12,215 +14,273 @@ namespace {
 
 constexpr std::int64_t cache_line = 64;
 
-// The thread's scratch holds, in this order: a block of B, the strips of A for one slice, and a staged region of D.
-constexpr std::int64_t strips_bytes = std::int64_t{2304} << 10;
-constexpr std::int64_t stage_bytes = std::int64_t{1024} << 10;
-static_assert(Blocking::max_block_bytes + strips_bytes + stage_bytes <= std::int64_t{scratch_bytes});
+// The thread's scratch holds a block of B and the packer's spare bytes. The rest is shared between the strips of A for
+// one slice and, where D cannot hold them, the sums of a region.
+constexpr std::int64_t shared_bytes = std::int64_t{scratch_bytes} - Blocking::max_block_bytes - Packer::spare_bytes;
+
+/// With this few columns, a strip's time goes into waiting for A.
+constexpr std::int64_t few_columns = 64;
 
 /// The size of equal parts that are multiples of `step` and at most `limit`, itself such a multiple.
 std::int64_t even_part(std::int64_t total, std::int64_t limit, std::int64_t step) {
   return total <= limit ? total : round_up(divide_up(total, divide_up(total, limit)), step);
 }
 
-/// alpha or beta in the compute type.
-struct alignas(16) Factor {
+/// alpha or beta in the type of the sums.
+struct alignas(16) Multiplier {
   std::array<std::byte, sizeof(Scalar)> bytes{};
 
-  Factor(Scalar value, DType type) {
-    if (facts(type).is_double) {
-      std::memcpy(bytes.data(), &value, sizeof value);
+  Multiplier(Scalar value, DType type) {
+    const auto set = [&](auto number) { std::memcpy(bytes.data(), &number, sizeof number); };
+    if (is_integer(type)) {
+      set(static_cast<std::int64_t>(value.real()));
+    } else if (facts(type).is_double) {
+      set(value);
     } else {
-      const std::complex<float> narrow(value);
-      std::memcpy(bytes.data(), &narrow, sizeof narrow);
+      set(std::complex<float>(value));
     }
   }
 };
 
+/// Rows of sums, from the corner of a region.
+template <class Byte>
+struct Rows {
+  Byte* data;
+  std::int64_t stride;
+};
+
 class Driver {
  public:
-  Driver(const Blocking& blocking, std::byte* scratch)
+  Driver(const Blocking& blocking, const LineKernels& lines, const Product& product, std::byte* scratch)
       : blocking_(blocking),
         kernel_(*blocking.microkernel),
-        type_(blocking.compute),
-        element_(bytes_of(type_)),
+        lines_(lines),
+        product_(product),
+        type_(static_cast<DType>(kernel_.sum_type)),
+        unit_(bytes_of(type_)),
         panel_(std::int64_t{kernel_.vectors} * kernel_.lanes),
         block_(scratch),
-        strips_(block_ + Blocking::max_block_bytes),
-        stage_(strips_ + strips_bytes) {}
+        packer_(kernel_, lines, block_ + Blocking::max_block_bytes),
+        strips_(block_ + Blocking::max_block_bytes + Packer::spare_bytes),
+        is_staged_(!product.d.has_rows_of(type_) || (product.beta != 0.0 && !product.c.has_rows_of(type_)) ||
+                   (product.finisher != nullptr && product.finisher->reads_d())) {}
 
-  /// Splits the product into regions that fit the scratch.
-  void run(const Product& product) const {
-    const bool c_is_direct = product.beta == 0.0 || (product.c.holds(type_) && product.c.column_stride == 1);
-    const bool is_direct = c_is_direct && product.d.holds(type_) && product.d.column_stride == 1;
+  /// Splits the part into regions that fit the scratch.
+  void run(const Part& part) const {
     const std::int64_t columns =
-        is_direct ? product.n : std::min<std::int64_t>(product.n, 2 * std::int64_t{blocking_.columns});
-    std::int64_t max_rows =
-        strips_bytes / (packed_row_length(std::min<std::int64_t>(blocking_.depth, product.k)) * element_);
-    if (!is_direct) max_rows = std::min(max_rows, stage_bytes / (columns * element_));
-    const std::int64_t rows = even_part(product.m, max_rows / kernel_.rows * kernel_.rows, kernel_.rows);
-
-    for (std::int64_t row = 0; row < product.m; row += rows) {
-      for (std::int64_t column = 0; column < product.n; column += columns) {
-        Product region = product;
-        region.m = std::min(rows, product.m - row);
-        region.n = std::min(columns, product.n - column);
-        region.d = product.d.from(row, column);
-        if (product.k != 0) region.a = product.a.from(row, 0);
-        if (product.k != 0) region.b = product.b.from(0, column);
-        if (product.beta != 0.0) region.c = product.c.from(row, column);
-        if (is_direct) {
-          multiply_region(region);
-        } else {
-          multiply_staged(region);
-        }
+        is_staged_ ? even_part(part.columns, round_up(2048 / unit_, blocking_.columns), panel_) : part.columns;
+    const std::int64_t stage_row = is_staged_ ? round_up(columns * unit_, cache_line) + cache_line : 0;
+    const std::int64_t strip_row = packed_row_bytes(std::min<std::int64_t>(blocking_.depth, part.depth));
+    // A strip is kept only if a later block will use it. The shorter way through the test spares small products a
+    // division.
+    const std::int64_t kept_row = columns > blocking_.columns ? strip_row : 0;
+    const std::int64_t room = shared_bytes - (kept_row == 0 ? strip_group(strip_row) : kernel_.rows) * strip_row;
+    const std::int64_t rows =
+        part.rows <= 16 || kept_row + stage_row == 0
+            ? part.rows
+            : even_part(part.rows, room / (kept_row + stage_row) / kernel_.rows * kernel_.rows, kernel_.rows);
+    for (std::int64_t row = 0; row < part.rows; row += rows) {
+      for (std::int64_t column = 0; column < part.columns; column += columns) {
+        const Part region{part.row + row,
+                          std::min(rows, part.rows - row),
+                          part.column + column,
+                          std::min(columns, part.columns - column),
+                          part.step,
+                          part.depth};
+        multiply_region(region,
+                        is_staged_ ? Rows<std::byte>{strips_ + shared_bytes - rows * stage_row, stage_row}
+                                   : Rows<std::byte>{product_.d.at(region.row, region.column), product_.d.row_bytes()});
       }
     }
   }
 
  private:
+  /// One pass over a region.
+  struct Slice {
+    const Factor& a;
+    const Factor& b;
+    Part part;
+    Rows<const std::byte> c;
+    Rows<std::byte> sums;
+    Scalar beta;
+    bool is_last;
+  };
+
   /// One line longer than needed, so that the rows of a strip fall in different cache sets.
-  [[nodiscard]] std::int64_t packed_row_length(std::int64_t depth) const {
-    return (round_up(depth * element_, cache_line) + cache_line) / element_;
+  [[nodiscard]] std::int64_t packed_row_bytes(std::int64_t depth) const {
+    return round_up(packer_.units(depth) * unit_, cache_line) + cache_line;
   }
 
-  /// For a C or D that the microkernel cannot address. The sums stay in the compute type until they are complete.
-  void multiply_staged(Product region) const {
-    const Matrix output = region.d;
-    region.d = {stage_, type_, region.n, 1};
-    if (region.beta != 0.0) convert(region.d, region.c, region.m, region.n);
-    region.c = region.d.as_const();
-    multiply_region(region);
-    convert(output, region.d.as_const(), region.m, region.n);
+  /// How many rows are packed at a time. A strip takes only part of a cache line from each column of a column-major A.
+  [[nodiscard]] std::int64_t strip_group(std::int64_t row_bytes) const {
+    const bool is_one_strip = product_.a.runs_along_k() || row_bytes > 16 << 10;
+    return is_one_strip ? kernel_.rows : round_up(96, kernel_.rows);
   }
 
-  void multiply_region(Product region) const {
-    const std::int64_t k = region.k;
-    const std::int64_t depth = even_part(k, blocking_.depth, 16);
-    region.k = depth;
-    multiply_slice(region);
-    region.c = region.d.as_const();
-    region.beta = 1.0;
-    for (std::int64_t done = depth; done < k; done += depth) {
-      region.k = std::min(depth, k - done);
-      region.a = region.a.from(0, depth);
-      region.b = region.b.from(depth, 0);
-      multiply_slice(region);
+  void multiply_region(const Part& region, const Rows<std::byte>& sums) const {
+    Rows<const std::byte> c{nullptr, 0};
+    if (product_.beta != 0.0 && is_staged_) {
+      c = {sums.data, sums.stride};
+      for (std::int64_t row = 0; row < region.rows; ++row) {
+        read_run(lines_, product_.c, {region.row + row, region.column, region.columns}, type_,
+                 sums.data + row * sums.stride);
+      }
+    } else if (product_.beta != 0.0) {
+      c = {product_.c.at(region.row, region.column), product_.c.row_bytes()};
+    }
+    if (product_.a_terms.size() <= 1) {
+      add_term({product_.a, product_.b, region, c, sums, product_.beta, true});
+      return;
+    }
+    Factor a = product_.a;
+    Factor b = product_.b;
+    for (std::size_t term = 0; term < product_.a_terms.size(); ++term) {
+      a.matrix.data = static_cast<const std::byte*>(product_.a_terms[term]);
+      b.matrix.data = static_cast<const std::byte*>(product_.b_terms[term]);
+      add_term({a, b, region, c, sums, term == 0 ? product_.beta : 1.0, term + 1 == product_.a_terms.size()});
+      c = {sums.data, sums.stride};
     }
   }
 
-  void multiply_slice(const Product& slice) const {
-    const Factor alpha(slice.alpha, type_);
-    const Factor beta(slice.beta, type_);
-    const bool a_is_plain = slice.a.holds(type_);
-    const bool uses_panels = a_is_plain && slice.a.row_stride == 1 && slice.a.column_stride != 1;
-    const bool a_is_in_place = slice.k == 0 || (a_is_plain && slice.a.column_stride == 1 && !blocking_.packs_a);
-    const Matrix packed_rows{strips_, type_, packed_row_length(slice.k), 1};
-    const ConstMatrix a_rows = a_is_in_place && slice.k != 0 ? slice.a : packed_rows.as_const();
-    // Panels are packed many at a time, as each takes only part of a cache line from every column of A.
-    const std::int64_t group = uses_panels ? 16 * kernel_.rows : kernel_.rows;
+  void add_term(Slice slice) const {
+    const std::int64_t end = slice.part.step + slice.part.depth;
+    const std::int64_t depth = even_part(slice.part.depth, blocking_.depth, 16 * kernel_.steps_per_unit);
+    const bool is_last_term = slice.is_last;
+    do {
+      slice.part.depth = std::min(depth, end - slice.part.step);
+      slice.is_last = is_last_term && slice.part.step + depth >= end;
+      multiply_slice(slice);
+      slice.part.step += depth;
+      slice.c = {slice.sums.data, slice.sums.stride};
+      slice.beta = 1.0;
+    } while (slice.part.step < end);
+  }
 
+  void multiply_slice(const Slice& slice) const {
+    const Part& part = slice.part;
+    const Multiplier alpha(product_.alpha, type_);
+    const Multiplier beta(slice.beta, type_);
     Strip strip{};
-    strip.depth = slice.k;
-    strip.a_stride = uses_panels ? kernel_.rows : a_rows.row_stride;
-    strip.c_stride = slice.c.row_stride;
-    strip.d_stride = slice.d.row_stride;
+    strip.depth = packer_.units(part.depth);
+    strip.c_stride = slice.c.stride;
+    strip.d_stride = slice.sums.stride;
     strip.alpha = alpha.bytes.data();
     strip.beta = beta.bytes.data();
-    const std::int64_t block_columns = even_part(slice.n, blocking_.columns, panel_);
-    for (std::int64_t column = 0; column < slice.n; column += block_columns) {
-      const std::int64_t columns = std::min(block_columns, slice.n - column);
-      if (slice.k != 0) pack_b(slice.b.from(0, column), slice.k, columns);
-      std::int64_t packed_end = column == 0 && !a_is_in_place ? 0 : slice.m;
-      for (std::int64_t row = 0; row < slice.m; row += kernel_.rows) {
-        std::byte* const a_panel = strips_ + row * slice.k * element_;
-        if (row == packed_end) {
-          const std::int64_t rows = std::min(group, slice.m - row);
-          packed_end += rows;
-          if (uses_panels) {
-            kernel_.pack_a_from_contiguous_width(
-                {a_panel, slice.a.from(row, 0).data, rows, slice.k, slice.a.column_stride});
-          } else {
-            convert(packed_rows.from(row, 0), slice.a.from(row, 0), rows, slice.k);
-          }
-        }
-        strip.a = uses_panels ? a_panel : a_rows.from(row, 0).data;
-        strip.c = slice.beta == 0.0 ? nullptr : slice.c.from(row, column).data;
-        strip.d = slice.d.from(row, column).data;
-        multiply_strip(strip, uses_panels, std::min<std::int64_t>(kernel_.rows, slice.m - row), columns);
+    const ConstMatrix b = slice.b.matrix.transposed();
+    const bool b_is_in_place = b.packing != 0 && b.packing == panel_packing(kernel_) && b.type == type_ &&
+                               !b.conjugate && !slice.b.has_tables();
+    const std::int64_t block_columns = even_part(part.columns, blocking_.columns, panel_);
+    for (std::int64_t column = 0; column < part.columns; column += block_columns) {
+      const std::int64_t columns = std::min(block_columns, part.columns - column);
+      strip.b = b_is_in_place ? b.at(part.step, part.column + column) : block_;
+      strip.panel_stride = b_is_in_place ? b.column_stride * unit_ : strip.depth * panel_ * unit_;
+      if (part.depth != 0 && !b_is_in_place) {
+        packer_.pack_panels(slice.b, {part.column + column, columns, part.step, part.depth}, block_);
       }
+      multiply_block(slice, strip, column, columns);
     }
   }
 
-  void pack_b(const ConstMatrix& b, std::int64_t depth, std::int64_t columns) const {
-    if (b.holds(type_) && b.column_stride == 1) {
-      kernel_.pack_b_from_contiguous_width({block_, b.data, columns, depth, b.row_stride});
-    } else if (b.holds(type_) && b.row_stride == 1) {
-      kernel_.pack_b_from_contiguous_depth({block_, b.data, columns, depth, b.column_stride});
-    } else {
-      for (std::int64_t column = 0; column < columns; column += panel_) {
-        const Matrix panel{block_ + column * depth * element_, type_, panel_, 1};
-        const std::int64_t width = std::min(panel_, columns - column);
-        convert(panel, b.from(0, column), depth, width);
-        if (width < panel_) repeat_last_column(panel, depth, width);
+  void multiply_block(const Slice& slice, Strip strip, std::int64_t column, std::int64_t columns) const {
+    const Part& part = slice.part;
+    const ConstMatrix& a = slice.a.matrix;
+    const bool a_is_in_place = part.depth != 0 && !blocking_.packs_a && !slice.a.has_tables() &&
+                               kernel_.depth_multiple == 1 && a.has_rows_of(static_cast<DType>(kernel_.a_format)) &&
+                               strip.depth * kernel_.steps_per_unit == part.depth;
+    strip.a_stride = a_is_in_place ? a.row_bytes() : packed_row_bytes(part.depth);
+    const std::int64_t group = strip_group(packed_row_bytes(std::min<std::int64_t>(blocking_.depth, part.depth)));
+    const bool keeps_strips = columns != part.columns;
+    const bool looks_ahead = part.columns <= few_columns && part.depth >= 64 && a.has_rows_of(a.type);
+    std::int64_t packed_end = column == 0 && !a_is_in_place && part.depth != 0 ? 0 : part.rows;
+    strip.a = a_is_in_place ? a.at(part.row, part.step) : strips_;
+    for (std::int64_t row = 0; row < part.rows; row += kernel_.rows, strip.a += kernel_.rows * strip.a_stride) {
+      if (row == packed_end) {
+        std::byte* const place = strips_ + (keeps_strips ? row * strip.a_stride : 0);
+        packed_end = std::min(row + group, part.rows);
+        packer_.pack_rows(slice.a, {part.row + row, packed_end - row, part.step, part.depth}, place, strip.a_stride);
+        strip.a = place;
       }
+      strip.rows = static_cast<int>(std::min<std::int64_t>(kernel_.rows, part.rows - row));
+      strip.c = slice.c.data == nullptr ? nullptr : slice.c.data + row * strip.c_stride + column * unit_;
+      strip.d = slice.sums.data + row * strip.d_stride + column * unit_;
+      strip.ahead_bytes = 0;
+      if (looks_ahead && row + 2 * kernel_.rows <= part.rows) {
+        strip.ahead = a.at(part.row + row + kernel_.rows, part.step);
+        strip.ahead_stride = a.row_stride * facts(a.type).bits / 8;
+        strip.ahead_bytes = part.depth * facts(a.type).bits / 8;
+      }
+      multiply_strip(strip, columns);
+      if (slice.is_last) finish(strip, {part.row + row, part.column + column, columns});
     }
   }
 
-  void repeat_last_column(const Matrix& panel, std::int64_t rows, std::int64_t width) const {
-    ConstMatrix last = panel.from(0, width - 1).as_const();
-    last.column_stride = 0;
-    convert(panel.from(0, width), last, rows, panel_ - width);
-  }
+  /// Multiplies a strip by the block's whole panels, then by what is left of one.
+  void multiply_strip(Strip strip, std::int64_t columns) const {
+    strip.vectors = kernel_.vectors;
+    strip.panels = columns >> std::countr_zero(static_cast<std::uint64_t>(panel_));
+    if (strip.panels != 0) kernel_.multiply(strip);
+    const std::int64_t done = strip.panels * panel_ * unit_;
+    const std::int64_t bytes = columns * unit_ - done;
+    if (bytes == 0) return;
 
-  /// Multiplies `rows` rows by the packed block: its whole panels, then what is left of one.
-  void multiply_strip(Strip strip, bool uses_panels, std::int64_t rows, std::int64_t columns) const {
-    const auto& by_vectors = kernel_.multiply[uses_panels ? 0 : 1][rows - 1];
-    strip.b = block_;
-    strip.panels = columns / panel_;
-    by_vectors[kernel_.vectors - 1](strip);
-    const std::int64_t done = strip.panels * panel_;
-    const std::int64_t width = columns - done;
-    if (width == 0) return;
-
-    const auto multiply = by_vectors[divide_up(width, kernel_.lanes) - 1];
-    const ConstMatrix c{static_cast<const std::byte*>(strip.c), type_, strip.c_stride, 1};
-    const Matrix d = Matrix{static_cast<std::byte*>(strip.d), type_, strip.d_stride, 1}.from(0, done);
-    strip.b = block_ + done * strip.depth * element_;
+    if (strip.panels != 0) strip.ahead_bytes = 0;
+    const auto vector_bytes = static_cast<int>(kernel_.lanes * unit_);
+    strip.vectors = (static_cast<int>(bytes) + vector_bytes - 1) / vector_bytes;
+    strip.b += strip.panels * strip.panel_stride;
     strip.panels = 1;
-    if (width % kernel_.lanes == 0) {
-      if (strip.c != nullptr) strip.c = c.from(0, done).data;
-      strip.d = d.data;
-      multiply(strip);
+    strip.d += done;
+    if (strip.c != nullptr) strip.c += done;
+    if (bytes == strip.vectors * vector_bytes) {
+      kernel_.multiply(strip);
       return;
     }
     // Whole vectors would pass the end of the rows, so the tile goes through a copy.
-    alignas(cache_line) std::array<std::byte, Microkernel::max_rows * Microkernel::max_vectors * cache_line> copy;
-    const Matrix tile{copy.data(), type_, panel_, 1};
-    if (strip.c != nullptr) {
-      convert(tile, c.from(0, done), rows, width);
-      repeat_last_column(tile, rows, width);
-      strip.c = tile.data;
+    alignas(cache_line) std::array<std::byte, Microkernel::max_tile_bytes> copy;
+    Strip inner = strip;
+    inner.d = copy.data();
+    inner.d_stride = inner.c_stride = panel_ * unit_;
+    for (int row = 0; row < strip.rows && strip.c != nullptr; ++row) {
+      std::byte* const to = inner.d + row * inner.d_stride;
+      std::memset(to + (strip.vectors - 1) * vector_bytes, 0, static_cast<std::size_t>(vector_bytes));
+      std::memcpy(to, strip.c + row * strip.c_stride, static_cast<std::size_t>(bytes));
+      inner.c = copy.data();
     }
-    strip.d = tile.data;
-    strip.c_stride = strip.d_stride = panel_;
-    multiply(strip);
-    convert(d, tile.as_const(), rows, width);
+    kernel_.multiply(inner);
+    for (int row = 0; row < strip.rows; ++row) {
+      std::memcpy(strip.d + row * strip.d_stride, inner.d + row * inner.d_stride, static_cast<std::size_t>(bytes));
+    }
+  }
+
+  void finish(const Strip& strip, Run run) const {
+    if (product_.finisher == nullptr && !is_staged_) return;
+    for (int row = 0; row < strip.rows; ++row, ++run.row) {
+      const std::byte* const sums = strip.d + row * strip.d_stride;
+      if (product_.finisher != nullptr) {
+        product_.finisher->finish(run, sums);
+      } else {
+        write_run(lines_, product_.d, run, type_, sums);
+      }
+    }
   }
 
   const Blocking& blocking_;
   const Microkernel& kernel_;
+  const LineKernels& lines_;
+  const Product& product_;
   DType type_;
-  std::int64_t element_;  ///< Bytes.
-  std::int64_t panel_;    ///< Columns.
+  std::int64_t unit_;   ///< Bytes.
+  std::int64_t panel_;  ///< Columns, a power of two.
   std::byte* block_;
+  Packer packer_;
   std::byte* strips_;
-  std::byte* stage_;
+  bool is_staged_;  ///< The sums stay in the scratch until they are complete.
 };
 
 }  // namespace
 
-void multiply_blocked(const Blocking& blocking, const Product& product, std::byte* scratch) {
-  Driver(blocking, scratch).run(product);
+void multiply_blocked(const Blocking& blocking, const LineKernels& lines, const Product& product, const Part& part,
+                      std::byte* scratch) {
+  Driver(blocking, lines, product, scratch).run(part);
 }
 
 }  // namespace gemmsmith::detail::cpu

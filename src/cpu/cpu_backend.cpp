@@ -8,7 +8,8 @@
 #include <new>
 
 #include "core/fail.hpp"
-#include "cpu/packed_family.hpp"
+#include "cpu/catalog.hpp"
+#include "cpu/converter.hpp"
 #include "cpu/thread_count.hpp"
 #include "gemmsmith/settings.hpp"
 
@@ -28,23 +29,21 @@ std::string model_name() {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend() {
-    families_.push_back(make_packed_family(Isa::avx2));
-    families_.push_back(make_packed_family(Isa::portable));
-  }
+  explicit CpuBackend(const InstructionSets& sets) : sets_(sets), families_(make_catalog(sets)) {}
 
   [[nodiscard]] Device::Kind kind() const override { return Device::Kind::cpu; }
   [[nodiscard]] std::string name() const override { return "cpu"; }
 
   [[nodiscard]] Properties properties() const override {
+    const auto usable = std::ranges::find_if(sets_, [](const InstructionSet& set) { return set.obstacle().empty(); });
     return {{"model", model_name()},
-            {"instruction set", concat(name_of(usable_isa()), " (the CPU has ", name_of(detected_isa()), ")")},
+            {"instruction set", concat(usable->name(), " (the CPU has ", sets_.front().name(), ")")},
             {"threads", concat(num_threads(), " (", available_processors(), " processors are available)")},
             {"L2 cache", concat(sysconf(_SC_LEVEL2_CACHE_SIZE) / 1024, " KiB")}};
   }
 
   [[nodiscard]] Families families() const override { return families_; }
-  [[nodiscard]] int catalog_revision() const override { return static_cast<int>(usable_isa()); }
+  [[nodiscard]] int catalog_revision() const override { return std::min(rank_cap(), sets_.front().rank()); }
   [[nodiscard]] int default_alignment() const override { return 1; }
   [[nodiscard]] int processors(int limit) const override {
     return limit == 0 ? num_threads() : std::min(limit, max_threads);
@@ -63,6 +62,10 @@ class CpuBackend final : public Backend {
     std::memcpy(destination.data(), address(source), destination.size());
   }
 
+  [[nodiscard]] std::unique_ptr<Kernel> converter(const Conversion& conversion) const override {
+    return make_converter(conversion, *usual_set(sets_).kernels().lines);
+  }
+
   void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
               const Stream& /*stream*/) const override {
     if (kernel != nullptr) kernel->run(geometry, arguments);
@@ -70,11 +73,20 @@ class CpuBackend final : public Backend {
   void synchronize(void* /*stream*/) const override {}
 
  private:
+  const InstructionSets& sets_;
   std::vector<std::unique_ptr<Family>> families_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend() { return std::make_unique<CpuBackend>(); }
+std::vector<std::unique_ptr<Family>> make_catalog(const InstructionSets& sets) {
+  std::vector<std::unique_ptr<Family>> families;
+  families.push_back(make_direct_family(sets));
+  families.push_back(make_dot_family(sets));
+  for (const InstructionSet& set : sets) families.push_back(make_packed_family(set));
+  return families;
+}
+
+std::unique_ptr<Backend> make_backend(const InstructionSets& sets) { return std::make_unique<CpuBackend>(sets); }
 
 }  // namespace gemmsmith::detail::cpu

@@ -3,9 +3,11 @@
 #include <memory>
 
 #include "core/backend.hpp"
+#include "cpu/isa.hpp"
 
 namespace gemmsmith::detail::cpu {
 
-std::unique_ptr<Backend> make_backend();
+/// The back end keeps a reference to the sets.
+std::unique_ptr<Backend> make_backend(const InstructionSets& sets = detected_sets());
 
 }  // namespace gemmsmith::detail::cpu

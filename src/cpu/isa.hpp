@@ -1,20 +1,60 @@
 // Instruction sets, detected from the CPU's feature flags.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <deque>
 #include <string_view>
+
+#include "cpu/kernel_set.hpp"
+#include "gemmsmith/layout.hpp"
 
 namespace gemmsmith::detail::cpu {
 
-/// Oldest first.
-enum class Isa : std::uint8_t { portable, avx2 };
+class InstructionSet {
+ public:
+  struct Facts {
+    std::string_view name;
+    int rank;  ///< Higher is newer. The portable set's is 0.
+    const KernelSet& kernels;
+    bool has_integer_dots = false;
+    bool has_bf16_dots = false;
+    /// Null for kernels that are known to work. Others are used only if this holds, which is asked once.
+    bool (*proves_itself)(const Facts&) = nullptr;
+  };
 
-std::string_view name_of(Isa isa);
+  explicit InstructionSet(const Facts& facts) : facts_(facts) {}
 
-/// The newest instruction set that this CPU and its operating system support.
-Isa detected_isa();
+  [[nodiscard]] std::string_view name() const { return facts_.name; }
+  [[nodiscard]] int rank() const { return facts_.rank; }
+  [[nodiscard]] const KernelSet& kernels() const { return facts_.kernels; }
 
-/// The same, within the cap of set_isa().
-Isa usable_isa();
+  /// Why the set may not be used, or nothing.
+  [[nodiscard]] std::string_view obstacle() const;
+
+  /// The fastest microkernel that sums A times B in `sum_type`, or null. Factors with tables must be widened.
+  [[nodiscard]] const Microkernel* microkernel(DType a, DType b, DType sum_type, bool has_tables = false) const;
+
+ private:
+  enum class Proof : std::uint8_t { untried, passed, failed };
+
+  Facts facts_;
+  mutable std::atomic<Proof> proof_{facts_.proves_itself == nullptr ? Proof::passed : Proof::untried};
+};
+
+/// Newest first, and the portable one last.
+using InstructionSets = std::deque<InstructionSet>;
+
+/// Those that this CPU and its operating system support.
+const InstructionSets& detected_sets();
+
+/// The newest that may be used and has kernels for f32.
+const InstructionSet& usual_set(const InstructionSets& sets = detected_sets());
+
+/// The kernels of usual_set(), in a few instructions.
+const KernelSet& usual_kernels();
+
+/// The highest rank that set_isa() allows.
+int rank_cap();
 
 }  // namespace gemmsmith::detail::cpu

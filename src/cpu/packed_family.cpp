@@ -1,246 +1,227 @@
-#include "cpu/packed_family.hpp"
-
+// The search space of the packed kernel, and its cost model.
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
-#include "cpu/blocked_product.hpp"
-#include "cpu/thread_pool.hpp"
+#include "cpu/catalog.hpp"
+#include "cpu/cpu_kernel.hpp"
+#include "cpu/packed_kernel.hpp"
+#include "cpu/panels.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
 
-struct Offer {
-  Isa isa;
-  DType compute;
-  const Microkernel* microkernel;
-  double multiply_adds_per_cycle;
-};
+constexpr int usual_units = 256;
+constexpr double cycles_per_job = 600;
 
-constexpr std::array offers{
-    Offer{Isa::portable, DType::f32, &portable_f32, 6},   Offer{Isa::portable, DType::f64, &portable_f64, 3},
-    Offer{Isa::portable, DType::c64, &portable_c64, 0.5}, Offer{Isa::portable, DType::c128, &portable_c128, 0.5},
-#ifdef __x86_64__
-    Offer{Isa::avx2, DType::f32, &avx2_f32, 15},          Offer{Isa::avx2, DType::f64, &avx2_f64, 7.5},
-#endif
-};
+/// With at most this many columns, all of B is packed for a long stretch of k, and A streams past it once.
+constexpr std::int64_t skinny_columns = 64;
 
-// The cost model's machine. Only the ratios matter to a choice.
-constexpr double cycles_per_second = 3e9;
-constexpr double packed_bytes_per_cycle = 6;
-constexpr double cycles_per_job = 400;
-constexpr double cycles_to_engage_threads = 6000;
-constexpr double cycles_per_engaged_thread = 600;
-
-struct Settings {
-  Blocking blocking;
-  int threads;
-  // Each matrix of the batch is cut into this grid of jobs. A job packs its own operands, so none waits for another.
-  int row_parts;
-  int column_parts;
-};
-
-/// Microkernels run along D's rows, so a column-major D is computed as its transpose.
-bool is_transposed(const Geometry& geometry) { return geometry.d.column_stride != 1 && geometry.d.row_stride == 1; }
-
-/// The start of part `index` when `extent` is cut into `parts` at multiples of `step`.
-std::int64_t cut(std::int64_t extent, std::int64_t step, std::int64_t parts, std::int64_t index) {
-  const std::int64_t steps = divide_up(extent, step);
-  return std::min(extent, (steps / parts * index + steps % parts * index / parts) * step);
+/// The lower limit also stands in where the system does not know the size.
+std::int64_t l2_bytes() {
+  static const auto bytes =
+      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, Blocking::max_block_bytes);
+  return bytes;
 }
 
-class PackedKernel final : public Kernel {
- public:
-  explicit PackedKernel(const Settings& settings) : settings_(settings) {}
+int unit_bytes(const Microkernel& kernel) { return bytes_of(static_cast<DType>(kernel.sum_type)); }
 
-  void run(const Geometry& geometry, const Arguments& arguments) const override {
-    if (!is_transposed(geometry)) {
-      run_row_major(geometry, arguments);
-      return;
-    }
-    Arguments swapped = arguments;
-    std::swap(swapped.a, swapped.b);
-    run_row_major(transposed(geometry), swapped);
-  }
+Blocking blocking_for(const Microkernel& kernel, int units, std::int64_t block_bytes, bool packs_a) {
+  const std::int64_t panel = std::int64_t{kernel.vectors} * kernel.lanes;
+  const std::int64_t panels =
+      std::max<std::int64_t>(block_bytes / (std::int64_t{units} * unit_bytes(kernel)) / panel, 1);
+  return {&kernel, units * kernel.steps_per_unit, static_cast<int>(panels * panel), packs_a};
+}
 
- private:
-  void run_row_major(const Geometry& geometry, const Arguments& arguments) const {
-    const Microkernel& kernel = *settings_.blocking.microkernel;
-    const std::int64_t panel = std::int64_t{kernel.vectors} * kernel.lanes;
-    const std::int64_t parts = std::int64_t{settings_.row_parts} * settings_.column_parts;
-    parallel_for(geometry.batch.count() * parts, settings_.threads, [&](std::int64_t job, std::byte* scratch) {
-      const std::int64_t matrix = job / parts;
-      const std::int64_t row_part = job % parts / settings_.column_parts;
-      const std::int64_t column_part = job % settings_.column_parts;
-      const std::int64_t row = cut(geometry.m, kernel.rows, settings_.row_parts, row_part);
-      const std::int64_t column = cut(geometry.n, panel, settings_.column_parts, column_part);
-      Product part{};
-      part.m = cut(geometry.m, kernel.rows, settings_.row_parts, row_part + 1) - row;
-      part.n = cut(geometry.n, panel, settings_.column_parts, column_part + 1) - column;
-      part.k = geometry.k;
-      if (part.m == 0 || part.n == 0) return;
-      part.alpha = arguments.alpha;
-      part.beta = arguments.beta;
-      const auto select = [&](auto memory, const Layout& layout) {
-        return matrix_of(address(memory), layout, geometry.batch, matrix);
-      };
-      if (part.k != 0) part.a = select(arguments.a, geometry.a).from(row, 0);
-      if (part.k != 0) part.b = select(arguments.b, geometry.b).from(0, column);
-      if (part.beta != 0.0) part.c = select(arguments.c, geometry.c).from(row, column);
-      part.d = select(arguments.d, geometry.d).from(row, column);
-      multiply_blocked(settings_.blocking, part, scratch);
-    });
-  }
-
-  Settings settings_;
-};
-
-/// Predicts the time of one task under different settings.
+/// Predicts the time of one task, turned one way, under different settings.
 class CostModel {
  public:
-  CostModel(const Task& task, const Offer& offer)
-      : offer_(offer),
-        m_(std::max<std::int64_t>(is_transposed(task) ? task.n : task.m, 1)),
-        n_(std::max<std::int64_t>(is_transposed(task) ? task.m : task.n, 1)),
-        k_(static_cast<double>(task.k)),
-        matrices_(std::max<std::int64_t>(task.batch.count(), 1)) {}
-
-  [[nodiscard]] double seconds(const Settings& settings) const {
-    const Microkernel& kernel = *offer_.microkernel;
-    const auto rows = static_cast<double>(std::min(m_, round_up(divide_up(m_, settings.row_parts), kernel.rows)));
-    const auto columns = static_cast<double>(round_up(divide_up(n_, settings.column_parts), kernel.lanes));
-    const double moved = (rows + columns) * k_ + rows * columns / 4;
-    const double job = cycles_per_job + rows * columns * k_ / offer_.multiply_adds_per_cycle +
-                       moved * bytes_of(offer_.compute) / packed_bytes_per_cycle;
-    const std::int64_t rounds = divide_up(matrices_ * settings.row_parts * settings.column_parts, settings.threads);
-    const double start =
-        settings.threads == 1 ? 0 : cycles_to_engage_threads + cycles_per_engaged_thread * settings.threads;
-    return (start + static_cast<double>(rounds) * job) / cycles_per_second;
+  CostModel(const Task& task, const Microkernel& kernel, bool is_swapped)
+      : kernel_(kernel),
+        is_swapped_(is_swapped),
+        m_(std::max<std::int64_t>(is_swapped ? task.n : task.m, 1)),
+        n_(std::max<std::int64_t>(is_swapped ? task.m : task.n, 1)),
+        k_(task.k),
+        matrices_(std::max<std::int64_t>(task.batch.count(), 1)) {
+    const Layout a = is_swapped ? transposed(task.b) : task.a;
+    const Layout b = is_swapped ? transposed(task.a) : task.b;
+    const double copy = static_cast<double>(unit_bytes(kernel)) / kernel.steps_per_unit / memory_bytes_per_cycle;
+    // Elements that are gathered one at a time are far slower than those that are copied.
+    const auto cycles_to_pack = [&](const Layout& layout) { return layout.packing != 0 ? 8 : copy; };
+    a_cycles_ = cycles_to_pack(a) * (is_skinny() && a.column_stride == 1 ? 0.25 : 1);
+    b_cycles_ = b.packing != 0 && b.packing == panel_packing(kernel) ? 0 : cycles_to_pack(b);
+    d_cycles_ = (is_swapped ? task.d.row_stride : task.d.column_stride) == 1 ? copy / 4 : 3;
   }
 
-  /// The grid that serves `threads` best.
-  [[nodiscard]] Settings best_grid(const Blocking& blocking, int threads) const {
-    Settings best{blocking, threads, 1, 1};
-    double least = seconds(best);
-    for (int few = 1; few * few <= threads; ++few) {
-      for (const auto& [rows, columns] : {std::pair{few, threads / few}, std::pair{threads / few, few}}) {
-        const Settings settings{blocking, threads, rows, columns};
-        if (const double time = seconds(settings); time < least) {
-          least = time;
-          best = settings;
-        }
-      }
-    }
-    return best;
+  [[nodiscard]] bool is_skinny() const { return n_ <= skinny_columns; }
+  [[nodiscard]] std::int64_t columns() const { return n_; }
+
+  [[nodiscard]] double seconds(const PackedSettings& settings) const {
+    const auto rows = static_cast<double>(std::min(m_, round_up(divide_up(m_, settings.row_parts), kernel_.rows)));
+    const auto columns = static_cast<double>(round_up(divide_up(n_, settings.column_parts), kernel_.lanes));
+    const double depth = static_cast<double>(k_) / settings.depth_parts;
+    const double job = cycles_per_job + rows * columns * (depth / kernel_.multiply_adds_per_cycle + d_cycles_) +
+                       (rows * a_cycles_ + columns * b_cycles_) * depth;
+    const std::int64_t jobs = matrices_ * settings.row_parts * settings.column_parts * settings.depth_parts;
+    const double adding = settings.depth_parts == 1 ? 0 : 2 * rows * columns * static_cast<double>(jobs);
+    return (cycles_to_engage(settings.threads) + static_cast<double>(divide_up(jobs, settings.threads)) * job +
+            adding) /
+           cycles_per_second;
   }
 
   /// Fewer threads than allowed are faster when the work is small.
-  [[nodiscard]] Settings best_threads(const Blocking& blocking, int max_threads) const {
-    Settings best = best_grid(blocking, max_threads);
-    for (int threads = max_threads / 2; threads >= 1; threads /= 2) {
-      const Settings fewer = best_grid(blocking, threads);
-      if (seconds(fewer) > seconds(best)) break;
-      best = fewer;
+  [[nodiscard]] PackedSettings best_threads(const Blocking& blocking, int max_threads) const {
+    const PackedSettings alone{blocking, is_swapped_};
+    const double cycles = seconds(alone) * cycles_per_second;
+    const int threads = threads_for(cycles, max_threads, max_threads);
+    PackedSettings best = alone;
+    const auto consider = [&](int rows, int columns) {
+      const PackedSettings settings{blocking, is_swapped_, threads, rows, columns};
+      if (seconds(settings) < seconds(best)) best = settings;
+    };
+    if (threads > 1) consider(1, 1);
+    for (int few = 1; few * few <= threads && threads > 1; ++few) {
+      consider(few, threads / few);
+      consider(threads / few, few);
     }
     return best;
   }
 
  private:
-  const Offer& offer_;
+  const Microkernel& kernel_;
+  bool is_swapped_;
   std::int64_t m_;
   std::int64_t n_;
-  double k_;
+  std::int64_t k_;
   std::int64_t matrices_;
+  // For each element.
+  double a_cycles_;
+  double b_cycles_;
+  double d_cycles_;
 };
 
 class PackedFamily final : public Family {
  public:
-  explicit PackedFamily(Isa isa) : isa_(isa) {}
+  explicit PackedFamily(const InstructionSet& set) : set_(set) {}
 
-  [[nodiscard]] std::string_view name() const override { return name_of(isa_); }
-  [[nodiscard]] bool is_general() const override { return isa_ == Isa::portable; }
+  [[nodiscard]] std::string_view name() const override { return set_.name(); }
+  [[nodiscard]] bool is_general() const override { return set_.rank() == 0; }
 
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    if (isa_ > detected_isa()) return "this CPU lacks the instruction set";
-    if (isa_ > usable_isa()) return "GEMMSMITH_ISA or set_isa() rules out the instruction set";
-    if (!task.is_plain()) return "it takes plain products only";
-    if (offer_for(task) == nullptr) return "it has no microkernel for these types";
-    return {};
+    return microkernel_for(task, false) == nullptr ? "it has no microkernel for these types" : set_.obstacle();
+  }
+
+  /// Narrower weights are best left contiguous along k, where dot products can widen them too.
+  [[nodiscard]] std::uint64_t packing_for(const Task& task) const override {
+    const bool is_read_as_stored =
+        task.b.type == compute_type(task) && !task.b.conjugate && !task.formula.reaches_inside_sum();
+    return is_read_as_stored && rejects(task).empty() ? panel_packing(*microkernel_for(task, false)) : 0;
   }
 
   void list(const Request& request, Candidates& candidates) const override {
-    const Offer& offer = *offer_for(request.task);
-    const CostModel model(request.task, offer);
-    const auto add = [&](const Settings& settings, bool tuning_only) {
-      const std::int64_t slice = std::min<std::int64_t>(request.task.k, settings.blocking.depth);
-      candidates.push_back({.family = this,
-                            .configuration = Configuration(settings),
-                            .seconds = model.seconds(settings),
-                            .order = mix(static_cast<std::uint64_t>(isa_) + 1, static_cast<std::uint64_t>(slice) << 8U),
-                            .tuning_only = tuning_only});
-    };
-    const Settings usual =
-        model.best_threads(blocking_for(offer, usual_depth, l2_bytes_ / 2, true), request.limits.processors);
-    add(usual, false);
-    if (!request.is_exhaustive || is_general()) return;
-
-    Settings settings = usual;
-    for (const int depth : {128, 256, 384, 512}) {
-      for (const std::int64_t block_bytes : {l2_bytes_ / 4, l2_bytes_ / 2, l2_bytes_}) {
-        for (const bool packs_a : {true, false}) {
-          settings.blocking = blocking_for(offer, depth, block_bytes, packs_a);
-          if (depth != usual_depth || block_bytes != l2_bytes_ / 2 || !packs_a) add(settings, true);
-        }
-      }
-    }
-    const int threads = request.limits.processors;
-    if (threads == 1) return;
-    for (const Settings& grid :
-         {Settings{usual.blocking, 1, 1, 1}, Settings{usual.blocking, threads, threads, 1},
-          Settings{usual.blocking, threads, 1, threads}, Settings{usual.blocking, threads, threads, 2}}) {
-      if (describe(Configuration(grid)) != describe(Configuration(usual))) add(grid, true);
+    const Task& task = request.task;
+    const bool usually_swaps = has_contiguous_columns(task.d) && task.b.packing == 0;
+    list_turned(request, usually_swaps, candidates);
+    // A few rows by many columns are better computed as many rows by a few columns, which packs only the few.
+    const auto [rows, columns] = usually_swaps ? std::pair{task.n, task.m} : std::pair{task.m, task.n};
+    if (rows <= skinny_columns && columns > rows && task.b.packing == 0 && !is_general()) {
+      list_turned(request, !usually_swaps, candidates);
     }
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto [blocking, threads, row_parts, column_parts] = configuration.as<Settings>();
+    const auto [blocking, is_swapped, threads, row_parts, column_parts, depth_parts] =
+        configuration.as<PackedSettings>();
     const Microkernel& kernel = *blocking.microkernel;
-    return concat(kernel.rows, "x", kernel.vectors * kernel.lanes, "-block", blocking.depth, "x", blocking.columns,
-                  blocking.packs_a ? "" : "-inplace", "-grid", row_parts, "x", column_parts, "-threads", threads);
+    return concat(kernel.rows, "x", kernel.vectors * kernel.lanes, is_swapped ? "-swapped" : "", "-block",
+                  blocking.depth, "x", blocking.columns, blocking.packs_a ? "" : "-inplace", "-grid", row_parts, "x",
+                  column_parts, depth_parts == 1 ? "" : concat("-split", depth_parts), "-threads", threads);
   }
 
-  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& /*task*/, const Candidate& candidate) const override {
-    return std::make_unique<PackedKernel>(candidate.configuration.as<Settings>());
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return make_packed_kernel(task, candidate.configuration.as<PackedSettings>(), *set_.kernels().lines);
   }
 
  private:
-  static constexpr int usual_depth = 256;
-
-  [[nodiscard]] const Offer* offer_for(const Task& task) const {
-    const DType compute = compute_type(task);
-    const auto* found =
-        std::ranges::find_if(offers, [&](const Offer& offer) { return offer.isa == isa_ && offer.compute == compute; });
-    return found == offers.end() ? nullptr : found;
+  [[nodiscard]] const Microkernel* microkernel_for(const Task& task, bool is_swapped) const {
+    return set_.microkernel((is_swapped ? task.b : task.a).type, (is_swapped ? task.a : task.b).type,
+                            compute_type(task), task.formula.reaches_inside_sum());
   }
 
-  static Blocking blocking_for(const Offer& offer, int depth, std::int64_t block_bytes, bool packs_a) {
-    const std::int64_t panel = std::int64_t{offer.microkernel->vectors} * offer.microkernel->lanes;
-    const std::int64_t columns = block_bytes / (std::int64_t{depth} * bytes_of(offer.compute)) / panel * panel;
-    return {offer.microkernel, offer.compute, depth, static_cast<int>(columns), packs_a};
+  void list_turned(const Request& request, bool is_swapped, Candidates& candidates) const {
+    const Task& task = request.task;
+    const Microkernel& kernel = *microkernel_for(task, is_swapped);
+    const CostModel model(task, kernel, is_swapped);
+    const std::size_t own_first = candidates.size();
+    const auto add = [&](const PackedSettings& settings, bool tuning_only) {
+      const Configuration configuration(settings);
+      const auto is_same = [&](const Candidate& other) {
+        return describe(other.configuration) == describe(configuration);
+      };
+      if (tuning_only && std::ranges::any_of(std::span(candidates).subspan(own_first), is_same)) return;
+      const std::int64_t slice = std::min<std::int64_t>(task.k, settings.blocking.depth);
+      const bool is_split = settings.depth_parts > 1;
+      const bool varies = (is_split || slice > 2 * usual_units * kernel.steps_per_unit) && kernel.sum_type < type_s4;
+      const std::int64_t sums = is_split ? task.m * task.n * task.batch.count() * settings.depth_parts : 0;
+      candidates.push_back({.family = this,
+                            .configuration = configuration,
+                            .seconds = model.seconds(settings),
+                            .workspace_bytes = static_cast<std::size_t>(sums * unit_bytes(kernel)),
+                            .order = varies ? varying_order : order_of(kernel, set_.rank(), slice),
+                            .tuning_only = tuning_only});
+    };
+    const int threads = request.limits.processors;
+    Blocking blocking = usual_blocking(kernel);
+    const std::int64_t panel = std::int64_t{kernel.vectors} * kernel.lanes;
+    const std::int64_t row_bytes = round_up(model.columns(), panel) * unit_bytes(kernel);
+    const auto skinny_blocking = [&](std::int64_t units) {
+      return blocking_for(kernel, static_cast<int>(units), units * row_bytes, false);
+    };
+    const bool is_skinny = model.is_skinny() && !is_general();
+    if (is_skinny) {
+      const bool is_free = task.numerics.reproducibility != Reproducibility::invariant;
+      blocking = skinny_blocking(
+          is_free ? std::clamp<std::int64_t>(l2_bytes() / 4 / row_bytes / 256 * 256, usual_units, 2048) : usual_units);
+    }
+    const PackedSettings usual = model.best_threads(blocking, threads);
+    add(usual, false);
+    const std::int64_t outputs = task.m * task.n * task.batch.count();
+    if (threads > 1 && task.k >= 4096 && outputs > 0 && outputs * 4 <= task.k) {
+      const auto parts = static_cast<int>(std::min<std::int64_t>(threads, task.k / 2048));
+      add({blocking, is_swapped, parts, 1, 1, parts}, false);
+    }
+    if (!request.is_exhaustive || is_general()) return;
+
+    const auto add_blocking = [&](const Blocking& other) {
+      PackedSettings settings = usual;
+      settings.blocking = other;
+      add(settings, true);
+    };
+    for (const int units : {256, 512, 1024, 2048, 4096}) {
+      if (is_skinny && units * row_bytes <= l2_bytes()) add_blocking(skinny_blocking(units));
+    }
+    for (const int units : {128, 256, 384, 512}) {
+      for (const std::int64_t block_bytes : {l2_bytes() / 4, l2_bytes() / 2, l2_bytes()}) {
+        if (!is_skinny) add_blocking(blocking_for(kernel, units, block_bytes, true));
+        if (!is_skinny) add_blocking(blocking_for(kernel, units, block_bytes, false));
+      }
+    }
+    if (threads == 1) return;
+    add({blocking, is_swapped}, true);
+    for (const auto& [rows, columns] : {std::pair{threads, 1}, std::pair{1, threads}, std::pair{threads, 2}}) {
+      add({blocking, is_swapped, threads, rows, columns}, true);
+    }
   }
 
-  Isa isa_;
-  /// The lower limit also stands in where the system does not know the size.
-  std::int64_t l2_bytes_ =
-      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10, Blocking::max_block_bytes);
+  const InstructionSet& set_;
 };
 
 }  // namespace
 
-std::unique_ptr<Family> make_packed_family(Isa isa) { return std::make_unique<PackedFamily>(isa); }
+Blocking usual_blocking(const Microkernel& kernel) { return blocking_for(kernel, usual_units, l2_bytes() / 2, true); }
+
+std::unique_ptr<Family> make_packed_family(const InstructionSet& set) { return std::make_unique<PackedFamily>(set); }
 
 }  // namespace gemmsmith::detail::cpu

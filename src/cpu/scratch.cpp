@@ -51,4 +51,8 @@ std::byte* thread_scratch() {
   return scratch;
 }
 
+void release_thread_scratch() {
+  if (scratch != nullptr) madvise(scratch, scratch_bytes, MADV_DONTNEED);
+}
+
 }  // namespace gemmsmith::detail::cpu

@@ -11,4 +11,7 @@ inline constexpr std::size_t scratch_bytes = std::size_t{4} << 20U;
 /// the thread ends. Their contents last for one job only.
 std::byte* thread_scratch();
 
+/// Gives the pages back to the system. The addresses stay valid.
+void release_thread_scratch();
+
 }  // namespace gemmsmith::detail::cpu

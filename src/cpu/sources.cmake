@@ -1,11 +1,19 @@
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
-target_sources(gemmsmith_objects PRIVATE ${cpu_sources} cpu/kernels/portable.cpp)
+target_sources(gemmsmith_objects PRIVATE ${cpu_sources})
 
+# Loops over an epilogue's functions vectorise only if the compiler may compute both sides of a choice.
+function(add_kernel_file name)
+  target_sources(gemmsmith_objects PRIVATE cpu/kernels/${name}.cpp)
+  set_source_files_properties(cpu/kernels/${name}.cpp PROPERTIES COMPILE_OPTIONS
+    "-fno-math-errno;-fno-trapping-math;${ARGN}")
+endfunction()
+
+add_kernel_file(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(gemmsmith_objects PRIVATE cpu/kernels/avx2.cpp)
-  # Without this, g++ spills more of the offsets into an unrolled strip of A.
-  set_source_files_properties(cpu/kernels/avx2.cpp PROPERTIES COMPILE_OPTIONS
-    "-mavx2;-mfma;$<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>")
+  add_kernel_file(avx2 -mavx2 -mfma -mf16c)
+  add_kernel_file(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernel_file(neon)
 else()
-  message(STATUS "gemmsmith: the AVX2 kernels are left out, because the target is ${CMAKE_SYSTEM_PROCESSOR}")
+  message(STATUS "gemmsmith: only the portable CPU kernels are built, because the target is ${CMAKE_SYSTEM_PROCESSOR}")
 endif()

@@ -1,5 +1,6 @@
 #include "cpu/thread_pool.hpp"
 
+#include <dlfcn.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -10,11 +11,13 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <memory>
 #include <thread>
 
 #include "core/lock.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/thread_count.hpp"
+#include "gemmsmith/cpu.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
@@ -26,6 +29,8 @@ constexpr std::chrono::microseconds spin_time{200};
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
 #endif
 }
 
@@ -142,17 +147,55 @@ struct Pool {
   }
 };
 
+using InParallel = int (*)();
+constinit std::atomic<InParallel> omp_in_parallel = nullptr;
+
+bool is_inside_openmp() {
+  const InParallel ask = omp_in_parallel.load(std::memory_order_relaxed);
+  return ask != nullptr && ask() != 0;
+}
+
+struct CallersExecutor {
+  ForkSafeMutex mutex;
+  std::shared_ptr<const gemmsmith::cpu::Executor> function;
+
+  std::shared_ptr<const gemmsmith::cpu::Executor> get() {
+    const std::scoped_lock lock(mutex);
+    return function;
+  }
+};
+
+void lend(const gemmsmith::cpu::Executor& executor, Queue& queue, int threads) {
+  executor(threads, [&queue](int /*index*/) {
+    try {
+      queue.drain(thread_scratch());
+    } catch (const std::exception&) {
+      return;  // This thread has no scratch, so the others do its share.
+    }
+  });
+}
+
 }  // namespace
+
+void look_for_openmp() {
+  if (omp_in_parallel == nullptr)
+    omp_in_parallel = reinterpret_cast<InParallel>(dlsym(RTLD_DEFAULT, "omp_in_parallel"));
+}
 
 void run_jobs(const Jobs& jobs, int threads) {
   std::byte* scratch = thread_scratch();
   const auto wanted = static_cast<std::size_t>(std::min<std::int64_t>(threads, jobs.count) - 1);
-  if (threads <= 1 || jobs.count <= 1) {
+  if (threads <= 1 || jobs.count <= 1 || is_inside_openmp()) {
     for (std::int64_t index = 0; index < jobs.count; ++index) jobs.run(jobs.context, index, scratch);
     return;
   }
-  // Only the first threads - 1 workers are asked, so callers that run at once share them rather than add more.
   Queue queue{jobs};
+  if (const auto executor = immortal<CallersExecutor>().get()) {
+    lend(*executor, queue, static_cast<int>(wanted) + 1);
+    queue.drain(scratch);
+    return;
+  }
+  // Only the first threads - 1 workers are asked, so callers that run at once share them rather than add more.
   std::array<Worker*, max_threads> helpers;
   std::size_t helper_count = 0;
   auto& workers = immortal<Pool>().workers;
@@ -164,3 +207,10 @@ void run_jobs(const Jobs& jobs, int threads) {
 }
 
 }  // namespace gemmsmith::detail::cpu
+
+void gemmsmith::cpu::set_executor(Executor executor) {
+  auto given = executor ? std::make_shared<const Executor>(std::move(executor)) : nullptr;
+  auto& state = detail::immortal<detail::cpu::CallersExecutor>();
+  const std::scoped_lock lock(state.mutex);
+  state.function.swap(given);
+}

@@ -1,4 +1,4 @@
-// The library's private threads. They start on first need, and sleep when idle.
+// The library's private threads, which start on first need and sleep when idle, or the caller's executor.
 #pragma once
 
 #include <cstddef>
@@ -16,6 +16,10 @@ struct Jobs {
 
 /// Runs every job on at most `threads` threads, the caller's among them. It throws only before any job has started.
 void run_jobs(const Jobs& jobs, int threads);
+
+/// Finds the program's OpenMP runtime, if it has loaded one by now. Jobs that come from inside one of its parallel
+/// regions then run serially.
+void look_for_openmp();
 
 template <class Body>
 void parallel_for(std::int64_t count, int threads, const Body& body) {

@@ -1,6 +1,7 @@
 #include "tune/elements.hpp"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 

@@ -8,6 +8,7 @@
 #include "core/arithmetic.hpp"
 #include "core/environment.hpp"
 #include "core/task.hpp"
+#include "gemmsmith/weights.hpp"
 #include "oracle/rig.hpp"
 
 namespace gemmsmith::test {
@@ -136,6 +137,28 @@ void Conformance::check_batches() {
   problem.d.batch_strides[3] *= -1;
   check({problem, 2.0, -1.0});
   check({form_.tight(5, 3, 7, {1, 4})});
+}
+
+void Conformance::check_formula(const FormulaForm& formula) {
+  const auto sized = [&](std::int64_t m, std::int64_t n, std::int64_t k, const Batch& batch = {}) {
+    Problem problem = formula.padded(m, n, k, batch);
+    if (formula.packs_b) problem.b = best_layouts(device_, problem, Weights::packed).b;
+    return problem;
+  };
+  check({sized(131, 263, 300)});
+  check({sized(3, 77, 513), -2.0, 1.0});
+  check({sized(16, 136, 1280)});
+  check({sized(21, 19, 150, {2, 2}), 1.0, -1.0, few_processors});
+  // Deep enough to split.
+  check({.problem = sized(9, 18, 4400), .limits = few_processors});
+  check({sized(21, 19, 150), 0.0, 2.0});
+  // Each of these compiles another variant for a GPU.
+  if (device_.kind() != Device::Kind::cpu) return;
+  check({sized(1, 1, 1)});
+  check({sized(1, 300, 384)});
+  check({sized(41, 2, 130)});
+  check({sized(7, 9, 0), 1.0, 1.0});
+  check({sized(0, 9, 7)});
 }
 
 void Conformance::check_pointer_arrays() {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
-#include "tests/support/forms.hpp"
+#include "tests/support/formulas.hpp"
 
 namespace gemmsmith::test {
 
@@ -34,6 +34,8 @@ class Conformance {
   void check_strides();
   void check_batches();
   void check_pointer_arrays();
+  /// `formula` has this suite's form.
+  void check_formula(const FormulaForm& formula);
 
   /// One line for each wrong result.
   [[nodiscard]] const std::vector<std::string>& faults() const { return faults_; }

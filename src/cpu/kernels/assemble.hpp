@@ -1,30 +1,63 @@
-// Instantiates every function of a Microkernel for one instruction set and tile.
+// Instantiates the kernels of one instruction set.
 #pragma once
 
-#include <utility>
-
+#include "cpu/kernels/direct.hpp"
+#include "cpu/kernels/lines.hpp"
 #include "cpu/kernels/pack.hpp"
-#include "cpu/kernels/strip.hpp"
-#include "cpu/microkernel.hpp"
 
 namespace gemmsmith::detail::cpu {
 
-template <class Simd, int Rows, int Vectors>
-consteval Microkernel assemble() {
-  static_assert(Rows <= Microkernel::max_rows && Vectors <= Microkernel::max_vectors);
-  Microkernel kernel{.rows = Rows,
-                     .lanes = Simd::lanes,
-                     .vectors = Vectors,
-                     .multiply = {},
-                     .pack_a_from_contiguous_width = pack_from_contiguous_width<Simd, Rows>,
-                     .pack_b_from_contiguous_width = pack_from_contiguous_width<Simd, Vectors * Simd::lanes>,
-                     .pack_b_from_contiguous_depth = pack_from_contiguous_depth<Simd, Vectors * Simd::lanes>};
-  [&]<int... Index>(std::integer_sequence<int, Index...>) {
-    ((kernel.multiply[Index % 2][Index / 2 % Rows][Index / 2 / Rows] =
-          multiply_strip<Simd, Vectors, Index / 2 % Rows + 1, Index / 2 / Rows + 1, Index % 2 == 1>),
-     ...);
-  }(std::make_integer_sequence<int, 2 * Rows * Vectors>{});
-  return kernel;
+template <class Set, class Algebra, int Rows, int Vectors>
+consteval Microkernel assemble_microkernel(double multiply_adds_per_cycle, Extension extension = Extension::none) {
+  constexpr int unit = sizeof(typename Algebra::Element);
+  static_assert(Rows * Vectors * Set::bytes <= Microkernel::max_tile_bytes);
+  return {.a_format = Algebra::a_format,
+          .b_format = Algebra::b_format,
+          .sum_type = Algebra::sum_type,
+          .steps_per_unit = Algebra::a_format == Algebra::sum_type ? 1 : unit / int{sizeof(Code<Algebra::a_format>)},
+          .depth_multiple = 1,
+          .rows = Rows,
+          .lanes = Algebra::lanes,
+          .vectors = Vectors,
+          .extension = extension,
+          .multiply_adds_per_cycle = multiply_adds_per_cycle,
+          .multiply = multiply_strip<Algebra, Rows, Vectors>,
+          .transpose = transpose_units<Set, unit>,
+          .cut_into_panels = cut_into_panels<Set, unit, Vectors>};
+}
+
+template <class Set, class Algebra, TypeCode Type>
+consteval DotKernels assemble_dots() {
+  return {Algebra::a_format,
+          Type,
+          Algebra::sum_type,
+          {multiply_dots<Set, Algebra, Type, 1>, multiply_dots<Set, Algebra, Type, 2>,
+           multiply_dots<Set, Algebra, Type, 3>, multiply_dots<Set, Algebra, Type, 4>}};
+}
+
+/// The kernels that every set has, on tiles of `Rows` by `Vectors`, after the set's `own` microkernels.
+/// `speed` is the vector multiply-adds that it retires in a cycle, and `pair_speed` the same for pairs of integers.
+template <class Set, int Rows, int Vectors, class... Own>
+consteval KernelSet assemble(double speed, double pair_speed, Own... own) {
+  using F32 = RealAlgebra<Set, float, type_f32>;
+  using F64 = RealAlgebra<Set, double, type_f64>;
+  constexpr int direct_sums = Rows * Vectors > 12 ? Rows * Vectors : 12;
+  const double f32_rate = speed * F32::lanes;
+  return {
+      .microkernels = {own..., assemble_microkernel<Set, F32, Rows, Vectors>(f32_rate),
+                       assemble_microkernel<Set, F64, Rows, Vectors>(f32_rate / 2),
+                       assemble_microkernel<Set, ComplexAlgebra<Set, float, type_c64>, Rows / 2, Vectors>(f32_rate / 4),
+                       assemble_microkernel<Set, ComplexAlgebra<Set, double, type_c128>, Rows / 2, Vectors>(f32_rate /
+                                                                                                            8),
+                       assemble_microkernel<Set, PairAlgebra<Set>, Rows, Vectors>(2 * pair_speed * F32::lanes)},
+      .direct_f32 = multiply_direct<Set, float, type_f32, direct_sums>,
+      .direct_f64 = multiply_direct<Set, double, type_f64, direct_sums>,
+      .dots = {assemble_dots<Set, F32, type_f32>(), assemble_dots<Set, F64, type_f64>(),
+               assemble_dots<Set, F32, type_f16>(), assemble_dots<Set, F32, type_bf16>(),
+               assemble_dots<Set, F32, type_s4>(), assemble_dots<Set, F32, type_u4>(),
+               assemble_dots<Set, F32, type_s8>(), assemble_dots<Set, F32, type_u8>(),
+               assemble_dots<Set, PairAlgebra<Set>, type_s8>(), assemble_dots<Set, PairAlgebra<Set>, type_u8>()},
+      .lines = &lines_of<Set>};
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -1,72 +1,43 @@
 // Kernels for any CPU, in the compiler's generic 16-byte vectors. Their odd tile heights also keep the driver honest.
-#include <cstring>
-
 #include "cpu/kernels/assemble.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
 
-template <class Real>
-struct PortableReal {
-  using Element = Real;
-  using Vector [[gnu::vector_size(16)]] = Real;
-  static constexpr int lanes = 16 / sizeof(Real);
+struct Portable : Instructions<Portable, 16> {};
 
-  static Vector zero() { return Vector{}; }
-  static Vector load(const Real* source) {
-    Vector value;
-    std::memcpy(&value, source, sizeof value);
-    return value;
-  }
-  static Vector broadcast(const Real* source) {
-    Vector value{};
-    for (int lane = 0; lane < lanes; ++lane) value[lane] = *source;
-    return value;
-  }
-  static void store(Real* destination, Vector value) { std::memcpy(destination, &value, sizeof value); }
-  static Vector multiply(Vector left, Vector right) { return left * right; }
-  static Vector multiply_add(Vector left, Vector right, Vector addend) { return left * right + addend; }
+consteval KernelSet assemble_portable() {
+  using F32 = RealAlgebra<Portable, float, type_f32>;
+  using F64 = RealAlgebra<Portable, double, type_f64>;
+  return {
+      .microkernels = {assemble_microkernel<Portable, F32, 5, 2>(6), assemble_microkernel<Portable, F64, 5, 2>(3),
+                       assemble_microkernel<Portable, ComplexAlgebra<Portable, float, type_c64>, 3, 2>(1.5),
+                       assemble_microkernel<Portable, ComplexAlgebra<Portable, double, type_c128>, 3, 2>(0.75),
+                       assemble_microkernel<Portable, PairAlgebra<Portable>, 3, 1>(1),
+                       assemble_microkernel<Portable, IntegerAlgebra<Portable, std::uint64_t, type_s64>, 3, 1>(0.5)},
+      .direct_f32 = nullptr,
+      .direct_f64 = nullptr,
+      .dots = {},
+      .lines = &lines_of<Portable>};
+}
 
-  static void transpose(Vector* rows) {
-    for (int row = 0; row < lanes; ++row) {
-      for (int column = 0; column < row; ++column) {
-        const Real below = rows[row][column];
-        rows[row][column] = rows[column][row];
-        rows[column][row] = below;
-      }
+consteval WideLineKernels assemble_wide_lines() {
+  WideLineKernels lines{};
+  for_each_index<type_count>([&]<int Type> {
+    if constexpr (Type != type_c64 && Type != type_c128) {
+      lines.to_f64[Type] = decode_line<Portable, double, Type>;
+      lines.from_f64[Type] = encode_line<Portable, double, Type>;
+      lines.from_s64[Type] = encode_line<Portable, std::int64_t, Type>;
     }
-  }
-};
-
-template <class Real>
-struct PortableComplex {
-  struct [[gnu::may_alias]] Element {
-    Real real;
-    Real imaginary;
-  };
-  using Vector = Element;
-  static constexpr int lanes = 1;
-
-  static Vector zero() { return {}; }
-  static Vector load(const Element* source) { return *source; }
-  static Vector broadcast(const Element* source) { return *source; }
-  static void store(Element* destination, Vector value) { *destination = value; }
-  static Vector multiply(Vector left, Vector right) {
-    return {left.real * right.real - left.imaginary * right.imaginary,
-            left.real * right.imaginary + left.imaginary * right.real};
-  }
-  static Vector multiply_add(Vector left, Vector right, Vector addend) {
-    const Vector product = multiply(left, right);
-    return {product.real + addend.real, product.imaginary + addend.imaginary};
-  }
-  static void transpose(Vector* /*rows*/) {}
-};
+    if constexpr (Type >= type_s4) lines.to_s64[Type] = decode_line<Portable, std::int64_t, Type>;
+  });
+  for_each_index<op_count>([&]<int Op> { lines.apply[Op] = apply_to_line<Portable, double, Op>; });
+  return lines;
+}
 
 }  // namespace
 
-constinit const Microkernel portable_f32 = assemble<PortableReal<float>, 5, 2>();
-constinit const Microkernel portable_f64 = assemble<PortableReal<double>, 5, 2>();
-constinit const Microkernel portable_c64 = assemble<PortableComplex<float>, 3, 2>();
-constinit const Microkernel portable_c128 = assemble<PortableComplex<double>, 3, 2>();
+constinit const KernelSet portable_kernels = assemble_portable();
+constinit const WideLineKernels wide_lines = assemble_wide_lines();
 
 }  // namespace gemmsmith::detail::cpu

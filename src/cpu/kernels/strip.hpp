@@ -1,98 +1,147 @@
-// The register-tile loop, for any instruction set.
-//
-// `Simd` names an Element, a Vector of `lanes` of them, and load, store, broadcast, zero, multiply, multiply_add and
-// transpose. Declare it in an unnamed namespace, which keeps each instruction set's instantiations to its own file.
+// The register-tile loop over packed panels, for any algebra.
 #pragma once
 
-#include <cstdint>
-
-#include "cpu/microkernel.hpp"
+#include "cpu/kernels/algebras.hpp"
 
 namespace gemmsmith::detail::cpu {
 
-template <class Simd, int Rows, int Vectors>
+template <class Algebra, int Rows, int Vectors>
 struct RegisterTile {
-  using Element = typename Simd::Element;
-  using Vector = typename Simd::Vector;
+  using Lanes = typename Algebra::Lanes;
 
-  Vector sums[Rows][Vectors];
+  typename Algebra::Sum sums[Rows][Vectors];
 
   [[gnu::always_inline]] void clear() {
-#pragma GCC unroll 8
-    for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 4
-      for (int vector = 0; vector < Vectors; ++vector) sums[row][vector] = Simd::zero();
-    }
+#pragma GCC unroll 32
+    for (int index = 0; index < Rows * Vectors; ++index)
+      sums[index / Vectors][index % Vectors] = typename Algebra::Sum{};
   }
 
-  /// Adds the outer product of a column of A and a row of B.
-  [[gnu::always_inline]] void accumulate(const Element* a, std::int64_t a_row_stride, const Element* b) {
-    Vector right[Vectors];
+  /// Adds the outer product of the units `offset` bytes into some rows of A, and a row of B whose last vector starts
+  /// `last` bytes into it.
+  [[gnu::always_inline]] void accumulate(const std::byte* const (&a)[Rows], std::int64_t offset, const std::byte* b,
+                                         std::int64_t last = (Vectors - 1) * sizeof(Lanes)) {
+    Lanes right[Vectors];
 #pragma GCC unroll 4
-    for (int vector = 0; vector < Vectors; ++vector) right[vector] = Simd::load(b + vector * Simd::lanes);
+    for (int vector = 0; vector < Vectors; ++vector) right[vector] = load<Lanes>(b + place(vector, last));
 #pragma GCC unroll 8
     for (int row = 0; row < Rows; ++row) {
-      const Vector left = Simd::broadcast(a + row * a_row_stride);
+      const auto left = Algebra::spread(a[row] + offset);
 #pragma GCC unroll 4
       for (int vector = 0; vector < Vectors; ++vector) {
-        sums[row][vector] = Simd::multiply_add(left, right[vector], sums[row][vector]);
+        sums[row][vector] = Algebra::accumulate(left, right[vector], sums[row][vector]);
       }
     }
   }
 
+  /// Each row of C is read before that row of D is written, so the last vector may overlap the one before it.
   template <bool ReadsC>
-  [[gnu::always_inline]] void store(const Strip& strip, std::int64_t column) const {
-    const Vector alpha = Simd::broadcast(static_cast<const Element*>(strip.alpha));
-    const Vector beta = Simd::broadcast(static_cast<const Element*>(strip.beta));
-    const auto* const c = static_cast<const Element*>(strip.c);
-    auto* const d = static_cast<Element*>(strip.d);
-    const std::int64_t c_stride = strip.c_stride;
-    const std::int64_t d_stride = strip.d_stride;
+  [[gnu::always_inline]] void write(const void* alpha_place, const void* beta_place, const std::byte* c,
+                                    std::int64_t c_stride, std::byte* d, std::int64_t d_stride,
+                                    std::int64_t last = (Vectors - 1) * sizeof(Lanes)) const {
+    const auto alpha = Algebra::spread(alpha_place);
+    const auto beta = Algebra::spread(beta_place);
 #pragma GCC unroll 8
     for (int row = 0; row < Rows; ++row) {
+      Lanes values[Vectors];
 #pragma GCC unroll 4
       for (int vector = 0; vector < Vectors; ++vector) {
-        const std::int64_t offset = column + vector * Simd::lanes;
-        Vector value = Simd::multiply(alpha, sums[row][vector]);
-        if constexpr (ReadsC) value = Simd::multiply_add(beta, Simd::load(c + row * c_stride + offset), value);
-        Simd::store(d + row * d_stride + offset, value);
+        values[vector] = Algebra::scale(alpha, Algebra::total(sums[row][vector]));
+        if constexpr (ReadsC) {
+          const auto addend = load<Lanes>(c + row * c_stride + place(vector, last));
+          values[vector] = Algebra::scale_and_add(beta, addend, values[vector]);
+        }
       }
+#pragma GCC unroll 4
+      for (int vector = 0; vector < Vectors; ++vector) store(d + row * d_stride + place(vector, last), values[vector]);
     }
+  }
+
+ private:
+  [[gnu::always_inline]] static std::int64_t place(int vector, std::int64_t last) {
+    return vector != 0 && vector == Vectors - 1 ? last : vector * std::int64_t{sizeof(Lanes)};
   }
 };
 
-template <class Simd, int PanelVectors, int Rows, int Vectors, bool DepthIsContiguous>
-void multiply_strip(const Strip& strip) {
-  using Element = typename Simd::Element;
-  constexpr std::int64_t panel_width = PanelVectors * Simd::lanes;
-  constexpr int unroll = 4;
-  const std::int64_t a_row_stride = DepthIsContiguous ? strip.a_stride : 1;
-  const std::int64_t a_step = DepthIsContiguous ? 1 : strip.a_stride;
-  const auto* b = static_cast<const Element*>(strip.b);
+/// Walks through a strip's `ahead` a cache line at a time, taking its lines in turn.
+template <class Algebra>
+class Lookahead {
+ public:
+  explicit Lookahead(const Strip& strip)
+      : next_(strip.ahead), stride_(strip.ahead_stride), rows_(strip.rows), left_((strip.ahead_bytes + 63) / 64) {}
 
-  for (std::int64_t column = 0; column < strip.panels * panel_width; column += panel_width) {
+  [[gnu::always_inline]] void fetch() {
+    if (left_ == 0) return;
+    for (int row = 0; row < rows_; ++row) __builtin_prefetch(next_ + row * stride_, 0, 2);
+    next_ += 64;
+    --left_;
+  }
+
+ private:
+  const std::byte* next_;
+  std::int64_t stride_;
+  int rows_;
+  std::int64_t left_;
+};
+
+template <class Algebra, int PanelVectors, int Rows, int Vectors, bool LooksAhead>
+[[gnu::flatten]] void multiply_tiles(const Strip& strip) {
+  constexpr std::int64_t unit = sizeof(typename Algebra::Element);
+  constexpr std::int64_t panel_row = PanelVectors * sizeof(typename Algebra::Lanes);
+  constexpr int unroll = Rows * Vectors * sizeof(typename Algebra::Sum) >= 6 * sizeof(typename Algebra::Lanes) ? 4 : 1;
+  Lookahead<Algebra> lookahead(strip);
+  for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
+    std::byte* const d = strip.d + panel * panel_row;
+    const std::byte* a[Rows];
 #pragma GCC unroll 8
     for (int row = 0; row < Rows; ++row) {
-      __builtin_prefetch(static_cast<Element*>(strip.d) + row * strip.d_stride + column + panel_width - 1, 1);
+      a[row] = strip.a + row * strip.a_stride;
+      for (int line = 0; line < panel_row; line += 64)
+        __builtin_prefetch(d + row * strip.d_stride + panel_row - 1 - line, 1);
     }
-    RegisterTile<Simd, Rows, Vectors> tile;
+    RegisterTile<Algebra, Rows, Vectors> tile;
     tile.clear();
-    const auto* a = static_cast<const Element*>(strip.a);
-    const Element* const unrolled_end = b + strip.depth / unroll * unroll * panel_width;
-    const Element* const end = b + strip.depth * panel_width;
-    for (; b != unrolled_end; a += unroll * a_step, b += unroll * panel_width) {
+    const std::byte* b = strip.b + panel * strip.panel_stride;
+    const std::byte* const end = b + strip.depth * panel_row;
+    const auto advance = [&]<int Steps>(const std::byte* stop) {
+      for (; b != stop; b += Steps * panel_row) {
 #pragma GCC unroll 4
-      for (int step = 0; step < unroll; ++step)
-        tile.accumulate(a + step * a_step, a_row_stride, b + step * panel_width);
+        for (int step = 0; step < Steps; ++step) tile.accumulate(a, step * unit, b + step * panel_row);
+#pragma GCC unroll 8
+        for (int row = 0; row < Rows; ++row) {
+          a[row] += Steps * unit;
+          asm("" : "+r"(a[row]));  // Left to itself, g++ keeps an offset for each row and step, and spills them.
+        }
+      }
+    };
+    if constexpr (LooksAhead) {
+      constexpr std::int64_t line = 64 / unit * panel_row;
+      while (end - b >= line) {
+        lookahead.fetch();
+        advance.template operator()<unroll>(b + line);
+      }
+    } else if constexpr (unroll > 1) {
+      advance.template operator()<unroll>(b + strip.depth / unroll * unroll * panel_row);
     }
-    for (; b != end; a += a_step, b += panel_width) tile.accumulate(a, a_row_stride, b);
-
+    advance.template operator()<1>(end);
     if (strip.c == nullptr) {
-      tile.template store<false>(strip, column);
+      tile.template write<false>(strip.alpha, strip.beta, nullptr, 0, d, strip.d_stride);
     } else {
-      tile.template store<true>(strip, column);
+      tile.template write<true>(strip.alpha, strip.beta, strip.c + panel * panel_row, strip.c_stride, d,
+                                strip.d_stride);
     }
   }
+}
+
+template <class Algebra, int Rows, int Vectors>
+void multiply_strip(const Strip& strip) {
+  [&]<int... Index>(std::integer_sequence<int, Index...>) {
+    // After the tiles of each shape come those of whole height that look ahead.
+    static constexpr void (*tiles[])(const Strip&) = {
+        multiply_tiles<Algebra, Vectors, (Index / Vectors < Rows ? Index / Vectors + 1 : Rows), Index % Vectors + 1,
+                       Index / Vectors == Rows>...};
+    tiles[(strip.ahead_bytes != 0 && strip.rows == Rows ? Rows : strip.rows - 1) * Vectors + strip.vectors - 1](strip);
+  }(std::make_integer_sequence<int, (Rows + 1) * Vectors>{});
 }
 
 }  // namespace gemmsmith::detail::cpu

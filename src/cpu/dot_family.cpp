@@ -1,0 +1,130 @@
+// Products of a few rows, whose time is that of reading the weights once.
+#include <cstring>
+
+#include "core/fail.hpp"
+#include "cpu/catalog.hpp"
+#include "cpu/cpu_kernel.hpp"
+#include "cpu/thread_pool.hpp"
+
+namespace gemmsmith::detail::cpu {
+namespace {
+
+/// Steps of A that are widened at a time. A longer chain of sums would also lose accuracy.
+constexpr std::int64_t slice_depth = 16384;
+constexpr std::int64_t max_element_bytes = sizeof(double);
+
+struct Settings {
+  const InstructionSet* set;
+  const DotKernels* kernels;
+  bool is_swapped;
+  int threads;
+};
+
+class DotProducts final : public CpuKernel {
+ public:
+  DotProducts(const Task& task, const Settings& settings)
+      : CpuKernel(task, settings.is_swapped, *settings.set->kernels().lines, settings.threads), settings_(settings) {}
+
+ private:
+  void compute(const Geometry& geometry, const Arguments& arguments) const override {
+    // More jobs than threads, so that one which is slow to wake or to read is made up for.
+    const std::int64_t parts = settings_.threads == 1 ? 1 : divide_up(4 * settings_.threads, geometry.batch.count());
+    parallel_for(geometry.batch.count() * parts, settings_.threads, [&](std::int64_t job, std::byte* scratch) {
+      const Finisher finisher(recipe(), geometry, arguments, job / parts);
+      multiply(finisher, geometry, cut(geometry.n, 16, parts, job % parts), cut(geometry.n, 16, parts, job % parts + 1),
+               scratch);
+    });
+  }
+
+  void multiply(const Finisher& finisher, const Geometry& geometry, std::int64_t first, std::int64_t end,
+                std::byte* rows) const {
+    const Factor a = finisher.a();
+    const Factor b = finisher.b();
+    const auto format = static_cast<DType>(settings_.kernels->a_format);
+    const std::int64_t stride = round_up(std::min(geometry.k, slice_depth) * bytes_of(format), 64) + 64;
+    const std::int64_t sum_bytes = bytes_of(recipe().compute);
+    alignas(64) std::array<std::byte, max_dot_rows * piece_length * max_element_bytes> sums;
+    for_each_piece({0, first, end - first}, [&](const Run& piece, std::int64_t done) {
+      std::memset(sums.data(), 0, static_cast<std::size_t>(geometry.m * piece.count * sum_bytes));
+      for (std::int64_t step = 0; step < geometry.k; step += slice_depth) {
+        const std::int64_t depth = std::min(slice_depth, geometry.k - step);
+        if (done == 0 || depth != geometry.k)
+          a.read_lines(recipe().lines, {0, geometry.m, step, depth}, format, rows, stride);
+        settings_.kernels->by_rows[geometry.m - 1](b.weight_lines({piece.column, piece.count, step, depth}), rows,
+                                                   stride, sums.data());
+      }
+      for (std::int64_t row = 0; row < geometry.m; ++row) {
+        finisher.finish({row, piece.column, piece.count}, sums.data() + row * piece.count * sum_bytes);
+      }
+    });
+  }
+
+  Settings settings_;
+};
+
+class DotFamily final : public Family {
+ public:
+  explicit DotFamily(const InstructionSets& sets) : sets_(sets) {}
+
+  [[nodiscard]] std::string_view name() const override { return "dots"; }
+
+  [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    if (std::min(task.m, task.n) > max_dot_rows) return "m and n are both above 4";
+    if (kernels_for(task, false) == nullptr && kernels_for(task, true) == nullptr) {
+      return "the larger factor is not contiguous along k, or has no kernel for its type, its tables or this CPU";
+    }
+    return {};
+  }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    const Task& task = request.task;
+    const bool is_swapped =
+        kernels_for(task, true) != nullptr && (task.n < task.m || kernels_for(task, false) == nullptr);
+    const DotKernels* const kernels = kernels_for(task, is_swapped);
+    const std::int64_t lines = (is_swapped ? task.m : task.n) * task.batch.count();
+    const auto rows = static_cast<double>(is_swapped ? task.n : task.m);
+    const double cycles = 400 + static_cast<double>(lines) * rows * (12 + static_cast<double>(task.k) / 12);
+    const int usual = threads_for(cycles, lines / 16, request.limits.processors);
+    const auto add = [&](int threads) {
+      candidates.push_back({.family = this,
+                            .configuration = Configuration(Settings{&usual_set(sets_), kernels, is_swapped, threads}),
+                            .seconds = (cycles / threads + cycles_to_engage(threads)) / cycles_per_second,
+                            .order = kernels->sum_type == type_s32 ? exact_order : varying_order,
+                            .tuning_only = threads != usual});
+    };
+    add(usual);
+    if (request.is_exhaustive && request.limits.processors > 1) add(usual == 1 ? request.limits.processors : 1);
+  }
+
+  [[nodiscard]] std::string describe(const Configuration& configuration) const override {
+    const auto settings = configuration.as<Settings>();
+    return concat(settings.set->name(), settings.is_swapped ? "-swapped" : "", "-threads", settings.threads);
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return std::make_unique<DotProducts>(task, candidate.configuration.as<Settings>());
+  }
+
+ private:
+  [[nodiscard]] const DotKernels* kernels_for(const Task& task, bool is_swapped) const {
+    if ((is_swapped ? task.n : task.m) > max_dot_rows || !is_regular(task, is_swapped)) return nullptr;
+    const DType compute = compute_type(task);
+    if (is_integer(compute) && task.formula.is_inside_sum(is_swapped ? Role::a_zero_point : Role::b_zero_point))
+      return nullptr;
+    const auto weights = static_cast<TypeCode>((is_swapped ? task.a : task.b).type);
+    for (const DotKernels& kernels : usual_set(sets_).kernels().dots) {
+      if (kernels.by_rows[0] != nullptr && kernels.weights == weights &&
+          kernels.sum_type == static_cast<TypeCode>(compute))
+        return &kernels;
+    }
+    return nullptr;
+  }
+
+  const InstructionSets& sets_;
+};
+
+}  // namespace
+
+std::unique_ptr<Family> make_dot_family(const InstructionSets& sets) { return std::make_unique<DotFamily>(sets); }
+
+}  // namespace gemmsmith::detail::cpu

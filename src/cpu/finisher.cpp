@@ -1,0 +1,243 @@
+#include "cpu/finisher.hpp"
+
+#include <atomic>
+#include <complex>
+
+#include "cpu/kernels/arithmetic.hpp"
+
+namespace gemmsmith::detail::cpu {
+namespace {
+
+static_assert(in_f32::op_select == static_cast<int>(Op::select) && op_count == in_f32::op_select + 1 &&
+              in_f32::overflow_wrap == static_cast<int>(Overflow::wrap) &&
+              type_boolean == static_cast<int>(DType::boolean));
+
+/// Integers wrap, and complex numbers skip the library's search for lost infinities.
+template <class Value>
+Value times(Value left, Value right) {
+  if constexpr (std::is_integral_v<Value>) {
+    return static_cast<Value>(static_cast<std::uint64_t>(left) * static_cast<std::uint64_t>(right));
+  } else if constexpr (std::is_floating_point_v<Value>) {
+    return left * right;
+  } else {
+    return {left.real() * right.real() - left.imag() * right.imag(),
+            left.real() * right.imag() + left.imag() * right.real()};
+  }
+}
+
+template <class Value>
+Value plus(Value left, Value right) {
+  if constexpr (std::is_integral_v<Value>) {
+    return static_cast<Value>(static_cast<std::uint64_t>(left) + static_cast<std::uint64_t>(right));
+  } else {
+    return left + right;
+  }
+}
+
+template <class Value>
+Value scalar(Scalar value) {
+  if constexpr (std::is_arithmetic_v<Value>) {
+    return static_cast<Value>(value.real());
+  } else {
+    return Value(value);
+  }
+}
+
+/// Only add is ever applied to integers.
+template <class Value>
+void apply(const LineKernels& lines, const Step& step, Value* x, const Value* y, const Value* condition,
+           std::int64_t count) {
+  const auto op = static_cast<std::size_t>(step.op);
+  if constexpr (std::is_same_v<Value, float>) {
+    lines.apply[op](x, y, condition, count, static_cast<float>(step.alpha), static_cast<float>(step.beta));
+  } else if constexpr (std::is_same_v<Value, double>) {
+    wide_lines.apply[op](x, y, condition, count, step.alpha, step.beta);
+  } else {
+    std::transform(x, x + count, y, x, plus<Value>);
+  }
+}
+
+/// The bits of a magnitude order as integers do, with NaN on top.
+template <class Value>
+void merge_amax(std::byte* place, const Value* x, std::int64_t count) {
+  int largest = 0;
+  for (std::int64_t index = 0; index < count; ++index) {
+    largest = std::max(largest, static_cast<int>(bits_of_float(static_cast<float>(x[index])) & 0x7FFFFFFFU));
+  }
+  const std::atomic_ref<int> amax(*reinterpret_cast<int*>(place));
+  int seen = amax.load(std::memory_order_relaxed);
+  while (seen < largest && !amax.compare_exchange_weak(seen, largest, std::memory_order_relaxed)) continue;
+}
+
+}  // namespace
+
+Matrix output_of(const Side& side, const SideData& data, const Batch& batch, std::int64_t matrix) {
+  // NOLINTNEXTLINE(*-const-cast): one struct serves inputs and outputs.
+  return matrix_of(const_cast<std::byte*>(address(data.memory)), side.layout, batch, matrix);
+}
+
+Finisher::Finisher(const Recipe& recipe, const Geometry& geometry, const Arguments& arguments, std::int64_t matrix)
+    : recipe_(recipe),
+      formula_(recipe.task.formula),
+      geometry_(geometry),
+      arguments_(arguments),
+      matrix_(matrix),
+      d_(matrix_of(address(arguments.d), geometry.d, geometry.batch, matrix)) {
+  if (arguments.beta != 0.0) c_ = matrix_of(address(arguments.c), geometry.c, geometry.batch, matrix);
+}
+
+TableView Finisher::table(int side) const {
+  return {formula_.sides[static_cast<std::size_t>(side)], arguments_.sides[side], geometry_.batch, matrix_};
+}
+
+Factor Finisher::factor(bool is_a) const {
+  Factor factor;
+  if (geometry_.k == 0) return factor;
+  factor.matrix = is_a ? matrix_of(address(arguments_.a), geometry_.a, geometry_.batch, matrix_)
+                       : matrix_of(address(arguments_.b), geometry_.b, geometry_.batch, matrix_).transposed();
+  factor.is_regular = is_a ? recipe_.a_is_regular : recipe_.b_is_regular;
+  const auto take = [&](std::optional<TableView>& view, Role role) {
+    if (!formula_.is_inside_sum(role)) return;
+    view = is_a ? table(formula_.index_of(role)) : table(formula_.index_of(role)).transposed();
+  };
+  if (formula_.sides.empty()) return factor;
+  take(factor.scale, is_a ? Role::a_scale : Role::b_scale);
+  take(factor.zero_point, is_a ? Role::a_zero_point : Role::b_zero_point);
+  return factor;
+}
+
+bool Finisher::reads_d() const {
+  if (c_.data == d_.data) return true;
+  for (int side = 0; side < std::ssize(formula_.sides); ++side) {
+    const bool is_input = formula_.sides[static_cast<std::size_t>(side)].role >= Role::post_op_input;
+    if (is_input && table(side).matrix.data == d_.data) return true;
+  }
+  return false;
+}
+
+void Finisher::subtract_group_sums(const Run& run, std::int64_t* sums) const {
+  const bool are_of_a = formula_.find(Role::a_group_sums) != nullptr;
+  const TableView left = table(formula_.index_of(are_of_a ? Role::a_group_sums : Role::a_zero_point));
+  const TableView right = table(formula_.index_of(are_of_a ? Role::b_zero_point : Role::b_group_sums));
+  const TableView along_k = are_of_a ? left : right.transposed();
+  const std::int64_t group = along_k.matrix.column_stride == 0 ? geometry_.k : along_k.group_columns;
+  for (std::int64_t step = 0; step < geometry_.k; step += group) {
+    std::int64_t factor = 0;
+    Piece<std::int64_t> entries;
+    left.read(recipe_.lines, {run.row, step, 1}, &factor);
+    right.read(recipe_.lines, {step, run.column, run.count}, entries.data());
+    std::transform(sums, sums + run.count, entries.begin(), sums,
+                   [&](std::int64_t sum, std::int64_t entry) { return plus(sum, times(-factor, entry)); });
+  }
+}
+
+/// x = alpha * scales * sums + beta * C.
+template <class Value>
+void Finisher::scale(const Run& run, const std::byte* sums, Value* x) const {
+  const LineKernels& lines = recipe_.lines;
+  const Run whole{0, 0, run.count};
+  ConstMatrix source(sums, Layout::row_major(recipe_.compute, 0));
+  Piece<std::int64_t> corrected;
+  if (geometry_.k != 0 && (formula_.find(Role::a_group_sums) || formula_.find(Role::b_group_sums))) {
+    read_run(lines, source, whole, DType::s64, corrected.data());
+    subtract_group_sums(run, corrected.data());
+    source = {reinterpret_cast<const std::byte*>(corrected.data()), Layout::row_major(DType::s64, 0)};
+  }
+  read_run(lines, source, whole, format_of<Value>, x);
+
+  alignas(Value) std::array<std::byte, sizeof(Piece<Value>)> storage;  // A complex number would clear itself.
+  auto* const other = reinterpret_cast<Value*>(storage.data());
+  if constexpr (std::is_floating_point_v<Value>) {
+    const auto outside = [&](Role role) {
+      return geometry_.k == 0 || formula_.is_inside_sum(role) ? -1 : formula_.index_of(role);
+    };
+    const int a_side = outside(Role::a_scale);
+    const int b_side = outside(Role::b_scale);
+    Value a_scale = 1;
+    if (a_side >= 0) table(a_side).read(lines, {run.row, 0, 1}, &a_scale);
+    if (b_side >= 0) table(b_side).read(lines, {0, run.column, run.count}, other);
+    // The scales meet first, so that swapping A and B keeps the bits.
+    for (std::int64_t index = 0; index < run.count && b_side >= 0; ++index) x[index] *= a_scale * other[index];
+    for (std::int64_t index = 0; index < run.count && b_side < 0 && a_side >= 0; ++index) x[index] *= a_scale;
+  }
+  if (const auto alpha = scalar<Value>(arguments_.alpha); arguments_.alpha != 1.0) {
+    for (std::int64_t index = 0; index < run.count; ++index) x[index] = times(alpha, x[index]);
+  }
+  if (const auto beta = scalar<Value>(arguments_.beta); c_.data != nullptr) {
+    read_run(lines, c_, run, format_of<Value>, other);
+    for (std::int64_t index = 0; index < run.count; ++index) x[index] = plus(x[index], times(beta, other[index]));
+  }
+}
+
+template <class Value>
+void Finisher::apply_epilogue(const Run& run, Value* x) const {
+  const LineKernels& lines = recipe_.lines;
+  Piece<Value> operand;
+  Piece<Value> condition;
+  const auto take = [&](const Step& step) {
+    if (step.side >= 0) table(step.side).read(lines, run, operand.data());
+    if (step.op == Op::select) table(step.side + 1).read(lines, run, condition.data());
+    apply(lines, step, x, operand.data(), condition.data(), run.count);
+  };
+  const auto take_side = [&](Role role, Op op) {
+    if (const int side = formula_.index_of(role); side >= 0) take({.op = op, .side = side});
+  };
+  const auto output = [&](Role role) {
+    return output_of(*formula_.find(role), arguments_.sides[formula_.index_of(role)], geometry_.batch, matrix_);
+  };
+  take_side(Role::bias, Op::add);
+  if (formula_.find(Role::pre_activation)) write_run(lines, output(Role::pre_activation), run, format_of<Value>, x);
+  for (const Step& step : formula_.steps) take(step);
+  if (formula_.find(Role::amax)) merge_amax(output(Role::amax).data, x, run.count);
+  take_side(Role::d_scale, Op::mul);
+  take_side(Role::d_zero_point, Op::add);
+}
+
+/// What write_run() does not do by itself: stochastic rounding, and the saturation of floats.
+template <class Real>
+void Finisher::round(const Run& run, Real* x) const {
+  const auto type = static_cast<int>(d_.type);
+  for (std::int64_t index = 0; index < run.count && formula_.rounding == Rounding::stochastic; ++index) {
+    const std::int64_t column = run.column + index;
+    x[index] = round_stochastically(type, x[index],
+                                    random_bits(arguments_.seed, matrix_, formula_.is_transposed ? column : run.row,
+                                                formula_.is_transposed ? run.row : column));
+  }
+  if (formula_.overflow != Overflow::saturate) return;
+  const Real largest = limit_float(type, in_f32::overflow_saturate, std::numeric_limits<Real>::infinity());
+  apply<Real>(recipe_.lines, {Op::clip, -largest, largest}, x, nullptr, nullptr, run.count);
+}
+
+template <class Value>
+void Finisher::finish_as(const Run& run, const std::byte* sums) const {
+  for_each_piece(run, [&](const Run& piece, std::int64_t done) {
+    alignas(64) std::array<std::byte, sizeof(Piece<Value>)> storage;
+    auto* const x = reinterpret_cast<Value*>(storage.data());
+    scale(piece, sums + done * bytes_of(recipe_.compute), x);
+    if constexpr (std::is_arithmetic_v<Value>) apply_epilogue(piece, x);
+    if constexpr (std::is_floating_point_v<Value>) round(piece, x);
+    write_run(recipe_.lines, d_, piece, format_of<Value>, x, formula_.overflow == Overflow::wrap);
+  });
+}
+
+void Finisher::finish(const Run& run, const std::byte* sums) const {
+  const bool is_bare = formula_.is_empty() && arguments_.alpha == 1.0 && c_.data == nullptr;
+  if (is_bare && (d_.type == recipe_.compute || !is_integer(recipe_.compute))) {
+    if (sums != d_.at(run.row, run.column)) write_run(recipe_.lines, d_, run, recipe_.compute, sums);
+    return;
+  }
+  switch (recipe_.epilogue) {
+    case DType::f32:
+      return finish_as<float>(run, sums);
+    case DType::f64:
+      return finish_as<double>(run, sums);
+    case DType::c64:
+      return finish_as<std::complex<float>>(run, sums);
+    case DType::c128:
+      return finish_as<std::complex<double>>(run, sums);
+    default:
+      return finish_as<std::int64_t>(run, sums);
+  }
+}
+
+}  // namespace gemmsmith::detail::cpu

@@ -1,0 +1,93 @@
+// The instructions that kernels are written in, here in the compiler's generic vectors.
+//
+// An instruction set derives from Instructions and hides what it does better. It is declared in an unnamed namespace
+// and is a parameter of every template in this folder, which keeps each set's instantiations to its own file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "cpu/kernel_set.hpp"
+
+namespace gemmsmith::detail::cpu {
+
+template <class Element, int Bytes>
+struct VectorOf {
+  using Type [[gnu::vector_size(Bytes)]] = Element;
+};
+template <class Element>
+struct VectorOf<Element, sizeof(Element)> {
+  using Type = Element;
+};
+template <class Element, int Bytes>
+using Vector = typename VectorOf<Element, Bytes>::Type;
+
+/// At any address.
+template <class Value>
+[[gnu::always_inline]] static inline Value load(const void* source) {
+  Value value;
+  __builtin_memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <class Value>
+[[gnu::always_inline]] static inline void store(void* destination, Value value) {
+  __builtin_memcpy(destination, &value, sizeof value);
+}
+
+/// Subtracting zero keeps every value, the sign of a zero included.
+template <class Lanes, class Element>
+[[gnu::always_inline]] static inline Lanes broadcast(Element value) {
+  return value - Lanes{};
+}
+
+[[gnu::always_inline]] static inline std::int64_t least(std::int64_t left, std::int64_t right) {
+  return left < right ? left : right;
+}
+
+template <class Set, int Bytes>
+struct Instructions {
+  static constexpr int bytes = Bytes;
+  using Floats = Vector<float, Bytes>;
+  using Words = Vector<std::uint32_t, Bytes>;
+
+  /// On vectors of any width up to `bytes`, and on scalars.
+  template <class Lanes>
+  static Lanes multiply_add(Lanes left, Lanes right, Lanes addend) {
+    return left * right + addend;
+  }
+
+  /// Reads as many integers as fill a vector of wider ones.
+  template <class To, class From>
+  static Words extend(const void* source) {
+    using Narrow = Vector<From, Bytes / sizeof(To) * sizeof(From)>;
+    return __builtin_bit_cast(Words, __builtin_convertvector(load<Narrow>(source), Vector<To, Bytes>));
+  }
+
+  static Floats load_halves(const std::byte* source) {
+    Floats values{};
+    for (int lane = 0; lane < Bytes / 4; ++lane) values[lane] = decode_f16(load<std::uint16_t>(source + 2 * lane));
+    return values;
+  }
+
+  static void store_halves(std::byte* destination, Floats values) {
+    for (int lane = 0; lane < Bytes / 4; ++lane) {
+      store(destination + 2 * lane, static_cast<std::uint16_t>(encode_f16(values[lane])));
+    }
+  }
+
+  /// Each word of the factors holds several integers. Adds their products to that word's sum.
+  template <class Left, class Right>
+  static Words add_products(Words left, Words right, Words sums) {
+    constexpr int steps = 4 / sizeof(Left);
+    const auto lefts = __builtin_bit_cast(Vector<Left, Bytes>, left);
+    const auto rights = __builtin_bit_cast(Vector<Right, Bytes>, right);
+    for (int index = 0; index < Bytes / 4 * steps; ++index) {
+      sums[index / steps] += static_cast<std::uint32_t>(lefts[index] * rights[index]);
+    }
+    return sums;
+  }
+};
+
+}  // namespace gemmsmith::detail::cpu

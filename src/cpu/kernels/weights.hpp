@@ -1,0 +1,195 @@
+// Lines of weights, widened in registers: into dot products with a few rows of A, or into rows for a microkernel.
+#pragma once
+
+#include "cpu/kernels/algebras.hpp"
+#include "cpu/kernels/elements.hpp"
+
+namespace gemmsmith::detail::cpu {
+
+[[gnu::always_inline]] static inline float entry_at(const Entries& entries, std::int64_t line, std::int64_t group) {
+  if (entries.data == nullptr) return entries.constant;
+  const std::int64_t index = entries.first + line * entries.line_stride + group * entries.group_stride;
+  if (entries.type == type_f32) return element_at<float, type_f32>(entries.data, index);
+  if (entries.type == type_u8) return element_at<float, type_u8>(entries.data, index);
+  switch (entries.type) {
+    case type_f16:
+      return element_at<float, type_f16>(entries.data, index);
+    case type_bf16:
+      return element_at<float, type_bf16>(entries.data, index);
+    case type_s4:
+      return element_at<float, type_s4>(entries.data, index);
+    case type_u4:
+      return element_at<float, type_u4>(entries.data, index);
+    case type_s8:
+      return element_at<float, type_s8>(entries.data, index);
+    default:
+      return element_at<float, type_s32>(entries.data, index);
+  }
+}
+
+/// One vector of f32 from elements [step, step + lanes) of a line.
+template <class Set, int Type>
+[[gnu::always_inline]] inline typename Set::Floats widen_to_floats(const std::byte* line, std::int64_t step) {
+  using Floats = typename Set::Floats;
+  using Words = typename Set::Words;
+  using Integers = Vector<std::int32_t, Set::bytes>;
+  if constexpr (Type == type_f32) {
+    return load<Floats>(line + 4 * step);
+  } else if constexpr (Type == type_f16) {
+    return Set::load_halves(line + 2 * step);
+  } else if constexpr (Type == type_bf16) {
+    return __builtin_bit_cast(Floats, Set::template extend<std::int32_t, std::uint16_t>(line + 2 * step) << 16U);
+  } else if constexpr (is_nibble<Type>) {
+    // Every lane gets the word that holds its nibble, moves the nibble to the top, and brings it down again.
+    const Words topmost = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      using Packed = std::conditional_t<Set::bytes == 16, std::uint16_t, std::uint32_t>;
+      auto words = broadcast<Words>(std::uint32_t{load<Packed>(line + (step >> 1))});
+      if constexpr (Set::bytes == 64) {
+        const auto second = broadcast<Words>(load<Packed>(line + (step >> 1) + 4));
+        words = __builtin_shufflevector(words, second, (Lane < 8 ? Lane : Lane + 16)...);
+      }
+      return Type == type_s4 ? words << Words{(28 - Lane % 8 * 4)...} : words >> Words{(Lane % 8 * 4)...};
+    }(std::make_integer_sequence<int, Set::bytes / 4>{});
+    return __builtin_convertvector(
+        Type == type_s4 ? __builtin_bit_cast(Integers, topmost) >> 28 : __builtin_bit_cast(Integers, topmost & 0xFU),
+        Floats);
+  } else {
+    using Stored = std::conditional_t<Type == type_s8, std::int8_t, std::uint8_t>;
+    return __builtin_convertvector(
+        __builtin_bit_cast(Integers, Set::template extend<std::int32_t, Stored>(line + step)), Floats);
+  }
+}
+
+template <class Set, int Type>
+void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_stride) {
+  constexpr std::int64_t lanes = Set::bytes / 4;
+  const WeightLines weights = given;  // No store can reach a copy.
+  const std::int64_t end = weights.first_step + weights.depth;
+  const std::int64_t first_group = weights.first_step / weights.group;
+  for (std::int64_t line = 0; line < weights.lines; ++line) {
+    const std::byte* const source = weights.data + line * weights.stride;
+    auto* output = reinterpret_cast<float*>(to + line * to_stride);
+    for (std::int64_t step = weights.first_step, group = first_group; step < end; ++group) {
+      const float scale = entry_at(weights.scales, line, group);
+      const float zero_point = entry_at(weights.zero_points, line, group);
+      const std::int64_t stop = least((group + 1) * weights.group, end);
+#pragma GCC unroll 4
+      for (; step + lanes <= stop; step += lanes, output += lanes) {
+        store(output, (widen_to_floats<Set, Type>(source, step) - zero_point) * scale);
+      }
+      for (; step < stop; ++step) *output++ = (element_at<float, Type>(source, step) - zero_point) * scale;
+    }
+  }
+}
+
+/// Dot products of `Rows` rows of A with `Lines` lines, of which those past `count` repeat the last.
+template <class Set, class Algebra, int Type, int Rows, int Lines>
+class DotTile {
+ public:
+  using Element = typename Algebra::Element;
+
+  DotTile(const WeightLines& weights, std::int64_t first, std::int64_t count) : weights_(weights) {
+#pragma GCC unroll 4
+    for (int line = 0; line < Lines; ++line) {
+      numbers_[line] = first + least(line, count - 1);
+      lines_[line] = weights.data + numbers_[line] * weights.stride;
+    }
+  }
+
+  void sum(const std::byte* a, std::int64_t a_stride) {
+    const std::int64_t end = weights_.first_step + weights_.depth;
+    std::int64_t step = weights_.first_step;
+    for (std::int64_t group = is_scaled ? step / weights_.group : 0; step < end; ++group) {
+      const std::int64_t stop = is_scaled ? least((group + 1) * weights_.group, end) : end;
+#pragma GCC unroll 4
+      for (int line = 0; line < Lines && is_scaled; ++line) {
+        scales_[line] = entry_at(weights_.scales, numbers_[line], group);
+        zero_points_[line] = entry_at(weights_.zero_points, numbers_[line], group);
+      }
+      for (; step + steps <= stop; step += steps, a += sizeof(Lanes)) add_vectors(a, a_stride, step);
+      for (; step < stop; ++step, a += sizeof(Factor)) add_elements(a, a_stride, step);
+    }
+  }
+
+  [[nodiscard]] Element total(int row, int line) const {
+    Element total = rest_[row][line];
+    const Lanes sums = sums_[row][line];
+    for (int lane = 0; lane < Algebra::lanes; ++lane) total += sums[lane];
+    return total;
+  }
+
+ private:
+  using Lanes = typename Algebra::Lanes;
+  static constexpr bool is_integer = Algebra::sum_type == type_s32;
+  static constexpr bool is_scaled = !is_integer && Type >= type_s4;
+  using Factor = std::conditional_t<is_integer, std::int16_t, Element>;
+  static constexpr std::int64_t steps = sizeof(Lanes) / sizeof(Factor);
+
+  [[nodiscard]] Lanes widened(int line, std::int64_t step) const {
+    if constexpr (is_integer) {
+      return Set::template extend<std::int16_t, std::conditional_t<Type == type_s8, std::int8_t, std::uint8_t>>(
+          lines_[line] + step);
+    } else if constexpr (Type == type_f64) {
+      return load<Lanes>(lines_[line] + 8 * step);
+    } else if constexpr (is_scaled) {
+      return (widen_to_floats<Set, Type>(lines_[line], step) - zero_points_[line]) * scales_[line];
+    } else {
+      return widen_to_floats<Set, Type>(lines_[line], step);
+    }
+  }
+
+  void add_vectors(const std::byte* a, std::int64_t a_stride, std::int64_t step) {
+    Lanes right[Lines];
+#pragma GCC unroll 4
+    for (int line = 0; line < Lines; ++line) {
+      // The hardware's prefetcher starts afresh on each page, so the same place in the next tile's lines is asked for.
+      if constexpr (!is_nibble<Type>)
+        __builtin_prefetch(lines_[line] + step * sizeof(Code<Type>) + Lines * weights_.stride, 0, 2);
+      right[line] = widened(line, step);
+    }
+#pragma GCC unroll 4
+    for (int row = 0; row < Rows; ++row) {
+      const auto left = load<Lanes>(a + row * a_stride);
+#pragma GCC unroll 4
+      for (int line = 0; line < Lines; ++line)
+        sums_[row][line] = Algebra::accumulate(left, right[line], sums_[row][line]);
+    }
+  }
+
+  void add_elements(const std::byte* a, std::int64_t a_stride, std::int64_t step) {
+#pragma GCC unroll 4
+    for (int line = 0; line < Lines; ++line) {
+      auto right = element_at<Element, Type>(lines_[line], step);
+      if constexpr (is_scaled) right = (right - zero_points_[line]) * scales_[line];
+      for (int row = 0; row < Rows; ++row)
+        rest_[row][line] += static_cast<Element>(load<Factor>(a + row * a_stride)) * right;
+    }
+  }
+
+  const WeightLines& weights_;
+  std::int64_t numbers_[Lines]{};
+  const std::byte* lines_[Lines]{};
+  float scales_[Lines]{};
+  float zero_points_[Lines]{};
+  Lanes sums_[Rows][Lines]{};
+  Element rest_[Rows][Lines]{};  ///< Of the steps that fill no vector.
+};
+
+template <class Set, class Algebra, int Type, int Rows>
+[[gnu::flatten]] void multiply_dots(const WeightLines& given, const std::byte* a, std::int64_t a_stride, void* sums) {
+  constexpr int lines = Rows <= 2 ? 4 : 2;
+  const WeightLines weights = given;
+  for (std::int64_t first = 0; first < weights.lines; first += lines) {
+    DotTile<Set, Algebra, Type, Rows, lines> tile(weights, first, weights.lines - first);
+    tile.sum(a, a_stride);
+#pragma GCC unroll 16
+    for (int index = 0; index < Rows * lines; ++index) {
+      const int row = index / lines;
+      const int line = index % lines;
+      if (first + line >= weights.lines) continue;
+      static_cast<typename Algebra::Element*>(sums)[row * weights.lines + first + line] += tile.total(row, line);
+    }
+  }
+}
+
+}  // namespace gemmsmith::detail::cpu

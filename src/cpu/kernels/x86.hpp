@@ -1,0 +1,76 @@
+// What the AVX2 and AVX-512 kernels share. `Set` is as in vectors.hpp.
+#pragma once
+
+#include <type_traits>
+
+#include "cpu/kernels/vectors.hpp"
+
+namespace gemmsmith::detail::cpu {
+
+template <class Set, int Bytes>
+struct X86Instructions : Instructions<Set, Bytes> {
+  using Floats = Vector<float, Bytes>;
+  using Words = Vector<std::uint32_t, Bytes>;
+
+  /// Written out, because g++ otherwise picks forms that move the sums between registers.
+  template <class Lanes>
+  static Lanes multiply_add(Lanes left, Lanes right, Lanes addend) {
+    // NOLINTBEGIN(bugprone-branch-clone): the instructions differ.
+    if constexpr (std::is_same_v<Lanes, float>) {
+      asm("vfmadd231ss %2, %1, %0" : "+v"(addend) : "v"(left), "v"(right));
+    } else if constexpr (std::is_same_v<Lanes, double>) {
+      asm("vfmadd231sd %2, %1, %0" : "+v"(addend) : "v"(left), "v"(right));
+    } else if constexpr (sizeof left[0] == sizeof(float)) {
+      asm("vfmadd231ps %2, %1, %0" : "+v"(addend) : "v"(left), "v"(right));
+    } else {
+      asm("vfmadd231pd %2, %1, %0" : "+v"(addend) : "v"(left), "v"(right));
+    }
+    return addend;
+  }
+
+  template <class To, class From>
+  static Words extend(const void* source) {
+    const Memory<Bytes / sizeof(To) * sizeof(From)>& narrow = *static_cast<decltype(&narrow)>(source);
+    Words wide;
+    if constexpr (sizeof(From) == 2) {
+      asm("vpmovzxwd %1, %0" : "=v"(wide) : "m"(narrow));
+    } else if constexpr (sizeof(To) == 2 && std::is_signed_v<From>) {
+      asm("vpmovsxbw %1, %0" : "=v"(wide) : "m"(narrow));
+    } else if constexpr (sizeof(To) == 2) {
+      asm("vpmovzxbw %1, %0" : "=v"(wide) : "m"(narrow));
+    } else if constexpr (std::is_signed_v<From>) {
+      asm("vpmovsxbd %1, %0" : "=v"(wide) : "m"(narrow));
+    } else {
+      asm("vpmovzxbd %1, %0" : "=v"(wide) : "m"(narrow));
+    }
+    // NOLINTEND(bugprone-branch-clone)
+    return wide;
+  }
+
+  static Floats load_halves(const std::byte* source) {
+    Floats values;
+    asm("vcvtph2ps %1, %0" : "=v"(values) : "m"(*reinterpret_cast<const Memory<Bytes / 2>*>(source)));
+    return values;
+  }
+
+  static void store_halves(std::byte* destination, Floats values) {
+    asm("vcvtps2ph $0, %1, %0" : "=m"(*reinterpret_cast<Memory<Bytes / 2>*>(destination)) : "v"(values));
+  }
+
+  /// Exact. The instruction for bytes, vpmaddubsw, is not: it clips the sum of a pair to 16 bits.
+  template <class Left, class Right>
+    requires(sizeof(Left) == 2)
+  static Words add_products(Words left, Words right, Words sums) {
+    Words products;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(left), "v"(right));
+    return sums;
+  }
+
+ private:
+  template <int Size>
+  struct [[gnu::may_alias]] Memory {
+    std::byte bytes[Size];
+  };
+};
+
+}  // namespace gemmsmith::detail::cpu
