@@ -1,5 +1,6 @@
 #include "gemmsmith/gemmsmith.h"
 #include "tests/support/fixtures.hpp"
+#include "tests/support/tuning.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -44,6 +45,17 @@ TEST_F(CInterface, APlanOutlivesItsDeviceHandleAndTakesASmallerM) {
   EXPECT_THAT(d, ElementsAre(5, 11, 1, 1));
   EXPECT_STRNE(gemmsmith_plan_kernel(plan), "");
   gemmsmith_plan_destroy(plan);
+}
+
+TEST_F(CInterface, TunesOnRequest) {
+  const TuningScope scope;
+  ASSERT_EQ(gemmsmith_set_tuning_file(scope.file("other.txt").c_str()), GEMMSMITH_SUCCESS);
+  gemmsmith_options options{};
+  options.size = sizeof options;
+  options.tune = 1;
+  ASSERT_EQ(gemmsmith_matmul(nullptr, &problem, &operands, &options), GEMMSMITH_SUCCESS);
+  EXPECT_THAT(d, ElementsAre(5, 11, 11, 25));
+  EXPECT_EQ(TuningScope::entries_of(scope.file("other.txt")).size(), 1U);
 }
 
 TEST_F(CInterface, BadInputGivesAStatusAndAMessage) {

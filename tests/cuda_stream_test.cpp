@@ -7,6 +7,7 @@
 #include "oracle/rig.hpp"
 #include "tests/support/fixtures.hpp"
 #include "tests/support/forms.hpp"
+#include "tests/support/tuning.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -107,6 +108,28 @@ TEST_F(CudaStreams, OneCallMatmulCanBeCaptured) {
     matmul({operands.a, deep.m, deep.k, deep.a}, {operands.b, deep.k, deep.n, deep.b},
            {operands.d, deep.m, deep.n, deep.d}, {.device = device(), .stream = stream});
   });
+  driver().launch_graph(graph.get(), nullptr);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, NothingIsTunedDuringCapture) {
+  const TuningScope scope;
+  set_online_tuning(true);
+  const Rig rig(device(), Inputs(deep));
+  const Owned graph = capture([&](Handle stream) { matmul(device(), deep, rig.operands(), stream); });
+  EXPECT_TRUE(TuningScope::entries_of(scope.file()).empty());
+  driver().launch_graph(graph.get(), nullptr);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  matmul(device(), deep, rig.operands());
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  EXPECT_EQ(TuningScope::entries_of(scope.file()).size(), 1U);
+}
+
+TEST_F(CudaStreams, TuningLeavesTheCaptureOfAnotherStreamIntact) {
+  const TuningScope scope;
+  Rig rig(device(), Inputs(deep));
+  rig.reserve_workspace(std::size_t{64} << 20U);
+  const Owned graph = capture([&](Handle stream) { tuned(device(), deep).run(rig.operands(), stream); });
   driver().launch_graph(graph.get(), nullptr);
   EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
 }

@@ -9,14 +9,29 @@ using namespace detail;
 
 const Backend& cpu() { return Access::backend(Device::cpu()); }
 
+thread_local const PlantedFamily* last_run = nullptr;
+
 class Wrapper final : public Kernel {
  public:
-  Wrapper(std::unique_ptr<Kernel> real, PlantedFamily::Run run) : real_(std::move(real)), run_(std::move(run)) {}
-  void run(const Geometry& geometry, const Arguments& arguments) const override { run_(*real_, geometry, arguments); }
+  Wrapper(std::unique_ptr<Kernel> real, const PlantedFamily& family) : real_(std::move(real)), family_(family) {}
+  void run(const Geometry& geometry, const Arguments& arguments) const override {
+    last_run = &family_;
+    family_.run(*real_, geometry, arguments);
+  }
 
  private:
   std::unique_ptr<Kernel> real_;
-  PlantedFamily::Run run_;
+  const PlantedFamily& family_;
+};
+
+class DeclaredTimings final : public TrialQueue {
+ public:
+  using TrialQueue::TrialQueue;
+
+  [[nodiscard]] Sampler sampler(const Launch& launch, std::size_t /*sets*/, std::size_t /*calls*/) override {
+    launch(0);
+    return last_run->timing;
+  }
 };
 
 class Planted final : public Family {
@@ -34,7 +49,7 @@ class Planted final : public Family {
     description_.on_build();
     const Candidate real =
         Request{.task = task, .limits = {.processors = 1}, .families = cpu().families().last(1)}.candidates().front();
-    return std::make_unique<Wrapper>(real.family->build(task, real), description_.run);
+    return std::make_unique<Wrapper>(real.family->build(task, real), description_);
   }
 
  private:
@@ -62,6 +77,9 @@ class PlantedBackend final : public Backend {
     cpu().launch(kernel, geometry, arguments, stream);
   }
   void synchronize(void* /*stream*/) const override {}
+  [[nodiscard]] std::unique_ptr<TrialQueue> make_trial_queue() const override {
+    return std::make_unique<DeclaredTimings>(*this);
+  }
 
  private:
   std::vector<std::unique_ptr<Family>> families_;

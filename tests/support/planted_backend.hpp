@@ -20,8 +20,10 @@ struct PlantedFamily {
   double seconds = 1;
   std::size_t workspace_bytes = 0;
   std::function<void()> on_build = [] {};
+  std::function<double()> timing = [] { return 1; };  ///< The seconds that the tuner finds for one run.
 };
 
+/// The last family stands for the general one.
 Device plant(const std::vector<PlantedFamily>& families);
 
 }  // namespace gemmsmith::test
