@@ -4,3 +4,6 @@ foreach(tool IN ITEMS fit_cost_model)
   target_link_libraries(${tool} PRIVATE gemmsmith_objects gemmsmith_workload gemmsmith_json gemmsmith_options)
   target_compile_options(${tool} PRIVATE -O1)
 endforeach()
+
+add_executable(planning_costs planning_costs.cpp)
+target_link_libraries(planning_costs PRIVATE gemmsmith gemmsmith_fmt gemmsmith_options)

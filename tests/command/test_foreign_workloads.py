@@ -58,7 +58,7 @@ def test_the_older_keys_mean_tight_operands(gemmsmith):
 def test_logged_parameters_add_what_the_key_omits(gemmsmith):
     Path("w.csv").write_text(
         f"{SIGNATURES[1]},BLAS_PARAMS: - {{ function: matmul, M: 24, alpha: 2.0000, activation: GELU }}\n"
-        "GemmTunableOp_c10::complex<float>_NN,nn_2_2_2,Default,0.1,BLAS_PARAMS: - { alpha: (1.5, -2.0), beta: (0, 0) }\n"
+        "GemmTunableOp_c10::complex<float>_NN,nn_2_2_2,Default,1,BLAS_PARAMS: - { alpha: (1.5, -2.0), beta: (0, 0) }\n"
     )
     first, second = gemmsmith("explain", "w.csv", "--format", "yaml").splitlines()
     assert "alpha: 2," in first

@@ -73,7 +73,9 @@ def test_a_tuning_file_is_a_workload_too(gemmsmith):
 
 def test_no_other_file_is_written_to(gemmsmith, monkeypatch):
     Path("suite.csv").write_text(SUITE)
-    assert "suite.csv:1: this is no tuning file" in gemmsmith("tune", "suite.csv", "--tuning-file", "suite.csv", status=2)
+    assert "suite.csv:1: this is no tuning file" in gemmsmith(
+        "tune", "suite.csv", "--tuning-file", "suite.csv", status=2
+    )
     assert "cannot write" in gemmsmith("tune", "suite.csv", "--tuning-file", "absent/t.txt", status=2)
     assert "is the tuning file" in gemmsmith("bench", "suite.csv", "--tuning-file", "t", "--json", "./t", status=2)
     for name in ("TUNING_FILE", "RECORD_FILE"):

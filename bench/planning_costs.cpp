@@ -1,0 +1,93 @@
+// Measures what planning and tuning cost the host: planning_costs [DEVICE]
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+#include "gemmsmith/gemmsmith.hpp"
+
+namespace {
+
+using namespace gemmsmith;
+
+template <class Action>
+double seconds_of(Action action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+double resident_mebibytes() {
+  double size = 0;
+  double pages = 0;
+  std::ifstream("/proc/self/statm") >> size >> pages;
+  return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / 0x1p20;
+}
+
+Problem linear_layer(const Device& device, std::int64_t m, std::int64_t n, std::int64_t k) {
+  const DType type = device.kind() == Device::Kind::cuda ? DType::bf16 : DType::f32;
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .a = Layout::row_major(type, k),
+          .b = Layout::column_major(type, k),
+          .d = Layout::row_major(type, n)};
+}
+
+/// The median, which leaves out the few plans that compile.
+void time_plans(const char* title, const Device& device, const std::vector<Problem>& problems) {
+  std::vector<double> times;
+  times.reserve(problems.size());
+  for (const Problem& problem : problems) times.push_back(seconds_of([&] { const Plan plan(device, problem); }));
+  std::ranges::sort(times);
+  fmt::print("{}: {:.2f} us\n", title, times[times.size() / 2] * 1e6);
+}
+
+/// Repeats the file's one result for other values of m and n.
+void lengthen(const std::string& path, int lines) {
+  std::string line;
+  for (std::ifstream file(path); !line.starts_with("m=");) std::getline(file, line);
+  std::ofstream file(path, std::ios::app);
+  for (int index = 1; index < lines; ++index) {
+    file << fmt::format("m={};n={}{}\n", index % 200 + 1, 9001 + index / 200, line.substr(line.find(";k=")));
+  }
+}
+
+void measure(const Device& device, const std::string& path) {
+  std::vector<Problem> problems;
+  for (std::int64_t index = 0; index < 10'000; ++index) {
+    problems.push_back(linear_layer(device, 1 + index * 37 % 4001, 64 * (1 + index % 97), 64 * (1 + index % 89)));
+  }
+  time_plans("a new shape", device, problems);
+
+  set_tuning_file(path);
+  const Plan tuned(device, linear_layer(device, 512, 256, 256), {.tune = true});
+  lengthen(path, 20'000);
+  fmt::print("loading 20,000 results: {:.1f} ms\n", seconds_of([&] { set_tuning_file(path); }) * 1e3);
+  time_plans("a new shape, with those results loaded", device, problems);
+  problems.clear();
+  for (std::int64_t m = 400; m < 512; ++m) problems.push_back(linear_layer(device, m, 256, 256));
+  time_plans("a new m beside a tuned one", device, problems);
+
+  set_tuning_file("");
+  set_tuning_options({.milliseconds = 20, .warmup_milliseconds = 0, .compile_milliseconds = 0});
+  for (std::int64_t index = 1; index <= 200; ++index) {
+    const Plan plan(device, linear_layer(device, 64 + index, 256, 256), {.tune = true});
+    if (index % 50 == 0) fmt::print("memory after {} tuned shapes: {:.1f} MiB\n", index, resident_mebibytes());
+  }
+}
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+  const std::filesystem::path path = std::filesystem::temp_directory_path() / fmt::format("planning-{}.txt", getpid());
+  measure(Device::open(count > 1 ? arguments[1] : "cpu"), path);
+  std::filesystem::remove(path);
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 2;
+}
