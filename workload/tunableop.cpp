@@ -122,9 +122,17 @@ std::vector<Entry> read_tunableop(std::string_view file_name, std::string_view t
     if (cells[0].find_first_of(";\t") != std::string::npos) {
       refuse("cells must be separated by commas, not semicolons or tabs");
     }
-    if (lower_case(cells[0]) == "validator") return;
-    if (cells.size() < 2) refuse("'{:.100}' is not followed by a comma and its parameters", cells[0]);
-    BlasCall call = read_key(cells[0], cells[1]);
+    // Nothing names the columns, so in case they have been moved, the two that matter are known by their looks.
+    const auto find = [&](auto looks_right) {
+      return std::ranges::find_if(cells, [&](const std::string& cell) { return looks_right(lower_case(cell)); });
+    };
+    if (find([](const std::string& cell) { return cell == "validator"; }) != cells.end()) return;
+    const auto operation = find([](const std::string& cell) { return cell.find("tunableop") != std::string::npos; });
+    const auto parameters =
+        find([](const std::string& cell) { return cell.find_first_not_of("ntc") == 2 && cell[2] == '_'; });
+    if (operation == cells.end()) refuse("the line starts with '{:.100}', and names no TunableOp operation", cells[0]);
+    if (parameters == cells.end()) refuse("'{:.100}' has no cell of parameters, such as tn_64_64_64", *operation);
+    BlasCall call = read_key(*operation, *parameters);
     read_logged_call(cells, call);
     entries.push_back(entry_of(call));
     entries.back().origin = fmt::format("{}:{}", file_name, line);

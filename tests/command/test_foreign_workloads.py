@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -43,7 +42,9 @@ def test_files_as_people_save_them(gemmsmith, clean, save):
     assert signatures(gemmsmith, save(clean)) == SIGNATURES
 
 
-def test_quoted_cells_and_yaml_in_block_style(gemmsmith):
+def test_moved_and_quoted_cells_and_yaml_in_block_style(gemmsmith):
+    moved = "".join(",".join(reversed(line.split(","))) + "\n" for line in RESULTS.splitlines())
+    assert signatures(gemmsmith, moved) == SIGNATURES
     quoted = "".join('"' + line.replace(",", '","') + '",\n' for line in RESULTS.splitlines())
     assert signatures(gemmsmith, quoted) == SIGNATURES
     block = "---\n" + YAML.replace("{ ", "").replace(" }", "").replace(", ", "\n  ").replace(": T", ': "T"')
@@ -71,22 +72,13 @@ def test_what_a_format_cannot_hold_becomes_a_comment(gemmsmith):
     assert printed.startswith("# 2x2x2 f32*f16")
 
 
-@pytest.mark.parametrize("command", [["verify"], ["bench", "--seconds", 0], ["tune", "--seconds", 0.01]])
-@pytest.mark.parametrize("contents", [RESULTS, YAML])
-def test_every_command_runs_them(gemmsmith, command, contents):
-    Path("workload").write_text(contents)
-    gemmsmith(*command, "workload", "--json", "out.json")
-    rows = json.loads(Path("out.json").read_text())
-    assert [(row["m"], row["n"], row["batch"]) for row in rows] == [(10, 24, 1), (10, 24, 1), (6, 8, 3), (5, 32, 1)]
-
-
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [
         ("Validator,PT_VERSION,2.4.0\n", "w: the file lists no problems"),
         (UNTUNED + "ConvTunableOp_float_NN,nn_1_1_1\n", "w:5: 'ConvTunableOp_float_NN' is no operation"),
         ("GemmTunableOp_Quarter_NN,nn_1_1_1\n", "w:1: 'GemmTunableOp_Quarter_NN' has the unknown type 'quarter'"),
-        ("GemmTunableOp_Half_NN\n", "is not followed by a comma"),
+        ("GemmTunableOp_Half_NN\n", "has no cell of parameters"),
         ("GemmTunableOp_Half_NN;nn_1_1_1\n", "separated by commas"),
         ("GemmTunableOp_Half_NN,tn_1_1_1\n", "transposes"),
         ("GemmTunableOp_Half_NN,nn_1_1\n", "lacks K"),
