@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(gemmsmith VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GEMMSMITH_BUILD_COMMAND "Build the gemmsmith command" ${PROJECT_IS_TOP_LEVEL})
+option(GEMMSMITH_BUILD_BLAS "Build the drop-in BLAS" ${PROJECT_IS_TOP_LEVEL})
 option(GEMMSMITH_BUILD_TESTS "Build the tests and examples" OFF)
 option(GEMMSMITH_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
@@ -35,6 +36,9 @@ target_compile_options(gemmsmith_options INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 add_subdirectory(src)
+if(GEMMSMITH_BUILD_BLAS)
+  add_subdirectory(blas)
+endif()
 if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_TESTS)
   add_subdirectory(oracle)
   add_subdirectory(workload)

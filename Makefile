@@ -7,7 +7,7 @@ JOBS ?= $(shell nproc)
 demo:
 	scripts/setup demo
 	cmake -S . -B build $(CMAKE_OPTIONS)
-	cmake --build build --parallel $(JOBS) --target gemmsmith_command
+	cmake --build build --parallel $(JOBS) --target gemmsmith_command gemmsmith_blas
 	scripts/with-nvrtc scripts/demo
 
 test:

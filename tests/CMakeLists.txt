@@ -6,6 +6,8 @@ target_link_libraries(gemmsmith_tests PRIVATE gemmsmith_objects gemmsmith_oracle
   gemmsmith_options)
 # The work is done in the library and the reference, so optimising the tests would only slow the build.
 target_compile_options(gemmsmith_tests PRIVATE -O0)
+# The stand-in's vectors are wider than the registers, and no function that passes them leaves its file.
+set_source_files_properties(support/stand_in.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 
 find_path(GEMMSMITH_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(GEMMSMITH_CUDA_HEADERS)
@@ -31,7 +33,8 @@ if(Python_FOUND)
 endif()
 if(Python_FOUND AND NOT lacks_packages)
   add_test(NAME command COMMAND "${Python_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/command")
-  set_tests_properties(command PROPERTIES ENVIRONMENT "GEMMSMITH_BUILD=${PROJECT_BINARY_DIR}")
+  add_test(NAME blas COMMAND "${Python_EXECUTABLE}" -B -m pytest -q -rs -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/blas")
+  set_tests_properties(command blas PROPERTIES ENVIRONMENT "GEMMSMITH_BUILD=${PROJECT_BINARY_DIR}")
 else()
-  message(WARNING "gemmsmith: the tests of the command are skipped, because they need Python with numpy and pytest")
+  message(WARNING "gemmsmith: the tests of the command and the BLAS are skipped, because they need Python with numpy and pytest")
 endif()

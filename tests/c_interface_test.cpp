@@ -58,6 +58,49 @@ TEST_F(CInterface, TunesOnRequest) {
   EXPECT_EQ(TuningScope::entries_of(scope.file("other.txt")).size(), 1U);
 }
 
+TEST_F(CInterface, TakesAnEpilogueOnQuantisedWeights) {
+  gemmsmith_view from{.size = sizeof from,
+                      .memory = {input.data(), 0},
+                      .rows = 2,
+                      .columns = 2,
+                      .layout = problem.b,
+                      .batch_rank = 0,
+                      .batch{}};
+  problem.b.type = GEMMSMITH_S8;
+  gemmsmith_layout unused{};
+  ASSERT_EQ(gemmsmith_best_layouts(nullptr, &problem, 1, &unused, &problem.b), GEMMSMITH_SUCCESS);
+  gemmsmith_view to = from;
+  to.layout = problem.b;
+  std::size_t bytes = 0;
+  ASSERT_EQ(gemmsmith_storage_bytes(&to, &bytes), GEMMSMITH_SUCCESS);
+  std::vector<std::int8_t> weights(bytes);
+  to.memory.data = weights.data();
+  gemmsmith_table single{1, 1, {}, 1, 1, 0};
+  single.layout.type = GEMMSMITH_E8M0;
+  std::uint8_t scale = 0;
+  problem.b_quantization.scale = &single;
+  ASSERT_EQ(gemmsmith_quantize(nullptr, &from, &to, problem.b_quantization, {&scale, 0}, {}, nullptr),
+            GEMMSMITH_SUCCESS);
+
+  const gemmsmith_table on_host{0, 0, {}, 0, 0, 1};
+  const double limit = 20;
+  const std::array steps{gemmsmith_post_op{GEMMSMITH_OP_CLIP, nullptr, &limit, nullptr, nullptr},
+                         gemmsmith_post_op{GEMMSMITH_OP_SUB, nullptr, nullptr, &on_host, nullptr}};
+  const gemmsmith_table_data subtrahend{nullptr, 0, &limit};
+  float amax = 0;
+  problem.post_ops = steps.data();
+  problem.post_op_count = steps.size();
+  problem.amax = 1;
+  operands.b = weights.data();
+  operands.b_scale.data = &scale;
+  operands.post_op_inputs = &subtrahend;
+  operands.post_op_input_count = 1;
+  operands.amax.data = &amax;
+  ASSERT_EQ(gemmsmith_matmul(nullptr, &problem, &operands, nullptr), GEMMSMITH_SUCCESS) << gemmsmith_last_error();
+  EXPECT_THAT(d, ElementsAre(-15, -9, -9, 0));
+  EXPECT_EQ(amax, 15);
+}
+
 TEST_F(CInterface, BadInputGivesAStatusAndAMessage) {
   const auto message = [&](const gemmsmith_problem* described) -> std::string {
     return gemmsmith_matmul(nullptr, described, &operands, nullptr) == GEMMSMITH_INVALID_ARGUMENT

@@ -2,9 +2,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <ctime>
 #include <fstream>
 #include <future>
+#include <thread>
 
+#include "cpu/thread_count.hpp"
 #include "oracle/rig.hpp"
 #include "tests/support/conformance.hpp"
 #include "tests/support/fixtures.hpp"
@@ -60,11 +64,113 @@ TEST(CpuThreads, ServeManyCallersAtOnce) {
   for (auto& caller : callers) EXPECT_EQ(caller.get(), "");
 }
 
+TEST(CpuThreads, StopSpinningWhenIdle) {
+  ASSERT_EQ(threaded_fault(), "");
+  const auto running = [] {
+    return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"), [](const auto& thread) {
+      std::string word;
+      std::ifstream(thread.path() / "stat") >> word >> word >> word;
+      return word == "R";
+    });
+  };
+  for (int attempt = 0; attempt < 3000 && running() > 1; ++attempt)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_EQ(running(), 1);
+}
+
+TEST(CpuThreads, CanBeTheCallers) {
+  EXPECT_TRUE(holds_after_fork([] {
+    int lent = 0;
+    cpu::set_executor([&](int count, const std::function<void(int)>& work) {
+      std::vector<std::jthread> threads;
+      for (; lent < count; ++lent) threads.emplace_back(work, lent);
+    });
+    const bool is_right = threaded_fault().empty();
+    const auto is_ours = [](const auto& thread) {
+      std::string name;
+      std::ifstream(thread.path() / "comm") >> name;
+      return name == "gemmsmith";
+    };
+    return is_right && lent == 3 &&
+           std::ranges::none_of(std::filesystem::directory_iterator("/proc/self/task"), is_ours);
+  }));
+}
+
+TEST(CpuThreads, StayWithinAContainersQuota) {
+  const auto quota_with = [](std::initializer_list<std::pair<const char*, const char*>> files) {
+    const TemporaryFolder root;
+    for (const auto& [name, text] : files) {
+      std::filesystem::create_directories((root.path() / name).parent_path());
+      std::ofstream(root.path() / name) << text;
+    }
+    return detail::cpu::quota_processors(root.path());
+  };
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "200000 100000\n"}}), 2);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/pod/box\n"},
+                        {"sys/fs/cgroup/pod/cpu.max", "250000 100000\n"},
+                        {"sys/fs/cgroup/pod/box/cpu.max", "max 100000\n"}}),
+            3);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "5:memory:/x\n4:cpu,cpuacct:/docker/x\n"},
+                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
+                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}),
+            1);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}),
+            detail::cpu::max_threads);
+}
+
+TEST(CpuInvariance, BitsDependOnNeitherThreadsNorM) {
+  for (const Form& form : {Form{.orders = "rcr"}, Form{}, Form{.a = DType::bf16, .d = DType::f32, .orders = "rcr"}}) {
+    for (const auto& [n, k] : {std::pair{8, 100000}, std::pair{200, 200}, std::pair{100, 4096}}) {
+      Problem problem = form.tight(k > 5000 ? 8 : 150, n, k);
+      problem.numerics.reproducibility = Reproducibility::invariant;
+      oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+      std::set<std::vector<float>> first_rows;
+      for (const std::int64_t m : {problem.m, std::int64_t{7}, std::int64_t{1}}) {
+        problem.m = m;
+        for (const int threads : {1, 3, 8}) {
+          for (const Plan& plan : oracle::plan_each(Device::cpu(), problem,
+                                                    explain(Device::cpu(), problem, {.processors = threads}).candidates,
+                                                    {.processors = threads})) {
+            rig.reserve_workspace(plan.workspace_bytes());
+            plan.run(rig.operands());
+            const auto* const row = reinterpret_cast<const float*>(static_cast<std::byte*>(rig.operands().d.base) +
+                                                                   rig.operands().d.offset);
+            first_rows.emplace(row, row + n);
+          }
+        }
+      }
+      EXPECT_EQ(first_rows.size(), 1U) << form.name() << " " << k;
+    }
+  }
+}
+
 TEST(CpuBlocking, CrossesEveryBlock) {
   for (const Form& form : {Form{}, Form{.a = DType::f64, .orders = "ccr"}, Form{.a = DType::bf16}}) {
     Conformance suite(Device::cpu(), form);
     suite.check({form.tight(5003, 19, 530), 2.0, -1.0});
     suite.check({form.tight(13, 3001, 530), 2.0, -1.0});
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
+TEST(CpuBlocking, TakesDeepAndWideSkinnyProducts) {
+  for (const Form& form :
+       {Form{.orders = "rcr"}, Form{.a = DType::f64}, Form{.a = DType::f16, .orders = "ccr"},
+        Form{.a = DType::c128, .orders = "crr"}, Form{.a = DType::u8, .d = DType::s32, .orders = "rcr"}}) {
+    Conformance suite(Device::cpu(), form);
+    suite.check({form.tight(2, 270, 17001), 2.0, -1.0, {.processors = 3}});
+    suite.check({form.tight(110, 7, 4500), 2.0, -1.0, {.processors = 3}});
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
+TEST(CpuDirect, TakesEverySmallShape) {
+  for (const Form& form : {Form{}, Form{.a = DType::f64, .orders = "ccc"}}) {
+    Conformance suite(Device::cpu(), form);
+    for (std::int64_t m = 1; m <= 27; m += m < 20 ? 1 : 7) {
+      for (std::int64_t n = 1; n <= 42; ++n)
+        suite.check({form.padded(m, n, 3), 2.0, static_cast<double>((m + n) % 2)}, "direct");
+    }
     EXPECT_THAT(suite.faults(), testing::IsEmpty());
   }
 }

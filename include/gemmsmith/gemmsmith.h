@@ -1,7 +1,7 @@
 /* The C interface. It mirrors the C++ one, whose headers hold the contracts.
  *
- * Zero is the default of every field except alpha. A struct that is passed by pointer starts with its own size, so
- * that later releases can add fields at the end:
+ * Zero is the default of every field except alpha and the extents and groups of a table. A struct that is passed by
+ * pointer starts with its own size, so that later releases can add fields at the end:
  *
  *     gemmsmith_problem problem = {.size = sizeof problem, .m = 64, ...};
  */
@@ -26,7 +26,68 @@ typedef enum gemmsmith_status {
   GEMMSMITH_DEVICE_ERROR = 5
 } gemmsmith_status;
 
-enum { GEMMSMITH_F32, GEMMSMITH_F64, GEMMSMITH_F16, GEMMSMITH_BF16, GEMMSMITH_C64, GEMMSMITH_C128 };
+enum {
+  GEMMSMITH_F32,
+  GEMMSMITH_F64,
+  GEMMSMITH_F16,
+  GEMMSMITH_BF16,
+  GEMMSMITH_C64,
+  GEMMSMITH_C128,
+  GEMMSMITH_E4M3,
+  GEMMSMITH_E5M2,
+  GEMMSMITH_E4M3FNUZ,
+  GEMMSMITH_E5M2FNUZ,
+  GEMMSMITH_E2M1,
+  GEMMSMITH_E3M0,
+  GEMMSMITH_E8M0,
+  GEMMSMITH_S4,
+  GEMMSMITH_U4,
+  GEMMSMITH_S8,
+  GEMMSMITH_U8,
+  GEMMSMITH_S16,
+  GEMMSMITH_S32,
+  GEMMSMITH_S64,
+  GEMMSMITH_BOOLEAN
+};
+enum {
+  GEMMSMITH_OP_RELU,
+  GEMMSMITH_OP_ELU,
+  GEMMSMITH_OP_LINEAR,
+  GEMMSMITH_OP_CLIP,
+  GEMMSMITH_OP_POW,
+  GEMMSMITH_OP_LOGISTIC,
+  GEMMSMITH_OP_SWISH,
+  GEMMSMITH_OP_SOFT_RELU,
+  GEMMSMITH_OP_MISH,
+  GEMMSMITH_OP_HARDSIGMOID,
+  GEMMSMITH_OP_HARDSWISH,
+  GEMMSMITH_OP_GELU_ERF,
+  GEMMSMITH_OP_GELU_TANH,
+  GEMMSMITH_OP_ABS,
+  GEMMSMITH_OP_EXP,
+  GEMMSMITH_OP_LOG,
+  GEMMSMITH_OP_SQRT,
+  GEMMSMITH_OP_SQUARE,
+  GEMMSMITH_OP_TANH,
+  GEMMSMITH_OP_ROUND,
+  GEMMSMITH_OP_ADD,
+  GEMMSMITH_OP_SUB,
+  GEMMSMITH_OP_MUL,
+  GEMMSMITH_OP_DIV,
+  GEMMSMITH_OP_MIN,
+  GEMMSMITH_OP_MAX,
+  GEMMSMITH_OP_GE,
+  GEMMSMITH_OP_GT,
+  GEMMSMITH_OP_LE,
+  GEMMSMITH_OP_LT,
+  GEMMSMITH_OP_EQ,
+  GEMMSMITH_OP_NE,
+  GEMMSMITH_OP_PRELU,
+  GEMMSMITH_OP_SUM,
+  GEMMSMITH_OP_SELECT
+};
+enum { GEMMSMITH_OVERFLOW_STANDARD, GEMMSMITH_OVERFLOW_SATURATE, GEMMSMITH_OVERFLOW_WRAP };
+enum { GEMMSMITH_ROUNDING_NEAREST_EVEN, GEMMSMITH_ROUNDING_STOCHASTIC };
 enum { GEMMSMITH_MATH_STRICT, GEMMSMITH_MATH_SPLIT, GEMMSMITH_MATH_TF32, GEMMSMITH_MATH_BF16, GEMMSMITH_MATH_F16 };
 enum { GEMMSMITH_ACCUMULATION_STRICT, GEMMSMITH_ACCUMULATION_RELAXED };
 enum { GEMMSMITH_REPRODUCIBILITY_DETERMINISTIC, GEMMSMITH_REPRODUCIBILITY_INVARIANT, GEMMSMITH_REPRODUCIBILITY_NONE };
@@ -42,7 +103,47 @@ typedef struct gemmsmith_layout {
   int64_t batch_strides[4];
   int32_t conjugate;
   int32_t pointer_array;
+  uint64_t packing;
 } gemmsmith_layout;
+
+typedef struct gemmsmith_table {
+  int64_t rows, columns;
+  gemmsmith_layout layout;
+  int64_t group_rows, group_columns;
+  int32_t on_host; /* If set, the other fields are ignored. */
+} gemmsmith_table;
+
+/* Here and below, whatever is optional is absent if null. */
+typedef struct gemmsmith_quantization {
+  const gemmsmith_table *scale, *zero_point;
+} gemmsmith_quantization;
+
+typedef struct gemmsmith_post_op {
+  int32_t op;
+  const double *alpha, *beta;
+  const gemmsmith_table *operand, *condition;
+} gemmsmith_post_op;
+
+/* An array, or for a table that is on the host, `value`. */
+typedef struct gemmsmith_table_data {
+  const void* data;
+  size_t offset;
+  const double* value;
+} gemmsmith_table_data;
+
+typedef struct gemmsmith_memory {
+  void* data;
+  size_t offset;
+} gemmsmith_memory;
+
+typedef struct gemmsmith_view {
+  size_t size;
+  gemmsmith_memory memory;
+  int64_t rows, columns;
+  gemmsmith_layout layout;
+  int32_t batch_rank;
+  int64_t batch[4];
+} gemmsmith_view;
 
 typedef struct gemmsmith_problem {
   size_t size;
@@ -53,6 +154,12 @@ typedef struct gemmsmith_problem {
   const gemmsmith_layout* c; /* Null: laid out like D. */
   int32_t math, accumulation, reproducibility;
   int32_t b_is_constant;
+  gemmsmith_quantization a_quantization, b_quantization, d_quantization;
+  const gemmsmith_table *a_group_sums, *bias;
+  const gemmsmith_post_op* post_ops;
+  size_t post_op_count;
+  int32_t overflow, rounding, amax;
+  const gemmsmith_layout *pre_activation, *a_row_sums, *b_column_sums;
 } gemmsmith_problem;
 
 typedef struct gemmsmith_options {
@@ -83,6 +190,11 @@ typedef struct gemmsmith_operands {
   void* const* wait_for;
   size_t wait_for_count;
   void** completion;
+  gemmsmith_table_data a_scale, a_zero_point, b_scale, b_zero_point, d_scale, d_zero_point, a_group_sums, bias;
+  const gemmsmith_table_data* post_op_inputs;
+  size_t post_op_input_count;
+  gemmsmith_memory pre_activation, amax, a_row_sums, b_column_sums;
+  uint64_t seed;
 } gemmsmith_operands;
 /* NOLINTEND(modernize-use-using) */
 
@@ -108,6 +220,16 @@ GEMMSMITH_API void gemmsmith_plan_destroy(gemmsmith_plan* plan);
 /* Plans and runs. Alignment is taken from the addresses, and a workspace is allocated unless one is given. */
 GEMMSMITH_API gemmsmith_status gemmsmith_matmul(const gemmsmith_device* device, const gemmsmith_problem* problem,
                                                 const gemmsmith_operands* operands, const gemmsmith_options* options);
+
+/* A null device is the CPU in these too. With `may_pack`, B may get a packed layout. */
+GEMMSMITH_API gemmsmith_status gemmsmith_best_layouts(const gemmsmith_device* device, const gemmsmith_problem* problem,
+                                                      int may_pack, gemmsmith_layout* a, gemmsmith_layout* b);
+GEMMSMITH_API gemmsmith_status gemmsmith_storage_bytes(const gemmsmith_view* view, size_t* bytes);
+GEMMSMITH_API gemmsmith_status gemmsmith_repack(const gemmsmith_device* device, const gemmsmith_view* from,
+                                                const gemmsmith_view* to, void* stream);
+GEMMSMITH_API gemmsmith_status gemmsmith_quantize(const gemmsmith_device* device, const gemmsmith_view* from,
+                                                  const gemmsmith_view* to, gemmsmith_quantization tables,
+                                                  gemmsmith_memory scale, gemmsmith_memory zero_point, void* stream);
 
 GEMMSMITH_API gemmsmith_status gemmsmith_set_num_threads(int count);
 GEMMSMITH_API gemmsmith_status gemmsmith_get_num_threads(int* count);

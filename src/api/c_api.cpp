@@ -96,7 +96,7 @@ const char* gemmsmith_plan_kernel(const gemmsmith_plan* plan) { return plan == n
 
 gemmsmith_status gemmsmith_plan_run(const gemmsmith_plan* plan, const gemmsmith_operands* operands) {
   return guarded([&] {
-    const auto run = from_c(operands);
+    const gemmsmith::detail::RunInput run(operands);
     required("plan", plan)->plan.run(run.operands, run.stream);
   });
 }
@@ -106,10 +106,42 @@ void gemmsmith_plan_destroy(gemmsmith_plan* plan) { delete plan; }
 gemmsmith_status gemmsmith_matmul(const gemmsmith_device* device, const gemmsmith_problem* problem,
                                   const gemmsmith_operands* operands, const gemmsmith_options* options) {
   return guarded([&] {
-    const auto run = from_c(operands);
+    const gemmsmith::detail::RunInput run(operands);
     const auto settings = from_c(options);
     gemmsmith::matmul(device_or_cpu(device), from_c(problem), run.operands, run.stream, settings.plan,
                       settings.allocator);
+  });
+}
+
+gemmsmith_status gemmsmith_best_layouts(const gemmsmith_device* device, const gemmsmith_problem* problem, int may_pack,
+                                        gemmsmith_layout* a, gemmsmith_layout* b) {
+  using gemmsmith::Weights;
+  return guarded([&] {
+    const auto layouts =
+        best_layouts(device_or_cpu(device), from_c(problem), may_pack != 0 ? Weights::packed : Weights::strided);
+    *required("a", a) = gemmsmith::detail::to_c(layouts.a);
+    *required("b", b) = gemmsmith::detail::to_c(layouts.b);
+  });
+}
+
+gemmsmith_status gemmsmith_storage_bytes(const gemmsmith_view* view, size_t* bytes) {
+  return guarded([&] {
+    const gemmsmith::View given = from_c(view);
+    *required("bytes", bytes) = storage_bytes(given.layout, given.rows, given.columns, given.batch);
+  });
+}
+
+gemmsmith_status gemmsmith_repack(const gemmsmith_device* device, const gemmsmith_view* from, const gemmsmith_view* to,
+                                  void* stream) {
+  return guarded([&] { repack(device_or_cpu(device), from_c(from), from_c(to), stream); });
+}
+
+gemmsmith_status gemmsmith_quantize(const gemmsmith_device* device, const gemmsmith_view* from,
+                                    const gemmsmith_view* to, gemmsmith_quantization tables, gemmsmith_memory scale,
+                                    gemmsmith_memory zero_point, void* stream) {
+  return guarded([&] {
+    quantize(device_or_cpu(device), from_c(from), from_c(to),
+             {from_c(tables), {scale.data, scale.offset}, {zero_point.data, zero_point.offset}}, stream);
   });
 }
 

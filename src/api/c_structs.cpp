@@ -8,7 +8,9 @@
 namespace gemmsmith::detail {
 namespace {
 
-static_assert(GEMMSMITH_C128 == static_cast<int>(DType::c128) && GEMMSMITH_MATH_F16 == static_cast<int>(Math::f16) &&
+static_assert(GEMMSMITH_BOOLEAN == static_cast<int>(DType::boolean) &&
+              GEMMSMITH_OP_SELECT == static_cast<int>(Op::select) &&
+              GEMMSMITH_MATH_F16 == static_cast<int>(Math::f16) &&
               GEMMSMITH_REPRODUCIBILITY_NONE == static_cast<int>(Reproducibility::none) &&
               GEMMSMITH_DEVICE_ERROR == static_cast<int>(Status::device_error));
 
@@ -45,50 +47,144 @@ Layout layout_from(const gemmsmith_layout& layout) {
           .batch_strides = std::to_array(layout.batch_strides),
           .alignment = layout.alignment,
           .conjugate = layout.conjugate != 0,
-          .pointer_array = layout.pointer_array != 0};
+          .pointer_array = layout.pointer_array != 0,
+          .packing = layout.packing};
+}
+
+std::optional<Layout> layout_from(const gemmsmith_layout* layout) {
+  return layout == nullptr ? std::nullopt : std::optional(layout_from(*layout));
+}
+
+Batch batch_from(std::int32_t rank, const std::int64_t* extents) {
+  if (rank < 0 || rank > static_cast<int>(max_batch_rank)) {
+    refuse("batch_rank is ", rank, "; it must be from 0 to ", max_batch_rank);
+  }
+  Batch batch;
+  std::copy_n(extents, rank, batch.extents.begin());
+  return batch;
+}
+
+std::optional<Table> table_from(const gemmsmith_table* table) {
+  if (table == nullptr) return std::nullopt;
+  if (table->on_host != 0) return Table::host_scalar();
+  return Table{table->rows, table->columns, layout_from(table->layout), table->group_rows, table->group_columns};
+}
+
+std::optional<double> number_from(const double* number) {
+  return number == nullptr ? std::nullopt : std::optional(*number);
+}
+
+TableData data_from(const gemmsmith_table_data& data) {
+  return data.value != nullptr ? TableData(*data.value) : TableData(ConstMemory(data.data, data.offset));
+}
+
+Memory memory_from(const gemmsmith_memory& memory) { return {memory.data, memory.offset}; }
+
+template <class Element>
+std::span<const Element> list_from(const char* name, const Element* first, std::size_t count, std::size_t limit) {
+  if (count > limit) refuse(name, " has ", count, " entries; the limit is ", limit);
+  if (first == nullptr && count != 0) refuse(name, " is a null pointer");
+  return {first, count};
+}
+
+Epilogue epilogue_from(const gemmsmith_problem& input) {
+  Epilogue epilogue{.bias = table_from(input.bias),
+                    .overflow = enumerator<Overflow>("overflow mode", input.overflow),
+                    .rounding = enumerator<Rounding>("rounding mode", input.rounding),
+                    .pre_activation = layout_from(input.pre_activation),
+                    .amax = input.amax != 0,
+                    .a_row_sums = layout_from(input.a_row_sums),
+                    .b_column_sums = layout_from(input.b_column_sums)};
+  for (const auto& step : list_from("gemmsmith_problem.post_ops", input.post_ops, input.post_op_count, max_post_ops)) {
+    epilogue.post_ops.push_back({enumerator<Op>("post-op", step.op), number_from(step.alpha), number_from(step.beta),
+                                 table_from(step.operand), table_from(step.condition)});
+  }
+  return epilogue;
+}
+
+Operands operands_from(const gemmsmith_operands& input) {
+  return {.a = {input.a, input.a_offset},
+          .b = {input.b, input.b_offset},
+          .c = {input.c, input.c_offset},
+          .d = {input.d, input.d_offset},
+          .alpha = {input.alpha, input.alpha_imaginary},
+          .beta = {input.beta, input.beta_imaginary},
+          .workspace = {{input.workspace, input.workspace_offset}, input.workspace_bytes},
+          .m = input.m == nullptr ? std::nullopt : std::optional(*input.m),
+          .a_batch_strides = strides_from(input.a_batch_strides),
+          .b_batch_strides = strides_from(input.b_batch_strides),
+          .c_batch_strides = strides_from(input.c_batch_strides),
+          .d_batch_strides = strides_from(input.d_batch_strides),
+          .a_scale = data_from(input.a_scale),
+          .a_zero_point = data_from(input.a_zero_point),
+          .b_scale = data_from(input.b_scale),
+          .b_zero_point = data_from(input.b_zero_point),
+          .d_scale = data_from(input.d_scale),
+          .d_zero_point = data_from(input.d_zero_point),
+          .a_group_sums = data_from(input.a_group_sums),
+          .bias = data_from(input.bias),
+          .pre_activation = memory_from(input.pre_activation),
+          .amax = memory_from(input.amax),
+          .a_row_sums = memory_from(input.a_row_sums),
+          .b_column_sums = memory_from(input.b_column_sums),
+          .seed = input.seed};
 }
 
 }  // namespace
 
 Problem from_c(const gemmsmith_problem* given) {
   const gemmsmith_problem& input = checked("gemmsmith_problem", given);
-  if (input.batch_rank < 0 || input.batch_rank > static_cast<int>(max_batch_rank)) {
-    refuse("gemmsmith_problem.batch_rank is ", input.batch_rank, "; it must be from 0 to ", max_batch_rank);
-  }
-  Problem problem{.m = input.m,
-                  .n = input.n,
-                  .k = input.k,
-                  .a = layout_from(input.a),
-                  .b = layout_from(input.b),
-                  .d = layout_from(input.d),
-                  .numerics = {enumerator<Math>("math mode", input.math),
-                               enumerator<Accumulation>("accumulation mode", input.accumulation),
-                               enumerator<Reproducibility>("reproducibility mode", input.reproducibility)},
-                  .b_is_constant = input.b_is_constant != 0};
-  std::copy_n(std::begin(input.batch), input.batch_rank, problem.batch.extents.begin());
-  if (input.c != nullptr) problem.c = layout_from(*input.c);
-  return problem;
+  return {.m = input.m,
+          .n = input.n,
+          .k = input.k,
+          .batch = batch_from(input.batch_rank, input.batch),
+          .a = layout_from(input.a),
+          .b = layout_from(input.b),
+          .c = layout_from(input.c),
+          .d = layout_from(input.d),
+          .numerics = {enumerator<Math>("math mode", input.math),
+                       enumerator<Accumulation>("accumulation mode", input.accumulation),
+                       enumerator<Reproducibility>("reproducibility mode", input.reproducibility)},
+          .b_is_constant = input.b_is_constant != 0,
+          .a_quantization = from_c(input.a_quantization),
+          .b_quantization = from_c(input.b_quantization),
+          .d_quantization = from_c(input.d_quantization),
+          .a_group_sums = table_from(input.a_group_sums),
+          .epilogue = epilogue_from(input)};
 }
 
-RunInput from_c(const gemmsmith_operands* given) {
-  const gemmsmith_operands& input = checked("gemmsmith_operands", given);
-  if (input.wait_for == nullptr && input.wait_for_count != 0) refuse("gemmsmith_operands.wait_for is a null pointer");
-  RunInput run{.operands = {.a = {input.a, input.a_offset},
-                            .b = {input.b, input.b_offset},
-                            .c = {input.c, input.c_offset},
-                            .d = {input.d, input.d_offset},
-                            .alpha = {input.alpha, input.alpha_imaginary},
-                            .beta = {input.beta, input.beta_imaginary},
-                            .workspace = {{input.workspace, input.workspace_offset}, input.workspace_bytes},
-                            .a_batch_strides = strides_from(input.a_batch_strides),
-                            .b_batch_strides = strides_from(input.b_batch_strides),
-                            .c_batch_strides = strides_from(input.c_batch_strides),
-                            .d_batch_strides = strides_from(input.d_batch_strides)},
-               .stream = input.stream};
-  if (input.m != nullptr) run.operands.m = *input.m;
-  run.stream.wait_for = {input.wait_for, input.wait_for_count};
-  run.stream.completion = input.completion;
-  return run;
+Quantization from_c(const gemmsmith_quantization& given) {
+  return {table_from(given.scale), table_from(given.zero_point)};
+}
+
+View from_c(const gemmsmith_view* given) {
+  const gemmsmith_view& input = checked("gemmsmith_view", given);
+  return {memory_from(input.memory), input.rows, input.columns, layout_from(input.layout),
+          batch_from(input.batch_rank, input.batch)};
+}
+
+gemmsmith_layout to_c(const Layout& layout) {
+  const BatchStrides& strides = layout.batch_strides;
+  return {.type = static_cast<int>(layout.type),
+          .alignment = layout.alignment,
+          .row_stride = layout.row_stride,
+          .column_stride = layout.column_stride,
+          .batch_strides = {strides[0], strides[1], strides[2], strides[3]},
+          .conjugate = static_cast<int>(layout.conjugate),
+          .pointer_array = static_cast<int>(layout.pointer_array),
+          .packing = layout.packing};
+}
+
+RunInput::RunInput(const gemmsmith_operands* given)
+    : operands(operands_from(checked("gemmsmith_operands", given))), stream(given->stream) {
+  stream.wait_for = list_from("gemmsmith_operands.wait_for", given->wait_for, given->wait_for_count, SIZE_MAX);
+  stream.completion = given->completion;
+  const auto inputs = list_from("gemmsmith_operands.post_op_inputs", given->post_op_inputs, given->post_op_input_count,
+                                2 * max_post_ops);
+  if (inputs.empty()) return;
+  auto& converted = post_op_inputs_.emplace();
+  std::ranges::transform(inputs, converted.begin(), data_from);
+  operands.post_op_inputs = std::span(converted).first(inputs.size());
 }
 
 OptionsInput from_c(const gemmsmith_options* given) {
