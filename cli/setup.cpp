@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "gemmsmith/tuning.hpp"
+#include "gemmsmith/weights.hpp"
 #include "workload/refuse.hpp"
 
 namespace gemmsmith::cli {
@@ -54,6 +55,7 @@ std::vector<workload::Entry> load_workload(const Options& options, const Device&
     if (!keeps_processors) entry.limits.processors = options.limits.processors;
     entry.limits.workspace_bytes = std::min(entry.limits.workspace_bytes, options.limits.workspace_bytes);
     try {
+      if (entry.packs_b) entry.problem.b = best_layouts(device, entry.problem, Weights::packed).b;
       explain(device, entry.problem, entry.limits);
     } catch (const Error& error) {
       refuse("{}: {}", entry.origin, error.what());
@@ -67,6 +69,7 @@ void check_fits_in_memory(const workload::Entry& entry) {
   const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
     double span = static_cast<double>(rows) * std::abs(static_cast<double>(layout.row_stride));
     span = std::max(span, static_cast<double>(columns) * std::abs(static_cast<double>(layout.column_stride)));
+    if (layout.packing != 0) span = static_cast<double>(rows) * static_cast<double>(columns);
     span += static_cast<double>(problem.batch[0] - 1) * std::abs(static_cast<double>(layout.batch_strides[0]));
     return span * bits_of(layout.type) / 8;
   };

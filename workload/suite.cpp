@@ -116,7 +116,7 @@ Entry entry_of(const SuiteRow& row) {
   problem.numerics.math = parse<Math>(cell(row, "math", "strict"));
   add_scales(problem, cell(row, "scales"));
   add_epilogue(problem, cell(row, "epilogue"));
-  return {.problem = problem};
+  return {.problem = problem, .packs_b = cell(row, "scales") == "group128"};
 }
 
 std::vector<Entry> read_suite(std::string_view file_name, std::string_view text) {

@@ -20,6 +20,7 @@ struct Entry {
   // Of a recorded problem: what its plan could use, and on which kind of device.
   Limits limits{};
   std::string device{};
+  bool packs_b = false;  ///< B is to get the packed layout of the device that runs it.
 };
 
 inline constexpr std::uintmax_t max_file_bytes = std::uintmax_t{64} << 20U;
