@@ -32,6 +32,7 @@ int info(const Options& options) {
   if (options.device.empty()) {
     print_device(Device::cpu());
     print_numbered_devices("cuda");
+    print_numbered_devices("opencl");
   } else {
     print_device(Device::open(options.device));
   }

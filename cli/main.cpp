@@ -54,7 +54,8 @@ void add_run_options(CLI::App& command, Options& options) {
 void add_bench_options(CLI::App& command, Options& options) {
   add_workload_options(command, options);
   command
-      .add_option("--vs", options.peers, "A peer: cublas, cublas-best, or the path of a BLAS library. May be repeated")
+      .add_option("--vs", options.peers,
+                  "A peer: cublas, cublas-best, clblast, or the path of a BLAS library. May be repeated")
       ->allow_extra_args(false);
   command.add_option("--seconds", options.seconds, "The time to spend on each problem (1)")
       ->check(CLI::Range(0.0, 3600.0));
@@ -90,7 +91,7 @@ int parse_and_run(int count, char** arguments) {
   int status = 0;
   const auto add_command = [&](const char* name, int (*function)(const Options&), const char* help) -> CLI::App& {
     CLI::App& command = *program.add_subcommand(name, help);
-    command.add_option("--device", options.device, "cpu, cuda or cuda:N (CUDA if it is usable)");
+    command.add_option("--device", options.device, "cpu, cuda[:N] or opencl[:N] (CUDA if it is usable)");
     command.add_option("--threads", options.threads, "The most CPU threads for one product")
         ->check(CLI::PositiveNumber);
     command.add_option("--tuning-file", options.tuning_file, "Use the tuning results in this file, and add new ones");

@@ -1,4 +1,4 @@
-file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cuda/kernels/*)
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cuda/kernels/* opencl/kernels/*)
 list(APPEND kernel_files core/formats.h core/epilogue.h core/packing.h core/quantizing.h)
 set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp")
 add_custom_command(
@@ -11,7 +11,7 @@ add_custom_command(
 
 # The whole library with its insides visible, for tests. Programs link the shared one.
 add_library(gemmsmith_objects OBJECT "${embedded}")
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp jit/*.cpp cuda/*.cpp tune/*.cpp plan/*.cpp api/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp jit/*.cpp cuda/*.cpp opencl/*.cpp tune/*.cpp plan/*.cpp api/*.cpp)
 target_sources(gemmsmith_objects PRIVATE ${sources})
 include(cpu/sources.cmake)
 target_include_directories(gemmsmith_objects PUBLIC . "${PROJECT_SOURCE_DIR}/include")
@@ -28,4 +28,4 @@ target_link_options(gemmsmith PRIVATE -Wl,-z,nodelete -Wl,-Bsymbolic-functions
   "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
 set_target_properties(gemmsmith PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-message(STATUS "gemmsmith: the CUDA back end is built; it looks for the driver and NVRTC at run time")
+message(STATUS "gemmsmith: the CUDA and OpenCL back ends are built; they look for their drivers and NVRTC at run time")

@@ -142,6 +142,18 @@ TEST_P(Tuning, TakesFewerOperandSetsWhenMemoryIsShort) {
   EXPECT_EQ(allocator.used, 0U);
 }
 
+TEST_P(Tuning, RightKernelsPassTheCheckWhateverTheFormula) {
+  set_tuning_options({.milliseconds = 1, .warmup_milliseconds = 0, .compile_milliseconds = 0, .rotating_mebibytes = 0});
+  // Compiling them all for a GPU would take minutes.
+  const std::size_t step = is_cpu() ? 1 : 7;
+  for (std::size_t index = 0; index < all_formulas().size(); index += step) {
+    const std::size_t before = entries_of(file()).size();
+    tuned(device(), all_formulas()[index].padded(66, 130, 256, {2}));
+    EXPECT_EQ(entries_of(file()).size(), before + 1) << all_formulas()[index].name;
+  }
+  EXPECT_EQ(log(), "");
+}
+
 TEST_P(Tuning, KeepsTheInvariantOrderOfSummation) {
   Form invariant = form();
   invariant.numerics.reproducibility = Reproducibility::invariant;

@@ -10,11 +10,17 @@ namespace {
 
 std::unique_ptr<Peer> load_peer(const std::string& name, const Device& device, int threads) {
   const bool is_cublas = name == "cublas" || name == "cublas-best";
-  if (device.kind() != (is_cublas ? Device::Kind::cuda : Device::Kind::cpu)) {
-    workload::refuse("the peer '{}' does not run on {}; use --device {}", name, device.name(),
-                     is_cublas ? "cuda" : "cpu");
+  const std::string_view kind = is_cublas ? "cuda" : name == "clblast" ? "opencl" : "cpu";
+  if (!device.name().starts_with(kind)) {
+    workload::refuse("the peer '{}' does not run on {}; use --device {}", name, device.name(), kind);
   }
-  return is_cublas ? load_cublas(device, name == "cublas" ? 1 : 8) : load_blas(name, threads);
+  if (is_cublas) return load_cublas(device, name == "cublas" ? 1 : 8);
+  return kind == "opencl" ? load_clblast(device) : load_blas(name, threads);
+}
+
+std::unique_ptr<Testbed> make_testbed(const Device& device, int threads) {
+  if (device.kind() == Device::Kind::cpu) return make_cpu_testbed(threads);
+  return device.kind() == Device::Kind::cuda ? make_cuda_testbed(device) : make_opencl_testbed(device);
 }
 
 }  // namespace
@@ -27,7 +33,7 @@ int bench(const Options& options) {
   for (const workload::Entry& entry : entries) check_fits_in_memory(entry);
   const bool is_cpu = device.kind() == Device::Kind::cpu;
   const int threads = options.limits.processors == 0 ? num_threads() : options.limits.processors;
-  Bench bench{options, device, is_cpu ? make_cpu_testbed(threads) : make_cuda_testbed(device), {}};
+  Bench bench{options, device, make_testbed(device, threads), {}};
   for (const std::string& name : options.peers) bench.peers.push_back(load_peer(name, device, threads));
 
   const std::string title =

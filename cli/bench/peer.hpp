@@ -25,6 +25,8 @@ std::unique_ptr<Peer> load_blas(const std::string& path, int threads);
 /// Offers the first `algorithms` that cuBLASLt's heuristic suggests. The device's context must be current.
 std::unique_ptr<Peer> load_cublas(const Device& device, int algorithms);
 
+std::unique_ptr<Peer> load_clblast(const Device& device);
+
 /// A problem in the terms of the BLAS, where everything is column-major. A row-major D is computed as its transpose.
 struct BlasProblem {
   struct Factor {

@@ -74,6 +74,8 @@ std::string table_row(const Measurement& measurement) {
   if (!measurement.verdict.is_right())
     return fmt::format("{:<38} WRONG: {}: {}", label, measurement.kernel, measurement.verdict.fault);
   std::string comparison = fmt::format("{:>10} {:>5} {:<11}", "-", "-", "");
+  const double share = measurement.floor_seconds / measurement.seconds;
+  const std::string floor = share == 0 ? "-" : fmt::format("{:.0f}%", 100 * share);
   std::string distance = "-";
   if (!measurement.peers.empty()) {
     const PeerResult& peer = measurement.peers.front();
@@ -81,9 +83,9 @@ std::string table_row(const Measurement& measurement) {
                              fmt::format("{:.2f}-{:.2f}", peer.ratio.low, peer.ratio.high));
     distance = fmt::format("{:.1e}", peer.distance);
   }
-  return fmt::format("{:<38} {:>10.2f} {:>8.4g} {:>4.0f}% {} {:>7.1e} {:>7}  {}", label, measurement.seconds * 1e6,
-                     teraflops_of(measurement), 100 * measurement.floor_seconds / measurement.seconds, comparison,
-                     measurement.verdict.error, distance, measurement.kernel);
+  return fmt::format("{:<38} {:>10.2f} {:>8.4g} {:>5} {} {:>7.1e} {:>7}  {}", label, measurement.seconds * 1e6,
+                     teraflops_of(measurement), floor, comparison, measurement.verdict.error, distance,
+                     measurement.kernel);
 }
 
 void print_summary(std::span<const Measurement> measurements) {

@@ -25,12 +25,13 @@ class Testbed {
   /// Each sample is `calls` calls or, where they must be, a few more. The rig must outlive the sampler.
   [[nodiscard]] virtual Sampler sampler(const oracle::Rig& rig, const Call& call, std::size_t calls) const = 0;
 
-  /// The larger of operations over the peak rate, and bytes over the bandwidth.
+  /// The larger of operations over the peak rate, and bytes over the bandwidth. Zero if they are unknown.
   [[nodiscard]] virtual double floor_seconds(const Problem& problem) const = 0;
 };
 
 std::unique_ptr<Testbed> make_cpu_testbed(int threads);
 std::unique_ptr<Testbed> make_cuda_testbed(const Device& device);
+std::unique_ptr<Testbed> make_opencl_testbed(const Device& device);
 
 inline double operations_of(const Problem& problem) {
   return (oracle::format_of(problem.d.type).is_complex ? 8 : 2) * static_cast<double>(problem.m) *

@@ -19,7 +19,7 @@ struct DeviceState;
 struct Access;
 }  // namespace detail
 
-/// A place in a device's memory: a pointer, or a buffer handle, and a byte offset from it.
+/// A place in a device's memory: a pointer, or in OpenCL a cl_mem, and a byte offset from it.
 template <class Void>
 struct BasicMemory {
   Void* base = nullptr;
@@ -42,9 +42,11 @@ struct Workspace {
 
 /// Where a run is queued. The CPU ignores it and returns when D is complete.
 struct Stream {
-  void* handle = nullptr;             ///< A CUstream or cudaStream_t. Null is the default stream.
+  void* handle = nullptr;             ///< A CUstream, cudaStream_t or cl_command_queue. Null is the default one.
   std::span<void* const> wait_for{};  ///< Events that must complete before the run starts.
-  void** completion = nullptr;        ///< If set, points to the caller's event, which is recorded after the run.
+  /// If set, it points to the caller's CUevent, which is recorded after the run. In OpenCL it receives a new cl_event,
+  /// which the caller releases.
+  void** completion = nullptr;
 
   constexpr Stream(void* native = nullptr) : handle(native) {}
 };
@@ -52,14 +54,19 @@ struct Stream {
 /// A handle to a CPU or a GPU context. Cheap to copy, and safe to share between threads.
 class GEMMSMITH_API Device {
  public:
-  enum class Kind { cpu, cuda };
+  enum class Kind { cpu, cuda, opencl };
 
   static const Device& cpu();
   /// The primary context of a GPU, which is the one that the CUDA runtime and PyTorch use.
   static Device cuda(int index = 0);
   /// A CUcontext of the caller's. It must outlive every run on this device.
   static Device from_cuda_context(void* context);
-  /// Opens "cpu", "cuda" or "cuda:N".
+  /// An OpenCL device in a context of the library's own. GPUs are numbered before CPUs.
+  static Device opencl(int index = 0);
+  /// A cl_device_id in a cl_context of the caller's, which is retained. Each call starts with no plans, so keep the
+  /// result.
+  static Device from_opencl_context(void* context, void* device);
+  /// Opens "cpu", "cuda", "cuda:N", "opencl" or "opencl:N".
   static Device open(std::string_view name);
 
   [[nodiscard]] Kind kind() const;

@@ -204,6 +204,7 @@ GEMMSMITH_API const char* gemmsmith_version(void);
 
 GEMMSMITH_API gemmsmith_status gemmsmith_device_open(const char* name, gemmsmith_device** device);
 GEMMSMITH_API gemmsmith_status gemmsmith_device_from_cuda_context(void* context, gemmsmith_device** device);
+GEMMSMITH_API gemmsmith_status gemmsmith_device_from_opencl_context(void* context, void* id, gemmsmith_device** device);
 GEMMSMITH_API gemmsmith_status gemmsmith_device_synchronize(const gemmsmith_device* device, void* stream);
 /* Plans made on the device stay valid. */
 GEMMSMITH_API void gemmsmith_device_close(gemmsmith_device* device);

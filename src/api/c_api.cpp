@@ -74,6 +74,13 @@ gemmsmith_status gemmsmith_device_from_cuda_context(void* context, gemmsmith_dev
   });
 }
 
+gemmsmith_status gemmsmith_device_from_opencl_context(void* context, void* id, gemmsmith_device** device) {
+  return guarded([&] {
+    *required("device", device) = nullptr;
+    *device = new gemmsmith_device{Device::from_opencl_context(context, id)};
+  });
+}
+
 gemmsmith_status gemmsmith_device_synchronize(const gemmsmith_device* device, void* stream) {
   return guarded([&] { device_or_cpu(device).synchronize(stream); });
 }

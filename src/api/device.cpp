@@ -7,6 +7,7 @@
 #include "core/once_map.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "cuda/cuda_backend.hpp"
+#include "opencl/opencl_backend.hpp"
 
 namespace gemmsmith {
 
@@ -17,6 +18,8 @@ namespace {
 struct CpuDevice {
   Device device = Access::make_device(detail::cpu::make_backend());
 };
+
+struct OpenclDevices : detail::OnceMap<int, Device> {};
 
 void check_range(const char* operation, std::size_t offset, std::size_t length, std::size_t bytes) {
   if (offset > bytes || length > bytes - offset) {
@@ -40,15 +43,30 @@ Device Device::from_cuda_context(void* context) {
   });
 }
 
+Device Device::opencl(int index) {
+  return detail::immortal<OpenclDevices>().get(index, [&] {
+    void* const device = detail::opencl::device_at(index);
+    return Access::make_device(detail::opencl::make_backend(nullptr, device, detail::opencl::query_hardware(device)));
+  });
+}
+
+Device Device::from_opencl_context(void* context, void* device) {
+  if (context == nullptr || device == nullptr)
+    detail::refuse("Device::from_opencl_context: a handle is a null pointer");
+  return Access::make_device(detail::opencl::make_backend(context, device, detail::opencl::query_hardware(device)));
+}
+
 Device Device::open(std::string_view name) {
   if (name == "cpu") return cpu();
-  if (name == "cuda") return cuda();
-  if (constexpr std::string_view prefix = "cuda:"; name.starts_with(prefix)) {
-    int index = 0;
-    const auto [stop, error] = std::from_chars(name.begin() + prefix.size(), name.end(), index);
-    if (error == std::errc{} && stop == name.end() && index >= 0) return cuda(index);
+  const std::string_view kind = name.substr(0, name.find(':'));
+  const std::string_view number = kind == name ? "0" : name.substr(kind.size() + 1);
+  int index = 0;
+  const auto [stop, error] = std::from_chars(number.begin(), number.end(), index);
+  if (error == std::errc{} && stop == number.end() && index >= 0) {
+    if (kind == "cuda") return cuda(index);
+    if (kind == "opencl") return opencl(index);
   }
-  detail::refuse("'", name, "' names no device; use cpu, cuda or cuda:N");
+  detail::refuse("'", name, "' names no device; use cpu, cuda, cuda:N, opencl or opencl:N");
 }
 
 Device::Kind Device::kind() const { return Access::backend(*this).kind(); }

@@ -12,9 +12,9 @@ namespace {
 
 using namespace detail;
 
-int alignment_of(const Layout& layout, ConstMemory memory) {
+int alignment_of(const Backend& backend, const Layout& layout, ConstMemory memory) {
   if (layout.pointer_array) return layout.alignment == 0 ? 1 : layout.alignment;
-  const std::uintptr_t place = reinterpret_cast<std::uintptr_t>(memory.base) + memory.offset;
+  const std::uintptr_t place = backend.place_of("an operand", memory, {}).address;
   return static_cast<int>(1U << static_cast<unsigned>(std::countr_zero(place | unsigned{max_alignment})));
 }
 
@@ -26,19 +26,19 @@ void matmul(const Device& device, Problem problem, Operands operands, const Stre
   if (has_allocator != (allocator.release != nullptr)) {
     refuse("matmul: an allocator needs both its functions, allocate and release");
   }
-  problem.a.alignment = alignment_of(problem.a, operands.a);
-  problem.b.alignment = alignment_of(problem.b, operands.b);
-  problem.d.alignment = alignment_of(problem.d, operands.d);
+  const Backend& backend = Access::backend(device);
+  problem.a.alignment = alignment_of(backend, problem.a, operands.a);
+  problem.b.alignment = alignment_of(backend, problem.b, operands.b);
+  problem.d.alignment = alignment_of(backend, problem.d, operands.d);
   if (problem.c) {
-    problem.c->alignment = alignment_of(*problem.c, operands.c);
+    problem.c->alignment = alignment_of(backend, *problem.c, operands.c);
   } else {
-    problem.d.alignment = std::min(problem.d.alignment, alignment_of(problem.d, operands.c));
+    problem.d.alignment = std::min(problem.d.alignment, alignment_of(backend, problem.d, operands.c));
   }
   if (operands.workspace.memory.base != nullptr) {
     options.limits.workspace_bytes = std::min(options.limits.workspace_bytes, operands.workspace.bytes);
   }
 
-  const Backend& backend = Access::backend(device);
   options.stream = stream.handle;
   const auto plan = Access::planner(device).plan(problem, options, allocator);
   const std::size_t bytes = plan->candidate.workspace_bytes;

@@ -40,24 +40,26 @@ struct Area {
   const char* name;
   ConstMemory memory;
   Footprint footprint;
-
-  [[nodiscard]] std::uintptr_t place() const { return reinterpret_cast<std::uintptr_t>(memory.base) + memory.offset; }
+  Place place{};
 };
 
 /// All but the first are written.
-void check_areas(const char* operation, std::vector<Area> areas) {
+void check_areas(const char* operation, const Backend& backend, std::vector<Area> areas) {
   for (std::size_t index = 0; index < areas.size(); ++index) {
     Area& area = areas[index];
     const auto [layout, rows, columns, batch] = area.footprint;
     if (layout.pointer_array) refuse(operation, ": ", area.name, " is an array of pointers; convert each matrix");
-    if (area.memory.base == nullptr || area.place() % static_cast<unsigned>(natural_alignment(layout.type)) != 0) {
+    area.footprint = footprint_at_address(layout, rows, columns, batch);
+    area.place = backend.place_of(area.name, area.memory, bounds_of(area.footprint));
+    if (area.memory.base == nullptr ||
+        area.place.address % static_cast<unsigned>(natural_alignment(layout.type)) != 0) {
       refuse(operation, ": ", area.name, " is null, or not aligned to its ", name_of(layout.type), " elements");
     }
     if (index != 0) check_writable(area.name, layout, rows, columns, batch);
-    area.footprint = footprint_at_address(layout, rows, columns, batch);
     for (const Area& other : std::span(areas).first(index)) {
-      const auto distance = static_cast<std::int64_t>(other.place() - area.place());
-      if (bounds_meet(bounds_of(area.footprint), bounds_of(other.footprint), distance) &&
+      const auto distance = static_cast<std::int64_t>(other.place.address - area.place.address);
+      if (other.place.buffer == area.place.buffer &&
+          bounds_meet(bounds_of(area.footprint), bounds_of(other.footprint), distance) &&
           overlap(area.footprint, other.footprint, distance)) {
         refuse(operation, ": ", area.name, " overlaps ", other.name, " in memory; give it its own");
       }
@@ -114,7 +116,7 @@ void run(const char* operation, const Device& device, Conversion conversion, con
   if (conversion.zero_point) {
     areas.push_back({"the zero point", conversion.zero_points, entries_of(*conversion.zero_point, conversion)});
   }
-  check_areas(operation, areas);
+  check_areas(operation, backend, areas);
 
   const auto release = [&](void* memory) { backend.release_on(stream.handle, memory); };
   std::unique_ptr<void, decltype(release)> ranges(nullptr, release);

@@ -19,8 +19,19 @@ namespace gemmsmith::detail {
 
 using Properties = std::vector<std::pair<std::string, std::string>>;
 
+/// Where an operand starts, in a form that tells its alignment and its distance from others. All zero for null.
+struct Place {
+  const void* buffer = nullptr;  ///< Null if memory is addressed by pointers. Distinct buffers do not overlap.
+  std::uintptr_t address = 0;
+
+  bool operator==(const Place&) const = default;
+};
+
 class Backend {
  public:
+  enum class Addressing : std::uint8_t { pointers, buffers };
+
+  explicit Backend(Addressing addressing = Addressing::pointers) : addressing_(addressing) {}
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual Device::Kind kind() const = 0;
@@ -43,6 +54,14 @@ class Backend {
   [[nodiscard]] virtual int default_alignment() const = 0;
   /// How many processors a plan gets under a limit, which is 0 for none.
   [[nodiscard]] virtual int processors(int limit) const = 0;
+
+  /// Where buffers know their size, it refuses an operand whose `bounds` reach outside. `name` is for that message.
+  [[nodiscard]] Place place_of(const char* name, ConstMemory memory, const Bounds& bounds) const {
+    if (memory.base == nullptr) return {};
+    if (addressing_ == Addressing::buffers) [[unlikely]]
+      return locate(name, memory, bounds);
+    return {nullptr, reinterpret_cast<std::uintptr_t>(memory.base) + memory.offset};
+  }
 
   [[nodiscard]] virtual void* allocate(std::size_t bytes) const = 0;
   virtual void release(void* memory) const noexcept = 0;
@@ -70,12 +89,19 @@ class Backend {
 
   /// Whether work on the stream is being recorded for replay, rather than run.
   [[nodiscard]] virtual bool is_capturing(void* /*stream*/) const { return false; }
-  /// At most one exists at a time.
+  /// At most one exists at a time, unless a family needs proof.
   [[nodiscard]] virtual std::unique_ptr<TrialQueue> make_trial_queue() const {
     return std::make_unique<TrialQueue>(*this);
   }
 
+ protected:
+  /// place_of() for a back end of buffers.
+  [[nodiscard]] virtual Place locate(const char* /*name*/, ConstMemory memory, const Bounds& /*bounds*/) const {
+    return {memory.base, memory.offset};
+  }
+
  private:
+  Addressing addressing_;
   mutable std::once_flag model_is_known_;
   mutable std::string model_;
 };

@@ -120,6 +120,11 @@ class Family {
   /// Each back end has one general family, which accepts every valid problem. No adapter delegates to it.
   [[nodiscard]] virtual bool is_general() const { return false; }
 
+  /// For kernels that could not be tested on real hardware. The planner then checks each against the general kernel on
+  /// first use, and calls withdraw() if they differ, after which the family must reject every task.
+  [[nodiscard]] virtual bool needs_proof() const { return false; }
+  virtual void withdraw() const {}
+
   /// Why the family cannot compute the task, or nothing if it can.
   [[nodiscard]] virtual std::string_view rejects(const Task& task) const = 0;
 

@@ -28,6 +28,11 @@ bool may_have_name(const Candidate& candidate, std::string_view name) {
   return candidate.inner && may_have_name(*candidate.inner, name.substr(slash + 1));
 }
 
+bool is_withdrawn(const Task& task, const Candidate& candidate) {
+  return !candidate.family->rejects(task).empty() ||
+         (candidate.inner && is_withdrawn(candidate.family->subproblem(task, candidate), *candidate.inner));
+}
+
 std::optional<Candidate> find_candidate(const Request& request, std::string_view name) {
   for (const Candidate& candidate : request.candidates()) {
     if (may_have_name(candidate, name) && candidate.name() == name) return candidate;
@@ -46,6 +51,7 @@ Limits Planner::resolve(const Limits& limits) const {
 
 /// The order of the best candidate for a stand-in that shares only the task's types, modes, n and k.
 SummationOrder Planner::invariant_order(const Task& task) const {
+  check_support(task);
   constexpr std::int64_t rows = 1024;
   const std::int64_t depth = round_up(task.k, max_alignment);
   const std::int64_t width = round_up(task.n, max_alignment);
@@ -81,9 +87,22 @@ Request Planner::request_for(const Task& task, const Limits& limits, bool is_exh
           .families = backend_.families()};
 }
 
+std::shared_ptr<const Prepared> Planner::prepare(const Task& task, const Candidate& candidate) const {
+  auto prepared = std::make_shared<const Prepared>(task, candidate);
+  proofs_.require(backend_, task, candidate, *prepared->kernel);
+  return prepared;
+}
+
+void Planner::check_support(const Task& task) const {
+  if (const std::string_view reason = backend_.families().back()->rejects(task); !reason.empty()) {
+    fail(Status::unsupported, "plan: ", backend_.name(), " cannot compute ", describe(task), ": ", reason);
+  }
+}
+
 Candidates Planner::untuned_candidates(const Task& task, const Limits& limits) const {
   Candidates candidates = request_for(task, limits, false).candidates();
   if (candidates.empty()) {
+    check_support(task);
     fail(Status::unsupported, "plan: no kernel keeps the invariant order of summation for ", describe(task),
          " within a workspace of ", limits.workspace_bytes, " bytes; raise the limit, or align the operands");
   }
@@ -96,11 +115,13 @@ std::shared_ptr<const Prepared> Planner::plan_by_estimate(const Task& task, cons
   while (true) {
     const auto best = std::ranges::min_element(candidates, {}, &Candidate::seconds);
     try {
-      return std::make_shared<const Prepared>(task, *best);
+      return prepare(task, *best);
     } catch (const Error& error) {
-      if (candidates.size() == 1) throw;
-      warn(best->name(), " failed to build, so the next candidate is tried: ", error.what());
+      const std::string name = best->name();
       candidates.erase(best);
+      std::erase_if(candidates, [&](const Candidate& other) { return is_withdrawn(task, other); });
+      if (candidates.empty()) throw;
+      warn(name, " failed to build, so the next candidate is tried: ", error.what());
     }
   }
 }
@@ -108,7 +129,7 @@ std::shared_ptr<const Prepared> Planner::plan_by_estimate(const Task& task, cons
 std::shared_ptr<const Prepared> Planner::plan_by_name(const Task& task, const Limits& limits,
                                                       const std::string& name) const {
   if (const auto found = find_candidate(request_for(task, limits, true), name)) {
-    return std::make_shared<const Prepared>(task, *found);
+    return prepare(task, *found);
   }
   fail(Status::unsupported, "plan: '", name, "' is no candidate for ", describe(task), " on ", backend_.name(),
        "; explain() lists those that are");
@@ -161,7 +182,7 @@ Planner::Advice Planner::tune(const TuningKey& key, double reach, void* stream, 
 std::shared_ptr<const Prepared> Planner::plan_by_advice(const TuningKey& key, Advice advice) const {
   std::shared_ptr<const Prepared> made;
   try {
-    if (advice.candidate) made = std::make_shared<const Prepared>(key.task, *advice.candidate);
+    if (advice.candidate) made = prepare(key.task, *advice.candidate);
   } catch (const Error& error) {
     warn("the tuned kernel failed to build, so the untuned one is taken: ", error.what());
     advice = {.miss = "the tuned kernel failed to build"};

@@ -11,6 +11,7 @@
 #include "gemmsmith/plan.hpp"
 #include "plan/plan_cache.hpp"
 #include "plan/prepared.hpp"
+#include "tune/proof.hpp"
 #include "tune/results.hpp"
 
 namespace gemmsmith::detail {
@@ -38,6 +39,9 @@ class Planner {
   [[nodiscard]] Request request_for(const Task& task, const Limits& limits, bool is_exhaustive) const;
   [[nodiscard]] Limits resolve(const Limits& limits) const;
   [[nodiscard]] SummationOrder invariant_order(const Task& task) const;
+  /// Throws with the general family's reason, if even that rejects the task.
+  void check_support(const Task& task) const;
+  [[nodiscard]] std::shared_ptr<const Prepared> prepare(const Task& task, const Candidate& candidate) const;
   /// Never empty.
   [[nodiscard]] Candidates untuned_candidates(const Task& task, const Limits& limits) const;
   [[nodiscard]] Advice advise(const TuningKey& key, double reach) const;
@@ -49,6 +53,7 @@ class Planner {
 
   const Backend& backend_;
   PlanCache cache_;
+  mutable Proofs proofs_;
 };
 
 }  // namespace gemmsmith::detail

@@ -11,12 +11,10 @@ namespace {
 
 constexpr int workspace_alignment = 16;
 
-std::uintptr_t number(ConstMemory memory) { return reinterpret_cast<std::uintptr_t>(memory.base) + memory.offset; }
-
 /// An operand at its address.
 struct Placed {
   const char* name;
-  ConstMemory memory;
+  Place place;
   const Layout& layout;
   std::int64_t rows;
   std::int64_t columns;
@@ -25,8 +23,8 @@ struct Placed {
 };
 
 [[noreturn]] void refuse_address(const Placed& operand) {
-  if (operand.memory.base == nullptr) refuse("matmul: ", operand.name, " is a null pointer");
-  const std::uintptr_t place = number(operand.memory);
+  if (operand.place == Place{}) refuse("matmul: ", operand.name, " is a null pointer");
+  const std::uintptr_t place = operand.place.address;
   const int least = natural_alignment(operand.layout.type);
   if (place % static_cast<unsigned>(least) != 0) {
     refuse("matmul: ", operand.name, " is at 0x", std::hex, place, std::dec, ", but ", name_of(operand.layout.type),
@@ -39,15 +37,17 @@ struct Placed {
 
 /// Only the CPU's pointers can be looked at without waiting for the device.
 void check_pointer_array(const Placed& operand, const Backend& backend) {
-  if (operand.memory.base == nullptr) refuse_address(operand);
-  if (number(operand.memory) % alignof(void*) != 0) {
+  if (operand.place == Place{}) refuse_address(operand);
+  if (operand.place.address % alignof(void*) != 0) {
     refuse("matmul: the array of pointers to ", operand.name, " must be aligned to ", alignof(void*), " bytes");
   }
   if (backend.kind() != Device::Kind::cpu) return;
-  const auto* const pointers = reinterpret_cast<const void* const*>(address(operand.memory));
+  const auto* const pointers =
+      reinterpret_cast<const void* const*>(operand.place.address);  // NOLINT(performance-no-int-to-ptr)
   for (std::int64_t index = 0; index < operand.batch.count(); ++index) {
     const void* const pointer = pointers[batch_offset(operand.batch, operand.layout.batch_strides, index)];
-    if (pointer == nullptr || number(pointer) % static_cast<unsigned>(operand.layout.alignment) != 0) {
+    if (pointer == nullptr ||
+        reinterpret_cast<std::uintptr_t>(pointer) % static_cast<unsigned>(operand.layout.alignment) != 0) {
       refuse("matmul: matrix ", index, " of ", operand.name, " is at ", pointer,
              "; it must be at a nonzero multiple of ", operand.layout.alignment, " bytes");
     }
@@ -60,12 +60,13 @@ void check_pointer_array(const Placed& operand, const Backend& backend) {
     return;
   }
   const auto low_bits = static_cast<std::uintptr_t>(operand.layout.alignment - 1);
-  if (operand.memory.base == nullptr || (number(operand.memory) & low_bits) != 0) refuse_address(operand);
+  if (operand.place == Place{} || (operand.place.address & low_bits) != 0) refuse_address(operand);
 }
 
 [[gnu::always_inline]] inline void check_apart(const Placed& written, const Placed& other) {
-  const auto distance = static_cast<std::int64_t>(number(other.memory) - number(written.memory));
+  const auto distance = static_cast<std::int64_t>(other.place.address - written.place.address);
   if (!bounds_meet(written.bounds, other.bounds, distance) || written.layout.pointer_array) return;
+  if (written.place.buffer != other.place.buffer) return;
   if (overlap({written.layout, written.rows, written.columns, written.batch},
               footprint_at_address(other.layout, other.rows, other.columns, other.batch), distance)) {
     refuse("matmul: ", written.name, " overlaps ", other.name, " in memory; give ", written.name, " its own");
@@ -115,7 +116,7 @@ void check_workspace(const Workspace& workspace, const Placed& placed, std::init
     refuse("matmul: the workspace has ", workspace.memory.base == nullptr ? 0 : workspace.bytes,
            " bytes, but the plan needs ", needed, "; see Plan::workspace_bytes(), or plan with a workspace limit");
   }
-  if (number(workspace.memory) % workspace_alignment != 0) {
+  if (placed.place.address % workspace_alignment != 0) {
     refuse("matmul: the workspace must be aligned to ", workspace_alignment, " bytes");
   }
   for (const Placed* operand : operands) {
@@ -166,12 +167,12 @@ TableData data_of(Role role, const Operands& operands, std::size_t& post_op_inpu
 }
 
 /// Whether an input of the epilogue is D itself. Each element is then read before it is replaced.
-bool is_in_place(const Side& side, ConstMemory memory, const Placed& d) {
+bool is_in_place(const Side& side, Place place, const Placed& d) {
   const auto same_stride = [](std::int64_t extent, std::int64_t own, std::int64_t theirs) {
     return extent <= 1 || own == theirs;
   };
   const Layout& layout = side.layout;
-  return side.role == Role::post_op_input && number(memory) == number(d.memory) && !side.is_grouped() &&
+  return side.role == Role::post_op_input && place == d.place && !side.is_grouped() &&
          facts(layout.type).bits == facts(d.layout.type).bits && layout.batch_strides == d.layout.batch_strides &&
          layout.pointer_array == d.layout.pointer_array &&
          same_stride(d.rows, layout.row_stride, d.layout.row_stride) &&
@@ -193,7 +194,8 @@ void gather_sides(const Formula& formula, const Geometry& geometry, const Operan
     if (side.on_host || side.role == Role::old_d || (geometry.k == 0 && describes_a_factor(side.role))) return;
     const auto [layout, rows, columns, batch] = footprint_of(side, geometry);
     const Bounds bounds = bounds_of(footprint_at_address(layout, rows, columns, batch));
-    use(Placed{name_of(side.role), gathered[index].memory, layout, rows, columns, batch, bounds});
+    use(Placed{name_of(side.role), backend.place_of(name_of(side.role), gathered[index].memory, bounds), layout, rows,
+               columns, batch, bounds});
   };
   std::size_t post_op_inputs = 0;
   for (std::size_t index = 0; index < sides.size(); ++index) {
@@ -209,7 +211,7 @@ void gather_sides(const Formula& formula, const Geometry& geometry, const Operan
     if (side.on_host && is_integer(side.layout.type)) check_whole(name_of(side.role), gathered[index].value, 32);
     with_placed(index, [&](const Placed& own) {
       check_address(own, backend);
-      if (!is_in_place(side, own.memory, d)) check_apart(d, own);
+      if (!is_in_place(side, own.place, d)) check_apart(d, own);
       if (const Placed* const workspace = *others.begin()) check_apart(*workspace, own);
     });
   }
@@ -253,10 +255,19 @@ void gather_sides(const Formula& formula, const Geometry& geometry, const Operan
     return;
   }
 
-  const Placed a{"A", arguments.a, geometry.a, geometry.m, geometry.k, geometry.batch, bounds.a};
-  const Placed b{"B", arguments.b, geometry.b, geometry.k, geometry.n, geometry.batch, bounds.b};
-  const Placed c{"C", arguments.c, geometry.c, geometry.m, geometry.n, geometry.batch, bounds.c};
-  const Placed d{"D", arguments.d, geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
+  const auto place_of = [&](bool is_used, const char* name, ConstMemory memory, const Bounds& reach) {
+    return is_used ? backend.place_of(name, memory, reach) : Place{};
+  };
+  const Placed a{
+      "A",     place_of(reads_factors, "A", arguments.a, bounds.a), geometry.a, geometry.m, geometry.k, geometry.batch,
+      bounds.a};
+  const Placed b{
+      "B",     place_of(reads_factors, "B", arguments.b, bounds.b), geometry.b, geometry.k, geometry.n, geometry.batch,
+      bounds.b};
+  const Placed c{
+      "C", place_of(reads_c, "C", arguments.c, bounds.c), geometry.c, geometry.m, geometry.n, geometry.batch, bounds.c};
+  const Placed d{
+      "D", place_of(true, "D", arguments.d, bounds.d), geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
   check_address(d, backend);
   if (reads_factors) {
     check_address(a, backend);
@@ -266,12 +277,19 @@ void gather_sides(const Formula& formula, const Geometry& geometry, const Operan
   }
   if (reads_c) {
     check_address(c, backend);
-    if (number(c.memory) != number(d.memory) || !has_same_places(c.layout, d.layout)) check_apart(d, c);
+    if (c.place != d.place || !has_same_places(c.layout, d.layout)) check_apart(d, c);
   }
   static constexpr Layout words = Layout::row_major(DType::f32, 0);
   static constexpr Batch single;
   const Bounds used{0, static_cast<std::int64_t>(plan.candidate.workspace_bytes)};
-  const Placed workspace{"the workspace", arguments.workspace, words, 1, used.end / bytes_of(words.type), single, used};
+  const Placed workspace{"the workspace",
+                         place_of(used.end != 0 && operands.workspace.bytes >= plan.candidate.workspace_bytes,
+                                  "the workspace", arguments.workspace, used),
+                         words,
+                         1,
+                         used.end / bytes_of(words.type),
+                         single,
+                         used};
   if (used.end != 0) {
     check_workspace(operands.workspace, workspace,
                     {reads_factors ? &a : nullptr, reads_factors ? &b : nullptr, reads_c ? &c : nullptr, &d});

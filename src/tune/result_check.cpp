@@ -67,6 +67,12 @@ std::string compare(const Task& task, double alpha, const TrialOperands::Output&
 
 }  // namespace
 
+Candidate general_candidate(const Request& request) {
+  const Request alone{
+      .task = request.task, .limits = {.processors = request.limits.processors}, .families = request.families.last(1)};
+  return alone.candidates().front();
+}
+
 ResultCheck::ResultCheck(const Backend& backend, const Task& task, TrialOperands& operands, const Kernel& general)
     : backend_(backend), task_(task), operands_(operands) {
   const double turn = facts(task.d.type).is_complex ? 1 : 0;

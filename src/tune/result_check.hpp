@@ -9,6 +9,9 @@
 
 namespace gemmsmith::detail {
 
+/// The general family's first, whatever the limit on workspace and the order of summation.
+Candidate general_candidate(const Request& request);
+
 /// Compares kernels with the back end's general one, both as they are timed and with an alpha and a beta.
 class ResultCheck {
  public:

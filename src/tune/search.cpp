@@ -48,12 +48,6 @@ Candidates shortlist(const Request& request, const Candidate& untuned) {
   return leading;
 }
 
-Candidate general_candidate(const Request& request) {
-  const Request alone{
-      .task = request.task, .limits = {.processors = request.limits.processors}, .families = request.families.last(1)};
-  return alone.candidates().front();
-}
-
 /// The candidates that were built, the untuned one first, and the general kernel that they are checked against.
 struct Field {
   Candidates candidates;

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,15 @@ def test_logged_parameters_add_what_the_key_omits(gemmsmith):
 def test_what_a_format_cannot_hold_becomes_a_comment(gemmsmith):
     printed = gemmsmith("explain", "-m", 2, "-n", 2, "-k", 2, "--b-dtype", "f16", "--format", "tunableop")
     assert printed.startswith("# 2x2x2 f32*f16")
+
+
+@pytest.mark.parametrize("command", [["verify"], ["bench", "--seconds", 0], ["tune", "--seconds", 0.01]])
+@pytest.mark.parametrize("contents", [RESULTS, YAML])
+def test_every_command_runs_them(gemmsmith, command, contents):
+    Path("workload").write_text(contents)
+    gemmsmith(*command, "workload", "--json", "out.json")
+    rows = json.loads(Path("out.json").read_text())
+    assert [(row["m"], row["n"], row["batch"]) for row in rows] == [(10, 24, 1), (10, 24, 1), (6, 8, 3), (5, 32, 1)]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,127 @@
+#include "opencl/catalog.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/arithmetic.hpp"
+#include "core/swap_adapter.hpp"
+#include "core/types.hpp"
+
+namespace gemmsmith::detail::opencl {
+namespace {
+
+constexpr std::size_t max_workspace_bytes = std::size_t{32} << 20U;
+constexpr int usual_band = 8;
+
+std::int64_t tile_count(const Task& task, const Shape& shape) {
+  return divide_up(task.m, shape.tile_m) * divide_up(task.n, shape.tile_n) * task.batch.count();
+}
+
+int cores_of(const Request& request, const Hardware& hardware) {
+  return std::max(request.limits.processors / hardware.units_per_core, 1);
+}
+
+double traffic_of(const Task& task) {
+  const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
+    const std::int64_t matrices = layout.batch_strides == BatchStrides{} ? 1 : task.batch.count();
+    return static_cast<double>(rows * columns * matrices) * facts(layout.type).bits / 8;
+  };
+  return bytes(task.a, task.m, task.k) + bytes(task.b, task.k, task.n) + bytes(task.d, task.m, task.n);
+}
+
+}  // namespace
+
+bool runs_along_k(const Layout& lines) {
+  if (lines.column_stride == 1 || lines.row_stride == 1) return lines.column_stride == 1;
+  return std::abs(lines.column_stride) <= std::abs(lines.row_stride);
+}
+
+std::string_view OpenclFamily::rejects(const Task& task) const {
+  const auto any_layout = [&](auto holds) {
+    return holds(task.a) || holds(task.b) || holds(task.c) || holds(task.d) ||
+           std::ranges::any_of(task.formula.sides,
+                               [&](const Side& side) { return !side.on_host && holds(side.layout); });
+  };
+  if (!hardware().has_f64 && any_layout([](const Layout& layout) { return facts(layout.type).is_double; })) {
+    return "the device has no f64; use f32, or another device";
+  }
+  if (any_layout([](const Layout& layout) { return layout.pointer_array; })) {
+    return "OpenCL buffers have no addresses, so there are no arrays of pointers; use batch strides";
+  }
+  return {};
+}
+
+std::string OpenclFamily::describe(const Configuration& configuration) const {
+  const auto [shape, parts, band, max_groups] = configuration.as<Settings>();
+  std::string text =
+      concat(shape.tile_m, "x", shape.tile_n, "x", shape.depth, "-items", shape.items_down, "by", shape.items_across);
+  if (parts != 1) text += concat("-split", parts);
+  if (band != usual_band) text += concat("-band", band);
+  return text;
+}
+
+std::unique_ptr<Kernel> OpenclFamily::build(const Task& task, const Candidate& candidate) const {
+  const auto settings = candidate.configuration.as<Settings>();
+  return make_product_kernel(context_, task, settings, source(task, settings.shape));
+}
+
+double OpenclFamily::arithmetic_speed(const Task& task) const {
+  const TypeFacts& sum = facts(compute_type(task));
+  const double wide = hardware().is_cpu || !hardware().is_integrated ? 2 : 8;
+  return 1 / ((sum.is_complex ? 4.0 : 1.0) * (sum.is_double || sum.bits == 64 ? wide : 1) * (sum.is_integer ? 2 : 1));
+}
+
+Candidate OpenclFamily::candidate_for(const Request& request, const Offer& offer, int parts, int band) const {
+  constexpr double launch_seconds = 4e-6;
+  constexpr double steps_per_tile = 48;  // What starting and storing a tile cost, in steps of k.
+  constexpr double items_to_fill_core = 256;
+  const Task& task = request.task;
+  const Shape& shape = offer.shape;
+  const bool is_limited = request.limits.processors < hardware().compute_units;
+  const int cores = cores_of(request, hardware());
+  const Settings settings{shape, parts, band == 0 ? usual_band : band, is_limited ? cores : 1 << 20};
+  const auto rounds = static_cast<double>(divide_up(tile_count(task, shape) * parts, cores));
+  const double filled = hardware().is_cpu ? 1 : std::min(std::sqrt(rounds * offer.items / items_to_fill_core), 1.0);
+  const double steps = static_cast<double>(round_up(divide_up(task.k, parts), hardware().is_cpu ? 1 : shape.depth));
+  const double arithmetic = rounds * shape.tile_m * shape.tile_n * (steps + steps_per_tile) /
+                            (offer.speed * std::max(filled, 0.1) * hardware().core_multiply_adds_per_second);
+  const double memory = traffic_of(task) / hardware().bytes_per_second;
+  const std::size_t bytes = workspace_bytes(task, settings);
+  const double adding = parts == 1 ? 0 : launch_seconds + 2 * static_cast<double>(bytes) / hardware().bytes_per_second;
+  // Arithmetic and memory overlap, but not fully.
+  const double seconds = launch_seconds + std::hypot(arithmetic, memory) + adding;
+  return {.family = this,
+          .configuration = Configuration(settings),
+          .seconds = seconds,
+          .workspace_bytes = bytes,
+          .order = parts == 1 ? offer.order : varying_order,
+          .tuning_only = offer.tuning_only || band != 0};
+}
+
+void OpenclFamily::list_offer(const Request& request, const Offer& offer, Candidates& candidates) const {
+  if (offer.tuning_only && !request.is_exhaustive) return;
+  const Task& task = request.task;
+  candidates.push_back(candidate_for(request, offer, 1, 0));
+  const std::int64_t tiles = tile_count(task, offer.shape);
+  const std::int64_t wanted = std::int64_t{cores_of(request, hardware())} * (hardware().is_cpu ? 1 : 8);
+  if (request.is_exhaustive && tiles > wanted / 4 && task.m > usual_band * offer.shape.tile_m) {
+    for (const int band : {1, 4 * usual_band}) candidates.push_back(candidate_for(request, offer, 1, band));
+  }
+  const std::int64_t least_depth = std::max(2 * offer.shape.depth, 64);
+  for (int parts = 2; tiles != 0 && tiles <= wanted / parts && parts * least_depth <= task.k; parts *= 2) {
+    const Candidate split = candidate_for(request, offer, parts, 0);
+    if (split.workspace_bytes <= max_workspace_bytes) candidates.push_back(split);
+  }
+}
+
+std::vector<std::unique_ptr<Family>> make_catalog(Context& context) {
+  std::vector<std::unique_ptr<Family>> families;
+  families.push_back(make_swap_adapter());
+  families.push_back(make_xe_family(context));
+  families.push_back(make_skinny_family(context));
+  families.push_back(make_tiled_family(context));
+  families.push_back(make_general_family(context));
+  return families;
+}
+
+}  // namespace gemmsmith::detail::opencl

@@ -1,0 +1,78 @@
+#include "opencl/converter.hpp"
+
+#include <array>
+
+#include "core/arithmetic.hpp"
+#include "core/layouts.hpp"
+#include "opencl/operands.hpp"
+
+namespace gemmsmith::detail::opencl {
+namespace {
+
+ConversionParameters parameters_of(const Conversion& conversion) {
+  const Side scale = conversion.scale.value_or(Side{});
+  const std::uint64_t packing = conversion.to.packing;
+  return {.pass = pass_write,
+          .rows = conversion.rows,
+          .columns = conversion.columns,
+          .stored_rows = round_up(conversion.rows, std::int64_t{1} << tile_bits(packing, 0)),
+          .stored_columns = round_up(conversion.columns, std::int64_t{1} << tile_bits(packing, 1)),
+          .extents = extents_of(conversion.batch),
+          .from = strided(conversion.from, conversion.source.offset),
+          .to = strided(conversion.to, conversion.destination.offset),
+          .from_packing = conversion.from.packing,
+          .to_packing = packing,
+          .group_rows = scale.varies_by_row() ? scale.group_rows : conversion.rows,
+          .group_columns = scale.varies_by_column() ? scale.group_columns : conversion.columns,
+          .scales = strided(scale.layout, conversion.scales.offset),
+          .zero_points = strided(conversion.zero_point.value_or(Side{}).layout, conversion.zero_points.offset),
+          .ranges = strided(conversion.range_layout),
+          .range_count = conversion.range_count};
+}
+
+class Converter final : public Kernel {
+ public:
+  Converter(Context& context, const Conversion& conversion)
+      : function_(context.load(converter_source(conversion, context.hardware()))), conversion_(conversion) {}
+
+  void run(const Geometry& /*geometry*/, const Arguments& arguments) const override {
+    ConversionParameters parameters = parameters_of(conversion_);
+    const void* const zero_points = conversion_.zero_point ? conversion_.zero_points.base : nullptr;
+    const std::array list{Argument::of(parameters),
+                          Argument::of(conversion_.source.base),
+                          Argument::of(conversion_.destination.base),
+                          Argument::of(conversion_.scales.base),
+                          Argument::of(zero_points),
+                          Argument::of(conversion_.ranges.base)};
+    const std::int64_t elements = parameters.extents.matrices * parameters.stored_rows * parameters.stored_columns;
+    for (parameters.pass = conversion_.scale ? pass_clear_ranges : pass_write; parameters.pass <= pass_write;
+         ++parameters.pass) {
+      function_.launch(arguments.stream, std::min<std::int64_t>(divide_up(elements, function_.items()), 4096), list);
+    }
+  }
+
+ private:
+  const Function& function_;
+  Conversion conversion_;
+};
+
+}  // namespace
+
+KernelSource converter_source(const Conversion& conversion, const Hardware& hardware) {
+  const auto type_of = [](const std::optional<Side>& side) { return side ? static_cast<int>(side->layout.type) : -1; };
+  return KernelSource("convert_matrix", std::min(hardware.max_items, 128), hardware, false)
+      .define("FROM_TYPE", conversion.from.type)
+      .define("TO_TYPE", conversion.to.type)
+      .define("SCALE_TYPE", type_of(conversion.scale))
+      .define("ZERO_POINT_TYPE", type_of(conversion.zero_point));
+}
+
+std::unique_ptr<Kernel> make_converter(Context& context, const Conversion& conversion) {
+  if (const auto& scale = conversion.scale; scale && !context.hardware().has_f64 &&
+                                            (conversion.from.type == DType::f64 || scale->layout.type == DType::f64)) {
+    fail(Status::unsupported, "quantize: the device has no f64; use f32, or another device");
+  }
+  return std::make_unique<Converter>(context, conversion);
+}
+
+}  // namespace gemmsmith::detail::opencl

@@ -1,0 +1,81 @@
+// For a few rows of A, where the time goes into reading B. Each element of B is read once, straight into registers. The
+// work-items of a group share out k as well as the columns, and add their sums up in local memory, always in one order.
+//
+// variant: ITEMS_K x ITEMS_N work-items. The runs of A go along k.
+#include "opencl/kernels/factors.cl"
+#include "opencl/kernels/tiles.cl"
+
+/// Each work-item takes RUN steps of these columns at a time. If B's runs go along its rows, there are RUN of them.
+#define OWN_COLUMNS (TILE_N / ITEMS_N)
+#define B_RUNS (B_ALONG_K ? OWN_COLUMNS : RUN)
+
+/// Adds the products of RUN steps. `steps` is how many exist from `step` on.
+INLINE void multiply_block(Sum sums[TILE_M][OWN_COLUMNS], const struct Matrix* matrix, const struct Factor* a_factor,
+                           const struct Factor* b_factor, const struct Run* b_runs, int column, long step, int steps) {
+  Sum right[B_RUNS][RUN];
+#pragma unroll
+  for (int own = 0; own < B_RUNS; ++own) {
+    const int down = B_ALONG_K ? 0 : own;
+    decode_run(false, matrix, b_factor, &b_runs[own], column + own - down, step + down, steps - down, right[own]);
+  }
+#pragma unroll
+  for (int row = 0; row < TILE_M; ++row) {
+    const struct Run run = fetch_run(true, a_factor, row, step, steps);
+    Sum left[RUN];
+    decode_run(true, matrix, a_factor, &run, row, step, steps, left);
+#pragma unroll
+    for (int index = 0; index < RUN * OWN_COLUMNS; ++index) {
+      const int down = index / OWN_COLUMNS;
+      const int own = index % OWN_COLUMNS;
+      sums[row][own] = multiply_add(left[down], right[B_ALONG_K ? own : down][B_ALONG_K ? down : own], sums[row][own]);
+    }
+  }
+}
+
+__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void skinny(PRODUCT_PARAMETERS) {
+  __local Sum shares[ITEMS_K][TILE_M * TILE_N + 1];  // The padding keeps the work-items along k off a single bank.
+  // Neighbouring work-items follow B's runs.
+  const uint item = get_local_id(0);
+  const int item_step = B_ALONG_K ? item % ITEMS_K : item / ITEMS_N;
+  const int column = (B_ALONG_K ? item / ITEMS_K : item % ITEMS_N) * OWN_COLUMNS;
+
+  for (long index = get_group_id(0); index < job_count(&product); index += get_num_groups(0)) {
+    const struct Job job = job_at(&product, index);
+    struct Matrix matrix = MATRIX_NUMBER(job.matrix);
+    const struct Factor a_factor = factor_at(true, a, &product, job.matrix, job.row, TILE_M);
+    const struct Factor b_factor = factor_at(false, b, &product, job.matrix, job.column, TILE_N);
+    Sum sums[TILE_M][OWN_COLUMNS];
+#pragma unroll
+    for (int own = 0; own < TILE_M * OWN_COLUMNS; ++own) sums[own / OWN_COLUMNS][own % OWN_COLUMNS] = 0;
+
+    // Each pass fetches its own block of B, and multiplies that of the pass before.
+    const int stride = ITEMS_K * RUN;
+    const long first = job.first_step + item_step * RUN;
+    struct Run fetched[B_RUNS];
+    for (long step = first; step < job.last_step + stride; step += stride) {
+      const int steps = (int)clamp(job.last_step - step, (long)-stride, (long)RUN);
+      struct Run next[B_RUNS];
+#pragma unroll
+      for (int own = 0; own < B_RUNS; ++own) {
+        const int down = B_ALONG_K ? 0 : own;
+        next[own] = fetch_run(false, &b_factor, column + own - down, step + down, steps - down);
+      }
+      if (step != first) multiply_block(sums, &matrix, &a_factor, &b_factor, fetched, column, step - stride, steps + stride);
+#pragma unroll
+      for (int own = 0; own < B_RUNS; ++own) fetched[own] = next[own];
+    }
+
+#pragma unroll
+    for (int own = 0; own < TILE_M * OWN_COLUMNS; ++own) {
+      shares[item_step][own / OWN_COLUMNS * TILE_N + column + own % OWN_COLUMNS] = sums[own / OWN_COLUMNS][own % OWN_COLUMNS];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint element = item; element < TILE_M * TILE_N; element += ITEMS) {
+      Sum total = shares[0][element];
+      for (int share = 1; share < ITEMS_K; ++share) total += shares[share][element];
+      deliver(&matrix, &job, element / TILE_N, element % TILE_N, total);
+    }
+    finish_matrix(&matrix);
+    barrier(CLK_LOCAL_MEM_FENCE);  // The shares are still being read.
+  }
+}

@@ -1,0 +1,132 @@
+#include "opencl/source.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "core/types.hpp"
+#include "jit/embedded_files.hpp"
+#include "opencl/operands.hpp"
+
+namespace gemmsmith::detail::opencl {
+namespace {
+
+/// Drivers differ in how they find headers, so each file is written in where it is first included.
+void append_file(std::string& text, std::string_view path, std::set<std::string_view>& included) {
+  if (!included.insert(path).second) return;
+  const auto files = embedded_files();
+  std::string_view rest =
+      std::ranges::find_if(files, [&](const EmbeddedFile& file) { return file.path == path; })->text;
+  constexpr std::string_view directive = "#include \"";
+  for (int number = 1; !rest.empty(); ++number) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (number == 1) text += concat("#line 1 \"", path, "\"\n");
+    if (line.starts_with(directive)) {
+      append_file(text, line.substr(directive.size(), line.rfind('"') - directive.size()), included);
+      text += concat("#line ", number + 1, " \"", path, "\"\n");
+    } else {
+      text.append(line == "#pragma once" ? "" : line).append("\n");
+    }
+  }
+}
+
+int code_of(const Side& side, const Formula& formula) {
+  const std::int64_t group_along_k = static_cast<int>(side.role) % 2 == 0 ? side.group_columns : side.group_rows;
+  const bool is_inside_sum = formula.is_inside_sum(side.role);
+  const std::pair<SideFlag, bool> flags[] = {
+      {side_on_host, side.on_host},
+      {side_varies_by_row, side.varies_by_row()},
+      {side_varies_by_column, side.varies_by_column()},
+      {side_has_row_groups, side.group_rows != 1},
+      {side_has_column_groups, side.group_columns != 1},
+      {side_is_batched, side.layout.batch_strides != BatchStrides{} && side.role != Role::old_d},
+      {side_is_inside_sum, is_inside_sum},
+      {side_is_steady, is_inside_sum && (!side.varies_along_k() || group_along_k % 8 == 0)},
+      {side_is_old_d, side.role == Role::old_d}};
+  auto code = static_cast<int>(side.layout.type);
+  for (const auto& [flag, is_set] : flags) code += is_set ? int{flag} : 0;
+  return code;
+}
+
+void define_formula(KernelSource& source, const Task& task) {
+  const Formula& formula = task.formula;
+  // In the order of Role.
+  constexpr std::array macros{"A_SCALE_SIDE",      "B_SCALE_SIDE",      "A_ZERO_POINT_SIDE", "B_ZERO_POINT_SIDE",
+                              "A_GROUP_SUMS_SIDE", "B_GROUP_SUMS_SIDE", "A_ROW_SUMS_SIDE",   "B_COLUMN_SUMS_SIDE",
+                              "BIAS_SIDE",         "D_SCALE_SIDE",      "D_ZERO_POINT_SIDE", "PRE_ACTIVATION_SIDE",
+                              "AMAX_SIDE"};
+  static_assert(macros.size() == static_cast<std::size_t>(Role::post_op_input));
+  for (std::size_t role = 0; role < macros.size(); ++role)
+    source.define(macros[role], formula.index_of(static_cast<Role>(role)));
+  std::string codes;
+  std::string sides;
+  int index = 0;
+  for (Side side : formula.sides) {
+    // A host scalar travels as a number of the kernel's own precision.
+    if (side.on_host && side.layout.type == DType::f64 && !needs_f64(task)) side.layout.type = DType::f32;
+    codes += concat("(side) == ", index, " ? ", code_of(side, formula), " : ");
+    sides += concat(" apply(", index++, ")");
+  }
+  std::string steps;
+  index = 0;
+  for (const Step& step : formula.steps) {
+    steps += concat(" apply(", index++, ", ", static_cast<int>(step.op), ", ", step.side, ")");
+  }
+  source.define("SIDES", formula.sides.size())
+      .define("SIDE_CODE(side)", concat("(", codes, "0)"))
+      .define("FOR_EACH_SIDE(apply)", sides)
+      .define("FOR_EACH_STEP(apply)", steps)
+      .define("OVERFLOW", formula.overflow)
+      .define("IS_STOCHASTIC", formula.rounding == Rounding::stochastic)
+      .define("IS_TRANSPOSED", formula.is_transposed);
+}
+
+}  // namespace
+
+KernelSource::KernelSource(std::string_view name, int items, const Hardware& hardware, bool real_is_f64)
+    : name_(name), items_(items), prelude_(concat("// ", name, "\n")) {
+  prelude_.reserve(2048);
+  define("ITEMS", items).define("HAS_F64", hardware.has_f64).define("REAL_IS_F64", real_is_f64);
+  prelude_ += hardware.preamble;
+}
+
+KernelSource& KernelSource::define(std::string_view macro, std::string_view text) {
+  prelude_.append("#define ").append(macro).append(" ").append(text).append("\n");
+  return *this;
+}
+
+std::string KernelSource::text() const {
+  std::string text = prelude_;
+  std::set<std::string_view> included;
+  const std::string path = concat("opencl/kernels/", name_, ".cl");
+  append_file(text, path, included);
+  return text;
+}
+
+bool needs_f64(const Task& task) { return facts(epilogue_type(task)).is_double; }
+
+KernelSource product_source(std::string_view name, int items, const Task& task, const Hardware& hardware) {
+  const DType sum = compute_type(task);
+  const bool value_is_integer = is_integer(epilogue_type(task));
+  // An integer that is stored as a float is rounded once only if it passes through f64.
+  KernelSource source(name, items, hardware, needs_f64(task) || (value_is_integer && hardware.has_f64));
+  source.define("A_TYPE", task.a.type)
+      .define("B_TYPE", task.b.type)
+      .define("C_TYPE", task.c.type)
+      .define("D_TYPE", task.d.type)
+      .define("A_PACKING", std::to_string(task.a.packing) + "UL")
+      .define("B_PACKING", std::to_string(task.b.packing) + "UL")
+      .define("SUM", sum == DType::s32      ? "int"
+                     : sum == DType::s64    ? "long"
+                     : facts(sum).is_double ? "double"
+                                            : "float")
+      .define("SUM_IS_INTEGER", is_integer(sum))
+      .define("VALUE_IS_INTEGER", value_is_integer)
+      .define("IS_COMPLEX", facts(sum).is_complex)
+      .define("STORES_SUMS", task.formula.is_empty() && task.d.type == sum && !is_integer(sum));
+  define_formula(source, task);
+  return source;
+}
+
+}  // namespace gemmsmith::detail::opencl
