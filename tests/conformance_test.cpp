@@ -27,12 +27,12 @@ TEST_P(EveryKernel, MatchesTheReference) {
   suite.check_scalars();
   suite.check_strides();
   suite.check_batches();
-  suite.check_pointer_arrays();
+  if (device().kind() != Device::Kind::opencl) suite.check_pointer_arrays();
   expect_no_faults(suite, 50);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, EveryKernel,
-                         testing::Combine(testing::Values("cpu", "cuda"),
+                         testing::Combine(testing::Values("cpu", "cuda", "opencl"),
                                           testing::Range(std::size_t{0}, all_forms().size())),
                          [](const auto& one) {
                            return std::get<0>(one.param) + "_" + all_forms()[std::get<1>(one.param)].name();
@@ -48,7 +48,7 @@ TEST_P(EveryFormula, MatchesTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(On, EveryFormula,
-                         testing::Combine(testing::Values("cpu", "cuda"),
+                         testing::Combine(testing::Values("cpu", "cuda", "opencl"),
                                           testing::Range(std::size_t{0}, all_formulas().size())),
                          [](const auto& one) {
                            return std::get<0>(one.param) + "_" + all_formulas()[std::get<1>(one.param)].name;

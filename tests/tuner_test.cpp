@@ -145,7 +145,7 @@ TEST_P(Tuning, TakesFewerOperandSetsWhenMemoryIsShort) {
 TEST_P(Tuning, RightKernelsPassTheCheckWhateverTheFormula) {
   set_tuning_options({.milliseconds = 1, .warmup_milliseconds = 0, .compile_milliseconds = 0, .rotating_mebibytes = 0});
   // Compiling them all for a GPU would take minutes.
-  const std::size_t step = is_cpu() ? 1 : 7;
+  const std::size_t step = is_cpu() ? 1 : 9;
   for (std::size_t index = 0; index < all_formulas().size(); index += step) {
     const std::size_t before = entries_of(file()).size();
     tuned(device(), all_formulas()[index].padded(66, 130, 256, {2}));

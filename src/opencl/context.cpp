@@ -6,6 +6,7 @@
 
 #include "core/compile_gate.hpp"
 #include "core/log.hpp"
+#include "gemmsmith/settings.hpp"
 #include "jit/disk_cache.hpp"
 
 namespace gemmsmith::detail::opencl {
@@ -26,7 +27,7 @@ Function::Function(const KernelSource& source, Owned kernel, Handle device)
 
 void Function::launch(Handle queue, std::int64_t groups, std::span<const Argument> arguments) const {
   if (inspected != nullptr) [[unlikely]] {
-    const auto bytes = ask<std::uint64_t>(runtime().kernel_info, kernel_.get(), device_, Query::kernel_local_bytes);
+    const auto bytes = ask<std::uint64_t>(runtime().group_info, kernel_.get(), device_, Query::kernel_local_bytes);
     inspected->push_back({std::string(name_), groups, items_, static_cast<int>(bytes)});
     return;
   }
@@ -39,6 +40,15 @@ void Function::launch(Handle queue, std::int64_t groups, std::span<const Argumen
     runtime().launch(queue, kernel_.get(), 1, nullptr, &total, &group_size, 0, nullptr, nullptr);
   }
   keep_order(queue);
+}
+
+void Function::try_out(Handle queue, std::size_t parameter_bytes) const {
+  const std::vector<std::byte> zeros(parameter_bytes);
+  std::vector<Argument> arguments(ask<unsigned>(runtime().kernel_info, kernel_.get(), Query::kernel_arguments),
+                                  {zeros.data(), sizeof(Handle)});
+  arguments.front().bytes = parameter_bytes;
+  launch(queue, 1, arguments);
+  runtime().finish(queue);
 }
 
 std::vector<KernelResources> Function::inspect(const std::function<void()>& work) {
@@ -108,12 +118,11 @@ std::shared_ptr<const Function> Context::load_new(const KernelSource& source) co
   const std::optional<std::string> cached = load_binary(key);
   Owned program = cached ? load_program(*cached) : nullptr;
   const bool is_cached = program != nullptr;
-  if (!is_cached) {
-    program = compile(text, source.name());
-    store_binary(key, binary_of(program.get()));
-  }
+  if (!is_cached) program = compile(text, source.name());
   auto function = std::make_shared<const Function>(
       source, runtime().kernel(program.get(), std::string(source.name()).c_str()), device_);
+  function->try_out(runtime().queue(handle(), device_, 0).get(), source.parameter_bytes());
+  if (!is_cached && !cache_dir().empty()) store_binary(key, binary_of(program.get()));
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
   log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", elapsed.count(),
       " ms: ", source.name());

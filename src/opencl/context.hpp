@@ -29,6 +29,10 @@ class Function {
   void launch(Handle queue, std::int64_t groups, std::span<const Argument> arguments) const;
   [[nodiscard]] int items() const { return items_; }
 
+  /// Launches it on zeros, which every kernel takes for no work. Some drivers finish compiling only then, and only then
+  /// say that it needs more than the device has.
+  void try_out(Handle queue, std::size_t parameter_bytes) const;
+
   /// The launches that `work` asks for on this thread. None of them takes place.
   static std::vector<KernelResources> inspect(const std::function<void()>& work);
 

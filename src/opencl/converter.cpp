@@ -60,7 +60,8 @@ class Converter final : public Kernel {
 
 KernelSource converter_source(const Conversion& conversion, const Hardware& hardware) {
   const auto type_of = [](const std::optional<Side>& side) { return side ? static_cast<int>(side->layout.type) : -1; };
-  return KernelSource("convert_matrix", std::min(hardware.max_items, 128), hardware, false)
+  return KernelSource("convert_matrix", std::min(hardware.max_items, 128), sizeof(ConversionParameters), hardware,
+                      false)
       .define("FROM_TYPE", conversion.from.type)
       .define("TO_TYPE", conversion.to.type)
       .define("SCALE_TYPE", type_of(conversion.scale))

@@ -43,6 +43,7 @@ enum class Query : unsigned {
   binary_sizes = 0x1165,
   binaries = 0x1166,
   build_log = 0x1183,
+  kernel_arguments = 0x1191,
   kernel_local_bytes = 0x11B2,
   intel_sub_group_sizes = 0x4108,
 };
@@ -116,8 +117,9 @@ struct Runtime {
   Info queue_info{library, "clGetCommandQueueInfo"};
   Info buffer_info{library, "clGetMemObjectInfo"};
   Info program_info{library, "clGetProgramInfo"};
+  Info kernel_info{library, "clGetKernelInfo"};
   InfoOnDevice build_info{library, "clGetProgramBuildInfo"};
-  InfoOnDevice kernel_info{library, "clGetKernelWorkGroupInfo"};
+  InfoOnDevice group_info{library, "clGetKernelWorkGroupInfo"};
 
   Factory<const std::intptr_t*, unsigned, const Handle*, void*, void*> context{library, "clCreateContext",
                                                                                "clReleaseContext"};

@@ -84,8 +84,9 @@ void define_formula(KernelSource& source, const Task& task) {
 
 }  // namespace
 
-KernelSource::KernelSource(std::string_view name, int items, const Hardware& hardware, bool real_is_f64)
-    : name_(name), items_(items), prelude_(concat("// ", name, "\n")) {
+KernelSource::KernelSource(std::string_view name, int items, std::size_t parameter_bytes, const Hardware& hardware,
+                           bool real_is_f64)
+    : name_(name), items_(items), parameter_bytes_(parameter_bytes), prelude_(concat("// ", name, "\n")) {
   prelude_.reserve(2048);
   define("ITEMS", items).define("HAS_F64", hardware.has_f64).define("REAL_IS_F64", real_is_f64);
   prelude_ += hardware.preamble;
@@ -110,7 +111,8 @@ KernelSource product_source(std::string_view name, int items, const Task& task, 
   const DType sum = compute_type(task);
   const bool value_is_integer = is_integer(epilogue_type(task));
   // An integer that is stored as a float is rounded once only if it passes through f64.
-  KernelSource source(name, items, hardware, needs_f64(task) || (value_is_integer && hardware.has_f64));
+  KernelSource source(name, items, sizeof(Product), hardware,
+                      needs_f64(task) || (value_is_integer && hardware.has_f64));
   source.define("A_TYPE", task.a.type)
       .define("B_TYPE", task.b.type)
       .define("C_TYPE", task.c.type)

@@ -13,8 +13,10 @@ namespace gemmsmith::detail::opencl {
 /// Only numbers and the library's own words reach the source, never a caller's text.
 class KernelSource {
  public:
-  /// The kernel's source is opencl/kernels/<name>.cl, and it runs in groups of `items`.
-  KernelSource(std::string_view name, int items, const Hardware& hardware, bool real_is_f64);
+  /// The kernel's source is opencl/kernels/<name>.cl, and it runs in groups of `items`. Its first parameter is a struct
+  /// of `parameter_bytes`, and each of the others is a buffer or a long.
+  KernelSource(std::string_view name, int items, std::size_t parameter_bytes, const Hardware& hardware,
+               bool real_is_f64);
 
   KernelSource& define(std::string_view macro, std::string_view text);
   template <class Value>
@@ -25,6 +27,7 @@ class KernelSource {
 
   [[nodiscard]] std::string_view name() const { return name_; }
   [[nodiscard]] int items() const { return items_; }
+  [[nodiscard]] std::size_t parameter_bytes() const { return parameter_bytes_; }
   /// Tells variants apart.
   [[nodiscard]] const std::string& prelude() const { return prelude_; }
   /// The whole program, with the files that it includes in their places.
@@ -33,6 +36,7 @@ class KernelSource {
  private:
   std::string_view name_;
   int items_;
+  std::size_t parameter_bytes_;
   std::string prelude_;
 };
 

@@ -89,7 +89,7 @@ def test_a_problem_too_large_to_try_stays_untuned(gemmsmith):
     assert "do not fit in memory" in gemmsmith("tune", "-m", 10**7, "-n", 10**7, "-k", 1)
 
 
-@pytest.mark.parametrize("device", ["cuda"])
+@pytest.mark.parametrize("device", ["cuda", "opencl"])
 def test_eight_cold_processes_share_the_kernel_cache(gemmsmith, monkeypatch, tmp_path, device):
     if subprocess.run([COMMAND, "info", "--device", device], capture_output=True, check=False).returncode != 0:
         pytest.skip(f"there is no {device} device")

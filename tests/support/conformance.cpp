@@ -25,16 +25,26 @@ std::string variant_of(const std::string& kernel) {
   return variant;
 }
 
+/// OpenCL on a CPU, where a kernel takes seconds to compile. It runs the general one, which is the tiled kernel, and
+/// opencl_kernel_test.cpp runs the others.
+bool is_emulated(const Device& device) {
+  return device.kind() == Device::Kind::opencl && device.properties().at(1).second == "CPU";
+}
+
 }  // namespace
 
 Conformance::Conformance(Device device, const Form& form)
     : device_(std::move(device)),
       form_(form),
-      takes_all_(device_.kind() == Device::Kind::cpu || form.is_principal ||
+      takes_all_(device_.kind() == Device::Kind::cpu || (form.is_principal && !is_emulated(device_)) ||
                  detail::text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) {}
 
 bool Conformance::is_sampled(const std::string& kernel) const {
   const std::string variant = variant_of(kernel);
+  if (!takes_all_ && device_.kind() == Device::Kind::opencl) {
+    return variant.starts_with("general") ||
+           (!is_emulated(device_) && detail::hash_bytes(form_.name() + variant) % 12 == 0);
+  }
   const bool is_one_of_many = (variant.starts_with("hopper") && !kernel.starts_with("split")) ||
                               (variant.starts_with("mma") && bits_of(form_.a) == 16);
   return takes_all_ || !is_one_of_many || detail::hash_bytes(form_.name() + variant) % 12 == 0;
@@ -42,7 +52,7 @@ bool Conformance::is_sampled(const std::string& kernel) const {
 
 void Conformance::check(const Case& one, const std::string& part) {
   std::vector<Explanation::Candidate> candidates = explain(device_, one.problem, one.limits).candidates;
-  const std::string planned = part.empty() ? candidates.front().kernel : "";
+  const std::string planned = part.empty() && !is_emulated(device_) ? candidates.front().kernel : "";
   std::erase_if(candidates, [&](const auto& candidate) {
     return candidate.kernel.find(part) == std::string::npos ||
            (candidate.kernel != planned && !is_sampled(candidate.kernel));

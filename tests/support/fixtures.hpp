@@ -33,8 +33,9 @@ class OnCuda : public DeviceTest {
   void SetUp() override { open("cuda"); }
 };
 
-#define RUN_ON_EACH_DEVICE(Fixture) \
-  INSTANTIATE_TEST_SUITE_P(On, Fixture, testing::Values("cpu", "cuda"), [](const auto& one) { return one.param; })
+#define RUN_ON_EACH_DEVICE(Fixture)                                               \
+  INSTANTIATE_TEST_SUITE_P(On, Fixture, testing::Values("cpu", "cuda", "opencl"), \
+                           [](const auto& one) { return one.param; })
 
 /// The message of the Error that `action` throws, or a text that says it threw none or one of another status.
 std::string refusal_of(const std::function<void()>& action, Status status = Status::invalid_argument);
