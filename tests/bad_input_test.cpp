@@ -19,9 +19,9 @@ class BadInput : public OnEachDevice {
     if (IsSkipped()) return;
     buffer_ = Buffer(device(), sizeof(float) * contents_.size());
     buffer_.write(std::as_bytes(std::span(contents_)));
-    a = row_major(start(), 4, 6);
-    b = row_major(start() + 64, 6, 5);
-    d = row_major(start() + 128, 4, 5);
+    a = view_at(0, 4, 6);
+    b = view_at(64, 6, 5);
+    d = view_at(128, 4, 5);
   }
 
   void TearDown() override {
@@ -31,7 +31,10 @@ class BadInput : public OnEachDevice {
     EXPECT_EQ(after, contents_);
   }
 
-  float* start() { return static_cast<float*>(buffer_.memory().base); }
+  [[nodiscard]] Memory at(std::size_t element) const { return buffer_.memory(element * sizeof(float)); }
+  [[nodiscard]] View view_at(std::size_t element, std::int64_t rows, std::int64_t columns) const {
+    return {at(element), rows, columns, Layout::row_major(DType::f32, columns)};
+  }
 
   std::string refusal(MatmulOptions options = {}) {
     options.device = device();
@@ -78,12 +81,13 @@ TEST_P(BadInput, NullPointers) {
 }
 
 TEST_P(BadInput, Overlaps) {
-  EXPECT_THAT(refusal({.beta = 1.0, .c = row_major(start() + 129, 4, 5)}), HasSubstr("D overlaps C"));
-  d.data = start() + 23;
+  EXPECT_THAT(refusal({.beta = 1.0, .c = view_at(129, 4, 5)}), HasSubstr("D overlaps C"));
+  d.data = at(23);
   EXPECT_THAT(refusal(), HasSubstr("D overlaps A"));
-  d.data = start() + 45;
+  d.data = at(45);
   EXPECT_THAT(refusal(), HasSubstr("D overlaps B"));
-  d = row_major(start() + 128, 4, 5, 4);
+  d = view_at(128, 4, 5);
+  d.layout.row_stride = 4;
   EXPECT_THAT(refusal(), HasSubstr("overlaps itself"));
 }
 
@@ -99,7 +103,7 @@ TEST_P(BadInput, BrokenPromises) {
   Problem problem = Form{}.tight(4, 5, 6);
   problem.a.alignment = 16;
   const Plan plan(device(), problem, {.limits = {.workspace_bytes = 0}});
-  EXPECT_THAT(refusal_of([&] { plan.run({.a = start() + 1, .b = b.data, .d = d.data}); }),
+  EXPECT_THAT(refusal_of([&] { plan.run({.a = at(1), .b = b.data, .d = d.data}); }),
               HasSubstr("promised an alignment of 16"));
   EXPECT_THAT(refusal_of([&] { plan.run({.a = a.data, .b = b.data, .d = d.data, .m = 5}); }),
               HasSubstr("the plan takes 0 to 4"));

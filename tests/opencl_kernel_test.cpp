@@ -139,7 +139,8 @@ std::pair<std::string, std::string> compile_for_intel(const char* target, int la
   std::ofstream(folder.path() / "kernel.cl")
       << dynamic_cast<const OpenclFamily&>(*best.family).source(task, best.configuration.as<Settings>().shape).text();
   const std::string command = "cd '" + folder.path().string() + "' && (IGC_ShaderDumpEnable=1 IGC_DumpToCurrentDir=1 " +
-      "ocloc compile -file kernel.cl -options '-cl-std=CL1.2 -w' -device " + target + " && cat *asm) > log 2>&1";
+                              "ocloc compile -file kernel.cl -options '-cl-std=CL1.2 -w' -device " + target +
+                              " && cat *asm) > log 2>&1";
   const int status = std::system(command.c_str());  // NOLINT(bugprone-command-processor, concurrency-mt-unsafe)
   const std::string log = TuningScope::text_of(folder.path() / "log");
   EXPECT_EQ(status, 0) << log.substr(0, 4000);

@@ -144,12 +144,14 @@ TEST_P(Tuning, TakesFewerOperandSetsWhenMemoryIsShort) {
 
 TEST_P(Tuning, RightKernelsPassTheCheckWhateverTheFormula) {
   set_tuning_options({.milliseconds = 1, .warmup_milliseconds = 0, .compile_milliseconds = 0, .rotating_mebibytes = 0});
-  // Compiling them all for a GPU would take minutes.
-  const std::size_t step = is_cpu() ? 1 : 9;
+  // Compiling them all for another device would take minutes.
+  const std::size_t step = is_cpu() ? 1 : device().kind() == Device::Kind::cuda ? 9 : all_formulas().size();
   for (std::size_t index = 0; index < all_formulas().size(); index += step) {
-    const std::size_t before = entries_of(file()).size();
-    tuned(device(), all_formulas()[index].padded(66, 130, 256, {2}));
-    EXPECT_EQ(entries_of(file()).size(), before + 1) << all_formulas()[index].name;
+    const FormulaForm& formula = all_formulas()[index];
+    Problem problem = formula.padded(16, 130, 256, {2});
+    if (formula.packs_b) problem.b = best_layouts(device(), problem, Weights::packed).b;
+    tuned(device(), problem);
+    EXPECT_TRUE(explain(device(), problem).timing) << formula.name;
   }
   EXPECT_EQ(log(), "");
 }
