@@ -88,7 +88,10 @@ KernelSource::KernelSource(std::string_view name, int items, std::size_t paramet
                            bool real_is_f64)
     : name_(name), items_(items), parameter_bytes_(parameter_bytes), prelude_(concat("// ", name, "\n")) {
   prelude_.reserve(2048);
-  define("ITEMS", items).define("HAS_F64", hardware.has_f64).define("REAL_IS_F64", real_is_f64);
+  define("ITEMS", items)
+      .define("IS_CPU", hardware.is_cpu)
+      .define("HAS_F64", hardware.has_f64)
+      .define("REAL_IS_F64", real_is_f64);
   prelude_ += hardware.preamble;
 }
 

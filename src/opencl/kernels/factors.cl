@@ -1,7 +1,7 @@
 // Reads A and B in runs of neighbouring elements. Both are seen as lines, which are A's rows or B's columns, of steps
 // of k. Fetching is apart from decoding, so that a kernel can work while its loads are under way.
 //
-// variant: RUN, at most 8; A_ALONG_K and B_ALONG_K, the direction of the runs; A_PACKING, B_PACKING
+// variant: IS_CPU; RUN, at most 8; A_ALONG_K and B_ALONG_K, the direction of the runs; A_PACKING, B_PACKING
 #pragma once
 
 #include "opencl/kernels/formula.cl"
@@ -10,6 +10,13 @@
 #define FACTOR_TYPE (is_a ? A_TYPE : B_TYPE)
 #define IS_ALONG_K (is_a ? A_ALONG_K : B_ALONG_K)
 #define RUN_PARTS (IS_COMPLEX ? 2 * RUN : RUN)
+
+// A GPU must keep arrays in registers. A CPU's compiler is better left to choose, and is then several times faster.
+#if IS_CPU
+#define UNROLL_ON_GPU
+#else
+#define UNROLL_ON_GPU _Pragma("unroll")
+#endif
 
 /// The lines of one tile.
 struct Factor {
@@ -95,7 +102,7 @@ INLINE struct Run fetch_run(bool is_a, const struct Factor* factor, int line, lo
     load_aligned(&run, run_bytes(is_a), factor->data + (bits == 4 ? offset >> 1 : offset * (bits / 8)));
     return run;
   }
-#pragma unroll
+  UNROLL_ON_GPU
   for (int part = 0; part < RUN_PARTS; ++part) {
     const int index = IS_COMPLEX ? part / 2 : part;
     if (index >= length) continue;
@@ -122,7 +129,7 @@ INLINE void decode_run(bool is_a, const struct Matrix* matrix, const struct Fact
   const int length = run_length(is_a, factor, line, steps);
   Sum zero_point = 0;
   Sum scale = 1;
-#pragma unroll
+  UNROLL_ON_GPU
   for (int index = 0; index < RUN; ++index) {
     values[index] = sum_of(type, part_of(run, bits, index));
     if ((!IS_INSIDE_SUM(zero_point_side) && !IS_INSIDE_SUM(scale_side)) || index >= length) continue;
