@@ -16,6 +16,20 @@ endif()
 
 gtest_discover_tests(gemmsmith_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 
+find_file(GEMMSMITH_OCLGRIND liboclgrind-rt-icd.so PATHS /usr/lib/oclgrind)
+if(GEMMSMITH_OCLGRIND)
+  # It reports a fault only in its output. Inlining would leave an intrinsic that it does not know.
+  add_test(NAME oclgrind COMMAND gemmsmith_tests --gtest_filter=OpenclSample.*)
+  add_test(NAME oclgrind_finds_a_planted_race
+    COMMAND gemmsmith_tests --gtest_filter=OpenclSample.DISABLED_* --gtest_also_run_disabled_tests)
+  set_tests_properties(oclgrind PROPERTIES FAIL_REGULAR_EXPRESSION "data race|Invalid|divergence|FATAL|SKIPPED")
+  set_tests_properties(oclgrind_finds_a_planted_race PROPERTIES PASS_REGULAR_EXPRESSION "data race")
+  set_tests_properties(oclgrind oclgrind_finds_a_planted_race PROPERTIES ENVIRONMENT
+    "OCL_ICD_VENDORS=${GEMMSMITH_OCLGRIND};OCLGRIND_DATA_RACES=1;OCLGRIND_BUILD_OPTIONS=-cl-opt-disable -Dalways_inline=noinline")
+else()
+  message(WARNING "gemmsmith: Oclgrind is not installed, so the OpenCL kernels are not checked for races")
+endif()
+
 add_executable(write_kernel_variants lint/write_kernel_variants.cpp support/cuda_variants.cpp support/forms.cpp
   support/formulas.cpp)
 target_link_libraries(write_kernel_variants PRIVATE gemmsmith_objects gemmsmith_fmt gemmsmith_options)

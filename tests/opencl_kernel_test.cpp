@@ -51,7 +51,7 @@ void expect_right_at_edges(const Device& device, const std::string& family, int 
 class OpenclKernels : public OnOpencl {};
 
 TEST_F(OpenclKernels, TheTiledOneForCpus) {
-  if (device().properties()[1].second != "CPU") GTEST_SKIP() << "the device is no CPU";
+  if (!is_emulated(device())) GTEST_SKIP() << "the device is no CPU";
   expect_right(device(), "tiled-192x", Form{.orders = "rcr"}.padded(193, 257, 129));
   expect_right(device(), "swap/tiled-16x", Form{.orders = "ccc"}.padded(9, 15, 700));
 }
@@ -179,6 +179,14 @@ TEST_F(OpenclSample, OfEachKernel) {
     hardware.preamble = xe_stand_in;
   });
   expect_right(xe, "xe-16x64x", Form{.a = bf16, .d = f32, .orders = "rcr"}.tight(3, 9, 20));
+}
+
+TEST_F(OpenclSample, DISABLED_WithoutBarriers) {
+  const Device racy = disguised([](Hardware& hardware) {
+    make_gpu(hardware);
+    hardware.preamble = "#define barrier(flags)\n";
+  });
+  expect_right(racy, "tiled-16x16x", Form{}.tight(16, 16, 8));
 }
 
 }  // namespace

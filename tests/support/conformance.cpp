@@ -10,6 +10,7 @@
 #include "core/task.hpp"
 #include "gemmsmith/weights.hpp"
 #include "oracle/rig.hpp"
+#include "tests/support/fixtures.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -25,12 +26,6 @@ std::string variant_of(const std::string& kernel) {
   return variant;
 }
 
-/// OpenCL on a CPU, where a kernel takes seconds to compile. It runs the general one, which is the tiled kernel, and
-/// opencl_kernel_test.cpp runs the others.
-bool is_emulated(const Device& device) {
-  return device.kind() == Device::Kind::opencl && device.properties().at(1).second == "CPU";
-}
-
 }  // namespace
 
 Conformance::Conformance(Device device, const Form& form)
@@ -41,6 +36,7 @@ Conformance::Conformance(Device device, const Form& form)
 
 bool Conformance::is_sampled(const std::string& kernel) const {
   const std::string variant = variant_of(kernel);
+  // The general OpenCL kernel is the tiled one, and opencl_kernel_test.cpp runs the others where compiling is slow.
   if (!takes_all_ && device_.kind() == Device::Kind::opencl) {
     return variant.starts_with("general") ||
            (!is_emulated(device_) && detail::hash_bytes(form_.name() + variant) % 12 == 0);

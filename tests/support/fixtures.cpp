@@ -4,9 +4,15 @@
 
 namespace gemmsmith::test {
 
+bool is_emulated(const Device& device) {
+  return device.kind() == Device::Kind::opencl && device.properties().at(1).second == "CPU";
+}
+
 void DeviceTest::open(const std::string& name) {
   try {
     device_ = Device::open(name);
+    // PoCL has a cache of its own, and compiles a kernel a second time to give out its binary.
+    if (is_emulated(device_)) set_cache_dir("");
   } catch (const Error& error) {
     if (error.status() != Status::unavailable) throw;
     GTEST_SKIP() << error.what();

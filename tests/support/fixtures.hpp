@@ -12,15 +12,21 @@
 
 namespace gemmsmith::test {
 
+/// OpenCL on a CPU, where a kernel takes seconds to compile.
+bool is_emulated(const Device& device);
+
 /// Skips its tests, with the reason, if the device cannot be opened.
 class DeviceTest : public testing::Test {
  protected:
+  ~DeviceTest() override { set_cache_dir(cache_dir_); }
+
   void open(const std::string& name);
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] bool is_cpu() const { return device_.kind() == Device::Kind::cpu; }
 
  private:
   Device device_ = Device::cpu();
+  std::string cache_dir_ = cache_dir();
 };
 
 class OnEachDevice : public DeviceTest, public testing::WithParamInterface<std::string> {

@@ -7,7 +7,9 @@ namespace gemmsmith::test {
 /// through local memory. It sees only what the instruction would, so a fragment that is loaded wrongly shows.
 inline constexpr const char* xe_stand_in = R"(
 #define SUB_GROUP_SIZE
-#define SUB_GROUP_STATE __local RowPieces exchange[ITEMS]; __local Column own_columns[ITEMS]; __local ColumnSums own_sums[ITEMS];
+#define SUB_GROUP_STATE __local RowPieces exchange[ITEMS]; \
+  __local Column own_columns[ITEMS]; \
+  __local ColumnSums own_sums[ITEMS];
 #define OWN_ITEM get_local_id(0)
 #define STAND_IN_VALUE(type, bytes, index) \
   (OPERAND_BITS == 8 ? (Sum)decode_integer(type, (bytes)[index]) \
@@ -21,9 +23,11 @@ inline constexpr const char* xe_stand_in = R"(
   const int piece_steps = sizeof(A_PIECE) * 8 / OPERAND_BITS; \
   _Pragma("unroll 1") for (int term = 0; term < 8 * LANES * piece_steps; ++term) { \
     const int step = term / 8; \
-    const __local A_PIECE* const piece = (const __local A_PIECE*)&exchange[self / LANES * LANES + step / piece_steps] + term % 8; \
-    ((__local Sum*)&own_sums[self])[term % 8] += STAND_IN_VALUE(A_TYPE, (const __local uchar*)piece, step % piece_steps) * \
-                                                 STAND_IN_VALUE(B_TYPE, (const __local uchar*)&own_columns[self], step); \
+    const __local A_PIECE* const piece = \
+        (const __local A_PIECE*)&exchange[self / LANES * LANES + step / piece_steps] + term % 8; \
+    ((__local Sum*)&own_sums[self])[term % 8] += \
+        STAND_IN_VALUE(A_TYPE, (const __local uchar*)piece, step % piece_steps) * \
+        STAND_IN_VALUE(B_TYPE, (const __local uchar*)&own_columns[self], step); \
   } \
   barrier(CLK_LOCAL_MEM_FENCE); \
   own_sums[self]; })

@@ -13,7 +13,8 @@ struct Place {
 
 INLINE long in_matrix(const struct ConversionParameters* parameters, struct Strided strided, ulong packing,
                       struct Place place) {
-  return batch_offset(parameters->extents, strided, place.matrix) + offset_of(strided, packing, place.row, place.column);
+  return batch_offset(parameters->extents, strided, place.matrix) +
+         offset_of(strided, packing, place.row, place.column);
 }
 
 INLINE long in_table(const struct ConversionParameters* parameters, struct Strided strided, struct Place place) {
@@ -43,7 +44,8 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void convert_matrix(
     const struct ConversionParameters parameters, const __global uchar* from, __global uchar* to,
     __global uchar* scales, __global uchar* zero_points, __global uint* ranges) {
   if (parameters.pass == pass_clear_ranges) {
-    for (long index = get_global_id(0); index < 2 * parameters.range_count; index += get_global_size(0)) ranges[index] = 0;
+    for (long index = get_global_id(0); index < 2 * parameters.range_count; index += get_global_size(0))
+      ranges[index] = 0;
     return;
   }
   const int type = part_type_of(FROM_TYPE);
@@ -52,7 +54,8 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void convert_matrix(
   for (long index = get_global_id(0); index < lines * parameters.stored_columns; index += get_global_size(0)) {
     const long line = quotient(index, parameters.stored_columns);
     const long matrix = quotient(line, parameters.stored_rows);
-    const struct Place place = {matrix, line - matrix * parameters.stored_rows, index - line * parameters.stored_columns};
+    const struct Place place = {matrix, line - matrix * parameters.stored_rows,
+                                index - line * parameters.stored_columns};
     const bool is_inside = place.row < parameters.rows && place.column < parameters.columns;
     const long source = in_matrix(&parameters, parameters.from, parameters.from_packing, place);
     const long destination = in_matrix(&parameters, parameters.to, parameters.to_packing, place);

@@ -55,8 +55,8 @@ INLINE struct Factor factor_at(bool is_a, const __global uchar* buffer, const st
 
 INLINE long element_offset(bool is_a, const struct Factor* factor, int line, long step) {
   const long own = factor->first_line + line;
-  return factor->matrix_offset + (is_a ? offset_of(factor->strided, A_PACKING, own, step)
-                                       : offset_of(factor->strided, B_PACKING, step, own));
+  return factor->matrix_offset +
+         (is_a ? offset_of(factor->strided, A_PACKING, own, step) : offset_of(factor->strided, B_PACKING, step, own));
 }
 
 INLINE void set_part(struct Run* run, int bits, int index, ulong code) {
@@ -106,13 +106,16 @@ INLINE struct Run fetch_run(bool is_a, const struct Factor* factor, int line, lo
   for (int part = 0; part < RUN_PARTS; ++part) {
     const int index = IS_COMPLEX ? part / 2 : part;
     if (index >= length) continue;
-    const long offset = element_offset(is_a, factor, IS_ALONG_K ? line : line + index, IS_ALONG_K ? step + index : step);
-    set_part(&run, bits_of_type(type), part, load_code(type, factor->data, IS_COMPLEX ? 2 * offset + part % 2 : offset));
+    const long offset =
+        element_offset(is_a, factor, IS_ALONG_K ? line : line + index, IS_ALONG_K ? step + index : step);
+    set_part(&run, bits_of_type(type), part,
+             load_code(type, factor->data, IS_COMPLEX ? 2 * offset + part % 2 : offset));
   }
   return run;
 }
 
-/// The values of a run that was fetched with the same arguments. Zero points, and scales that vary along k, are applied.
+/// The values of a run that was fetched with the same arguments. Zero points, and scales that vary along k, are
+/// applied.
 INLINE void decode_run(bool is_a, const struct Matrix* matrix, const struct Factor* factor, const struct Run* run,
                        int line, long step, int steps, Sum* values) {
   const int type = part_type_of(FACTOR_TYPE);
@@ -121,7 +124,8 @@ INLINE void decode_run(bool is_a, const struct Matrix* matrix, const struct Fact
 #pragma unroll
   for (int index = 0; index < RUN; ++index) {
     const Real imaginary = real_of(type, part_of(run, bits, 2 * index + 1));
-    values[index] = (Sum)(real_of(type, part_of(run, bits, 2 * index)), factor->strided.conjugate ? -imaginary : imaginary);
+    values[index] =
+        (Sum)(real_of(type, part_of(run, bits, 2 * index)), factor->strided.conjugate ? -imaginary : imaginary);
   }
 #else
   const int zero_point_side = is_a ? A_ZERO_POINT_SIDE : B_ZERO_POINT_SIDE;
@@ -138,7 +142,8 @@ INLINE void decode_run(bool is_a, const struct Matrix* matrix, const struct Fact
     const long column = !is_a ? own : IS_ALONG_K ? step + index : step;
     const bool may_keep = IS_ALONG_K && index != 0;
     if (IS_INSIDE_SUM(zero_point_side)) {
-      if (!may_keep || !SIDE_HAS(zero_point_side, side_is_steady)) zero_point = SIDE_AS(sum_of, zero_point_side, row, column);
+      if (!may_keep || !SIDE_HAS(zero_point_side, side_is_steady))
+        zero_point = SIDE_AS(sum_of, zero_point_side, row, column);
       values[index] -= zero_point;
     }
     if (IS_INSIDE_SUM(scale_side)) {

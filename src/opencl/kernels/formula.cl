@@ -2,8 +2,9 @@
 // compiles to nothing.
 //
 // variant: A_TYPE, B_TYPE, C_TYPE, D_TYPE; SUM, the type of a sum or of its parts; SUM_IS_INTEGER, VALUE_IS_INTEGER,
-//          IS_COMPLEX; STORES_SUMS, if D is alpha times the sums, in their type; OVERFLOW, IS_STOCHASTIC, IS_TRANSPOSED; SIDES, SIDE_CODE(side), FOR_EACH_SIDE, FOR_EACH_STEP, and
-//          for each role its first side or -1, as in BIAS_SIDE
+//          IS_COMPLEX; STORES_SUMS, if D is alpha times the sums, in their type; OVERFLOW, IS_STOCHASTIC,
+//          IS_TRANSPOSED; SIDES, SIDE_CODE(side), FOR_EACH_SIDE, FOR_EACH_STEP, and for each role its first side or -1,
+//          as in BIAS_SIDE
 #pragma once
 
 #include "opencl/kernels/elements.cl"
@@ -41,9 +42,9 @@ typedef Real Value;
 
 /// The parameters of every kernel that takes a product. A side's datum is its offset in bytes, or a host scalar's bits.
 #define SIDE_PARAMETERS(side) , __global uchar *side_##side, const long datum_##side
-#define PRODUCT_PARAMETERS                                                                                  \
-  const struct Product product, const __global uchar *restrict a, const __global uchar *restrict b,         \
-      const __global uchar *c, __global uchar *d, __global uchar *workspace,                                \
+#define PRODUCT_PARAMETERS                                                                          \
+  const struct Product product, const __global uchar *restrict a, const __global uchar *restrict b, \
+      const __global uchar *c, __global uchar *d, __global uchar *workspace,                        \
       __constant struct FormulaEntry *entries FOR_EACH_SIDE(SIDE_PARAMETERS)
 
 /// One matrix of the batch: all but its factors.
@@ -64,11 +65,18 @@ struct Matrix {
 #define SIDE_BUFFER(side) side_##side,
 #define SIDE_DATUM(side) datum_##side,
 /// The initialiser of a Matrix, inside a kernel.
-#define MATRIX_NUMBER(number)                                                                                    \
-  {product, number, c + product.c.offset, d + product.d.offset,                                                  \
-   (__global Sum*)(workspace + product.workspace_offset), batch_offset(product.extents, product.c, number),      \
-   batch_offset(product.extents, product.d, number), entries, {FOR_EACH_SIDE(SIDE_BUFFER) 0},                    \
-   {FOR_EACH_SIDE(SIDE_DATUM) 0}, 0}
+#define MATRIX_NUMBER(number)                             \
+  {product,                                               \
+   number,                                                \
+   c + product.c.offset,                                  \
+   d + product.d.offset,                                  \
+   (__global Sum*)(workspace + product.workspace_offset), \
+   batch_offset(product.extents, product.c, number),      \
+   batch_offset(product.extents, product.d, number),      \
+   entries,                                               \
+   {FOR_EACH_SIDE(SIDE_BUFFER) 0},                        \
+   {FOR_EACH_SIDE(SIDE_DATUM) 0},                         \
+   0}
 
 #define SIDE_TYPE(side) (SIDE_CODE(side) % 32)
 #define SIDE_HAS(side, flag) ((SIDE_CODE(side) & (flag)) != 0)
@@ -108,9 +116,9 @@ INLINE void write_element(struct Matrix* matrix, long row, long column, Sum sum)
     const int type = part_type_of(C_TYPE);
     const long from = 2 * (matrix->c_first + offset_of(product->c, 0, row, column));
     const Real imaginary = real_of(type, load_code(type, matrix->c, from + 1));
-    x = multiply_add((Value)(real_of_bits(product->beta[0]), real_of_bits(product->beta[1])),
-                     (Value)(real_of(type, load_code(type, matrix->c, from)), product->c.conjugate ? -imaginary : imaginary),
-                     x);
+    x = multiply_add(
+        (Value)(real_of_bits(product->beta[0]), real_of_bits(product->beta[1])),
+        (Value)(real_of(type, load_code(type, matrix->c, from)), product->c.conjugate ? -imaginary : imaginary), x);
   }
   const int type = part_type_of(D_TYPE);
   const long to = 2 * (matrix->d_first + offset_of(product->d, 0, row, column));
@@ -146,11 +154,10 @@ INLINE Value scaled(const struct Matrix* matrix, long row, long column, Sum sum)
   return (Value)sum * scale;
 }
 
-#define APPLY_STEP(step, op, side)                                                                          \
-  x = apply_post_op(op, x, SIDE_AS(real_of, side, row, column),                                             \
-                    op == op_select ? SIDE_AS(real_of, side + 1, row, column) : 0,                          \
-                    real_of_bits(matrix->entries[SIDES + step].alpha),                                      \
-                    real_of_bits(matrix->entries[SIDES + step].beta));
+#define APPLY_STEP(step, op, side)                                                                               \
+  x = apply_post_op(                                                                                             \
+      op, x, SIDE_AS(real_of, side, row, column), op == op_select ? SIDE_AS(real_of, side + 1, row, column) : 0, \
+      real_of_bits(matrix->entries[SIDES + step].alpha), real_of_bits(matrix->entries[SIDES + step].beta));
 
 /// Call it once for each element, and finish_matrix() after the last.
 INLINE void write_element(struct Matrix* matrix, long row, long column, Sum sum) {

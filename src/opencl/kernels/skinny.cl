@@ -60,14 +60,16 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void skinny(PRODUCT_
         const int down = B_ALONG_K ? 0 : own;
         next[own] = fetch_run(false, &b_factor, column + own - down, step + down, steps - down);
       }
-      if (step != first) multiply_block(sums, &matrix, &a_factor, &b_factor, fetched, column, step - stride, steps + stride);
+      if (step != first)
+        multiply_block(sums, &matrix, &a_factor, &b_factor, fetched, column, step - stride, steps + stride);
 #pragma unroll
       for (int own = 0; own < B_RUNS; ++own) fetched[own] = next[own];
     }
 
 #pragma unroll
     for (int own = 0; own < TILE_M * OWN_COLUMNS; ++own) {
-      shares[item_step][own / OWN_COLUMNS * TILE_N + column + own % OWN_COLUMNS] = sums[own / OWN_COLUMNS][own % OWN_COLUMNS];
+      shares[item_step][own / OWN_COLUMNS * TILE_N + column + own % OWN_COLUMNS] =
+          sums[own / OWN_COLUMNS][own % OWN_COLUMNS];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint element = item; element < TILE_M * TILE_N; element += ITEMS) {

@@ -114,9 +114,11 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void tiled(PRODUCT_P
       struct Run a_runs[OWN_RUNS(TILE_M)];
       struct Run b_runs[OWN_RUNS(TILE_N)];
 #pragma unroll
-      for (int own = 0; own < OWN_RUNS(TILE_M); ++own) a_runs[own] = fetch(true, &a_factor, own * ITEMS + item, first, steps);
+      for (int own = 0; own < OWN_RUNS(TILE_M); ++own)
+        a_runs[own] = fetch(true, &a_factor, own * ITEMS + item, first, steps);
 #pragma unroll
-      for (int own = 0; own < OWN_RUNS(TILE_N); ++own) b_runs[own] = fetch(false, &b_factor, own * ITEMS + item, first, steps);
+      for (int own = 0; own < OWN_RUNS(TILE_N); ++own)
+        b_runs[own] = fetch(false, &b_factor, own * ITEMS + item, first, steps);
       if (first != job.first_step) {
 #pragma unroll
         for (int step = 0; step < DEPTH; ++step) {
@@ -156,11 +158,12 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void tiled(PRODUCT_P
     // Through a copy, so that the sums stay in registers while the epilogue is compiled only once.
     union Lanes finished[OWN_ROWS * OWN_VECTORS];
 #pragma unroll
-    for (int own = 0; own < OWN_ROWS * OWN_VECTORS; ++own) finished[own].all = sums[own / OWN_VECTORS][own % OWN_VECTORS];
+    for (int own = 0; own < OWN_ROWS * OWN_VECTORS; ++own)
+      finished[own].all = sums[own / OWN_VECTORS][own % OWN_VECTORS];
 #pragma unroll 1
     for (int own = 0; own < OWN_ROWS * OWN_VECTORS; ++own) {
-      deliver_vector(&matrix, &job, row_of(item_row, own / OWN_VECTORS), vector_of(item_column, own % OWN_VECTORS) * WIDTH,
-                     &finished[own]);
+      deliver_vector(&matrix, &job, row_of(item_row, own / OWN_VECTORS),
+                     vector_of(item_column, own % OWN_VECTORS) * WIDTH, &finished[own]);
     }
     finish_matrix(&matrix);
   }
