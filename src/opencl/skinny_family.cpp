@@ -15,6 +15,12 @@ bool b_runs_along_k(const Task& task) { return runs_along_k(transposed(task.b));
 /// Narrow weights take longer runs, so that each load is worth its while.
 int run_of(const Task& task) { return b_runs_along_k(task) && facts(task.b.type).bits <= 16 ? 8 : own_columns; }
 
+/// Otherwise the kernel takes one step at a time.
+bool has_whole_runs(const Task& task) {
+  const std::int64_t b_leading = b_runs_along_k(task) ? task.b.column_stride : task.b.row_stride;
+  return task.a.column_stride == 1 && task.a.row_stride % run_of(task) == 0 && b_leading % run_of(task) == 0;
+}
+
 class SkinnyFamily final : public OpenclFamily {
  public:
   using OpenclFamily::OpenclFamily;
@@ -36,7 +42,7 @@ class SkinnyFamily final : public OpenclFamily {
       if (items > hardware().max_items || down * (tile_m * shape.tile_n + 1) * sum_bytes > hardware().local_bytes)
         return;
       // Each element of A is loaded for a few multiply-adds, and each of B for one in each row.
-      const double speed = 0.5 * tile_m / (tile_m + 4) * arithmetic_speed(task);
+      const double speed = 0.5 * tile_m / (tile_m + 4) * arithmetic_speed(task) / (has_whole_runs(task) ? 1 : 3);
       list_offer(request, {shape, items, speed, varying_order, tuning_only}, candidates);
     };
     const int usual_down = b_runs_along_k(task) ? 32 : 8;

@@ -90,18 +90,27 @@ INLINE void load_aligned(struct Run* run, int bytes, const __global uchar* start
   }
 }
 
-INLINE struct Run fetch_run(bool is_a, const struct Factor* factor, int line, long step, int steps) {
-  const int type = part_type_of(FACTOR_TYPE);
-  const int bits = bits_of_type(FACTOR_TYPE);
-  const int length = run_length(is_a, factor, line, steps);
+INLINE struct Run empty_run(void) {
   struct Run run;
 #pragma unroll
   for (int word = 0; word < 2 * RUN_PARTS; ++word) run.words[word] = 0;
-  if (factor->is_aligned && length >= RUN) {
-    const long offset = element_offset(is_a, factor, line, step);
-    load_aligned(&run, run_bytes(is_a), factor->data + (bits == 4 ? offset >> 1 : offset * (bits / 8)));
-    return run;
-  }
+  return run;
+}
+
+/// For a run of an aligned factor, all of which exists.
+INLINE struct Run fetch_whole_run(bool is_a, const struct Factor* factor, int line, long step) {
+  const int bits = bits_of_type(FACTOR_TYPE);
+  const long offset = element_offset(is_a, factor, line, step);
+  struct Run run = empty_run();
+  load_aligned(&run, run_bytes(is_a), factor->data + (bits == 4 ? offset >> 1 : offset * (bits / 8)));
+  return run;
+}
+
+INLINE struct Run fetch_run(bool is_a, const struct Factor* factor, int line, long step, int steps) {
+  const int type = part_type_of(FACTOR_TYPE);
+  const int length = run_length(is_a, factor, line, steps);
+  if (factor->is_aligned && length >= RUN) return fetch_whole_run(is_a, factor, line, step);
+  struct Run run = empty_run();
   UNROLL_ON_GPU
   for (int part = 0; part < RUN_PARTS; ++part) {
     const int index = IS_COMPLEX ? part / 2 : part;

@@ -9,24 +9,39 @@
 #define OWN_COLUMNS (TILE_N / ITEMS_N)
 #define B_RUNS (B_ALONG_K ? OWN_COLUMNS : RUN)
 
-/// Adds the products of RUN steps. `steps` is how many exist from `step` on.
-INLINE void multiply_block(Sum sums[TILE_M][OWN_COLUMNS], const struct Matrix* matrix, const struct Factor* a_factor,
-                           const struct Factor* b_factor, const struct Run* b_runs, int column, long step, int steps) {
+// These two take RUN steps from `step` on if `is_whole`, which is a constant and needs aligned factors, and else one.
+#define STEPS (is_whole ? RUN : 1)
+
+INLINE void fetch_block(bool is_whole, struct Run* runs, const struct Factor* b_factor, int column, long step) {
+#pragma unroll
+  for (int own = 0; own < B_RUNS; ++own) {
+    const int down = B_ALONG_K ? 0 : own;
+    runs[own] = is_whole ? fetch_whole_run(false, b_factor, column + own - down, step + down)
+                         : fetch_run(false, b_factor, column + own - down, step + down, 1 - down);
+  }
+}
+
+INLINE void multiply_block(bool is_whole, Sum sums[TILE_M][OWN_COLUMNS], const struct Matrix* matrix,
+                           const struct Factor* a_factor, const struct Factor* b_factor, const struct Run* b_runs,
+                           int column, long step) {
   Sum right[B_RUNS][RUN];
 #pragma unroll
   for (int own = 0; own < B_RUNS; ++own) {
     const int down = B_ALONG_K ? 0 : own;
-    decode_run(false, matrix, b_factor, &b_runs[own], column + own - down, step + down, steps - down, right[own]);
+    decode_run(false, matrix, b_factor, &b_runs[own], column + own - down, step + down, STEPS - down, right[own]);
   }
 #pragma unroll
   for (int row = 0; row < TILE_M; ++row) {
-    const struct Run run = fetch_run(true, a_factor, row, step, steps);
+    const int line = min(row, a_factor->lines - 1);  // Rows past the edge repeat the last, and are not delivered.
+    const struct Run run =
+        is_whole ? fetch_whole_run(true, a_factor, line, step) : fetch_run(true, a_factor, line, step, 1);
     Sum left[RUN];
-    decode_run(true, matrix, a_factor, &run, row, step, steps, left);
+    decode_run(true, matrix, a_factor, &run, line, step, STEPS, left);
 #pragma unroll
     for (int index = 0; index < RUN * OWN_COLUMNS; ++index) {
       const int down = index / OWN_COLUMNS;
       const int own = index % OWN_COLUMNS;
+      if (down >= STEPS) continue;
       sums[row][own] = multiply_add(left[down], right[B_ALONG_K ? own : down][B_ALONG_K ? down : own], sums[row][own]);
     }
   }
@@ -48,22 +63,24 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void skinny(PRODUCT_
 #pragma unroll
     for (int own = 0; own < TILE_M * OWN_COLUMNS; ++own) sums[own / OWN_COLUMNS][own % OWN_COLUMNS] = 0;
 
-    // Each pass fetches its own block of B, and multiplies that of the pass before.
     const int stride = ITEMS_K * RUN;
-    const long first = job.first_step + item_step * RUN;
-    struct Run fetched[B_RUNS];
-    for (long step = first; step < job.last_step + stride; step += stride) {
-      const int steps = (int)clamp(job.last_step - step, (long)-stride, (long)RUN);
-      struct Run next[B_RUNS];
+    long step = job.first_step + item_step * RUN;
+    struct Run runs[B_RUNS];
+    if (a_factor.is_aligned && b_factor.is_aligned && column + OWN_COLUMNS <= b_factor.lines &&
+        step + RUN <= job.last_step) {
+      // Each pass fetches the next block before it multiplies its own. The last fetches its own again.
+      for (fetch_block(true, runs, &b_factor, column, step); step + RUN <= job.last_step; step += stride) {
+        struct Run next[B_RUNS];
+        fetch_block(true, next, &b_factor, column, step + stride + RUN <= job.last_step ? step + stride : step);
+        multiply_block(true, sums, &matrix, &a_factor, &b_factor, runs, column, step);
 #pragma unroll
-      for (int own = 0; own < B_RUNS; ++own) {
-        const int down = B_ALONG_K ? 0 : own;
-        next[own] = fetch_run(false, &b_factor, column + own - down, step + down, steps - down);
+        for (int own = 0; own < B_RUNS; ++own) runs[own] = next[own];
       }
-      if (step != first)
-        multiply_block(sums, &matrix, &a_factor, &b_factor, fetched, column, step - stride, steps + stride);
-#pragma unroll
-      for (int own = 0; own < B_RUNS; ++own) fetched[own] = next[own];
+    }
+    // What is left takes the same steps in the same order, so alignment changes no bit of the result.
+    for (; step < job.last_step; step += step % RUN == RUN - 1 ? stride - RUN + 1 : 1) {
+      fetch_block(false, runs, &b_factor, column, step);
+      multiply_block(false, sums, &matrix, &a_factor, &b_factor, runs, column, step);
     }
 
 #pragma unroll
