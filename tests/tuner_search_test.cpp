@@ -107,6 +107,14 @@ TEST_F(Search, AWrongUntunedChoiceLosesEvenToTheGeneralKernel) {
   EXPECT_EQ(oracle::Rig(device, inputs).check(tuned(device, inputs.problem)).fault, "");
 }
 
+TEST_F(Search, TheGeneralKernelDecidesWhenACandidateAndTheUntunedChoiceDisagree) {
+  PlantedFamily usual =
+      faulty(1, [](Geometry& geometry, Arguments&) { geometry.m = std::min<std::int64_t>(geometry.m, 100); });
+  usual.timing = [] { return 1; };
+  const Device device = plant({usual, family("right", 2, 0.999), general()});
+  EXPECT_EQ(tuned(device, Form{}.tight(101, 8, 8)).kernel(), "right-8x8");
+}
+
 TEST_F(Search, TheCheckCanBeTurnedOff) {
   set_tuning_options({.milliseconds = 60'000, .warmup_milliseconds = 0, .checks_results = false});
   const Device device =

@@ -10,12 +10,14 @@ bool is_better(const Candidate& left, const Candidate& right) {
   return std::tie(left.tuning_only, left.seconds) < std::tie(right.tuning_only, right.seconds);
 }
 
-Candidates collect(const Request& request, bool with_general) {
+/// Unless `name` is empty, only the families that it starts with are asked.
+Candidates collect(const Request& request, bool with_general, std::string_view name = {}) {
   Candidates candidates;
   candidates.reserve(8);
   Request lent = request;
   for (const auto& family : request.families) {
     lent.families = lent.families.subspan(1);
+    if (!name.empty() && !name.starts_with(family->name())) continue;
     if ((with_general || !family->is_general()) && family->rejects(request.task).empty()) {
       family->list(lent, candidates);
     }
@@ -25,6 +27,14 @@ Candidates collect(const Request& request, bool with_general) {
            (request.required_order != varying_order && candidate.order != request.required_order);
   });
   return candidates;
+}
+
+/// A cheap test of the families in a name, which spares most candidates the spelling of theirs.
+bool may_have_name(const Candidate& candidate, std::string_view name) {
+  const std::size_t slash = name.find('/');
+  if (!name.starts_with(candidate.family->name())) return false;
+  if (slash == std::string_view::npos) return !candidate.inner;
+  return candidate.inner && may_have_name(*candidate.inner, name.substr(slash + 1));
 }
 
 }  // namespace
@@ -37,6 +47,13 @@ std::string Candidate::name() const {
 }
 
 Candidates Request::candidates() const { return collect(*this, true); }
+
+std::optional<Candidate> Request::find(std::string_view name) const {
+  for (const Candidate& candidate : collect(*this, true, name)) {
+    if (may_have_name(candidate, name) && candidate.name() == name) return candidate;
+  }
+  return std::nullopt;
+}
 
 Candidates Request::delegate(const Task& subproblem, std::size_t own_workspace) const {
   if (own_workspace > limits.workspace_bytes) return {};

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -105,6 +106,8 @@ struct Request {
 
   /// Every candidate within the limits, in no particular order.
   [[nodiscard]] Candidates candidates() const;
+  /// The one of them with this name.
+  [[nodiscard]] std::optional<Candidate> find(std::string_view name) const;
 
   /// What an adapter may wrap: the candidates of fast families for a sub-problem, given that the adapter itself takes
   /// `own_workspace` bytes. Only the best one unless the request is exhaustive.

@@ -20,24 +20,9 @@ constexpr double exact_reach = 0;
 constexpr double online_reach = 1.25;
 constexpr double untuned_reach = 2;
 
-/// A cheap test of the families in a name, which spares most candidates the spelling of theirs.
-bool may_have_name(const Candidate& candidate, std::string_view name) {
-  const std::size_t slash = name.find('/');
-  if (!name.starts_with(candidate.family->name())) return false;
-  if (slash == std::string_view::npos) return !candidate.inner;
-  return candidate.inner && may_have_name(*candidate.inner, name.substr(slash + 1));
-}
-
 bool is_withdrawn(const Task& task, const Candidate& candidate) {
   return !candidate.family->rejects(task).empty() ||
          (candidate.inner && is_withdrawn(candidate.family->subproblem(task, candidate), *candidate.inner));
-}
-
-std::optional<Candidate> find_candidate(const Request& request, std::string_view name) {
-  for (const Candidate& candidate : request.candidates()) {
-    if (may_have_name(candidate, name) && candidate.name() == name) return candidate;
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -128,7 +113,7 @@ std::shared_ptr<const Prepared> Planner::plan_by_estimate(const Task& task, cons
 
 std::shared_ptr<const Prepared> Planner::plan_by_name(const Task& task, const Limits& limits,
                                                       const std::string& name) const {
-  if (const auto found = find_candidate(request_for(task, limits, true), name)) {
+  if (const auto found = request_for(task, limits, true).find(name)) {
     return prepare(task, *found);
   }
   fail(Status::unsupported, "plan: '", name, "' is no candidate for ", describe(task), " on ", backend_.name(),
@@ -145,8 +130,8 @@ Planner::Advice Planner::advise(const TuningKey& key, double reach) const {
   const auto [result, is_stale] = recall(key, reach);
   if (!result) return {.miss = is_stale ? "the tuning result is stale: it is for another catalog of kernels" : ""};
   const Request quick = request_for(key.task, key.limits, false);
-  std::optional<Candidate> candidate = find_candidate(quick, result->kernel);
-  if (!candidate) candidate = find_candidate(request_for(key.task, key.limits, true), result->kernel);
+  std::optional<Candidate> candidate = quick.find(result->kernel);
+  if (!candidate) candidate = request_for(key.task, key.limits, true).find(result->kernel);
   if (!candidate) {
     return {.miss = concat("the kernel tuned for m = ", result->m, ", ", result->kernel, ", is no candidate here")};
   }

@@ -73,11 +73,11 @@ Candidate general_candidate(const Request& request) {
   return alone.candidates().front();
 }
 
-ResultCheck::ResultCheck(const Backend& backend, const Task& task, TrialOperands& operands, const Kernel& general)
+ResultCheck::ResultCheck(const Backend& backend, const Task& task, TrialOperands& operands, const Kernel& trusted)
     : backend_(backend), task_(task), operands_(operands) {
   const double turn = facts(task.d.type).is_complex ? 1 : 0;
   cases_ = {{1.0, 0.0}, {{2, turn}, {3, -turn}}};
-  for (Case& one : cases_) one.expected = result_of(general, one);
+  for (Case& one : cases_) one.expected = result_of(trusted, one);
 }
 
 std::vector<TrialOperands::Output> ResultCheck::result_of(const Kernel& kernel, const Case& one) const {
@@ -99,6 +99,28 @@ std::string ResultCheck::fault_of(const Kernel& kernel) const {
     }
   }
   return {};
+}
+
+Referee::Referee(const Backend& backend, const Task& task, TrialOperands& operands, const Kernel& general,
+                 double general_seconds, const Kernel& untuned)
+    : backend_(backend), task_(task), operands_(operands), general_(general) {
+  constexpr double affordable_seconds = 0.02;
+  if (general_seconds <= affordable_seconds) return;
+  Task corner = task;
+  corner.m = std::min<std::int64_t>(task.m, 70);
+  corner.n = std::min<std::int64_t>(task.n, 136);
+  if (corner != task && ResultCheck(backend, corner, operands, general).fault_of(untuned).empty()) stand_in_ = &untuned;
+}
+
+std::string Referee::fault_of(const Kernel& kernel) {
+  if (&kernel == stand_in_) return {};
+  if (!check_) check_.emplace(backend_, task_, operands_, stand_in_ == nullptr ? general_ : *stand_in_);
+  std::string fault = check_->fault_of(kernel);
+  if (fault.empty() || stand_in_ == nullptr) return fault;
+  stand_in_ = nullptr;
+  has_lost_trust_ = true;
+  check_.reset();
+  return fault_of(kernel);
 }
 
 }  // namespace gemmsmith::detail

@@ -115,8 +115,9 @@ Winner search(const Backend& backend, const Request& request, const Candidate& u
 
   const std::unique_ptr<TrialQueue> queue = backend.make_trial_queue();
   TrialOperands operands(task, *queue, source, options.rotating_mebibytes, field.workspace_bytes);
-  std::optional<ResultCheck> check;
-  if (field.general) check.emplace(backend, task, operands, *field.general);
+  std::optional<Referee> check;
+  if (field.general)
+    check.emplace(backend, task, operands, *field.general, general_candidate(request).seconds, *field.kernels[0]);
   const auto is_right = [&](std::size_t index) {
     const std::string fault = check ? check->fault_of(*field.kernels[index]) : "";
     if (!fault.empty()) warn(field.candidates[index].name(), " is rejected for ", describe(task), ": ", fault);
@@ -134,7 +135,8 @@ Winner search(const Backend& backend, const Request& request, const Candidate& u
   if (*leader != 0) {
     const Race::Duel duel = race.duel(*leader);
     winner.seconds = winner.untuned_seconds = duel.untuned_seconds;
-    if (duel.is_clear_win || !untuned_is_right)
+    // The leader's check may have cast doubt on the untuned choice.
+    if (duel.is_clear_win || !untuned_is_right || (check && check->has_lost_trust() && !is_right(0)))
       winner = {field.candidates[*leader], duel.seconds, duel.untuned_seconds};
   }
   log(Level::plans, "tuned ", describe(task), " in ", watch.seconds(), " s, of which ", build_seconds, " s to build ",
