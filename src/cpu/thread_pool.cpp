@@ -1,6 +1,7 @@
 #include "cpu/thread_pool.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -178,8 +179,16 @@ void lend(const gemmsmith::cpu::Executor& executor, Queue& queue, int threads) {
 }  // namespace
 
 void look_for_openmp() {
-  if (omp_in_parallel == nullptr)
-    omp_in_parallel = reinterpret_cast<InParallel>(dlsym(RTLD_DEFAULT, "omp_in_parallel"));
+  // A search that fails costs as much as the rest of planning, so it is repeated only after a library has been loaded.
+  static std::atomic<unsigned long long> searched_at{0};
+  unsigned long long loads = 0;
+  const auto count_loads = [](dl_phdr_info* first, std::size_t /*size*/, void* count) {
+    *static_cast<unsigned long long*>(count) = first->dlpi_adds;
+    return 1;
+  };
+  if (omp_in_parallel != nullptr || dl_iterate_phdr(count_loads, &loads) == 0 || searched_at.exchange(loads) == loads)
+    return;
+  omp_in_parallel = reinterpret_cast<InParallel>(dlsym(RTLD_DEFAULT, "omp_in_parallel"));
 }
 
 void run_jobs(const Jobs& jobs, int threads) {
