@@ -158,7 +158,11 @@ class PackedFamily final : public Family {
     const auto add = [&](const PackedSettings& settings, bool tuning_only) {
       const Configuration configuration(settings);
       const auto is_same = [&](const Candidate& other) {
-        return describe(other.configuration) == describe(configuration);
+        const auto fields = [](const PackedSettings& one) {
+          return std::tuple(one.blocking.depth, one.blocking.columns, one.blocking.packs_a, one.threads, one.row_parts,
+                            one.column_parts, one.depth_parts);
+        };
+        return fields(other.configuration.as<PackedSettings>()) == fields(settings);
       };
       if (tuning_only && std::ranges::any_of(std::span(candidates).subspan(own_first), is_same)) return;
       const std::int64_t slice = std::min<std::int64_t>(task.k, settings.blocking.depth);
