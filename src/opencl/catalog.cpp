@@ -82,7 +82,7 @@ Candidate OpenclFamily::candidate_for(const Request& request, const Offer& offer
   const Settings settings{shape, parts, band == 0 ? usual_band : band, is_limited ? cores : 1 << 20};
   const auto rounds = static_cast<double>(divide_up(tile_count(task, shape) * parts, cores));
   const double filled = hardware().is_cpu ? 1 : std::min(std::sqrt(rounds * offer.items / items_to_fill_core), 1.0);
-  const double steps = static_cast<double>(round_up(divide_up(task.k, parts), hardware().is_cpu ? 1 : shape.depth));
+  const auto steps = static_cast<double>(round_up(divide_up(task.k, parts), hardware().is_cpu ? 1 : shape.depth));
   const double arithmetic = rounds * shape.tile_m * shape.tile_n * (steps + steps_per_tile) /
                             (offer.speed * std::max(filled, 0.1) * hardware().core_multiply_adds_per_second);
   const double memory = traffic_of(task) / hardware().bytes_per_second;

@@ -14,8 +14,8 @@ constexpr unsigned blocking = 1;
 
 /// The driver's functions take every buffer as writable.
 Handle buffer_of(ConstMemory memory) {
-  return const_cast<void*>(memory.base);
-}  // NOLINT(cppcoreguidelines-pro-type-const-cast)
+  return const_cast<void*>(memory.base);  // NOLINT(cppcoreguidelines-pro-type-const-cast)
+}
 
 Owned own_context(Handle context, Handle device) {
   if (context == nullptr) return runtime().context(nullptr, 1, &device, nullptr, nullptr);
@@ -150,7 +150,7 @@ class OpenclBackend final : public Backend {
     }
     auto* const parent = ask<Handle>(info, buffer, Query::buffer_parent);
     const std::size_t origin = parent == nullptr ? 0 : ask<std::size_t>(info, buffer, Query::buffer_origin);
-    const std::size_t bytes = ask<std::size_t>(info, buffer, Query::buffer_bytes);
+    const auto bytes = ask<std::size_t>(info, buffer, Query::buffer_bytes);
     const auto offset = static_cast<std::int64_t>(std::min(memory.offset, bytes + 1));
     if (offset + bounds.begin < 0 || offset + bounds.end > static_cast<std::int64_t>(bytes)) {
       refuse(name, " reaches from ", bounds.begin, " to ", bounds.end, " bytes past its offset of ", memory.offset,

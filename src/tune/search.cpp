@@ -60,6 +60,7 @@ struct Field {
     const std::size_t first = options.checks_results ? 1 : 0;
     if (options.checks_results) wanted.insert(wanted.begin(), general_candidate(request));
     std::vector<BuildOrder> orders;
+    orders.reserve(wanted.size());
     for (const Candidate& candidate : wanted) orders.push_back({&request.task, &candidate});
     auto built = build_in_parallel(orders, first + 1, options.compile_milliseconds / 1e3);
     for (std::size_t index = 0; index < wanted.size(); ++index) {

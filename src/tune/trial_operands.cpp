@@ -37,6 +37,7 @@ struct Window {
 std::vector<Window> windows_of(std::size_t bytes) {
   if (bytes <= max_windows * window_bytes) return {{0, bytes}};
   std::vector<Window> pieces;
+  pieces.reserve(max_windows);
   const std::size_t last = (bytes - window_bytes) / max_alignment;
   for (std::size_t index = 0; index < max_windows; ++index) {
     pieces.push_back({last * index / (max_windows - 1) * max_alignment, window_bytes});
