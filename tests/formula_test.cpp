@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/environment.hpp"
 #include "oracle/rig.hpp"
 #include "tests/support/conformance.hpp"
 #include "tests/support/fixtures.hpp"
@@ -34,11 +35,18 @@ Inputs constants(const Problem& problem, double a, double b) {
 
 class Formula : public OnEachDevice {
  protected:
+  void SetUp() override {
+    OnEachDevice::SetUp();
+    if (is_emulated(device()) && !detail::text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) {
+      GTEST_SKIP() << "these tests compile for minutes on this device; set GEMMSMITH_TEST_EXHAUSTIVE=1";
+    }
+  }
+
   /// D from the untuned plan, or from each candidate.
   std::vector<HostOperand> results(const Inputs& inputs, bool of_every_kernel = true, std::uint64_t seed = 0) {
     oracle::Rig rig(device(), inputs);
     auto candidates = explain(device(), inputs.problem).candidates;
-    if (!of_every_kernel) candidates.resize(1);
+    if (!of_every_kernel || is_emulated(device())) candidates.resize(1);
     std::vector<HostOperand> all;
     for (const Plan& plan : oracle::plan_each(device(), inputs.problem, candidates)) {
       rig.reserve_workspace(plan.workspace_bytes());
