@@ -7,3 +7,11 @@ endforeach()
 
 add_executable(planning_costs planning_costs.cpp)
 target_link_libraries(planning_costs PRIVATE gemmsmith gemmsmith_fmt gemmsmith_options)
+
+find_library(GEMMSMITH_XSMM xsmm)
+find_library(GEMMSMITH_XSMM_WITHOUT_BLAS xsmmnoblas)
+if(GEMMSMITH_XSMM AND GEMMSMITH_XSMM_WITHOUT_BLAS)
+  add_executable(small_products small_products.cpp)
+  target_link_libraries(small_products PRIVATE gemmsmith::gemmsmith gemmsmith_workload gemmsmith_options
+    "${GEMMSMITH_XSMM}" "${GEMMSMITH_XSMM_WITHOUT_BLAS}" Threads::Threads ${CMAKE_DL_LIBS})
+endif()

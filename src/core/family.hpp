@@ -40,6 +40,15 @@ inline const std::byte* address(ConstMemory memory) {
 }
 inline std::byte* address(Memory memory) { return static_cast<std::byte*>(memory.base) + memory.offset; }
 
+/// A whole run of a plain real product on the host, in one call. `c` is null if beta is zero.
+using HostFunction = void (*)(const void* context, const void* a, const void* b, const void* c, void* d, double alpha,
+                              double beta);
+struct HostCall {
+  HostFunction function = nullptr;
+  const void* context = nullptr;
+  bool swaps_factors = false;
+};
+
 /// One candidate, built.
 class Kernel {
  public:
@@ -48,6 +57,9 @@ class Kernel {
   /// `geometry` is the one that the kernel was built for, except that m, n and k may be smaller and batch strides may
   /// differ. D is not empty. Must be thread-safe, and must not allocate, compile or wait for the device.
   virtual void run(const Geometry& geometry, const Arguments& arguments) const = 0;
+
+  /// For a kernel that may take only nanoseconds: what run() would do for the very geometry that it was built for.
+  [[nodiscard]] virtual HostCall host_call() const { return {}; }
 };
 
 /// A family's own settings struct, with its type erased.

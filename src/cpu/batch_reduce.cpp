@@ -111,8 +111,8 @@ void batch_reduce(const BlockProduct& product, Terms a, Terms b, void* c) {
                          std::max(m, n) <= max_direct_elements && k <= 256 &&
                          k * (by_rows ? n : m) <= max_direct_elements;
   const KernelSet& kernels = usual_kernels();
-  const DirectKernel function = type == DType::f32 ? kernels.direct_f32 : kernels.direct_f64;
-  if (!is_direct || function == nullptr) {
+  const DirectChooser choose = type == DType::f32 ? kernels.direct_f32 : kernels.direct_f64;
+  if (!is_direct || choose == nullptr) {
     reduce_blocked(product, a, b, c);
     return;
   }
@@ -133,8 +133,9 @@ void batch_reduce(const BlockProduct& product, Terms a, Terms b, void* c) {
                                                   result.column_stride,
                                                   result.column_stride};
   if (!by_rows) std::swap(a, b);
-  function(shape, a[0], b[0], beta.real() == 0 ? nullptr : c, c, alpha.real(), beta.real());
-  for (std::size_t term = 1; term < a.size(); ++term) function(shape, a[term], b[term], c, c, alpha.real(), 1);
+  const DirectKernel function = choose(shape.m, shape.n);
+  function(&shape, a[0], b[0], beta.real() == 0 ? nullptr : c, c, alpha.real(), beta.real());
+  for (std::size_t term = 1; term < a.size(); ++term) function(&shape, a[term], b[term], c, c, alpha.real(), 1);
 }
 
 bool needs_pack(DType type) {

@@ -21,7 +21,7 @@ struct Settings {
   int threads;
 };
 
-DirectKernel function_for(const InstructionSet& set, DType type) {
+DirectChooser function_for(const InstructionSet& set, DType type) {
   return type == DType::f32 ? set.kernels().direct_f32 : set.kernels().direct_f64;
 }
 
@@ -32,20 +32,30 @@ DirectShape shape_of(const Geometry& geometry, bool is_swapped) {
 }
 
 /// One matrix in one call. It is apart from the rest, because its whole time may be a few nanoseconds.
-template <bool IsSwapped>
 class SingleProduct final : public Kernel {
  public:
-  explicit SingleProduct(DirectKernel function) : function_(function) {}
+  SingleProduct(const Task& task, const Settings& settings)
+      : choose_(function_for(*settings.set, task.d.type)),
+        is_swapped_(settings.is_swapped),
+        planned_(shape_of(task, is_swapped_)) {}
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
     const double beta = arguments.beta.real();
-    function_(shape_of(geometry, IsSwapped), address(IsSwapped ? arguments.b : arguments.a),
-              address(IsSwapped ? arguments.a : arguments.b), beta == 0 ? nullptr : address(arguments.c),
-              address(arguments.d), arguments.alpha.real(), beta);
+    const DirectShape shape = shape_of(geometry, is_swapped_);
+    choose_(shape.m, shape.n)(
+        &shape, address(is_swapped_ ? arguments.b : arguments.a), address(is_swapped_ ? arguments.a : arguments.b),
+        beta == 0 ? nullptr : address(arguments.c), address(arguments.d), arguments.alpha.real(), beta);
+  }
+
+  [[nodiscard]] HostCall host_call() const override {
+    if (planned_.m == 0 || planned_.n == 0 || planned_.k == 0) return {};
+    return {choose_(planned_.m, planned_.n), &planned_, is_swapped_};
   }
 
  private:
-  DirectKernel function_;
+  DirectChooser choose_;
+  bool is_swapped_;
+  DirectShape planned_;
 };
 
 class ManyProducts final : public CpuKernel {
@@ -53,7 +63,7 @@ class ManyProducts final : public CpuKernel {
   ManyProducts(const Task& task, const Settings& settings)
       : CpuKernel(task, settings.is_swapped, *settings.set->kernels().lines, settings.threads),
         settings_(settings),
-        function_(function_for(*settings.set, task.d.type)) {}
+        choose_(function_for(*settings.set, task.d.type)) {}
 
  private:
   void compute(const Geometry& geometry, const Arguments& arguments) const override {
@@ -91,7 +101,7 @@ class ManyProducts final : public CpuKernel {
     std::int64_t done = 0;
     do {
       shape.k = std::min(settings_.is_streamed ? streams : max_chain, geometry.k - done);
-      function_(shape, a.at(row, done), b.at(done, column), c, d, arguments.alpha.real(), beta);
+      choose_(shape.m, shape.n)(&shape, a.at(row, done), b.at(done, column), c, d, arguments.alpha.real(), beta);
       c = d;
       shape.c_stride = shape.d_stride;
       beta = 1;
@@ -100,7 +110,7 @@ class ManyProducts final : public CpuKernel {
   }
 
   Settings settings_;
-  DirectKernel function_;
+  DirectChooser choose_;
 };
 
 class DirectFamily final : public Family {
@@ -163,9 +173,7 @@ class DirectFamily final : public Family {
     if (settings.threads > 1 || settings.is_streamed || task.k > max_chain || task.batch.count() != 1 || has_pointers) {
       return std::make_unique<ManyProducts>(task, settings);
     }
-    const DirectKernel function = function_for(*settings.set, task.d.type);
-    if (settings.is_swapped) return std::make_unique<SingleProduct<true>>(function);
-    return std::make_unique<SingleProduct<false>>(function);
+    return std::make_unique<SingleProduct>(task, settings);
   }
 
  private:

@@ -88,9 +88,11 @@ struct DirectShape {
   std::int64_t c_stride;
   std::int64_t d_stride;
 };
-/// `c` is null if beta is zero. It sums as a Microkernel of the same set does.
-using DirectKernel = void (*)(const DirectShape&, const void* a, const void* b, const void* c, void* d, double alpha,
+/// `shape` is a DirectShape, and `c` is null if beta is zero. It sums as a Microkernel of the same set does.
+using DirectKernel = void (*)(const void* shape, const void* a, const void* b, const void* c, void* d, double alpha,
                               double beta);
+/// The kernel for shapes of this m and n.
+using DirectChooser = DirectKernel (*)(std::int64_t m, std::int64_t n);
 
 /// The scales or the zero points of some lines that run along k. Strides count entries.
 struct Entries {
@@ -155,8 +157,8 @@ struct WideLineKernels {
 struct KernelSet {
   /// The faster come first. Unused entries have no functions.
   Microkernel microkernels[8];
-  DirectKernel direct_f32;
-  DirectKernel direct_f64;
+  DirectChooser direct_f32;
+  DirectChooser direct_f64;
   DotKernels dots[10];
   const LineKernels* lines;
 };

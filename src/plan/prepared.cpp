@@ -318,10 +318,8 @@ OperandBounds::OperandBounds(const Geometry& geometry)
       c(bounds_of(footprint_at_address(geometry.c, geometry.m, geometry.n, geometry.batch))),
       d(bounds_of(footprint_at_address(geometry.d, geometry.m, geometry.n, geometry.batch))) {}
 
-void Prepared::run(const Backend& backend, const Operands& operands, const Stream& stream) const {
-  const bool is_as_planned = !operands.m && !operands.a_batch_strides && !operands.b_batch_strides &&
-                             !operands.c_batch_strides && !operands.d_batch_strides && operands.alpha != 0.0;
-  if (is_as_planned) {
+void Prepared::run_checked(const Backend& backend, const Operands& operands, const Stream& stream) const {
+  if (!changes_geometry(operands) && operands.alpha != 0.0) {
     check_and_launch(*this, backend, task, bounds, operands, stream);
   } else {
     const Geometry geometry = adjust(task, operands);

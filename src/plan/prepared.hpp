@@ -7,6 +7,7 @@
 #include "core/family.hpp"
 #include "core/footprint.hpp"
 #include "core/task.hpp"
+#include "plan/shortcut.hpp"
 
 namespace gemmsmith::detail {
 
@@ -25,13 +26,19 @@ struct Prepared {
   std::unique_ptr<const Kernel> kernel;
   OperandBounds bounds;
   bool is_integer_throughout = epilogue_type(task) == DType::s64;
+  Shortcut shortcut{task, kernel->host_call()};
 
   /// Builds the candidate.
   Prepared(const Task& planned, const Candidate& chosen)
       : task(planned), candidate(chosen), kernel(chosen.family->build(planned, chosen)), bounds(planned) {}
 
   /// Checks the operands, and queues the product only if all is well.
-  void run(const Backend& backend, const Operands& operands, const Stream& stream) const;
+  void run(const Backend& backend, const Operands& operands, const Stream& stream) const {
+    if (!shortcut.try_run(operands)) run_checked(backend, operands, stream);
+  }
+
+ private:
+  void run_checked(const Backend& backend, const Operands& operands, const Stream& stream) const;
 };
 
 }  // namespace gemmsmith::detail

@@ -50,8 +50,8 @@ consteval KernelSet assemble(double speed, double pair_speed, Own... own) {
                        assemble_microkernel<Set, ComplexAlgebra<Set, double, type_c128>, Rows / 2, Vectors>(f32_rate /
                                                                                                             8),
                        assemble_microkernel<Set, PairAlgebra<Set>, Rows, Vectors>(2 * pair_speed * F32::lanes)},
-      .direct_f32 = multiply_direct<Set, float, type_f32, direct_sums>,
-      .direct_f64 = multiply_direct<Set, double, type_f64, direct_sums>,
+      .direct_f32 = choose_direct<Set, float, type_f32, direct_sums>,
+      .direct_f64 = choose_direct<Set, double, type_f64, direct_sums>,
       .dots = {assemble_dots<Set, F32, type_f32>(), assemble_dots<Set, F64, type_f64>(),
                assemble_dots<Set, F32, type_f16>(), assemble_dots<Set, F32, type_bf16>(),
                assemble_dots<Set, F32, type_s4>(), assemble_dots<Set, F32, type_u4>(),

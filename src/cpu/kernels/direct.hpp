@@ -8,90 +8,129 @@
 
 namespace gemmsmith::detail::cpu {
 
-/// Covers `width` columns.
-template <class Algebra, int Rows, int Vectors, class Real = typename Algebra::Element>
-[[gnu::flatten, gnu::noinline]] void direct_tile(const DirectShape& shape, const Real* a, const Real* b, const Real* c,
-                                                 Real* d, std::int64_t width, Real alpha, Real beta) {
+/// For an m that is a multiple of `Rows`, and an n that takes `Vectors` vectors.
+template <class Algebra, int Rows, int Vectors>
+[[gnu::flatten, gnu::noinline]] void direct_tiles(const void* given, const void* a_data, const void* b_data,
+                                                  const void* c_data, void* d_data, double wide_alpha,
+                                                  double wide_beta) {
+  using Real = typename Algebra::Element;
+  const auto& shape = *static_cast<const DirectShape*>(given);
+  const auto alpha = static_cast<Real>(wide_alpha);
+  const auto beta = static_cast<Real>(wide_beta);
   constexpr std::int64_t unit = sizeof(Real);
-  const std::byte* rows[Rows];
+  const std::int64_t last = (shape.n - Algebra::lanes) * unit;
+  const auto* a = static_cast<const Real*>(a_data);
+  const auto* c = static_cast<const std::byte*>(c_data);
+  auto* d = static_cast<std::byte*>(d_data);
+  std::int64_t rows_left = shape.m;
+  do {
+    const std::byte* rows[Rows];
 #pragma GCC unroll 8
-  for (int row = 0; row < Rows; ++row) {
-    rows[row] = reinterpret_cast<const std::byte*>(a + row * shape.a_row_stride);
-    asm("" : "+r"(rows[row]));  // One pointer for each row, and one offset for all.
-  }
-  const std::int64_t last = (width - Algebra::lanes) * unit;
-  const std::int64_t a_step = shape.a_step * unit;
-  const std::int64_t b_step = shape.b_step;
-  RegisterTile<Algebra, Rows, Vectors> tile;
-  tile.clear();
-  for (std::int64_t left = shape.k, offset = 0; left != 0; --left, offset += a_step, b += b_step) {
-    tile.accumulate(rows, offset, reinterpret_cast<const std::byte*>(b), last);
-  }
-  auto* const output = reinterpret_cast<std::byte*>(d);
-  if (c == nullptr) {
-    tile.template write<false>(&alpha, &beta, nullptr, 0, output, shape.d_stride * unit, last);
-  } else {
-    tile.template write<true>(&alpha, &beta, reinterpret_cast<const std::byte*>(c), shape.c_stride * unit, output,
-                              shape.d_stride * unit, last);
-  }
+    for (int row = 0; row < Rows; ++row, a += shape.a_row_stride) {
+      rows[row] = reinterpret_cast<const std::byte*>(a);
+      asm("" : "+r"(rows[row]));  // One pointer for each row, and one offset for all.
+    }
+    RegisterTile<Algebra, Rows, Vectors> tile;
+    tile.clear();
+    const auto* b = static_cast<const Real*>(b_data);
+    const std::int64_t a_step = shape.a_step * unit;
+    const std::int64_t b_step = shape.b_step;
+    for (std::int64_t left = shape.k, offset = 0; left != 0; --left, offset += a_step, b += b_step) {
+      tile.accumulate(rows, offset, reinterpret_cast<const std::byte*>(b), last);
+    }
+    const std::int64_t d_stride = shape.d_stride * unit;
+    if (c != nullptr) {
+      tile.template write<true>(&alpha, &beta, c, shape.c_stride * unit, d, d_stride, last);
+      c += Rows * shape.c_stride * unit;
+    } else if (alpha != 1) {
+      tile.template write<false>(&alpha, &beta, nullptr, 0, d, d_stride, last);
+    } else {
+      tile.template write<false, false>(&alpha, &beta, nullptr, 0, d, d_stride, last);
+    }
+    d += Rows * d_stride;
+    rows_left -= Rows;
+  } while (rows_left != 0);
 }
 
-/// All rows of some columns. The last two tiles share their rows evenly, since a flat tile waits on its own sums.
-template <class Algebra, int MaxRows, int Vectors, class Real = typename Algebra::Element>
-[[gnu::always_inline]] inline void direct_columns(const DirectShape& shape, const Real* a, const Real* b, const Real* c,
-                                                  Real* d, std::int64_t width, Real alpha, Real beta) {
-  using Tile = decltype(&direct_tile<Algebra, 1, Vectors>);
-  struct Tiles {
-    Tile by_rows[MaxRows];
+/// Products whose rows take `Vectors` vectors. `Sums` is how many vectors a tile may hold.
+///
+/// Rows are shared evenly between the fewest tiles that hold them, since a flat tile waits on its own sums. So there
+/// are tiles of at most two heights.
+template <class Algebra, int Sums, int Vectors>
+class DirectColumns {
+ public:
+  static DirectKernel choose(std::int64_t m) {
+    if (m <= max_rows) return tiles_of(m);
+    const Cut cut = cut_of(m);
+    return cut.tall_rows == m ? tiles_of(cut.height) : multiply;
+  }
+
+ private:
+  using Real = typename Algebra::Element;
+  static constexpr int max_rows = Sums / Vectors < 8 ? Sums / Vectors : 8;
+
+  struct Cut {
+    std::int64_t height;
+    std::int64_t tall_rows;  ///< The others are in tiles that are one row lower.
   };
-  static constexpr Tiles tiles = []<int... Row>(std::integer_sequence<int, Row...>) {
-    return Tiles{{direct_tile<Algebra, Row + 1, Vectors>...}};
-  }(std::make_integer_sequence<int, MaxRows>{});
-  std::int64_t left = shape.m;
-  while (left > MaxRows) {
-    const std::int64_t rows = left >= 2 * MaxRows + 3 || left == 2 * MaxRows ? MaxRows
-                              : left > 2 * MaxRows                           ? (left + 2) / 3
-                                                                             : (left + 1) / 2;
-    tiles.by_rows[rows - 1](shape, a, b, c, d, width, alpha, beta);
-    a += rows * shape.a_row_stride;
-    if (c != nullptr) c += rows * shape.c_stride;
-    d += rows * shape.d_stride;
-    left -= rows;
+
+  static Cut cut_of(std::int64_t m) {
+    const auto strips = static_cast<std::int64_t>(static_cast<std::uint64_t>(m + max_rows - 1) / max_rows);
+    std::int64_t height = max_rows;
+    while (strips * (height - 1) >= m) --height;
+    return {height, (m - strips * (height - 1)) * height};
   }
-  tiles.by_rows[left - 1](shape, a, b, c, d, width, alpha, beta);
+
+  static DirectKernel tiles_of(std::int64_t rows) {
+    return [rows]<int... Row>(std::integer_sequence<int, Row...>) {
+      static constexpr DirectKernel tiles[] = {direct_tiles<Algebra, Row + 1, Vectors>...};
+      return tiles[rows - 1];
+    }(std::make_integer_sequence<int, max_rows>{});
+  }
+
+  static void multiply(const void* given, const void* a, const void* b, const void* c, void* d, double alpha,
+                       double beta) {
+    DirectShape shape = *static_cast<const DirectShape*>(given);
+    const std::int64_t m = shape.m;
+    const auto [height, tall_rows] = cut_of(m);
+    shape.m = tall_rows;
+    tiles_of(height)(&shape, a, b, c, d, alpha, beta);
+    shape.m = m - tall_rows;
+    tiles_of(height - 1)(&shape, shape.k == 0 ? a : static_cast<const Real*>(a) + tall_rows * shape.a_row_stride, b,
+                         c == nullptr ? c : static_cast<const Real*>(c) + tall_rows * shape.c_stride,
+                         static_cast<Real*>(d) + tall_rows * shape.d_stride, alpha, beta);
+  }
+};
+
+/// Columns of tiles of three vectors, then of two, so that none has a single one.
+template <class Algebra, int Sums>
+void multiply_wide(const void* given, const void* a, const void* b, const void* c, void* d, double alpha, double beta) {
+  using Real = typename Algebra::Element;
+  constexpr std::int64_t lanes = Algebra::lanes;
+  DirectShape shape = *static_cast<const DirectShape*>(given);
+  for (std::int64_t first = 0, left = shape.n; left != 0; first += shape.n, left -= shape.n) {
+    const bool takes_two = left <= 2 * lanes || (left > 3 * lanes && left <= 4 * lanes);
+    shape.n = least(left, (takes_two ? 2 : 3) * lanes);
+    (takes_two ? DirectColumns<Algebra, Sums, 2>::choose(shape.m) : DirectColumns<Algebra, Sums, 3>::choose(shape.m))(
+        &shape, a, shape.k == 0 ? b : static_cast<const Real*>(b) + first,
+        c == nullptr ? c : static_cast<const Real*>(c) + first, static_cast<Real*>(d) + first, alpha, beta);
+  }
 }
 
-/// `Sums` is how many vectors a tile may hold.
 template <class Set, class Real, TypeCode Type, int Sums, int Bytes = Set::bytes>
-void multiply_direct(const DirectShape& shape, const void* a_data, const void* b_data, const void* c_data, void* d_data,
-                     double alpha, double beta) {
+DirectKernel choose_direct(std::int64_t m, std::int64_t n) {
   using Algebra = RealAlgebra<Set, Real, Type, Bytes>;
   constexpr std::int64_t lanes = Algebra::lanes;
   if constexpr (lanes > 1) {
-    constexpr int narrower = Bytes > 16 ? Bytes / 2 : sizeof(Real);
-    if (shape.n < lanes) {
-      return multiply_direct<Set, Real, Type, 12, narrower>(shape, a_data, b_data, c_data, d_data, alpha, beta);
-    }
+    if (n < lanes) return choose_direct<Set, Real, Type, 12, (Bytes > 16 ? Bytes / 2 : sizeof(Real))>(m, n);
   }
-  const auto columns = [&]<int Vectors>(std::int64_t first, std::int64_t width) {
-    const auto* const c = static_cast<const Real*>(c_data);
-    direct_columns<Algebra, (Sums / Vectors < 8 ? Sums / Vectors : 8), Vectors>(
-        shape, static_cast<const Real*>(a_data), shape.k == 0 ? nullptr : static_cast<const Real*>(b_data) + first,
-        c == nullptr ? c : c + first, static_cast<Real*>(d_data) + first, width, static_cast<Real>(alpha),
-        static_cast<Real>(beta));
-  };
-  if (shape.n == lanes) return columns.template operator()<1>(0, lanes);
-  // Tiles of three vectors, then of two, so that none has a single one.
-  for (std::int64_t first = 0; first < shape.n;) {
-    const std::int64_t left = shape.n - first;
-    if (left <= 2 * lanes || (left > 3 * lanes && left <= 4 * lanes)) {
-      columns.template operator()<2>(first, least(left, 2 * lanes));
-      first += 2 * lanes;
-    } else {
-      columns.template operator()<3>(first, least(left, 3 * lanes));
-      first += 3 * lanes;
-    }
+  if (n == lanes) return DirectColumns<Algebra, Sums, 1>::choose(m);
+  // A narrower vector serves only rows that are shorter than the next wider one.
+  if constexpr (Bytes == Set::bytes || (lanes == 1 && sizeof(Real) == 4)) {
+    if (n > 3 * lanes) return multiply_wide<Algebra, Sums>;
+    if (n > 2 * lanes) return DirectColumns<Algebra, Sums, 3>::choose(m);
   }
+  return DirectColumns<Algebra, Sums, 2>::choose(m);
 }
 
 }  // namespace gemmsmith::detail::cpu

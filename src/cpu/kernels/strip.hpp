@@ -35,7 +35,7 @@ struct RegisterTile {
   }
 
   /// Each row of C is read before that row of D is written, so the last vector may overlap the one before it.
-  template <bool ReadsC>
+  template <bool ReadsC, bool Scales = true>
   [[gnu::always_inline]] void write(const void* alpha_place, const void* beta_place, const std::byte* c,
                                     std::int64_t c_stride, std::byte* d, std::int64_t d_stride,
                                     std::int64_t last = (Vectors - 1) * sizeof(Lanes)) const {
@@ -46,7 +46,8 @@ struct RegisterTile {
       Lanes values[Vectors];
 #pragma GCC unroll 4
       for (int vector = 0; vector < Vectors; ++vector) {
-        values[vector] = Algebra::scale(alpha, Algebra::total(sums[row][vector]));
+        values[vector] = Algebra::total(sums[row][vector]);
+        if constexpr (Scales) values[vector] = Algebra::scale(alpha, values[vector]);
         if constexpr (ReadsC) {
           const auto addend = load<Lanes>(c + row * c_stride + place(vector, last));
           values[vector] = Algebra::scale_and_add(beta, addend, values[vector]);

@@ -27,6 +27,18 @@ namespace gemmsmith::detail::cpu {
   }
 }
 
+/// A table is usually contiguous across lines, so each group's entry is in another cache line, and on another page.
+[[gnu::always_inline]] static inline void prefetch_entries(const Entries& entries, std::int64_t line,
+                                                           std::int64_t group) {
+  const std::int64_t bits = bits_of_type(entries.type);
+  const std::int64_t index = entries.first + line * entries.line_stride + group * entries.group_stride;
+  const auto place = reinterpret_cast<std::uintptr_t>(entries.data);
+  // NOLINTBEGIN(performance-no-int-to-ptr): these may lie outside the table, where no pointer may go.
+  __builtin_prefetch(reinterpret_cast<const void*>(place + ((index + 3 * entries.group_stride) * bits >> 3)));
+  __builtin_prefetch(reinterpret_cast<const void*>(place + (index * bits >> 3) + 64), 0, 2);
+  // NOLINTEND(performance-no-int-to-ptr)
+}
+
 /// One vector of f32 from elements [step, step + lanes) of a line.
 template <class Set, int Type>
 [[gnu::always_inline]] inline typename Set::Floats widen_to_floats(const std::byte* line, std::int64_t step) {
@@ -70,6 +82,8 @@ void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_s
     const std::byte* const source = weights.data + line * weights.stride;
     auto* output = reinterpret_cast<float*>(to + line * to_stride);
     for (std::int64_t step = weights.first_step, group = first_group; step < end; ++group) {
+      if (line == 0) prefetch_entries(weights.scales, line, group);
+      if (line == 0) prefetch_entries(weights.zero_points, line, group);
       const float scale = entry_at(weights.scales, line, group);
       const float zero_point = entry_at(weights.zero_points, line, group);
       const std::int64_t stop = least((group + 1) * weights.group, end);
@@ -101,10 +115,24 @@ class DotTile {
     std::int64_t step = weights_.first_step;
     for (std::int64_t group = is_scaled ? step / weights_.group : 0; step < end; ++group) {
       const std::int64_t stop = is_scaled ? least((group + 1) * weights_.group, end) : end;
+      if constexpr (is_scaled) {
+        prefetch_entries(weights_.scales, numbers_[0], group);
+        prefetch_entries(weights_.zero_points, numbers_[0], group);
+      }
 #pragma GCC unroll 4
       for (int line = 0; line < Lines && is_scaled; ++line) {
         scales_[line] = entry_at(weights_.scales, numbers_[line], group);
         zero_points_[line] = entry_at(weights_.zero_points, numbers_[line], group);
+      }
+      for (; step + line_steps <= stop; step += line_steps) {
+        // The hardware's prefetcher starts afresh on each page, so the same place in the next tile's lines is asked
+        // for.
+#pragma GCC unroll 4
+        for (const std::byte* const line : lines_)
+          __builtin_prefetch(line + (step * bits >> 3) + Lines * weights_.stride, 0, 2);
+#pragma GCC unroll 2
+        for (std::int64_t done = 0; done < line_steps; done += steps, a += sizeof(Lanes))
+          add_vectors(a, a_stride, step + done);
       }
       for (; step + steps <= stop; step += steps, a += sizeof(Lanes)) add_vectors(a, a_stride, step);
       for (; step < stop; ++step, a += sizeof(Factor)) add_elements(a, a_stride, step);
@@ -124,6 +152,8 @@ class DotTile {
   static constexpr bool is_scaled = !is_integer && Type >= type_s4;
   using Factor = std::conditional_t<is_integer, std::int16_t, Element>;
   static constexpr std::int64_t steps = sizeof(Lanes) / sizeof(Factor);
+  static constexpr std::int64_t bits = is_nibble<Type> ? 4 : 8 * sizeof(Code<Type>);
+  static constexpr std::int64_t line_steps = 512 / bits;  ///< In a cache line.
 
   [[nodiscard]] Lanes widened(int line, std::int64_t step) const {
     if constexpr (is_integer) {
@@ -141,12 +171,7 @@ class DotTile {
   void add_vectors(const std::byte* a, std::int64_t a_stride, std::int64_t step) {
     Lanes right[Lines];
 #pragma GCC unroll 4
-    for (int line = 0; line < Lines; ++line) {
-      // The hardware's prefetcher starts afresh on each page, so the same place in the next tile's lines is asked for.
-      if constexpr (!is_nibble<Type>)
-        __builtin_prefetch(lines_[line] + step * sizeof(Code<Type>) + Lines * weights_.stride, 0, 2);
-      right[line] = widened(line, step);
-    }
+    for (int line = 0; line < Lines; ++line) right[line] = widened(line, step);
 #pragma GCC unroll 4
     for (int row = 0; row < Rows; ++row) {
       const auto left = load<Lanes>(a + row * a_stride);
