@@ -8,6 +8,9 @@ endforeach()
 add_executable(planning_costs planning_costs.cpp)
 target_link_libraries(planning_costs PRIVATE gemmsmith gemmsmith_fmt gemmsmith_options)
 
+add_executable(beside_f32 beside_f32.cpp)
+target_link_libraries(beside_f32 PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith::gemmsmith gemmsmith_options)
+
 find_library(GEMMSMITH_XSMM xsmm)
 find_library(GEMMSMITH_XSMM_WITHOUT_BLAS xsmmnoblas)
 if(GEMMSMITH_XSMM AND GEMMSMITH_XSMM_WITHOUT_BLAS)

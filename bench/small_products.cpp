@@ -6,47 +6,16 @@
 #include <fmt/core.h>
 #include <libxsmm.h>
 
-#include <chrono>
-#include <functional>
 #include <random>
-#include <thread>
 
-#include "cli/bench/statistics.hpp"
+#include "bench/paired.hpp"
 #include "gemmsmith/gemmsmith.hpp"
 #include "workload/workload.hpp"
 
 namespace {
 
 using namespace gemmsmith;
-using Loop = std::function<void(int calls)>;
-
-template <class Call>
-Loop loop_of(Call call) {
-  return [call](int calls) {
-    for (int done = 0; done < calls; ++done) call();
-  };
-}
-
-/// The seconds of one call in each of many short rounds, for each loop.
-std::vector<std::vector<double>> interleave(const std::vector<Loop>& loops, int calls) {
-  std::vector<std::vector<double>> samples(loops.size());
-  for (int round = 0; round < 101; ++round) {
-    for (std::size_t index = 0; index < loops.size(); ++index) {
-      // The threads of the contender before stop spinning in this pause.
-      if (num_threads() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(2));
-      loops[index](calls / 4 + 1);
-      const auto start = std::chrono::steady_clock::now();
-      loops[index](calls);
-      samples[index].push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls);
-    }
-  }
-  return samples;
-}
-
-double speed_over(const std::vector<double>& ours, std::vector<double> theirs) {
-  std::ranges::transform(theirs, ours, theirs.begin(), std::divides());
-  return cli::estimate(theirs).median;
-}
+using namespace gemmsmith::bench;
 
 /// The two ratios.
 template <class Real>
@@ -97,7 +66,7 @@ std::pair<double, double> measure(const Problem& problem, std::span<void* const>
     if (!std::ranges::equal(first, all_of(2))) throw std::runtime_error("the results differ");
   }
 
-  const auto samples = interleave(loops, 4'000'000 / (matrices * m * n * k + 2000) + 1);
+  const auto samples = interleave(loops, 4'000'000 / (matrices * m * n * k + 2000) + 1, 101);
   std::pair ratios{speed_over(samples[0], samples[1]), std::numeric_limits<double>::infinity()};
   for (std::size_t peer = 3; peer < loops.size(); ++peer)
     ratios.second = std::min(ratios.second, speed_over(samples[2], samples[peer]));

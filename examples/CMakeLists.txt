@@ -1,5 +1,5 @@
 # Each example is also a test, which passes if it prints the product that its comment promises.
-foreach(source IN ITEMS matmul.cpp plan.cpp matmul.c)
+foreach(source IN ITEMS matmul.cpp plan.cpp four_bit_weights.cpp matmul.c)
   string(MAKE_C_IDENTIFIER "example_${source}" name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE gemmsmith::gemmsmith gemmsmith_options)

@@ -31,6 +31,7 @@ TEST_P(StandIns, MatchTheReference) {
       suite.check({form.padded(m, n, 37 + m), 2.0, static_cast<double>(n % 2), alone});
   }
   suite.check({form.padded(17, 70, 1100), 1.0, 1.0, alone}, "x256-");
+  suite.check({form.padded(1, 14, 300), 1.0, 1.0, alone});
   suite.check({form.padded(13, 14, 1100), 1.0, 1.0, alone});
   EXPECT_THAT(suite.faults(), testing::IsEmpty());
 }

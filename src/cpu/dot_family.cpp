@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "cpu/catalog.hpp"
 #include "cpu/cpu_kernel.hpp"
+#include "cpu/scratch.hpp"
 #include "cpu/thread_pool.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -12,6 +13,11 @@ namespace {
 /// Steps of A that are widened at a time. A longer chain of sums would also lose accuracy.
 constexpr std::int64_t slice_depth = 16384;
 constexpr std::int64_t max_element_bytes = sizeof(double);
+/// A slice's groups, of at least 16 steps each, in rows that fall in different cache sets.
+constexpr std::int64_t table_stride = piece_length + 16;
+constexpr std::int64_t table_floats = (slice_depth / 16 + 1) * table_stride;
+static_assert(max_dot_rows * (slice_depth * max_element_bytes + 64) + 2 * table_floats * sizeof(float) <=
+              scratch_bytes);
 
 struct Settings {
   const InstructionSet* set;
@@ -50,13 +56,35 @@ class DotProducts final : public CpuKernel {
         const std::int64_t depth = std::min(slice_depth, geometry.k - step);
         if (done == 0 || depth != geometry.k)
           a.read_lines(recipe().lines, {0, geometry.m, step, depth}, format, rows, stride);
-        settings_.kernels->by_rows[geometry.m - 1](b.weight_lines({piece.column, piece.count, step, depth}), rows,
-                                                   stride, sums.data());
+        WeightLines weights = b.weight_lines({piece.column, piece.count, step, depth});
+        if (is_integer(b.matrix.type) && !is_integer(recipe().compute)) {
+          auto* const tables = reinterpret_cast<float*>(rows + max_dot_rows * stride);
+          weights.scales = widen_table(b.scale, 1, weights, piece, tables);
+          weights.zero_points = widen_table(b.zero_point, 0, weights, piece, tables + table_floats);
+        }
+        settings_.kernels->by_rows[geometry.m - 1](weights, rows, stride, sums.data());
       }
       for (std::int64_t row = 0; row < geometry.m; ++row) {
         finisher.finish({row, piece.column, piece.count}, sums.data() + row * piece.count * sum_bytes);
       }
     });
+  }
+
+  /// Read across lines, the entries come from few cache lines, and the kernel needs no code for their types.
+  Entries widen_table(const std::optional<TableView>& table, float by_default, const WeightLines& weights,
+                      const Run& lines, float* to) const {
+    const std::int64_t first_group = weights.first_step / weights.group;
+    const std::int64_t groups = (weights.first_step + weights.depth - 1) / weights.group - first_group + 1;
+    const TableView by_steps = table.value_or(TableView{}).transposed();
+    for (std::int64_t group = 0; group < groups; ++group) {
+      float* const row = to + group * table_stride;
+      if (table) {
+        by_steps.read(recipe().lines, {(first_group + group) * weights.group, lines.column, lines.count}, row);
+      } else {
+        std::fill_n(row, lines.count, by_default);
+      }
+    }
+    return {to, type_f32, -first_group * table_stride, 1, table_stride, 0};
   }
 
   Settings settings_;

@@ -118,7 +118,9 @@ struct WeightLines {
 };
 
 /// Adds to sums[row * weights.lines + line] the dot product of a line with a row of `a`, which starts at first_step.
-using DotKernel = void (*)(const WeightLines& weights, const std::byte* a, std::int64_t a_stride, void* sums);
+/// Both tables must be arrays of f32 that are contiguous across lines. `a` has room for max_dot_rows, and the spare
+/// ones may be written.
+using DotKernel = void (*)(const WeightLines& weights, std::byte* a, std::int64_t a_stride, void* sums);
 inline constexpr int max_dot_rows = 4;
 
 struct DotKernels {

@@ -64,9 +64,9 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
                                                         {f32, s8, f32},
                                                         {f32, u8, f32}}};
   constexpr std::int64_t n = 83;
-  constexpr std::int64_t k = 70;
+  constexpr std::int64_t k = 134;
   for (const auto& [a, b, d] : types) {
-    for (const std::int64_t m : {3, 35}) {
+    for (const std::int64_t m : {1, 3, 35}) {
       for (const Layout& right : {Layout::row_major(b, n), Layout::column_major(b, k)}) {
         const Problem problem{
             .m = m, .n = n, .k = k, .a = Layout::row_major(a, k), .b = right, .d = Layout::row_major(d, n)};

@@ -161,7 +161,7 @@ void Conformance::check_formula(const FormulaForm& formula) {
   // Each of these compiles another variant for a GPU.
   if (device_.kind() != Device::Kind::cpu) return;
   check({sized(1, 1, 1)});
-  check({sized(1, 300, 384)});
+  check({sized(1, 300, 470)});
   check({sized(41, 2, 130)});
   check({sized(7, 9, 0), 1.0, 1.0});
   check({sized(0, 9, 7)});

@@ -179,6 +179,11 @@ std::vector<FormulaForm> weights() {
          problem.epilogue.bias = Table::per_column(f16, problem.n);
        },
        true},
+      {"f32_s4",
+       {.a = f32, .b = s4, .orders = "rcr"},
+       [](Problem& problem) {
+         problem.b_quantization = {over_b(problem, f32, 64, 1), Table::per_column(s4, problem.n)};
+       }},
       {"f32_u8", {.a = f32, .b = u8, .orders = "rrr"}, add_group_scales},
       {"f32_packed", {.a = f32, .orders = "rrc"}, add_nothing, true},
       {"bf16_packed", {.a = bf16, .orders = "rrr"}, add_nothing, true},

@@ -1,5 +1,5 @@
 // The shared arithmetic of epilogues, for the host, in both widths. The f32 exponential and error function are written
-// without branches or calls, so that loops over them vectorise, and give the same bits on every instruction set.
+// without branches or calls, so that loops over them vectorise.
 #pragma once
 
 #include "core/formats.hpp"
@@ -9,14 +9,15 @@ namespace gemmsmith::detail::cpu {
 #define FORMAT_FUNCTION [[maybe_unused, gnu::always_inline]] static inline
 #define BORROW(name, suffix) \
   FORMAT_FUNCTION Real name(Real x) { return __builtin_##name##suffix(x); }
-#define BORROW_FROM_THE_C_LIBRARY(suffix)                                                                    \
-  BORROW(expm1, suffix)                                                                                      \
-  BORROW(log, suffix)                                                                                        \
-  BORROW(log1p, suffix) BORROW(sqrt, suffix) BORROW(tanh, suffix) BORROW(rint, suffix) BORROW(floor, suffix) \
-      BORROW(fabs, suffix) FORMAT_FUNCTION Real                                                              \
-      pow(Real base, Real exponent) {                                                                        \
-    return __builtin_pow##suffix(base, exponent);                                                            \
-  }                                                                                                          \
+#define BORROW_FROM_THE_C_LIBRARY(suffix)                                                                   \
+  BORROW(expm1, suffix)                                                                                     \
+  BORROW(log, suffix)                                                                                       \
+  BORROW(log1p, suffix)                                                                                     \
+  BORROW(sqrt, suffix) BORROW(tanh, suffix) BORROW(rint, suffix) BORROW(floor, suffix) BORROW(fabs, suffix) \
+      FORMAT_FUNCTION Real                                                                                  \
+      pow(Real base, Real exponent) {                                                                       \
+    return __builtin_pow##suffix(base, exponent);                                                           \
+  }                                                                                                         \
   FORMAT_FUNCTION Real quick_quotient(Real dividend, Real divisor) { return dividend / divisor; }
 
 namespace in_f32 {
@@ -24,30 +25,43 @@ using Real = float;
 BORROW_FROM_THE_C_LIBRARY(f)
 FORMAT_FUNCTION float largest_real() { return __FLT_MAX__; }
 
-/// 2^n times a Taylor polynomial in what is left of x.
-FORMAT_FUNCTION float exp(float x) {
+FORMAT_FUNCTION float multiply_add(float left, float right, float addend) {
+#ifdef __FP_FAST_FMAF
+  return __builtin_fmaf(left, right, addend);
+#else
+  return left * right + addend;
+#endif
+}
+
+/// 2^n times a Taylor polynomial in what is left of x. Its terms are paired, because a loop over this waits on its
+/// longest chain.
+FORMAT_FUNCTION float exp_from(float least, float x) {
   constexpr float whole_numbers = 0x1.8p23F;  // Adding this rounds to an integer, which the low bits then hold.
-  x = x < -104.0F ? -104.0F : x;
+  x = x < least ? least : x;
   x = x > 89.0F ? 89.0F : x;
-  const float shifted = x * 1.44269504F + whole_numbers;
+  const float shifted = multiply_add(x, 1.44269504F, whole_numbers);
   const float n = shifted - whole_numbers;
-  const float rest = x - n * 0x1.62E4p-1F - n * 0x1.7F7D1Cp-20F;
-  const float tail =
-      1.0F / 2 +
-      rest * (1.0F / 6 + rest * (1.0F / 24 + rest * (1.0F / 120 + rest * (1.0F / 720 + rest * (1.0F / 5040)))));
+  const float rest = multiply_add(n, -0x1.7F7D1Cp-20F, multiply_add(n, -0x1.62E4p-1F, x));
+  const float square = rest * rest;
+  const float high =
+      multiply_add(square, multiply_add(rest, 1.0F / 5040, 1.0F / 720), multiply_add(rest, 1.0F / 120, 1.0F / 24));
+  const float low = multiply_add(square, multiply_add(rest, 1.0F / 6, 1.0F / 2), rest);
   // In two factors, since 2^n itself may be out of range.
   const int exponent = static_cast<int>(bits_of_float(shifted) - bits_of_float(whole_numbers));
-  return (1 + (rest + rest * rest * tail)) * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
+  const float half = power_of_two(exponent >> 1);
+  return multiply_add(multiply_add(square * square, high, low), half, half) * power_of_two(exponent - (exponent >> 1));
 }
-FORMAT_FUNCTION float quick_exp(float x) { return exp(x); }
+
+/// Its callers add it to 1, so it stops short of the subnormal results, which are slow.
+FORMAT_FUNCTION float quick_exp(float x) { return exp_from(-40.0F, x); }
+FORMAT_FUNCTION float exp(float x) { return exp_from(-104.0F, x); }
 
 /// Formula 7.1.26 of Abramowitz and Stegun. Its error is absolute, which is what GELU needs.
 FORMAT_FUNCTION float erf(float x) {
-  const float magnitude = fabs(x) > 5 ? 5 : fabs(x);
-  const float t = 1 / (1 + 0.3275911F * magnitude);
-  const float series =
-      t * (0.254829592F + t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F))));
-  return __builtin_copysignf(1 - series * exp(-magnitude * magnitude), x);
+  const float t = 1 / multiply_add(fabs(x), 0.3275911F, 1);
+  const float high = multiply_add(t * t, 1.061405429F, multiply_add(t, -1.453152027F, 1.421413741F));
+  const float series = t * multiply_add(t * t, high, multiply_add(t, -0.284496736F, 0.254829592F));
+  return __builtin_copysignf(multiply_add(-series, quick_exp(-x * x), 1), x);
 }
 
 #include "core/epilogue.h"

@@ -35,7 +35,21 @@ template <class Algebra, int Rows, int Vectors>
     const auto* b = static_cast<const Real*>(b_data);
     const std::int64_t a_step = shape.a_step * unit;
     const std::int64_t b_step = shape.b_step;
-    for (std::int64_t left = shape.k, offset = 0; left != 0; --left, offset += a_step, b += b_step) {
+    std::int64_t left = shape.k;
+    std::int64_t offset = 0;
+    if (a_step == unit && Algebra::lanes > 1 && Rows * Vectors >= 4) {
+      // Along a contiguous A, the steps of a round share one offset.
+      constexpr int unroll = 4;
+      for (; left >= unroll; left -= unroll, offset += unroll * unit) {
+        asm("" : "+r"(offset));
+#pragma GCC unroll 4
+        for (int step = 0; step < unroll; ++step, b += b_step) {
+          asm("" : "+r"(b));
+          tile.accumulate(rows, offset + step * unit, reinterpret_cast<const std::byte*>(b), last);
+        }
+      }
+    }
+    for (; left != 0; --left, offset += a_step, b += b_step) {
       tile.accumulate(rows, offset, reinterpret_cast<const std::byte*>(b), last);
     }
     const std::int64_t d_stride = shape.d_stride * unit;

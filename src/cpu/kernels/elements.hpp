@@ -22,6 +22,9 @@ using Code = std::conditional_t<
                                                                                     Type == type_s16,
                                                                                 std::uint16_t, std::uint8_t>>>>>;
 
+template <int Type>
+using Byte = std::conditional_t<Type == type_s8, std::int8_t, std::uint8_t>;
+
 template <class To, int Type>
 [[gnu::always_inline]] static inline To decode_code(Code<Type> code) {
   if constexpr (sizeof code >= 4) {

@@ -14,6 +14,11 @@ void decode_line(void* to, const void* codes, std::int64_t count) {
     for (; index + Set::bytes / 4 <= count; index += Set::bytes / 4) {
       store(values + index, widen_to_floats<Set, Type>(static_cast<const std::byte*>(codes), index));
     }
+  } else if constexpr (std::is_same_v<To, std::int16_t> && (Type == type_s8 || Type == type_u8)) {
+#pragma GCC unroll 4
+    for (; index + Set::bytes / 2 <= count; index += Set::bytes / 2) {
+      store(values + index, Set::template extend<To, Byte<Type>>(static_cast<const std::byte*>(codes) + index));
+    }
   } else if constexpr (is_nibble<Type>) {
     for (std::int64_t pair = 0; pair < count / 2; ++pair) {
       const std::uint8_t both = static_cast<const std::uint8_t*>(codes)[pair];

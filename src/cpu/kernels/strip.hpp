@@ -39,22 +39,25 @@ struct RegisterTile {
   [[gnu::always_inline]] void write(const void* alpha_place, const void* beta_place, const std::byte* c,
                                     std::int64_t c_stride, std::byte* d, std::int64_t d_stride,
                                     std::int64_t last = (Vectors - 1) * sizeof(Lanes)) const {
+    // Nothing of this may be worked out ahead of the main loop, where it would take that loop's registers.
+    asm volatile("" : "+r"(alpha_place), "+r"(d) : : "memory");
     const auto alpha = Algebra::spread(alpha_place);
     const auto beta = Algebra::spread(beta_place);
 #pragma GCC unroll 8
-    for (int row = 0; row < Rows; ++row) {
+    for (int row = 0; row < Rows; ++row, c += c_stride, d += d_stride) {
+      asm("" : "+r"(d));
       Lanes values[Vectors];
 #pragma GCC unroll 4
       for (int vector = 0; vector < Vectors; ++vector) {
         values[vector] = Algebra::total(sums[row][vector]);
         if constexpr (Scales) values[vector] = Algebra::scale(alpha, values[vector]);
         if constexpr (ReadsC) {
-          const auto addend = load<Lanes>(c + row * c_stride + place(vector, last));
+          const auto addend = load<Lanes>(c + place(vector, last));
           values[vector] = Algebra::scale_and_add(beta, addend, values[vector]);
         }
       }
 #pragma GCC unroll 4
-      for (int vector = 0; vector < Vectors; ++vector) store(d + row * d_stride + place(vector, last), values[vector]);
+      for (int vector = 0; vector < Vectors; ++vector) store(d + place(vector, last), values[vector]);
     }
   }
 

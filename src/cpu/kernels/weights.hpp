@@ -66,9 +66,8 @@ template <class Set, int Type>
         Type == type_s4 ? __builtin_bit_cast(Integers, topmost) >> 28 : __builtin_bit_cast(Integers, topmost & 0xFU),
         Floats);
   } else {
-    using Stored = std::conditional_t<Type == type_s8, std::int8_t, std::uint8_t>;
     return __builtin_convertvector(
-        __builtin_bit_cast(Integers, Set::template extend<std::int32_t, Stored>(line + step)), Floats);
+        __builtin_bit_cast(Integers, Set::template extend<std::int32_t, Byte<Type>>(line + step)), Floats);
   }
 }
 
@@ -102,6 +101,20 @@ class DotTile {
  public:
   using Element = typename Algebra::Element;
 
+  /// A single row's time goes into widening, so nibbles are then loaded a whole vector at a time. Such a block yields
+  /// its steps out of order, and shuffle() puts a copy of A in that order, in the place of a second row.
+  static constexpr bool takes_blocks = is_nibble<Type> && Rows == 1;
+  static constexpr std::int64_t block_steps = 2 * Set::bytes;
+
+  static void shuffle(std::byte* a, std::int64_t a_stride, std::int64_t depth) {
+    const auto* from = reinterpret_cast<const float*>(a);
+    auto* to = reinterpret_cast<float*>(a + a_stride);
+    for (; depth >= block_steps; depth -= block_steps, from += block_steps, to += block_steps) {
+      for (int step = 0; step < block_steps; ++step)
+        to[step % 2 * block_steps / 2 + step % 8 / 2 * Algebra::lanes + step / 8] = from[step];
+    }
+  }
+
   DotTile(const WeightLines& weights, std::int64_t first, std::int64_t count) : weights_(weights) {
 #pragma GCC unroll 4
     for (int line = 0; line < Lines; ++line) {
@@ -115,26 +128,33 @@ class DotTile {
     std::int64_t step = weights_.first_step;
     for (std::int64_t group = is_scaled ? step / weights_.group : 0; step < end; ++group) {
       const std::int64_t stop = is_scaled ? least((group + 1) * weights_.group, end) : end;
-      if constexpr (is_scaled) {
-        prefetch_entries(weights_.scales, numbers_[0], group);
-        prefetch_entries(weights_.zero_points, numbers_[0], group);
-      }
 #pragma GCC unroll 4
       for (int line = 0; line < Lines && is_scaled; ++line) {
-        scales_[line] = entry_at(weights_.scales, numbers_[line], group);
-        zero_points_[line] = entry_at(weights_.zero_points, numbers_[line], group);
+        const auto entry = [&](const Entries& entries) {
+          return static_cast<const float*>(entries.data)[entries.first + group * entries.group_stride + numbers_[line]];
+        };
+        scales_[line] = entry(weights_.scales);
+        zero_points_[line] = entry(weights_.zero_points);
       }
+      if constexpr (takes_blocks) {
+        const std::int64_t blocks = weights_.group % block_steps == 0 ? (stop - step) / block_steps : 0;
+        add_blocks(a + a_stride, step / 2, blocks);
+        step += blocks * block_steps;
+        a += blocks * block_steps * std::int64_t{sizeof(float)};
+      }
+      std::int64_t offset = step * bits >> 3;
       for (; step + line_steps <= stop; step += line_steps) {
         // The hardware's prefetcher starts afresh on each page, so the same place in the next tile's lines is asked
         // for.
 #pragma GCC unroll 4
-        for (const std::byte* const line : lines_)
-          __builtin_prefetch(line + (step * bits >> 3) + Lines * weights_.stride, 0, 2);
-#pragma GCC unroll 2
-        for (std::int64_t done = 0; done < line_steps; done += steps, a += sizeof(Lanes))
-          add_vectors(a, a_stride, step + done);
+        for (const std::byte* const line : lines_) __builtin_prefetch(line + offset + Lines * weights_.stride, 0, 2);
+#pragma GCC unroll 4
+        for (std::int64_t done = 0; done < line_steps; done += steps, a += sizeof(Lanes), offset += steps * bits / 8) {
+          add_vectors(a, a_stride, offset);
+        }
       }
-      for (; step + steps <= stop; step += steps, a += sizeof(Lanes)) add_vectors(a, a_stride, step);
+      for (; step + steps <= stop; step += steps, a += sizeof(Lanes), offset += steps * bits / 8)
+        add_vectors(a, a_stride, offset);
       for (; step < stop; ++step, a += sizeof(Factor)) add_elements(a, a_stride, step);
     }
   }
@@ -155,23 +175,22 @@ class DotTile {
   static constexpr std::int64_t bits = is_nibble<Type> ? 4 : 8 * sizeof(Code<Type>);
   static constexpr std::int64_t line_steps = 512 / bits;  ///< In a cache line.
 
-  [[nodiscard]] Lanes widened(int line, std::int64_t step) const {
+  [[nodiscard]] Lanes widened(const std::byte* place, int line) const {
     if constexpr (is_integer) {
-      return Set::template extend<std::int16_t, std::conditional_t<Type == type_s8, std::int8_t, std::uint8_t>>(
-          lines_[line] + step);
+      return Set::template extend<std::int16_t, Byte<Type>>(place);
     } else if constexpr (Type == type_f64) {
-      return load<Lanes>(lines_[line] + 8 * step);
+      return load<Lanes>(place);
     } else if constexpr (is_scaled) {
-      return (widen_to_floats<Set, Type>(lines_[line], step) - zero_points_[line]) * scales_[line];
+      return (widen_to_floats<Set, Type>(place, 0) - zero_points_[line]) * scales_[line];
     } else {
-      return widen_to_floats<Set, Type>(lines_[line], step);
+      return widen_to_floats<Set, Type>(place, 0);
     }
   }
 
-  void add_vectors(const std::byte* a, std::int64_t a_stride, std::int64_t step) {
+  void add_vectors(const std::byte* a, std::int64_t a_stride, std::int64_t offset) {
     Lanes right[Lines];
 #pragma GCC unroll 4
-    for (int line = 0; line < Lines; ++line) right[line] = widened(line, step);
+    for (int line = 0; line < Lines; ++line) right[line] = widened(lines_[line] + offset, line);
 #pragma GCC unroll 4
     for (int row = 0; row < Rows; ++row) {
       const auto left = load<Lanes>(a + row * a_stride);
@@ -179,6 +198,43 @@ class DotTile {
       for (int line = 0; line < Lines; ++line)
         sums_[row][line] = Algebra::accumulate(left, right[line], sums_[row][line]);
     }
+  }
+
+  /// The zero points are taken from whole vectors of bytes, and the scales applied once.
+  void add_blocks(const std::byte* a, std::int64_t offset, std::int64_t blocks) {
+    using Words = typename Set::Words;
+    using Bytes = Vector<std::uint8_t, Set::bytes>;
+    constexpr std::uint32_t sign_bits = Type == type_s4 ? 0x88888888U : 0;
+    Bytes zero_points[Lines];
+    Lanes sums[Lines]{};
+#pragma GCC unroll 4
+    for (int line = 0; line < Lines; ++line) {
+      zero_points[line] =
+          broadcast<Bytes>(static_cast<std::uint8_t>(static_cast<int>(zero_points_[line]) + (sign_bits & 8U)));
+    }
+    for (; blocks != 0; --blocks, offset += Set::bytes) {
+#pragma GCC unroll 2
+      for (unsigned half = 0; half < 2; ++half, a += 4 * sizeof(Lanes)) {
+        Words centred[Lines];
+#pragma GCC unroll 4
+        for (int line = 0; line < Lines; ++line) {
+          if (half == 0) __builtin_prefetch(lines_[line] + offset + Lines * weights_.stride, 0, 2);
+          const Words codes = ((load<Words>(lines_[line] + offset) ^ sign_bits) >> (4 * half)) & 0x0F0F0F0FU;
+          centred[line] = __builtin_bit_cast(Words, __builtin_bit_cast(Bytes, codes) - zero_points[line]);
+        }
+#pragma GCC unroll 16
+        for (int index = 0; index < 4 * Lines; ++index) {
+          const int byte = index / Lines;
+          const auto whole =
+              __builtin_bit_cast(Vector<std::int32_t, Set::bytes>, centred[index % Lines] << (24 - 8 * byte)) >> 24;
+          Lanes& sum = sums[index % Lines];
+          sum = Algebra::accumulate(load<Lanes>(a + byte * sizeof(Lanes)), __builtin_convertvector(whole, Lanes), sum);
+        }
+      }
+    }
+#pragma GCC unroll 4
+    for (int line = 0; line < Lines; ++line)
+      sums_[0][line] = Algebra::accumulate(broadcast<Lanes>(scales_[line]), sums[line], sums_[0][line]);
   }
 
   void add_elements(const std::byte* a, std::int64_t a_stride, std::int64_t step) {
@@ -201,11 +257,13 @@ class DotTile {
 };
 
 template <class Set, class Algebra, int Type, int Rows>
-[[gnu::flatten]] void multiply_dots(const WeightLines& given, const std::byte* a, std::int64_t a_stride, void* sums) {
+[[gnu::flatten]] void multiply_dots(const WeightLines& given, std::byte* a, std::int64_t a_stride, void* sums) {
   constexpr int lines = Rows <= 2 ? 4 : 2;
+  using Tile = DotTile<Set, Algebra, Type, Rows, lines>;
   const WeightLines weights = given;
+  if constexpr (Tile::takes_blocks) Tile::shuffle(a, a_stride, weights.depth);
   for (std::int64_t first = 0; first < weights.lines; first += lines) {
-    DotTile<Set, Algebra, Type, Rows, lines> tile(weights, first, weights.lines - first);
+    Tile tile(weights, first, weights.lines - first);
     tile.sum(a, a_stride);
 #pragma GCC unroll 16
     for (int index = 0; index < Rows * lines; ++index) {
