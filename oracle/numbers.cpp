@@ -163,13 +163,17 @@ Value decode(DType type, const std::byte* element) {
 void encode(DType type, Value value, std::byte* element) {
   switch (type) {
     case DType::f32:
-      return write(element, static_cast<float>(value.real()));
+      write(element, static_cast<float>(value.real()));
+      return;
     case DType::f64:
-      return write(element, value.real());
+      write(element, value.real());
+      return;
     case DType::c64:
-      return write(element, std::complex<float>(value));
+      write(element, std::complex<float>(value));
+      return;
     case DType::c128:
-      return write(element, value);
+      write(element, value);
+      return;
     default:
       break;
   }

@@ -154,7 +154,7 @@ FORMAT_FUNCTION Real apply_post_op(int op, Real x, Real y, Real condition, Real 
 
 /* An f32 that any narrower format rounds as it would x: if inexact, the neighbour whose last bit is set. */
 FORMAT_FUNCTION float round_to_odd(Real x) {
-  const float nearest = (float)x;
+  const float nearest = (float)x; /* NOLINT(modernize-use-auto): this is C. */
   const unsigned bits = bits_of_float(nearest);
   if (sizeof(Real) == 4 || (Real)nearest == x || x != x) return nearest;
   return float_of_bits((fabs((Real)nearest) > fabs(x) ? bits - 1U : bits) | 1U);

@@ -162,10 +162,12 @@ FORMAT_FUNCTION long saturate_integer(int type, long value) {
 
 /* The bits that decide the stochastic rounding of one element: the first word of Philox4x32-10. */
 FORMAT_FUNCTION unsigned random_bits(unsigned long seed, long matrix, long row, long column) {
+  /* NOLINTBEGIN(modernize-use-auto): this is C. */
   unsigned first = (unsigned)column;
   unsigned second = (unsigned)row;
   unsigned third = (unsigned)matrix;
   unsigned fourth = (unsigned)((column >> 32) ^ (row >> 32 << 10) ^ (matrix >> 32 << 20));
+  /* NOLINTEND(modernize-use-auto) */
   for (unsigned pass = 0; pass < 10U; ++pass) {
     const unsigned long low = 0xD2511F53UL * first;
     const unsigned long high = 0xCD9E8D57UL * third;

@@ -14,12 +14,12 @@ class CpuKernel : public Kernel {
   void run(const Geometry& geometry, const Arguments& arguments) const final;
 
  protected:
-  /// Both are already turned as the recipe is.
-  virtual void compute(const Geometry& geometry, const Arguments& arguments) const = 0;
-
   [[nodiscard]] const Recipe& recipe() const { return recipe_; }
 
  private:
+  /// Both are already turned as the recipe is.
+  virtual void compute(const Geometry& geometry, const Arguments& arguments) const = 0;
+
   void run_turned(const Geometry& geometry, const Arguments& arguments) const;
 
   Recipe recipe_;

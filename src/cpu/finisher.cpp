@@ -228,15 +228,20 @@ void Finisher::finish(const Run& run, const std::byte* sums) const {
   }
   switch (recipe_.epilogue) {
     case DType::f32:
-      return finish_as<float>(run, sums);
+      finish_as<float>(run, sums);
+      break;
     case DType::f64:
-      return finish_as<double>(run, sums);
+      finish_as<double>(run, sums);
+      break;
     case DType::c64:
-      return finish_as<std::complex<float>>(run, sums);
+      finish_as<std::complex<float>>(run, sums);
+      break;
     case DType::c128:
-      return finish_as<std::complex<double>>(run, sums);
+      finish_as<std::complex<double>>(run, sums);
+      break;
     default:
-      return finish_as<std::int64_t>(run, sums);
+      finish_as<std::int64_t>(run, sums);
+      break;
   }
 }
 

@@ -79,8 +79,11 @@ struct Detected {
         !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
       return;
     }
-    sets.emplace_front(Facts{"avx512", rank_of("avx512"), avx512_kernels, __builtin_cpu_supports("avx512vnni") != 0,
-                             __builtin_cpu_supports("avx512bf16") != 0, agrees_with_portable});
+    // NOLINTBEGIN(readability-redundant-casting): g++ returns an int.
+    sets.emplace_front(Facts{"avx512", rank_of("avx512"), avx512_kernels,
+                             static_cast<bool>(__builtin_cpu_supports("avx512vnni")),
+                             static_cast<bool>(__builtin_cpu_supports("avx512bf16")), agrees_with_portable});
+    // NOLINTEND(readability-redundant-casting)
     constexpr unsigned amx_bf16_tile_and_int8 = 1U << 22U | 1U << 24U | 1U << 25U;
     if (has_cpuid_bits(7, 3, amx_bf16_tile_and_int8)) {
       sets.emplace_front(Facts{"amx", rank_of("amx"), amx_kernels, false, false, amx_proves_itself});

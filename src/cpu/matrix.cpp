@@ -97,7 +97,7 @@ void read_run(const LineKernels& lines, const ConstMatrix& matrix, const Run& ru
     gather(matrix, run, values);
   } else if (const Decode decode = decoder(lines, part_of(format), part_of(matrix.type));
              matrix.packing == 0 && matrix.column_stride == 1 &&
-             !(is_four_bits(matrix.type) && (matrix.offset(run.row, run.column) & 1) != 0)) {
+             (!is_four_bits(matrix.type) || matrix.offset(run.row, run.column) % 2 == 0)) {
     decode(values, matrix.at(run.row, run.column), parts * run.count);
   } else {
     for_each_piece(run, [&](const Run& piece, std::int64_t done) {

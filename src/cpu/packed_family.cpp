@@ -35,6 +35,23 @@ Blocking blocking_for(const Microkernel& kernel, int units, std::int64_t block_b
   return {&kernel, units * kernel.steps_per_unit, static_cast<int>(panels * panel), packs_a};
 }
 
+/// `skinny_row_bytes` is the size of one unit of all of a skinny B's columns, and otherwise 0.
+std::vector<Blocking> blockings_to_tune(const Microkernel& kernel, std::int64_t skinny_row_bytes) {
+  std::vector<Blocking> blockings;
+  if (skinny_row_bytes != 0) {
+    for (int units = usual_units; units <= 4096 && units * skinny_row_bytes <= l2_bytes(); units *= 2) {
+      blockings.push_back(blocking_for(kernel, units, units * skinny_row_bytes, false));
+    }
+    return blockings;
+  }
+  for (const int units : {128, 256, 384, 512}) {
+    for (const std::int64_t block_bytes : {l2_bytes() / 4, l2_bytes() / 2, l2_bytes()}) {
+      for (const bool packs_a : {true, false}) blockings.push_back(blocking_for(kernel, units, block_bytes, packs_a));
+    }
+  }
+  return blockings;
+}
+
 /// Predicts the time of one task, turned one way, under different settings.
 class CostModel {
  public:
@@ -180,14 +197,12 @@ class PackedFamily final : public Family {
     Blocking blocking = usual_blocking(kernel);
     const std::int64_t panel = std::int64_t{kernel.vectors} * kernel.lanes;
     const std::int64_t row_bytes = round_up(model.columns(), panel) * unit_bytes(kernel);
-    const auto skinny_blocking = [&](std::int64_t units) {
-      return blocking_for(kernel, static_cast<int>(units), units * row_bytes, false);
-    };
     const bool is_skinny = model.is_skinny() && !is_general();
     if (is_skinny) {
       const bool is_free = task.numerics.reproducibility != Reproducibility::invariant;
-      blocking = skinny_blocking(
-          is_free ? std::clamp<std::int64_t>(l2_bytes() / 4 / row_bytes / 256 * 256, usual_units, 2048) : usual_units);
+      const auto units =
+          is_free ? std::clamp<std::int64_t>(l2_bytes() / 4 / row_bytes / 256 * 256, usual_units, 2048) : usual_units;
+      blocking = blocking_for(kernel, static_cast<int>(units), units * row_bytes, false);
     }
     const PackedSettings usual = model.best_threads(blocking, threads);
     add(usual, false);
@@ -198,19 +213,10 @@ class PackedFamily final : public Family {
     }
     if (!request.is_exhaustive || is_general()) return;
 
-    const auto add_blocking = [&](const Blocking& other) {
-      PackedSettings settings = usual;
+    PackedSettings settings = usual;
+    for (const Blocking& other : blockings_to_tune(kernel, is_skinny ? row_bytes : 0)) {
       settings.blocking = other;
       add(settings, true);
-    };
-    for (const int units : {256, 512, 1024, 2048, 4096}) {
-      if (is_skinny && units * row_bytes <= l2_bytes()) add_blocking(skinny_blocking(units));
-    }
-    for (const int units : {128, 256, 384, 512}) {
-      for (const std::int64_t block_bytes : {l2_bytes() / 4, l2_bytes() / 2, l2_bytes()}) {
-        if (!is_skinny) add_blocking(blocking_for(kernel, units, block_bytes, true));
-        if (!is_skinny) add_blocking(blocking_for(kernel, units, block_bytes, false));
-      }
     }
     if (threads == 1) return;
     add({blocking, is_swapped}, true);

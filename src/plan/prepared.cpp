@@ -73,6 +73,12 @@ void check_pointer_array(const Placed& operand, const Backend& backend) {
   }
 }
 
+void check_apart_from_all(const Placed& written, std::initializer_list<const Placed*> others) {
+  for (const Placed* const other : others) {
+    if (other != nullptr) check_apart(written, *other);
+  }
+}
+
 bool has_same_places(const Layout& left, const Layout& right) {
   return facts(left.type).bits == facts(right.type).bits && left.row_stride == right.row_stride &&
          left.column_stride == right.column_stride && left.batch_strides == right.batch_strides &&
@@ -119,9 +125,7 @@ void check_workspace(const Workspace& workspace, const Placed& placed, std::init
   if (placed.place.address % workspace_alignment != 0) {
     refuse("matmul: the workspace must be aligned to ", workspace_alignment, " bytes");
   }
-  for (const Placed* operand : operands) {
-    if (operand != nullptr) check_apart(placed, *operand);
-  }
+  check_apart_from_all(placed, operands);
 }
 
 void check_whole(const char* name, double value, int bits) {
@@ -179,15 +183,30 @@ bool is_in_place(const Side& side, Place place, const Placed& d) {
          same_stride(d.columns, layout.column_stride, d.layout.column_stride);
 }
 
-/// Gathers the data of the formula's sides, and checks that nothing written overlaps anything else. `others` are the
-/// operands that this run touches, or null, with D last.
-void gather_sides(const Formula& formula, const Geometry& geometry, const Operands& operands, const Backend& backend,
-                  std::initializer_list<const Placed*> others, SideData* gathered) {
-  const std::vector<Side>& sides = formula.sides;
+void gather_sides(const std::vector<Side>& sides, const Geometry& geometry, const Operands& operands,
+                  SideData* gathered) {
   if (const auto wanted = std::ranges::count(sides, Role::post_op_input, &Side::role);
       wanted != 0 && wanted != std::ssize(operands.post_op_inputs)) {
     refuse("matmul: the post-ops take ", wanted, " inputs, but the run gives ", operands.post_op_inputs.size());
   }
+  std::size_t post_op_inputs = 0;
+  for (const Side& side : sides) {
+    const TableData data = data_of(side.role, operands, post_op_inputs);
+    const bool is_read = geometry.k != 0 || !describes_a_factor(side.role);
+    if (is_read && side.on_host != data.value.has_value()) {
+      refuse("matmul: ", name_of(side.role), " was planned as ", side.on_host ? "a host scalar" : "an array",
+             ", but the run gives ", side.on_host ? "no number" : "a number");
+    }
+    if (side.on_host && is_integer(side.layout.type)) check_whole(name_of(side.role), data.value.value_or(0), 32);
+    *gathered++ = {data.memory, data.value.value_or(0),
+                   side.role == Role::old_d ? &geometry.d.batch_strides : &side.layout.batch_strides};
+  }
+}
+
+/// Checks that nothing written overlaps anything else. `others` are the operands that this run touches, or null, with
+/// the workspace first and D last.
+void check_sides(const std::vector<Side>& sides, const Geometry& geometry, const Backend& backend,
+                 std::initializer_list<const Placed*> others, const SideData* gathered) {
   const Placed& d = **std::prev(others.end());
   const auto with_placed = [&](std::size_t index, auto use) {
     const Side& side = sides[index];
@@ -197,30 +216,17 @@ void gather_sides(const Formula& formula, const Geometry& geometry, const Operan
     use(Placed{name_of(side.role), backend.place_of(name_of(side.role), gathered[index].memory, bounds), layout, rows,
                columns, batch, bounds});
   };
-  std::size_t post_op_inputs = 0;
   for (std::size_t index = 0; index < sides.size(); ++index) {
-    const Side& side = sides[index];
-    const TableData data = data_of(side.role, operands, post_op_inputs);
-    const bool is_read = geometry.k != 0 || !describes_a_factor(side.role);
-    if (is_read && side.on_host != data.value.has_value()) {
-      refuse("matmul: ", name_of(side.role), " was planned as ", side.on_host ? "a host scalar" : "an array",
-             ", but the run gives ", side.on_host ? "no number" : "a number");
-    }
-    gathered[index] = {data.memory, data.value.value_or(0),
-                       side.role == Role::old_d ? &geometry.d.batch_strides : &side.layout.batch_strides};
-    if (side.on_host && is_integer(side.layout.type)) check_whole(name_of(side.role), gathered[index].value, 32);
     with_placed(index, [&](const Placed& own) {
       check_address(own, backend);
-      if (!is_in_place(side, own.place, d)) check_apart(d, own);
+      if (!is_in_place(sides[index], own.place, d)) check_apart(d, own);
       if (const Placed* const workspace = *others.begin()) check_apart(*workspace, own);
     });
   }
   for (std::size_t index = 0; index < sides.size(); ++index) {
     if (!is_output(sides[index].role)) continue;
     with_placed(index, [&](const Placed& written) {
-      for (const Placed* const other : others) {
-        if (other != nullptr) check_apart(written, *other);
-      }
+      check_apart_from_all(written, others);
       for (std::size_t other = 0; other < sides.size(); ++other) {
         if (other != index) with_placed(other, [&](const Placed& placed) { check_apart(written, placed); });
       }
@@ -290,17 +296,16 @@ void gather_sides(const Formula& formula, const Geometry& geometry, const Operan
                          used.end / bytes_of(words.type),
                          single,
                          used};
-  if (used.end != 0) {
-    check_workspace(operands.workspace, workspace,
-                    {reads_factors ? &a : nullptr, reads_factors ? &b : nullptr, reads_c ? &c : nullptr, &d});
-  }
+  const Placed* const read_a = reads_factors ? &a : nullptr;
+  const Placed* const read_b = reads_factors ? &b : nullptr;
+  const Placed* const read_c = reads_c ? &c : nullptr;
+  if (used.end != 0) check_workspace(operands.workspace, workspace, {read_a, read_b, read_c, &d});
   alignas(SideData) std::array<std::byte, max_sides * sizeof(SideData)> side_storage;  // Too long to clear on each run.
   if (!plan.task.formula.sides.empty()) {
     auto* const sides = reinterpret_cast<SideData*>(side_storage.data());
-    gather_sides(plan.task.formula, geometry, operands, backend,
-                 {used.end != 0 ? &workspace : nullptr, reads_factors ? &a : nullptr, reads_factors ? &b : nullptr,
-                  reads_c ? &c : nullptr, &d},
-                 sides);
+    gather_sides(plan.task.formula.sides, geometry, operands, sides);
+    check_sides(plan.task.formula.sides, geometry, backend,
+                {used.end != 0 ? &workspace : nullptr, read_a, read_b, read_c, &d}, sides);
     arguments.sides = sides;
   }
   if (is_logged(Level::calls)) {

@@ -26,7 +26,7 @@ class Shortcut {
 
   /// Runs the product only if a few tests show that the operands are right. Anything else is left to the full checks,
   /// which also find the words for an error.
-  [[gnu::always_inline]] bool try_run(const Operands& operands) const {
+  [[nodiscard, gnu::always_inline]] bool try_run(const Operands& operands) const {
     if (call_.function == nullptr || changes_geometry(operands)) return false;
     if (operands.a.base == nullptr || operands.b.base == nullptr || operands.d.base == nullptr) return false;
     const std::byte* const a = address(operands.a);

@@ -72,7 +72,7 @@ template <class Set, class Algebra, class Real>
   for (; offset < bytes; offset += sizeof(typename Algebra::Element)) {
     const auto repeated = [&](const std::byte* element) {
       Lanes lanes{};
-      constexpr std::size_t width = sizeof(typename Algebra::Element) / sizeof(Real);
+      constexpr std::size_t width = Algebra::sum_type >= type_c64 ? 2 : 1;
       for (std::size_t lane = 0; lane < sizeof lanes / sizeof(Real); ++lane) {
         lanes[lane] = load<Real>(element + lane % width * sizeof(Real));
       }

@@ -63,7 +63,7 @@ struct RegisterTile {
 
  private:
   [[gnu::always_inline]] static std::int64_t place(int vector, std::int64_t last) {
-    return vector != 0 && vector == Vectors - 1 ? last : vector * std::int64_t{sizeof(Lanes)};
+    return Vectors > 1 && vector == Vectors - 1 ? last : vector * std::int64_t{sizeof(Lanes)};
   }
 };
 

@@ -47,7 +47,7 @@ template <class Lanes, class Element>
 }
 
 template <class Set, int Bytes>
-struct Instructions {
+struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never constructed.
   static constexpr int bytes = Bytes;
   using Floats = Vector<float, Bytes>;
   using Words = Vector<std::uint32_t, Bytes>;

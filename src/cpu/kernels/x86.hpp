@@ -8,7 +8,7 @@
 namespace gemmsmith::detail::cpu {
 
 template <class Set, int Bytes>
-struct X86Instructions : Instructions<Set, Bytes> {
+struct X86Instructions : Instructions<Set, Bytes> {  // NOLINT(bugprone-crtp-constructor-accessibility): as its base.
   using Floats = Vector<float, Bytes>;
   using Words = Vector<std::uint32_t, Bytes>;
 

@@ -104,7 +104,7 @@ void find_ranges(const ConversionParameters& parameters) {
 template <int ScaleType, int ZeroPointType>
 Stored<to_type> converted(const ConversionParameters& parameters, const Place& place) {
   if constexpr (ScaleType < 0) {
-    return source_at(parameters, place);
+    return convert<to_type, from_type>(source_at(parameters, place));
   } else {
     const float* const range =
         static_cast<float*>(parameters.ranges.data) + 2 * place.in_table(parameters, parameters.ranges);

@@ -100,10 +100,10 @@ struct Sides {
 ///     d = epilogue.encoded<d_type>(epilogue.finished(x, row, column), row, column);
 ///
 /// Call them only for elements inside D, and once for each. Call flush() after the last.
-template <class Source = Sides>
+template <class Source = Sides, int ValueType = epilogue_type>
 class Epilogue {
  public:
-  using Value = Stored<epilogue_type>;
+  using Value = Stored<ValueType>;
 
   explicit Epilogue(const Source& sides) : sides_(sides) {}
 

@@ -74,7 +74,8 @@ void compute_tile(const KernelParameters<PackedProduct>& parameters, long long m
 
   FormulaOutput<c_type, d_type> output(product, parameters.formula, matrix, product.k);
   // A copy of the formula for each element would take long to compile.
-#pragma unroll(side_count + step_count == 0 ? owned * owned : 1)
+  constexpr int copies = side_count + step_count == 0 ? owned * owned : 1;
+#pragma unroll copies
   for (int index = 0; index < owned * owned; ++index) {
     const long long row = first_row + own_row + index / owned * side;
     const long long column = first_column + own_column + index % owned * side;

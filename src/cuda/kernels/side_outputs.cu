@@ -13,13 +13,26 @@ using namespace variant;
 constexpr int side = 32;
 static_assert(side * side == threads);
 
+template <int SumType, int Type, bool IsPacked, bool IsOfA>
+Stored<SumType> sum_part(const PackedProduct& product, long long matrix, long long line, long long part) {
+  if (product.k == 0) return 0;
+  const Strided& operand = IsOfA ? product.a : product.b;
+  const unsigned long packing = IsOfA ? product.a_packing : product.b_packing;
+  const Elements<Type> elements(operand, operand.batch_offset(product.batch, matrix));
+  Stored<SumType> sum = 0;
+  for (long long step = part; step < product.k; step += side) {
+    sum += elements.template read<SumType>(
+        offset_of<IsPacked>(operand, packing, IsOfA ? line : step, IsOfA ? step : line));
+  }
+  return sum;
+}
+
 template <int Side, int Type, bool IsPacked, bool IsOfA>
 void sum_lines(const KernelParameters<PackedProduct>& parameters) {
   constexpr int sum_type = is_integer(Type) ? int{s64} : epilogue_type;
   __shared__ Stored<sum_type> parts[side][side + 1];
   const PackedProduct& product = parameters.own;
   const Strided& operand = IsOfA ? product.a : product.b;
-  const unsigned long packing = IsOfA ? product.a_packing : product.b_packing;
   const long long lines = IsOfA ? product.m : product.n;
   const long long groups = (lines + side - 1) / side;
   // Neighbouring threads follow the operand's shorter stride.
@@ -29,14 +42,7 @@ void sum_lines(const KernelParameters<PackedProduct>& parameters) {
   for (long long index = blockIdx.x; index < product.matrices * groups; index += gridDim.x) {
     const long long matrix = index / groups;
     const long long line = index % groups * side + own_line;
-    Stored<sum_type> sum = 0;
-    if (line < lines && product.k != 0) {
-      const Elements<Type> elements(operand, operand.batch_offset(product.batch, matrix));
-      for (long long step = own_part; step < product.k; step += side) {
-        sum += elements.template read<sum_type>(
-            offset_of<IsPacked>(operand, packing, IsOfA ? line : step, IsOfA ? step : line));
-      }
-    }
+    auto sum = line < lines ? sum_part<sum_type, Type, IsPacked, IsOfA>(product, matrix, line, own_part) : 0;
     parts[own_line][own_part] = sum;
     __syncthreads();
     if (own_part == 0 && line < lines) {
