@@ -21,17 +21,17 @@ Symbol* find(const char* name) {
 }  // namespace
 
 void Routine::count_if_reporting() {
-  if (Reporting state = reporting_; state == Reporting::unknown) {
+  if (Reporting state = reporting; state == Reporting::unknown) {
     const char* const setting = std::getenv("GEMMSMITH_BLAS_REPORT");  // NOLINT(concurrency-mt-unsafe)
     const bool is_on = setting != nullptr && *setting != '\0' && std::string_view(setting) != "0";
-    if (reporting_.compare_exchange_strong(state, is_on ? Reporting::on : Reporting::off) && is_on)
+    if (reporting.compare_exchange_strong(state, is_on ? Reporting::on : Reporting::off) && is_on)
       std::atexit(print_counts);
   }
-  if (reporting_ == Reporting::on && calls_++ == 0) called_before_ = last_called_.exchange(this);
+  if (reporting == Reporting::on && calls_++ == 0) called_before_ = last_called.exchange(this);
 }
 
 void Routine::print_counts() {
-  for (const Routine* routine = last_called_; routine != nullptr; routine = routine->called_before_) {
+  for (const Routine* routine = last_called; routine != nullptr; routine = routine->called_before_) {
     std::fprintf(stderr, "gemmsmith: %s served %" PRIu64 " calls\n", routine->symbol_, routine->calls_.load());
   }
 }

@@ -13,7 +13,7 @@ class Routine {
 
   /// Counts a call if GEMMSMITH_BLAS_REPORT is set. The counts go to standard error when the program ends.
   void count() {
-    if (reporting_.load(std::memory_order_relaxed) != Reporting::off) count_if_reporting();
+    if (reporting.load(std::memory_order_relaxed) != Reporting::off) count_if_reporting();
   }
 
   /// Calls the program's xerbla, or cblas_xerbla for a CBLAS routine, or else prints a line. `position` counts from 1.
@@ -29,8 +29,8 @@ class Routine {
   void count_if_reporting();
   static void print_counts();
 
-  static inline constinit std::atomic<Reporting> reporting_ = Reporting::unknown;
-  static inline constinit std::atomic<Routine*> last_called_ = nullptr;
+  static inline constinit std::atomic<Reporting> reporting = Reporting::unknown;
+  static inline constinit std::atomic<Routine*> last_called = nullptr;
   const char* symbol_;
   std::atomic<std::uint64_t> calls_ = 0;
   Routine* called_before_ = nullptr;

@@ -58,7 +58,7 @@ class TableMaker {
     HostOperand* const sums = add(&Operands::a_group_sums, problem.a_group_sums);
     if (sums == nullptr || inputs_.alpha == 0.0) return;
     const HostTable* const zero_point = inputs_.find(&Operands::a_zero_point);
-    const std::int64_t group = problem.a_group_sums->columns == 1 ? problem.k : problem.a_group_sums->group_columns;
+    const std::int64_t group = sums->columns() == 1 ? problem.k : inputs_.tables.back().table.group_columns;
     for (std::int64_t line = 0; line < problem.batch.count() * problem.m; ++line) {
       double sum = 0;
       for (Place place{line / problem.m, line % problem.m, 0}; place.column < problem.k; ++place.column) {
@@ -83,8 +83,8 @@ double HostTable::over(const Place& place) const {
       .real();
 }
 
-Inputs::Inputs(const Problem& described, Scalar alpha_value, Scalar beta_value, Data kind, std::uint64_t seed)
-    : problem(described),
+Inputs::Inputs(Problem described, Scalar alpha_value, Scalar beta_value, Data kind, std::uint64_t seed)
+    : problem(std::move(described)),
       alpha(alpha_value),
       beta(beta_value),
       data(kind),

@@ -40,7 +40,7 @@ struct Inputs {
   std::vector<HostOutput> outputs;  ///< All guards.
 
   /// The problem must be valid.
-  explicit Inputs(const Problem& described, Scalar alpha_value = 1.0, Scalar beta_value = 0.0, Data kind = Data::random,
+  explicit Inputs(Problem described, Scalar alpha_value = 1.0, Scalar beta_value = 0.0, Data kind = Data::random,
                   std::uint64_t seed = 1);
 
   [[nodiscard]] const HostOperand& addend() const { return problem.c ? c : d; }

@@ -155,7 +155,8 @@ Estimate apply(const PostOp& post_op, const Estimate& x, double operand, double 
   Estimate result{at(x.value)};
   // Besides the ends, an op may turn or jump only at zero and at its operand.
   for (const double argument : {x.value - reach, x.value + reach, 0.0, operand}) {
-    if (reach == 0 || !(argument >= x.value - reach && argument <= x.value + reach)) continue;
+    const bool is_within_reach = argument >= x.value - reach && argument <= x.value + reach;
+    if (reach == 0 || !is_within_reach) continue;
     const double other = at(argument);
     if (other == result.value || (std::isnan(other) && std::isnan(result.value))) continue;
     result.error =
