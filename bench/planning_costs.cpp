@@ -59,6 +59,7 @@ void lengthen(const std::string& path, int lines) {
 
 void measure(const Device& device, const std::string& path) {
   std::vector<Problem> problems;
+  problems.reserve(10'000);
   for (std::int64_t index = 0; index < 10'000; ++index) {
     problems.push_back(linear_layer(device, 1 + index * 37 % 4001, 64 * (1 + index % 97), 64 * (1 + index % 89)));
   }

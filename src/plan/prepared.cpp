@@ -22,6 +22,11 @@ struct Placed {
   const Bounds& bounds;
 };
 
+/// An operand that a run does not touch may be anything, so it is not looked at.
+Place place_if(bool is_used, const Backend& backend, const char* name, ConstMemory memory, const Bounds& bounds) {
+  return is_used ? backend.place_of(name, memory, bounds) : Place{};
+}
+
 [[noreturn]] void refuse_address(const Placed& operand) {
   if (operand.place == Place{}) refuse("matmul: ", operand.name, " is a null pointer");
   const std::uintptr_t place = operand.place.address;
@@ -261,19 +266,14 @@ void check_sides(const std::vector<Side>& sides, const Geometry& geometry, const
     return;
   }
 
-  const auto place_of = [&](bool is_used, const char* name, ConstMemory memory, const Bounds& reach) {
-    return is_used ? backend.place_of(name, memory, reach) : Place{};
-  };
-  const Placed a{
-      "A",     place_of(reads_factors, "A", arguments.a, bounds.a), geometry.a, geometry.m, geometry.k, geometry.batch,
-      bounds.a};
-  const Placed b{
-      "B",     place_of(reads_factors, "B", arguments.b, bounds.b), geometry.b, geometry.k, geometry.n, geometry.batch,
-      bounds.b};
-  const Placed c{
-      "C", place_of(reads_c, "C", arguments.c, bounds.c), geometry.c, geometry.m, geometry.n, geometry.batch, bounds.c};
-  const Placed d{
-      "D", place_of(true, "D", arguments.d, bounds.d), geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
+  const Place a_place = place_if(reads_factors, backend, "A", arguments.a, bounds.a);
+  const Place b_place = place_if(reads_factors, backend, "B", arguments.b, bounds.b);
+  const Place c_place = place_if(reads_c, backend, "C", arguments.c, bounds.c);
+  const Place d_place = backend.place_of("D", arguments.d, bounds.d);
+  const Placed a{"A", a_place, geometry.a, geometry.m, geometry.k, geometry.batch, bounds.a};
+  const Placed b{"B", b_place, geometry.b, geometry.k, geometry.n, geometry.batch, bounds.b};
+  const Placed c{"C", c_place, geometry.c, geometry.m, geometry.n, geometry.batch, bounds.c};
+  const Placed d{"D", d_place, geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
   check_address(d, backend);
   if (reads_factors) {
     check_address(a, backend);
@@ -288,14 +288,8 @@ void check_sides(const std::vector<Side>& sides, const Geometry& geometry, const
   static constexpr Layout words = Layout::row_major(DType::f32, 0);
   static constexpr Batch single;
   const Bounds used{0, static_cast<std::int64_t>(plan.candidate.workspace_bytes)};
-  const Placed workspace{"the workspace",
-                         place_of(used.end != 0 && operands.workspace.bytes >= plan.candidate.workspace_bytes,
-                                  "the workspace", arguments.workspace, used),
-                         words,
-                         1,
-                         used.end / bytes_of(words.type),
-                         single,
-                         used};
+  const Place scratch = place_if(used.end != 0, backend, "the workspace", arguments.workspace, used);
+  const Placed workspace{"the workspace", scratch, words, 1, used.end / bytes_of(words.type), single, used};
   const Placed* const read_a = reads_factors ? &a : nullptr;
   const Placed* const read_b = reads_factors ? &b : nullptr;
   const Placed* const read_c = reads_c ? &c : nullptr;

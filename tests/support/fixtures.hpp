@@ -17,9 +17,10 @@ bool is_emulated(const Device& device);
 
 /// Skips its tests, with the reason, if the device cannot be opened.
 class DeviceTest : public testing::Test {
- protected:
+ public:
   ~DeviceTest() override { set_cache_dir(cache_dir_); }
 
+ protected:
   void open(const std::string& name);
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] bool is_cpu() const { return device_.kind() == Device::Kind::cpu; }
