@@ -144,10 +144,7 @@ class DotTile {
       }
       std::int64_t offset = step * bits >> 3;
       for (; step + line_steps <= stop; step += line_steps) {
-        // The hardware's prefetcher starts afresh on each page, so the same place in the next tile's lines is asked
-        // for.
-#pragma GCC unroll 4
-        for (const std::byte* const line : lines_) __builtin_prefetch(line + offset + Lines * weights_.stride, 0, 2);
+        prefetch(offset);
 #pragma GCC unroll 4
         for (std::int64_t done = 0; done < line_steps; done += steps, a += sizeof(Lanes), offset += steps * bits / 8) {
           add_vectors(a, a_stride, offset);
@@ -187,6 +184,19 @@ class DotTile {
     }
   }
 
+  /// The hardware's prefetcher starts afresh on each page. Narrow lines are only a page or two long, so the same place
+  /// in the next tile's lines is asked for. Wide ones need help only when arithmetic keeps the loads apart.
+  void prefetch(std::int64_t offset) const {
+#pragma GCC unroll 4
+    for (const std::byte* const line : lines_) {
+      if constexpr (bits <= 16) {
+        __builtin_prefetch(line + offset + Lines * weights_.stride, 0, 2);
+      } else if constexpr (Rows > 1) {
+        __builtin_prefetch(line + offset + 512);
+      }
+    }
+  }
+
   void add_vectors(const std::byte* a, std::int64_t a_stride, std::int64_t offset) {
     Lanes right[Lines];
 #pragma GCC unroll 4
@@ -213,12 +223,12 @@ class DotTile {
           broadcast<Bytes>(static_cast<std::uint8_t>(static_cast<int>(zero_points_[line]) + (sign_bits & 8U)));
     }
     for (; blocks != 0; --blocks, offset += Set::bytes) {
+      prefetch(offset);
 #pragma GCC unroll 2
       for (unsigned half = 0; half < 2; ++half, a += 4 * sizeof(Lanes)) {
         Words centred[Lines];
 #pragma GCC unroll 4
         for (int line = 0; line < Lines; ++line) {
-          if (half == 0) __builtin_prefetch(lines_[line] + offset + Lines * weights_.stride, 0, 2);
           const Words codes = ((load<Words>(lines_[line] + offset) ^ sign_bits) >> (4 * half)) & 0x0F0F0F0FU;
           centred[line] = __builtin_bit_cast(Words, __builtin_bit_cast(Bytes, codes) - zero_points[line]);
         }
@@ -258,7 +268,7 @@ class DotTile {
 
 template <class Set, class Algebra, int Type, int Rows>
 [[gnu::flatten]] void multiply_dots(const WeightLines& given, std::byte* a, std::int64_t a_stride, void* sums) {
-  constexpr int lines = Rows <= 2 ? 4 : 2;
+  constexpr int lines = Rows <= 2 ? 4 : Type < type_s4 ? 3 : 2;
   using Tile = DotTile<Set, Algebra, Type, Rows, lines>;
   const WeightLines weights = given;
   if constexpr (Tile::takes_blocks) Tile::shuffle(a, a_stride, weights.depth);
