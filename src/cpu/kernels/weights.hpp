@@ -116,7 +116,7 @@ class DotTile {
   }
 
   DotTile(const WeightLines& weights, std::int64_t first, std::int64_t count) : weights_(weights) {
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int line = 0; line < Lines; ++line) {
       numbers_[line] = first + least(line, count - 1);
       lines_[line] = weights.data + numbers_[line] * weights.stride;
@@ -128,7 +128,7 @@ class DotTile {
     std::int64_t step = weights_.first_step;
     for (std::int64_t group = is_scaled ? step / weights_.group : 0; step < end; ++group) {
       const std::int64_t stop = is_scaled ? least((group + 1) * weights_.group, end) : end;
-#pragma GCC unroll 4
+#pragma GCC unroll 6
       for (int line = 0; line < Lines && is_scaled; ++line) {
         const auto entry = [&](const Entries& entries) {
           return static_cast<const float*>(entries.data)[entries.first + group * entries.group_stride + numbers_[line]];
@@ -187,7 +187,7 @@ class DotTile {
   /// The hardware's prefetcher starts afresh on each page. Narrow lines are only a page or two long, so the same place
   /// in the next tile's lines is asked for. Wide ones need help only when arithmetic keeps the loads apart.
   void prefetch(std::int64_t offset) const {
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (const std::byte* const line : lines_) {
       if constexpr (bits <= 16) {
         __builtin_prefetch(line + offset + Lines * weights_.stride, 0, 2);
@@ -199,12 +199,12 @@ class DotTile {
 
   void add_vectors(const std::byte* a, std::int64_t a_stride, std::int64_t offset) {
     Lanes right[Lines];
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int line = 0; line < Lines; ++line) right[line] = widened(lines_[line] + offset, line);
 #pragma GCC unroll 4
     for (int row = 0; row < Rows; ++row) {
       const auto left = load<Lanes>(a + row * a_stride);
-#pragma GCC unroll 4
+#pragma GCC unroll 6
       for (int line = 0; line < Lines; ++line)
         sums_[row][line] = Algebra::accumulate(left, right[line], sums_[row][line]);
     }
@@ -217,7 +217,7 @@ class DotTile {
     constexpr std::uint32_t sign_bits = Type == type_s4 ? 0x88888888U : 0;
     Bytes zero_points[Lines];
     Lanes sums[Lines]{};
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int line = 0; line < Lines; ++line) {
       zero_points[line] =
           broadcast<Bytes>(static_cast<std::uint8_t>(static_cast<int>(zero_points_[line]) + (sign_bits & 8U)));
@@ -227,7 +227,7 @@ class DotTile {
 #pragma GCC unroll 2
       for (unsigned half = 0; half < 2; ++half, a += 4 * sizeof(Lanes)) {
         Words centred[Lines];
-#pragma GCC unroll 4
+#pragma GCC unroll 6
         for (int line = 0; line < Lines; ++line) {
           const Words codes = ((load<Words>(lines_[line] + offset) ^ sign_bits) >> (4 * half)) & 0x0F0F0F0FU;
           centred[line] = __builtin_bit_cast(Words, __builtin_bit_cast(Bytes, codes) - zero_points[line]);
@@ -242,13 +242,13 @@ class DotTile {
         }
       }
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int line = 0; line < Lines; ++line)
       sums_[0][line] = Algebra::accumulate(broadcast<Lanes>(scales_[line]), sums[line], sums_[0][line]);
   }
 
   void add_elements(const std::byte* a, std::int64_t a_stride, std::int64_t step) {
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int line = 0; line < Lines; ++line) {
       auto right = element_at<Element, Type>(lines_[line], step);
       if constexpr (is_scaled) right = (right - zero_points_[line]) * scales_[line];
@@ -268,7 +268,8 @@ class DotTile {
 
 template <class Set, class Algebra, int Type, int Rows>
 [[gnu::flatten]] void multiply_dots(const WeightLines& given, std::byte* a, std::int64_t a_stride, void* sums) {
-  constexpr int lines = Rows <= 2 ? 4 : Type < type_s4 ? 3 : 2;
+  // A single row of wide weights only waits for memory, which more streams bring faster.
+  constexpr int lines = Rows == 1 && Type <= type_f64 ? 6 : Rows <= 2 ? 4 : Type < type_s4 ? 3 : 2;
   using Tile = DotTile<Set, Algebra, Type, Rows, lines>;
   const WeightLines weights = given;
   if constexpr (Tile::takes_blocks) Tile::shuffle(a, a_stride, weights.depth);
