@@ -48,7 +48,9 @@ class BlasPeer final : public Peer {
   [[nodiscard]] std::vector<Call> calls_for(const Problem& problem) const override {
     const auto described = BlasProblem::of(problem);
     const DType type = problem.d.type;
-    if (!described || routine_for(type) == nullptr || problem.a.type != type || problem.b.type != type) return {};
+    if (!described || !has_no_formula(problem) || routine_for(type) == nullptr || problem.a.type != type ||
+        problem.b.type != type)
+      return {};
     return {
         [gemm = library_.require<Gemm>(routine_for(type)), blas = *described, bytes = bits_of(type) / 8,
          is_double = type == DType::f64 || type == DType::c128](const Operands& operands, const Stream& /*stream*/) {

@@ -1,7 +1,10 @@
 // cuBLASLt, with a workspace of 32 MiB.
 #include <fmt/core.h>
 
-#include "cli/bench/cublaslt.hpp"
+#include <algorithm>
+
+#include "cli/bench/cublas_formula.hpp"
+#include "cli/bench/gate_pass.hpp"
 #include "cli/bench/peer.hpp"
 #include "jit/shared_library.hpp"
 
@@ -13,26 +16,24 @@ using Object = std::shared_ptr<void>;
 
 constexpr std::size_t workspace_bytes = std::size_t{32} << 20U;
 
-Data data_of(DType type) {
-  switch (type) {
-    case DType::f64:
-      return Data::f64;
-    case DType::f16:
-      return Data::f16;
-    case DType::bf16:
-      return Data::bf16;
-    case DType::c64:
-      return Data::c64;
-    case DType::c128:
-      return Data::c128;
-    default:
-      break;
-  }
-  return Data::f32;
+std::optional<Data> data_of(DType type) {
+  constexpr auto pairs = std::to_array<std::pair<DType, Data>>({{DType::f32, Data::f32},
+                                                                {DType::f64, Data::f64},
+                                                                {DType::f16, Data::f16},
+                                                                {DType::bf16, Data::bf16},
+                                                                {DType::c64, Data::c64},
+                                                                {DType::c128, Data::c128},
+                                                                {DType::e4m3, Data::e4m3},
+                                                                {DType::e5m2, Data::e5m2},
+                                                                {DType::s8, Data::s8},
+                                                                {DType::s32, Data::s32}});
+  const auto* const found = std::ranges::find(pairs, type, &std::pair<DType, Data>::first);
+  return found == pairs.end() ? std::nullopt : std::optional(found->second);
 }
 
 /// `split` promises the accuracy of strict f32, so that is its peer.
 Compute compute_of(const Problem& problem) {
+  if (problem.a.type == DType::s8) return Compute::s32;
   if (problem.a.type == DType::f64 || problem.a.type == DType::c128) return Compute::f64;
   if (problem.a.type != DType::f32 || problem.numerics.math < Math::tf32) return Compute::f32;
   if (problem.numerics.math == Math::tf32) return Compute::f32_as_tf32;
@@ -57,12 +58,17 @@ class CublasPeer final : public Peer {
 
   [[nodiscard]] std::vector<Call> calls_for(const Problem& problem) const override {
     const auto blas = BlasProblem::of(problem);
-    if (!blas) return {};
+    const auto formula = CublasFormula::of(problem);
+    if (!blas || !formula || !data_of(problem.a.type) || !data_of(problem.b.type) || !data_of(problem.d.type))
+      return {};
     const Compute compute = compute_of(problem);
-    const Data scalars = bits_of(problem.a.type) < 32 ? Data::f32 : data_of(problem.a.type);
+    const Data narrow_scalars = compute == Compute::s32 ? Data::s32 : Data::f32;
+    const Data scalars = bits_of(problem.a.type) < 32 ? narrow_scalars : data_of(problem.a.type).value_or(Data::f32);
     const Object product = create("cublasLtMatmulDescCreate", "cublasLtMatmulDescDestroy", compute, scalars);
     set("cublasLtMatmulDescSetAttribute", product, ProductAttribute::first_operation, operation_of(blas->first));
     set("cublasLtMatmulDescSetAttribute", product, ProductAttribute::second_operation, operation_of(blas->second));
+    describe_formula(product, problem, *formula);
+    const auto gate = formula->has_gate ? std::optional(GatePass(problem.d.type)) : std::nullopt;
     const Object first = layout_of(blas->first, blas->m, blas->k, blas->matrices);
     const Object second = layout_of(blas->second, blas->k, blas->n, blas->matrices);
     const Object result = layout_of(blas->result, blas->m, blas->n, blas->matrices);
@@ -80,11 +86,18 @@ class CublasPeer final : public Peer {
       calls.emplace_back([=, this, is_swapped = blas->is_swapped](const Operands& operands, const Stream& stream) {
         const BlasScalar alpha(operands.alpha, compute == Compute::f64);
         const BlasScalar beta(operands.beta, compute == Compute::f64);
+        const std::array whole{static_cast<int>(operands.alpha.real()), static_cast<int>(operands.beta.real())};
+        point_at_tables(product, *formula, operands);
         check("cublasLtMatmul",
-              multiply_(handle_.get(), product.get(), alpha.address(), pointer_to(is_swapped ? operands.b : operands.a),
-                        first.get(), pointer_to(is_swapped ? operands.a : operands.b), second.get(), beta.address(),
-                        pointer_to(operands.d), result.get(), pointer_to(operands.d), result.get(),
-                        &suggestion.algorithm, workspace_.memory().base, workspace_bytes, stream.handle));
+              multiply_(handle_.get(), product.get(), compute == Compute::s32 ? whole.data() : alpha.address(),
+                        pointer_to(is_swapped ? operands.b : operands.a), first.get(),
+                        pointer_to(is_swapped ? operands.a : operands.b), second.get(),
+                        compute == Compute::s32 ? &whole[1] : beta.address(), pointer_to(operands.d), result.get(),
+                        pointer_to(operands.d), result.get(), &suggestion.algorithm, workspace_.memory().base,
+                        workspace_bytes, stream.handle));
+        if (gate)
+          gate->run(pointer_to(operands.d), pointer_to(operands.post_op_inputs.front().memory), problem.m * problem.n,
+                    stream.handle);
       });
     }
     return calls;
@@ -117,11 +130,37 @@ class CublasPeer final : public Peer {
     check(function, attempt(function, object.get(), attribute, &value, sizeof value));
   }
 
+  /// D is row-major wherever there is a formula, so B comes first.
+  void describe_formula(const Object& product, const Problem& problem, const CublasFormula& formula) const {
+    const auto describe = [&](ProductAttribute attribute, auto value) {
+      set("cublasLtMatmulDescSetAttribute", product, attribute, value);
+    };
+    if (formula.has_bias) describe(ProductAttribute::epilogue, bias_epilogue);
+    if (formula.b_scale) describe(ProductAttribute::first_scale_mode, *formula.b_scale);
+    if (formula.a_scale) describe(ProductAttribute::second_scale_mode, *formula.a_scale);
+    if (problem.numerics.accumulation == Accumulation::relaxed &&
+        (problem.a.type == DType::e4m3 || problem.a.type == DType::e5m2) && formula.a_scale != ScaleMode::runs_of_128) {
+      describe(ProductAttribute::fast_accumulation, std::int8_t{1});
+    }
+    // The heuristic wants aligned addresses, and does not read them.
+    const TableData anywhere(workspace_.memory());
+    point_at_tables(product, formula, {.a_scale = anywhere, .b_scale = anywhere, .bias = anywhere});
+  }
+
+  void point_at_tables(const Object& product, const CublasFormula& formula, const Operands& operands) const {
+    const auto point = [&](ProductAttribute attribute, const TableData& table) {
+      set("cublasLtMatmulDescSetAttribute", product, attribute, pointer_to(table.memory));
+    };
+    if (formula.has_bias) point(ProductAttribute::bias, operands.bias);
+    if (formula.b_scale) point(ProductAttribute::first_scale, operands.b_scale);
+    if (formula.a_scale) point(ProductAttribute::second_scale, operands.a_scale);
+  }
+
   [[nodiscard]] Object layout_of(const BlasProblem::Factor& factor, std::int64_t rows, std::int64_t columns,
                                  std::int64_t matrices) const {
     if (factor.operation != 'N') std::swap(rows, columns);
-    Object layout = create("cublasLtMatrixLayoutCreate", "cublasLtMatrixLayoutDestroy", data_of(factor.type), rows,
-                           columns, factor.leading);
+    Object layout = create("cublasLtMatrixLayoutCreate", "cublasLtMatrixLayoutDestroy",
+                           data_of(factor.type).value_or(Data::f32), rows, columns, factor.leading);
     if (matrices > 1) {
       set("cublasLtMatrixLayoutSetAttribute", layout, LayoutAttribute::batch_count,
           static_cast<std::int32_t>(matrices));

@@ -88,6 +88,7 @@ class CudaTestbed final : public Testbed {
 
   static double rate_for(const Problem& problem, const Rates& rates) {
     const int fraction_bits = oracle::format_of(problem.a.type).fraction_bits;
+    if (bits_of(problem.a.type) <= 8 && bits_of(problem.b.type) <= 8) return 2 * rates.half;
     if (fraction_bits > 23) return rates.f64;
     if (fraction_bits < 23) return rates.half;
     switch (problem.numerics.math) {

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <random>
 
+#include "gemmsmith/weights.hpp"
+
 namespace gemmsmith::cli {
 namespace {
 
@@ -100,6 +102,33 @@ oracle::HostOperand result_of(const Call& call, oracle::Rig& rig) {
   return rig.read_d();
 }
 
+bool has_narrow_weights(const Problem& problem) { return bits_of(problem.b.type) <= 8 && bits_of(problem.a.type) > 8; }
+
+/// The same product with weights in the type of the activations.
+Problem with_plain_weights(Problem problem) {
+  problem.b = Layout::column_major(problem.a.type, problem.k, {problem.k * problem.n});
+  problem.b_quantization = {};
+  return problem;
+}
+
+/// No peer decompresses weights, so each multiplies plain ones of the same shape, in operands of its own.
+void add_on_plain_weights(const Bench& bench, const Peer& peer, Measurement& result, std::vector<Call>& contenders) {
+  const Problem problem = with_plain_weights(result.problem);
+  const std::vector<Call> calls = peer.calls_for(problem);
+  if (calls.empty()) return;
+  const auto rig =
+      std::make_shared<oracle::Rig>(bench.device, oracle::Inputs(problem), bench.testbed->sets_for(problem));
+  const Call& call =
+      calls[calls.size() == 1 ? 0 : fastest(Race{*bench.testbed, *rig}.survey(calls, bench.options.seconds / 4))];
+  result.peers.push_back({.name = fmt::format("{} in {}", peer.name(), name_of(problem.a.type)),
+                          .error = rig->judge(result_of(call, *rig)).error,
+                          .distance = std::nan("")});
+  contenders.emplace_back(
+      [=, next = std::make_shared<std::size_t>()](const Operands& /*operands*/, const Stream& stream) {
+        call(rig->operands((*next)++ % rig->sets()), stream);
+      });
+}
+
 /// Checks our result against the reference and the peers, and returns the calls of those that take part.
 std::vector<Call> check(const Bench& bench, const Plan& plan, oracle::Rig& rig, Measurement& result) {
   const oracle::HostOperand ours = result_of(call_of(plan), rig);
@@ -107,6 +136,7 @@ std::vector<Call> check(const Bench& bench, const Plan& plan, oracle::Rig& rig, 
   std::vector<Call> contenders;
   for (const auto& peer : bench.peers) {
     const std::vector<Call> calls = peer->calls_for(result.problem);
+    if (calls.empty() && has_narrow_weights(result.problem)) add_on_plain_weights(bench, *peer, result, contenders);
     if (calls.empty() || !result.verdict.is_right()) continue;
     const Call& call =
         calls[calls.size() == 1 ? 0 : fastest(Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 4))];
@@ -131,7 +161,9 @@ Estimate ratio_of(std::vector<double> theirs, const std::vector<double>& ours) {
 
 }  // namespace
 
-Measurement Bench::measure(const workload::Entry& entry) const {
+Measurement Bench::measure(workload::Entry entry) const {
+  if (entry.problem.b_is_constant && has_narrow_weights(entry.problem))
+    entry.problem.b = best_layouts(device, entry.problem, Weights::packed).b;
   Measurement result{.problem = entry.problem, .floor_seconds = testbed->floor_seconds(entry.problem)};
   const Plan planned(device, entry.problem,
                      {.limits = options.limits, .kernel = options.kernel, .tune = options.tunes});

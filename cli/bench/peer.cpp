@@ -19,6 +19,11 @@ std::optional<BlasProblem::Factor> factor_of(Layout layout, bool is_swapped, std
 
 }  // namespace
 
+bool has_no_formula(const Problem& problem) {
+  return problem.epilogue == Epilogue{} && problem.b.packing == 0 && problem.a_quantization == Quantization{} &&
+         problem.b_quantization == Quantization{} && problem.d_quantization == Quantization{};
+}
+
 std::optional<BlasProblem> BlasProblem::of(const Problem& problem) {
   const bool is_swapped = problem.d.column_stride == 1 && problem.d.row_stride >= problem.n;
   const std::int64_t m = is_swapped ? problem.n : problem.m;

@@ -26,6 +26,8 @@ std::unique_ptr<Peer> load_blas(const std::string& path, int threads);
 std::unique_ptr<Peer> load_cublas(const Device& device, int algorithms);
 
 std::unique_ptr<Peer> load_clblast(const Device& device);
+/// Whether the problem is alpha * A * B + beta * C and no more, with nothing packed.
+bool has_no_formula(const Problem& problem);
 
 /// A problem in the terms of the BLAS, where everything is column-major. A row-major D is computed as its transpose.
 struct BlasProblem {
@@ -44,7 +46,7 @@ struct BlasProblem {
   Factor second;
   Factor result;
 
-  /// Nothing if the BLAS cannot describe the problem.
+  /// Nothing if the BLAS cannot describe the layouts. Scales and epilogues are not looked at.
   static std::optional<BlasProblem> of(const Problem& problem);
 };
 

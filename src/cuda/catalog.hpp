@@ -37,8 +37,8 @@ class CudaFamily : public Family {
 std::unique_ptr<Family> make_split_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_repack_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_parallel_adapter(Gpu& gpu);
-/// With 3 `pieces` it multiplies the split adapter's copies, and nothing else may be given to it.
-std::unique_ptr<Family> make_hopper_family(Gpu& gpu, int pieces = 1);
+/// If it `takes_pieces`, it multiplies the split adapter's copies, and nothing else may be given to it.
+std::unique_ptr<Family> make_hopper_family(Gpu& gpu, bool takes_pieces = false);
 std::unique_ptr<Family> make_mma_family(Gpu& gpu);
 std::unique_ptr<Family> make_fma_family(Gpu& gpu);
 std::unique_ptr<Family> make_general_family(Gpu& gpu);

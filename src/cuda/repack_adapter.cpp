@@ -220,7 +220,7 @@ class RepackAdapter final : public CopyingAdapter {
 /// Cuts f32 factors into three bf16 pieces, for a Hopper family of its own that knows how to multiply them.
 class SplitAdapter final : public CopyingAdapter {
  public:
-  explicit SplitAdapter(Gpu& gpu) : CopyingAdapter(gpu), of_pieces_(make_hopper_family(gpu, 3)) {}
+  explicit SplitAdapter(Gpu& gpu) : CopyingAdapter(gpu), of_pieces_(make_hopper_family(gpu, true)) {}
 
   [[nodiscard]] std::string_view name() const override { return "split"; }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }

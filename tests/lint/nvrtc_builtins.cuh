@@ -2,6 +2,7 @@
 #pragma once
 
 #define __global__ __attribute__((global))
+#define __noinline__ __attribute__((noinline))
 #define __shared__ __attribute__((shared))
 #define __grid_constant__ __attribute__((grid_constant))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
@@ -25,7 +26,7 @@ float2 make_float2(float, float);
 float4 make_float4(float, float, float, float);
 
 template <class Value>
-Value __shfl_sync(unsigned, Value, int);
+Value __shfl_sync(unsigned, Value, int, int = 32);
 template <class Value>
 Value __shfl_xor_sync(unsigned, Value, int);
 template <class Value>

@@ -58,11 +58,12 @@ double estimate_seconds(const Hardware& hardware, const Geometry& geometry, cons
                         const Schedule& schedule, const Costs& costs) {
   const double blocks = schedule.workers * shape.cluster();
   const double per_byte = 1 / (mega * hardware.bytes_per_second);
-  const double step = step_time(geometry, shape, blocks, costs) * (shape.pieces == 1 ? 1 : 6);
+  const double step = step_time(geometry, shape, blocks, costs) *
+                      (shape.method == in_pieces ? 6 : shape.b_tiles_per_stage()) / shape.cluster_k;
   const double tile_megaelements = mega * static_cast<double>(std::min<std::int64_t>(geometry.m, shape.tile_m) *
                                                               std::min<std::int64_t>(geometry.n, shape.tile_n));
   const double store = costs.store + costs.per_stored_megabyte * tile_megaelements * shape.d_bytes *
-                                         (stores_by_copy_engine(geometry) ? 1 : costs.plain_store_factor);
+                                         (stores_by_copy_engine(geometry, shape) ? 1 : costs.plain_store_factor);
 
   // Under ping-pong one consumer stores while the other multiplies.
   const double multiply = schedule.steps * step + costs.tile_change;

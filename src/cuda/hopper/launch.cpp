@@ -1,6 +1,9 @@
 #include "cuda/hopper/launch.hpp"
 
+#include <algorithm>
+
 #include "core/types.hpp"
+#include "cuda/formula_launch.hpp"
 #include "cuda/hopper/source.hpp"
 #include "cuda/hopper/tensor_map.hpp"
 #include "cuda/strided_operands.hpp"
@@ -11,20 +14,48 @@ namespace {
 /// `lines` has A's rows, or B's columns, as its rows.
 MappedOperand input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
                     const OperandTile& tile) {
+  // The copy engine is slow to make zeros, and lines past the operand reach no element of D.
+  const bool is_cut = tile.is_k_major && tile.sharers == 1 && count < tile.lines;
   return {.data = address(memory),
           .layout = tile.is_k_major ? lines : transposed(lines),
           .rows = tile.is_k_major ? count : geometry.k,
           .columns = tile.is_k_major ? geometry.k : count,
           .batch = geometry.batch,
-          .box_rows = tile.box_rows(),
+          .box_rows = is_cut ? static_cast<int>(count) : tile.box_rows(),
           .box_columns = step_bytes / bytes_of(lines.type),
           .rounds_to_tf32 = lines.type == DType::f32};
+}
+
+MappedOperand output(Memory memory, const Geometry& geometry, const Shape& shape) {
+  if (shape.d_is_transposed)
+    return {address(memory), transposed(geometry.d), geometry.n, geometry.m,
+            geometry.batch,  shape.slab_columns(),   warp_rows};
+  return {address(memory), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()};
+}
+
+void describe_factors(Parameters& parameters, const Shape& shape, const Geometry& geometry,
+                      const Arguments& arguments) {
+  const MappedOperand b = input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b());
+  encode(b, parameters.b_map, parameters.b_batch);
+  int rows_cut = (shape.b().box_rows() - b.box_rows) * shape.b_tiles_per_stage();
+  if (shape.method == decoded) {
+    const auto bytes = [&](std::int64_t elements) { return elements * shape.weight_bits / 8; };
+    parameters.weights = address(arguments.a);
+    parameters.weight_stride = bytes(geometry.a.row_stride);
+    std::ranges::transform(geometry.a.batch_strides, parameters.a_batch.strides, bytes);
+  } else {
+    const MappedOperand a = input(arguments.a, geometry.a, geometry.m, geometry, shape.a());
+    encode(a, parameters.a_map, parameters.a_batch);
+    rows_cut += shape.a().box_rows() - a.box_rows;
+  }
+  parameters.loaded_rows = static_cast<unsigned short>(shape.stage_bytes() / step_bytes - rows_cut);
 }
 
 class HopperKernel final : public Kernel {
  public:
   HopperKernel(Gpu& gpu, const Task& task, const Settings& settings)
-      : function_(gpu.load(source_for(task, settings.shape))),
+      : function_(gpu.load(source_for(task, settings))),
+        formula_(gpu, task),
         settings_(settings),
         slots_(make_schedule(task, settings).slot_count()),
         counters_(slots_ == 0 ? nullptr : &gpu.counters()),
@@ -33,36 +64,34 @@ class HopperKernel final : public Kernel {
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
     const Shape& shape = settings_.shape;
-    Parameters parameters{};
+    HostParameters<Parameters> all;
+    Parameters& parameters = all.own = {};
     parameters.schedule = schedule_for(geometry);
     parameters.m = static_cast<int>(geometry.m);
     parameters.n = static_cast<int>(geometry.n);
+    parameters.k = static_cast<int>(geometry.k);
+    parameters.wide_alpha = arguments.alpha.real();
+    parameters.wide_beta = arguments.beta.real();
     parameters.alpha = static_cast<float>(arguments.alpha.real());
     parameters.beta = static_cast<float>(arguments.beta.real());
     parameters.is_batched = geometry.batch.count() > 1;
     parameters.reads_c = arguments.beta != 0.0;
-    parameters.d_is_mapped = stores_by_copy_engine(geometry);
+    parameters.d_is_mapped = stores_by_copy_engine(geometry, shape);
     parameters.a_is_constant = a_is_constant_;
     parameters.b_is_constant = b_is_constant_;
     parameters.batch = extents_of(geometry.batch);
     parameters.c = strided(arguments.c, geometry.c);
     parameters.d = strided(arguments.d, geometry.d);
-    if (geometry.k != 0) {
-      encode(input(arguments.a, geometry.a, geometry.m, geometry, shape.a()), parameters.a_map, parameters.a_batch);
-      encode(input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b()), parameters.b_map,
-             parameters.b_batch);
-    }
-    if (parameters.d_is_mapped) {
-      encode(
-          {address(arguments.d), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()},
-          parameters.d_map, parameters.d_batch);
-    }
+    if (geometry.k != 0) describe_factors(parameters, shape, geometry, arguments);
+    if (parameters.d_is_mapped) encode(output(arguments.d, geometry, shape), parameters.d_map, parameters.d_batch);
     if (parameters.schedule.split_tiles != 0) {
       parameters.counters = counters_->acquire(arguments.stream, address(arguments.workspace));
       parameters.partial_sums = address(arguments.workspace) + CounterPool::slice_bytes;
     }
     const int blocks = static_cast<int>(parameters.schedule.workers) * shape.cluster();
-    function_.launch({blocks, shape.threads(), shape.shared_bytes(), shape.cluster()}, &parameters, arguments.stream);
+    formula_.fill(all.formula, arguments);
+    formula_.begin(geometry, arguments);
+    function_.launch({blocks, shape.threads(), shape.shared_bytes(), shape.cluster()}, &all, arguments.stream);
   }
 
  private:
@@ -76,6 +105,7 @@ class HopperKernel final : public Kernel {
   }
 
   Function function_;
+  FormulaLaunch formula_;
   Settings settings_;
   unsigned slots_;
   CounterPool* counters_;

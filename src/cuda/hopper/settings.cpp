@@ -33,7 +33,9 @@ Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
   const Shape& shape = settings.shape;
   Schedule schedule = order_tiles(geometry, shape.tile_m * shape.cluster_m, shape.tile_n * shape.cluster_n,
                                   settings.workers, settings.order);
-  schedule.steps = static_cast<unsigned>(divide_up(geometry.k * bytes_of(geometry.a.type), step_bytes) / shape.pieces);
+  schedule.steps =
+      static_cast<unsigned>(divide_up(geometry.k * bytes_of(geometry.b.type),
+                                      std::int64_t{step_bytes} * shape.b_tiles_per_stage() * shape.stages_per_step()));
   choose_split(schedule, settings.split);
   schedule.workers = std::clamp(std::max(schedule.whole_tiles, schedule.split_workers), 1U, schedule.workers);
   return schedule;
@@ -47,9 +49,9 @@ std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape) {
   return schedule.split_tiles == 0 ? 0 : CounterPool::slice_bytes + schedule.slot_count() * slot_bytes(shape);
 }
 
-bool stores_by_copy_engine(const Geometry& geometry) {
-  return !geometry.d.pointer_array && has_aligned_rows(geometry.d) &&
-         stride_alignment(geometry.n, geometry.d.type) == max_alignment;
+bool stores_by_copy_engine(const Geometry& geometry, const Shape& shape) {
+  return !geometry.d.pointer_array && has_aligned_rows(shape.d_is_transposed ? transposed(geometry.d) : geometry.d) &&
+         stride_alignment(shape.d_is_transposed ? geometry.m : geometry.n, geometry.d.type) == max_alignment;
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -14,10 +14,11 @@ namespace gemmsmith::detail::cuda::hopper {
 inline constexpr std::uint8_t unsplit = 0;
 inline constexpr std::uint8_t streamed = 1;  ///< With the wave before, they are shared evenly among all workers.
 
-/// Only `shape` is compiled in.
+/// Only `shape` and `residents` are compiled in.
 struct Settings {
   Shape shape{};
   std::int16_t workers = 0;
+  std::uint8_t residents = 1;
   std::uint8_t split = unsplit;
   TileOrder order{};
 };
@@ -30,6 +31,6 @@ std::size_t slot_bytes(const Shape& shape);
 std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape);
 
 /// The copy engine stores whole 16-byte units, so it would overwrite what follows a ragged row.
-bool stores_by_copy_engine(const Geometry& geometry);
+bool stores_by_copy_engine(const Geometry& geometry, const Shape& shape);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -1,51 +1,83 @@
 #include "cuda/hopper/source.hpp"
 
+#include <array>
+
 #include "core/fail.hpp"
+#include "cuda/factor_tables.hpp"
+#include "cuda/formula_launch.hpp"
+#include "cuda/hopper/method.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
-/// WGMMA(sums, first, a, b) adds the product of two descriptors to the registers from sums[first] on.
+std::string_view ptx_name(DType type) { return type == DType::f32 ? "tf32" : name_of(type); }
+
+/// WGMMA(sums, first, a, b, adds) puts the product of `a` and `b` into the registers from sums[first] on, or adds it to
+/// them if the constant `adds` is 1. `b` is a descriptor, and so is `a` unless it is decoded into four registers.
 std::string define_wgmma(const KernelSource& source) {
-  const auto type = static_cast<DType>(source.constant("input_type"));
-  const int columns = source.constant("tile_n");
-  const int count = columns / 2;
+  const bool is_decoded = source.constant("method") == decoded;
+  const auto b_type = static_cast<DType>(source.constant("b_type"));
+  const DType a_type = is_decoded ? b_type : static_cast<DType>(source.constant("a_type"));
+  const int count = source.constant("tile_n") / 2;
   std::string registers;
   std::string operands;
   for (int index = 0; index < count; ++index) {
     const std::string separator = index == 0 ? "" : ", ";
     registers += separator + "%" + std::to_string(index);
-    operands += separator + "\"+f\"((sums)[(first) + " + std::to_string(index) + "])";
+    operands +=
+        separator + (is_integer(b_type) ? "\"+r\"" : "\"+f\"") + "((sums)[(first) + " + std::to_string(index) + "])";
   }
-  const bool is_tf32 = type == DType::f32;
-  const std::string depth_and_types =
-      is_tf32 ? "k8.f32.tf32.tf32" : concat("k16.f32.", name_of(type), ".", name_of(type));
-  const std::string transposes =
-      is_tf32 ? "" : concat(", ", 1 - source.constant("a_is_k_major"), ", ", 1 - source.constant("b_is_k_major"));
-  return concat("#define WGMMA(sums, first, a, b) asm volatile(\"wgmma.mma_async.sync.aligned.m64n", columns,
-                depth_and_types, " {", registers, "}, %", count, ", %", count + 1, ", 1, 1, 1", transposes,
-                ";\" : ", operands, " : \"l\"(a), \"l\"(b))\n");
+  const std::string a = is_decoded ? concat("{%", count + 2, ", %", count + 3, ", %", count + 4, ", %", count + 5, "}")
+                                   : concat("%", count + 2);
+  std::string tail = is_integer(b_type) ? "" : ", 1, 1";
+  if (is_half(b_type) && !is_decoded) tail += concat(", ", 1 - source.constant("a_is_k_major"));
+  if (is_half(b_type)) tail += concat(", ", 1 - source.constant("b_is_k_major"));
+  return concat("#define WGMMA(sums, first, a, b, adds) asm volatile(\"wgmma.mma_async.sync.aligned.m64n", 2 * count,
+                "k", 32 / bytes_of(b_type), is_integer(b_type) ? ".s32." : ".f32.", ptx_name(a_type), ".",
+                ptx_name(b_type), " {", registers, "}, ", a, ", %", count, ", %", count + 1, tail, ";\" : ", operands,
+                R"( : "l"(b), "n"(adds), )",
+                is_decoded ? R"("r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]))" : R"("l"(a))", ")\n");
+}
+
+std::string define_macros(const KernelSource& source) {
+  constexpr std::array loops{"multiply", "multiply", "multiply_promoted", "multiply_decoded"};
+  return concat("#define MAIN_LOOP \"cuda/kernels/hopper/", loops[static_cast<std::size_t>(source.constant("method"))],
+                ".cuh\"\n", define_wgmma(source));
 }
 
 }  // namespace
 
-KernelSource source_for(const Geometry& geometry, const Shape& shape) {
-  return {"hopper_product",
-          {{"input_type", geometry.a.type},
-           {"c_type", geometry.c.type},
-           {"d_type", geometry.d.type},
-           {"tile_m", shape.tile_m},
-           {"tile_n", shape.tile_n},
-           {"consumers", shape.consumers},
-           {"is_pingpong", shape.is_pingpong},
-           {"cluster_m", shape.cluster_m},
-           {"cluster_n", shape.cluster_n},
-           {"stages", shape.stages},
-           {"store_buffers", shape.store_buffers},
-           {"a_is_k_major", shape.a_is_k_major},
-           {"b_is_k_major", shape.b_is_k_major},
-           {"pieces", shape.pieces}},
-          define_wgmma};
+KernelSource source_for(const Task& task, const Settings& settings) {
+  const Shape& shape = settings.shape;
+  KernelSource source{.name = "hopper_product",
+                      .constants = {{"a_type", task.a.type},
+                                    {"b_type", task.b.type},
+                                    {"c_type", task.c.type},
+                                    {"d_type", task.d.type},
+                                    {"sum_type", compute_type(task)},
+                                    {"method", shape.method},
+                                    {"tile_m", shape.tile_m},
+                                    {"tile_n", shape.tile_n},
+                                    {"consumers", shape.consumers},
+                                    {"is_pingpong", shape.is_pingpong},
+                                    {"lends_registers", shape.lends_registers},
+                                    {"cluster_m", shape.cluster_m},
+                                    {"cluster_n", shape.cluster_n},
+                                    {"cluster_k", shape.cluster_k},
+                                    {"stages", shape.stages},
+                                    {"store_buffers", shape.store_buffers},
+                                    {"max_slab_columns", shape.max_slab_columns},
+                                    {"weight_bits", shape.weight_bits},
+                                    {"a_is_k_major", shape.a_is_k_major},
+                                    {"b_is_k_major", shape.b_is_k_major},
+                                    {"d_is_transposed", shape.d_is_transposed},
+                                    {"blocks_per_multiprocessor", shape.consumers == 1 ? settings.residents : 1},
+                                    {"streamed_side", streamed_side(task)},
+                                    {"scales_each_column", scales_each_column(task, shape.tile_n)}},
+                      .generate = define_macros,
+                      .formula = formula_constants(task)};
+  add_table_constants(task.formula, source.constants);
+  return source;
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -15,7 +15,9 @@ constexpr int granule = 16;
 
 MapType map_type(const MappedOperand& operand) {
   if (operand.rounds_to_tf32) return MapType::tfloat32;
-  return bytes_of(operand.layout.type) == 2 ? MapType::uint16 : MapType::uint32;
+  const int bytes = bytes_of(operand.layout.type);
+  if (bytes == 1) return MapType::uint8;
+  return bytes == 2 ? MapType::uint16 : MapType::uint32;
 }
 
 }  // namespace

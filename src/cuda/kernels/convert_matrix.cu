@@ -150,6 +150,7 @@ void run_pass(const ConversionParameters& parameters) {
 extern "C" __global__ void __launch_bounds__(threads)
     convert_matrix(const __grid_constant__ ConversionParameters parameters) {
   wait_for_earlier_kernels();
+  admit_next_kernel();
   run_pass<scale_type>(parameters);
 }
 

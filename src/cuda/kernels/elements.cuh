@@ -44,6 +44,12 @@ struct Complex {
   Real imaginary;
 };
 
+/// For loads and stores of 16 bytes.
+template <class Word>
+struct alignas(16) Quad {
+  Word values[4];
+};
+
 /// Narrow types are held as their codes. A 4-bit one is the low half of its byte.
 template <int Code>
 struct TypeTraits {

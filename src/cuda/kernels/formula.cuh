@@ -92,6 +92,9 @@ struct Sides {
   void write(long long row, long long column, Stored<From> value) const {
     elements<Side>().write(offset<Side>(row, column), to_output<shape_of<Side>.type, From>(value));
   }
+
+  /// Whether the element at hand is one of D's.
+  static bool counts() { return true; }
 };
 
 /// The stages from a sum to an element of D, in their order:
@@ -106,6 +109,9 @@ class Epilogue {
   using Value = Stored<ValueType>;
 
   explicit Epilogue(const Source& sides) : sides_(sides) {}
+
+  [[nodiscard]] Source& sides() { return sides_; }
+  [[nodiscard]] const Source& sides() const { return sides_; }
 
   /// Applies the group sums, and the scales that do not vary along k. `k` is 0 in a run that reads neither A nor B.
   template <class Sum>
@@ -136,7 +142,9 @@ class Epilogue {
         sides_.template write<side_of<role_pre_activation>(), epilogue_type>(row, column, x);
       }
       if constexpr (step_count != 0) x = after_steps<0>(x, row, column);
-      if constexpr (side_of<role_amax>() >= 0) amax_ = max(amax_, bits_of_float(static_cast<float>(x)) & 0x7FFFFFFFU);
+      if constexpr (side_of<role_amax>() >= 0) {
+        if (sides_.counts()) amax_ = max(amax_, bits_of_float(static_cast<float>(x)) & 0x7FFFFFFFU);
+      }
       if constexpr (side_of<role_d_scale>() >= 0) x *= read<side_of<role_d_scale>()>(row, column);
       if constexpr (side_of<role_d_zero_point>() >= 0) x += read<side_of<role_d_zero_point>()>(row, column);
     }

@@ -89,6 +89,7 @@ extern "C" __global__ void __launch_bounds__(threads)
     general(const __grid_constant__ KernelParameters<PackedProduct> parameters) {
   const StridedProduct& product = parameters.own;
   wait_for_earlier_kernels();
+  admit_next_kernel();
   const long long tile_rows = (product.m + tile - 1) / tile;
   const long long tile_columns = (product.n + tile - 1) / tile;
   for (long long index = blockIdx.x; index < product.matrices * tile_rows * tile_columns; index += gridDim.x) {

@@ -1,26 +1,31 @@
 // The Hopper kernel: persistent and warp-specialised. One producer thread fills a ring of stages by TMA, and one or two
 // consumer warpgroups multiply them by WGMMA and write D.
 //
-// variant: input_type, c_type, d_type and the fields of Shape
+// variant: a_type, b_type, c_type, d_type, sum_type, the fields of Shape, blocks_per_multiprocessor, streamed_side,
+// scales_each_column, and those of formula.cuh and weight_decoder.cuh
+#include "cuda/kernels/hopper/cluster_sums.cuh"
 #include "cuda/kernels/hopper/epilogue.cuh"
 #include "cuda/kernels/hopper/producer.cuh"
 #include "cuda/kernels/partial_sums.cuh"
+#include MAIN_LOOP
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
 constexpr bool is_pingpong = variant::is_pingpong != 0;
+constexpr bool can_share_tiles = shape.can_share_tiles();
 constexpr int threads = shape.threads();
-constexpr bool lends_registers = shape.lends_registers();
+constexpr bool lends_registers = shape.lends_registers;
 
-void consume(const Parameters& parameters, Ring ring, unsigned char* shared, unsigned warp) {
+void consume(const Parameters& parameters, const KernelFormula& formula, Ring ring, unsigned char* shared,
+             unsigned warp) {
   constexpr int buffers_offset = shape.buffers_offset();
   constexpr int buffer_bytes = variant::store_buffers * shape.slab_bytes();
   const Schedule& schedule = parameters.schedule;
   const unsigned consumer = warp / 4;
   const unsigned consumer_row = is_pingpong ? 0 : consumer * slices * slice_rows;
-  Epilogue epilogue(parameters, shared + buffers_offset + warp * buffer_bytes);
-  WorkQueue queue(schedule, worker_index());
+  TileWriter writer(parameters, formula, shared + buffers_offset + warp * buffer_bytes);
+  BlockQueue queue(schedule);
   await_barriers<cluster_size>();
   wait_for_earlier_kernels();
 
@@ -28,49 +33,49 @@ void consume(const Parameters& parameters, Ring ring, unsigned char* shared, uns
   for (unsigned item = 0; queue.next(schedule, work); ++item) {
     const unsigned steps = work.last_step - work.first_step;
     if (is_pingpong && item % 2 != consumer) {
-      ring.skip(steps * variant::pieces);
+      ring.skip(steps * stages_per_step);
       continue;
     }
     const BlockTile tile(parameters, work.tile);
     const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);
-    epilogue.prepare(tile, first_row);
+    writer.prepare(tile, first_row);
 
     // Taking turns also keeps a consumer from looking at a stage a whole lap early, when its parity would mislead.
     if constexpr (is_pingpong) ring.turn(consumer).wait((item - 1) / 2 % 2);
     Sums sums;
-    const auto pass_turn = [&] {
-      if (is_pingpong && threadIdx.x % 32 == 0) ring.turn(consumer ^ 1U).arrive();
-    };
-    if constexpr (variant::pieces == 1) {
-      multiply(sums, ring, steps, consumer_row, pass_turn);
-    } else {
-      multiply_pieces(sums, ring, steps, consumer_row, pass_turn);
-    }
+    multiply(sums, ring,
+             {parameters, writer.sides(), work.first_step, work.last_step, consumer_row, first_row, tile.column}, [&] {
+               if (is_pingpong && lane() == 0) ring.turn(consumer ^ 1U).arrive();
+             });
 
+    if (variant::cluster_k > 1 && !join_in_cluster(sums, ring, shared)) continue;
     if (first_row >= parameters.m || tile.column >= parameters.n) continue;
-    if (steps != schedule.steps) {
+    if (can_share_tiles && steps != schedule.steps) {
       const WarpInTile place{block_in_cluster() * warps_per_tile + warp % warps_per_tile,
                              cluster_size * warps_per_tile};
       const PartialSums memory{parameters.partial_sums, parameters.counters};
       if (!join_partial_sums(sums, memory, schedule, work.tile, worker_index(), place)) continue;
     }
-    epilogue.write(sums, tile, first_row);
+    writer.write(sums);
+    __syncwarp();  // Shows the compiler that the next tile starts converged, so that it keeps to uniform registers.
   }
-  Epilogue::drain();
+  writer.finish();
 }
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(threads, 1) hopper_product(const __grid_constant__ Parameters parameters) {
+extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multiprocessor)
+    hopper_product(const __grid_constant__ KernelParameters<Parameters> all) {
   extern __shared__ __align__(1024) unsigned char shared[];  // The swizzle repeats every 1024 bytes.
+  const Parameters& parameters = all.own;
   const Ring ring(shared_address(shared));
   // The shuffle shows the compiler that the whole warp agrees, so that descriptors stay in uniform registers.
   const unsigned warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   constexpr unsigned producer_warp = 4 * variant::consumers;
 
   if (warp == producer_warp) {
-    if (threadIdx.x % 32 == 0 && parameters.schedule.steps != 0) {
-      prefetch(parameters.a_map);
+    if (lane() == 0 && parameters.k != 0) {
+      if constexpr (variant::method != decoded) prefetch(parameters.a_map);
       prefetch(parameters.b_map);
     }
     ring.initialise_barriers(threadIdx.x % 32);
@@ -85,7 +90,7 @@ extern "C" __global__ void __launch_bounds__(threads, 1) hopper_product(const __
     if (warp == producer_warp && is_elected()) produce(parameters, ring);
   } else {
     if constexpr (lends_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    consume(parameters, ring, shared, warp);
+    consume(parameters, all.formula, ring, shared, warp);
   }
 }
 

@@ -5,6 +5,7 @@
 // already arrived and are storing their sums, never for a block that might not be running.
 #pragma once
 
+#include "cuda/kernels/elements.cuh"
 #include "cuda/kernels/schedule.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -54,17 +55,29 @@ struct Counter {
   }
 };
 
+template <class Sum>
+void store_in_l2(Quad<Sum>* place, const Quad<Sum>& quad) {
+  __stcg(reinterpret_cast<uint4*>(place), reinterpret_cast<const uint4&>(quad));
+}
+
+template <class Sum>
+Quad<Sum> load_from_l2(const Quad<Sum>* place) {
+  const uint4 words = __ldcg(reinterpret_cast<const uint4*>(place));
+  return reinterpret_cast<const Quad<Sum>&>(words);
+}
+
 /// Returns true in the one warp that now holds the complete sums. Every lane must call it.
-template <int Count>
-bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Schedule& schedule, unsigned tile,
+template <class Sum, int Count>
+bool join_partial_sums(Sum (&sums)[Count], const PartialSums& memory, const Schedule& schedule, unsigned tile,
                        unsigned worker, WarpInTile warp) {
   constexpr int quads = Count / 4;
+  constexpr auto nothing = static_cast<Sum>(-0.0);
   const unsigned lane = threadIdx.x % 32;
   const Sharers group = schedule.sharers(tile);
   const unsigned own = worker - group.first;
   const Counter counter{memory.counters + group.first * warp.count + warp.index};
   const auto slot = [&](unsigned position) {
-    return static_cast<float4*>(memory.slots) +
+    return static_cast<Quad<Sum>*>(memory.slots) +
            (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane;
   };
 
@@ -73,14 +86,13 @@ bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Sc
   // The first two parts commute, so they can stay in registers. A later one must wait for its turn in memory.
   const bool stays_in_registers = is_last && own < 2;
   if (!stays_in_registers) {
-    float4* const stored = slot(own);
+    Quad<Sum>* const stored = slot(own);
 #pragma unroll
     for (int quad = 0; quad < quads; ++quad) {
-      __stcg(stored + quad * 32,
-             make_float4(sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]));
+      store_in_l2(stored + quad * 32, {sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]});
     }
 #pragma unroll
-    for (float& sum : sums) sum = -0.0F;
+    for (Sum& sum : sums) sum = nothing;
   }
   if (!is_last) {
     counter.publish();
@@ -95,15 +107,13 @@ bool join_partial_sums(float (&sums)[Count], const PartialSums& memory, const Sc
   for (unsigned first = 0; first < parts; first += together) {
 #pragma unroll
     for (unsigned part = first; part < first + together; ++part) {
-      const float4* const stored = slot(stays_in_registers && part >= own ? part + 1 : part);
+      const Quad<Sum>* const stored = slot(stays_in_registers && part >= own ? part + 1 : part);
 #pragma unroll
       for (int quad = 0; quad < quads; ++quad) {
-        const float4 values =
-            together == 1 || part < parts ? __ldcg(stored + quad * 32) : make_float4(-0.0F, -0.0F, -0.0F, -0.0F);
-        sums[4 * quad] += values.x;
-        sums[4 * quad + 1] += values.y;
-        sums[4 * quad + 2] += values.z;
-        sums[4 * quad + 3] += values.w;
+        const Quad<Sum> loaded = together == 1 || part < parts ? load_from_l2(stored + quad * 32)
+                                                               : Quad<Sum>{nothing, nothing, nothing, nothing};
+#pragma unroll
+        for (int within = 0; within < 4; ++within) sums[4 * quad + within] += loaded.values[within];
       }
     }
   }

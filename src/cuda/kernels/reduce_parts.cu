@@ -19,6 +19,7 @@ extern "C" __global__ void __launch_bounds__(variant::threads)
   asm volatile("" ::"l"(product.c.data), "l"(product.d.data), "l"(product.d.column_stride), "d"(product.alpha.real),
                "d"(product.beta.imaginary));
   wait_for_earlier_kernels();
+  admit_next_kernel();
   for (unsigned index = blockIdx.x * variant::threads + threadIdx.x; index < product.matrices * part_size;
        index += gridDim.x * variant::threads) {
     const unsigned matrix = index / part_size;

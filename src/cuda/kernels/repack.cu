@@ -108,6 +108,7 @@ void copy_tile(const Parameters& parameters, long long matrix, long long first_r
 
 extern "C" __global__ void __launch_bounds__(threads) repack(const __grid_constant__ Parameters parameters) {
   wait_for_earlier_kernels();
+  admit_next_kernel();
   for (unsigned index = blockIdx.x; index < parameters.tiles; index += gridDim.x) {
     const unsigned tile_row = index / parameters.tiles_across;
     copy_tile(parameters, tile_row / parameters.tiles_down,

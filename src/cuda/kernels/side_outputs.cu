@@ -67,6 +67,7 @@ void write_outputs(const KernelParameters<PackedProduct>& parameters) {
 extern "C" __global__ void __launch_bounds__(threads)
     side_outputs(const __grid_constant__ KernelParameters<PackedProduct> parameters) {
   wait_for_earlier_kernels();
+  admit_next_kernel();
   write_outputs<side_of<role_amax>(), side_of<role_a_row_sums>(), side_of<role_b_column_sums>()>(parameters);
 }
 

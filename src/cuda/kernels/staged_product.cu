@@ -145,6 +145,7 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     staged_product(const __grid_constant__ Parameters parameters) {
   extern __shared__ __align__(128) unsigned char shared[];
   wait_for_earlier_kernels();
+  admit_next_kernel();
   const unsigned tiles = parameters.schedule.whole_tiles;
   for (unsigned item = blockIdx.x; item < tiles * parameters.parts; item += gridDim.x) {
     compute_part(parameters, item % tiles, shared);

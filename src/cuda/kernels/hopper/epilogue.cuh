@@ -1,183 +1,219 @@
 // Turns one warp's accumulators into D, a slab at a time. Warps share nothing here, so they need no barrier.
 #pragma once
 
-#include "cuda/kernels/hopper/multiply.cuh"
+#include "cuda/kernels/hopper/tile_sides.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
 
-class Epilogue {
+class TileWriter {
  public:
   /// `buffers` is this warp's own.
-  Epilogue(const Parameters& parameters, unsigned char* buffers) : parameters_(parameters), buffers_(buffers) {}
+  TileWriter(const Parameters& parameters, const KernelFormula& formula, unsigned char* buffers)
+      : parameters_(parameters), epilogue_(TileSides{{formula, parameters.batch, 0}}), buffers_(buffers) {}
 
-  /// Finds D and starts C on its way to L2, so that neither is waited for when the sums are complete.
-  void prepare(const BlockTile& tile, int first_row) {
-    matrix_ = parameters_.d_is_mapped
-                  ? tile.distance(parameters_, parameters_.d_batch)
-                  : reinterpret_cast<unsigned long long>(parameters_.d.matrix<Output>(parameters_.batch, tile.matrix));
+  [[nodiscard]] const Sides& sides() const { return epilogue_.sides(); }
+
+  /// Finds D and sends for the inputs, so that none is waited for when the sums are complete. `row` is the warp's.
+  void prepare(const BlockTile& tile, int row) {
+    row_ = row;
+    column_ = tile.column;
+    epilogue_.sides().matrix = tile.matrix;
+    matrix_ = parameters_.d_is_mapped ? tile.distance(parameters_, parameters_.d_batch)
+                                      : reinterpret_cast<unsigned long long>(matrix_of<Output>(parameters_.d));
     asm volatile("" : "+l"(matrix_));
-    const Strided& c = parameters_.c;
-    if (!parameters_.reads_c || c.column_stride != 1) return;
-    constexpr int line = 128 / sizeof(Stored<variant::c_type>);
-    const int last_column = min(tile.column + variant::tile_n, parameters_.n);
-    const auto* const matrix = c.matrix<const Stored<variant::c_type>>(parameters_.batch, tile.matrix);
+    epilogue_.sides().find_matrices();
+    epilogue_.sides().prefetch(parameters_, row, column_);
+    if (parameters_.reads_c && parameters_.c.column_stride == 1) prefetch_c();
+    if constexpr (streams_a_side) {
+      wait_for_copies<0>();  // Those of a tile that another block finished.
+      wait_for_buffers<0>();
 #pragma unroll 1
-    for (int slice = 0; slice < slices; ++slice) {
-      const int row = first_row + slice * slice_rows + lane() % warp_rows;
-#pragma unroll 1
-      for (int column = tile.column + lane() / warp_rows * line; row < parameters_.m && column < last_column;
-           column += 2 * line) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix + row * c.row_stride + column));
-      }
+      for (int slab = 0; slab < min(slabs, buffers); ++slab) stream(slab);
+      commit_copies();
     }
   }
 
-  /// `first_row` is the warp's in D.
-  void write(const Sums& sums, const BlockTile& tile, int first_row) {
-// The loop stays rolled, which keeps the code and its compile time small. Only the choice of registers is unrolled.
+  void write(const Sums& sums) {
+    if constexpr (streams_a_side) wait_for_copies<0>();
+    // The loop stays rolled, which keeps the code and its compile time small. Only the choice of registers is unrolled.
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab) {
-      const int row = first_row + slab / (slabs / slices) * slice_rows;
-      const int column = tile.column + slab % (slabs / slices) * columns;
-      if (row >= parameters_.m || column >= parameters_.n) continue;
-      Slab values;
-      select<0, slabs>(values, sums, slab);
-      if (parameters_.reads_c) add_c(values, tile, row, column);
-
-      unsigned char* const buffer = buffers_ + next_buffer_ * slab_bytes;
-      next_buffer_ = next_buffer_ + 1 == variant::store_buffers ? 0 : next_buffer_ + 1;
-      if (lane() == 0) wait_for_store_reads<variant::store_buffers - 1>();
-      __syncwarp();  // The buffer's last slab has left it.
-      stage(buffer, values);
-      if (parameters_.d_is_mapped) {
-        store_by_copy_engine(buffer, row, column);
-      } else {
-        store_by_threads(buffer, row, column);
+      if (row_of_slab(slab) < parameters_.m && column_of_slab(slab) < parameters_.n) {
+        write_slab(sums, slab);
+      } else if (streams_a_side && lane() == 0) {
+        commit_stores();  // The refill below counts on a group for each slab.
+      }
+      if constexpr (streams_a_side && slabs > buffers) {
+        if (slab != 0 && slab - 1 + buffers < slabs) {
+          wait_for_buffers<1>();
+          stream(slab - 1 + buffers);
+        }
+        commit_copies();
+        wait_for_copies<buffers - 2>();
       }
     }
   }
 
-  /// The block's shared memory must outlive the copies that read it.
-  static void drain() {
+  /// The block's shared memory must outlive the copies that use it.
+  void finish() const {
+    epilogue_.flush();
+    if constexpr (streams_a_side) wait_for_copies<0>();
     if (lane() == 0) wait_for_store_reads<0>();
   }
 
  private:
-  using Output = Stored<variant::d_type>;
-  static constexpr int columns = shape.slab_columns();
-  static constexpr int row_bytes = columns * sizeof(Output);
-  static constexpr int slab_bytes = shape.slab_bytes();
+  using Value = Stored<epilogue_type>;
+  using Addend = Stored<variant::c_type>;
   static constexpr int slabs = shape.slabs();
-  static constexpr int slab_values = columns / 2;
-  /// Arranged as in Sums.
-  using Slab = float[slab_values];
+  static constexpr int buffers = variant::store_buffers;
+  static constexpr int count = Slab::values;
+  static constexpr bool rounds_plainly = variant::formula[header_is_stochastic] == 0;
+  static constexpr int overflow = variant::formula[header_overflow];
 
-  static int lane() { return static_cast<int>(threadIdx.x % 32); }
-  static int row_of(int index) { return lane() / 4 + 8 * (index / 2 % 2); }
-  static int column_of(int index) { return 8 * (index / 4) + 2 * (lane() % 4) + index % 2; }
-  static unsigned place_of(int row, int column) {
-    return swizzled<row_bytes>(row * row_bytes + column * sizeof(Output));
+  [[nodiscard]] int row_of_slab(int slab) const { return row_ + slab / (slabs / slices) * slice_rows; }
+  [[nodiscard]] int column_of_slab(int slab) const { return column_ + slab % (slabs / slices) * Slab::columns; }
+  [[nodiscard]] Slab buffer(int index) const {
+    constexpr int slab_bytes = shape.slab_bytes();
+    return Slab(buffers_ + index * slab_bytes);
+  }
+  template <class Element>
+  [[nodiscard]] Element* matrix_of(const Strided& operand) const {
+    return operand.matrix<Element>(parameters_.batch, static_cast<unsigned>(epilogue_.sides().matrix));
   }
 
-  /// Sets `values` to alpha times one of the slabs [First, Last). Registers cannot be indexed at run time.
+  /// Returns once all but the latest `Pending` slabs have left their buffers.
+  template <int Pending>
+  static void wait_for_buffers() {
+    if (lane() == 0) wait_for_store_reads<Pending>();
+    __syncwarp();
+  }
+
+  template <int Side = variant::streamed_side>
+  void stream(int slab) const {
+    if constexpr (Side >= 0) {
+      buffer(slab % buffers)
+          .load({parameters_, epilogue_.sides().formula.entries[Side].strided,
+                 reinterpret_cast<Output*>(epilogue_.sides().elements<Side>().base), row_of_slab(slab),
+                 column_of_slab(slab)});
+    }
+  }
+
+  void prefetch_c() const {
+    constexpr int line = 128 / sizeof(Addend);
+    const int last_column = min(column_ + variant::tile_n, parameters_.n);
+    const auto* const matrix = matrix_of<const Addend>(parameters_.c);
+#pragma unroll 1
+    for (int slice = 0; slice < slices; ++slice) {
+      const int row = row_ + slice * slice_rows + lane() % warp_rows;
+#pragma unroll 1
+      for (int column = column_ + lane() / warp_rows * line; row < parameters_.m && column < last_column;
+           column += 2 * line) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix + row * parameters_.c.row_stride + column));
+      }
+    }
+  }
+
+  /// Copies one of the slabs [First, Last). Registers cannot be indexed at run time.
   template <int First, int Last>
-  void select(Slab& values, const Sums& sums, int slab) const {
+  static void select(Sum (&chosen)[count], const Sums& sums, int slab) {
     if constexpr (Last - First == 1) {
 #pragma unroll
-      for (int index = 0; index < slab_values; ++index) {
-        // Volatile, or the compiler hoists every slab's products out of the loop and runs out of registers.
-        asm volatile("mul.rn.f32 %0, %1, %2;"
-                     : "=f"(values[index])
-                     : "f"(sums[First * slab_values + index]), "f"(parameters_.alpha));
-      }
+      for (int index = 0; index < count; ++index) chosen[index] = sums[First * count + index];
+      pin(chosen);  // Or the compiler selects each register apart.
     } else if (slab < (First + Last) / 2) {
-      select<First, (First + Last) / 2>(values, sums, slab);
+      select<First, (First + Last) / 2>(chosen, sums, slab);
     } else {
-      select<(First + Last) / 2, Last>(values, sums, slab);
+      select<(First + Last) / 2, Last>(chosen, sums, slab);
     }
   }
 
-  void add_c(Slab& values, const BlockTile& tile, int row, int column) const {
-    const Strided& c = parameters_.c;
-    // Positions past the edge read the edge: their results are never stored, and the loads need no branch.
-    const int last_column = parameters_.n - 1;
-    const auto* const matrix = c.matrix<const Stored<variant::c_type>>(parameters_.batch, tile.matrix);
-    const Stored<variant::c_type>* const rows[2] = {matrix + min(row + row_of(0), parameters_.m - 1) * c.row_stride,
-                                                    matrix + min(row + row_of(2), parameters_.m - 1) * c.row_stride};
-#pragma unroll
-    for (int index = 0; index < slab_values; ++index) {
-      const auto stored = rows[index / 2 % 2][min(column + column_of(index), last_column) * c.column_stride];
-      values[index] = multiply_add(parameters_.beta, widen<variant::c_type>(stored), values[index]);
+  void write_slab(const Sums& sums, int number) {
+    const int row = row_of_slab(number);
+    const int column = column_of_slab(number);
+    Sum chosen[count];
+    select<0, slabs>(chosen, sums, number);
+    const Slab slab = buffer(streams_a_side ? number % buffers : next_buffer_);
+    next_buffer_ = next_buffer_ + 1 == buffers ? 0 : next_buffer_ + 1;
+    if constexpr (streams_a_side) __syncwarp();  // Every lane's copies have landed.
+    if (!copy_integers(slab, chosen)) apply_formula(slab, chosen, row, column);
+    if (parameters_.d_is_mapped) {
+      slab.store_by_copy_engine(parameters_.d_map, row, column, matrix_);
+    } else {
+      Slab::store_by_threads(slab, {parameters_, parameters_.d, reinterpret_cast<Output*>(matrix_), row, column});
     }
   }
 
-  /// Converts the slab and lays it out as a swizzled box.
-  static void stage(unsigned char* buffer, const Slab& values) {
-    if constexpr (sizeof(Output) == 2 && columns >= 16) {
+  /// Spares a bare integer product the 64-bit arithmetic of alpha and beta.
+  template <class Integer>
+  [[nodiscard]] bool copy_integers(const Slab& slab, const Integer (&chosen)[count]) const {
+    if constexpr (variant::d_type == s32 && epilogue_type == s64 && side_count == 0) {
+      if (parameters_.wide_alpha != 1 || parameters_.reads_c) return false;
+      wait_for_buffers<buffers - 1>();
+      slab.fill([&](int index) {
+        return OutputPair{static_cast<Output>(chosen[index]), static_cast<Output>(chosen[index + 1])};
+      });
+      return true;
+    }
+    return false;
+  }
+
+  void apply_formula(const Slab& slab, const Sum (&chosen)[count], int first_row, int first_column) {
+    const auto row = [&](int index) { return min(first_row + row_of(index), parameters_.m - 1); };
+    const auto column = [&](int index) { return min(first_column + column_of(index), parameters_.n - 1); };
+    const auto alpha = number<epilogue_type>({parameters_.wide_alpha, parameters_.alpha});
+    Value values[count] = {};
+    if (side_count == 0 || parameters_.k != 0) {
 #pragma unroll
-      for (int index = 0; index < slab_values; index += 8) {
-        const auto pair = [&](int first) {
-          return narrow_pair<variant::d_type>(values[index + first], values[index + first + 1]);
-        };
-        const unsigned address =
-            shared_address(buffer) + place_of(lane() % warp_rows, 2 * index + lane() / warp_rows * 8);
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(pair(0)),
-                     "r"(pair(2)), "r"(pair(4)), "r"(pair(6))
-                     : "memory");
-      }
-    } else {
+      for (int index = 0; index < count; ++index)
+        values[index] = alpha * epilogue_.scaled(chosen[index], parameters_.k, row(index), column(index));
+    }
+    if (parameters_.reads_c) {
+      const auto beta = number<epilogue_type>({parameters_.wide_beta, parameters_.beta});
+      const Strided& c = parameters_.c;
+      const Elements<variant::c_type> addends(matrix_of<Addend>(c));
 #pragma unroll
-      for (int index = 0; index < slab_values; index += 2) {
-        void* const place = buffer + place_of(row_of(index), column_of(index));
-        if constexpr (sizeof(Output) == 2) {
-          *static_cast<unsigned*>(place) = narrow_pair<variant::d_type>(values[index], values[index + 1]);
-        } else {
-          *static_cast<float2*>(place) = make_float2(values[index], values[index + 1]);
-        }
+      for (int index = 0; index < count; ++index) {
+        const auto addend = addends.read<epilogue_type>(row(index) * c.row_stride + column(index) * c.column_stride);
+        values[index] = multiply_add(beta, addend, values[index]);
       }
     }
-  }
-
-  void store_by_copy_engine(const unsigned char* buffer, int row, int column) const {
-    fence_for_copy_engine();
-    __syncwarp();
-    if (lane() == 0) store_box(parameters_.d_map, {column, row, matrix_}, shared_address(buffer));
-  }
-
-  /// For a D that a tensor map cannot describe. Neighbouring lanes follow its contiguous dimension.
-  void store_by_threads(const unsigned char* buffer, int row, int column) const {
-    asm volatile("" ::: "memory");  // The buffer was written as another type.
-    __syncwarp();
-    const Strided& d = parameters_.d;
-    Output* const corner = reinterpret_cast<Output*>(matrix_) + row * d.row_stride + column * d.column_stride;
-    const int rows_inside = min(warp_rows, parameters_.m - row);
-    const int columns_inside = min(columns, parameters_.n - column);
-    const auto staged = [&](int at_row, int at_column) {
-      return *reinterpret_cast<const Output*>(buffer + place_of(at_row, at_column));
-    };
-    if (d.row_stride == 1) {
-      const int own_row = lane() % warp_rows;
-#pragma unroll 4
-      for (int at = lane() / warp_rows; at < columns; at += 32 / warp_rows) {
-        if (own_row < rows_inside && at < columns_inside) corner[own_row + at * d.column_stride] = staged(own_row, at);
+#pragma unroll
+    for (int index = 0; index < count; ++index) {
+      epilogue_.sides().is_inside =
+          first_row + row_of(index) < parameters_.m && first_column + column_of(index) < parameters_.n;
+      if constexpr (streams_a_side) {
+        const OutputPair both = slab.pair(index / 2 * 2);
+        epilogue_.sides().streamed = index % 2 == 0 ? both.first : both.second;
       }
+      values[index] = epilogue_.finished(values[index], row(index), column(index));
+    }
+    if constexpr (!streams_a_side) wait_for_buffers<buffers - 1>();
+    slab.fill([&](int index) { return encoded(values[index], values[index + 1], row(index), column(index)); });
+  }
+
+  template <class Number>
+  [[nodiscard]] OutputPair encoded(Number first, Number second, int row, int column) const {
+    constexpr int type = variant::d_type;
+    if constexpr ((type == f16 || type == bf16) && rounds_plainly && overflow == in_f32::overflow_standard) {
+      const unsigned bits = narrow_pair<type>(first, second);
+      return reinterpret_cast<const OutputPair&>(bits);
+    } else if constexpr ((type == e4m3 || type == e5m2) && rounds_plainly && overflow == in_f32::overflow_saturate) {
+      unsigned short bits = 0;
+      if constexpr (type == e4m3) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(second), "f"(first));
+      if constexpr (type == e5m2) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(second), "f"(first));
+      return reinterpret_cast<const OutputPair&>(bits);
     } else {
-      constexpr int lanes_across = columns < 32 ? columns : 32;
-#pragma unroll 1
-      for (int own_column = lane() % lanes_across; own_column < columns_inside; own_column += lanes_across) {
-        Output* const top = corner + own_column * d.column_stride;
-#pragma unroll 4
-        for (int at = lane() / lanes_across; at < warp_rows; at += 32 / lanes_across) {
-          if (at < rows_inside) top[at * d.row_stride] = staged(at, own_column);
-        }
-      }
+      return {epilogue_.encoded<type>(first, row, column), epilogue_.encoded<type>(second, row, column + 1)};
     }
   }
 
   const Parameters& parameters_;
+  Epilogue<TileSides> epilogue_;
   unsigned char* buffers_;
   int next_buffer_ = 0;
-  unsigned long long matrix_ = 0;  ///< Its distance in the tensor map, or else its address.
+  int row_ = 0;
+  int column_ = 0;
+  unsigned long long matrix_ = 0;  ///< Of D: its distance in the tensor map, or else its address.
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -13,6 +13,22 @@ inline bool is_elected() {
   return elected != 0;
 }
 
+/// The same place in the shared memory of another block of the cluster.
+inline unsigned in_block(unsigned block, unsigned address) {
+  unsigned twin = 0;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(twin) : "r"(address), "r"(block));
+  return twin;
+}
+
+inline uint4 load_shared(unsigned address) {
+  uint4 words;
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "r"(address)
+               : "memory");
+  return words;
+}
+
 struct Barrier {
   unsigned address;
 
@@ -23,11 +39,7 @@ struct Barrier {
 
   /// Arrives on this barrier's twin in another block of the cluster.
   void arrive_in(unsigned block) const {
-    asm volatile(
-        "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [twin]; }" ::
-            "r"(address),
-        "r"(block)
-        : "memory");
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(block, address)) : "memory");
   }
 
   /// Arrives, and holds the phase open until copies have delivered this many bytes.
@@ -97,6 +109,24 @@ inline void multicast_box(unsigned destination, const TensorMap& map, const Corn
       : "memory");
 }
 
+/// Copies contiguous bytes, a multiple of 16.
+inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(destination),
+      "l"(source), "r"(bytes), "r"(barrier.address)
+      : "memory");
+}
+
+/// Stores into another block of the cluster, whose barrier counts the bytes.
+inline void send(unsigned destination, const uint4& words, Barrier barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+                   destination),
+               "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(barrier.address)
+               : "memory");
+}
+
+inline void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
 /// Orders this thread's writes to shared memory before the copy engine's reads.
 inline void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
@@ -104,7 +134,7 @@ inline void store_box(const TensorMap& map, const Corner& corner, unsigned sourc
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];" ::"l"(&map),
                "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high())
                : "memory");
-  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+  commit_stores();
 }
 
 /// Waits until all but this thread's latest `Pending` stores have read their shared memory.

@@ -23,8 +23,10 @@ struct Parameters {
   Schedule schedule;
   int m;
   int n;
+  int k;
   float alpha;
   float beta;
+  unsigned short loaded_rows;  ///< Of step_bytes, in a stage. Fewer than it holds if a box is cut to a small operand.
   bool is_batched;
   bool reads_c;
   bool d_is_mapped;  ///< If not, D is written with ordinary stores.
@@ -32,6 +34,10 @@ struct Parameters {
   bool b_is_constant;
   alignas(64) Strided d;
   Strided c;
+  double wide_alpha;
+  double wide_beta;
+  const void* weights;      ///< A, if it is decoded. Its batch lies as `a_batch` says.
+  long long weight_stride;  ///< In bytes, from one tile of lines to the next.
   void* partial_sums;
   unsigned* counters;
   BatchExtents batch;

@@ -1,27 +1,34 @@
 // The ring of stages between the producer and the consumers, and each block's place in the product.
 #pragma once
 
-#include "cuda/kernels/elements.cuh"
+#include "cuda/kernels/formula.cuh"
 #include "cuda/kernels/hopper/instructions.cuh"
 #include "cuda/kernels/hopper/shape.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 
-inline constexpr Shape shape{variant::tile_m,
-                             variant::tile_n,
-                             variant::consumers,
-                             variant::is_pingpong != 0,
-                             variant::cluster_m,
-                             variant::cluster_n,
-                             variant::stages,
-                             variant::store_buffers,
-                             variant::a_is_k_major != 0,
-                             variant::b_is_k_major != 0,
-                             sizeof(Stored<variant::d_type>),
-                             variant::pieces};
+inline constexpr Shape shape{.tile_m = variant::tile_m,
+                             .tile_n = variant::tile_n,
+                             .consumers = variant::consumers,
+                             .cluster_m = variant::cluster_m,
+                             .cluster_n = variant::cluster_n,
+                             .cluster_k = variant::cluster_k,
+                             .stages = variant::stages,
+                             .store_buffers = variant::store_buffers,
+                             .max_slab_columns = variant::max_slab_columns,
+                             .d_bytes = sizeof(Stored<variant::d_type>),
+                             .weight_bits = variant::weight_bits,
+                             .method = static_cast<Method>(variant::method),
+                             .is_pingpong = variant::is_pingpong != 0,
+                             .lends_registers = variant::lends_registers != 0,
+                             .a_is_k_major = variant::a_is_k_major != 0,
+                             .b_is_k_major = variant::b_is_k_major != 0,
+                             .d_is_transposed = variant::d_is_transposed != 0};
 inline constexpr int cluster_size = shape.cluster();
+inline constexpr int sharers = shape.sharers();
 inline constexpr int stage_bytes = shape.stage_bytes();
-inline constexpr int a_bytes = shape.a().bytes();
+inline constexpr int a_bytes = shape.a_bytes();
+inline constexpr int stages_per_step = shape.stages_per_step();
 inline constexpr int warps_per_tile = 4 * shape.consumers_per_tile();
 
 /// A position in the ring. Every role starts at the same one and never resets it between tiles.
@@ -37,6 +44,9 @@ class Ring {
   [[nodiscard]] Barrier empty() const { return barrier(variant::stages + stage_); }
   /// Under ping-pong, completes when it is this consumer's turn at the tensor cores.
   [[nodiscard]] Barrier turn(unsigned consumer) const { return barrier(2 * variant::stages + consumer); }
+
+  /// Completes when the other blocks' parts of k have arrived.
+  [[nodiscard]] Barrier inbox() const { return barrier(2 * variant::stages + 2); }
 
   void wait_until_full() const { full().wait(lap_); }
   void wait_until_empty() const { empty().wait(lap_ ^ 1U); }
@@ -56,9 +66,14 @@ class Ring {
   void initialise_barriers(unsigned lane) const {
     if (lane < variant::stages) {
       barrier(lane).initialise(1);
-      barrier(variant::stages + lane).initialise(warps_per_tile * cluster_size);
+      barrier(variant::stages + lane).initialise(warps_per_tile * sharers);
     }
-    if (lane < 2) turn(lane).initialise(4);
+    if (variant::is_pingpong != 0 && lane < 2) turn(lane).initialise(4);
+    if (variant::cluster_k > 1 && lane == 0) {
+      constexpr int inbox_bytes = shape.inbox_bytes();
+      inbox().initialise(1);
+      inbox().arrive_expecting(inbox_bytes);
+    }
   }
 
  private:
@@ -75,7 +90,27 @@ class Ring {
 inline unsigned worker_index() { return blockIdx.x / cluster_size; }
 inline unsigned block_in_cluster() { return blockIdx.x % cluster_size; }
 inline unsigned cluster_row() { return block_in_cluster() % variant::cluster_m; }
-inline unsigned cluster_column() { return block_in_cluster() / variant::cluster_m; }
+inline unsigned cluster_column() { return block_in_cluster() / variant::cluster_m % variant::cluster_n; }
+
+/// This block's part of its worker's work.
+class BlockQueue {
+ public:
+  explicit BlockQueue(const Schedule& schedule) : queue_(schedule, worker_index()) {}
+
+  bool next(const Schedule& schedule, Work& work) {
+    if constexpr (variant::cluster_k == 1) return queue_.next(schedule, work);
+    const unsigned part = block_in_cluster();
+    work = {worker_index(), schedule.steps * part / variant::cluster_k,
+            schedule.steps * (part + 1) / variant::cluster_k};
+    const bool is_first = !has_begun_;
+    has_begun_ = true;
+    return is_first;
+  }
+
+ private:
+  WorkQueue queue_;
+  bool has_begun_ = false;
+};
 
 /// This block's part of a worker's tile. It may lie wholly outside D; the block then still loads for its neighbours.
 struct BlockTile {

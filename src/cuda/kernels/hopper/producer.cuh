@@ -6,8 +6,6 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
-using Input = Stored<variant::input_type>;
-
 /// Loads this block's share of one operand of one tile, for itself and the blocks that need the same lines.
 template <bool IsA>
 class Loader {
@@ -21,17 +19,26 @@ class Loader {
   }
 
   void load(const Ring& ring, unsigned step) const {
+    constexpr int tiles = IsA ? 1 : shape.b_tiles_per_stage();
+    constexpr int tile_bytes = shape.b().bytes();
+#pragma unroll
+    for (int tile = 0; tile < tiles; ++tile)
+      load_tile(ring, (IsA ? ring.a_tile() : ring.b_tile()) + tile * tile_bytes, step * tiles + tile);
+  }
+
+ private:
+  void load_tile(const Ring& ring, unsigned place, unsigned step) const {
     constexpr OperandTile operand = IsA ? shape.a() : shape.b();
     constexpr int boxes = operand.boxes_per_block();
     constexpr int box_rows = operand.box_rows();
-    const int first_k = static_cast<int>(step * (step_bytes / sizeof(Input)));
+    const int first_k = static_cast<int>(step * (step_bytes / sizeof(Stored<variant::b_type>)));
     const auto share = static_cast<int>(IsA ? cluster_column() : cluster_row());
 #pragma unroll
     for (int box = 0; box < boxes; ++box) {
       const int row = (share * boxes + box) * box_rows;  // Of the stage, in rows of step_bytes.
       const Corner corner{operand.is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
                           operand.is_k_major ? first_line_ + row : first_k + row % slice_rows, distance_};
-      const unsigned destination = (IsA ? ring.a_tile() : ring.b_tile()) + row * step_bytes;
+      const unsigned destination = place + row * step_bytes;
       if constexpr (operand.sharers == 1) {
         load_box(destination, map_, corner, ring.full());
       } else {
@@ -40,11 +47,10 @@ class Loader {
     }
   }
 
- private:
   /// A is shared along a row of the cluster, and B down a column.
   static unsigned short sharing_blocks() {
     constexpr unsigned first_column = (1U << unsigned{variant::cluster_m}) - 1;
-    constexpr unsigned first_row = ((1U << unsigned{cluster_size}) - 1) / first_column;
+    constexpr unsigned first_row = ((1U << unsigned{sharers}) - 1) / first_column;
     return static_cast<unsigned short>(IsA ? first_row << cluster_row()
                                            : first_column << (cluster_column() * variant::cluster_m));
   }
@@ -54,17 +60,53 @@ class Loader {
   int first_line_;
 };
 
+/// The same for packed weights, whose tiles are contiguous.
+class WeightLoader {
+ public:
+  WeightLoader(const Parameters& parameters, const BlockTile& tile) {
+#pragma unroll
+    for (int index = 0; index < tiles; ++index) {
+      const int line = min(tile.row + index * weight_tile_lines, parameters.m - 1);
+      sources_[index] = static_cast<const char*>(parameters.weights) + tile.distance(parameters, parameters.a_batch) +
+                        line / weight_tile_lines * parameters.weight_stride;
+    }
+  }
+
+  void load(const Ring& ring, unsigned step) const {
+#pragma unroll
+    for (int index = 0; index < tiles; ++index) {
+      load_bytes(ring.a_tile() + index * tile_bytes, sources_[index] + static_cast<long long>(step) * tile_bytes,
+                 tile_bytes, ring.full());
+    }
+  }
+
+ private:
+  static constexpr int tiles = variant::tile_m / weight_tile_lines;
+  static constexpr int tile_bytes = a_bytes / tiles;
+
+  const char* sources_[tiles];
+};
+
+template <int Chosen = variant::method>
+auto loader_of_a(const Parameters& parameters, const BlockTile& tile) {
+  if constexpr (Chosen == decoded) {
+    return WeightLoader(parameters, tile);
+  } else {
+    return Loader<true>(parameters, tile);
+  }
+}
+
 inline void produce(const Parameters& parameters, Ring ring) {
   const Schedule& schedule = parameters.schedule;
-  WorkQueue queue(schedule, worker_index());
+  BlockQueue queue(schedule);
   Work work{};
   bool is_first = true;
   while (queue.next(schedule, work)) {
     const BlockTile tile(parameters, work.tile);
-    const Loader<true> a(parameters, tile);
+    const auto a = loader_of_a(parameters, tile);
     const Loader<false> b(parameters, tile);
-    unsigned step = work.first_step * variant::pieces;
-    const unsigned last_step = work.last_step * variant::pieces;
+    unsigned step = work.first_step * stages_per_step;
+    const unsigned last_step = work.last_step * stages_per_step;
     if (is_first) {
       // The first lap needs no empty stage, and a constant operand need not wait for the kernel before.
       const unsigned lap_end = min(last_step, step + variant::stages);
@@ -73,14 +115,14 @@ inline void produce(const Parameters& parameters, Ring ring) {
       Ring early = ring;
 #pragma unroll 1
       for (unsigned early_step = step; starts_early && early_step < lap_end; ++early_step, early.advance()) {
-        early.full().arrive_expecting(stage_bytes);
+        early.full().arrive_expecting(parameters.loaded_rows * step_bytes);
         if (parameters.a_is_constant) a.load(early, early_step);
         if (parameters.b_is_constant) b.load(early, early_step);
       }
       wait_for_earlier_kernels();
 #pragma unroll 1
       for (; step < lap_end; ++step, ring.advance()) {
-        if (!starts_early) ring.full().arrive_expecting(stage_bytes);
+        if (!starts_early) ring.full().arrive_expecting(parameters.loaded_rows * step_bytes);
         if (!parameters.a_is_constant) a.load(ring, step);
         if (!parameters.b_is_constant) b.load(ring, step);
       }
@@ -89,12 +131,14 @@ inline void produce(const Parameters& parameters, Ring ring) {
 #pragma unroll 1
     for (; step < last_step; ++step, ring.advance()) {
       ring.wait_until_empty();
-      ring.full().arrive_expecting(stage_bytes);
+      ring.full().arrive_expecting(parameters.loaded_rows * step_bytes);
       a.load(ring, step);
       b.load(ring, step);
     }
   }
-  if constexpr (cluster_size > 1) {
+  // Now, so that the next kernel's early loads fill the pause between the two, and do not slow this one's.
+  admit_next_kernel();
+  if constexpr (sharers > 1) {
     // The other blocks still signal this one's barriers, so it must live until they have.
 #pragma unroll 1
     for (int stage = 0; stage < variant::stages; ++stage, ring.advance()) ring.wait_until_empty();

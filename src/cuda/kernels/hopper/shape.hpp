@@ -1,6 +1,8 @@
 // The sizes that follow from a Hopper kernel's tile. Shared with the host, so plain C++ without headers.
 #pragma once
 
+#include "cuda/kernels/weight_tiles.hpp"
+
 namespace gemmsmith::detail::cuda::hopper {
 
 /// One step of k, which is also the span of the swizzle.
@@ -29,50 +31,70 @@ struct OperandTile {
   [[nodiscard]] constexpr int boxes_per_block() const { return bytes() / step_bytes / box_rows() / sharers; }
 };
 
+enum Method : unsigned char {
+  direct,     ///< The tensor cores sum the whole of k.
+  in_pieces,  ///< The factors are f32 numbers cut into three bf16 pieces. A step takes a stage for each piece.
+  promoted,   ///< Each step is summed apart, then scaled and added in f32.
+  decoded,    ///< A holds packed integer weights, which are widened in registers. A step is twice as long.
+};
+
 struct Shape {
   int tile_m;
   int tile_n;
-  int consumers;     ///< Warpgroups that multiply.
-  bool is_pingpong;  ///< They take whole tiles in turn, rather than each a part of every tile.
+  int consumers;  ///< Warpgroups that multiply.
   int cluster_m;
   int cluster_n;
+  int cluster_k;  ///< Blocks that each sum a part of k for one tile. The other two are then 1.
   int stages;
   int store_buffers;  ///< For each warp.
+  int max_slab_columns;
+  int d_bytes;
+  int weight_bits;  ///< Of A, if it is decoded.
+  Method method;
+  bool is_pingpong;      ///< Consumers take whole tiles in turn, rather than each a part of every tile.
+  bool lends_registers;  ///< The producer is a whole warpgroup, so that it can hand its registers to the consumers.
   bool a_is_k_major;
   bool b_is_k_major;
-  int d_bytes;
-  /// 3 if the factors are f32 numbers cut into bf16 pieces. Each step of k then takes a stage for each piece.
-  int pieces;
+  bool d_is_transposed;  ///< The store buffers are laid out for a column-major D.
 
-  [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
+  /// The blocks that share their loads.
+  [[nodiscard]] constexpr int sharers() const { return cluster_m * cluster_n; }
+  [[nodiscard]] constexpr int cluster() const { return sharers() * cluster_k; }
   [[nodiscard]] constexpr OperandTile a() const { return {tile_m, a_is_k_major, cluster_n}; }
   [[nodiscard]] constexpr OperandTile b() const { return {tile_n, b_is_k_major, cluster_m}; }
-  [[nodiscard]] constexpr int stage_bytes() const { return a().bytes() + b().bytes(); }
+  [[nodiscard]] constexpr int a_bytes() const {
+    return method == decoded ? tile_m * weight_tile_depth * weight_bits / 8 : a().bytes();
+  }
+  [[nodiscard]] constexpr int b_tiles_per_stage() const { return method == decoded ? 2 : 1; }
+  [[nodiscard]] constexpr int stage_bytes() const { return a_bytes() + b_tiles_per_stage() * b().bytes(); }
+  [[nodiscard]] constexpr int stages_per_step() const { return method == in_pieces ? 3 : 1; }
 
   [[nodiscard]] constexpr int consumers_per_tile() const { return is_pingpong ? 1 : consumers; }
   [[nodiscard]] constexpr int slices() const { return tile_m / consumers_per_tile() / slice_rows; }
   [[nodiscard]] constexpr int sums_per_thread() const { return slices() * tile_n / 2; }
-  /// Whether the producer is a whole warpgroup, so that it can hand its registers to the consumers.
-  [[nodiscard]] constexpr bool lends_registers() const {
-    return consumers == 2 && sums_per_thread() * (pieces == 1 ? 1 : 2) > 64;
+  /// Whether its tiles may be split among workers. The code for that takes registers, which some have none of.
+  [[nodiscard]] constexpr bool can_share_tiles() const {
+    return cluster_k == 1 && (method != promoted || sums_per_thread() < 96);
   }
-  [[nodiscard]] constexpr int threads() const { return 128 * consumers + (lends_registers() ? 128 : 32); }
+  [[nodiscard]] constexpr int threads() const { return 128 * consumers + (lends_registers ? 128 : 32); }
 
   /// Each warp writes D in slabs of warp_rows by this many columns.
   [[nodiscard]] constexpr int slab_columns() const {
-    int columns = sums_per_thread() > 128 ? 32 : step_bytes / d_bytes;
-    while (tile_n % columns != 0) columns /= 2;
+    int columns = max_slab_columns;
+    while (tile_n % columns != 0 || columns * d_bytes > step_bytes) columns /= 2;
     return columns;
   }
   [[nodiscard]] constexpr int slab_bytes() const { return warp_rows * slab_columns() * d_bytes; }
   [[nodiscard]] constexpr int slabs() const { return slices() * tile_n / slab_columns(); }
 
-  // Shared memory holds the stages, then the store buffers, then the barriers.
+  // Shared memory holds the stages, the store buffers, the other blocks' parts of k, and the barriers.
   [[nodiscard]] constexpr int buffers_offset() const { return stages * stage_bytes(); }
-  [[nodiscard]] constexpr int barriers_offset() const {
+  [[nodiscard]] constexpr int inbox_offset() const {
     return buffers_offset() + 4 * consumers * store_buffers * slab_bytes();
   }
-  [[nodiscard]] constexpr int shared_bytes() const { return barriers_offset() + 8 * (2 * stages + 2); }
+  [[nodiscard]] constexpr int inbox_bytes() const { return (cluster_k - 1) * tile_m * tile_n * 4; }
+  [[nodiscard]] constexpr int barriers_offset() const { return inbox_offset() + inbox_bytes(); }
+  [[nodiscard]] constexpr int shared_bytes() const { return barriers_offset() + 8 * (2 * stages + 3); }
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -1,17 +1,10 @@
 // Copies one operand's panels into shared memory, asynchronously and with zeros past the edges.
 #pragma once
 
+#include "cuda/kernels/async_copy.cuh"
 #include "cuda/kernels/staged/variant.cuh"
 
 namespace gemmsmith::detail::cuda::staged {
-
-inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-/// Waits until all but this thread's latest `Pending` groups of copies have landed.
-template <int Pending>
-void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-}
 
 /// Here a row is a contiguous run in global memory: a line if the operand is k-major, else one step of k.
 template <bool IsA>
@@ -96,9 +89,7 @@ class Loader {
           "l"(source), "r"(available), "n"(sizeof(Element))
           : "memory");
     } else {
-      const int bytes = min(max(available, 0), per_copy) * static_cast<int>(sizeof(Element));
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source), "r"(bytes)
-                   : "memory");
+      copy_16_bytes(destination, source, min(max(available, 0), per_copy) * element_bytes);
     }
   }
 

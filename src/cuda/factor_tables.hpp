@@ -1,0 +1,68 @@
+// The scales and zero points that tensor-core main loops apply themselves, and the weights that they decode.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "core/task.hpp"
+#include "core/types.hpp"
+#include "cuda/compiler.hpp"
+#include "cuda/kernels/weight_tiles.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+/// How many steps of k share an entry of a table inside the sum, or 0 if all do or there is none.
+inline std::int64_t group_along_k(const Formula& formula, Role role) {
+  const Side* const side = formula.find(role);
+  if (side == nullptr || !formula.is_inside_sum(role) || !side->varies_along_k()) return 0;
+  return static_cast<int>(role) % 2 == 0 ? side->group_columns : side->group_rows;
+}
+
+/// Whether the tables inside the sum can be addressed with 32 bits.
+inline bool has_compact_tables(const Task& task) {
+  return std::ranges::all_of(task.formula.sides, [&](const Side& side) {
+    if (!task.formula.is_inside_sum(side.role) || side.on_host) return true;
+    const auto [layout, rows, columns, batch] = footprint_of(side, task);
+    return rows * std::abs(layout.row_stride) + columns * std::abs(layout.column_stride) < std::int64_t{1} << 31;
+  });
+}
+inline constexpr std::string_view huge_tables = "a table of scales or zero points spans over 2^31 entries";
+
+constexpr bool is_weight_type(DType type) { return type >= DType::s4 && type <= DType::u8; }
+constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
+
+/// The packing that the decoder reads, if it suits this task's B once A and B are swapped. Else 0.
+inline std::uint64_t decoder_packing(const Task& task) {
+  return is_half(task.a.type) && is_weight_type(task.b.type) ? weight_packing(facts(task.b.type).bits) : 0;
+}
+
+/// Why the decoder cannot take this task's A as its weights, or nothing if it can.
+inline std::string_view decoder_rejects(const Task& task) {
+  if (transposed(task.a).packing != weight_packing(facts(task.a.type).bits) || task.a.alignment != max_alignment) {
+    return "integer weights must be packed as best_layouts() says, and aligned to 16 bytes";
+  }
+  if (task.formula.is_inside_sum(Role::b_scale)) return "the activations have scales along k";
+  for (const Role role : {Role::a_scale, Role::a_zero_point}) {
+    const std::int64_t group = group_along_k(task.formula, role);
+    if (group % weight_tile_depth != 0 && group != 32 && group != 64)
+      return "the weights' groups are not 32, 64 or a multiple of 128";
+  }
+  return {};
+}
+
+/// The constants of kernels/step_table.cuh and kernels/weight_decoder.cuh.
+inline void add_table_constants(const Formula& formula, std::vector<KernelSource::Constant>& constants) {
+  const auto per_step = [&](Role role) {
+    const std::int64_t group = group_along_k(formula, role);
+    return group == 0 ? 1 : std::max<std::int64_t>(weight_tile_depth / group, 1);
+  };
+  const std::int64_t longest = std::max({group_along_k(formula, Role::a_scale), group_along_k(formula, Role::b_scale),
+                                         group_along_k(formula, Role::a_zero_point)});
+  constants.insert(constants.end(), {{"scales_per_step", per_step(Role::a_scale)},
+                                     {"zero_points_per_step", per_step(Role::a_zero_point)},
+                                     {"has_long_groups", longest > weight_tile_depth}});
+}
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,80 @@
+#include "cuda/hopper/method.hpp"
+
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "cuda/alignment.hpp"
+#include "cuda/factor_tables.hpp"
+
+namespace gemmsmith::detail::cuda::hopper {
+namespace {
+
+bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
+bool is_int8(DType type) { return type == DType::s8 || type == DType::u8; }
+
+std::string_view rejection_of_weights(const Task& task) {
+  if (const std::string_view reason = decoder_rejects(task); !reason.empty()) return reason;
+  return task.b.packing == 0 && has_aligned_rows(transposed(task.b))
+             ? ""
+             : "activations must be contiguous along k, on 16-byte boundaries";
+}
+
+std::string_view rejection_of_factors(const Task& task) {
+  const DType a = task.a.type;
+  const DType b = task.b.type;
+  const bool has_bytes = (is_fp8(a) && is_fp8(b)) || (is_int8(a) && is_int8(b));
+  if (!has_bytes && (a != b || !(is_half(a) || a == DType::f32))) return "WGMMA does not take this pair of types";
+  if (a == DType::f32 && task.numerics.math < Math::tf32) return "f32 inputs need a math mode that permits tf32";
+  if (task.a.packing != 0 || task.b.packing != 0) return "only integer weights may be packed";
+  if (!has_aligned_rows_or_columns(task.a)) return unaligned_a;
+  if (!has_aligned_rows_or_columns(task.b)) return unaligned_b;
+  if (!is_half(a) && !(has_aligned_rows(task.a) && has_aligned_rows(transposed(task.b))))
+    return "all but 16-bit types need a row-major A and a column-major B";
+  const Formula& formula = task.formula;
+  if (!formula.reaches_inside_sum()) return {};
+  if (formula.is_inside_sum(Role::a_zero_point) || formula.is_inside_sum(Role::b_zero_point))
+    return "zero points need the other factor's group sums";
+  const bool fits_steps = group_along_k(formula, Role::a_scale) % step_bytes == 0 &&
+                          group_along_k(formula, Role::b_scale) % step_bytes == 0;
+  return has_bytes && fits_steps ? "" : "scales along k need 8-bit factors, and groups that are multiples of 128";
+}
+
+}  // namespace
+
+Method method_for(const Task& task) {
+  if (is_weight_type(task.a.type) && is_half(task.b.type)) return decoded;
+  const bool must_reach_f32 = is_fp8(task.a.type) && task.numerics.accumulation == Accumulation::strict;
+  return must_reach_f32 || task.formula.has_scales_along_k() ? promoted : direct;
+}
+
+std::string_view rejection_of(const Task& task) {
+  constexpr std::int64_t max_extent = (std::int64_t{1} << 31) - 1024;
+  if (const auto reason = method_for(task) == decoded ? rejection_of_weights(task) : rejection_of_factors(task);
+      !reason.empty())
+    return reason;
+  if (task.a.pointer_array || task.b.pointer_array) return "a tensor map cannot follow an array of pointers";
+  if (!has_compact_tables(task)) return huge_tables;
+  if (compute_type(task) == DType::s64) return "the sums could overflow 32 bits";
+  if (is_four_bits(task.c.type) || is_four_bits(task.d.type) || bytes_of(task.c.type) > 4 || bytes_of(task.d.type) > 4)
+    return "C and D must have 8 to 32 bits";
+  if (std::max({task.m, task.n, task.k, divide_up(task.m, 64) * divide_up(task.n, 8) * task.batch.count()}) >
+      max_extent) {
+    return "an extent, or the number of tiles, does not fit in 31 bits";
+  }
+  return {};
+}
+
+int streamed_side(const Task& task) {
+  const auto found = std::ranges::find_if(task.formula.sides, [&](const Side& side) {
+    return !describes_a_factor(side.role) && !is_output(side.role) && side.varies_by_row() && side.varies_by_column() &&
+           !side.is_grouped() && facts(side.layout.type).bits == facts(task.d.type).bits;
+  });
+  return found == task.formula.sides.end() ? -1 : static_cast<int>(found - task.formula.sides.begin());
+}
+
+bool scales_each_column(const Task& task, int tile_n) {
+  const Side* const side = task.formula.find(Role::b_scale);
+  return side != nullptr && side->varies_along_k() && side->varies_by_column() && side->group_columns % tile_n != 0;
+}
+
+}  // namespace gemmsmith::detail::cuda::hopper

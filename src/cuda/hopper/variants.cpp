@@ -1,0 +1,155 @@
+#include "cuda/hopper/variants.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "cuda/alignment.hpp"
+#include "cuda/hopper/method.hpp"
+
+namespace gemmsmith::detail::cuda::hopper {
+namespace {
+
+using enum Consumers;
+using enum Cluster;
+
+constexpr auto tiles = std::to_array<Tile>({
+    {128, 256, cooperative},
+    {128, 224, cooperative},
+    {128, 192, cooperative},
+    {128, 160, cooperative},
+    {128, 128, cooperative},
+    {128, 96, cooperative},
+    {128, 64, cooperative},
+    {128, 32, cooperative},
+    {128, 16, cooperative},
+    {256, 160, cooperative},
+    {256, 128, cooperative},
+    {128, 160, pingpong},
+    {128, 128, pingpong},
+    {64, 256, pingpong},
+    {64, 128, pingpong},
+    {64, 64, pingpong},
+    {64, 128, one},
+    {64, 96, one},
+    {64, 64, one},
+    {64, 48, one},
+    {64, 32, one},
+    {64, 16, one},
+    {64, 8, one},
+});
+
+constexpr auto untuned_direct = std::to_array<Variant>({
+    {{128, 256, cooperative}, shares_b},
+    {{128, 192, cooperative}, shares_b},
+    {{128, 128, cooperative}, shares_b},
+    {{128, 160, pingpong}, shares_a},
+    {{128, 128, pingpong}, shares_a},
+    {{64, 128, pingpong}},
+    {{64, 64, pingpong}},
+    {{64, 32, one}},
+    {{64, 16, one}, single, 2},
+    {{64, 8, one}, single, 2},
+});
+
+constexpr auto untuned_in_pieces = std::to_array<Variant>({{{128, 128, cooperative}, shares_b}, {{64, 64, one}}});
+
+constexpr auto untuned_promoted = std::to_array<Variant>({
+    {{256, 128, cooperative}, shares_a},
+    {{128, 128, cooperative}, shares_a},
+    {{128, 64, cooperative}},
+    {{64, 64, one}},
+    {{64, 16, one}, halves_k, 2},
+    {{64, 16, one}, single, 2},
+});
+
+constexpr auto untuned_decoded = std::to_array<Variant>({
+    {{128, 256, cooperative}, shares_b},
+    {{128, 128, cooperative}, shares_b},
+    {{128, 64, cooperative}},
+    {{64, 64, one}, halves_k, 2},
+    {{64, 16, one}, single, 4},
+    {{64, 16, one}, quarters_k, 4},
+});
+
+/// Whether the sums, and whatever else the main loop holds, fit in the registers.
+bool fits(Method method, const Variant& variant) {
+  const auto& [tile, cluster, residents] = variant;
+  if (residents > 2 && (method != decoded || tile.consumers != one || tile.n > (residents == 3 ? 64 : 32)))
+    return false;
+  if (method == direct) return true;
+  // These loops wait for their own sums, which the other consumer must be there to cover.
+  if (tile.consumers == pingpong) return false;
+  if (method == decoded) return tile.m <= 128 && cluster != shares_a;
+  if (method == in_pieces)
+    return tile.m <= 128 && tile.n <= 128 && tile.n % 32 == 0 && cluster <= shares_b && residents == 1;
+  return tile.n <= (tile.m == 256 ? 128 : 160);
+}
+
+}  // namespace
+
+std::span<const Variant> untuned_variants(Method method) {
+  using Variants = std::span<const Variant>;
+  return std::array<Variants, 4>{untuned_direct, untuned_in_pieces, untuned_promoted, untuned_decoded}[method];
+}
+
+std::vector<Variant> tuning_variants(Method method) {
+  std::vector<Variant> variants;
+  for (const Tile& tile : tiles) {
+    for (const Cluster cluster : {single, shares_b, shares_a, halves_k, quarters_k}) {
+      for (int residents = 1; residents <= 4; ++residents) {
+        const Variant variant{tile, cluster, residents};
+        if (fits(method, variant) && std::ranges::count(untuned_variants(method), variant) == 0)
+          variants.push_back(variant);
+      }
+    }
+  }
+  return variants;
+}
+
+std::optional<Shape> make_shape(const Task& task, Method method, const Variant& variant, const Hardware& hardware) {
+  constexpr int reserved_per_block = 1024;
+  constexpr int max_inbox_bytes = 48 << 10;
+  const auto& [tile, cluster, residents] = variant;
+  const int shared_bytes = (hardware.shared_bytes + reserved_per_block) / residents - reserved_per_block;
+  const bool streams = streamed_side(task) >= 0;
+  Shape shape{.tile_m = tile.m,
+              .tile_n = tile.n,
+              .consumers = tile.consumers == one ? 1 : 2,
+              .cluster_m = cluster == shares_b ? 2 : 1,
+              .cluster_n = cluster == shares_a ? 2 : 1,
+              .cluster_k = cluster == quarters_k ? 4 : (cluster == halves_k ? 2 : 1),
+              .stages = 0,
+              .store_buffers = streams ? 4 : 2,
+              .max_slab_columns = 64,
+              .d_bytes = bytes_of(task.d.type),
+              .weight_bits = method == decoded ? facts(task.a.type).bits : 0,
+              .method = method,
+              .is_pingpong = tile.consumers == pingpong,
+              .lends_registers = false,
+              .a_is_k_major = method == decoded || has_aligned_rows(task.a),
+              .b_is_k_major = has_aligned_rows(transposed(task.b)),
+              .d_is_transposed = tile.n >= 32 && task.d.row_stride == 1 && task.d.column_stride != 1};
+  const int sums = shape.sums_per_thread();
+  shape.lends_registers = shape.consumers == 2 && sums > (method == direct && task.formula.is_empty() ? 64 : 48);
+  // The formula is unrolled over a slab, and its operands need registers.
+  if (sums > 128 || residents > 2 ||
+      ((streams || !task.formula.sides.empty() || is_integer(task.d.type)) && sums >= 128))
+    shape.max_slab_columns = 32;
+  if (task.formula.steps.size() + task.formula.sides.size() > 6) shape.max_slab_columns = 16;
+  if (streams && shape.slab_bytes() > 1024 && shape.slabs() > 2) shape.max_slab_columns = 64 / shape.d_bytes;
+  if (method == decoded && tile.n >= 192) shape.max_slab_columns = 32 / shape.d_bytes;  // Leaves room for a stage.
+  shape.store_buffers = std::min(shape.store_buffers, std::max(shape.slabs(), 2));
+  shape.stages = std::min(max_stages, (shared_bytes - shape.shared_bytes()) / (shape.stage_bytes() + 16));
+  const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.slab_bytes());
+  shape.store_buffers = std::clamp(shape.slabs(), shape.store_buffers, shape.store_buffers + std::max(spare, 0));
+
+  const bool is_crowded = residents > 1 && (shape.lends_registers || shape.stages < (method == decoded ? 3 : 4));
+  const bool splits_badly = shape.cluster_k > 1 && (shape.is_pingpong || shape.inbox_bytes() > max_inbox_bytes);
+  // Boxes are whole swizzle patterns of eight rows, and at least 16 bytes wide.
+  const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.slab_columns() * shape.d_bytes < 16;
+  const bool has_too_many_scales = tile.n > 64 && scales_each_column(task, tile.n);
+  if (shape.stages < 3 || is_crowded || splits_badly || has_bad_boxes || has_too_many_scales) return std::nullopt;
+  return shape;
+}
+
+}  // namespace gemmsmith::detail::cuda::hopper

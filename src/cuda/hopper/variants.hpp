@@ -1,0 +1,45 @@
+// The compiled variants of the Hopper kernel.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/task.hpp"
+#include "cuda/gpu.hpp"
+#include "cuda/kernels/hopper/shape.hpp"
+
+namespace gemmsmith::detail::cuda::hopper {
+
+enum class Consumers : std::uint8_t { one, cooperative, pingpong };
+enum class Cluster : std::uint8_t { single, shares_b, shares_a, halves_k, quarters_k };
+
+struct Tile {
+  int m;
+  int n;
+  Consumers consumers;
+
+  bool operator==(const Tile&) const = default;
+};
+
+/// What is compiled in, besides types, layouts and the formula.
+struct Variant {
+  Tile tile;
+  Cluster cluster = Cluster::single;
+  /// How many blocks fit on a multiprocessor. With room to spare, the next kernel's move in before this one's have
+  /// left.
+  int residents = 1;
+
+  bool operator==(const Variant&) const = default;
+};
+
+/// An untuned plan chooses among these few, so that a program compiles few kernels.
+std::span<const Variant> untuned_variants(Method method);
+std::vector<Variant> tuning_variants(Method method);
+
+/// With as many stages as the shared memory holds, and store buffers in what is left. Nothing if the variant does not
+/// suit the task.
+std::optional<Shape> make_shape(const Task& task, Method method, const Variant& variant, const Hardware& hardware);
+
+}  // namespace gemmsmith::detail::cuda::hopper

@@ -1,0 +1,19 @@
+// Copies from global to shared memory that pass through no register, from sm_80 on.
+#pragma once
+
+namespace gemmsmith::detail::cuda {
+
+/// Reads the first `bytes`, and writes zeros for the rest.
+inline void copy_16_bytes(unsigned destination, const void* source, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source), "r"(bytes) : "memory");
+}
+
+inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until all but this thread's latest `Pending` groups of copies have landed.
+template <int Pending>
+void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+}  // namespace gemmsmith::detail::cuda
