@@ -22,7 +22,7 @@ extern "C" __global__ void round_trip(const __grid_constant__ Trip trip) {
   landed.initialise(1);
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   landed.arrive_expecting(sizeof tile);
-  load_box(shared_address(tile), trip.source, {8, 40, 0}, landed);
+  load_box(shared_address(tile), trip.source, {8, 40, 0}, landed, Retention(false));
   landed.wait(0);
   for (unsigned index = 0; index < 64 * 64; ++index) trip.unswizzled[index] = tile[swizzled<128>(2 * index) / 2];
   store_box(trip.destination, {8, 40, 0}, shared_address(tile));

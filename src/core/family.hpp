@@ -81,7 +81,7 @@ class Configuration {
   }
 
  private:
-  std::array<std::byte, 64> bytes_{};
+  std::array<std::byte, 72> bytes_{};
 };
 
 /// Candidates with the same order of summation give the same bits for an element, wherever it lies in D.

@@ -48,6 +48,12 @@ void describe_factors(Parameters& parameters, const Shape& shape, const Geometry
     encode(a, parameters.a_map, parameters.a_batch);
     rows_cut += shape.a().box_rows() - a.box_rows;
   }
+  const auto is_read_once = [&](const Layout& layout, std::int64_t lines, std::int64_t other_lines) {
+    constexpr std::int64_t least_bits = std::int64_t{32} << 20;
+    return other_lines <= 128 && lines > other_lines && lines * geometry.k >= least_bits / facts(layout.type).bits;
+  };
+  parameters.a_is_read_once = is_read_once(geometry.a, geometry.m, geometry.n);
+  parameters.b_is_read_once = is_read_once(geometry.b, geometry.n, geometry.m);
   parameters.loaded_rows = static_cast<unsigned short>(shape.stage_bytes() / step_bytes - rows_cut);
 }
 

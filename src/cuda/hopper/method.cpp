@@ -72,6 +72,20 @@ int streamed_side(const Task& task) {
   return found == task.formula.sides.end() ? -1 : static_cast<int>(found - task.formula.sides.begin());
 }
 
+int cached_sides(const Task& task) {
+  const std::vector<Side>& sides = task.formula.sides;
+  if (sides.empty() || epilogue_type(task) != DType::f32) return 0;
+  int bits = 0;
+  for (std::size_t index = 0; index < std::min<std::size_t>(sides.size(), 31) && count_bits(bits) < 4; ++index) {
+    const Side& side = sides[index];
+    const bool is_read =
+        side.role <= Role::b_scale ? !side.varies_along_k() : !describes_a_factor(side.role) && !is_output(side.role);
+    const bool is_vector = !side.on_host && !(side.varies_by_row() && side.varies_by_column());
+    if (is_read && is_vector && bytes_of(side.layout.type) <= 4) bits += 1 << index;
+  }
+  return bits;
+}
+
 bool scales_each_column(const Task& task, int tile_n) {
   const Side* const side = task.formula.find(Role::b_scale);
   return side != nullptr && side->varies_along_k() && side->varies_by_column() && side->group_columns % tile_n != 0;

@@ -16,6 +16,9 @@ std::string_view rejection_of(const Task& task);
 /// The side that is fetched through the store buffers, or -1.
 int streamed_side(const Task& task);
 
+/// A bit for each of the first few vectors and scalars that the epilogue reads as f32.
+int cached_sides(const Task& task);
+
 /// Whether a tile of this width spans several of B's scales along k.
 bool scales_each_column(const Task& task, int tile_n);
 

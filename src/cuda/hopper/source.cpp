@@ -67,6 +67,7 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                                     {"stages", shape.stages},
                                     {"store_buffers", shape.store_buffers},
                                     {"max_slab_columns", shape.max_slab_columns},
+                                    {"cached_sides", shape.cached_sides},
                                     {"weight_bits", shape.weight_bits},
                                     {"a_is_k_major", shape.a_is_k_major},
                                     {"b_is_k_major", shape.b_is_k_major},

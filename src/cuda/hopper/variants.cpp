@@ -13,29 +13,12 @@ using enum Consumers;
 using enum Cluster;
 
 constexpr auto tiles = std::to_array<Tile>({
-    {128, 256, cooperative},
-    {128, 224, cooperative},
-    {128, 192, cooperative},
-    {128, 160, cooperative},
-    {128, 128, cooperative},
-    {128, 96, cooperative},
-    {128, 64, cooperative},
-    {128, 32, cooperative},
-    {128, 16, cooperative},
-    {256, 160, cooperative},
-    {256, 128, cooperative},
-    {128, 160, pingpong},
-    {128, 128, pingpong},
-    {64, 256, pingpong},
-    {64, 128, pingpong},
-    {64, 64, pingpong},
-    {64, 128, one},
-    {64, 96, one},
-    {64, 64, one},
-    {64, 48, one},
-    {64, 32, one},
-    {64, 16, one},
-    {64, 8, one},
+    {128, 256, cooperative}, {128, 224, cooperative}, {128, 192, cooperative}, {128, 160, cooperative},
+    {128, 128, cooperative}, {128, 96, cooperative},  {128, 64, cooperative},  {128, 48, cooperative},
+    {128, 32, cooperative},  {128, 16, cooperative},  {256, 160, cooperative}, {256, 128, cooperative},
+    {128, 160, pingpong},    {128, 128, pingpong},    {64, 256, pingpong},     {64, 128, pingpong},
+    {64, 64, pingpong},      {64, 128, one},          {64, 96, one},           {64, 64, one},
+    {64, 48, one},           {64, 32, one},           {64, 16, one},           {64, 8, one},
 });
 
 constexpr auto untuned_direct = std::to_array<Variant>({
@@ -119,9 +102,10 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
               .cluster_n = cluster == shares_a ? 2 : 1,
               .cluster_k = cluster == quarters_k ? 4 : (cluster == halves_k ? 2 : 1),
               .stages = 0,
-              .store_buffers = streams ? 4 : 2,
+              .store_buffers = 0,
               .max_slab_columns = 64,
               .d_bytes = bytes_of(task.d.type),
+              .cached_sides = cached_sides(task),
               .weight_bits = method == decoded ? facts(task.a.type).bits : 0,
               .method = method,
               .is_pingpong = tile.consumers == pingpong,
@@ -132,14 +116,21 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   const int sums = shape.sums_per_thread();
   shape.lends_registers = shape.consumers == 2 && sums > (method == direct && task.formula.is_empty() ? 64 : 48);
   // The formula is unrolled over a slab, and its operands need registers.
-  if (sums > 128 || residents > 2 ||
-      ((streams || !task.formula.sides.empty() || is_integer(task.d.type)) && sums >= 128))
+  if (sums > 128 || residents > 2 || (sums == 128 && (method != direct || is_integer(task.d.type))))
     shape.max_slab_columns = 32;
   if (task.formula.steps.size() + task.formula.sides.size() > 6) shape.max_slab_columns = 16;
-  if (streams && shape.slab_bytes() > 1024 && shape.slabs() > 2) shape.max_slab_columns = 64 / shape.d_bytes;
   if (method == decoded && tile.n >= 192) shape.max_slab_columns = 32 / shape.d_bytes;  // Leaves room for a stage.
-  shape.store_buffers = std::min(shape.store_buffers, std::max(shape.slabs(), 2));
-  shape.stages = std::min(max_stages, (shared_bytes - shape.shared_bytes()) / (shape.stage_bytes() + 16));
+  const auto stages_with = [&](int buffers) {
+    shape.store_buffers = buffers;
+    return std::min(max_stages, (shared_bytes - shape.shared_bytes()) / (shape.stage_bytes() + 16));
+  };
+  // A streamed side waits in the store buffers: all of it if there is room, else four small slabs at a time.
+  int stages = stages_with(streams ? std::max(shape.slabs(), 2) : 2);
+  if (streams && stages < 4) {
+    shape.max_slab_columns = std::min(shape.max_slab_columns, 64 / shape.d_bytes);
+    stages = stages_with(4);
+  }
+  shape.stages = stages;
   const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.slab_bytes());
   shape.store_buffers = std::clamp(shape.slabs(), shape.store_buffers, shape.store_buffers + std::max(spare, 0));
 

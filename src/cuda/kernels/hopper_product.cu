@@ -21,10 +21,13 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Ring ri
              unsigned warp) {
   constexpr int buffers_offset = shape.buffers_offset();
   constexpr int buffer_bytes = variant::store_buffers * shape.slab_bytes();
+  constexpr int cache_offset = shape.cache_offset();
+  constexpr int cache_bytes = shape.cache_bytes();
   const Schedule& schedule = parameters.schedule;
   const unsigned consumer = warp / 4;
   const unsigned consumer_row = is_pingpong ? 0 : consumer * slices * slice_rows;
-  TileWriter writer(parameters, formula, shared + buffers_offset + warp * buffer_bytes);
+  TileWriter writer(parameters, formula, shared + buffers_offset + warp * buffer_bytes,
+                    reinterpret_cast<float*>(shared + cache_offset + consumer * cache_bytes));
   BlockQueue queue(schedule);
   await_barriers<cluster_size>();
   wait_for_earlier_kernels();
@@ -49,6 +52,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Ring ri
              });
 
     if (variant::cluster_k > 1 && !join_in_cluster(sums, ring, shared)) continue;
+    writer.share_sides(consumer);
     if (first_row >= parameters.m || tile.column >= parameters.n) continue;
     if (can_share_tiles && steps != schedule.steps) {
       const WarpInTile place{block_in_cluster() * warps_per_tile + warp % warps_per_tile,

@@ -15,8 +15,6 @@ class WeightDecoder {
   static constexpr bool has_four_bits = variant::a_type == s4 || variant::a_type == u4;
   static constexpr bool is_signed = variant::a_type == s4 || variant::a_type == s8;
   static constexpr int wide = variant::b_type;
-  using Scales = StepTable<role_a_scale, 2 * Blocks, variant::scales_per_step>;
-  using ZeroPoints = StepTable<role_a_zero_point, 2 * Blocks, variant::zero_points_per_step>;
 
  public:
   /// A fragment covers 16 steps of k.
@@ -25,26 +23,23 @@ class WeightDecoder {
 
   template <class LineOf>
   WeightDecoder(const Sides& sides, long long k, LineOf line_of, unsigned first_step, unsigned last_step)
-      : scales_(sides, k, line_of), zero_points_(sides, k, line_of) {
-    scales_.fetch(first_step);
-    zero_points_.fetch(first_step);
-    scales_.prefetch(first_step + 1, last_step, 4);
-    zero_points_.prefetch(first_step + 1, last_step, 4);
+      : scales_(sides, k, line_of, first_step), zero_points_(sides, k, line_of, first_step) {
+    scales_.prefetch(last_step);
+    zero_points_.prefetch(last_step);
   }
 
   /// Call it for each step in turn, before decoding any of it.
-  void begin(unsigned step) {
+  void advance() {
+    scales_.advance();
+    zero_points_.advance();
 #pragma unroll
     for (int line = 0; line < 2 * Blocks; ++line) {
 #pragma unroll
       for (int part = 0; part < variant::zero_points_per_step; ++part)
-        offsets_[line][part] = offset_for(zero_points_, line, part);
+        offsets_[line][part] = zero_points_.at(line, part);
 #pragma unroll
-      for (int part = 0; part < variant::scales_per_step; ++part)
-        factors_[line][part] = factor_for(scales_, line, part);
+      for (int part = 0; part < variant::scales_per_step; ++part) factors_[line][part] = scales_.at(line, part);
     }
-    scales_.fetch(step + 1);
-    zero_points_.fetch(step + 1);
   }
 
   /// `page` is this lane's part of the page that holds fragment number `fragment` of the step.
@@ -57,8 +52,7 @@ class WeightDecoder {
           has_four_bits ? words[fragment % 4] >> (4 * index) : words[fragment % 2 * 2 + index / 2] >> (8 * (index % 2));
       const unsigned centred =
           subtract(biased(bits), offsets_[line][fragment * variant::zero_points_per_step / fragments_per_step]);
-      registers[index] =
-          scaled<Scales>(centred, factors_[line][fragment * variant::scales_per_step / fragments_per_step]);
+      registers[index] = scaled(centred, factors_[line][fragment * variant::scales_per_step / fragments_per_step]);
     }
   }
 
@@ -92,45 +86,44 @@ class WeightDecoder {
     return result;
   }
 
-  /// Two weights, each plus a constant that offset_for() includes.
+  /// Two weights, each plus a constant that Offset includes.
   static unsigned biased(unsigned bits) {
     if constexpr (fits_fraction) return masked(bits, 2 * sign_bit - 1, anchor + (is_signed ? sign_bit : 0));
     // Eight bits are one too many for bf16, so the top one is subtracted from the other seven.
     return subtract(masked(bits, 127, anchor), masked(bits, 128, anchor + (is_signed ? 0 : 128)));
   }
 
-  template <class Table>
-  static unsigned offset_for(const Table& table, int line, int part) {
-    int zero_point = 0;
-    if constexpr (Table::is_present) zero_point = convert<s32, Table::type>(table.code(line, part));
-    if constexpr (fits_fraction)
-      return (anchor + (is_signed ? sign_bit : 0) + static_cast<unsigned>(zero_point)) * both_halves;
-    const auto offset = static_cast<float>(zero_point - (is_signed ? 0 : 128));
-    return narrow_pair<wide>(offset, offset);
-  }
-
-  /// Two copies of a scale of the wide type, or the bits of an f32.
-  template <class Table>
-  static unsigned factor_for(const Table& table, int line, int part) {
-    if constexpr (!Table::is_present) {
-      return 0;
-    } else if constexpr (Table::type == wide) {
-      return table.code(line, part) * both_halves;
-    } else {
-      return bits_of_float(widen<Table::type>(table.code(line, part)));
+  /// Two copies of what is subtracted from biased().
+  struct Offset {
+    static unsigned absent() { return of<s32>(0); }
+    template <int Type>
+    static unsigned of(Stored<Type> code) {
+      const int zero_point = convert<s32, Type>(code);
+      if constexpr (fits_fraction)
+        return (anchor + (is_signed ? sign_bit : 0) + static_cast<unsigned>(zero_point)) * both_halves;
+      const auto offset = static_cast<float>(zero_point - (is_signed ? 0 : 128));
+      return narrow_pair<wide>(offset, offset);
     }
-  }
+  };
 
-  template <class Table>
+  /// Two copies of a scale of the wide type, or else the bits of an f32.
+  struct Factor {
+    static unsigned absent() { return 0; }
+    template <int Type>
+    static unsigned of(Stored<Type> code) {
+      if constexpr (Type == wide) return code * both_halves;
+      return bits_of_float(widen<Type>(code));
+    }
+  };
+
+  using Scales = StepTable<role_a_scale, Factor, 2 * Blocks, variant::scales_per_step>;
+  using ZeroPoints = StepTable<role_a_zero_point, Offset, 2 * Blocks, variant::zero_points_per_step>;
+
   static unsigned scaled(unsigned pair, unsigned factor) {
-    if constexpr (!Table::is_present) {
-      return pair;
-    } else if constexpr (Table::type == wide) {
-      return multiply(pair, factor);
-    } else {
-      return narrow_pair<wide>(widen<wide>(static_cast<unsigned short>(pair)) * float_of_bits(factor),
-                               widen<wide>(static_cast<unsigned short>(pair >> 16U)) * float_of_bits(factor));
-    }
+    if constexpr (Scales::type < 0) return pair;
+    if constexpr (Scales::type == wide) return multiply(pair, factor);
+    return narrow_pair<wide>(widen<wide>(static_cast<unsigned short>(pair)) * float_of_bits(factor),
+                             widen<wide>(static_cast<unsigned short>(pair >> 16U)) * float_of_bits(factor));
   }
 
   Scales scales_;

@@ -7,9 +7,9 @@ namespace gemmsmith::detail::cuda::hopper {
 
 class TileWriter {
  public:
-  /// `buffers` is this warp's own.
-  TileWriter(const Parameters& parameters, const KernelFormula& formula, unsigned char* buffers)
-      : parameters_(parameters), epilogue_(TileSides{{formula, parameters.batch, 0}}), buffers_(buffers) {}
+  /// `buffers` is this warp's own, and `cache` its consumer's.
+  TileWriter(const Parameters& parameters, const KernelFormula& formula, unsigned char* buffers, float* cache)
+      : parameters_(parameters), epilogue_(TileSides(parameters, formula, cache)), buffers_(buffers) {}
 
   [[nodiscard]] const Sides& sides() const { return epilogue_.sides(); }
 
@@ -21,17 +21,20 @@ class TileWriter {
     matrix_ = parameters_.d_is_mapped ? tile.distance(parameters_, parameters_.d_batch)
                                       : reinterpret_cast<unsigned long long>(matrix_of<Output>(parameters_.d));
     asm volatile("" : "+l"(matrix_));
-    epilogue_.sides().find_matrices();
-    epilogue_.sides().prefetch(parameters_, row, column_);
-    if (parameters_.reads_c && parameters_.c.column_stride == 1) prefetch_c();
+    epilogue_.sides().fetch(parameters_, row - row_in_consumer(), column_);
+    if (parameters_.reads_c) prefetch(parameters_.c, matrix_of<const Addend>(parameters_.c));
     if constexpr (streams_a_side) {
       wait_for_copies<0>();  // Those of a tile that another block finished.
       wait_for_buffers<0>();
 #pragma unroll 1
       for (int slab = 0; slab < min(slabs, buffers); ++slab) stream(slab);
       commit_copies();
+      if constexpr (slabs > buffers) prefetch(streamed(), streamed_matrix());
     }
   }
+
+  /// Every thread of the consumer must call it between the main loop and write().
+  void share_sides(unsigned consumer) const { epilogue_.sides().share(consumer); }
 
   void write(const Sums& sums) {
     if constexpr (streams_a_side) wait_for_copies<0>();
@@ -70,6 +73,7 @@ class TileWriter {
   static constexpr bool rounds_plainly = variant::formula[header_is_stochastic] == 0;
   static constexpr int overflow = variant::formula[header_overflow];
 
+  static int row_in_consumer() { return static_cast<int>(threadIdx.x / 32 % 4) * warp_rows; }
   [[nodiscard]] int row_of_slab(int slab) const { return row_ + slab / (slabs / slices) * slice_rows; }
   [[nodiscard]] int column_of_slab(int slab) const { return column_ + slab % (slabs / slices) * Slab::columns; }
   [[nodiscard]] Slab buffer(int index) const {
@@ -88,27 +92,27 @@ class TileWriter {
     __syncwarp();
   }
 
-  template <int Side = variant::streamed_side>
+  static constexpr int streamed_index = streams_a_side ? variant::streamed_side : 0;
+  [[nodiscard]] const Strided& streamed() const { return epilogue_.sides().formula.entries[streamed_index].strided; }
+  [[nodiscard]] Output* streamed_matrix() const { return matrix_of<Output>(streamed()); }
   void stream(int slab) const {
-    if constexpr (Side >= 0) {
-      buffer(slab % buffers)
-          .load({parameters_, epilogue_.sides().formula.entries[Side].strided,
-                 reinterpret_cast<Output*>(epilogue_.sides().elements<Side>().base), row_of_slab(slab),
-                 column_of_slab(slab)});
-    }
+    buffer(slab % buffers).load({parameters_, streamed(), streamed_matrix(), row_of_slab(slab), column_of_slab(slab)});
   }
 
-  void prefetch_c() const {
-    constexpr int line = 128 / sizeof(Addend);
+  /// Starts the warp's part of a row-major input on its way to L2.
+  template <class Element>
+  void prefetch(const Strided& input, const Element* matrix) const {
+    if (input.column_stride != 1) return;
+    constexpr int line = 128 / sizeof(Element);
     const int last_column = min(column_ + variant::tile_n, parameters_.n);
-    const auto* const matrix = matrix_of<const Addend>(parameters_.c);
+
 #pragma unroll 1
     for (int slice = 0; slice < slices; ++slice) {
       const int row = row_ + slice * slice_rows + lane() % warp_rows;
 #pragma unroll 1
       for (int column = column_ + lane() / warp_rows * line; row < parameters_.m && column < last_column;
            column += 2 * line) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix + row * parameters_.c.row_stride + column));
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix + row * input.row_stride + column));
       }
     }
   }
@@ -160,12 +164,19 @@ class TileWriter {
   void apply_formula(const Slab& slab, const Sum (&chosen)[count], int first_row, int first_column) {
     const auto row = [&](int index) { return min(first_row + row_of(index), parameters_.m - 1); };
     const auto column = [&](int index) { return min(first_column + column_of(index), parameters_.n - 1); };
+    const auto move_to = [&](int index) {
+      epilogue_.sides().move_to(
+          first_row - row_ + row_in_consumer() + row_of(index), first_column - column_ + column_of(index),
+          first_row + row_of(index) < parameters_.m && first_column + column_of(index) < parameters_.n);
+    };
     const auto alpha = number<epilogue_type>({parameters_.wide_alpha, parameters_.alpha});
     Value values[count] = {};
     if (side_count == 0 || parameters_.k != 0) {
 #pragma unroll
-      for (int index = 0; index < count; ++index)
+      for (int index = 0; index < count; ++index) {
+        move_to(index);
         values[index] = alpha * epilogue_.scaled(chosen[index], parameters_.k, row(index), column(index));
+      }
     }
     if (parameters_.reads_c) {
       const auto beta = number<epilogue_type>({parameters_.wide_beta, parameters_.beta});
@@ -179,11 +190,10 @@ class TileWriter {
     }
 #pragma unroll
     for (int index = 0; index < count; ++index) {
-      epilogue_.sides().is_inside =
-          first_row + row_of(index) < parameters_.m && first_column + column_of(index) < parameters_.n;
+      move_to(index);
       if constexpr (streams_a_side) {
         const OutputPair both = slab.pair(index / 2 * 2);
-        epilogue_.sides().streamed = index % 2 == 0 ? both.first : both.second;
+        epilogue_.sides().set_streamed(index % 2 == 0 ? both.first : both.second);
       }
       values[index] = epilogue_.finished(values[index], row(index), column(index));
     }

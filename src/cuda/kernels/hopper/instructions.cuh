@@ -87,33 +87,46 @@ struct Corner {
   [[nodiscard]] unsigned high() const { return static_cast<unsigned>(distance >> 32U); }
 };
 
+/// How long L2 keeps what a load fetches. Data that is read once goes first, and leaves the rest in place.
+struct Retention {
+  unsigned long long policy = 0;
+
+  explicit Retention(bool is_read_once) {
+    if (is_read_once) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    if (!is_read_once) asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  }
+};
+
 inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
 /// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
-inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier) {
+inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
+                     Retention retention) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "
-      "[%2];" ::"r"(destination),
-      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high())
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2], %7;" ::"r"(destination),
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high()),
+      "l"(retention.policy)
       : "memory");
 }
 
 /// The same, to the same addresses in each block that `blocks` has a bit for.
 inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
-                          unsigned short blocks) {
+                          Retention retention, unsigned short blocks) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
-      "[%0], [%1, {%3, %4, %5, %6}], [%2], %7;" ::"r"(destination),
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2], %7, %8;" ::"r"(destination),
       "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high()),
-      "h"(blocks)
+      "h"(blocks), "l"(retention.policy)
       : "memory");
 }
 
 /// Copies contiguous bytes, a multiple of 16.
-inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier) {
+inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier, Retention retention) {
   asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(destination),
-      "l"(source), "r"(bytes), "r"(barrier.address)
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+          "r"(destination),
+      "l"(source), "r"(bytes), "r"(barrier.address), "l"(retention.policy)
       : "memory");
 }
 

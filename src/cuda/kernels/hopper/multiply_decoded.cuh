@@ -25,7 +25,7 @@ void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all
   Barrier previous{};
 #pragma unroll 1
   for (unsigned step = first_step; step < last_step; ++step, ring.advance()) {
-    decoder.begin(step);
+    decoder.advance();
     ring.wait_until_full();
     // These loads have ended when WGMMA has used them, so the stage needs no fence before its release.
     uint4 weights[pages];

@@ -32,6 +32,8 @@ struct Parameters {
   bool d_is_mapped;  ///< If not, D is written with ordinary stores.
   bool a_is_constant;
   bool b_is_constant;
+  bool a_is_read_once;
+  bool b_is_read_once;
   alignas(64) Strided d;
   Strided c;
   double wide_alpha;

@@ -13,7 +13,8 @@ class Loader {
   Loader(const Parameters& parameters, const BlockTile& tile)
       : map_(IsA ? parameters.a_map : parameters.b_map),
         distance_(tile.distance(parameters, IsA ? parameters.a_batch : parameters.b_batch)),
-        first_line_(IsA ? tile.row : tile.column) {
+        first_line_(IsA ? tile.row : tile.column),
+        retention_(IsA ? parameters.a_is_read_once : parameters.b_is_read_once) {
     // A block outside D stores nothing, and the copy engine is slower to make zeros than to fetch real lines.
     if (first_line_ >= (IsA ? parameters.m : parameters.n)) first_line_ = 0;
   }
@@ -40,9 +41,9 @@ class Loader {
                           operand.is_k_major ? first_line_ + row : first_k + row % slice_rows, distance_};
       const unsigned destination = place + row * step_bytes;
       if constexpr (operand.sharers == 1) {
-        load_box(destination, map_, corner, ring.full());
+        load_box(destination, map_, corner, ring.full(), retention_);
       } else {
-        multicast_box(destination, map_, corner, ring.full(), sharing_blocks());
+        multicast_box(destination, map_, corner, ring.full(), retention_, sharing_blocks());
       }
     }
   }
@@ -58,12 +59,13 @@ class Loader {
   const TensorMap& map_;
   unsigned long long distance_;
   int first_line_;
+  Retention retention_;
 };
 
 /// The same for packed weights, whose tiles are contiguous.
 class WeightLoader {
  public:
-  WeightLoader(const Parameters& parameters, const BlockTile& tile) {
+  WeightLoader(const Parameters& parameters, const BlockTile& tile) : retention_(parameters.a_is_read_once) {
 #pragma unroll
     for (int index = 0; index < tiles; ++index) {
       const int line = min(tile.row + index * weight_tile_lines, parameters.m - 1);
@@ -76,7 +78,7 @@ class WeightLoader {
 #pragma unroll
     for (int index = 0; index < tiles; ++index) {
       load_bytes(ring.a_tile() + index * tile_bytes, sources_[index] + static_cast<long long>(step) * tile_bytes,
-                 tile_bytes, ring.full());
+                 tile_bytes, ring.full(), retention_);
     }
   }
 
@@ -85,6 +87,7 @@ class WeightLoader {
   static constexpr int tile_bytes = a_bytes / tiles;
 
   const char* sources_[tiles];
+  Retention retention_;
 };
 
 template <int Chosen = variant::method>
@@ -126,6 +129,7 @@ inline void produce(const Parameters& parameters, Ring ring) {
         if (!parameters.a_is_constant) a.load(ring, step);
         if (!parameters.b_is_constant) b.load(ring, step);
       }
+      if (!starts_early) admit_next_kernel();
       is_first = false;
     }
 #pragma unroll 1
@@ -136,7 +140,8 @@ inline void produce(const Parameters& parameters, Ring ring) {
       b.load(ring, step);
     }
   }
-  // Now, so that the next kernel's early loads fill the pause between the two, and do not slow this one's.
+  // A kernel like this one that starts early is admitted only now. Its loads then fill the pause between the two, and
+  // do not slow this one's.
   admit_next_kernel();
   if constexpr (sharers > 1) {
     // The other blocks still signal this one's barriers, so it must live until they have.

@@ -31,6 +31,8 @@ struct OperandTile {
   [[nodiscard]] constexpr int boxes_per_block() const { return bytes() / step_bytes / box_rows() / sharers; }
 };
 
+constexpr int count_bits(int bits) { return bits == 0 ? 0 : bits % 2 + count_bits(bits / 2); }
+
 enum Method : unsigned char {
   direct,     ///< The tensor cores sum the whole of k.
   in_pieces,  ///< The factors are f32 numbers cut into three bf16 pieces. A step takes a stage for each piece.
@@ -49,7 +51,8 @@ struct Shape {
   int store_buffers;  ///< For each warp.
   int max_slab_columns;
   int d_bytes;
-  int weight_bits;  ///< Of A, if it is decoded.
+  int cached_sides;  ///< A bit for each of the formula's sides that is kept in shared memory.
+  int weight_bits;   ///< Of A, if it is decoded.
   Method method;
   bool is_pingpong;      ///< Consumers take whole tiles in turn, rather than each a part of every tile.
   bool lends_registers;  ///< The producer is a whole warpgroup, so that it can hand its registers to the consumers.
@@ -87,13 +90,20 @@ struct Shape {
   [[nodiscard]] constexpr int slab_bytes() const { return warp_rows * slab_columns() * d_bytes; }
   [[nodiscard]] constexpr int slabs() const { return slices() * tile_n / slab_columns(); }
 
-  // Shared memory holds the stages, the store buffers, the other blocks' parts of k, and the barriers.
+  /// Of one cached side, and of all those of one consumer.
+  [[nodiscard]] constexpr int vector_length() const {
+    return tile_n > slices() * slice_rows ? tile_n : slices() * slice_rows;
+  }
+  [[nodiscard]] constexpr int cache_bytes() const { return count_bits(cached_sides) * vector_length() * 4; }
+
+  // Shared memory holds the stages, the store buffers, the other blocks' parts of k, the cached sides and the barriers.
   [[nodiscard]] constexpr int buffers_offset() const { return stages * stage_bytes(); }
   [[nodiscard]] constexpr int inbox_offset() const {
     return buffers_offset() + 4 * consumers * store_buffers * slab_bytes();
   }
   [[nodiscard]] constexpr int inbox_bytes() const { return (cluster_k - 1) * tile_m * tile_n * 4; }
-  [[nodiscard]] constexpr int barriers_offset() const { return inbox_offset() + inbox_bytes(); }
+  [[nodiscard]] constexpr int cache_offset() const { return inbox_offset() + inbox_bytes(); }
+  [[nodiscard]] constexpr int barriers_offset() const { return cache_offset() + consumers * cache_bytes(); }
   [[nodiscard]] constexpr int shared_bytes() const { return barriers_offset() + 8 * (2 * stages + 3); }
 };
 
