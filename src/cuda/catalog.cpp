@@ -7,6 +7,7 @@ namespace gemmsmith::detail::cuda {
 std::vector<std::unique_ptr<Family>> make_catalog(Gpu& gpu) {
   std::vector<std::unique_ptr<Family>> families;
   families.push_back(make_split_adapter(gpu));
+  families.push_back(make_pack_adapter(gpu));
   families.push_back(make_repack_adapter(gpu));
   families.push_back(make_parallel_adapter(gpu));
   families.push_back(make_swap_adapter());

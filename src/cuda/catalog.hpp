@@ -35,6 +35,7 @@ class CudaFamily : public Family {
 };
 
 std::unique_ptr<Family> make_split_adapter(Gpu& gpu);
+std::unique_ptr<Family> make_pack_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_repack_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_parallel_adapter(Gpu& gpu);
 /// If it `takes_pieces`, it multiplies the split adapter's copies, and nothing else may be given to it.

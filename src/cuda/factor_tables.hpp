@@ -31,12 +31,9 @@ inline bool has_compact_tables(const Task& task) {
 inline constexpr std::string_view huge_tables = "a table of scales or zero points spans over 2^31 entries";
 
 constexpr bool is_weight_type(DType type) { return type >= DType::s4 && type <= DType::u8; }
+constexpr bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
+constexpr bool is_int8(DType type) { return type == DType::s8 || type == DType::u8; }
 constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
-
-/// The packing that the decoder reads, if it suits this task's B once A and B are swapped. Else 0.
-inline std::uint64_t decoder_packing(const Task& task) {
-  return is_half(task.a.type) && is_weight_type(task.b.type) ? weight_packing(facts(task.b.type).bits) : 0;
-}
 
 /// Why the decoder cannot take this task's A as its weights, or nothing if it can.
 inline std::string_view decoder_rejects(const Task& task) {

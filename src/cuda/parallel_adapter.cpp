@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/types.hpp"
 #include "cuda/catalog.hpp"
+#include "cuda/formula_launch.hpp"
 #include "cuda/strided_operands.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -49,16 +50,21 @@ std::size_t sum_bytes(const Task& task, int parts) {
 /// The most parts, up to `wanted`, that are equal and keep the operands aligned. 1 if there are none.
 int parts_near(const Task& task, std::int64_t wanted) {
   std::int64_t parts = std::min(wanted, task.k / least_part);
-  while (parts > 1 && task.k % (parts * 8) != 0) --parts;
+  while (parts > 1 && task.k % (parts * std::max(8, max_alignment / bytes_of(task.a.type))) != 0) --parts;
   return static_cast<int>(std::max<std::int64_t>(parts, 1));
 }
 
 class ParallelKernel final : public Kernel {
  public:
-  ParallelKernel(Function reduce, const Task& task, const Settings& settings, std::unique_ptr<Kernel> inner)
-      : reduce_(reduce), settings_(settings), sums_(layout_of_sums(task)), inner_(std::move(inner)) {}
+  ParallelKernel(Gpu& gpu, Function reduce, const Task& task, const Settings& settings, std::unique_ptr<Kernel> inner)
+      : reduce_(reduce),
+        formula_(gpu, task),
+        settings_(settings),
+        sums_(layout_of_sums(task)),
+        inner_(std::move(inner)) {}
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
+    formula_.begin(geometry, arguments);
     const Geometry parts = in_parts(geometry, settings_.parts, sums_);
     inner_->run(parts, {.a = arguments.a,
                         .b = arguments.b,
@@ -68,16 +74,19 @@ class ParallelKernel final : public Kernel {
                         .beta = 0.0,
                         .workspace = {},
                         .stream = arguments.stream});
-    StridedProduct product = strided_product(geometry, arguments);
-    product.k = settings_.parts;
+    HostParameters<StridedProduct> parameters;
+    StridedProduct& product = parameters.own = strided_product(geometry, arguments);
     product.a = strided(arguments.workspace, parts.d);
+    product.a.column_stride = settings_.parts;
+    formula_.fill(parameters.formula, arguments);
     const std::int64_t blocks = divide_up(product.matrices * product.m * sums_.row_stride, threads);
-    reduce_.launch({static_cast<int>(std::min<std::int64_t>(blocks, settings_.max_blocks)), threads}, &product,
+    reduce_.launch({static_cast<int>(std::min<std::int64_t>(blocks, settings_.max_blocks)), threads}, &parameters,
                    arguments.stream);
   }
 
  private:
   Function reduce_;
+  FormulaLaunch formula_;
   Settings settings_;
   Layout sums_;
   std::unique_ptr<Kernel> inner_;
@@ -91,7 +100,8 @@ class ParallelAdapter final : public CudaFamily {
 
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (hardware().capability < 80) return "no fast family runs before sm_80";
-    if (!task.is_plain()) return "it has no epilogue and no quantised types";
+    if (task.formula.reaches_inside_sum() || task.a.packing != 0 || task.b.packing != 0)
+      return "the factors are packed, or have tables inside the sum";
     if (task.k < 2 * least_part) return "k is too short to split";
     if (task.a.pointer_array || task.b.pointer_array || task.batch[last] != 1)
       return "the batch has no room for the parts of k";
@@ -122,18 +132,24 @@ class ParallelAdapter final : public CudaFamily {
     Task inner = task;
     static_cast<Geometry&>(inner) = in_parts(task, candidate.configuration.as<Settings>().parts, layout_of_sums(task));
     inner.has_own_c = false;
+    inner.formula = {};
     return inner;
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
-    return {
-        {"reduce_parts",
-         {{"sum_type", compute_type(task)}, {"c_type", task.c.type}, {"d_type", task.d.type}, {"threads", threads}}}};
+    std::vector<KernelSource> sources = side_output_sources(task);
+    sources.insert(sources.begin(), {.name = "reduce_parts",
+                                     .constants = {{"sum_type", compute_type(task)},
+                                                   {"c_type", task.c.type},
+                                                   {"d_type", task.d.type},
+                                                   {"threads", threads}},
+                                     .formula = formula_constants(task)});
+    return sources;
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
     return std::make_unique<ParallelKernel>(
-        gpu().load(sources(task, candidate).front()), task, candidate.configuration.as<Settings>(),
+        gpu(), gpu().load(sources(task, candidate).front()), task, candidate.configuration.as<Settings>(),
         candidate.inner->family->build(subproblem(task, candidate), *candidate.inner));
   }
 

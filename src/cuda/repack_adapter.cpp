@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "cuda/alignment.hpp"
 #include "cuda/catalog.hpp"
+#include "cuda/factor_tables.hpp"
 #include "cuda/operand_copy.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -37,6 +38,14 @@ struct Copies {
   }
 };
 
+/// A run may give batch strides to an operand that was planned as a broadcast. A plain product then takes one matrix at
+/// a time. Parts of a formula concern the whole batch, so with one there is room for every matrix.
+std::size_t room_for(const Task& task, const Settings& settings) {
+  Geometry largest = task;
+  if (!task.is_plain()) largest.a.batch_strides = largest.b.batch_strides = {1, 1, 1, 1};
+  return Copies(largest, settings).bytes();
+}
+
 Arguments arguments_of_matrix(const Geometry& geometry, Arguments arguments, std::int64_t index) {
   const auto move = [&](auto& memory, const Layout& layout) {
     const int unit = layout.pointer_array ? int{sizeof(void*)} : bytes_of(layout.type);
@@ -52,18 +61,18 @@ Arguments arguments_of_matrix(const Geometry& geometry, Arguments arguments, std
 class RepackedKernel final : public Kernel {
  public:
   RepackedKernel(Gpu& gpu, const Task& task, const Settings& settings, std::unique_ptr<Kernel> inner)
-      : settings_(settings), planned_(task, settings), inner_(std::move(inner)) {
+      : settings_(settings), planned_(task, settings), room_(room_for(task, settings)), inner_(std::move(inner)) {
     if (planned_.a) copy_a_ = gpu.load(planned_.a->source());
     if (planned_.b) copy_b_ = gpu.load(planned_.b->source());
   }
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
     const Copies copies = resized(geometry);
-    if (copies.bytes() <= planned_.bytes()) {
+    if (copies.bytes() <= room_) {
       copy_and_multiply(copies, geometry, arguments);
       return;
     }
-    // An operand that was planned as a broadcast has batch strides now, and there is room for one of its matrices.
+
     Geometry single = geometry;
     single.batch = {};
     for (std::int64_t index = 0; index < geometry.batch.count(); ++index) {
@@ -86,13 +95,14 @@ class RepackedKernel final : public Kernel {
     if (copies.b && copy_b_)
       arguments.b =
           copies.b->launch(*copy_b_, arguments.b, start + copies.a_bytes(), settings_.max_blocks, arguments.stream);
-    arguments.workspace = start + planned_.bytes();
+    arguments.workspace = start + room_;
     copies.substitute(geometry);
     inner_->run(geometry, arguments);
   }
 
   Settings settings_;
   Copies planned_;
+  std::size_t room_;
   std::optional<Function> copy_a_;
   std::optional<Function> copy_b_;
   std::unique_ptr<Kernel> inner_;
@@ -129,9 +139,14 @@ class CopyingAdapter : public CudaFamily {
  protected:
   /// Lists the candidates that start with these copies.
   void wrap(Request request, CopyForm a, CopyForm b, bool tuning_only, Candidates& candidates) const {
-    if (!a.is_copied && !b.is_copied) return;
+    const Task& task = request.task;
+    // The inner kernel would sum the lines of the copies.
+    const bool sums_lines =
+        task.formula.find(Role::a_row_sums) != nullptr || task.formula.find(Role::b_column_sums) != nullptr;
+    if ((!a.is_copied && !b.is_copied) || (sums_lines && (a.type != task.a.type || b.type != task.b.type))) return;
     const Settings settings{a, b, max_blocks(request)};
-    const Copies copies(request.task, settings);
+    const Copies copies(task, settings);
+    const std::size_t room = room_for(task, settings);
     if (!(copies.a ? copies.a->is_possible() : true) || !(copies.b ? copies.b->is_possible() : true)) return;
     const Candidate own{.family = this, .configuration = Configuration(settings)};
     const double seconds =
@@ -143,17 +158,28 @@ class CopyingAdapter : public CudaFamily {
                                                : order;
     };
     request.required_order = toggled(request.required_order);
-    for (const Candidate& inner : request.delegate(subproblem(request.task, own), copies.bytes())) {
+    for (const Candidate& inner : request.delegate(subproblem(request.task, own), room)) {
       candidates.push_back({.family = this,
                             .configuration = own.configuration,
                             .seconds = seconds + inner.seconds,
-                            .workspace_bytes = copies.bytes() + inner.workspace_bytes,
+                            .workspace_bytes = room + inner.workspace_bytes,
                             .order = toggled(inner.order),
                             .tuning_only = tuning_only || inner.tuning_only,
                             .inner = std::make_shared<const Candidate>(inner)});
     }
   }
 };
+
+/// The narrowest type that a fast family takes, and that holds every value of both factors.
+DType common_type(const Task& task) {
+  const DType compute = compute_type(task);
+  if (compute != DType::f32) return compute;
+  const auto is_held_by = [](DType half, DType type) { return type == half || bytes_of(type) == 1; };
+  for (const DType half : {DType::bf16, DType::f16}) {
+    if (is_held_by(half, task.a.type) && is_held_by(half, task.b.type)) return half;
+  }
+  return compute;
+}
 
 /// Pads, transposes and converts.
 class RepackAdapter final : public CopyingAdapter {
@@ -164,7 +190,10 @@ class RepackAdapter final : public CopyingAdapter {
 
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (hardware().capability < 80) return "no fast family runs before sm_80";
-    if (!task.is_plain()) return "it has no epilogue and no quantised types";
+    if (task.a.packing != 0 || is_four_bits(task.a.type) || (is_four_bits(task.b.type) && task.b.packing == 0))
+      return "it reads no packed or 4-bit operand";
+    if (is_integer(compute_type(task)) && !(is_int8(task.a.type) && is_int8(task.b.type)))
+      return "tensor cores take integers of 8 bits only";
     return task.k == 0 ? "there is nothing to copy" : "";
   }
 
@@ -172,13 +201,21 @@ class RepackAdapter final : public CopyingAdapter {
     const Task& task = request.task;
     const Layout& rows = task.a;
     const Layout columns = transposed(task.b);
-    const DType compute = compute_type(task);
-    const DType common = rows.type == columns.type && compute == DType::f32 ? rows.type : compute;
-    const bool is_for_wgmma =
-        hardware().capability == 90 && (bytes_of(common) == 2 || task.numerics.math >= Math::tf32);
+    const bool is_hopper = hardware().capability == 90;
     const auto is_unfit = [&](const Layout& lines, DType type) {
-      return lines.type != type || (is_for_wgmma && lines.pointer_array);
+      return lines.type != type ||
+             (lines.pointer_array && is_hopper && (bytes_of(type) <= 2 || task.numerics.math >= Math::tf32));
     };
+    const auto turned = [&](const Layout& lines, DType type, bool is_k_major) {
+      return CopyForm{is_unfit(lines, type) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), type,
+                      is_k_major};
+    };
+    if (columns.packing != 0)
+      return wrap(request, turned(rows, rows.type, true), {false, columns.type, true}, false, candidates);
+    if ((is_int8(rows.type) && is_int8(columns.type)) || (is_hopper && is_fp8(rows.type) && is_fp8(columns.type))) {
+      return wrap(request, turned(rows, rows.type, true), turned(columns, columns.type, true), false, candidates);
+    }
+
     const auto as_it_lies = [&](DType type) {
       const auto form = [&](const Layout& lines, std::int64_t count) {
         const bool is_k_major =
@@ -187,30 +224,27 @@ class RepackAdapter final : public CopyingAdapter {
       };
       return std::pair{form(rows, task.m), form(columns, task.n)};
     };
+    const DType common = common_type(task);
     const auto least = as_it_lies(common);
     wrap(request, least.first, least.second, false, candidates);
-
-    const auto turned = [&](bool is_k_major, bool tuning_only) {
-      const auto form = [&](const Layout& lines) {
-        return CopyForm{is_unfit(lines, common) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), common,
-                        is_k_major};
-      };
-      if (form(rows).is_same_as(least.first) && form(columns).is_same_as(least.second)) return;
-      wrap(request, form(rows), form(columns), tuning_only, candidates);
+    const auto wrap_turned = [&](bool is_k_major, bool tuning_only) {
+      const CopyForm a = turned(rows, common, is_k_major);
+      const CopyForm b = turned(columns, common, is_k_major);
+      if (!a.is_same_as(least.first) || !b.is_same_as(least.second)) wrap(request, a, b, tuning_only, candidates);
     };
     if (common == DType::f32 && task.numerics.math >= Math::tf32) {
-      if (hardware().capability == 90) turned(true, false);  // WGMMA transposes only 16-bit types.
+      if (is_hopper) wrap_turned(true, false);  // WGMMA transposes only 16-bit types.
       if (task.numerics.math == Math::tf32) return;
       const auto narrowed = as_it_lies(task.numerics.math == Math::bf16 ? DType::bf16 : DType::f16);
       wrap(request, narrowed.first, narrowed.second, false, candidates);
     } else if (request.is_exhaustive && (common == DType::f32 || common == DType::c64)) {
-      turned(false, true);  // Spares the ordinary units from transposing every tile as they load it.
+      wrap_turned(false, true);  // Spares the ordinary units from transposing every tile as they load it.
     }
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
     const auto [a, b, unused] = configuration.as<Settings>();
-    std::string text(name_of(a.type));
+    std::string text(name_of(a.is_copied ? a.type : b.type));
     if (a.is_copied) text += a.is_k_major ? "-arow" : "-acol";
     if (b.is_copied) text += b.is_k_major ? "-bcol" : "-brow";
     return text;
@@ -229,7 +263,7 @@ class SplitAdapter final : public CopyingAdapter {
     if (hardware().capability != 90) return "it needs a Hopper GPU";
     if (task.numerics.math != Math::split || compute_type(task) != DType::f32)
       return "it needs f32 and the math mode split";
-    if (!task.is_plain()) return "it has no epilogue and no quantised types";
+    if (task.a.packing != 0 || task.b.packing != 0) return "it reads no packed operand";
     return task.k < 128 ? "a sum of fewer than 128 terms is more accurate in plain f32" : "";
   }
 

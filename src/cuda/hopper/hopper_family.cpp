@@ -4,7 +4,7 @@
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "cuda/catalog.hpp"
-#include "cuda/factor_tables.hpp"
+
 #include "cuda/formula_launch.hpp"
 #include "cuda/hopper/cost_model.hpp"
 #include "cuda/hopper/launch.hpp"
@@ -24,10 +24,6 @@ class HopperFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     return hardware().capability == 90 ? rejection_of(task) : "it needs a Hopper GPU";
-  }
-
-  [[nodiscard]] std::uint64_t packing_for(const Task& task) const override {
-    return hardware().capability == 90 ? decoder_packing(task) : 0;
   }
 
   void list(const Request& request, Candidates& candidates) const override {

@@ -9,9 +9,6 @@
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
-bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
-bool is_int8(DType type) { return type == DType::s8 || type == DType::u8; }
-
 std::string_view rejection_of_weights(const Task& task) {
   if (const std::string_view reason = decoder_rejects(task); !reason.empty()) return reason;
   return task.b.packing == 0 && has_aligned_rows(transposed(task.b))

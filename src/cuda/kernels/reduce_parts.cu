@@ -1,20 +1,21 @@
 // Adds up the parts of a product whose k was split, always in the same order, and writes D.
 //
-// The parts arrive as A: k matrices for each one of D, with rows of `a.row_stride` sums.
+// The parts arrive as A: `a.column_stride` matrices for each one of D, with rows of `a.row_stride` sums.
 //
-// variant: sum_type, c_type, d_type, threads
-#include "cuda/kernels/output.cuh"
+// variant: sum_type, c_type, d_type, threads, formula
+#include "cuda/kernels/formula.cuh"
 #include "cuda/kernels/overlap.cuh"
 
 namespace gemmsmith::detail::cuda {
 
 extern "C" __global__ void __launch_bounds__(variant::threads)
-    reduce_parts(const __grid_constant__ StridedProduct product) {
+    reduce_parts(const __grid_constant__ KernelParameters<StridedProduct> parameters) {
+  const StridedProduct& product = parameters.own;
   using Sum = Stored<variant::sum_type>;
   // The workspace is far below 2^32 sums.
   const auto pitch = static_cast<unsigned>(product.a.row_stride);
   const auto part_size = static_cast<unsigned>(product.m) * pitch;
-  const auto parts = static_cast<unsigned>(product.k);
+  const auto parts = static_cast<unsigned>(product.a.column_stride);
   // The first use of a parameter is a cache miss, which can pass while the parts are still being summed.
   asm volatile("" ::"l"(product.c.data), "l"(product.d.data), "l"(product.d.column_stride), "d"(product.alpha.real),
                "d"(product.beta.imaginary));
@@ -36,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(variant::threads)
 #pragma unroll
       for (const Sum& value : values) sum = sum + value;
     }
-    Output<variant::sum_type, variant::c_type, variant::d_type>(product, matrix)
+    FormulaOutput<variant::c_type, variant::d_type>(product, parameters.formula, matrix, product.k)
         .write(within / pitch, within % pitch, sum);
   }
 }

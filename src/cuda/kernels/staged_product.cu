@@ -1,14 +1,16 @@
 // The kernel for sm_80 and newer. All threads fill a ring of stages with cp.async, and each warp multiplies its part of
 // the tile: by mma.sync, or on the ordinary units.
 //
-// variant: input_type, c_type, d_type, unit, the fields of Tile, a_is_k_major, b_is_k_major, conjugates_a,
-// conjugates_b, sums_in_f16, has_tall_f64_mma, blocks_per_multiprocessor
-#include "cuda/kernels/output.cuh"
+// variant: a_type, b_type, c_type, d_type, sum_type, unit, weight_bits, the fields of Tile, a_is_k_major, b_is_k_major,
+// conjugates_a, conjugates_b, sums_in_f16, has_tall_f64_mma, blocks_per_multiprocessor, and those of formula.cuh and
+// weight_decoder.cuh
+#include "cuda/kernels/formula.cuh"
 #include "cuda/kernels/overlap.cuh"
 #include "cuda/kernels/staged/fma_multiplier.cuh"
 #include "cuda/kernels/staged/loader.cuh"
 #include "cuda/kernels/staged/mma_multiplier.cuh"
 #include "cuda/kernels/staged/semaphore.cuh"
+#include "cuda/kernels/staged/weights.cuh"
 
 namespace gemmsmith::detail::cuda::staged {
 namespace {
@@ -18,21 +20,48 @@ auto multiplier_for() {
   if constexpr (Chosen == fma_unit) {
     return FmaMultiplier<Element>();
   } else if constexpr (Chosen == half_mma_unit) {
-    return HalfMmaMultiplier<variant::input_type>();
+    return HalfMmaMultiplier<variant::b_type>();
   } else {
     return WordMmaMultiplier<Element>();
   }
 }
 using Multiplier = decltype(multiplier_for<variant::unit>());
 
+/// What differs if A holds packed weights.
+template <bool HasWeights, class Chosen = Multiplier>
+struct FirstFactor {
+  using LoaderOfA = Loader<true>;
+  using Fragments = Chosen::Fragments;
+
+  FirstFactor(const Sides& /*sides*/, const StridedProduct& /*product*/, long long /*row*/, unsigned /*first_step*/,
+              unsigned /*last_step*/) {}
+  static const Fragments& ready(const Fragments& fragments, int /*slice*/) { return fragments; }
+};
+
+template <class Chosen>
+struct FirstFactor<true, Chosen> {
+  using LoaderOfA = WeightLoader;
+  using Fragments = WeightFragments<Chosen>;
+
+  Fragments::Decoder decoder;
+
+  FirstFactor(const Sides& sides, const StridedProduct& product, long long row, unsigned first_step, unsigned last_step)
+      : decoder(
+            sides, product.k, [&](int line) { return min(row + warp_row() + 8 * line + lane() / 4, product.m - 1); },
+            first_step, last_step) {}
+  const Chosen::Fragments& ready(Fragments& fragments, int slice) { return fragments.decoded(decoder, slice); }
+};
+using Factor = FirstFactor<variant::weight_bits != 0>;
+
 /// Adds the steps [first_step, last_step) of one tile.
-void multiply(Multiplier& multiplier, const StridedProduct& product, const TilePlace& place, unsigned first_step,
-              unsigned last_step, unsigned char* shared) {
+void multiply(Multiplier& multiplier, const StridedProduct& product, const KernelFormula& formula,
+              const TilePlace& place, unsigned first_step, unsigned last_step, unsigned char* shared) {
   constexpr int stage_bytes = shape.stage_bytes();
   constexpr int slices = variant::depth / Multiplier::slice_depth;
   static_assert(slices % 2 == 0);
+  if (first_step == last_step) return;
   const long long first_k = static_cast<long long>(first_step) * variant::depth;
-  Loader<true> a(product, place.matrix, static_cast<long long>(place.row) * variant::tile_m, first_k);
+  Factor::LoaderOfA a(product, place.matrix, static_cast<long long>(place.row) * variant::tile_m, first_k);
   Loader<false> b(product, place.matrix, static_cast<long long>(place.column) * variant::tile_n, first_k);
   const auto after = [](int stage) { return stage == (variant::stages - 1) * stage_bytes ? 0 : stage + stage_bytes; };
   int written = 0;
@@ -57,11 +86,13 @@ void multiply(Multiplier& multiplier, const StridedProduct& product, const TileP
   };
 #pragma unroll 1
   for (int stage = 0; stage < variant::stages - 1; ++stage) copy_next();
+  Factor factor({formula, product.batch, place.matrix}, product, static_cast<long long>(place.row) * variant::tile_m,
+                first_step, last_step);
   wait_for_copies<variant::stages - 2>();
   __syncthreads();
 
   // Each slice is read while the one before it is multiplied.
-  Multiplier::Fragments fragments[2];
+  Factor::Fragments fragments[2];
   fragments[0].load(shared, 0);
 #pragma unroll 1
   for (unsigned step = first_step; step < last_step; ++step) {
@@ -74,7 +105,7 @@ void multiply(Multiplier& multiplier, const StridedProduct& product, const TileP
       }
       if (slice == 0) copy_next();
       fragments[(slice + 1) % 2].load(shared + read, (slice + 1) % slices * Multiplier::slice_depth);
-      multiplier.multiply(fragments[slice % 2]);
+      multiplier.multiply(factor.ready(fragments[slice % 2], slice));
     }
   }
   wait_for_copies<0>();
@@ -113,16 +144,16 @@ void for_each_sum(const Multiplier& multiplier, const StridedProduct& product, c
   }
 }
 
-void compute_part(const Parameters& parameters, unsigned tile, unsigned char* shared) {
+void compute_part(const Parameters& parameters, const KernelFormula& formula, unsigned tile, unsigned char* shared) {
   const auto& [product, schedule, parts, partial_sums, counters] = parameters;
   const Semaphore semaphore(counters + tile);
   const unsigned part = parts == 1 ? 0 : semaphore.take_part();
   Multiplier multiplier;
-  multiply(multiplier, product, schedule.place(tile), schedule.steps * part / parts,
+  multiply(multiplier, product, formula, schedule.place(tile), schedule.steps * part / parts,
            schedule.steps * (part + 1) / parts, shared);
 
   const TilePlace place = schedule.place(tile);
-  const Output<sum_type, variant::c_type, variant::d_type> output(product, place.matrix);
+  FormulaOutput<variant::c_type, variant::d_type> output(product, formula, place.matrix, product.k);
   Sum* const slot = static_cast<Sum*>(partial_sums) + static_cast<long long>(tile) * variant::tile_m * variant::tile_n;
   const bool is_last = part + 1 == parts;
   if (part != 0) semaphore.wait_for_turn(part);
@@ -142,13 +173,14 @@ void compute_part(const Parameters& parameters, unsigned tile, unsigned char* sh
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multiprocessor)
-    staged_product(const __grid_constant__ Parameters parameters) {
+    staged_product(const __grid_constant__ KernelParameters<Parameters> all) {
+  const Parameters& parameters = all.own;
   extern __shared__ __align__(128) unsigned char shared[];
   wait_for_earlier_kernels();
   admit_next_kernel();
   const unsigned tiles = parameters.schedule.whole_tiles;
   for (unsigned item = blockIdx.x; item < tiles * parameters.parts; item += gridDim.x) {
-    compute_part(parameters, item % tiles, shared);
+    compute_part(parameters, all.formula, item % tiles, shared);
     __syncthreads();  // The slabs become the stages again.
   }
 }

@@ -6,6 +6,8 @@
 #include "core/fail.hpp"
 #include "cuda/alignment.hpp"
 #include "cuda/catalog.hpp"
+#include "cuda/factor_tables.hpp"
+#include "cuda/formula_launch.hpp"
 #include "cuda/staged/settings.hpp"
 #include "cuda/staged/tiles.hpp"
 
@@ -14,6 +16,8 @@ namespace staged {
 namespace {
 
 constexpr int max_parts = 16;
+
+bool has_weights(const Task& task) { return is_weight_type(task.a.type) && is_half(task.b.type); }
 
 /// The multiply-adds of one multiprocessor in a cycle, from NVIDIA's tables of throughput.
 double peak_rate(const Hardware& hardware, const Task& task, const Settings& settings) {
@@ -26,7 +30,7 @@ double peak_rate(const Hardware& hardware, const Task& task, const Settings& set
   if (settings.shape.unit == fma_unit) return (hardware.capability == 80 ? 64 : 128) / parts;
   if (facts(task.a.type).is_double)
     return (is_for_servers ? 64 * (settings.has_tall_f64_mma ? generation : 1) : 2) / parts;
-  return settings.shape.unit == half_mma_unit ? half_rate : half_rate / 2;
+  return half_rate * 2 / settings.shape.element_bytes;
 }
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, float efficiency,
@@ -59,18 +63,14 @@ class StagedFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     constexpr std::int64_t max_count = std::int64_t{1} << 26;
-    const DType input = task.a.type;
+    const DType input = task.b.type;
     if (hardware().capability < 80) return "it needs sm_80 or newer";
-    if (!task.is_plain()) return "it has no epilogue and no quantised types";
-    if (input != task.b.type) return "A and B have different types";
-    if (compute_type(task) != (bytes_of(input) == 2 ? DType::f32 : input))
-      return "C or D needs wider sums than A and B";
-    if (!uses_tensor_cores_ && input != DType::f32 && input != DType::c64) return "it takes only f32 and c64";
-    if (uses_tensor_cores_ && input == DType::c64) return "tensor cores do not take c64";
-    if (uses_tensor_cores_ && input == DType::f32 && task.numerics.math < Math::tf32)
-      return "f32 inputs need a math mode that permits tf32";
-    if (!is_k_major(task.a) && !has_aligned_rows(transposed(task.a))) return unaligned_a;
-    if (!is_k_major(transposed(task.b)) && !has_aligned_rows(task.b)) return unaligned_b;
+    if (const std::string_view reason = rejection_of_types(task); !reason.empty()) return reason;
+    const auto is_loadable = [&](const Layout& lines) {
+      return lines.packing == 0 && (is_k_major(lines) || (bytes_of(input) > 1 && has_aligned_rows(transposed(lines))));
+    };
+    if (!has_weights(task) && !is_loadable(task.a)) return unaligned_a;
+    if (!is_loadable(transposed(task.b))) return unaligned_b;
     if (std::max({std::abs(task.a.row_stride), std::abs(task.a.column_stride), std::abs(task.b.row_stride),
                   std::abs(task.b.column_stride)}) *
             bytes_of(input) >
@@ -86,25 +86,27 @@ class StagedFamily final : public CudaFamily {
 
   void list(const Request& request, Candidates& candidates) const override {
     const Task& task = request.task;
-    const int element = bytes_of(task.a.type);
+    const int element = bytes_of(task.b.type);
+    const int weight_bits = has_weights(task) ? facts(task.a.type).bits : 0;
     Unit unit = fma_unit;
-    if (uses_tensor_cores_) unit = element == 2 ? half_mma_unit : word_mma_unit;
+    if (uses_tensor_cores_) unit = element <= 2 ? half_mma_unit : word_mma_unit;
     // Where a better unit takes the same problem, only the tuner tries this one.
-    const bool is_outclassed =
-        uses_tensor_cores_
-            ? hardware().capability == 90 && element == 2 && !task.a.pointer_array && !task.b.pointer_array
-            : task.numerics.math >= Math::tf32 && has_aligned_rows_or_columns(task.a) &&
-                  has_aligned_rows_or_columns(task.b);
-    for (const Variant& variant : variants_for(unit, element)) {
+    const bool is_outclassed = uses_tensor_cores_
+                                   ? hardware().capability == 90 && element <= 2 && bytes_of(task.d.type) <= 4 &&
+                                         !is_four_bits(task.d.type) && !task.a.pointer_array && !task.b.pointer_array
+                                   : task.numerics.math >= Math::tf32 && has_aligned_rows_or_columns(task.a) &&
+                                         has_aligned_rows_or_columns(task.b);
+    for (const Variant& variant : weight_bits == 0 ? variants_for(unit, element) : weight_variants) {
       const bool tuning_only = variant.tuning_only || is_outclassed;
-      Settings settings{.shape = {variant.tile, unit, static_cast<unsigned char>(element), is_k_major(task.a),
-                                  is_k_major(transposed(task.b))},
-                        .blocks_per_multiprocessor = variant.blocks_per_multiprocessor,
-                        .sums_in_f16 = task.a.type == DType::f16 && task.d.type == DType::f16 &&
-                                       task.numerics.accumulation == Accumulation::relaxed,
-                        .has_tall_f64_mma = facts(task.a.type).is_double && hardware().capability >= 90,
-                        .parts = 1,
-                        .max_blocks = max_blocks(request)};
+      Settings settings{
+          .shape = {variant.tile, unit, static_cast<unsigned char>(element), static_cast<unsigned char>(weight_bits),
+                    is_k_major(task.a), is_k_major(transposed(task.b))},
+          .blocks_per_multiprocessor = variant.blocks_per_multiprocessor,
+          .sums_in_f16 = task.a.type == DType::f16 && task.d.type == DType::f16 && task.formula.is_empty() &&
+                         task.numerics.accumulation == Accumulation::relaxed,
+          .has_tall_f64_mma = facts(task.a.type).is_double && hardware().capability >= 90,
+          .parts = 1,
+          .max_blocks = max_blocks(request)};
       if ((tuning_only && !request.is_exhaustive) || settings.shape.shared_bytes() + 128 > hardware().shared_bytes)
         continue;
       list_parts(request, settings, variant.efficiency, tuning_only, candidates);
@@ -129,7 +131,9 @@ class StagedFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
-    return {source_for(task, candidate.configuration.as<Settings>())};
+    std::vector<KernelSource> sources = side_output_sources(task);
+    sources.insert(sources.begin(), source_for(task, candidate.configuration.as<Settings>()));
+    return sources;
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
@@ -137,6 +141,22 @@ class StagedFamily final : public CudaFamily {
   }
 
  private:
+  [[nodiscard]] std::string_view rejection_of_types(const Task& task) const {
+    const DType input = task.b.type;
+    if (!uses_tensor_cores_ && input != DType::f32 && input != DType::c64) return "it takes only f32 and c64";
+    const DType narrow_sums = is_integer(input) ? DType::s32 : DType::f32;
+    if (compute_type(task) != (bytes_of(input) <= 2 ? narrow_sums : input))
+      return "the sums must be wider than the unit's";
+    if (has_weights(task)) return has_compact_tables(task) ? decoder_rejects(task) : huge_tables;
+    if (task.formula.reaches_inside_sum()) return "only the weights of a 16-bit product may have tables inside the sum";
+    if (is_int8(task.a.type) && is_int8(input)) return {};
+    if (input != task.a.type || input > DType::c128 || (uses_tensor_cores_ && input == DType::c64))
+      return "the unit does not take this pair of types";
+    return uses_tensor_cores_ && input == DType::f32 && task.numerics.math < Math::tf32
+               ? "f32 inputs need a math mode that permits tf32"
+               : "";
+  }
+
   /// `lines` has A's rows, or B's columns, as its rows. The ordinary units copy those an element at a time.
   [[nodiscard]] bool is_k_major(const Layout& lines) const {
     return uses_tensor_cores_ ? has_aligned_rows(lines)

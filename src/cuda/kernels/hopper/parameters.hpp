@@ -25,7 +25,7 @@ struct Parameters {
   int n;
   int k;
   float alpha;
-  float beta;
+
   unsigned short loaded_rows;  ///< Of step_bytes, in a stage. Fewer than it holds if a box is cut to a small operand.
   bool is_batched;
   bool reads_c;
@@ -36,6 +36,7 @@ struct Parameters {
   bool b_is_read_once;
   alignas(64) Strided d;
   Strided c;
+  float beta;
   double wide_alpha;
   double wide_beta;
   const void* weights;      ///< A, if it is decoded. Its batch lies as `a_batch` says.

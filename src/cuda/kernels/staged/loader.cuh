@@ -18,13 +18,10 @@ class Loader {
     const int column = static_cast<int>(threadIdx.x) % threads_across * per_copy;
     const int own_line = is_k_major ? row : column;
     const int own_step = is_k_major ? column : row;
-    lines_left_ =
-        static_cast<int>(min((IsA ? product.m : product.n) - first_line, static_cast<long long>(lines))) - own_line;
-    steps_left_ = static_cast<int>(product.k - first_k) - own_step;
+    lines_left_ = static_cast<int>(min((IsA ? product.m : product.n) - first_line, static_cast<long long>(lines)));
+    steps_left_ = static_cast<int>(product.k - first_k);
     destination_ = Place::offset(own_line, own_step);
-    // If k is 0 the operand may be null, even as an array of pointers.
-    source_ =
-        reinterpret_cast<const char*>(product.k == 0 ? nullptr : operand.matrix<const Element>(product.batch, matrix));
+    source_ = reinterpret_cast<const char*>(operand.matrix<const Element>(product.batch, matrix));
     source_ +=
         (((is_k_major ? first_line : first_k) + row) * row_stride + (is_k_major ? first_k : first_line) + column) *
         element_bytes;
@@ -33,8 +30,12 @@ class Loader {
   /// Starts on the next panel. `stage` is a shared-memory address. A whole panel needs no test for the edges.
   template <bool IsWhole>
   void copy_next(unsigned stage) const {
-    const int rows_left = is_k_major ? lines_left_ : steps_left_;
-    const int columns_left = is_k_major ? steps_left_ : lines_left_;
+    int thread = 0;  // Read anew, so that no register is kept through the main loop for the sake of the edges.
+    if constexpr (!IsWhole) asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+    const int rows_left =
+        (is_k_major ? lines_left_ : steps_left_) - static_cast<int>(static_cast<unsigned>(thread) / threads_across);
+    const int columns_left = (is_k_major ? steps_left_ : lines_left_) -
+                             static_cast<int>(static_cast<unsigned>(thread) % threads_across) * per_copy;
 #pragma unroll
     for (int row = 0; row < rows; row += threads_down) {
       const char* source = nullptr;  // One instruction, which the compiler would turn into several.

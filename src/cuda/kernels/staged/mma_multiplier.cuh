@@ -15,11 +15,11 @@ struct MmaGrid {
   static int column_of(int index) { return index / 4 % columns * 8 + lane() % 4 * 2 + index % 2; }
 };
 
-/// For f16 and bf16.
+/// For f16, bf16 and 8-bit integers, of which the last must be k-major.
 template <int Input>
 class HalfMmaMultiplier : public MmaGrid {
  public:
-  static constexpr int slice_depth = 16;
+  static constexpr int slice_depth = 32 / sizeof(Element);
 
   struct Fragments {
     unsigned a[rows][4];
@@ -28,6 +28,9 @@ class HalfMmaMultiplier : public MmaGrid {
     void load(const unsigned char* stage, int step) {
 #pragma unroll
       for (int row = 0; row < rows; ++row) load_square<true>(a[row], stage, 16 * row, step);
+      load_b(stage, step);
+    }
+    void load_b(const unsigned char* stage, int step) {
 #pragma unroll
       for (int pair = 0; pair < columns / 2; ++pair) load_square<false>(b[pair], stage, 16 * pair, step);
     }
@@ -41,19 +44,20 @@ class HalfMmaMultiplier : public MmaGrid {
     }
   }
 
-  [[nodiscard]] float sum(int index) const {
+  [[nodiscard]] Sum sum(int index) const {
+    if constexpr (is_integer(Input)) return static_cast<Sum>(static_cast<int>(words_[index]));
     if constexpr (variant::sums_in_f16 != 0)
-      return widen<f16>(static_cast<unsigned short>(pairs_[index / 2] >> (index % 2 * 16)));
-    return sums_[index];
+      return static_cast<Sum>(widen<f16>(static_cast<unsigned short>(words_[index / 2] >> (index % 2 * 16))));
+    return static_cast<Sum>(sums_[index]);
   }
 
  private:
-  /// Sixteen lines by sixteen steps, as four 8x8 matrices: A's go down the lines first, and B's along k.
+  /// Sixteen lines by one slice, as four 8x8 matrices: A's go down the lines first, and B's along k.
   template <bool IsA>
   static void load_square(unsigned (&registers)[4], const unsigned char* stage, int first_line, int first_step) {
     using Place = InStage<IsA>;
     const int line = lane() / (IsA ? 8 : 16) % 2 * 8 + (Place::is_k_major ? lane() % 8 : 0);
-    const int step = lane() / (IsA ? 16 : 8) % 2 * 8 + (Place::is_k_major ? 0 : lane() % 8);
+    const int step = lane() / (IsA ? 16 : 8) % 2 * (slice_depth / 2) + (Place::is_k_major ? 0 : lane() % 8);
     const unsigned address =
         shared_address(stage) + Place::moved(Place::offset(Place::warp_line() + line, step), first_line, first_step);
 #define LOAD_MATRICES(form)                                                                     \
@@ -69,8 +73,19 @@ class HalfMmaMultiplier : public MmaGrid {
   void multiply_block(int block, const unsigned* a, const unsigned* b) {
     if constexpr (variant::sums_in_f16 != 0) {
       asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%0, %1};"
-          : "+r"(pairs_[2 * block]), "+r"(pairs_[2 * block + 1])
+          : "+r"(words_[2 * block]), "+r"(words_[2 * block + 1])
           : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+    } else if constexpr (is_integer(Input)) {
+#define MULTIPLY(types)                                                                                                \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." types                                                                   \
+      ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                           \
+      : "+r"(words_[4 * block]), "+r"(words_[4 * block + 1]), "+r"(words_[4 * block + 2]), "+r"(words_[4 * block + 3]) \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+      if constexpr (variant::a_type == s8 && Input == s8) MULTIPLY("s8.s8");
+      if constexpr (variant::a_type == s8 && Input == u8) MULTIPLY("s8.u8");
+      if constexpr (variant::a_type == u8 && Input == s8) MULTIPLY("u8.s8");
+      if constexpr (variant::a_type == u8 && Input == u8) MULTIPLY("u8.u8");
+#undef MULTIPLY
     } else {
 #define MULTIPLY(type)                                                                                             \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                                       \
@@ -86,14 +101,16 @@ class HalfMmaMultiplier : public MmaGrid {
 
   // Only one of these is used.
   float sums_[count] = {};
-  unsigned pairs_[count / 2] = {};
+  unsigned words_[count] = {};
 };
 
 /// For tf32, f64 and c128.
 template <class Value>
 class WordMmaMultiplier : public MmaGrid {
-  /// The steps of k that a lane holds, four apart.
-  static constexpr int steps = sizeof(Value) == 4 || variant::deep_f64 != 0 ? 2 : 1;
+  /// The steps of k that a lane holds, four apart. In f64 two draw less power than one, if there are registers for
+  /// them.
+  static constexpr int steps =
+      sizeof(Value) == 4 || (sizeof(Value) == 8 && variant::has_tall_f64_mma != 0 && count <= 32) ? 2 : 1;
 
  public:
   static constexpr int slice_depth = 4 * steps;
@@ -119,7 +136,7 @@ class WordMmaMultiplier : public MmaGrid {
   void multiply(const Fragments& fragments) {
     // A complex sum takes two instructions, which are kept far apart because the second waits for the first.
 #pragma unroll
-    for (int pass = 0; pass < (is_complex(variant::input_type) ? 2 : 1); ++pass) {
+    for (int pass = 0; pass < (is_complex(variant::b_type) ? 2 : 1); ++pass) {
 #pragma unroll
       for (int block = 0; block < rows * columns; ++block) {
         multiply_block(sums_ + 4 * block, fragments.a[block / columns], fragments.b[block % columns], pass);

@@ -9,7 +9,7 @@ namespace gemmsmith::detail::cuda::staged {
 /// What multiplies.
 enum Unit : unsigned char {
   fma_unit,       ///< The ordinary floating-point units: f32 and c64.
-  half_mma_unit,  ///< Tensor cores on f16 or bf16.
+  half_mma_unit,  ///< Tensor cores on f16, bf16 or 8-bit integers.
   word_mma_unit,  ///< Tensor cores on tf32, f64 or c128.
 };
 
@@ -48,7 +48,8 @@ struct Shape {
   Tile tile;
   Unit unit;
   unsigned char element_bytes;
-  bool a_is_k_major;  ///< In global memory.
+  unsigned char weight_bits;  ///< Unless 0, A holds packed integer weights, and the depth is that of their tiles.
+  bool a_is_k_major;          ///< In global memory.
   bool b_is_k_major;
 
   [[nodiscard]] constexpr int threads() const { return 32 * (tile.m / tile.warp_m) * (tile.n / tile.warp_n); }
@@ -62,7 +63,10 @@ struct Shape {
   }
   [[nodiscard]] constexpr Panel a() const { return panel(tile.m, a_is_k_major); }
   [[nodiscard]] constexpr Panel b() const { return panel(tile.n, b_is_k_major); }
-  [[nodiscard]] constexpr int stage_bytes() const { return a().bytes() + b().bytes(); }
+  [[nodiscard]] constexpr int a_bytes() const {
+    return weight_bits == 0 ? a().bytes() : tile.m * tile.depth * weight_bits / 8;
+  }
+  [[nodiscard]] constexpr int stage_bytes() const { return a_bytes() + b().bytes(); }
 
   [[nodiscard]] constexpr int sum_bytes() const { return element_bytes < 4 ? 4 : element_bytes; }
   [[nodiscard]] constexpr int slab_pitch() const { return tile.warp_n + 1; }

@@ -7,14 +7,14 @@
 
 namespace gemmsmith::detail::cuda::staged {
 
-using Element = Stored<variant::input_type>;
-inline constexpr int sum_type = sizeof(Element) < 4 ? f32 : variant::input_type;
-using Sum = Stored<sum_type>;
+using Element = Stored<variant::b_type>;
+using Sum = Stored<variant::sum_type>;
 
 inline constexpr Shape shape{
     {variant::tile_m, variant::tile_n, variant::warp_m, variant::warp_n, variant::depth, variant::stages},
     static_cast<Unit>(variant::unit),
     sizeof(Element),
+    variant::weight_bits,
     variant::a_is_k_major != 0,
     variant::b_is_k_major != 0};
 inline constexpr int threads = shape.threads();
@@ -32,7 +32,7 @@ struct InStage {
 
   /// Of element (line, step) of the block's panel.
   static constexpr int offset(int line, int step) {
-    constexpr int start = IsA ? 0 : shape.a().bytes();
+    constexpr int start = IsA ? 0 : shape.a_bytes();
     constexpr int pitch = panel.pitch();
     constexpr int piece = panel.piece_bytes;
     const int row = is_k_major ? line : step;
@@ -56,7 +56,7 @@ struct InStage {
 /// An element as the product uses it.
 template <bool IsA, class Value>
 Value conjugated_if_asked(Value value) {
-  if constexpr (is_complex(variant::input_type) && (IsA ? variant::conjugates_a : variant::conjugates_b) != 0)
+  if constexpr (is_complex(variant::b_type) && (IsA ? variant::conjugates_a : variant::conjugates_b) != 0)
     value.imaginary = -value.imaginary;
   return value;
 }
