@@ -1,15 +1,17 @@
 // Fits the Hopper cost model to timings, and shows which variants an untuned plan gains most from.
 //
 //     gemmsmith bench bench/cost_model_training.csv --every-kernel --json timings.json     (on an H100)
-//     fit_cost_model timings.json...
+//     fit_cost_model bench/cost_model_training.csv timings.json
 #include <fmt/format.h>
 
 #include <bit>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <regex>
 #include <set>
 
+#include "core/fail.hpp"
 #include "cuda/catalog.hpp"
 #include "cuda/hopper/cost_model.hpp"
 #include "workload/workload.hpp"
@@ -26,13 +28,13 @@ struct Timing {
   std::string kernel;
   std::string variant;
   bool tuning_only;
-  Geometry geometry;
-  hopper::Shape shape;
+  Task task;
+  hopper::Settings settings;
   Schedule schedule;
   double seconds;
 
   [[nodiscard]] double estimate(const Costs& costs) const {
-    return estimate_seconds(h100, geometry, shape, schedule, costs);
+    return estimate_seconds(h100, task, settings, schedule, costs);
   }
 };
 
@@ -41,13 +43,12 @@ struct Sweep {
   std::vector<Timing> timings;  ///< The fastest first.
 };
 
-Sweep sweep_of(const nlohmann::json& record, Families families) {
-  workload::SuiteRow row;
-  for (const auto& [column, value] : record.items())
-    row[column] = value.is_string() ? value.get<std::string>() : value.dump();
+Sweep sweep_of(workload::Entry entry, const nlohmann::json& record, Families families) {
+  Problem& problem = entry.problem;
+  if (entry.packs_b) problem.b = packed_layout(problem.b.type, weight_packing(bits_of(problem.b.type)), problem.k);
   std::map<std::string, double> measured;
   for (const auto& kernel : record.at("kernels")) measured[kernel.at("kernel")] = kernel.at("us").get<double>() / 1e6;
-  const Problem problem = workload::entry_of(row).problem;
+
   const Task task = normalise(problem, max_alignment);
   Sweep sweep{workload::label_of(problem), {}};
   for (const Candidate& candidate :
@@ -57,11 +58,13 @@ Sweep sweep_of(const nlohmann::json& record, Families families) {
     const bool is_swapped = candidate.family->name() == "swap";
     const Candidate& own = is_swapped ? *candidate.inner : candidate;
     if (own.family->name() != "hopper" || !measured.contains(candidate.name())) continue;
-    const Geometry geometry = is_swapped ? transposed(task) : static_cast<const Geometry&>(task);
+    const Task own_task = is_swapped ? transposed(task) : task;
     const auto settings = own.configuration.as<hopper::Settings>();
-    sweep.timings.push_back({candidate.name(), own.family->describe(Configuration(hopper::Settings{settings.shape, 0})),
-                             candidate.tuning_only, geometry, settings.shape, make_schedule(geometry, settings),
-                             measured[candidate.name()]});
+    sweep.timings.push_back(
+        {candidate.name(),
+         concat("method ", int{settings.shape.method}, ": ",
+                std::regex_replace(own.name(), std::regex("-(stages|split|streamk|band|hilbert)[0-9]*"), "")),
+         candidate.tuning_only, own_task, settings, make_schedule(own_task, settings), measured[candidate.name()]});
   }
   std::ranges::sort(sweep.timings, {}, &Timing::seconds);
   std::erase_if(sweep.timings,
@@ -137,7 +140,7 @@ void suggest_variants(const std::vector<Sweep>& sweeps, const Costs& costs) {
   for (const Sweep& sweep : sweeps) {
     for (const Timing& timing : sweep.timings) others.insert(timing.variant);
   }
-  for (std::set<std::string> kept; kept.size() < 14;) {
+  for (std::set<std::string> kept; kept.size() < 26;) {
     const auto share_adding = [&](const std::string& variant) {
       return share_with(sweeps, costs, [&](const Timing& timing) {
         return timing.variant == variant || kept.contains(timing.variant);
@@ -155,9 +158,12 @@ int main(int count, char** arguments) try {
   Gpu gpu(nullptr, h100);
   const auto families = make_catalog(gpu);
   std::vector<Sweep> sweeps;
-  for (int index = 1; index < count; ++index) {
-    for (const auto& record : nlohmann::json::parse(std::ifstream(arguments[index])))
-      sweeps.push_back(sweep_of(record, families));
+  for (int index = 1; index + 1 < count; index += 2) {
+    const std::vector<workload::Entry> entries = workload::read(arguments[index]);
+    auto entry = entries.begin();
+    for (const auto& record : nlohmann::json::parse(std::ifstream(arguments[index + 1]))) {
+      if (entry != entries.end()) sweeps.push_back(sweep_of(*entry++, record, families));
+    }
   }
   const auto is_untuned = [](const Timing& timing) { return !timing.tuning_only; };
   fmt::print("the untuned choice reaches {:.3f} of the fastest kernel\n",

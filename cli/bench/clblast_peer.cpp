@@ -30,9 +30,8 @@ class ClblastPeer final : public Peer {
   [[nodiscard]] std::vector<Call> calls_for(const Problem& problem) const override {
     const auto blas = BlasProblem::of(problem);
     const DType type = problem.d.type;
-    const Problem plain{};
-    if (!blas || blas->matrices != 1 || problem.a.type != type || problem.b.type != type ||
-        problem.epilogue != plain.epilogue || problem.a_quantization.scale || problem.b_quantization.scale) {
+
+    if (!blas || blas->matrices != 1 || problem.a.type != type || problem.b.type != type || !has_no_formula(problem)) {
       return {};
     }
     if (type == DType::f32) return {call_for<float>(*blas, "CLBlastSGemmTempBufferSize", "CLBlastSgemmWithTempBuffer")};

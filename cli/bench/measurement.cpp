@@ -6,8 +6,6 @@
 #include <numeric>
 #include <random>
 
-#include "gemmsmith/weights.hpp"
-
 namespace gemmsmith::cli {
 namespace {
 
@@ -161,9 +159,7 @@ Estimate ratio_of(std::vector<double> theirs, const std::vector<double>& ours) {
 
 }  // namespace
 
-Measurement Bench::measure(workload::Entry entry) const {
-  if (entry.problem.b_is_constant && has_narrow_weights(entry.problem))
-    entry.problem.b = best_layouts(device, entry.problem, Weights::packed).b;
+Measurement Bench::measure(const workload::Entry& entry) const {
   Measurement result{.problem = entry.problem, .floor_seconds = testbed->floor_seconds(entry.problem)};
   const Plan planned(device, entry.problem,
                      {.limits = options.limits, .kernel = options.kernel, .tune = options.tunes});

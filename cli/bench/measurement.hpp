@@ -46,7 +46,7 @@ struct Bench {
   std::unique_ptr<Testbed> testbed;
   std::vector<std::unique_ptr<Peer>> peers;
 
-  [[nodiscard]] Measurement measure(workload::Entry entry) const;
+  [[nodiscard]] Measurement measure(const workload::Entry& entry) const;
 };
 
 }  // namespace gemmsmith::cli

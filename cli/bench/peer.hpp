@@ -26,6 +26,7 @@ std::unique_ptr<Peer> load_blas(const std::string& path, int threads);
 std::unique_ptr<Peer> load_cublas(const Device& device, int algorithms);
 
 std::unique_ptr<Peer> load_clblast(const Device& device);
+
 /// Whether the problem is alpha * A * B + beta * C and no more, with nothing packed.
 bool has_no_formula(const Problem& problem);
 

@@ -31,7 +31,8 @@ std::string variant_of(const std::string& kernel) {
 Conformance::Conformance(Device device, const Form& form)
     : device_(std::move(device)),
       form_(form),
-      takes_all_(device_.kind() == Device::Kind::cpu || (form.is_principal && !is_emulated(device_)) ||
+      takes_all_(device_.kind() == Device::Kind::cpu ||
+                 ((form.is_principal && device_.kind() != Device::Kind::cuda) && !is_emulated(device_)) ||
                  detail::text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) {}
 
 bool Conformance::is_sampled(const std::string& kernel) const {
@@ -41,9 +42,12 @@ bool Conformance::is_sampled(const std::string& kernel) const {
     return variant.starts_with("general") ||
            (!is_emulated(device_) && detail::hash_bytes(form_.name() + variant) % 12 == 0);
   }
-  const bool is_one_of_many = (variant.starts_with("hopper") && !kernel.starts_with("split")) ||
-                              (variant.starts_with("mma") && bits_of(form_.a) == 16);
-  return takes_all_ || !is_one_of_many || detail::hash_bytes(form_.name() + variant) % 12 == 0;
+  if (takes_all_) return true;
+  // Compiling is slow, and the principal form covers each variant in which no adapter but swap has a part.
+  std::uint64_t one_in = variant.starts_with("hopper") ? (kernel.starts_with("split") ? 3 : 24) : 1;
+  if (variant.starts_with("mma") && bits_of(form_.a) <= 16) one_in = 3;
+  if (form_.is_principal && (kernel.starts_with("swap/") || kernel.find('/') == std::string::npos)) one_in = 1;
+  return detail::hash_bytes(salt_ + variant) % one_in == 0;
 }
 
 void Conformance::check(const Case& one, const std::string& part) {
@@ -146,6 +150,7 @@ void Conformance::check_batches() {
 }
 
 void Conformance::check_formula(const FormulaForm& formula) {
+  salt_ = formula.name;
   const auto sized = [&](std::int64_t m, std::int64_t n, std::int64_t k, const Batch& batch = {}) {
     Problem problem = formula.padded(m, n, k, batch);
     if (formula.packs_b) problem.b = best_layouts(device_, problem, Weights::packed).b;

@@ -47,6 +47,7 @@ class Conformance {
   Device device_;
   Form form_;
   bool takes_all_;
+  std::string salt_ = form_.name();  ///< Gives each form another sample.
   std::vector<std::string> faults_;
   std::size_t runs_ = 0;
 };

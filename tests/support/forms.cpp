@@ -43,7 +43,7 @@ const std::vector<Form>& all_forms() {
       {.a = bf16, .orders = "rrr"},
       {.a = bf16, .orders = "ccc"},
       {.a = bf16, .d = f32, .orders = "crc"},
-      {.a = f16, .d = f32, .orders = "crr", .is_principal = true},
+      {.a = f16, .d = f32, .orders = "crr"},
       {.a = f16, .orders = "rcc"},
       {.a = f16, .orders = "rrr"},
       {.a = f32, .orders = "rcr", .numerics = {.math = Math::tf32}},

@@ -133,6 +133,13 @@ std::vector<FormulaForm> integers() {
       {"u8_s8", {.a = u8, .b = s8, .d = s32, .orders = "rrr"}, add_nothing},
       {"u8_s8_packed", {.a = u8, .b = s8, .d = s32, .orders = "rcr"}, add_nothing, true},
       {"s8_scaled", {.a = s8, .d = bf16, .orders = "rcr"}, add_row_scales},
+      {"s8_block",
+       {.a = s8, .d = e4m3, .orders = "rcc"},
+       [](Problem& problem) {
+         problem.a_quantization.scale = over_a(problem, f32, 1, 256);
+         problem.b_quantization.scale = over_b(problem, bf16, 128, 1);
+         problem.epilogue = {.bias = column_major(over_d(problem, e5m2)), .overflow = Overflow::saturate};
+       }},
       {"requantised",
        {.a = u8, .b = s8, .d = u8, .orders = "rcr"},
        [](Problem& problem) {
@@ -183,6 +190,21 @@ std::vector<FormulaForm> weights() {
        {.a = f32, .b = s4, .orders = "rcr"},
        [](Problem& problem) {
          problem.b_quantization = {over_b(problem, f32, 64, 1), Table::per_column(s4, problem.n)};
+       }},
+      {"f16_s4_groups_of_32",
+       {.a = f16, .b = s4, .orders = "rcr"},
+       [](Problem& problem) {
+         problem.b_quantization = {column_major(over_b(problem, f32, 32, 1)), over_b(problem, s4, 64, 1)};
+       },
+       true},
+      {"bf16_u8_long_groups",
+       {.a = bf16, .b = u8, .d = f32, .orders = "crr"},
+       [](Problem& problem) { problem.b_quantization = {over_b(problem, bf16, 256, 2), Table::host_scalar()}; },
+       true},
+      {"bf16_s8",
+       {.a = bf16, .b = s8, .orders = "rrc"},
+       [](Problem& problem) {
+         problem.b_quantization = {over_b(problem, f16, 64, 1), Table::per_column(s32, problem.n)};
        }},
       {"f32_u8", {.a = f32, .b = u8, .orders = "rrr"}, add_group_scales},
       {"f32_packed", {.a = f32, .orders = "rrc"}, add_nothing, true},

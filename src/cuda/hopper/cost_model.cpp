@@ -9,8 +9,8 @@ namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
 constexpr double mega = 1e-6;
-/// A step of 32 sums takes the tensor cores one cycle, at the 1.755 GHz that an H100 drops to when they run.
-constexpr double per_million_sums = 1e6 / 32 / 1755;
+/// 128 bytes of k take the tensor cores a cycle for 32 sums, at the 1.755 GHz that an H100 drops to when they run.
+constexpr double per_sum = 1.0 / 32 / 1755;
 /// What a kernel that only reads reaches.
 constexpr double bandwidth_share = 0.92;
 
@@ -24,79 +24,139 @@ double overlapped(Times... times) {
   return std::sqrt(std::sqrt(std::sqrt((eighth_power(times) + ...))));
 }
 
-/// What a block fetches from L2 in a step. Rows outside the operand cost nothing.
-double loaded_megabytes(const Geometry& geometry, const Shape& shape) {
-  const auto lines = [](std::int64_t extent, int tile, int sharers) {
-    return static_cast<double>(std::min<std::int64_t>(extent, tile)) * (sharers == 1 ? 1 : 0.5);
-  };
-  return mega * step_bytes *
-         (lines(geometry.m, shape.tile_m, shape.cluster_n) + lines(geometry.n, shape.tile_n, shape.cluster_m));
-}
-
-double step_time(const Geometry& geometry, const Shape& shape, double blocks, const Costs& costs) {
-  const int slices_in_tile = shape.tile_m / slice_rows;
-  const double shared_bytes = slices_in_tile * (slice_rows + shape.tile_n) * step_bytes + shape.stage_bytes();
-  const double traffic = blocks * loaded_megabytes(geometry, shape);
-  return costs.power_per_l2_megabyte * traffic + overlapped(per_million_sums * mega * shape.tile_m * shape.tile_n,
-                                                            costs.per_shared_megabyte * mega * shared_bytes,
-                                                            costs.least_step, costs.load_latency / (shape.stages - 1),
-                                                            costs.per_l2_megabyte * traffic);
-}
-
 double compulsory_bytes(const Geometry& geometry) {
   const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
     const std::int64_t matrices = layout.batch_strides == BatchStrides{} ? 1 : geometry.batch.count();
-    return static_cast<double>(rows * columns * matrices * bytes_of(layout.type));
+    return static_cast<double>(rows * columns * matrices) * facts(layout.type).bits / 8;
   };
   return bytes(geometry.a, geometry.m, geometry.k) + bytes(geometry.b, geometry.k, geometry.n) +
          bytes(geometry.d, geometry.m, geometry.n);
 }
 
-}  // namespace
+/// One launch. Times are in microseconds.
+class Model {
+ public:
+  Model(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
+        const Costs& costs)
+      : hardware_(hardware),
+        task_(task),
+        shape_(settings.shape),
+        schedule_(schedule),
+        costs_(costs),
+        residents_(settings.residents) {}
 
-double estimate_seconds(const Hardware& hardware, const Geometry& geometry, const Shape& shape,
-                        const Schedule& schedule, const Costs& costs) {
-  const double blocks = schedule.workers * shape.cluster();
-  const double per_byte = 1 / (mega * hardware.bytes_per_second);
-  const double step = step_time(geometry, shape, blocks, costs) *
-                      (shape.method == in_pieces ? 6 : shape.b_tiles_per_stage()) / shape.cluster_k;
-  const double tile_megaelements = mega * static_cast<double>(std::min<std::int64_t>(geometry.m, shape.tile_m) *
-                                                              std::min<std::int64_t>(geometry.n, shape.tile_n));
-  const double store = costs.store + costs.per_stored_megabyte * tile_megaelements * shape.d_bytes *
-                                         (stores_by_copy_engine(geometry, shape) ? 1 : costs.plain_store_factor);
-
-  // Under ping-pong one consumer stores while the other multiplies.
-  const double multiply = schedule.steps * step + costs.tile_change;
-  const double tile = shape.is_pingpong ? std::max(multiply, (multiply + store) / 2) : multiply + store;
-  const unsigned waves = (schedule.whole_tiles + schedule.workers - 1) / schedule.workers;
-  double busy = waves * tile;
-  double tail = store;
-  if (schedule.split_tiles == 0) {
-    busy -= tile - multiply;
-  } else {
-    const double share = static_cast<double>(schedule.split_tiles) / schedule.split_workers;
-    const double parts = std::max(2.0, 1 / share);
-    const double slot_megabytes = mega * sizeof(float) * shape.tile_m * shape.tile_n;
-    busy += share * schedule.steps * step + (share > 1 ? tile - multiply : 0);
-    tail += costs.join + parts * (costs.join_per_part + costs.join_per_megabyte * slot_megabytes) +
-            costs.join_per_total_megabyte * slot_megabytes * schedule.slot_count() * shape.cluster();
-    if (schedule.split_workers % schedule.split_tiles != 0) {
-      const double loaded = share * schedule.steps * blocks * loaded_megabytes(geometry, shape) / mega;
-      busy +=
-          costs.skew_share * per_byte * loaded * std::min(1.0, compulsory_bytes(geometry) / (4 * hardware.l2_bytes));
+  [[nodiscard]] double total() const {
+    const double step = step_time();
+    const double store = store_time();
+    // Under ping-pong one consumer stores while the other multiplies.
+    const double multiply =
+        std::ceil(static_cast<double>(schedule_.steps) / shape_.cluster_k) * step + costs_.tile_change;
+    const double tile = shape_.is_pingpong ? std::max(multiply, (multiply + store) / 2) : multiply + store;
+    const unsigned waves = (schedule_.whole_tiles + schedule_.workers - 1) / schedule_.workers;
+    double busy = waves * tile;
+    double tail = store;
+    if (schedule_.split_tiles == 0) {
+      busy -= tile - multiply;
+    } else {
+      const double share = static_cast<double>(schedule_.split_tiles) / schedule_.split_workers;
+      busy += share * schedule_.steps * step + (share > 1 ? tile - multiply : 0) + skew_time(share);
+      tail += join_time(share);
     }
+    if (shape_.cluster_k > 1)
+      tail += costs_.cluster_join * shape_.cluster_k + costs_.cluster_join_per_megabyte * mega * shape_.inbox_bytes();
+
+    // Work draws power, which lowers the clock, so idle multiprocessors are partly made up for.
+    const double block_steps =
+        static_cast<double>(schedule_.whole_tiles + schedule_.split_tiles) * schedule_.steps * shape_.sharers();
+    busy += block_steps * (costs_.power_per_million_sums * mega * rows_ * columns_ * passes() +
+                           costs_.power_per_l2_megabyte * loaded_megabytes_);
+
+    const double memory = bytes_ * per_byte() / bandwidth_share;
+    const bool leaves_room = 2 * blocks_ <= residents_ * hardware_.multiprocessors;
+    const double launch = (leaves_room ? costs_.launch_beside_the_last : costs_.launch) +
+                          (shape_.cluster() > 1 ? costs_.cluster_launch : 0);
+    return launch + overlapped(busy, memory) + costs_.unhidden_memory_share * std::min(busy, memory) + tail;
   }
 
-  const double block_steps =
-      static_cast<double>(schedule.whole_tiles + schedule.split_tiles) * schedule.steps * shape.cluster();
-  busy += block_steps * (costs.power_per_million_sums * tile_megaelements +
-                         costs.power_per_l2_megabyte * loaded_megabytes(geometry, shape));
+ private:
+  [[nodiscard]] double per_byte() const { return 1 / (mega * hardware_.bytes_per_second); }
+  /// How often a step keeps the tensor cores for 128 bytes of k.
+  [[nodiscard]] double passes() const { return shape_.method == in_pieces ? 6 : shape_.b_tiles_per_stage(); }
 
-  const double memory = compulsory_bytes(geometry) * per_byte / bandwidth_share;
-  const bool leaves_room = 2 * shape.shared_bytes() < hardware.shared_bytes || 2 * blocks <= hardware.multiprocessors;
-  const double launch =
-      (leaves_room ? costs.launch_beside_the_last : costs.launch) + (shape.cluster() > 1 ? costs.cluster_launch : 0);
-  return mega * (launch + overlapped(busy, memory) + costs.unhidden_memory_share * std::min(busy, memory) + tail);
+  [[nodiscard]] double step_time() const {
+    const int slices_in_tile = shape_.tile_m / slice_rows;
+    const double tensor = per_sum * shape_.tile_m * shape_.tile_n * passes();
+    const double read_bytes =
+        passes() * slices_in_tile * ((shape_.method == decoded ? 0 : slice_rows) + shape_.tile_n) * step_bytes;
+    const double shared =
+        costs_.per_shared_megabyte * mega * (read_bytes + shape_.stage_bytes() * shape_.stages_per_step());
+    const double fetching = costs_.per_fetched_megabyte * loaded_megabytes_;
+    // What a consumer does between its turns at the tensor cores, and what that takes from the others.
+    double alone = costs_.least_step;
+    double decoding = 0;
+    if (shape_.method == decoded) {
+      alone = costs_.decoding_latency + tensor / shape_.consumers * costs_.unhidden_decoding_share;
+      decoding = costs_.decoding * slices_in_tile;
+    } else if (shape_.method != direct) {
+      const bool has_scales = task_.formula.has_scales_along_k();
+      alone = tensor / shape_.consumers +
+              shape_.slices() * (has_scales ? costs_.scaling_latency : costs_.promoting_latency) +
+              costs_.per_promoted_sum * shape_.sums_per_thread();
+    }
+    // Blocks that share a multiprocessor are not dealt out evenly.
+    const double even = blocks_ / hardware_.multiprocessors;
+    const double crowd =
+        std::ceil(even) + costs_.uneven_share * std::max(0.0, std::min<double>(residents_, 2 * even) - std::ceil(even));
+    return overlapped(crowd * tensor, crowd * shared, crowd * fetching, crowd * decoding, alone,
+                      costs_.load_latency * shape_.stages_per_step() / (shape_.stages - 1),
+                      costs_.per_l2_megabyte * blocks_ * loaded_megabytes_);
+  }
+
+  [[nodiscard]] double store_time() const {
+    double factor = shape_.d_is_transposed ? costs_.transposed_store_factor : 1;
+    if (!stores_by_copy_engine(task_, shape_)) factor = costs_.plain_store_factor;
+    const auto operations = static_cast<double>(task_.formula.steps.size() + task_.formula.sides.size());
+    return costs_.store +
+           mega * rows_ * columns_ *
+               (costs_.per_stored_megabyte * shape_.d_bytes * factor + costs_.per_million_operations * operations) +
+           costs_.per_held_sum * shape_.sums_per_thread();
+  }
+
+  /// `share` is the number of split tiles to a worker.
+  [[nodiscard]] double join_time(double share) const {
+    const double slot_megabytes = mega * sizeof(float) * shape_.tile_m * shape_.tile_n;
+    return costs_.join + std::max(2.0, 1 / share) * (costs_.join_per_part + costs_.join_per_megabyte * slot_megabytes) +
+           costs_.join_per_total_megabyte * slot_megabytes * schedule_.slot_count() * shape_.cluster();
+  }
+
+  [[nodiscard]] double skew_time(double share) const {
+    if (schedule_.split_workers % schedule_.split_tiles == 0) return 0;
+    const double loaded = share * schedule_.steps * blocks_ * loaded_megabytes_ / mega;
+    return costs_.skew_share * per_byte() * loaded * std::min(1.0, bytes_ / (4 * hardware_.l2_bytes));
+  }
+
+  const Hardware& hardware_;
+  const Task& task_;
+  const Shape& shape_;
+  const Schedule& schedule_;
+  const Costs& costs_;
+  int residents_;
+  double blocks_ = schedule_.workers * shape_.cluster();
+  double bytes_ = compulsory_bytes(task_);
+  // Of a tile, leaving out what lies outside the operands.
+  double rows_ = static_cast<double>(std::min<std::int64_t>(task_.m, shape_.tile_m));
+  double columns_ = static_cast<double>(std::min<std::int64_t>(task_.n, shape_.tile_n));
+  /// What a block fetches from L2 in a step.
+  double loaded_megabytes_ = mega * shape_.stages_per_step() *
+                             (rows_ / shape_.tile_m * shape_.a_bytes() / shape_.cluster_n +
+                              columns_ * step_bytes * shape_.b_tiles_per_stage() / shape_.cluster_m);
+};
+
+}  // namespace
+
+double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
+                        const Costs& costs) {
+  return mega * Model(hardware, task, settings, schedule, costs).total();
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -16,6 +16,17 @@ namespace gemmsmith::detail::cuda {
 namespace hopper {
 namespace {
 
+/// Whether another of the untuned tiles is sure to be better. Planning is quicker for not estimating this one.
+bool is_hopeless(const Task& task, const Tile& tile, int processors) {
+  const bool is_mostly_empty = (tile.n > 64 && tile.n >= 2 * task.n) || (tile.m > 64 && tile.m >= 2 * task.m);
+  const std::int64_t tiles = divide_up(task.m, tile.m) * divide_up(task.n, tile.n) * task.batch.count();
+  const bool could_grow =
+      (tile.n < 128 && task.n >= 4 * std::int64_t{tile.n}) || (tile.m < 128 && task.m >= 256 && task.n >= 256);
+  const bool leaves_most_idle =
+      tile.m * tile.n >= 128 * 128 && tiles * std::max<std::int64_t>(task.k / 2048, 1) * 4 < processors;
+  return is_mostly_empty || leaves_most_idle || (could_grow && tiles > std::int64_t{6} * processors);
+}
+
 class HopperFamily final : public CudaFamily {
  public:
   HopperFamily(Gpu& gpu, bool takes_pieces) : CudaFamily(gpu), takes_pieces_(takes_pieces) {}
@@ -28,7 +39,10 @@ class HopperFamily final : public CudaFamily {
 
   void list(const Request& request, Candidates& candidates) const override {
     const Method method = takes_pieces_ ? in_pieces : method_for(request.task);
-    for (const Variant& variant : untuned_variants(method)) list_variant(request, method, variant, false, candidates);
+    for (const Variant& variant : untuned_variants(method)) {
+      const bool tuning_only = is_hopeless(request.task, variant.tile, request.limits.processors);
+      if (!tuning_only || request.is_exhaustive) list_variant(request, method, variant, tuning_only, candidates);
+    }
     if (!request.is_exhaustive) return;
     for (const Variant& variant : tuning_variants(method)) list_variant(request, method, variant, true, candidates);
   }
@@ -74,7 +88,7 @@ class HopperFamily final : public CudaFamily {
       constexpr SummationOrder in_order = hash_bytes("WGMMA over the whole of k");
       candidates.push_back({.family = this,
                             .configuration = Configuration(settings),
-                            .seconds = estimate_seconds(hardware(), request.task, *shape, schedule),
+                            .seconds = estimate_seconds(hardware(), request.task, settings, schedule),
                             .workspace_bytes = bytes,
                             .order = settings.split == unsplit && shape->cluster_k == 1 ? in_order : varying_order,
                             .tuning_only = tuning_only || settings.order.band != 0});
