@@ -32,7 +32,7 @@ Conformance::Conformance(Device device, const Form& form)
     : device_(std::move(device)),
       form_(form),
       takes_all_(device_.kind() == Device::Kind::cpu ||
-                 ((form.is_principal && device_.kind() != Device::Kind::cuda) && !is_emulated(device_)) ||
+                 (form.is_principal && device_.kind() == Device::Kind::opencl && !is_emulated(device_)) ||
                  detail::text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) {}
 
 bool Conformance::is_sampled(const std::string& kernel) const {
@@ -46,6 +46,8 @@ bool Conformance::is_sampled(const std::string& kernel) const {
   // Compiling is slow, and the principal form covers each variant in which no adapter but swap has a part.
   std::uint64_t one_in = variant.starts_with("hopper") ? (kernel.starts_with("split") ? 3 : 24) : 1;
   if (variant.starts_with("mma") && bits_of(form_.a) <= 16) one_in = 3;
+  if (salt_ != form_.name())
+    one_in *= variant.starts_with("general") ? 1 : 3;  // Each shape of a formula is compiled apart.
   if (form_.is_principal && (kernel.starts_with("swap/") || kernel.find('/') == std::string::npos)) one_in = 1;
   return detail::hash_bytes(salt_ + variant) % one_in == 0;
 }

@@ -1,6 +1,7 @@
 #include "cuda/hopper/launch.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "core/types.hpp"
 #include "cuda/formula_launch.hpp"
@@ -11,19 +12,20 @@
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
-/// `lines` has A's rows, or B's columns, as its rows.
-MappedOperand input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
-                    const OperandTile& tile) {
-  // The copy engine is slow to make zeros, and lines past the operand reach no element of D.
-  const bool is_cut = tile.is_k_major && tile.sharers == 1 && count < tile.lines;
-  return {.data = address(memory),
-          .layout = tile.is_k_major ? lines : transposed(lines),
-          .rows = tile.is_k_major ? count : geometry.k,
-          .columns = tile.is_k_major ? geometry.k : count,
-          .batch = geometry.batch,
-          .box_rows = is_cut ? static_cast<int>(count) : tile.box_rows(),
-          .box_columns = step_bytes / bytes_of(lines.type),
-          .rounds_to_tf32 = lines.type == DType::f32};
+/// `lines` has A's rows, or B's columns, as its rows. Only the maps that the launch uses are encoded.
+void map_input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
+               const OperandTile& tile, std::span<TensorMap, 2> maps, MappedBatch& batch) {
+  MappedOperand operand{.data = address(memory),
+                        .layout = tile.is_k_major ? lines : transposed(lines),
+                        .rows = tile.is_k_major ? count : geometry.k,
+                        .columns = tile.is_k_major ? geometry.k : count,
+                        .batch = geometry.batch,
+                        .box_rows = tile.box_rows(),
+                        .box_columns = step_bytes / bytes_of(lines.type),
+                        .rounds_to_tf32 = lines.type == DType::f32};
+  if (!tile.is_k_major || count >= operand.box_rows) encode(operand, maps[0], batch);
+  operand.box_rows = static_cast<int>(count) % operand.box_rows;
+  if (tile.is_k_major && operand.box_rows != 0) encode(operand, maps[1], batch);
 }
 
 MappedOperand output(Memory memory, const Geometry& geometry, const Shape& shape) {
@@ -35,18 +37,15 @@ MappedOperand output(Memory memory, const Geometry& geometry, const Shape& shape
 
 void describe_factors(Parameters& parameters, const Shape& shape, const Geometry& geometry,
                       const Arguments& arguments) {
-  const MappedOperand b = input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b());
-  encode(b, parameters.b_map, parameters.b_batch);
-  int rows_cut = (shape.b().box_rows() - b.box_rows) * shape.b_tiles_per_stage();
+  map_input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b(), parameters.b_maps,
+            parameters.b_batch);
   if (shape.method == decoded) {
     const auto bytes = [&](std::int64_t elements) { return elements * shape.weight_bits / 8; };
     parameters.weights = address(arguments.a);
     parameters.weight_stride = bytes(geometry.a.row_stride);
     std::ranges::transform(geometry.a.batch_strides, parameters.a_batch.strides, bytes);
   } else {
-    const MappedOperand a = input(arguments.a, geometry.a, geometry.m, geometry, shape.a());
-    encode(a, parameters.a_map, parameters.a_batch);
-    rows_cut += shape.a().box_rows() - a.box_rows;
+    map_input(arguments.a, geometry.a, geometry.m, geometry, shape.a(), parameters.a_maps, parameters.a_batch);
   }
   const auto is_read_once = [&](const Layout& layout, std::int64_t lines, std::int64_t other_lines) {
     constexpr std::int64_t least_bits = std::int64_t{32} << 20;
@@ -54,7 +53,6 @@ void describe_factors(Parameters& parameters, const Shape& shape, const Geometry
   };
   parameters.a_is_read_once = is_read_once(geometry.a, geometry.m, geometry.n);
   parameters.b_is_read_once = is_read_once(geometry.b, geometry.n, geometry.m);
-  parameters.loaded_rows = static_cast<unsigned short>(shape.stage_bytes() / step_bytes - rows_cut);
 }
 
 class HopperKernel final : public Kernel {

@@ -78,10 +78,7 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
   constexpr unsigned producer_warp = 4 * variant::consumers;
 
   if (warp == producer_warp) {
-    if (lane() == 0 && parameters.k != 0) {
-      if constexpr (variant::method != decoded) prefetch(parameters.a_map);
-      prefetch(parameters.b_map);
-    }
+    if (lane() == 0 && parameters.k != 0) prefetch_maps(parameters);
     ring.initialise_barriers(threadIdx.x % 32);
     __syncwarp();
   }

@@ -26,7 +26,6 @@ struct Parameters {
   int k;
   float alpha;
 
-  unsigned short loaded_rows;  ///< Of step_bytes, in a stage. Fewer than it holds if a box is cut to a small operand.
   bool is_batched;
   bool reads_c;
   bool d_is_mapped;  ///< If not, D is written with ordinary stores.
@@ -47,8 +46,8 @@ struct Parameters {
   MappedBatch a_batch;
   MappedBatch b_batch;
   MappedBatch d_batch;
-  TensorMap a_map;
-  TensorMap b_map;
+  TensorMap a_maps[2];  ///< The second has a box that ends with the last line.
+  TensorMap b_maps[2];
   TensorMap d_map;
 };
 

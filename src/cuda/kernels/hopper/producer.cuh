@@ -7,20 +7,25 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 /// Loads this block's share of one operand of one tile, for itself and the blocks that need the same lines.
+///
+/// The copy engine makes zeros far more slowly than it fetches, and lines past the operand reach no element of D. So
+/// they are left as they are: a box that lies outside is skipped, and the one across the edge has a shorter map.
 template <bool IsA>
 class Loader {
  public:
   Loader(const Parameters& parameters, const BlockTile& tile)
-      : map_(IsA ? parameters.a_map : parameters.b_map),
-        distance_(tile.distance(parameters, IsA ? parameters.a_batch : parameters.b_batch)),
+      : distance_(tile.distance(parameters, IsA ? parameters.a_batch : parameters.b_batch)),
         first_line_(IsA ? tile.row : tile.column),
-        retention_(IsA ? parameters.a_is_read_once : parameters.b_is_read_once) {
-    // A block outside D stores nothing, and the copy engine is slower to make zeros than to fetch real lines.
-    if (first_line_ >= (IsA ? parameters.m : parameters.n)) first_line_ = 0;
+        lines_(min(max((IsA ? parameters.m : parameters.n) - first_line_, 0), IsA ? variant::tile_m : variant::tile_n)),
+        map_(&(IsA ? parameters.a_maps : parameters.b_maps)[is_k_major && (share() + 1) * box_rows > lines_ ? 1 : 0]),
+        retention_(IsA ? parameters.a_is_read_once : parameters.b_is_read_once) {}
+
+  /// What lands in this block in a step, from it and from the others.
+  [[nodiscard]] int bytes() const {
+    return tiles * step_bytes * (is_k_major ? lines_ : (lines_ + slice_rows - 1) / slice_rows * slice_rows);
   }
 
   void load(const Ring& ring, unsigned step) const {
-    constexpr int tiles = IsA ? 1 : shape.b_tiles_per_stage();
     constexpr int tile_bytes = shape.b().bytes();
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile)
@@ -28,22 +33,29 @@ class Loader {
   }
 
  private:
+  static constexpr bool is_k_major = (IsA ? variant::a_is_k_major : variant::b_is_k_major) != 0;
+  static constexpr int box_rows = (IsA ? shape.a() : shape.b()).box_rows();
+  static constexpr int tiles = IsA ? 1 : shape.b_tiles_per_stage();
+
+  static int share() { return static_cast<int>(IsA ? cluster_column() : cluster_row()); }
+
   void load_tile(const Ring& ring, unsigned place, unsigned step) const {
     constexpr OperandTile operand = IsA ? shape.a() : shape.b();
     constexpr int boxes = operand.boxes_per_block();
-    constexpr int box_rows = operand.box_rows();
+
     const int first_k = static_cast<int>(step * (step_bytes / sizeof(Stored<variant::b_type>)));
-    const auto share = static_cast<int>(IsA ? cluster_column() : cluster_row());
+
 #pragma unroll
     for (int box = 0; box < boxes; ++box) {
-      const int row = (share * boxes + box) * box_rows;  // Of the stage, in rows of step_bytes.
-      const Corner corner{operand.is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
-                          operand.is_k_major ? first_line_ + row : first_k + row % slice_rows, distance_};
+      const int row = (share() * boxes + box) * box_rows;  // Of the stage, in rows of step_bytes.
+      if ((is_k_major ? row : row / slice_rows * slice_rows) >= lines_) continue;
+      const Corner corner{is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
+                          is_k_major ? first_line_ + row : first_k + row % slice_rows, distance_};
       const unsigned destination = place + row * step_bytes;
       if constexpr (operand.sharers == 1) {
-        load_box(destination, map_, corner, ring.full(), retention_);
+        load_box(destination, *map_, corner, ring.full(), retention_);
       } else {
-        multicast_box(destination, map_, corner, ring.full(), retention_, sharing_blocks());
+        multicast_box(destination, *map_, corner, ring.full(), retention_, sharing_blocks());
       }
     }
   }
@@ -56,9 +68,10 @@ class Loader {
                                            : first_column << (cluster_column() * variant::cluster_m));
   }
 
-  const TensorMap& map_;
   unsigned long long distance_;
   int first_line_;
+  int lines_;
+  const TensorMap* map_;
   Retention retention_;
 };
 
@@ -73,6 +86,8 @@ class WeightLoader {
                         line / weight_tile_lines * parameters.weight_stride;
     }
   }
+
+  static int bytes() { return a_bytes; }
 
   void load(const Ring& ring, unsigned step) const {
 #pragma unroll
@@ -89,6 +104,18 @@ class WeightLoader {
   const char* sources_[tiles];
   Retention retention_;
 };
+
+inline void prefetch_maps(const Parameters& parameters) {
+  const auto prefetch_used = [](const TensorMap(&maps)[2], bool is_k_major, int count, int box_rows) {
+    if (!is_k_major || count >= box_rows) prefetch(maps[0]);
+    if (is_k_major && count % box_rows != 0) prefetch(maps[1]);
+  };
+  constexpr int a_box_rows = shape.a().box_rows();
+  constexpr int b_box_rows = shape.b().box_rows();
+  if constexpr (variant::method != decoded)
+    prefetch_used(parameters.a_maps, variant::a_is_k_major != 0, parameters.m, a_box_rows);
+  prefetch_used(parameters.b_maps, variant::b_is_k_major != 0, parameters.n, b_box_rows);
+}
 
 template <int Chosen = variant::method>
 auto loader_of_a(const Parameters& parameters, const BlockTile& tile) {
@@ -108,6 +135,7 @@ inline void produce(const Parameters& parameters, Ring ring) {
     const BlockTile tile(parameters, work.tile);
     const auto a = loader_of_a(parameters, tile);
     const Loader<false> b(parameters, tile);
+    const int bytes = a.bytes() + b.bytes();
     unsigned step = work.first_step * stages_per_step;
     const unsigned last_step = work.last_step * stages_per_step;
     if (is_first) {
@@ -118,14 +146,14 @@ inline void produce(const Parameters& parameters, Ring ring) {
       Ring early = ring;
 #pragma unroll 1
       for (unsigned early_step = step; starts_early && early_step < lap_end; ++early_step, early.advance()) {
-        early.full().arrive_expecting(parameters.loaded_rows * step_bytes);
+        early.full().arrive_expecting(bytes);
         if (parameters.a_is_constant) a.load(early, early_step);
         if (parameters.b_is_constant) b.load(early, early_step);
       }
       wait_for_earlier_kernels();
 #pragma unroll 1
       for (; step < lap_end; ++step, ring.advance()) {
-        if (!starts_early) ring.full().arrive_expecting(parameters.loaded_rows * step_bytes);
+        if (!starts_early) ring.full().arrive_expecting(bytes);
         if (!parameters.a_is_constant) a.load(ring, step);
         if (!parameters.b_is_constant) b.load(ring, step);
       }
@@ -135,7 +163,7 @@ inline void produce(const Parameters& parameters, Ring ring) {
 #pragma unroll 1
     for (; step < last_step; ++step, ring.advance()) {
       ring.wait_until_empty();
-      ring.full().arrive_expecting(parameters.loaded_rows * step_bytes);
+      ring.full().arrive_expecting(bytes);
       a.load(ring, step);
       b.load(ring, step);
     }
