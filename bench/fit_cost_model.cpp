@@ -75,6 +75,12 @@ Sweep sweep_of(workload::Entry entry, const nlohmann::json& record, Families fam
 /// The error of the estimates, most of it near the top of each ranking, plus the time lost by following them.
 double loss_of(const std::vector<Sweep>& sweeps, const Costs& costs) {
   double loss = 0;
+  // A coefficient that the timings say little about stays near its present value.
+  for (std::size_t index = 0; index < std::tuple_size_v<Coefficients>; ++index) {
+    loss +=
+        0.003 *
+        std::pow(std::log(std::bit_cast<Coefficients>(costs)[index] / std::bit_cast<Coefficients>(Costs{})[index]), 2);
+  }
   for (const Sweep& sweep : sweeps) {
     const double best = sweep.timings.front().seconds;
     double weights = 0;

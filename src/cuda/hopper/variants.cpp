@@ -24,34 +24,35 @@ constexpr auto tiles = std::to_array<Tile>({
 constexpr auto untuned_direct = std::to_array<Variant>({
     {{128, 256, cooperative}, shares_b},
     {{128, 192, cooperative}, shares_b},
-    {{128, 128, cooperative}, shares_b},
-    {{128, 160, pingpong}, shares_a},
-    {{128, 128, pingpong}, shares_a},
-    {{64, 128, pingpong}},
-    {{64, 64, pingpong}},
-    {{64, 32, one}},
+    {{128, 160, cooperative}, shares_b},
+    {{128, 160, pingpong}, shares_b},
+    {{128, 128, pingpong}, shares_b},
+    {{64, 128, pingpong}, shares_a},
+    {{64, 64, one}, single, 2},
+    {{64, 32, one}, halves_k, 2},
     {{64, 16, one}, single, 2},
-    {{64, 8, one}, single, 2},
+    {{64, 16, one}, quarters_k, 2},
 });
 
 constexpr auto untuned_in_pieces = std::to_array<Variant>({{{128, 128, cooperative}, shares_b}, {{64, 64, one}}});
 
 constexpr auto untuned_promoted = std::to_array<Variant>({
     {{256, 128, cooperative}, shares_a},
-    {{128, 128, cooperative}, shares_a},
+    {{128, 128, cooperative}},
     {{128, 64, cooperative}},
     {{64, 64, one}},
-    {{64, 16, one}, halves_k, 2},
+    {{128, 16, cooperative}, halves_k, 2},
     {{64, 16, one}, single, 2},
 });
 
 constexpr auto untuned_decoded = std::to_array<Variant>({
     {{128, 256, cooperative}, shares_b},
-    {{128, 128, cooperative}, shares_b},
+    {{128, 128, cooperative}},
     {{128, 64, cooperative}},
     {{64, 64, one}, halves_k, 2},
-    {{64, 16, one}, single, 4},
-    {{64, 16, one}, quarters_k, 4},
+    {{64, 16, one}, single, 3},
+    {{64, 16, one}, quarters_k, 3},
+    {{128, 16, cooperative}, quarters_k, 2},
 });
 
 /// Whether the sums, and whatever else the main loop holds, fit in the registers.
