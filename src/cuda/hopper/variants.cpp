@@ -24,10 +24,10 @@ constexpr auto tiles = std::to_array<Tile>({
 constexpr auto untuned_direct = std::to_array<Variant>({
     {{128, 256, cooperative}, shares_b},
     {{128, 192, cooperative}, shares_b},
-    {{128, 160, cooperative}, shares_b},
+    {{128, 128, cooperative}, shares_b},
     {{128, 160, pingpong}, shares_b},
     {{128, 128, pingpong}, shares_b},
-    {{64, 128, pingpong}, shares_a},
+    {{128, 64, cooperative}, shares_a},
     {{64, 64, one}, single, 2},
     {{64, 32, one}, halves_k, 2},
     {{64, 16, one}, single, 2},

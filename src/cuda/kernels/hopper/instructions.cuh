@@ -89,11 +89,11 @@ struct Corner {
 
 /// How long L2 keeps what a load fetches. Data that is read once goes first, and leaves the rest in place.
 struct Retention {
+  bool is_brief;
   unsigned long long policy = 0;
 
-  explicit Retention(bool is_read_once) {
-    if (is_read_once) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    if (!is_read_once) asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  explicit Retention(bool is_read_once) : is_brief(is_read_once) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
   }
 };
 
@@ -102,32 +102,41 @@ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%
 /// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
 inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
                      Retention retention) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-      "[%0], [%1, {%3, %4, %5, %6}], [%2], %7;" ::"r"(destination),
-      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high()),
-      "l"(retention.policy)
-      : "memory");
+#define LOAD(hint, policy_operand)                                                                       \
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" hint        \
+               " [%0], [%1, {%3, %4, %5, %6}], [%2]" policy_operand ";" ::"r"(destination),              \
+               "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), \
+               "r"(corner.high()), "l"(retention.policy)                                                 \
+               : "memory")
+  if (retention.is_brief) LOAD(".L2::cache_hint", ", %7");
+  if (!retention.is_brief) LOAD("", "");
+#undef LOAD
 }
 
 /// The same, to the same addresses in each block that `blocks` has a bit for.
 inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
                           Retention retention, unsigned short blocks) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint "
-      "[%0], [%1, {%3, %4, %5, %6}], [%2], %7, %8;" ::"r"(destination),
-      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high()),
-      "h"(blocks), "l"(retention.policy)
-      : "memory");
+#define LOAD(hint, policy_operand)                                                                                   \
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster" hint \
+               " [%0], [%1, {%3, %4, %5, %6}], [%2], %7" policy_operand ";" ::"r"(destination),                      \
+               "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()),             \
+               "r"(corner.high()), "h"(blocks), "l"(retention.policy)                                                \
+               : "memory")
+  if (retention.is_brief) LOAD(".L2::cache_hint", ", %8");
+  if (!retention.is_brief) LOAD("", "");
+#undef LOAD
 }
 
 /// Copies contiguous bytes, a multiple of 16.
 inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier, Retention retention) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
-          "r"(destination),
-      "l"(source), "r"(bytes), "r"(barrier.address), "l"(retention.policy)
-      : "memory");
+#define LOAD(hint, policy_operand)                                                      \
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes" hint \
+               " [%0], [%1], %2, [%3]" policy_operand ";" ::"r"(destination),           \
+               "l"(source), "r"(bytes), "r"(barrier.address), "l"(retention.policy)     \
+               : "memory")
+  if (retention.is_brief) LOAD(".L2::cache_hint", ", %4");
+  if (!retention.is_brief) LOAD("", "");
+#undef LOAD
 }
 
 /// Stores into another block of the cluster, whose barrier counts the bytes.
