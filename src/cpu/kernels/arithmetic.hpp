@@ -7,18 +7,14 @@
 namespace gemmsmith::detail::cpu {
 
 #define FORMAT_FUNCTION [[maybe_unused, gnu::always_inline]] static inline
-#define BORROW(name, suffix) \
-  FORMAT_FUNCTION Real name(Real x) { return __builtin_##name##suffix(x); }
-#define BORROW_FROM_THE_C_LIBRARY(suffix)                                                                   \
-  BORROW(expm1, suffix)                                                                                     \
-  BORROW(log, suffix)                                                                                       \
-  BORROW(log1p, suffix)                                                                                     \
-  BORROW(sqrt, suffix) BORROW(tanh, suffix) BORROW(rint, suffix) BORROW(floor, suffix) BORROW(fabs, suffix) \
-      FORMAT_FUNCTION Real                                                                                  \
-      pow(Real base, Real exponent) {                                                                       \
-    return __builtin_pow##suffix(base, exponent);                                                           \
-  }                                                                                                         \
+// clang-format off
+#define BORROW(name, suffix) FORMAT_FUNCTION Real name(Real x) { return __builtin_##name##suffix(x); }
+#define BORROW_FROM_THE_C_LIBRARY(suffix) \
+  BORROW(expm1, suffix) BORROW(log, suffix) BORROW(log1p, suffix) BORROW(sqrt, suffix) \
+  BORROW(tanh, suffix) BORROW(rint, suffix) BORROW(floor, suffix) BORROW(fabs, suffix) \
+  FORMAT_FUNCTION Real pow(Real base, Real exponent) { return __builtin_pow##suffix(base, exponent); } \
   FORMAT_FUNCTION Real quick_quotient(Real dividend, Real divisor) { return dividend / divisor; }
+// clang-format on
 
 namespace in_f32 {
 using Real = float;
