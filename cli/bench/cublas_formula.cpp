@@ -19,8 +19,8 @@ bool is_table(const Table& table, std::int64_t rows, std::int64_t columns, std::
 
 bool is_gate(const Problem& problem) {
   const std::vector<PostOp>& steps = problem.epilogue.post_ops;
-  if (steps.size() != 2 || steps[0] != PostOp{Op::swish} || steps[1].op != Op::mul || !steps[1].operand) return false;
-  const Table& gate = *steps[1].operand;
+  if (steps.size() != 2 || steps[0] != PostOp{Op::swish} || steps[1].op != Op::mul) return false;
+  const Table gate = steps[1].operand.value_or(Table{});
   return gate.layout.type == problem.d.type && bits_of(problem.d.type) == 16 && problem.d.type != DType::s16 &&
          gate.rows == problem.m && gate.columns == problem.n && gate.layout.row_stride == problem.n &&
          problem.d.row_stride == problem.n && problem.n % 8 == 0;

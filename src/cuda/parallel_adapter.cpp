@@ -130,7 +130,8 @@ class ParallelAdapter final : public CudaFamily {
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& candidate) const override {
     Task inner = task;
-    static_cast<Geometry&>(inner) = in_parts(task, candidate.configuration.as<Settings>().parts, layout_of_sums(task));
+    static_cast<Geometry&>(inner) = in_parts(static_cast<const Geometry&>(task),
+                                             candidate.configuration.as<Settings>().parts, layout_of_sums(task));
     inner.has_own_c = false;
     inner.formula = {};
     return inner;

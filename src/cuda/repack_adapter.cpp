@@ -41,7 +41,7 @@ struct Copies {
 /// A run may give batch strides to an operand that was planned as a broadcast. A plain product then takes one matrix at
 /// a time. Parts of a formula concern the whole batch, so with one there is room for every matrix.
 std::size_t room_for(const Task& task, const Settings& settings) {
-  Geometry largest = task;
+  Geometry largest = static_cast<const Geometry&>(task);
   if (!task.is_plain()) largest.a.batch_strides = largest.b.batch_strides = {1, 1, 1, 1};
   return Copies(largest, settings).bytes();
 }
@@ -210,10 +210,13 @@ class RepackAdapter final : public CopyingAdapter {
       return CopyForm{is_unfit(lines, type) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), type,
                       is_k_major};
     };
-    if (columns.packing != 0)
-      return wrap(request, turned(rows, rows.type, true), {false, columns.type, true}, false, candidates);
+    if (columns.packing != 0) {
+      wrap(request, turned(rows, rows.type, true), {false, columns.type, true}, false, candidates);
+      return;
+    }
     if ((is_int8(rows.type) && is_int8(columns.type)) || (is_hopper && is_fp8(rows.type) && is_fp8(columns.type))) {
-      return wrap(request, turned(rows, rows.type, true), turned(columns, columns.type, true), false, candidates);
+      wrap(request, turned(rows, rows.type, true), turned(columns, columns.type, true), false, candidates);
+      return;
     }
 
     const auto as_it_lies = [&](DType type) {

@@ -1,4 +1,5 @@
-// Writes one variant of each CUDA kernel file into a folder, for clang-tidy.
+// Writes one variant of each CUDA kernel file and main loop into a folder, for clang-tidy.
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -12,17 +13,22 @@ int main(int count, char** arguments) try {
   const std::filesystem::path folder = count > 1 ? arguments[1] : ".";
   std::filesystem::create_directories(folder);
   const auto write = [&](const gemmsmith::detail::cuda::KernelSource& source) {
-    std::ofstream(folder / std::string(source.name).append(".cu")) << source.text();
+    std::string name(source.name);
+    for (const auto& [constant, value] : source.constants) {
+      if (constant == "method" || constant == "unit" || constant == "weight_bits")
+        name += "-" + std::to_string(std::min(value, 4));
+    }
+    std::ofstream(folder / (name + ".cu")) << source.text();
   };
   write(gemmsmith::detail::cuda::converter_source(
       {.to = {.type = gemmsmith::DType::s4}, .scale = gemmsmith::detail::Side{}}));
   for (const FormulaForm& form : all_formulas()) {
     for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), gemmsmith::detail::cuda::h100)) {
-      if (!variant.tuning_only) write(source);
+      if (!variant.tuning_only || source.name == "staged_product") write(source);
     }
   }
   for (const Form& form : all_forms()) {
-    for (const auto& [source, variant] : variants_of(form.tight(2048, 2047, 2048), gemmsmith::detail::cuda::h100)) {
+    for (const auto& [source, variant] : variants_of(form.tight(256, 255, 32768), gemmsmith::detail::cuda::h100)) {
       if (!variant.tuning_only) write(source);
     }
   }

@@ -40,8 +40,8 @@ struct Costs {
   // Joining partial sums.
   double join = 1.23;
   double join_per_part = 0.429;
-  double join_per_megabyte = 3.41;
-  double join_per_total_megabyte = 0.108;
+  double join_per_megabyte = 3.66;
+  double join_per_total_megabyte = 0.248;
   double skew_share = 0.298;  ///< Of their loads, which workers at different steps of k no longer find in L2.
   double cluster_join = 0.0302;
   double cluster_join_per_megabyte = 24.4;

@@ -111,8 +111,7 @@ class HopperFamily final : public CudaFamily {
       for (const TileOrder order : {TileOrder{4}, TileOrder{16}, TileOrder{16, true}}) add_with(unsplit, order);
     }
     const unsigned left_over = whole.whole_tiles % workers;
-    const bool has_counters =
-        static_cast<std::size_t>(blocks * 4 * shape->consumers_per_tile()) <= CounterPool::slice_words;
+    const bool has_counters = blocks * 4 * shape->consumers_per_tile() <= int{CounterPool::slice_words};
     if (left_over == 0 || whole.steps < 4 || !has_counters || !shape->can_share_tiles()) return;
     const unsigned most_parts = std::min({workers / left_over, whole.steps / 2, 64U});
     if (std::uint64_t{whole.whole_tiles} * whole.steps >= 2 * std::uint64_t{workers} &&

@@ -20,7 +20,7 @@ std::string_view rejection_of_factors(const Task& task) {
   const DType a = task.a.type;
   const DType b = task.b.type;
   const bool has_bytes = (is_fp8(a) && is_fp8(b)) || (is_int8(a) && is_int8(b));
-  if (!has_bytes && (a != b || !(is_half(a) || a == DType::f32))) return "WGMMA does not take this pair of types";
+  if (!has_bytes && (a != b || (!is_half(a) && a != DType::f32))) return "WGMMA does not take this pair of types";
   if (a == DType::f32 && task.numerics.math < Math::tf32) return "f32 inputs need a math mode that permits tf32";
   if (task.a.packing != 0 || task.b.packing != 0) return "only integer weights may be packed";
   if (!has_aligned_rows_or_columns(task.a)) return unaligned_a;

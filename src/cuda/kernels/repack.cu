@@ -29,7 +29,7 @@ struct Pieces {
 /// Three bf16 numbers of the value's sign, the largest first, that add up to it. Only the largest piece of the other
 /// factor meets the smallest, so an infinity or a NaN goes there: it is then multiplied by zero only if that factor is
 /// zero.
-Pieces pieces_of(float value) {
+[[maybe_unused]] Pieces pieces_of(float value) {
   constexpr unsigned upper_half = 0xFFFF0000U;
   const unsigned bits = bits_of_float(value);
   const auto sign = static_cast<unsigned short>((bits >> 16U) & 0x8000U);
@@ -49,8 +49,8 @@ void store_pair(Copy* row, long long column, Value first, Value second) {
     const Pieces right = pieces_of(second);
 #pragma unroll
     for (int piece = 0; piece < 3; ++piece) {
-      *reinterpret_cast<Pair*>(row + (column / piece_length * 3 + piece) * piece_length + column % piece_length) = {
-          left.codes[piece], right.codes[piece]};
+      *reinterpret_cast<unsigned*>(row + (column / piece_length * 3 + piece) * piece_length + column % piece_length) =
+          left.codes[piece] + 0x10000U * right.codes[piece];
     }
   } else {
     *reinterpret_cast<Pair*>(row + column) = {narrow<variant::copy_type, variant::source_type>(first),

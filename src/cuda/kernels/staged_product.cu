@@ -35,7 +35,7 @@ struct FirstFactor {
 
   FirstFactor(const Sides& /*sides*/, const StridedProduct& /*product*/, long long /*row*/, unsigned /*first_step*/,
               unsigned /*last_step*/) {}
-  static const Fragments& ready(const Fragments& fragments, int /*slice*/) { return fragments; }
+  void multiply(Chosen& multiplier, const Fragments& fragments, int /*slice*/) const { multiplier.multiply(fragments); }
 };
 
 template <class Chosen>
@@ -49,7 +49,9 @@ struct FirstFactor<true, Chosen> {
       : decoder(
             sides, product.k, [&](int line) { return min(row + warp_row() + 8 * line + lane() / 4, product.m - 1); },
             first_step, last_step) {}
-  const Chosen::Fragments& ready(Fragments& fragments, int slice) { return fragments.decoded(decoder, slice); }
+  void multiply(Chosen& multiplier, Fragments& fragments, int slice) {
+    multiplier.multiply(fragments.decoded(decoder, slice));
+  }
 };
 using Factor = FirstFactor<variant::weight_bits != 0>;
 
@@ -105,7 +107,7 @@ void multiply(Multiplier& multiplier, const StridedProduct& product, const Kerne
       }
       if (slice == 0) copy_next();
       fragments[(slice + 1) % 2].load(shared + read, (slice + 1) % slices * Multiplier::slice_depth);
-      multiplier.multiply(factor.ready(fragments[slice % 2], slice));
+      factor.multiply(multiplier, fragments[slice % 2], slice);
     }
   }
   wait_for_copies<0>();

@@ -14,7 +14,7 @@ template <int Blocks>
 class WeightDecoder {
   static constexpr bool has_four_bits = variant::a_type == s4 || variant::a_type == u4;
   static constexpr bool is_signed = variant::a_type == s4 || variant::a_type == s8;
-  static constexpr int wide = variant::b_type;
+  static constexpr int wide = variant::b_type == f16 ? f16 : bf16;
 
  public:
   /// A fragment covers 16 steps of k.

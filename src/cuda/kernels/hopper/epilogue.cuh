@@ -143,6 +143,7 @@ class TileWriter {
     if (parameters_.d_is_mapped) {
       slab.store_by_copy_engine(parameters_.d_map, row, column, matrix_);
     } else {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): one pair of registers serves both kinds of store.
       Slab::store_by_threads(slab, {parameters_, parameters_.d, reinterpret_cast<Output*>(matrix_), row, column});
     }
   }

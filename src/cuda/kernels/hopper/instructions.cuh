@@ -65,7 +65,7 @@ void publish_barriers(bool made_them) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   if constexpr (ClusterSize > 1) {
     asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-  } else if (made_them) {
+  } else if (made_them) {  // NOLINT(bugprone-branch-clone): the instructions differ.
     asm volatile("bar.arrive 0, %0;" ::"r"(blockDim.x) : "memory");
   } else {
     asm volatile("bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");

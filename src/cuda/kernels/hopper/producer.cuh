@@ -87,7 +87,7 @@ class WeightLoader {
     }
   }
 
-  static int bytes() { return a_bytes; }
+  [[nodiscard]] int bytes() const { return a_bytes; }  // NOLINT(*-to-static): as in Loader.
 
   void load(const Ring& ring, unsigned step) const {
 #pragma unroll
@@ -126,6 +126,30 @@ auto loader_of_a(const Parameters& parameters, const BlockTile& tile) {
   }
 }
 
+/// The first lap needs no empty stage, and a constant operand need not wait for the kernel before.
+template <class LoaderOfA>
+void load_first_lap(const Parameters& parameters, Ring& ring, const LoaderOfA& a, const Loader<false>& b,
+                    unsigned first_step, unsigned last_step) {
+  const int bytes = a.bytes() + b.bytes();
+  const bool starts_early = parameters.a_is_constant || parameters.b_is_constant;
+  await_barriers<cluster_size>();
+  Ring early = ring;
+#pragma unroll 1
+  for (unsigned step = first_step; starts_early && step < last_step; ++step, early.advance()) {
+    early.full().arrive_expecting(bytes);
+    if (parameters.a_is_constant) a.load(early, step);
+    if (parameters.b_is_constant) b.load(early, step);
+  }
+  wait_for_earlier_kernels();
+#pragma unroll 1
+  for (unsigned step = first_step; step < last_step; ++step, ring.advance()) {
+    if (!starts_early) ring.full().arrive_expecting(bytes);
+    if (!parameters.a_is_constant) a.load(ring, step);
+    if (!parameters.b_is_constant) b.load(ring, step);
+  }
+  if (!starts_early) admit_next_kernel();
+}
+
 inline void produce(const Parameters& parameters, Ring ring) {
   const Schedule& schedule = parameters.schedule;
   BlockQueue queue(schedule);
@@ -139,25 +163,9 @@ inline void produce(const Parameters& parameters, Ring ring) {
     unsigned step = work.first_step * stages_per_step;
     const unsigned last_step = work.last_step * stages_per_step;
     if (is_first) {
-      // The first lap needs no empty stage, and a constant operand need not wait for the kernel before.
       const unsigned lap_end = min(last_step, step + variant::stages);
-      const bool starts_early = parameters.a_is_constant || parameters.b_is_constant;
-      await_barriers<cluster_size>();
-      Ring early = ring;
-#pragma unroll 1
-      for (unsigned early_step = step; starts_early && early_step < lap_end; ++early_step, early.advance()) {
-        early.full().arrive_expecting(bytes);
-        if (parameters.a_is_constant) a.load(early, early_step);
-        if (parameters.b_is_constant) b.load(early, early_step);
-      }
-      wait_for_earlier_kernels();
-#pragma unroll 1
-      for (; step < lap_end; ++step, ring.advance()) {
-        if (!starts_early) ring.full().arrive_expecting(bytes);
-        if (!parameters.a_is_constant) a.load(ring, step);
-        if (!parameters.b_is_constant) b.load(ring, step);
-      }
-      if (!starts_early) admit_next_kernel();
+      load_first_lap(parameters, ring, a, b, step, lap_end);
+      step = lap_end;
       is_first = false;
     }
 #pragma unroll 1

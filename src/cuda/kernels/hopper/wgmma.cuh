@@ -42,7 +42,7 @@ template <class Value, int Count>
 void pin(Value (&values)[Count]) {
 #pragma unroll
   for (Value& value : values) {
-    if constexpr (Value(0.5) != 0) {
+    if constexpr (Value(0.5) != 0) {  // NOLINT(bugprone-branch-clone): the kinds of register differ.
       asm volatile("" : "+f"(value)::"memory");
     } else {
       asm volatile("" : "+r"(value)::"memory");

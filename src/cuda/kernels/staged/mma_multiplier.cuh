@@ -169,6 +169,7 @@ class WordMmaMultiplier : public MmaGrid {
     return conjugated_if_asked<IsA>(value);
   }
 
+  // NOLINTNEXTLINE(readability-non-const-parameter): the instruction writes them.
   static void multiply_block(float* sums, const float* a, const float* b, int /*pass*/) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
         "%3};"

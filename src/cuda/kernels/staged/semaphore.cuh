@@ -11,7 +11,7 @@ class Semaphore {
   /// The part of k that this block is to sum. Parts are dealt in the order in which blocks ask, so the block that
   /// this one will wait for is already running.
   [[nodiscard]] unsigned take_part() const {
-    __shared__ unsigned part;
+    __shared__ unsigned part;  // NOLINT(bugprone-dynamic-static-initializers): shared memory is never initialised.
     if (threadIdx.x == 0) part = atomicAdd(word_, 1U) % one_done;
     __syncthreads();
     return part;

@@ -7,7 +7,7 @@
 
 namespace gemmsmith::detail::cuda::staged {
 
-inline constexpr int weight_tile_bytes = weight_tile_lines * weight_tile_depth * variant::weight_bits / 8;
+inline constexpr int weight_tile_bytes = weight_tile_lines * weight_tile_depth / (variant::weight_bits == 4 ? 2 : 1);
 
 /// Has the interface of Loader. Tiles are padded, so only whole ones can lie past an edge.
 class WeightLoader {
