@@ -117,7 +117,8 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   const int sums = shape.sums_per_thread();
   shape.lends_registers = shape.consumers == 2 && sums > (method == direct && task.formula.is_empty() ? 64 : 48);
   // The formula is unrolled over a slab, and its operands need registers.
-  if (sums > 128 || residents > 2 || (sums == 128 && (method != direct || is_integer(task.d.type))))
+  if (sums > 128 || residents > 2 ||
+      (sums == 128 && (method != direct || is_integer(task.d.type) || shape.d_is_transposed)))
     shape.max_slab_columns = 32;
   if (task.formula.steps.size() + task.formula.sides.size() > 6) shape.max_slab_columns = 16;
   if (method == decoded && tile.n >= 192) shape.max_slab_columns = 32 / shape.d_bytes;  // Leaves room for a stage.

@@ -17,6 +17,8 @@ constexpr bool can_share_tiles = shape.can_share_tiles();
 constexpr int threads = shape.threads();
 constexpr bool lends_registers = shape.lends_registers;
 
+constexpr int consumer_registers = variant::method == direct && shape.sums_per_thread() <= 112 ? 224 : 232;
+
 void consume(const Parameters& parameters, const KernelFormula& formula, Ring ring, unsigned char* shared,
              unsigned warp) {
   constexpr int buffers_offset = shape.buffers_offset();
@@ -87,10 +89,11 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
 
   // The three warpgroups start with 168 registers a thread, and the new counts must add up to the same.
   if (warp >= producer_warp) {
-    if constexpr (lends_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if constexpr (lends_registers)
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(3 * 168 - 2 * consumer_registers));
     if (warp == producer_warp && is_elected()) produce(parameters, ring);
   } else {
-    if constexpr (lends_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    if constexpr (lends_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumer_registers));
     consume(parameters, all.formula, ring, shared, warp);
   }
 }
