@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/arithmetic.hpp"
 #include "core/environment.hpp"
 #include "oracle/rig.hpp"
 #include "tests/support/conformance.hpp"
@@ -47,6 +48,11 @@ class Formula : public OnEachDevice {
     oracle::Rig rig(device(), inputs);
     auto candidates = explain(device(), inputs.problem).candidates;
     if (!of_every_kernel || is_emulated(device())) candidates.resize(1);
+    // A GPU has hundreds more for the tuner, and each formula compiles them anew.
+    std::erase_if(candidates, [&](const auto& one) {
+      return !is_cpu() && one.tuning_only && detail::hash_bytes(one.kernel) % 64 != 0 &&
+             !detail::text_variable("GEMMSMITH_TEST_EXHAUSTIVE");
+    });
     std::vector<HostOperand> all;
     for (const Plan& plan : oracle::plan_each(device(), inputs.problem, candidates)) {
       rig.reserve_workspace(plan.workspace_bytes());

@@ -125,8 +125,11 @@ class CudaBackend final : public Backend {
     return !driver().stream_is_capturing.attempt(stream, &state) || state != 0;
   }
   [[nodiscard]] std::unique_ptr<TrialQueue> make_trial_queue() const override {
-    const CurrentContext current(gpu_.context());
-    if (trial_stream_ == nullptr) driver().create_stream(&trial_stream_, non_blocking_stream);
+    if (trial_stream_ == nullptr) {
+      // This must end before the queue is made, or the queue would rely on a context that is about to be popped.
+      const CurrentContext current(gpu_.context());
+      driver().create_stream(&trial_stream_, non_blocking_stream);
+    }
     return make_graph_queue(*this, gpu_, trial_stream_);
   }
 

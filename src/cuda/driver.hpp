@@ -167,12 +167,13 @@ class CurrentContext {
 /// Lets this thread load modules and allocate while a stream is being captured.
 class BesideCapture {
  public:
-  BesideCapture() { driver().exchange_capture_mode(&mode_); }
-  ~BesideCapture() { driver().exchange_capture_mode.attempt(&mode_); }
+  BesideCapture() { driver_->exchange_capture_mode(&mode_); }
+  ~BesideCapture() { driver_->exchange_capture_mode.attempt(&mode_); }
   BesideCapture(const BesideCapture&) = delete;
   BesideCapture& operator=(const BesideCapture&) = delete;
 
  private:
+  const Driver* driver_ = &driver();
   CaptureMode mode_ = CaptureMode::relaxed;
 };
 

@@ -88,6 +88,7 @@ struct Field {
 std::vector<Entrant> entrants_of(const Backend& backend, const Task& task, const Field& field,
                                  const TrialOperands& operands) {
   std::vector<Entrant> entrants;
+  entrants.reserve(field.kernels.size());
   for (std::size_t index = 0; index < field.kernels.size(); ++index) {
     entrants.push_back({field.candidates[index].name(), [&, kernel = field.kernels[index].get()](std::size_t set) {
                           const Arguments& arguments = operands.arguments(set);
