@@ -15,6 +15,20 @@ constexpr int side_output_threads = lines_per_block * lines_per_block;
 
 Number number_of(double value) { return {value, static_cast<float>(value)}; }
 
+std::vector<KernelSource> side_output_sources(const Task& task) {
+  const auto is_written_ahead = [](const Side& side) {
+    return is_output(side.role) && side.role != Role::pre_activation;
+  };
+  if (std::ranges::none_of(task.formula.sides, is_written_ahead)) return {};
+  return {{.name = "side_outputs",
+           .constants = {{"a_type", task.a.type},
+                         {"b_type", task.b.type},
+                         {"a_is_packed", task.a.packing != 0},
+                         {"b_is_packed", task.b.packing != 0},
+                         {"threads", side_output_threads}},
+           .formula = formula_constants(task)}};
+}
+
 }  // namespace
 
 std::vector<int> formula_constants(const Task& task) {
@@ -42,18 +56,10 @@ std::vector<int> formula_constants(const Task& task) {
   return constants;
 }
 
-std::vector<KernelSource> side_output_sources(const Task& task) {
-  const auto is_written_ahead = [](const Side& side) {
-    return is_output(side.role) && side.role != Role::pre_activation;
-  };
-  if (std::ranges::none_of(task.formula.sides, is_written_ahead)) return {};
-  return {{.name = "side_outputs",
-           .constants = {{"a_type", task.a.type},
-                         {"b_type", task.b.type},
-                         {"a_is_packed", task.a.packing != 0},
-                         {"b_is_packed", task.b.packing != 0},
-                         {"threads", side_output_threads}},
-           .formula = formula_constants(task)}};
+std::vector<KernelSource> with_side_outputs(const Task& task, KernelSource own) {
+  std::vector<KernelSource> sources = side_output_sources(task);
+  sources.insert(sources.begin(), std::move(own));
+  return sources;
 }
 
 PackedProduct packed_product(const Geometry& geometry, const Arguments& arguments) {

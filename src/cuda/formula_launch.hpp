@@ -1,9 +1,9 @@
 // The host's half of kernels/formula.cuh. A family that takes a formula does three things:
 //
-//   sources():  sets KernelSource::formula to formula_constants(task), and lists side_output_sources(task) too;
+//   sources():  sets KernelSource::formula to formula_constants(task), and returns with_side_outputs();
 //   build():    keeps a FormulaLaunch;
 //   run():      calls its begin() once, before any kernel that writes D, and launches a HostParameters that fill()
-//   filled.
+//               filled.
 #pragma once
 
 #include <optional>
@@ -22,8 +22,8 @@ using HostParameters = WithFormula<Parameters, static_cast<int>(max_sides + max_
 
 std::vector<int> formula_constants(const Task& task);
 
-/// The kernel that begin() launches, if the task needs one.
-std::vector<KernelSource> side_output_sources(const Task& task);
+/// A family's own kernel, then the one that begin() launches if the task needs it.
+std::vector<KernelSource> with_side_outputs(const Task& task, KernelSource own);
 
 PackedProduct packed_product(const Geometry& geometry, const Arguments& arguments);
 

@@ -67,19 +67,17 @@ class GeneralFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
-    std::vector<KernelSource> sources = side_output_sources(task);
-    sources.insert(sources.begin(), {.name = "general",
-                                     .constants = {{"a_type", task.a.type},
-                                                   {"b_type", task.b.type},
-                                                   {"c_type", task.c.type},
-                                                   {"d_type", task.d.type},
-                                                   {"compute_type", compute_type(task)},
-                                                   {"a_is_packed", task.a.packing != 0},
-                                                   {"b_is_packed", task.b.packing != 0},
-                                                   {"tile", tile},
-                                                   {"threads", threads}},
-                                     .formula = formula_constants(task)});
-    return sources;
+    return with_side_outputs(task, {.name = "general",
+                                    .constants = {{"a_type", task.a.type},
+                                                  {"b_type", task.b.type},
+                                                  {"c_type", task.c.type},
+                                                  {"d_type", task.d.type},
+                                                  {"compute_type", compute_type(task)},
+                                                  {"a_is_packed", task.a.packing != 0},
+                                                  {"b_is_packed", task.b.packing != 0},
+                                                  {"tile", tile},
+                                                  {"threads", threads}},
+                                    .formula = formula_constants(task)});
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {

@@ -138,14 +138,12 @@ class ParallelAdapter final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
-    std::vector<KernelSource> sources = side_output_sources(task);
-    sources.insert(sources.begin(), {.name = "reduce_parts",
-                                     .constants = {{"sum_type", compute_type(task)},
-                                                   {"c_type", task.c.type},
-                                                   {"d_type", task.d.type},
-                                                   {"threads", threads}},
-                                     .formula = formula_constants(task)});
-    return sources;
+    return with_side_outputs(task, {.name = "reduce_parts",
+                                    .constants = {{"sum_type", compute_type(task)},
+                                                  {"c_type", task.c.type},
+                                                  {"d_type", task.d.type},
+                                                  {"threads", threads}},
+                                    .formula = formula_constants(task)});
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {

@@ -60,9 +60,7 @@ class HopperFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
-    std::vector<KernelSource> sources = side_output_sources(task);
-    sources.insert(sources.begin(), source_for(task, candidate.configuration.as<Settings>()));
-    return sources;
+    return with_side_outputs(task, source_for(task, candidate.configuration.as<Settings>()));
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
