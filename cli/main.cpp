@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <exception>
+#include <filesystem>
 #include <new>
 
 #include "cli/commands.hpp"
@@ -47,7 +48,7 @@ void add_run_options(CLI::App& command, Options& options) {
   CLI::Option* addend = command.add_option("-c", options.c_file, "A .npy file to add");
   command.add_option("--alpha", options.alpha, "The factor of A times B (1)");
   command.add_option("--beta", options.beta, "The factor of C (1)")->needs(addend);
-  command.add_option("--d-dtype", options.problem["d"], "The type of D (the wider of A's and B's)");
+  command.add_option("--d-dtype", options.problem["d"], "The type of D (the wider float of A and B, else s64)");
   command.add_option("--math", options.problem["math"], "strict, split, tf32, bf16 or f16 (strict)");
 }
 
@@ -98,6 +99,10 @@ int parse_and_run(int count, char** arguments) {
     command.callback([&, function] {
       const std::string path = options.tuning_file.empty() ? tuning_file() : options.tuning_file;
       if (!path.empty()) use_tuning_file(options, path);
+      const bool only_reads = options.compiles_only || (function != tune && !options.tunes);
+      if (only_reads && !options.tuning_file.empty() && !std::filesystem::exists(path)) {
+        std::cerr << "gemmsmith: " << path << " does not exist, so no problem has a tuning result\n";
+      }
       if (options.threads != 0) set_num_threads(options.threads);
       status = function(options);
     });
@@ -131,7 +136,9 @@ int parse_and_run(int count, char** arguments) {
 
 int main(int count, char** arguments) {
   try {
-    return gemmsmith::cli::parse_and_run(count, arguments);
+    const int status = gemmsmith::cli::parse_and_run(count, arguments);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    std::cerr << "gemmsmith: the standard output could not be written\n";
   } catch (const std::bad_alloc&) {
     std::cerr << "gemmsmith: the operands do not fit in the host's memory\n";
   } catch (const std::exception& error) {

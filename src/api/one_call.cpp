@@ -12,10 +12,12 @@ namespace {
 
 using namespace detail;
 
+/// No more than the device's kernels can use, so that a call shares its plans and tuning results with a plain Problem.
 int alignment_of(const Backend& backend, const Layout& layout, ConstMemory memory) {
   if (layout.pointer_array) return layout.alignment == 0 ? 1 : layout.alignment;
   const std::uintptr_t place = backend.place_of("an operand", memory, {}).address;
-  return static_cast<int>(1U << static_cast<unsigned>(std::countr_zero(place | unsigned{max_alignment})));
+  const auto useful = static_cast<unsigned>(backend.default_alignment());
+  return static_cast<int>(1U << static_cast<unsigned>(std::countr_zero(place | useful)));
 }
 
 }  // namespace

@@ -57,6 +57,17 @@ def test_a_recorded_run_is_tuned_offline_and_then_served(gemmsmith, monkeypatch)
     assert "; tuned, at" in multiply(gemmsmith)
 
 
+def test_a_problem_tuned_by_its_shape_serves_a_one_call_matmul(gemmsmith, monkeypatch):
+    gemmsmith("tune", "-m", 20, "-n", 40, "-k", 30, "--seconds", 0.01)
+    monkeypatch.setenv("GEMMSMITH_TUNING_FILE", "gemmsmith-tuning.txt")
+    monkeypatch.setenv("GEMMSMITH_VERBOSE", "1")
+    assert "; tuned, at" in multiply(gemmsmith)
+
+
+def test_a_misspelt_tuning_file_is_named(gemmsmith):
+    assert "absent.txt does not exist" in gemmsmith("explain", "-m", 1, "-n", 1, "-k", 1, "--tuning-file", "absent.txt")
+
+
 def test_online_tuning_measures_once(gemmsmith, monkeypatch):
     for name, value in {"TUNE": 1, "TUNE_MS": 10, "VERBOSE": 3}.items():
         monkeypatch.setenv(f"GEMMSMITH_{name}", str(value))
