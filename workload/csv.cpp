@@ -1,6 +1,7 @@
 #include "workload/csv.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "workload/refuse.hpp"
@@ -25,6 +26,12 @@ Cells split(std::string_view line) {
   return cells;
 }
 
+/// A row whose first cell is one of these must not pass for a comment.
+bool is_spreadsheet_error(std::string_view line) {
+  constexpr std::array errors{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+  return std::ranges::count(errors, line.substr(0, line.find(','))) != 0;
+}
+
 }  // namespace
 
 std::string trimmed(std::string_view text) {
@@ -45,7 +52,7 @@ void for_each_record(std::string_view file_name, std::string_view text,
                      const std::function<void(std::size_t, const Cells&)>& visitor) {
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string line = trimmed(take_line(text));
-    if (line.starts_with('#')) continue;
+    if (line.starts_with('#') && !is_spreadsheet_error(line)) continue;
     try {
       const Cells cells = split(line);
       if (!std::ranges::all_of(cells, &std::string::empty)) visitor(number, cells);

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <sstream>
 
 #include "workload/csv.hpp"
+#include "workload/numbers.hpp"
 #include "workload/refuse.hpp"
 
 namespace gemmsmith::workload {
@@ -22,20 +22,11 @@ std::string cell(const SuiteRow& row, std::string_view column, std::string_view 
 }
 
 std::int64_t extent(const SuiteRow& row, std::string_view column, std::string_view fallback = {}) {
-  const std::string text = cell(row, column, fallback);
-  if (text.empty()) refuse("{} is missing", column);
-  std::int64_t value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc::result_out_of_range) refuse("{} is {}, which overflows 64 bits", column, text);
-  if (error != std::errc{} || stop != text.data() + text.size())
-    refuse("{} is '{}', which is no whole number", column, text);
-  if (value < 0) refuse("{} is {}; sizes must not be negative", column, value);
-  return value;
+  return size_of(column, cell(row, column, fallback));
 }
 
 Layout packed(DType type, const std::string& order, std::int64_t rows, std::int64_t columns) {
-  std::int64_t elements = 0;
-  if (__builtin_mul_overflow(rows, columns, &elements)) refuse("a matrix of {}x{} overflows 64 bits", rows, columns);
+  const std::int64_t elements = elements_of(rows, columns);
   if (order == "row") return Layout::row_major(type, columns, {elements});
   if (order == "col") return Layout::column_major(type, rows, {elements});
   refuse("'{}' is no layout; use row or col", order);

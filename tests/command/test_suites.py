@@ -43,6 +43,7 @@ def test_files_as_people_save_them(gemmsmith, contents):
         (b"m,n,k\n\n1,2\n", "suite.csv:3: k is missing"),
         (b"m,n,k\n1,2,3,4\n", "suite.csv:2: cell 4"),
         (b"m,n,k\n1,2.5,3\n", "n is '2.5'"),
+        (b"m,n,k\n1,2,3\n#REF!,2,3\n", "suite.csv:3: m is '#ref!'"),
         (b"m,n,k\n1,-2,3\n", "n is -2"),
         (b"m,n,k\n1,2,99999999999999999999\n", "overflows"),
         (b"m,n,k\n1,1,1\n1,2,999999999999999999\n", "suite.csv:3: "),
