@@ -25,9 +25,11 @@ struct TypeCode {
   DType type;
   std::size_t word_bytes;  ///< The unit of byte order.
 };
-constexpr std::array type_codes{TypeCode{"f2", DType::f16, 2}, TypeCode{"f4", DType::f32, 4},
-                                TypeCode{"f8", DType::f64, 8}, TypeCode{"c8", DType::c64, 4},
-                                TypeCode{"c16", DType::c128, 8}};
+constexpr std::array type_codes{TypeCode{"f2", DType::f16, 2},   TypeCode{"f4", DType::f32, 4},
+                                TypeCode{"f8", DType::f64, 8},   TypeCode{"c8", DType::c64, 4},
+                                TypeCode{"c16", DType::c128, 8}, TypeCode{"i1", DType::s8, 1},
+                                TypeCode{"u1", DType::u8, 1},    TypeCode{"i2", DType::s16, 2},
+                                TypeCode{"i4", DType::s32, 4},   TypeCode{"i8", DType::s64, 8}};
 
 std::string take(std::ifstream& file, std::size_t count) {
   std::string bytes(count, '\0');
@@ -72,14 +74,15 @@ std::vector<std::int64_t> parse_shape(const std::string& text) {
 Array read_array(const std::filesystem::path& path) {
   std::error_code error;
   const std::uintmax_t file_bytes = std::filesystem::file_size(path, error);
-  if (error) refuse("{}", error.message());
+  if (error) refuse("{}", error == std::errc::not_supported ? "it must be a regular file" : error.message());
   std::ifstream file(path, std::ios::binary);
   if (!file) refuse("{}", std::generic_category().message(errno));
   const std::string header = read_header(file);
   const std::string description = field(header, "descr", R"(['"]([<>=|][^'"]{1,16})['"])");
   const auto* const code = std::ranges::find(type_codes, description.substr(1), &TypeCode::code);
   if (code == type_codes.end())
-    refuse("its type is '{}'; save it as float16, float32, float64, complex64 or complex128", description);
+    refuse("its type is '{}'; save it as float16 to float64, complex64, complex128, uint8, or int8 to int64",
+           description);
   Array array{.type = code->type,
               .shape = parse_shape(field(header, "shape", R"(\(([^)]{0,400})\))")),
               .is_fortran_order = field(header, "fortran_order", "(True|False)") == "True"};

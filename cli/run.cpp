@@ -31,6 +31,13 @@ View view_of(const Array& array, const std::string& name) {
   return view;
 }
 
+/// The wider float. Integers alone give s64, since their sums seldom fit their own type.
+DType result_type(DType a, DType b) {
+  const auto float_bits = [](DType type) { return type <= DType::c128 ? bits_of(type) : 0; };
+  const DType wider = float_bits(a) < float_bits(b) ? b : a;
+  return float_bits(wider) == 0 ? DType::s64 : wider;
+}
+
 /// A file's array, on the device.
 struct Input {
   Array array;
@@ -54,13 +61,18 @@ int run(const Options& options) {
   Input b(device, options.b_file);
   if (b.array.shape.size() == 1) b.view = b.view.transposed();
 
-  Array result{.type = std::max(a.array.type, b.array.type,
-                                [](DType left, DType right) { return bits_of(left) < bits_of(right); })};
+  Array result{.type = result_type(a.array.type, b.array.type)};
   if (const std::string& chosen = options.problem.at("d"); !chosen.empty()) result.type = parse<DType>(chosen);
   check_npy_type(result.type);
   const std::size_t rank = std::max({a.array.shape.size(), b.array.shape.size(), std::size_t{2}});
   for (std::size_t dimension = max_batch_rank + 2 - rank; dimension < max_batch_rank; ++dimension) {
-    result.shape.push_back(a.view.batch[dimension] == 1 ? b.view.batch[dimension] : a.view.batch[dimension]);
+    const std::int64_t left = a.view.batch[dimension];
+    const std::int64_t right = b.view.batch[dimension];
+    if (left != right && left != 1 && right != 1) {
+      refuse("the batches of ({}) and ({}) do not broadcast: {} and {} must be equal, or one of them 1",
+             fmt::join(a.array.shape, ", "), fmt::join(b.array.shape, ", "), left, right);
+    }
+    result.shape.push_back(left == 1 ? right : left);
   }
   result.shape.insert(result.shape.end(), {a.view.rows, b.view.columns});
   const Buffer output(device, result.bytes());

@@ -28,6 +28,7 @@ std::unique_ptr<Testbed> make_testbed(const Device& device, int threads) {
 int bench(const Options& options) {
   check_writable(options.json, options.workload);
   check_writable(options.plot, options.workload);
+  if (!options.plot.empty() && options.plot == options.json) workload::refuse("--json and --plot name the same file");
   const Device device = open_device(options);
   const std::vector<workload::Entry> entries = load_workload(options, device);
   for (const workload::Entry& entry : entries) check_fits_in_memory(entry);
@@ -53,6 +54,10 @@ int bench(const Options& options) {
     }
   }
   print_summary(results);
+  const auto is_alone = [](const Measurement& one) { return one.verdict.is_right() && one.peers.empty(); };
+  if (const auto alone = std::ranges::count_if(results, is_alone); alone != 0 && !options.peers.empty()) {
+    print_line(fmt::format("no peer takes the types, layouts or epilogue of {} of {} rows", alone, results.size()));
+  }
   if (!options.plot.empty()) write_file(options.plot, {plot_of(results, title)});
   const bool is_right = std::ranges::all_of(results, [](const Measurement& one) { return one.verdict.is_right(); });
   return is_right ? 0 : exit_wrong_result;

@@ -99,7 +99,11 @@ class OpenclBackend final : public Backend {
   [[nodiscard]] void* allocate(std::size_t bytes) const override {
     // Half a byte is written through the word that holds it.
     const std::size_t whole_words = std::max(bytes, (bytes + 3) / 4 * 4);
-    return runtime().buffer.create(context_.handle(), read_write_buffer, whole_words, nullptr);
+    try {
+      return runtime().buffer.create(context_.handle(), read_write_buffer, whole_words, nullptr);
+    } catch (const Error& error) {
+      fail(error.status(), name_, " has no buffer of ", bytes, " bytes to give: ", error.what());
+    }
   }
   /// The driver keeps a buffer until the work queued on it is done.
   void release(void* memory) const noexcept override { runtime().buffer.release(memory); }

@@ -1,9 +1,11 @@
 import json
 import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from conftest import BUILD
 
 SHAPE = ("-m", 20, "-n", 30, "-k", 40)
 
@@ -37,6 +39,18 @@ def test_bench_shows_the_error_of_a_wrong_peer(gemmsmith, test_blas):
     assert min(row["peer_error"], row["distance_to_peer"]) > 0.01
 
 
+def test_bench_says_when_no_peer_takes_a_problem(gemmsmith, test_blas):
+    assert "no peer takes" in gemmsmith("bench", *SHAPE, "--dtype", "bf16", "--seconds", 0, "--vs", test_blas["plain"])
+
+
+def test_output_that_cannot_be_written_is_an_error():
+    line = [BUILD / "bin" / "gemmsmith", "explain", *map(str, SHAPE), "--device", "cpu", "--format", "yaml"]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(line, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode == 2
+    assert "could not be written" in done.stderr
+
+
 def test_text_in_the_plot_stays_text(gemmsmith, test_blas):
     shutil.copy(test_blas["plain"], "<b>&.so")
     gemmsmith("bench", *SHAPE, "--seconds", 0, "--vs", "./<b>&.so", "--plot", "out.svg")
@@ -68,6 +82,7 @@ def test_verify_checks_every_candidate(gemmsmith):
         ((*SHAPE, "--threads", 0), "--threads"),
         ((*SHAPE, "--vs", "absent.so"), "the peer 'absent.so' did not load"),
         ((*SHAPE, "--vs", "cublas"), "does not run on cpu"),
+        ((*SHAPE, "--vs", "absent.so", "--json", "out", "--plot", "out"), "the same file"),
         (("-m", 10**7, "-n", 10**7, "-k", 1), "GiB of memory"),
         (("absent.csv",), "absent.csv: No such file"),
     ],

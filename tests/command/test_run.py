@@ -42,6 +42,23 @@ def test_shapes_follow_numpy(gemmsmith, left, right):
     np.testing.assert_array_equal(product(gemmsmith, a, b), a @ b, strict=True)
 
 
+@pytest.mark.parametrize("types", [("u1", "i1"), ("i2", ">i4"), ("i8", "i8")])
+def test_integers_are_exact_in_int64(gemmsmith, types):
+    a, b = integers((5, 300), "i8") * 20 + 60, integers((300, 4), "i8") * 20 + 60
+    np.testing.assert_array_equal(product(gemmsmith, a.astype(types[0]), b.astype(types[1])), a @ b, strict=True)
+
+
+def test_integers_beside_floats_give_floats(gemmsmith):
+    a, b = integers((5, 7), "i8"), integers((7, 4)) / 2
+    np.testing.assert_array_equal(product(gemmsmith, a, b), a.astype("f4") @ b, strict=True)
+
+
+def test_batches_that_do_not_broadcast_are_named(gemmsmith):
+    np.save("a.npy", integers((2, 3, 4)))
+    np.save("b.npy", integers((3, 4, 5)))
+    assert "(2, 3, 4) and (3, 4, 5) do not broadcast" in gemmsmith("run", "a.npy", "b.npy", "-o", "d.npy", status=2)
+
+
 def test_alpha_beta_and_a_broadcast_c(gemmsmith):
     a, b, c = integers((4, 5)), integers((5, 6)), integers((6,))
     np.save("c.npy", c)
