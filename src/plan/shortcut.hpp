@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "core/family.hpp"
 #include "core/log.hpp"
@@ -27,20 +28,28 @@ class Shortcut {
   /// Runs the product only if a few tests show that the operands are right. Anything else is left to the full checks,
   /// which also find the words for an error.
   [[nodiscard, gnu::always_inline]] bool try_run(const Operands& operands) const {
-    if (call_.function == nullptr || changes_geometry(operands)) return false;
-    if (operands.a.base == nullptr || operands.b.base == nullptr || operands.d.base == nullptr) return false;
-    const std::byte* const a = address(operands.a);
-    const std::byte* const b = address(operands.b);
+    if (call_.function == nullptr || changes_geometry(operands)) [[unlikely]]
+      return false;
+    if (operands.a.base == nullptr || operands.b.base == nullptr || operands.d.base == nullptr) [[unlikely]]
+      return false;
+    const std::byte* a = address(operands.a);
+    const std::byte* b = address(operands.b);
     std::byte* const d = address(operands.d);
-    const bool reads_c = magnitude(operands.beta.real()) != 0;
     if (((number(a) | number(b) | number(d)) & low_bits_) != 0 || a_.holds(number(a) - number(d)) ||
         b_.holds(number(b) - number(d)) || magnitude(operands.alpha.real()) == 0 ||
-        (magnitude(operands.alpha.imag()) | magnitude(operands.beta.imag())) != 0 || is_logged(Level::calls) ||
-        (reads_c && (has_own_c_ || (operands.c.base != nullptr && address(operands.c) != d)))) [[unlikely]] {
+        (magnitude(operands.alpha.imag()) | magnitude(operands.beta.imag())) != 0 || is_logged(Level::calls))
+        [[unlikely]] {
       return false;
     }
-    call_.function(call_.context, call_.swaps_factors ? b : a, call_.swaps_factors ? a : b, reads_c ? d : nullptr, d,
-                   operands.alpha.real(), operands.beta.real());
+    // A taken branch costs as much as several of these tests, so the plainest product takes none.
+    const std::byte* c = nullptr;
+    if (magnitude(operands.beta.real()) != 0) [[unlikely]] {
+      if (has_own_c_ || (operands.c.base != nullptr && address(operands.c) != d)) return false;
+      c = d;
+    }
+    if (call_.swaps_factors) [[unlikely]]
+      std::swap(a, b);
+    call_.function(call_.context, a, b, c, d, operands.alpha.real(), operands.beta.real());
     return true;
   }
 
