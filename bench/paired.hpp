@@ -20,19 +20,30 @@ Loop loop_of(Call call) {
   };
 }
 
-/// For each loop, the seconds of one call in each round.
-inline std::vector<std::vector<double>> interleave(const std::vector<Loop>& loops, int calls, int rounds) {
+inline double seconds_of_one(const Loop& loop, int calls) {
+  const auto start = std::chrono::steady_clock::now();
+  loop(calls);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
+}
+
+/// For each loop, the seconds of one call in each round. A sample is one call, or as many as last `sample_seconds`:
+/// a peer that starts a thread for each call may be a million times slower than the rest.
+inline std::vector<std::vector<double>> interleave(const std::vector<Loop>& loops, double sample_seconds, int rounds) {
   std::vector<std::vector<double>> samples(loops.size());
-  for (int round = 0; round < rounds; ++round) {
+  std::vector<int> calls(loops.size(), 1);
+  for (int round = -3; round < rounds; ++round) {
     for (std::size_t index = 0; index < loops.size(); ++index) {
-      if (calls > 1) {
+      if (sample_seconds != 0) {
         // The threads of the contender before stop spinning in this pause.
         if (num_threads() > 1) std::this_thread::sleep_for(std::chrono::milliseconds(2));
-        loops[index](calls / 4 + 1);
+        loops[index](calls[index] / 4 + 1);
       }
-      const auto start = std::chrono::steady_clock::now();
-      loops[index](calls);
-      samples[index].push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls);
+      const double seconds = seconds_of_one(loops[index], calls[index]);
+      if (round < 0) {
+        calls[index] = static_cast<int>(sample_seconds / seconds) + 1;
+      } else {
+        samples[index].push_back(seconds);
+      }
     }
   }
   return samples;

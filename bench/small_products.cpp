@@ -6,9 +6,11 @@
 #include <fmt/core.h>
 #include <libxsmm.h>
 
+#include <iostream>
 #include <random>
 
 #include "bench/paired.hpp"
+#include "cli/bench/peer_threads.hpp"
 #include "gemmsmith/gemmsmith.hpp"
 #include "workload/workload.hpp"
 
@@ -66,13 +68,13 @@ std::pair<double, double> measure(const Problem& problem, std::span<void* const>
     if (!std::ranges::equal(first, all_of(2))) throw std::runtime_error("the results differ");
   }
 
-  const auto samples = interleave(loops, 4'000'000 / (matrices * m * n * k + 2000) + 1, 101);
+  const auto samples = interleave(loops, 1e-4, 101);
   std::pair ratios{speed_over(samples[0], samples[1]), std::numeric_limits<double>::infinity()};
   for (std::size_t peer = 3; peer < loops.size(); ++peer)
     ratios.second = std::min(ratios.second, speed_over(samples[2], samples[peer]));
   fmt::print("{:28} plan {:5.2f}  cblas {:5.2f}  ns:", workload::label_of(problem), ratios.first, ratios.second);
   for (const auto& times : samples) fmt::print(" {:8.1f}", cli::estimate(times).median * 1e9);
-  fmt::print("\n");
+  std::cout << '\n' << std::flush;
   return ratios;
 }
 
@@ -80,6 +82,7 @@ std::pair<double, double> measure(const Problem& problem, std::span<void* const>
 
 int main(int count, char** arguments) try {
   if (count < 4) throw std::runtime_error("usage: small_products SUITE OUR_BLAS PEER_BLAS...");
+  cli::set_peer_threads(num_threads());
   std::vector<void*> libraries;
   for (const char* const path : std::span(arguments + 2, arguments + count)) {
     libraries.push_back(dlopen(path, RTLD_NOW | RTLD_LOCAL));

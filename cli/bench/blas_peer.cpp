@@ -1,8 +1,8 @@
 // Any library with the Fortran BLAS interface and 32-bit integers.
-#include <cstdlib>
 #include <filesystem>
 
 #include "cli/bench/peer.hpp"
+#include "cli/bench/peer_threads.hpp"
 #include "jit/shared_library.hpp"
 
 namespace gemmsmith::cli {
@@ -10,20 +10,6 @@ namespace {
 
 using Gemm = void(const char*, const char*, const int*, const int*, const int*, const void*, const void*, const int*,
                   const void*, const int*, const void*, void*, const int*, std::size_t, std::size_t);
-
-/// Libraries read these when they load. An idle peer's threads then spin for about a millisecond, not through the
-/// samples of the next contender.
-std::string with_environment(const std::string& path, int threads) {
-  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread has started.
-  for (const char* name : {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS", "MKL_NUM_THREADS"}) {
-    setenv(name, std::to_string(threads).c_str(), 1);
-  }
-  setenv("OPENBLAS_THREAD_TIMEOUT", "21", 1);
-  setenv("KMP_BLOCKTIME", "1", 1);
-  setenv("GOMP_SPINCOUNT", "30000", 1);
-  // NOLINTEND(concurrency-mt-unsafe)
-  return path;
-}
 
 const char* routine_for(DType type) {
   if (type == DType::f32) return "sgemm_";
@@ -34,9 +20,8 @@ const char* routine_for(DType type) {
 
 class BlasPeer final : public Peer {
  public:
-  BlasPeer(const std::string& path, int threads)
-      : library_({with_environment(path, threads)}, "the peer '" + path + "' did not load",
-                 "give --vs the path of a BLAS library") {
+  explicit BlasPeer(const std::string& path)
+      : library_({path}, "the peer '" + path + "' did not load", "give --vs the path of a BLAS library") {
     static_cast<void>(library_.require<Gemm>("sgemm_"));
   }
 
@@ -82,7 +67,8 @@ class BlasPeer final : public Peer {
 }  // namespace
 
 std::unique_ptr<Peer> load_blas(const std::string& path, int threads) {
-  return std::make_unique<BlasPeer>(path, threads);
+  set_peer_threads(threads);
+  return std::make_unique<BlasPeer>(path);
 }
 
 }  // namespace gemmsmith::cli
