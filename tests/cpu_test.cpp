@@ -171,7 +171,46 @@ TEST(CpuDirect, TakesEverySmallShape) {
       for (std::int64_t n = 1; n <= 42; ++n)
         suite.check({form.padded(m, n, 3), 2.0, static_cast<double>((m + n) % 2)}, "direct");
     }
+    for (const std::int64_t m : {1, 2, 3, 4}) {
+      for (std::int64_t n = 1; n <= 17; ++n) suite.check({form.padded(m, n, 4 + n % 3)}, "direct");
+    }
     EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
+Problem with_groups(Problem problem, std::int64_t group) {
+  problem.b_quantization = {Table::per_block(DType::f32, problem.k, problem.n, group, 1),
+                            Table::per_block(problem.b.type, problem.k, problem.n, group, 1)};
+  return problem;
+}
+
+TEST(CpuDots, TakeEveryNumberOfRowsAndGroupsThatCrossSlices) {
+  for (const DType weights : {DType::f32, DType::bf16, DType::u4, DType::s4}) {
+    const Form form{.b = weights, .orders = "rcr"};
+    Conformance suite(Device::cpu(), form);
+    const auto check = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
+      const Problem problem = form.padded(m, n, k);
+      suite.check({bits_of(weights) == 4 ? with_groups(problem, 192) : problem, 1.0, 0.0, {.processors = 1}}, "dots");
+    };
+    for (std::int64_t m = 1; m <= 16; ++m) check(m, 17 + m, 210 + m);
+    check(7, 261, 4300);
+    check(1, 259, 400);
+    check(1, 7, 16384 + 330);
+    EXPECT_EQ(suite.runs(), 2U * 19);
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
+TEST(CpuDots, KeepEveryBitOfTinyAndHugeRowsBesideNibbles) {
+  constexpr std::int64_t k = 256;
+  const std::vector<std::uint8_t> twos(8 * k / 2, 0x22);
+  for (const float value : {0x1.234566p-120F, 0x1.234566p-99F, 0x1.234566p120F}) {
+    std::vector<float> row(k);
+    row[77] = value;
+    std::vector<float> d(8);
+    matmul(row_major(row.data(), 1, k), {twos.data(), k, 8, Layout::column_major(DType::u4, k)},
+           row_major(d.data(), 1, 8));
+    EXPECT_THAT(d, testing::Each(2 * value));
   }
 }
 

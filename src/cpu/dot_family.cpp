@@ -10,14 +10,29 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
+/// Beyond this many rows a microkernel is faster, though the weights must be widened into its strips.
+constexpr std::int64_t max_rows = 16;
 /// Steps of A that are widened at a time. A longer chain of sums would also lose accuracy.
-constexpr std::int64_t slice_depth = 16384;
+constexpr std::int64_t max_slice_depth = 16384;
+/// With several passes, a slice of all the rows must stay in L2.
+constexpr std::int64_t shared_slice_depth = max_slice_depth * max_dot_rows / max_rows;
 constexpr std::int64_t max_element_bytes = sizeof(double);
 /// A slice's groups, of at least 16 steps each, in rows that fall in different cache sets.
 constexpr std::int64_t table_stride = piece_length + 16;
-constexpr std::int64_t table_floats = (slice_depth / 16 + 1) * table_stride;
-static_assert(max_dot_rows * (slice_depth * max_element_bytes + 64) + 2 * table_floats * sizeof(float) <=
-              scratch_bytes);
+constexpr std::int64_t table_floats = (max_slice_depth / 16 + 1) * table_stride;
+// The scratch holds the sums of a piece, the rows, and the two tables.
+constexpr std::int64_t sums_bytes = max_rows * piece_length * max_element_bytes;
+constexpr std::int64_t rows_bytes = max_rows * (shared_slice_depth * max_element_bytes + 64);
+static_assert(sums_bytes + rows_bytes + 2 * table_floats * sizeof(float) <= scratch_bytes);
+
+/// Rows are shared evenly between the fewest passes that hold them. The last pass may be filled up with copies.
+struct Passes {
+  std::int64_t count;
+  std::int64_t rows;
+
+  explicit Passes(std::int64_t m)
+      : count(std::max<std::int64_t>(divide_up(m, max_dot_rows), 1)), rows(divide_up(m, count)) {}
+};
 
 struct Settings {
   const InstructionSet* set;
@@ -25,6 +40,16 @@ struct Settings {
   bool is_swapped;
   int threads;
 };
+
+/// Those of the lines that follow the given ones. Waiting for them took a tenth of a single row's time.
+NextEntries entries_after(const Entries& entries, const WeightLines& weights) {
+  const auto bytes = [&](std::int64_t count) { return count * bits_of_type(entries.type) / 8; };
+  const std::int64_t first =
+      entries.first + weights.lines * entries.line_stride + weights.first_step / weights.group * entries.group_stride;
+  const void* const start = entries.data == nullptr ? weights.data : entries.data;
+  return {reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(bytes(first)),
+          bytes(entries.line_stride), bytes(entries.group_stride)};
+}
 
 class DotProducts final : public CpuKernel {
  public:
@@ -43,29 +68,40 @@ class DotProducts final : public CpuKernel {
   }
 
   void multiply(const Finisher& finisher, const Geometry& geometry, std::int64_t first, std::int64_t end,
-                std::byte* rows) const {
+                std::byte* scratch) const {
     const Factor a = finisher.a();
     const Factor b = finisher.b();
     const auto format = static_cast<DType>(settings_.kernels->a_format);
+    const Passes passes(geometry.m);
+    const std::int64_t slice_depth = passes.count == 1 ? max_slice_depth : shared_slice_depth;
     const std::int64_t stride = round_up(std::min(geometry.k, slice_depth) * bytes_of(format), 64) + 64;
     const std::int64_t sum_bytes = bytes_of(recipe().compute);
-    alignas(64) std::array<std::byte, max_dot_rows * piece_length * max_element_bytes> sums;
+    std::byte* const sums = scratch;
+    DotRows rows{sums + sums_bytes, stride, static_cast<int>(passes.count), true};
+    auto* const tables = reinterpret_cast<float*>(rows.data + rows_bytes);
+    const std::int64_t height = passes.count * passes.rows;
     for_each_piece({0, first, end - first}, [&](const Run& piece, std::int64_t done) {
-      std::memset(sums.data(), 0, static_cast<std::size_t>(geometry.m * piece.count * sum_bytes));
+      std::memset(sums, 0, static_cast<std::size_t>(height * piece.count * sum_bytes));
       for (std::int64_t step = 0; step < geometry.k; step += slice_depth) {
         const std::int64_t depth = std::min(slice_depth, geometry.k - step);
-        if (done == 0 || depth != geometry.k)
-          a.read_lines(recipe().lines, {0, geometry.m, step, depth}, format, rows, stride);
+        rows.are_new = done == 0 || depth != geometry.k;
+        if (rows.are_new) {
+          a.read_lines(recipe().lines, {0, geometry.m, step, depth}, format, rows.data, stride);
+          // Zeros would raise the flag of an invalid operation beside an infinite weight.
+          for (std::int64_t row = geometry.m; row < height; ++row)
+            std::memcpy(rows.data + row * stride, rows.data, static_cast<std::size_t>(stride));
+        }
         WeightLines weights = b.weight_lines({piece.column, piece.count, step, depth});
         if (is_integer(b.matrix.type) && !is_integer(recipe().compute)) {
-          auto* const tables = reinterpret_cast<float*>(rows + max_dot_rows * stride);
+          weights.next_scales = entries_after(weights.scales, weights);
+          weights.next_zero_points = entries_after(weights.zero_points, weights);
           weights.scales = widen_table(b.scale, 1, weights, piece, tables);
           weights.zero_points = widen_table(b.zero_point, 0, weights, piece, tables + table_floats);
         }
-        settings_.kernels->by_rows[geometry.m - 1](weights, rows, stride, sums.data());
+        settings_.kernels->by_rows[passes.rows - 1](weights, rows, sums);
       }
       for (std::int64_t row = 0; row < geometry.m; ++row) {
-        finisher.finish({row, piece.column, piece.count}, sums.data() + row * piece.count * sum_bytes);
+        finisher.finish({row, piece.column, piece.count}, sums + row * piece.count * sum_bytes);
       }
     });
   }
@@ -97,7 +133,7 @@ class DotFamily final : public Family {
   [[nodiscard]] std::string_view name() const override { return "dots"; }
 
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    if (std::min(task.m, task.n) > max_dot_rows) return "m and n are both above 4";
+    if (std::min(task.m, task.n) > max_rows) return "m and n are both above 16";
     if (kernels_for(task, false) == nullptr && kernels_for(task, true) == nullptr) {
       return "the larger factor is not contiguous along k, or has no kernel for its type, its tables or this CPU";
     }
@@ -110,8 +146,13 @@ class DotFamily final : public Family {
         kernels_for(task, true) != nullptr && (task.n < task.m || kernels_for(task, false) == nullptr);
     const DotKernels* const kernels = kernels_for(task, is_swapped);
     const std::int64_t lines = (is_swapped ? task.m : task.n) * task.batch.count();
-    const auto rows = static_cast<double>(is_swapped ? task.n : task.m);
-    const double cycles = 400 + static_cast<double>(lines) * rows * (12 + static_cast<double>(task.k) / 12);
+    const Passes passes(is_swapped ? task.n : task.m);
+    const auto rows = static_cast<double>(passes.count * passes.rows);
+    const auto format = static_cast<DType>(kernels->a_format);
+    const bool is_scaled = kernels->weights >= type_s4 && kernels->sum_type == type_f32;
+    const double rate = usual_set(sets_).microkernel(format, format, compute_type(task))->multiply_adds_per_cycle *
+                        (is_scaled ? 0.55 : 0.8);
+    const double cycles = 400 + static_cast<double>(lines) * rows * (12 + static_cast<double>(task.k) / rate);
     const int usual = threads_for(cycles, lines / 16, request.limits.processors);
     const auto add = [&](int threads) {
       candidates.push_back({.family = this,
@@ -135,7 +176,7 @@ class DotFamily final : public Family {
 
  private:
   [[nodiscard]] const DotKernels* kernels_for(const Task& task, bool is_swapped) const {
-    if ((is_swapped ? task.n : task.m) > max_dot_rows || !is_regular(task, is_swapped)) return nullptr;
+    if ((is_swapped ? task.n : task.m) > max_rows || !is_regular(task, is_swapped)) return nullptr;
     const DType compute = compute_type(task);
     if (is_integer(compute) && task.formula.is_inside_sum(is_swapped ? Role::a_zero_point : Role::b_zero_point))
       return nullptr;

@@ -104,6 +104,13 @@ struct Entries {
   float constant;
 };
 
+/// Entries that the next call will need, which a kernel may fetch while it works. They need not exist.
+struct NextEntries {
+  std::uintptr_t start;
+  std::int64_t line_bytes;
+  std::int64_t group_bytes;
+};
+
 /// Steps [first_step, first_step + depth) of lines that are contiguous along k and start on whole bytes.
 struct WeightLines {
   const std::byte* data;  ///< Step 0 of the first line.
@@ -115,12 +122,22 @@ struct WeightLines {
   std::int64_t group;  ///< A multiple of 16.
   Entries scales;
   Entries zero_points;
+  NextEntries next_scales{};
+  NextEntries next_zero_points{};
 };
 
-/// Adds to sums[row * weights.lines + line] the dot product of a line with a row of `a`, which starts at first_step.
-/// Both tables must be arrays of f32 that are contiguous across lines. `a` has room for max_dot_rows, and the spare
-/// ones may be written.
-using DotKernel = void (*)(const WeightLines& weights, std::byte* a, std::int64_t a_stride, void* sums);
+/// Rows of A from a WeightLines' first_step, in `passes` sets of as many as the kernel takes at once. There is room for
+/// a second row, which a kernel for one may write.
+struct DotRows {
+  std::byte* data;
+  std::int64_t stride;  ///< In bytes.
+  int passes;
+  bool are_new;  ///< If not, the second row is as the last call left it.
+};
+
+/// Adds to sums[row * weights.lines + line] the dot product of a line with a row. Both tables must be arrays of f32
+/// that are contiguous across lines.
+using DotKernel = void (*)(const WeightLines& weights, const DotRows& rows, void* sums);
 inline constexpr int max_dot_rows = 4;
 
 struct DotKernels {

@@ -79,8 +79,10 @@ class CostModel {
     const auto rows = static_cast<double>(std::min(m_, round_up(divide_up(m_, settings.row_parts), kernel_.rows)));
     const auto columns = static_cast<double>(round_up(divide_up(n_, settings.column_parts), kernel_.lanes));
     const double depth = static_cast<double>(k_) / settings.depth_parts;
-    const double job = cycles_per_job + rows * columns * (depth / kernel_.multiply_adds_per_cycle + d_cycles_) +
-                       (rows * a_cycles_ + columns * b_cycles_) * depth;
+    // A tile of a single vector has a load for each multiply-add, and too few sums to hide their latency.
+    const double rate = kernel_.multiply_adds_per_cycle * (columns == kernel_.lanes && kernel_.vectors > 1 ? 0.6 : 1);
+    const double job =
+        cycles_per_job + rows * columns * (depth / rate + d_cycles_) + (rows * a_cycles_ + columns * b_cycles_) * depth;
     const std::int64_t jobs = matrices_ * settings.row_parts * settings.column_parts * settings.depth_parts;
     const double adding = settings.depth_parts == 1 ? 0 : 2 * rows * columns * static_cast<double>(jobs);
     return (cycles_to_engage(settings.threads) + static_cast<double>(divide_up(jobs, settings.threads)) * job +

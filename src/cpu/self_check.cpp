@@ -20,7 +20,7 @@ std::vector<std::byte> make_operand(DType type, std::int64_t count, std::minstd_
   return bytes;
 }
 
-bool all_candidates_agree(Families families, const Problem& problem) {
+bool all_candidates_agree(Families families, const Problem& problem, double alpha, double beta) {
   std::minstd_rand engine;
   const std::vector a = make_operand(problem.a.type, problem.m * problem.k, engine);
   const std::vector b = make_operand(problem.b.type, problem.k * problem.n, engine);
@@ -30,7 +30,7 @@ bool all_candidates_agree(Families families, const Problem& problem) {
   for (const Candidate& candidate : Request{.task = task, .limits = {0, 1}, .families = families}.candidates()) {
     std::vector d = c;
     candidate.family->build(task, candidate)
-        ->run(task, {a.data(), b.data(), d.data(), d.data(), 2.0, 1.0, {}, nullptr});
+        ->run(task, {a.data(), b.data(), d.data(), d.data(), alpha, beta, {}, nullptr});
     if (first.empty()) first = d;
     if (d != first) return false;
   }
@@ -66,13 +66,20 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
   constexpr std::int64_t n = 83;
   constexpr std::int64_t k = 134;
   for (const auto& [a, b, d] : types) {
-    for (const std::int64_t m : {1, 3, 35}) {
+    for (const std::int64_t m : {1, 7, 35}) {
       for (const Layout& right : {Layout::row_major(b, n), Layout::column_major(b, k)}) {
         const Problem problem{
             .m = m, .n = n, .k = k, .a = Layout::row_major(a, k), .b = right, .d = Layout::row_major(d, n)};
-        if (!all_candidates_agree(families, problem)) return false;
+        if (!all_candidates_agree(families, problem, 2, 1)) return false;
       }
     }
+    const Problem tiny{.m = 3,
+                       .n = 6,
+                       .k = 6,
+                       .a = Layout::row_major(a, 6),
+                       .b = Layout::row_major(b, 6),
+                       .d = Layout::row_major(d, 6)};
+    if (!all_candidates_agree(families, tiny, 1, 0)) return false;
   }
   return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/direct.hpp"
+#include "cpu/kernels/dots.hpp"
 #include "cpu/kernels/lines.hpp"
 #include "cpu/kernels/pack.hpp"
 

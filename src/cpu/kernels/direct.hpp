@@ -66,6 +66,43 @@ template <class Algebra, int Rows, int Vectors>
   } while (rows_left != 0);
 }
 
+/// The same for an m of `Rows`, with so little to remember that no register is saved: the smallest products would
+/// otherwise spend most of their time on that.
+template <class Algebra, int Rows, int Vectors>
+[[gnu::flatten, gnu::noinline]] void direct_tile(const void* given, const void* a_data, const void* b_data,
+                                                 const void* c, void* d, double alpha, double beta) {
+  using Real = typename Algebra::Element;
+  constexpr std::int64_t unit = sizeof(Real);
+  constexpr int unroll = 4;
+  const auto& shape = *static_cast<const DirectShape*>(given);
+  const bool is_plain = shape.a_step == 1 && shape.k >= unroll && c == nullptr &&
+                        __builtin_bit_cast(std::int64_t, alpha) == __builtin_bit_cast(std::int64_t, 1.0);
+  if (!is_plain) [[unlikely]] {
+    direct_tiles<Algebra, Rows, Vectors>(given, a_data, b_data, c, d, alpha, beta);
+    return;
+  }
+  const std::int64_t last = (shape.n - Algebra::lanes) * unit;
+  const std::int64_t a_stride = shape.a_row_stride * unit;
+  const auto* a = static_cast<const std::byte*>(a_data);
+  const auto* b = static_cast<const Real*>(b_data);
+  RegisterTile<Algebra, Rows, Vectors> tile;
+  tile.clear();
+  const auto advance = [&]<int Steps>() {
+    const std::byte* rows[Rows];
+#pragma GCC unroll 4
+    for (int row = 0; row < Rows; ++row) rows[row] = a + row * a_stride;
+#pragma GCC unroll 4
+    for (int step = 0; step < Steps; ++step, b += shape.b_step) {
+      asm("" : "+r"(b));
+      tile.accumulate(rows, step * unit, reinterpret_cast<const std::byte*>(b), last);
+    }
+    a += Steps * unit;
+  };
+  advance.template operator()<unroll>();
+  for (std::int64_t left = shape.k - unroll; __builtin_expect(left != 0, 0); --left) advance.template operator()<1>();
+  tile.template write<false, false>(given, given, nullptr, 0, static_cast<std::byte*>(d), shape.d_stride * unit, last);
+}
+
 /// Products whose rows take `Vectors` vectors. `Sums` is how many vectors a tile may hold.
 ///
 /// Rows are shared evenly between the fewest tiles that hold them, since a flat tile waits on its own sums. So there
@@ -74,6 +111,11 @@ template <class Algebra, int Sums, int Vectors>
 class DirectColumns {
  public:
   static DirectKernel choose(std::int64_t m) {
+    if constexpr (Vectors <= 2) {
+      static constexpr DirectKernel single[] = {direct_tile<Algebra, 1, Vectors>, direct_tile<Algebra, 2, Vectors>,
+                                                direct_tile<Algebra, 3, Vectors>, direct_tile<Algebra, 4, Vectors>};
+      if (m <= 4) return single[m - 1];
+    }
     if (m <= max_rows) return tiles_of(m);
     const Cut cut = cut_of(m);
     return cut.tall_rows == m ? tiles_of(cut.height) : multiply;

@@ -83,14 +83,6 @@ template <class Set, class Algebra, class Real>
   }
 }
 
-/// Calls `visit.operator()<Index>()` for each index below Count.
-template <int Count, class Visit>
-consteval void for_each_index(Visit visit) {
-  [&]<int... Index>(std::integer_sequence<int, Index...>) {
-    (visit.template operator()<Index>(), ...);
-  }(std::make_integer_sequence<int, Count>{});
-}
-
 template <class Set>
 consteval LineKernels assemble_lines() {
   LineKernels lines{};

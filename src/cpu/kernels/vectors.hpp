@@ -42,15 +42,38 @@ template <class Lanes, class Element>
   return value - Lanes{};
 }
 
+/// Adds the halves of a vector, then those of their sum, and so on.
+template <class Lanes>
+[[gnu::always_inline]] static inline auto sum_of_lanes(Lanes values) {
+  constexpr int half = sizeof values / sizeof values[0] / 2;
+  if constexpr (half == 1) {
+    return values[0] + values[1];
+  } else {
+    return [values]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return sum_of_lanes(__builtin_shufflevector(values, values, Lane...) +
+                          __builtin_shufflevector(values, values, (half + Lane)...));
+    }(std::make_integer_sequence<int, half>{});
+  }
+}
+
 [[gnu::always_inline]] static inline std::int64_t least(std::int64_t left, std::int64_t right) {
   return left < right ? left : right;
 }
 
-template <class Set, int Bytes>
+/// Calls `visit.operator()<Index>()` for each index below Count.
+template <int Count, class Visit>
+static constexpr void for_each_index(Visit visit) {
+  [&]<int... Index>(std::integer_sequence<int, Index...>) {
+    (visit.template operator()<Index>(), ...);
+  }(std::make_integer_sequence<int, Count>{});
+}
+
+template <class Set, int Width>
 struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never constructed.
-  static constexpr int bytes = Bytes;
-  using Floats = Vector<float, Bytes>;
-  using Words = Vector<std::uint32_t, Bytes>;
+  static constexpr int bytes = Width;
+  using Floats = Vector<float, Width>;
+  using Words = Vector<std::uint32_t, Width>;
+  using Bytes = Vector<std::uint8_t, Width>;
 
   /// On vectors of any width up to `bytes`, and on scalars.
   template <class Lanes>
@@ -61,18 +84,27 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
   /// Reads as many integers as fill a vector of wider ones.
   template <class To, class From>
   static Words extend(const void* source) {
-    using Narrow = Vector<From, Bytes / sizeof(To) * sizeof(From)>;
-    return __builtin_bit_cast(Words, __builtin_convertvector(load<Narrow>(source), Vector<To, Bytes>));
+    using Narrow = Vector<From, Width / sizeof(To) * sizeof(From)>;
+    return __builtin_bit_cast(Words, __builtin_convertvector(load<Narrow>(source), Vector<To, Width>));
   }
+
+  /// Moves one byte of each word to its top, and clears the others.
+  template <int Place>
+  static Words raise_byte(Words words) {
+    return Place == 0 ? words << 24U : (words << (24U - 8 * Place)) & 0xFF000000U;
+  }
+
+  /// The low byte of the words, which are all equal, in every byte.
+  static Bytes spread_low_byte(Words words) { return broadcast<Bytes>(static_cast<std::uint8_t>(words[0])); }
 
   static Floats load_halves(const std::byte* source) {
     Floats values{};
-    for (int lane = 0; lane < Bytes / 4; ++lane) values[lane] = decode_f16(load<std::uint16_t>(source + 2 * lane));
+    for (int lane = 0; lane < Width / 4; ++lane) values[lane] = decode_f16(load<std::uint16_t>(source + 2 * lane));
     return values;
   }
 
   static void store_halves(std::byte* destination, Floats values) {
-    for (int lane = 0; lane < Bytes / 4; ++lane) {
+    for (int lane = 0; lane < Width / 4; ++lane) {
       store(destination + 2 * lane, static_cast<std::uint16_t>(encode_f16(values[lane])));
     }
   }
@@ -81,9 +113,9 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
   template <class Left, class Right>
   static Words add_products(Words left, Words right, Words sums) {
     constexpr int steps = 4 / sizeof(Left);
-    const auto lefts = __builtin_bit_cast(Vector<Left, Bytes>, left);
-    const auto rights = __builtin_bit_cast(Vector<Right, Bytes>, right);
-    for (int index = 0; index < Bytes / 4 * steps; ++index) {
+    const auto lefts = __builtin_bit_cast(Vector<Left, Width>, left);
+    const auto rights = __builtin_bit_cast(Vector<Right, Width>, right);
+    for (int index = 0; index < Width / 4 * steps; ++index) {
       sums[index / steps] += static_cast<std::uint32_t>(lefts[index] * rights[index]);
     }
     return sums;

@@ -7,10 +7,10 @@
 
 namespace gemmsmith::detail::cpu {
 
-template <class Set, int Bytes>
-struct X86Instructions : Instructions<Set, Bytes> {  // NOLINT(bugprone-crtp-constructor-accessibility): as its base.
-  using Floats = Vector<float, Bytes>;
-  using Words = Vector<std::uint32_t, Bytes>;
+template <class Set, int Width>
+struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-constructor-accessibility): as its base.
+  using Floats = Vector<float, Width>;
+  using Words = Vector<std::uint32_t, Width>;
 
   /// Written out, because g++ otherwise picks forms that move the sums between registers.
   template <class Lanes>
@@ -30,7 +30,7 @@ struct X86Instructions : Instructions<Set, Bytes> {  // NOLINT(bugprone-crtp-con
 
   template <class To, class From>
   static Words extend(const void* source) {
-    const Memory<Bytes / sizeof(To) * sizeof(From)>& narrow = *static_cast<decltype(&narrow)>(source);
+    const Memory<Width / sizeof(To) * sizeof(From)>& narrow = *static_cast<decltype(&narrow)>(source);
     Words wide;
     if constexpr (sizeof(From) == 2) {
       asm("vpmovzxwd %1, %0" : "=v"(wide) : "m"(narrow));
@@ -47,14 +47,32 @@ struct X86Instructions : Instructions<Set, Bytes> {  // NOLINT(bugprone-crtp-con
     return wide;
   }
 
+  template <int Place>
+  static Words raise_byte(Words words) {
+    if constexpr (Place == 0 || Place == 3) return Instructions<Set, Width>::template raise_byte<Place>(words);
+    // An index with its top bit set clears the byte.
+    const Words indices = []<unsigned... Lane>(std::integer_sequence<unsigned, Lane...>) {
+      return Words{((Lane % 4 * 4 + Place) << 24U | 0x808080U)...};
+    }(std::make_integer_sequence<unsigned, Width / 4>{});
+    Words raised;
+    asm("vpshufb %2, %1, %0" : "=v"(raised) : "v"(words), "vm"(indices));
+    return raised;
+  }
+
+  static Vector<std::uint8_t, Width> spread_low_byte(Words words) {
+    Vector<std::uint8_t, Width> spread;
+    asm("vpshufb %2, %1, %0" : "=v"(spread) : "v"(words), "vm"(Words{}));
+    return spread;
+  }
+
   static Floats load_halves(const std::byte* source) {
     Floats values;
-    asm("vcvtph2ps %1, %0" : "=v"(values) : "m"(*reinterpret_cast<const Memory<Bytes / 2>*>(source)));
+    asm("vcvtph2ps %1, %0" : "=v"(values) : "m"(*reinterpret_cast<const Memory<Width / 2>*>(source)));
     return values;
   }
 
   static void store_halves(std::byte* destination, Floats values) {
-    asm("vcvtps2ph $0, %1, %0" : "=m"(*reinterpret_cast<Memory<Bytes / 2>*>(destination)) : "v"(values));
+    asm("vcvtps2ph $0, %1, %0" : "=m"(*reinterpret_cast<Memory<Width / 2>*>(destination)) : "v"(values));
   }
 
   /// Exact. The instruction for bytes, vpmaddubsw, is not: it clips the sum of a pair to 16 bits.
