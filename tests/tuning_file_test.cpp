@@ -70,7 +70,7 @@ TEST_F(TuningFile, TheKeyHoldsAllThatChangesTheChoice) {
       [](Problem& problem) { problem.a.row_stride = 9; },
       [](Problem& problem) { problem.numerics.math = Math::tf32; },
       [](Problem& problem) { problem.numerics.accumulation = Accumulation::relaxed; },
-      [](Problem& problem) { problem.b_is_constant = true; },
+
       [](Problem& problem) { problem.epilogue.post_ops = {{Op::relu}}; },
       [](Problem& problem) { problem.a_quantization.scale = Table::host_scalar(); }};
   for (const auto& change : changes) {
@@ -78,7 +78,15 @@ TEST_F(TuningFile, TheKeyHoldsAllThatChangesTheChoice) {
     change(problem);
     EXPECT_EQ(explain(device, problem, {.processors = 2}).kernel, "usual-8x8") << &change - changes.data();
   }
-  EXPECT_TRUE(is_served(shape(16), {.workspace_bytes = 64, .processors = 2}));
+  // These have keys of their own, and fall back on the plain one.
+  Problem constant = shape(16);
+  constant.b_is_constant = true;
+  for (const auto& [problem, limits] :
+       {std::pair{shape(16), Limits{64, 2}}, std::pair{constant, Limits{.processors = 2}},
+        std::pair{constant, Limits{64, 2}}}) {
+    EXPECT_TRUE(is_served(problem, limits));
+    EXPECT_FALSE(explain(device, problem, limits).timing);
+  }
 }
 
 TEST_F(TuningFile, ANearbyMIsServedEvenIfStridesGrowWithIt) {

@@ -211,8 +211,15 @@ Recollection recall(const TuningKey& key, double reach) {
   lock.lock();
   Recollection found = store.table.find(text, device, catalog, reach);
   lock.unlock();
-  if (found.result || reach == 0 || key.limits.workspace_bytes == Limits{}.workspace_bytes) return found;
-  found = recall({key.backend, key.task, {.processors = key.limits.processors}}, reach);
+  if (found.result || reach == 0) return found;
+  // Workload files name neither a cap on the workspace nor a constant B.
+  if (key.limits.workspace_bytes != Limits{}.workspace_bytes)
+    found = recall({key.backend, key.task, {.processors = key.limits.processors}}, reach);
+  if (!found.result && key.task.b_is_constant) {
+    Task varying = key.task;
+    varying.b_is_constant = false;
+    if (Recollection other = recall({key.backend, varying, key.limits}, reach); other.result) found = std::move(other);
+  }
   if (found.result) found.result->is_exact = false;
   return found;
 }

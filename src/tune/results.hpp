@@ -24,7 +24,7 @@ struct TuningResult {
   std::string kernel{};
   double seconds = 0;
   double untuned_seconds = 0;
-  bool is_exact = true;  ///< Otherwise it was found for another m, other strides or no workspace limit.
+  bool is_exact = true;  ///< Otherwise it was found for another m, other strides, no workspace limit or a varying B.
 };
 
 struct Recollection {
