@@ -166,11 +166,23 @@ HostOperand::Census HostOperand::census() const {
 }
 
 double HostOperand::relative_distance(const HostOperand& other) const {
+  if (storage_ == other.storage_) return 0;
+  // Decoding is slow, and the largest results have 16 bits.
+  std::vector<double> halves;
+  for (unsigned code = 0; element_nibbles_ == 4 && code <= 0xFFFFU; ++code) {
+    halves.push_back(decode(layout_.type, std::as_bytes(std::span(&code, 1)).data()).real());
+  }
+  const auto value_of = [&](const HostOperand& operand, std::int64_t at) {
+    if (halves.empty()) return operand.read(at);
+    std::uint16_t code = 0;
+    std::memcpy(&code, operand.storage_.data() + at / 2, sizeof code);
+    return Value(halves[code]);
+  };
   double difference = 0;
   double norm = 0;
   for_each_position([&](std::int64_t at) {
-    const Value theirs = other.read(at);
-    difference += std::norm(read(at) - theirs);
+    const Value theirs = value_of(other, at);
+    difference += std::norm(value_of(*this, at) - theirs);
     norm += std::norm(theirs);
   });
   return difference == 0 ? 0 : std::sqrt(difference / norm);

@@ -139,8 +139,8 @@ std::vector<Call> check(const Bench& bench, const Plan& plan, oracle::Rig& rig, 
     const Call& call =
         calls[calls.size() == 1 ? 0 : fastest(Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 4))];
     const oracle::HostOperand theirs = result_of(call, rig);
-    const double error = rig.judge(theirs).error;
     const double distance = ours.relative_distance(theirs);
+    const double error = distance == 0 ? result.verdict.error : rig.judge(theirs).error;
     // The reference covers a sample of a large D, and this covers the rest.
     if (distance > 4 * (error + result.verdict.error) + 1e-15) {
       result.verdict.fault =
@@ -172,11 +172,22 @@ Measurement Bench::measure(const workload::Entry& entry) const {
 
   const std::size_t own = contenders.size();
   contenders.push_back(call_of(plan));
-  if (plan.kernel() != planned.kernel()) contenders.push_back(call_of(planned));
+  const auto enter = [&](const Plan& other) {
+    if (other.kernel() == plan.kernel()) return own;
+    contenders.push_back(call_of(other));
+    return contenders.size() - 1;
+  };
+  const std::size_t of_planned = enter(planned);
+  const bool races_untuned = options.every_kernel && options.tunes;
+  const std::size_t of_untuned =
+      races_untuned ? enter(Plan(device, entry.problem,
+                                 {.limits = options.limits, .kernel = result.kernels.front().candidate.kernel}))
+                    : own;
   const auto samples = Race{*testbed, rig}.interleave(contenders, options.seconds);
   result.seconds = estimate(samples[own]).median;
   result.samples = samples[own].size();
-  if (options.every_kernel) result.planned_share = ratio_of(samples[own], samples.back()).median;
+  if (options.every_kernel) result.planned_share = ratio_of(samples[own], samples[of_planned]).median;
+  if (races_untuned) result.untuned_share = ratio_of(samples[own], samples[of_untuned]).median;
   for (std::size_t index = 0; index < own; ++index) {
     result.peers[index].seconds = estimate(samples[index]).median;
     result.peers[index].ratio = ratio_of(samples[index], samples[own]);

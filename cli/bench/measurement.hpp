@@ -35,9 +35,10 @@ struct Measurement {
   /// The peers that can compute the problem, the fastest first.
   std::vector<PeerResult> peers{};
   /// With --every-kernel: each candidate in the planner's order, and the share of the fastest one's speed that the
-  /// planner's own choice has.
+  /// planner's own choice has. With --tune too, the share that it would have had untuned.
   std::vector<KernelTime> kernels{};
   double planned_share = 0;
+  std::optional<double> untuned_share{};
 };
 
 struct Bench {

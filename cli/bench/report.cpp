@@ -55,6 +55,7 @@ Json json_of(const Measurement& measurement) {
   if (!measurement.peers.empty()) object.update(json_of(measurement.peers.front()));
   for (const PeerResult& peer : measurement.peers) object["peers"].push_back(json_of(peer));
   if (!measurement.kernels.empty()) object["planned_share"] = measurement.planned_share;
+  if (measurement.untuned_share) object["untuned_share"] = *measurement.untuned_share;
   for (const auto& [candidate, seconds] : measurement.kernels) {
     object["kernels"].push_back(
         {{"kernel", candidate.kernel}, {"us", seconds * 1e6}, {"estimated_us", candidate.estimated_seconds * 1e6}});
@@ -91,16 +92,19 @@ std::string table_row(const Measurement& measurement) {
 void print_summary(std::span<const Measurement> measurements) {
   Series fastest;
   Series planned;
+  Series untuned;
   std::map<std::string, Series> by_peer;
   for (const Measurement& measurement : measurements) {
     if (!measurement.verdict.is_right()) continue;
     if (!measurement.peers.empty()) fastest.add(measurement, measurement.peers.front().ratio.median);
     if (!measurement.kernels.empty()) planned.add(measurement, measurement.planned_share);
+    if (measurement.untuned_share) untuned.add(measurement, *measurement.untuned_share);
     for (const PeerResult& peer : measurement.peers) by_peer[peer.name].add(measurement, peer.ratio.median);
   }
   for (const auto& [name, series] : by_peer) series.print("speed over " + name);
   if (by_peer.size() > 1) fastest.print("speed over the fastest peer of each row");
   planned.print("the planner's choice over the fastest kernel");
+  untuned.print("the untuned choice over the fastest kernel");
 }
 
 Json json_of(std::span<const Measurement> measurements) {
