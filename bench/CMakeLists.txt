@@ -8,6 +8,12 @@ endforeach()
 add_executable(planning_costs planning_costs.cpp)
 target_link_libraries(planning_costs PRIVATE gemmsmith gemmsmith_fmt gemmsmith_options)
 
+add_executable(launch_costs launch_costs.cpp ../src/cuda/driver.cpp ../cli/bench/cublas_formula.cpp
+  ../cli/bench/cublas_peer.cpp ../cli/bench/gate_pass.cpp ../cli/bench/peer.cpp)
+target_include_directories(launch_costs PRIVATE ../src)
+target_link_libraries(launch_costs PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith gemmsmith_options ${CMAKE_DL_LIBS})
+target_compile_options(launch_costs PRIVATE -O1)
+
 add_executable(beside_f32 beside_f32.cpp)
 target_link_libraries(beside_f32 PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith::gemmsmith gemmsmith_options)
 
