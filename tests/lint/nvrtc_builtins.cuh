@@ -65,6 +65,7 @@ bool __all_sync(unsigned, bool);
 void __syncwarp();
 bool __any_sync(unsigned, bool);
 unsigned long __cvta_generic_to_shared(const void*);
+void* __cvta_shared_to_generic(unsigned long);
 unsigned __float_as_uint(float);
 float __uint_as_float(unsigned);
 long long llabs(long long);

@@ -3,6 +3,10 @@
 
 namespace gemmsmith::detail::cuda {
 
+inline void copy_16_bytes(unsigned destination, const void* source) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(destination), "l"(source) : "memory");
+}
+
 /// Reads the first `bytes`, and writes zeros for the rest.
 inline void copy_16_bytes(unsigned destination, const void* source, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source), "r"(bytes) : "memory");

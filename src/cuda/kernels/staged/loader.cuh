@@ -6,6 +6,13 @@
 
 namespace gemmsmith::detail::cuda::staged {
 
+/// Read anew, so that what follows from it keeps no register through the main loop.
+inline unsigned thread_anew() {
+  unsigned thread = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
+}
+
 /// Here a row is a contiguous run in global memory: a line if the operand is k-major, else one step of k.
 template <bool IsA>
 class Loader {
@@ -14,8 +21,9 @@ class Loader {
     const Strided& operand = IsA ? product.a : product.b;
     const long long row_stride = IsA == is_k_major ? operand.row_stride : operand.column_stride;
     row_bytes_ = static_cast<int>(row_stride * element_bytes);
-    const int row = static_cast<int>(threadIdx.x) / threads_across;
-    const int column = static_cast<int>(threadIdx.x) % threads_across * per_copy;
+    const unsigned thread = thread_anew();
+    const int row = static_cast<int>(thread / threads_across);
+    const int column = static_cast<int>(thread % threads_across) * per_copy;
     const int own_line = is_k_major ? row : column;
     const int own_step = is_k_major ? column : row;
     lines_left_ = static_cast<int>(min((IsA ? product.m : product.n) - first_line, static_cast<long long>(lines)));
@@ -30,12 +38,10 @@ class Loader {
   /// Starts on the next panel. `stage` is a shared-memory address. A whole panel needs no test for the edges.
   template <bool IsWhole>
   void copy_next(unsigned stage) const {
-    int thread = 0;  // Read anew, so that no register is kept through the main loop for the sake of the edges.
-    if constexpr (!IsWhole) asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
-    const int rows_left =
-        (is_k_major ? lines_left_ : steps_left_) - static_cast<int>(static_cast<unsigned>(thread) / threads_across);
-    const int columns_left = (is_k_major ? steps_left_ : lines_left_) -
-                             static_cast<int>(static_cast<unsigned>(thread) % threads_across) * per_copy;
+    const unsigned thread = IsWhole ? 0 : thread_anew();
+    const int rows_left = (is_k_major ? lines_left_ : steps_left_) - static_cast<int>(thread / threads_across);
+    const int columns_left =
+        (is_k_major ? steps_left_ : lines_left_) - static_cast<int>(thread % threads_across) * per_copy;
 #pragma unroll
     for (int row = 0; row < rows; row += threads_down) {
       const char* source = nullptr;  // One instruction, which the compiler would turn into several.
@@ -77,7 +83,7 @@ class Loader {
       asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(destination), "l"(source), "n"(element_bytes)
                    : "memory");
     } else {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(destination), "l"(source) : "memory");
+      copy_16_bytes(destination, source);
     }
   }
 

@@ -107,10 +107,8 @@ class HalfMmaMultiplier : public MmaGrid {
 /// For tf32, f64 and c128.
 template <class Value>
 class WordMmaMultiplier : public MmaGrid {
-  /// The steps of k that a lane holds, four apart. In f64 two draw less power than one, if there are registers for
-  /// them.
-  static constexpr int steps =
-      sizeof(Value) == 4 || (sizeof(Value) == 8 && variant::has_tall_f64_mma != 0 && count <= 32) ? 2 : 1;
+  /// The steps of k that a lane holds, four apart. In f64 two draw less power than one.
+  static constexpr int steps = sizeof(Value) == 4 || (sizeof(Value) == 8 && variant::has_tall_f64_mma != 0) ? 2 : 1;
 
  public:
   static constexpr int slice_depth = 4 * steps;
@@ -154,8 +152,10 @@ class WordMmaMultiplier : public MmaGrid {
   template <bool IsA>
   static Value element(const unsigned char* stage, int line, int step) {
     using Place = InStage<IsA>;
-    const unsigned char* const place =
-        stage + Place::moved(Place::offset(Place::warp_line() + lane() / 4, lane() % 4), line, step);
+    int first = static_cast<int>(shared_address(stage)) + Place::offset(Place::warp_line() + lane() / 4, lane() % 4);
+    if constexpr (sizeof(Value) == 8) asm("" : "+r"(first));  // Or the compiler holds a register for each line.
+    const auto* const place = static_cast<const unsigned char*>(
+        __cvta_shared_to_generic(static_cast<unsigned>(Place::moved(first, line, step))));
     Value value;
     if constexpr (IsA && sizeof(Value) == 16) {
       // The instruction wants like parts of two rows side by side. One wide load would cost moves at every use.
