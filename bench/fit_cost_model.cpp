@@ -63,7 +63,7 @@ Sweep sweep_of(workload::Entry entry, const nlohmann::json& record, Families fam
     sweep.timings.push_back(
         {candidate.name(),
          concat("method ", int{settings.shape.method}, ": ",
-                std::regex_replace(own.name(), std::regex("-(stages|split|streamk|band|hilbert)[0-9]*"), "")),
+                std::regex_replace(own.name(), std::regex("-(stages|split|streamk|band|hilbert|lead)[0-9]*"), "")),
          candidate.tuning_only, own_task, settings, make_schedule(own_task, settings), measured[candidate.name()]});
   }
   std::ranges::sort(sweep.timings, {}, &Timing::seconds);

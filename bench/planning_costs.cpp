@@ -71,7 +71,7 @@ void measure(const Device& device, const std::string& path) {
   fmt::print("loading 20,000 results: {:.1f} ms\n", seconds_of([&] { set_tuning_file(path); }) * 1e3);
   time_plans("a new shape, with those results loaded", device, problems);
   problems.clear();
-  for (std::int64_t m = 400; m < 512; ++m) problems.push_back(linear_layer(device, m, 256, 256));
+  for (std::int64_t m = 257; m < 1024; m += 2) problems.push_back(linear_layer(device, m, 256, 256));
   time_plans("a new m beside a tuned one", device, problems);
 
   set_tuning_file("");

@@ -1,6 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 # The benchmark times CUDA graphs and OpenCL queues, for which it borrows the library's declarations of the drivers.
-add_executable(gemmsmith_command ${sources} ../src/cuda/driver.cpp ../src/opencl/runtime.cpp)
+add_executable(gemmsmith_command ${sources} ../src/cuda/driver.cpp ../src/cuda/graph_timer.cpp
+  ../src/opencl/runtime.cpp)
 target_include_directories(gemmsmith_command PRIVATE ../src)
 target_link_libraries(gemmsmith_command PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith gemmsmith_cli11
   gemmsmith_json gemmsmith_options Threads::Threads ${CMAKE_DL_LIBS})

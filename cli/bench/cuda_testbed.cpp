@@ -1,9 +1,9 @@
-// Times replays of CUDA graphs, which leaves the host's speed out of the result.
+// The benchmark's timer and ceilings on a CUDA device.
 #include <algorithm>
 #include <string>
 
 #include "cli/bench/testbed.hpp"
-#include "cuda/driver.hpp"
+#include "cuda/graph_timer.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -32,14 +32,8 @@ class CudaTestbed final : public Testbed {
  public:
   explicit CudaTestbed(int device) : device_(device), current_(detail::cuda::primary_context(device)) {
     driver().create_stream(&stream_, detail::cuda::non_blocking_stream);
-    driver().create_event(&start_, 0);
-    driver().create_event(&stop_, 0);
   }
-  ~CudaTestbed() override {
-    driver().destroy_event.attempt(start_);
-    driver().destroy_event.attempt(stop_);
-    driver().destroy_stream.attempt(stream_);
-  }
+  ~CudaTestbed() override { driver().destroy_stream.attempt(stream_); }
   CudaTestbed(const CudaTestbed&) = delete;
   CudaTestbed& operator=(const CudaTestbed&) = delete;
 
@@ -51,26 +45,8 @@ class CudaTestbed final : public Testbed {
   [[nodiscard]] Sampler sampler(const oracle::Rig& rig, const Call& call, std::size_t calls) const override {
     const std::size_t laps =
         std::clamp<std::size_t>((calls + rig.sets() - 1) / rig.sets(), 1, max_graph_calls / rig.sets());
-    const std::size_t count = laps * rig.sets();
-    Handle graph = nullptr;
-    driver().begin_capture(stream_, detail::cuda::CaptureMode::relaxed);
-    for (std::size_t index = 0; index < count; ++index) call(rig.operands(index % rig.sets()), stream_);
-    driver().end_capture(stream_, &graph);
-    Handle made = nullptr;
-    driver().instantiate_graph(&made, graph, 0);
-    driver().destroy_graph(graph);
-    const std::shared_ptr<void> instance(made, [](Handle handle) { driver().destroy_instance.attempt(handle); });
-    return [this, instance, count] {
-      // The first replay keeps the GPU busy while the host queues the timed one.
-      driver().launch_graph(instance.get(), stream_);
-      driver().record_event(start_, stream_);
-      driver().launch_graph(instance.get(), stream_);
-      driver().record_event(stop_, stream_);
-      driver().synchronize_event(stop_);
-      float milliseconds = 0;
-      driver().elapsed_milliseconds(&milliseconds, start_, stop_);
-      return milliseconds / 1e3 / static_cast<double>(count);
-    };
+    return detail::cuda::graph_timer(stream_, laps * rig.sets(),
+                                     [&](std::size_t index) { call(rig.operands(index % rig.sets()), stream_); });
   }
 
   /// At the highest clock, which a GPU under full load does not hold.
@@ -108,8 +84,6 @@ class CudaTestbed final : public Testbed {
   int device_;
   detail::cuda::CurrentContext current_;
   Handle stream_ = nullptr;
-  Handle start_ = nullptr;
-  Handle stop_ = nullptr;
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
  * It is included once for each floating type, so it has no guard. The includer defines that type as Real, and for it
  * exp, expm1, log, log1p, pow, sqrt, tanh, erf, rint, floor, fabs and largest_real. It also defines quick_exp, which
  * may be off by what a few units in the last place of its argument make, and quick_quotient, which may be off by two of
- * its own. */
+ * its own. They may take a subnormal power or reciprocal for zero. */
 
 /* The values of Op and of Overflow. */
 enum OpCode {

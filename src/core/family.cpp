@@ -10,14 +10,13 @@ bool is_better(const Candidate& left, const Candidate& right) {
   return std::tie(left.tuning_only, left.seconds) < std::tie(right.tuning_only, right.seconds);
 }
 
-/// Unless `name` is empty, only the families that it starts with are asked.
-Candidates collect(const Request& request, bool with_general, std::string_view name = {}) {
+Candidates collect(const Request& request, bool with_general) {
   Candidates candidates;
   candidates.reserve(8);
   Request lent = request;
   for (const auto& family : request.families) {
     lent.families = lent.families.subspan(1);
-    if (!name.empty() && !name.starts_with(family->name())) continue;
+    if (!request.wanted.empty() && !request.wanted.starts_with(family->name())) continue;
     if ((with_general || !family->is_general()) && family->rejects(request.task).empty()) {
       family->list(lent, candidates);
     }
@@ -49,10 +48,11 @@ std::string Candidate::name() const {
 Candidates Request::candidates() const { return collect(*this, true); }
 
 std::optional<Candidate> Request::find(std::string_view name) const {
-  for (const Candidate& candidate : collect(*this, true, name)) {
-    if (may_have_name(candidate, name) && candidate.name() == name) return candidate;
-  }
-  return std::nullopt;
+  Request narrowed = *this;
+  narrowed.wanted = name;
+  const Candidates candidates = narrowed.candidates();
+  const Candidate* found = find_named(candidates, name);
+  return found == nullptr ? std::nullopt : std::optional(*found);
 }
 
 Candidates Request::delegate(const Task& subproblem, std::size_t own_workspace) const {
@@ -61,13 +61,20 @@ Candidates Request::delegate(const Task& subproblem, std::size_t own_workspace) 
                       .limits = {limits.workspace_bytes - own_workspace, limits.processors},
                       .is_exhaustive = is_exhaustive,
                       .required_order = required_order,
-                      .families = families};
+                      .families = families,
+                      .wanted = wanted.substr(wanted.find('/') + 1)};
   Candidates candidates = collect(inner, false);
   if (!is_exhaustive && !candidates.empty()) {
     std::iter_swap(candidates.begin(), std::ranges::min_element(candidates, is_better));
     candidates.resize(1);
   }
   return candidates;
+}
+
+const Candidate* find_named(const Candidates& candidates, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      candidates, [&](const Candidate& one) { return may_have_name(one, name) && one.name() == name; });
+  return found == candidates.end() ? nullptr : &*found;
 }
 
 void rank(Candidates& candidates) { std::ranges::stable_sort(candidates, is_better); }

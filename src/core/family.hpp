@@ -115,6 +115,8 @@ struct Request {
   SummationOrder required_order = varying_order;  ///< Unless varying, candidates of any other order are dropped.
   /// The families to ask. An adapter is lent those listed after it, so delegation ends.
   Families families{};
+  /// If not empty, only the candidate of this name is looked for, and a family may leave out any other.
+  std::string_view wanted{};
 
   /// Every candidate within the limits, in no particular order.
   [[nodiscard]] Candidates candidates() const;
@@ -159,6 +161,8 @@ class Family {
   /// Compiles or loads what the candidate needs. Throws Error if that fails.
   [[nodiscard]] virtual std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const = 0;
 };
+
+const Candidate* find_named(const Candidates& candidates, std::string_view name);
 
 /// Best first: tuning-only candidates go last, and ties keep their order.
 void rank(Candidates& candidates);

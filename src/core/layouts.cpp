@@ -118,6 +118,16 @@ int stride_alignment(std::int64_t elements, DType type) {
   return std::max(1, (1 << std::countr_zero(bits | 8U * max_alignment)) / 8);
 }
 
+BatchStrides dense_strides(const Batch& batch, std::int64_t elements) {
+  BatchStrides strides{};
+  for (std::size_t dimension = max_batch_rank; dimension-- > 0;) {
+    if (batch[dimension] <= 1) continue;
+    strides[dimension] = elements;
+    elements *= batch[dimension];
+  }
+  return strides;
+}
+
 std::int64_t batch_offset(const Batch& batch, const BatchStrides& strides, std::int64_t index) {
   std::int64_t offset = 0;
   for (std::size_t dimension = max_batch_rank; dimension-- > 0 && index != 0;) {

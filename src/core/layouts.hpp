@@ -38,6 +38,9 @@ int stride_alignment(std::int64_t elements, DType type);
 /// dimension counts fastest.
 std::int64_t batch_offset(const Batch& batch, const BatchStrides& strides, std::int64_t index);
 
+/// The strides of matrices of `elements` that lie one after another.
+BatchStrides dense_strides(const Batch& batch, std::int64_t elements);
+
 /// The layout of one tight matrix in the tiles of `packing`, which follow each other down the columns.
 Layout packed_layout(DType type, std::uint64_t packing, std::int64_t rows);
 

@@ -7,6 +7,7 @@
 #include "cuda/catalog.hpp"
 #include "cuda/converter.hpp"
 #include "cuda/graph_queue.hpp"
+#include "cuda/graph_timer.hpp"
 #include "gemmsmith/settings.hpp"
 #include "jit/embedded_files.hpp"
 

@@ -64,24 +64,8 @@ inline constexpr int pool_release_threshold = 4;
 
 [[noreturn]] void fail_call(const char* name, int result);
 
-/// One function of the driver.
 template <class... Parameters>
-class Call {
- public:
-  Call(const SharedLibrary& library, const char* name)
-      : name_(name), function_(library.require<int(Parameters...)>(name)) {}
-
-  /// Throws with the driver's own words if the call fails.
-  void operator()(Parameters... arguments) const {
-    if (const int result = function_(arguments...); result != 0) fail_call(name_, result);
-  }
-  /// For clean-up, and for calls that are allowed to fail.
-  bool attempt(Parameters... arguments) const noexcept { return function_(arguments...) == 0; }
-
- private:
-  const char* name_;
-  int (*function_)(Parameters...);
-};
+using Call = CheckedCall<fail_call, Parameters...>;
 
 struct Driver {
   SharedLibrary library{{"libcuda.so.1"}, "no NVIDIA driver was found", "install one, or use the CPU"};

@@ -35,6 +35,8 @@ constexpr bool is_fp8(DType type) { return type == DType::e4m3 || type == DType:
 constexpr bool is_int8(DType type) { return type == DType::s8 || type == DType::u8; }
 constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 
+inline bool has_weights(const Task& task) { return is_weight_type(task.a.type) && is_half(task.b.type); }
+
 /// Why the decoder cannot take this task's A as its weights, or nothing if it can.
 inline std::string_view decoder_rejects(const Task& task) {
   if (transposed(task.a).packing != weight_packing(facts(task.a.type).bits) || task.a.alignment != max_alignment) {

@@ -1,4 +1,4 @@
-// Times replays of CUDA graphs, which leaves the host's speed out and keeps the overlap between launches.
+// The tuner's queue on a CUDA device.
 #pragma once
 
 #include <memory>
@@ -10,8 +10,5 @@ namespace gemmsmith::detail::cuda {
 
 /// `stream` is non-blocking, and nothing else uses it while the queue exists.
 std::unique_ptr<TrialQueue> make_graph_queue(const Backend& backend, const Gpu& gpu, Handle stream);
-
-/// The graph of what `queue_work` puts on the stream.
-std::shared_ptr<void> capture(Handle stream, const std::function<void()>& queue_work);
 
 }  // namespace gemmsmith::detail::cuda

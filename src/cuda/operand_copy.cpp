@@ -70,10 +70,7 @@ Layout OperandCopy::lines() const {
   Layout copy = Layout::row_major(form_.type, pitch_);
   copy.alignment = max_alignment;
   copy.conjugate = original_.conjugate;
-  std::int64_t stride = rows_ * pitch_;
-  for (std::size_t dimension = max_batch_rank; dimension-- > 0; stride *= distinct_[dimension]) {
-    if (distinct_[dimension] > 1) copy.batch_strides[dimension] = stride;
-  }
+  copy.batch_strides = dense_strides(distinct_, rows_ * pitch_);
   return form_.is_k_major ? copy : transposed(copy);
 }
 

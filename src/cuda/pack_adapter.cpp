@@ -15,10 +15,7 @@ constexpr int threads = weight_page_bytes / 16;
 Layout packed_b(const Geometry& geometry) {
   Layout layout = packed_layout(geometry.b.type, weight_packing(facts(geometry.b.type).bits), geometry.k);
   layout.alignment = max_alignment;
-  std::int64_t stride = packed_elements(layout, geometry.k, geometry.n);
-  for (std::size_t dimension = max_batch_rank; dimension-- > 0; stride *= geometry.batch[dimension]) {
-    if (geometry.batch[dimension] > 1) layout.batch_strides[dimension] = stride;
-  }
+  layout.batch_strides = dense_strides(geometry.batch, packed_elements(layout, geometry.k, geometry.n));
   return layout;
 }
 

@@ -28,10 +28,7 @@ Geometry in_parts(Geometry geometry, int parts, const Layout& sums) {
   geometry.batch.extents[last] = parts;
   geometry.a.batch_strides[last] = geometry.k * geometry.a.column_stride;
   geometry.b.batch_strides[last] = geometry.k * geometry.b.row_stride;
-  std::int64_t stride = geometry.m * sums.row_stride;
-  for (std::size_t dimension = max_batch_rank; dimension-- > 0; stride *= geometry.batch[dimension]) {
-    if (geometry.batch[dimension] > 1) geometry.d.batch_strides[dimension] = stride;
-  }
+  geometry.d.batch_strides = dense_strides(geometry.batch, geometry.m * sums.row_stride);
   geometry.c = geometry.d;
   return geometry;
 }
@@ -112,15 +109,17 @@ class ParallelAdapter final : public CudaFamily {
     // For a shorter k the second kernel seldom pays, and an untuned program would compile variants for both ways.
     const bool is_deep = request.task.k >= 16384;
     if (request.required_order != varying_order || (!is_deep && !request.is_exhaustive)) return;
-    int listed = 1;
-    for (const auto& [height, width] :
-         std::to_array<std::array<int, 2>>({{64, 64}, {128, 64}, {128, 128}, {128, 256}})) {
-      const Task& task = request.task;
-      const std::int64_t tiles =
+    const Task& task = request.task;
+    // An untuned plan looks only at the first of these tiles, since each costs a whole listing.
+    constexpr auto tiles = std::to_array<std::array<int, 2>>({{128, 128}, {64, 64}, {128, 64}, {128, 256}});
+    std::array<int, tiles.size()> listed{};
+    for (std::size_t index = 0; index < (request.is_exhaustive ? tiles.size() : 1); ++index) {
+      const auto [height, width] = tiles[index];
+      const std::int64_t count =
           task.batch.count() * divide_up(std::max(task.m, task.n), height) * divide_up(std::min(task.m, task.n), width);
-      const int parts = parts_near(task, request.limits.processors / std::max<std::int64_t>(tiles, 1));
-      if (parts > listed && sum_bytes(task, parts) <= max_partial_sum_bytes)
-        list_parts(request, listed = parts, !is_deep, candidates);
+      const int parts = parts_near(task, request.limits.processors / std::max<std::int64_t>(count, 1));
+      if (parts > 1 && std::ranges::count(listed, parts) == 0 && sum_bytes(task, parts) <= max_partial_sum_bytes)
+        list_parts(request, listed[index] = parts, !is_deep || index != 0, candidates);
     }
   }
 
@@ -154,7 +153,7 @@ class ParallelAdapter final : public CudaFamily {
 
  private:
   void list_parts(const Request& request, int parts, bool tuning_only, Candidates& candidates) const {
-    constexpr std::size_t max_listed = 12;
+    constexpr std::size_t max_listed = 24;
     constexpr double reduce_seconds = 1.8e-6;
     const std::size_t bytes = sum_bytes(request.task, parts);
     const Candidate own{.family = this, .configuration = Configuration(Settings{parts, max_blocks(request)})};

@@ -47,4 +47,23 @@ class SharedLibrary {
   std::string path_;
 };
 
+/// One of its functions that returns 0 or an error code. `Fail(name, code)` throws in the vendor's words.
+template <auto Fail, class... Parameters>
+class CheckedCall {
+ public:
+  CheckedCall(const SharedLibrary& library, const char* name)
+      : name_(name), function_(library.require<int(Parameters...)>(name)) {}
+
+  void operator()(Parameters... arguments) const {
+    if (const int code = function_(arguments...); code != 0) Fail(name_, code);
+  }
+  /// For clean-up, and for calls that are allowed to fail.
+  bool attempt(Parameters... arguments) const noexcept { return function_(arguments...) == 0; }
+  [[nodiscard]] int code_of(Parameters... arguments) const noexcept { return function_(arguments...); }
+
+ private:
+  const char* name_;
+  int (*function_)(Parameters...);
+};
+
 }  // namespace gemmsmith::detail

@@ -87,7 +87,7 @@ Owned Context::load_program(const std::string& binary) const {
 Owned Context::compile(const std::string& text, std::string_view name) const {
   const char* start = text.c_str();
   Owned program = runtime().program_from_source(handle(), 1, &start, nullptr);
-  if (const int code = runtime().build.attempt(program.get(), 1, &device_, options().c_str(), nullptr, nullptr);
+  if (const int code = runtime().build.code_of(program.get(), 1, &device_, options().c_str(), nullptr, nullptr);
       code != 0) {
     fail_call("clBuildProgram", code,
               concat(" for the kernel ", name, ":\n",

@@ -81,7 +81,7 @@ std::vector<Handle> list_devices() {
   for (unsigned index = 0; index < std::min(platform_count, room); ++index) {
     std::array<Handle, room> own{};
     unsigned count = 0;
-    if (runtime().devices.attempt(platforms[index], all_devices, room, own.data(), &count) != 0) continue;
+    if (!runtime().devices.attempt(platforms[index], all_devices, room, own.data(), &count)) continue;
     devices.insert(devices.end(), own.begin(), own.begin() + std::min(count, room));
   }
   std::ranges::stable_partition(devices, [](Handle device) {

@@ -60,23 +60,10 @@ inline constexpr unsigned dedicated_local_memory = 1;
 std::string name_of_error(int code);
 [[noreturn]] void fail_call(const char* name, int code, const std::string& details = {});
 
-/// A function that returns an error code.
+[[noreturn]] inline void fail_plainly(const char* name, int code) { fail_call(name, code); }
+
 template <class... Parameters>
-class Call {
- public:
-  Call(const SharedLibrary& library, const char* name)
-      : name_(name), function_(library.require<int(Parameters...)>(name)) {}
-
-  void operator()(Parameters... arguments) const {
-    if (const int code = function_(arguments...); code != 0) fail_call(name_, code);
-  }
-  /// For clean-up, and for calls that are allowed to fail.
-  int attempt(Parameters... arguments) const noexcept { return function_(arguments...); }
-
- private:
-  const char* name_;
-  int (*function_)(Parameters...);
-};
+using Call = CheckedCall<fail_plainly, Parameters...>;
 
 /// A function that makes an object, and the one that releases it.
 template <class... Parameters>

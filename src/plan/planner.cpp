@@ -129,9 +129,11 @@ std::string Planner::Advice::reason() const {
 Planner::Advice Planner::advise(const TuningKey& key, double reach) const {
   const auto [result, is_stale] = recall(key, reach);
   if (!result) return {.miss = is_stale ? "the tuning result is stale: it is for another catalog of kernels" : ""};
-  const Request quick = request_for(key.task, key.limits, false);
-  std::optional<Candidate> candidate = quick.find(result->kernel);
-  if (!candidate) candidate = request_for(key.task, key.limits, true).find(result->kernel);
+  Request request = request_for(key.task, key.limits, false);
+  const Candidates untuned = request.candidates();
+  const Candidate* among_untuned = find_named(untuned, result->kernel);
+  request.is_exhaustive = true;
+  const std::optional<Candidate> candidate = among_untuned != nullptr ? *among_untuned : request.find(result->kernel);
   if (!candidate) {
     return {.miss = concat("the kernel tuned for m = ", result->m, ", ", result->kernel, ", is no candidate here")};
   }
@@ -140,7 +142,7 @@ Planner::Advice Planner::advise(const TuningKey& key, double reach) const {
   const auto is_far_better = [&](const Candidate& other) {
     return other.seconds * max_estimate_ratio < candidate->seconds;
   };
-  if (result->m != key.task.m && std::ranges::any_of(quick.candidates(), is_far_better)) {
+  if (result->m != key.task.m && std::ranges::any_of(untuned, is_far_better)) {
     return {.miss = concat("the kernel tuned for m = ", result->m, " is estimated to be much slower here")};
   }
   return {candidate, result};

@@ -21,7 +21,7 @@ constexpr Limits few_processors{.processors = 6};
 /// The part of a kernel's name that is compiled in.
 std::string variant_of(const std::string& kernel) {
   std::string variant = kernel.substr(kernel.rfind('/') + 1);
-  for (const char* setting : {"-streamk", "-split", "-band", "-hilbert"})
+  for (const char* setting : {"-streamk", "-split", "-band", "-hilbert", "-lead"})
     variant = variant.substr(0, variant.find(setting));
   return variant;
 }
@@ -100,6 +100,10 @@ void Conformance::check_shapes() {
   check({form_.padded(3, 5, 7, {0})});
   check({.problem = form_.padded(530, 280, 330), .limits = few_processors});
   check({.problem = form_.padded(100, 90, 300), .limits = {.workspace_bytes = 0, .processors = 1}});
+  if (device_.kind() != Device::Kind::cuda) return;
+  // Clusters of four are offered only for one well-filled wave.
+  for (const int processors : {16, 32})
+    check({.problem = form_.padded(500, 270, 650), .limits = {.processors = processors}}, "-cluster");
 }
 
 void Conformance::check_scalars() {

@@ -1,5 +1,6 @@
 // The search space of the Hopper kernel: its variants, and for each the ways to deal out the work.
 #include <algorithm>
+#include <charconv>
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
@@ -27,6 +28,26 @@ bool is_hopeless(const Task& task, const Tile& tile, int processors) {
   return is_mostly_empty || leaves_most_idle || (could_grow && tiles > std::int64_t{6} * processors);
 }
 
+/// Reads back what HopperFamily::describe() writes.
+Variant variant_named(std::string_view name) {
+  const auto number_after = [&](std::string_view label) {
+    int number = 1;
+    const std::size_t place = name.find(label);
+    if (place == std::string_view::npos) return number;
+    name.remove_prefix(place + label.size());
+    std::from_chars(name.begin(), name.end(), number);
+    return number;
+  };
+  Variant variant{{number_after("hopper-"), number_after("x"), Consumers::cooperative}};
+  if (variant.tile.m == slice_rows) variant.tile.consumers = Consumers::one;
+  if (name.find("-pingpong") != std::string_view::npos) variant.tile.consumers = Consumers::pingpong;
+  variant.residents = number_after("-residents");
+  variant.cluster.k = number_after("-clusterk");
+  variant.cluster.m = number_after("-cluster");
+  variant.cluster.n = number_after("x");
+  return variant;
+}
+
 class HopperFamily final : public CudaFamily {
  public:
   HopperFamily(Gpu& gpu, bool takes_pieces) : CudaFamily(gpu), takes_pieces_(takes_pieces) {}
@@ -39,16 +60,21 @@ class HopperFamily final : public CudaFamily {
 
   void list(const Request& request, Candidates& candidates) const override {
     const Method method = takes_pieces_ ? in_pieces : method_for(request.task);
+    const Variant named = variant_named(request.wanted);
+    const auto is_wanted = [&](const Variant& variant) { return request.wanted.empty() || variant == named; };
     for (const Variant& variant : untuned_variants(method)) {
+      if (!is_wanted(variant)) continue;
       const bool tuning_only = is_hopeless(request.task, variant.tile, request.limits.processors);
       if (!tuning_only || request.is_exhaustive) list_variant(request, method, variant, tuning_only, candidates);
     }
     if (!request.is_exhaustive) return;
-    for (const Variant& variant : tuning_variants(method)) list_variant(request, method, variant, true, candidates);
+    for (const Variant& variant : tuning_variants(method)) {
+      if (is_wanted(variant)) list_variant(request, method, variant, true, candidates);
+    }
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto [shape, workers, residents, split, order] = configuration.as<Settings>();
+    const auto [shape, workers, residents, split, order, lead] = configuration.as<Settings>();
     std::string text =
         concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
     if (residents > 1) text += concat("-residents", int{residents});
@@ -56,6 +82,7 @@ class HopperFamily final : public CudaFamily {
     if (shape.cluster_k > 1) text += concat("-clusterk", shape.cluster_k);
     if (split != unsplit) text += split == streamed ? "-streamk" : concat("-split", int{split});
     if (order.band != 0) text += concat(order.is_hilbert ? "-hilbert" : "-band", int{order.band});
+    if (lead != 0) text += concat("-lead", int{lead});
     return text;
   }
 
@@ -79,7 +106,8 @@ class HopperFamily final : public CudaFamily {
     const auto workers = static_cast<unsigned>(blocks / shape->cluster());
     if (workers == 0) return;
     Settings settings{*shape, static_cast<std::int16_t>(workers), static_cast<std::uint8_t>(variant.residents)};
-    const auto add = [&](const Schedule& schedule) {
+    const auto add = [&](const Schedule& schedule, std::optional<std::uint8_t> other_lead = {}) {
+      settings.lead = other_lead.value_or(usual_lead(request.task, settings, schedule, hardware()));
       const std::size_t bytes = workspace_bytes(schedule, *shape);
       if (settings.split != unsplit && (bytes == 0 || bytes > max_partial_sum_bytes)) return;
       // WGMMA adds the steps of k in order whatever the tile, so all unsplit variants agree bit for bit.
@@ -89,7 +117,7 @@ class HopperFamily final : public CudaFamily {
                             .seconds = estimate_seconds(hardware(), request.task, settings, schedule),
                             .workspace_bytes = bytes,
                             .order = settings.split == unsplit && shape->cluster_k == 1 ? in_order : varying_order,
-                            .tuning_only = tuning_only || settings.order.band != 0});
+                            .tuning_only = tuning_only || settings.order.band != 0 || other_lead.has_value()});
     };
     const auto add_with = [&](unsigned split, TileOrder order = {}) {
       settings.split = static_cast<std::uint8_t>(split);
@@ -98,11 +126,19 @@ class HopperFamily final : public CudaFamily {
     };
 
     const Schedule whole = make_schedule(request.task, settings);
-    if (shape->cluster_k > 1) {
-      if (whole.whole_tiles <= workers && whole.steps >= 2U * static_cast<unsigned>(shape->cluster_k)) add(whole);
+    const bool is_one_wave = whole.whole_tiles <= workers;
+    if (shape->cluster_k > 1 && (!is_one_wave || whole.steps < 2U * static_cast<unsigned>(shape->cluster_k))) return;
+    // Clusters of four fit on only 120 of an H100's 132 multiprocessors, so they serve one wave that nearly fills
+    // those.
+    if (shape->sharers() > 2 && (2 * whole.whole_tiles <= workers || whole.whole_tiles > workers - workers / 11))
       return;
-    }
     add(whole);
+    if (request.is_exhaustive && is_one_wave) {
+      for (const std::uint8_t lead : leads) {
+        if (lead != usual_lead(request.task, settings, whole, hardware())) add(whole, lead);
+      }
+    }
+    if (shape->cluster_k > 1 || shape->sharers() > 2) return;
     // The order matters only where several waves of large tiles compete for L2.
     if (request.is_exhaustive && shape->lends_registers && whole.whole_tiles > 2 * workers &&
         std::min(whole.tile_rows, whole.tile_columns) >= 8) {
@@ -110,7 +146,9 @@ class HopperFamily final : public CudaFamily {
     }
     const unsigned left_over = whole.whole_tiles % workers;
     const bool has_counters = blocks * 4 * shape->consumers_per_tile() <= int{CounterPool::slice_words};
-    if (left_over == 0 || whole.steps < 4 || !has_counters || !shape->can_share_tiles()) return;
+    if (request.limits.workspace_bytes == 0 || left_over == 0 || whole.steps < 4 || !has_counters ||
+        !shape->can_share_tiles())
+      return;
     const unsigned most_parts = std::min({workers / left_over, whole.steps / 2, 64U});
     if (std::uint64_t{whole.whole_tiles} * whole.steps >= 2 * std::uint64_t{workers} &&
         most_parts * left_over != workers)

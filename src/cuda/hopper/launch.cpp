@@ -55,6 +55,19 @@ void describe_factors(Parameters& parameters, const Shape& shape, const Geometry
   parameters.b_is_read_once = is_read_once(geometry.b, geometry.n, geometry.m);
 }
 
+unsigned short lead_steps(const Geometry& geometry, const Settings& settings, const Schedule& schedule) {
+  const Shape& shape = settings.shape;
+  // Of one worker's tile, the share that it prefetches in a step.
+  const auto share = [](int block_bytes, int tile, int blocks, std::int64_t lines, unsigned takers) {
+    return block_bytes * std::min<double>(blocks, static_cast<double>(lines) / tile) / takers;
+  };
+  const double bytes =
+      share(shape.a_bytes(), shape.tile_m, shape.cluster_m, geometry.m, schedule.tile_columns) +
+      share(shape.stage_bytes() - shape.a_bytes(), shape.tile_n, shape.cluster_n, geometry.n, schedule.tile_rows);
+  return static_cast<unsigned short>(
+      std::min(0.5 + settings.lead * 1e6 / (bytes * schedule.workers * shape.cluster_k), 256.0));
+}
+
 class HopperKernel final : public Kernel {
  public:
   HopperKernel(Gpu& gpu, const Task& task, const Settings& settings)
@@ -83,6 +96,7 @@ class HopperKernel final : public Kernel {
     parameters.d_is_mapped = stores_by_copy_engine(geometry, shape);
     parameters.a_is_constant = a_is_constant_;
     parameters.b_is_constant = b_is_constant_;
+    parameters.lead_steps = lead_steps(geometry, settings_, parameters.schedule);
     parameters.batch = extents_of(geometry.batch);
     parameters.c = strided(arguments.c, geometry.c);
     parameters.d = strided(arguments.d, geometry.d);

@@ -39,7 +39,7 @@ std::string_view rejection_of_factors(const Task& task) {
 }  // namespace
 
 Method method_for(const Task& task) {
-  if (is_weight_type(task.a.type) && is_half(task.b.type)) return decoded;
+  if (has_weights(task)) return decoded;
   const bool must_reach_f32 = is_fp8(task.a.type) && task.numerics.accumulation == Accumulation::strict;
   return must_reach_f32 || task.formula.has_scales_along_k() ? promoted : direct;
 }

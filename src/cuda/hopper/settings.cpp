@@ -41,6 +41,17 @@ Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
   return schedule;
 }
 
+std::uint8_t usual_lead(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
+                        const Hardware& hardware) {
+  // A block's own loads queue behind its prefetches, so it asks only for what fits in the pause between two kernels.
+  // If it finds room early it has longer, but takes bandwidth from the kernel ahead, which a skinny one needs.
+  const auto blocks = static_cast<int>(schedule.workers) * settings.shape.cluster();
+  const bool starts_early = 3 * blocks <= 2 * settings.residents * hardware.multiprocessors;
+  if (!starts_early) return leads[1];
+  if (std::min(geometry.m, geometry.n) <= 128) return leads[0];
+  return leads[settings.residents > 1 ? 2 : 1];
+}
+
 std::size_t slot_bytes(const Shape& shape) {
   return sizeof(float) * static_cast<std::size_t>(shape.tile_m * shape.tile_n * shape.cluster());
 }

@@ -1,10 +1,12 @@
 // One configuration of the Hopper family, and what follows from it for a given product.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "core/task.hpp"
+#include "cuda/gpu.hpp"
 #include "cuda/kernels/hopper/shape.hpp"
 #include "cuda/tile_order.hpp"
 
@@ -14,6 +16,9 @@ namespace gemmsmith::detail::cuda::hopper {
 inline constexpr std::uint8_t unsplit = 0;
 inline constexpr std::uint8_t streamed = 1;  ///< With the wave before, they are shared evenly among all workers.
 
+/// The megabytes of A and B that a launch may prefetch to L2 while the kernel before it ends.
+inline constexpr std::array<std::uint8_t, 3> leads{0, 2, 5};
+
 /// Only `shape` and `residents` are compiled in.
 struct Settings {
   Shape shape{};
@@ -21,10 +26,14 @@ struct Settings {
   std::uint8_t residents = 1;
   std::uint8_t split = unsplit;
   TileOrder order{};
+  std::uint8_t lead = 0;
 };
 
 /// Leaves k unsplit if the split does not fit the product.
 Schedule make_schedule(const Geometry& geometry, const Settings& settings);
+
+std::uint8_t usual_lead(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
+                        const Hardware& hardware);
 
 /// The workspace holds spare counters, then this many bytes for each of the schedule's slots.
 std::size_t slot_bytes(const Shape& shape);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "cuda/alignment.hpp"
 #include "cuda/hopper/method.hpp"
@@ -10,7 +11,13 @@ namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
 using enum Consumers;
-using enum Cluster;
+constexpr Cluster single{};
+constexpr Cluster shares_b{.m = 2};
+constexpr Cluster shares_a{.n = 2};
+constexpr Cluster halves_k{.k = 2};
+constexpr Cluster quarters_k{.k = 4};
+constexpr auto clusters =
+    std::to_array<Cluster>({single, shares_b, shares_a, halves_k, quarters_k, {2, 2}, {4, 1}, {1, 4}});
 
 constexpr auto tiles = std::to_array<Tile>({
     {128, 256, cooperative}, {128, 224, cooperative}, {128, 192, cooperative}, {128, 160, cooperative},
@@ -27,8 +34,9 @@ constexpr auto untuned_direct = std::to_array<Variant>({
     {{128, 128, cooperative}, shares_b},
     {{128, 160, pingpong}, shares_b},
     {{128, 128, pingpong}, shares_b},
-    {{128, 64, cooperative}, shares_a},
-    {{64, 64, one}, single, 2},
+    {{64, 128, one}, single, 2},
+    {{64, 128, one}, {.m = 4}},
+    {{64, 64, one}, shares_b},
     {{64, 32, one}, halves_k, 2},
     {{64, 16, one}, single, 2},
     {{64, 16, one}, quarters_k, 2},
@@ -60,13 +68,30 @@ bool fits(Method method, const Variant& variant) {
   const auto& [tile, cluster, residents] = variant;
   if (residents > 2 && (method != decoded || tile.consumers != one || tile.n > (residents == 3 ? 64 : 32)))
     return false;
+  if (cluster.m * cluster.n > 2)
+    return method == direct && residents == 1 && tile.consumers != pingpong && tile.m <= 128 && tile.n >= 64 &&
+           tile.n <= 160;
   if (method == direct) return true;
   // These loops wait for their own sums, which the other consumer must be there to cover.
   if (tile.consumers == pingpong) return false;
-  if (method == decoded) return tile.m <= 128 && cluster != shares_a;
+  if (method == decoded) return tile.m <= 128 && cluster.n == 1;
   if (method == in_pieces)
-    return tile.m <= 128 && tile.n <= 128 && tile.n % 32 == 0 && cluster <= shares_b && residents == 1;
+    return tile.m <= 128 && tile.n <= 128 && tile.n % 32 == 0 && cluster.n * cluster.k == 1 && residents == 1;
   return tile.n <= (tile.m == 256 ? 128 : 160);
+}
+
+std::vector<Variant> list_tuning_variants(Method method) {
+  std::vector<Variant> variants;
+  for (const Tile& tile : tiles) {
+    for (const Cluster& cluster : clusters) {
+      for (int residents = 1; residents <= 4; ++residents) {
+        const Variant variant{tile, cluster, residents};
+        if (fits(method, variant) && std::ranges::count(untuned_variants(method), variant) == 0)
+          variants.push_back(variant);
+      }
+    }
+  }
+  return variants;
 }
 
 }  // namespace
@@ -76,18 +101,10 @@ std::span<const Variant> untuned_variants(Method method) {
   return std::array<Variants, 4>{untuned_direct, untuned_in_pieces, untuned_promoted, untuned_decoded}[method];
 }
 
-std::vector<Variant> tuning_variants(Method method) {
-  std::vector<Variant> variants;
-  for (const Tile& tile : tiles) {
-    for (const Cluster cluster : {single, shares_b, shares_a, halves_k, quarters_k}) {
-      for (int residents = 1; residents <= 4; ++residents) {
-        const Variant variant{tile, cluster, residents};
-        if (fits(method, variant) && std::ranges::count(untuned_variants(method), variant) == 0)
-          variants.push_back(variant);
-      }
-    }
-  }
-  return variants;
+std::span<const Variant> tuning_variants(Method method) {
+  static const std::array lists{list_tuning_variants(direct), list_tuning_variants(in_pieces),
+                                list_tuning_variants(promoted), list_tuning_variants(decoded)};
+  return lists[method];
 }
 
 std::optional<Shape> make_shape(const Task& task, Method method, const Variant& variant, const Hardware& hardware) {
@@ -99,9 +116,9 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   Shape shape{.tile_m = tile.m,
               .tile_n = tile.n,
               .consumers = tile.consumers == one ? 1 : 2,
-              .cluster_m = cluster == shares_b ? 2 : 1,
-              .cluster_n = cluster == shares_a ? 2 : 1,
-              .cluster_k = cluster == quarters_k ? 4 : (cluster == halves_k ? 2 : 1),
+              .cluster_m = cluster.m,
+              .cluster_n = cluster.n,
+              .cluster_k = cluster.k,
               .stages = 0,
               .store_buffers = 0,
               .max_slab_columns = 64,
@@ -139,7 +156,8 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   const bool is_crowded = residents > 1 && (shape.lends_registers || shape.stages < (method == decoded ? 3 : 4));
   const bool splits_badly = shape.cluster_k > 1 && (shape.is_pingpong || shape.inbox_bytes() > max_inbox_bytes);
   // Boxes are whole swizzle patterns of eight rows, and at least 16 bytes wide.
-  const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.slab_columns() * shape.d_bytes < 16;
+  const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.b().lines % shape.cluster_m != 0 ||
+                             shape.slab_columns() * shape.d_bytes < 16;
   const bool has_too_many_scales = tile.n > 64 && scales_each_column(task, tile.n);
   if (shape.stages < 3 || is_crowded || splits_badly || has_bad_boxes || has_too_many_scales) return std::nullopt;
   return shape;

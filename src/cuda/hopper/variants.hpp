@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "core/task.hpp"
 #include "cuda/gpu.hpp"
@@ -13,7 +12,14 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 enum class Consumers : std::uint8_t { one, cooperative, pingpong };
-enum class Cluster : std::uint8_t { single, shares_b, shares_a, halves_k, quarters_k };
+/// Blocks along m share their loads of B, those along n their loads of A, and those along k a tile.
+struct Cluster {
+  int m = 1;
+  int n = 1;
+  int k = 1;
+
+  bool operator==(const Cluster&) const = default;
+};
 
 struct Tile {
   int m;
@@ -26,7 +32,7 @@ struct Tile {
 /// What is compiled in, besides types, layouts and the formula.
 struct Variant {
   Tile tile;
-  Cluster cluster = Cluster::single;
+  Cluster cluster{};
   /// How many blocks fit on a multiprocessor. With room to spare, the next kernel's move in before this one's have
   /// left.
   int residents = 1;
@@ -36,7 +42,7 @@ struct Variant {
 
 /// An untuned plan chooses among these few, so that a program compiles few kernels.
 std::span<const Variant> untuned_variants(Method method);
-std::vector<Variant> tuning_variants(Method method);
+std::span<const Variant> tuning_variants(Method method);
 
 /// With as many stages as the shared memory holds, and store buffers in what is left. Nothing if the variant does not
 /// suit the task.

@@ -9,8 +9,17 @@ namespace gemmsmith::detail::cuda {
 namespace in_f32 {
 using Real = float;
 inline float largest_real() { return largest_float_of(f32); }
-inline float quick_exp(float x) { return __expf(x); }
-inline float quick_quotient(float dividend, float divisor) { return __fdividef(dividend, divisor); }
+// Keeping subnormal results would more than double the instructions.
+inline float quick_exp(float x) {
+  float power = 0;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.4426950408889634F));
+  return power;
+}
+inline float quick_quotient(float dividend, float divisor) {
+  float reciprocal = 0;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(divisor));
+  return dividend * reciprocal;
+}
 #include "core/epilogue.h"
 #include "core/quantizing.h"
 }  // namespace in_f32

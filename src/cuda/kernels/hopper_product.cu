@@ -32,7 +32,6 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Ring ri
                     reinterpret_cast<float*>(shared + cache_offset + consumer * cache_bytes));
   BlockQueue queue(schedule);
   await_barriers<cluster_size>();
-  wait_for_earlier_kernels();
 
   Work work{};
   for (unsigned item = 0; queue.next(schedule, work); ++item) {
@@ -43,15 +42,19 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Ring ri
     }
     const BlockTile tile(parameters, work.tile);
     const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);
-    writer.prepare(tile, first_row);
+    const Assignment assignment{parameters,   writer.sides(), work.first_step, work.last_step,
+                                consumer_row, first_row,      tile.column};
+    writer.move_to(tile, first_row);
+    prefetch_tables(assignment);
+    wait_for_earlier_kernels();
+    writer.fetch_inputs(tile);
 
     // Taking turns also keeps a consumer from looking at a stage a whole lap early, when its parity would mislead.
     if constexpr (is_pingpong) ring.turn(consumer).wait((item - 1) / 2 % 2);
     Sums sums;
-    multiply(sums, ring,
-             {parameters, writer.sides(), work.first_step, work.last_step, consumer_row, first_row, tile.column}, [&] {
-               if (is_pingpong && lane() == 0) ring.turn(consumer ^ 1U).arrive();
-             });
+    multiply(sums, ring, assignment, [&] {
+      if (is_pingpong && lane() == 0) ring.turn(consumer ^ 1U).arrive();
+    });
 
     if (variant::cluster_k > 1 && !join_in_cluster(sums, ring, shared)) continue;
     writer.share_sides(consumer);
@@ -94,6 +97,8 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     if (warp == producer_warp && is_elected()) produce(parameters, ring);
   } else {
     if constexpr (lends_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumer_registers));
+    if (warp == 0 && is_elected()) prefetch_lead(parameters);
+    __syncwarp();
     consume(parameters, all.formula, ring, shared, warp);
   }
 }

@@ -48,7 +48,10 @@ struct FirstFactor<true, Chosen> {
   FirstFactor(const Sides& sides, const StridedProduct& product, long long row, unsigned first_step, unsigned last_step)
       : decoder(
             sides, product.k, [&](int line) { return min(row + warp_row() + 8 * line + lane() / 4, product.m - 1); },
-            first_step, last_step) {}
+            first_step) {
+    decoder.prefetch(last_step);
+    decoder.start();
+  }
   void multiply(Chosen& multiplier, Fragments& fragments, int slice) {
     multiplier.multiply(fragments.decoded(decoder, slice));
   }
@@ -149,7 +152,8 @@ void for_each_sum(const Multiplier& multiplier, const StridedProduct& product, c
 void compute_part(const Parameters& parameters, const KernelFormula& formula, unsigned tile, unsigned char* shared) {
   const auto& [product, schedule, parts, partial_sums, counters] = parameters;
   const Semaphore semaphore(counters + tile);
-  const unsigned part = parts == 1 ? 0 : semaphore.take_part();
+  // The shuffle shows the compiler that the warp agrees, so that the loop counts in uniform registers.
+  const unsigned part = __shfl_sync(~0U, parts == 1 ? 0 : semaphore.take_part(), 0);
   Multiplier multiplier;
   multiply(multiplier, product, formula, schedule.place(tile), schedule.steps * part / parts,
            schedule.steps * (part + 1) / parts, shared);

@@ -22,6 +22,7 @@ class StepTable {
   template <class LineOf>
   StepTable(const Sides& /*sides*/, long long /*k*/, LineOf /*line_of*/, unsigned /*first_step*/) {}
   void prefetch(unsigned /*last_step*/) const {}
+  void start() {}
   void advance() {}
   [[nodiscard]] static auto at(int /*line*/, int /*part*/ = 0) { return Prepare::absent(); }
 };
@@ -49,7 +50,6 @@ class StepTable<Role, Prepare, Lines, PerStep, true> {
       offsets_[line] =
           static_cast<int>(is_of_a ? sides.offset<side>(line_of(line), 0) : sides.offset<side>(0, line_of(line)));
     }
-    fetch();
   }
 
   /// Starts the entries up to this step on their way to L2.
@@ -66,6 +66,9 @@ class StepTable<Role, Prepare, Lines, PerStep, true> {
       }
     }
   }
+
+  /// Sends for the first entries. Nothing before it reads the table.
+  void start() { fetch(); }
 
   /// Call it for each step in turn, the first too, in every lane.
   void advance() {

@@ -22,13 +22,20 @@ class WeightDecoder {
   static constexpr int fragments_per_step = weight_tile_depth / 16;
 
   template <class LineOf>
-  WeightDecoder(const Sides& sides, long long k, LineOf line_of, unsigned first_step, unsigned last_step)
-      : scales_(sides, k, line_of, first_step), zero_points_(sides, k, line_of, first_step) {
+  WeightDecoder(const Sides& sides, long long k, LineOf line_of, unsigned first_step)
+      : scales_(sides, k, line_of, first_step), zero_points_(sides, k, line_of, first_step) {}
+
+  void prefetch(unsigned last_step) const {
     scales_.prefetch(last_step);
     zero_points_.prefetch(last_step);
   }
 
-  /// Call it for each step in turn, before decoding any of it.
+  void start() {
+    scales_.start();
+    zero_points_.start();
+  }
+
+  /// After start(), call it for each step in turn, before decoding any of it.
   void advance() {
     scales_.advance();
     zero_points_.advance();

@@ -17,8 +17,6 @@ namespace {
 
 constexpr int max_parts = 16;
 
-bool has_weights(const Task& task) { return is_weight_type(task.a.type) && is_half(task.b.type); }
-
 /// The multiply-adds of one multiprocessor in a cycle, from NVIDIA's tables of throughput.
 double peak_rate(const Hardware& hardware, const Task& task, const Settings& settings) {
   const bool is_for_servers = hardware.capability % 10 == 0 && hardware.capability < 110;

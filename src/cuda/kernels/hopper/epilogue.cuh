@@ -13,21 +13,27 @@ class TileWriter {
 
   [[nodiscard]] const Sides& sides() const { return epilogue_.sides(); }
 
-  /// Finds D and sends for the inputs, so that none is waited for when the sums are complete. `row` is the warp's.
-  void prepare(const BlockTile& tile, int row) {
+  /// Reads no memory. `row` is the warp's.
+  void move_to(const BlockTile& tile, int row) {
     row_ = row;
     column_ = tile.column;
     epilogue_.sides().matrix = tile.matrix;
+    epilogue_.sides().find_matrices();
+  }
+
+  /// Finds D and sends for the inputs, so that none is waited for when the sums are complete.
+  void fetch_inputs(const BlockTile& tile) {
     matrix_ = parameters_.d_is_mapped ? tile.distance(parameters_, parameters_.d_batch)
                                       : reinterpret_cast<unsigned long long>(matrix_of<Output>(parameters_.d));
     asm volatile("" : "+l"(matrix_));
-    epilogue_.sides().fetch(parameters_, row - row_in_consumer(), column_);
+    epilogue_.sides().fetch(parameters_, row_ - row_in_consumer(), column_);
     if (parameters_.reads_c) prefetch(parameters_.c, matrix_of<const Addend>(parameters_.c));
     if constexpr (streams_a_side) {
       wait_for_copies<0>();  // Those of a tile that another block finished.
       wait_for_buffers<0>();
-#pragma unroll 1
-      for (int slab = 0; slab < min(slabs, buffers); ++slab) stream(slab);
+      const Window window = streamed_window();
+#pragma unroll
+      for (int slab = 0; slab < (slabs < buffers ? slabs : buffers); ++slab) stream(window, slab);
       commit_copies();
       if constexpr (slabs > buffers) prefetch(streamed(), streamed_matrix());
     }
@@ -37,6 +43,13 @@ class TileWriter {
   void share_sides(unsigned consumer) const { epilogue_.sides().share(consumer); }
 
   void write(const Sums& sums) {
+    if constexpr (is_light) {
+      if (parameters_.d_is_mapped && !parameters_.reads_c && parameters_.k != 0 &&
+          (!copies_integers || parameters_.wide_alpha == 1)) {
+        write_straight(sums);
+        return;
+      }
+    }
     if constexpr (streams_a_side) wait_for_copies<0>();
     // The loop stays rolled, which keeps the code and its compile time small. Only the choice of registers is unrolled.
 #pragma unroll 1
@@ -49,7 +62,7 @@ class TileWriter {
       if constexpr (streams_a_side && slabs > buffers) {
         if (slab != 0 && slab - 1 + buffers < slabs) {
           wait_for_buffers<1>();
-          stream(slab - 1 + buffers);
+          stream(streamed_window(), slab - 1 + buffers);
         }
         commit_copies();
         wait_for_copies<buffers - 2>();
@@ -73,6 +86,14 @@ class TileWriter {
   static constexpr bool rounds_plainly = variant::formula[header_is_stochastic] == 0;
   static constexpr int overflow = variant::formula[header_overflow];
 
+  static constexpr bool copies_integers =
+      variant::d_type == s32 && epilogue_type == s64 && side_count + step_count == 0;
+  /// Whether a tile's worth of the formula is only a few instructions for each element.
+  static constexpr bool is_light =
+      copies_integers ||
+      (epilogue_type == f32 && step_count == 0 && side_count == count_bits(variant::cached_sides) && rounds_plainly &&
+       (variant::d_type == f32 || variant::d_type == f16 || variant::d_type == bf16));
+
   static int row_in_consumer() { return static_cast<int>(threadIdx.x / 32 % 4) * warp_rows; }
   [[nodiscard]] int row_of_slab(int slab) const { return row_ + slab / (slabs / slices) * slice_rows; }
   [[nodiscard]] int column_of_slab(int slab) const { return column_ + slab % (slabs / slices) * Slab::columns; }
@@ -94,9 +115,12 @@ class TileWriter {
 
   static constexpr int streamed_index = streams_a_side ? variant::streamed_side : 0;
   [[nodiscard]] const Strided& streamed() const { return epilogue_.sides().formula.entries[streamed_index].strided; }
-  [[nodiscard]] Output* streamed_matrix() const { return matrix_of<Output>(streamed()); }
-  void stream(int slab) const {
-    buffer(slab % buffers).load({parameters_, streamed(), streamed_matrix(), row_of_slab(slab), column_of_slab(slab)});
+  [[nodiscard]] Output* streamed_matrix() const {
+    return static_cast<Output*>(streamed().data) + epilogue_.sides().template first_of<streamed_index>();
+  }
+  [[nodiscard]] Window streamed_window() const { return {parameters_, streamed(), streamed_matrix(), row_, column_}; }
+  void stream(const Window& whole, int slab) const {
+    buffer(slab % buffers).load(whole.from(row_of_slab(slab) - row_, column_of_slab(slab) - column_));
   }
 
   /// Starts the warp's part of a row-major input on its way to L2.
@@ -131,15 +155,41 @@ class TileWriter {
     }
   }
 
+  [[nodiscard]] Slab take_buffer() {
+    const Slab slab = buffer(next_buffer_);
+    next_buffer_ = next_buffer_ + 1 == buffers ? 0 : next_buffer_ + 1;
+    return slab;
+  }
+
+  /// The tensor cores idle meanwhile, so the usual case is spared the loop's branches and copies of registers.
+  void write_straight(const Sums& sums) {
+#pragma unroll
+    for (int number = 0; number < slabs; ++number) {
+      const int row = row_of_slab(number);
+      const int column = column_of_slab(number);
+      if (row >= parameters_.m || column >= parameters_.n) continue;
+      const Sum* const chosen = sums + number * count;
+      const Slab slab = take_buffer();
+      if constexpr (copies_integers) {
+        wait_for_buffers<buffers - 1>();
+        slab.fill([&](int index) {
+          return OutputPair{static_cast<Output>(chosen[index]), static_cast<Output>(chosen[index + 1])};
+        });
+      } else {
+        apply_formula<true>(slab, chosen, row, column);
+      }
+      slab.store_by_copy_engine(parameters_.d_map, row, column, matrix_);
+    }
+  }
+
   void write_slab(const Sums& sums, int number) {
     const int row = row_of_slab(number);
     const int column = column_of_slab(number);
     Sum chosen[count];
     select<0, slabs>(chosen, sums, number);
-    const Slab slab = buffer(streams_a_side ? number % buffers : next_buffer_);
-    next_buffer_ = next_buffer_ + 1 == buffers ? 0 : next_buffer_ + 1;
+    const Slab slab = streams_a_side ? buffer(number % buffers) : take_buffer();
     if constexpr (streams_a_side) __syncwarp();  // Every lane's copies have landed.
-    if (!copy_integers(slab, chosen)) apply_formula(slab, chosen, row, column);
+    apply_formula<false>(slab, chosen, row, column);
     if (parameters_.d_is_mapped) {
       slab.store_by_copy_engine(parameters_.d_map, row, column, matrix_);
     } else {
@@ -148,21 +198,8 @@ class TileWriter {
     }
   }
 
-  /// Spares a bare integer product the 64-bit arithmetic of alpha and beta.
-  template <class Integer>
-  [[nodiscard]] bool copy_integers(const Slab& slab, const Integer (&chosen)[count]) const {
-    if constexpr (variant::d_type == s32 && epilogue_type == s64 && side_count == 0) {
-      if (parameters_.wide_alpha != 1 || parameters_.reads_c) return false;
-      wait_for_buffers<buffers - 1>();
-      slab.fill([&](int index) {
-        return OutputPair{static_cast<Output>(chosen[index]), static_cast<Output>(chosen[index + 1])};
-      });
-      return true;
-    }
-    return false;
-  }
-
-  void apply_formula(const Slab& slab, const Sum (&chosen)[count], int first_row, int first_column) {
+  template <bool IsStraight>
+  void apply_formula(const Slab& slab, const Sum* chosen, int first_row, int first_column) {
     const auto row = [&](int index) { return min(first_row + row_of(index), parameters_.m - 1); };
     const auto column = [&](int index) { return min(first_column + column_of(index), parameters_.n - 1); };
     const auto move_to = [&](int index) {
@@ -172,14 +209,14 @@ class TileWriter {
     };
     const auto alpha = number<epilogue_type>({parameters_.wide_alpha, parameters_.alpha});
     Value values[count] = {};
-    if (side_count == 0 || parameters_.k != 0) {
+    if (IsStraight || side_count == 0 || parameters_.k != 0) {
 #pragma unroll
       for (int index = 0; index < count; ++index) {
         move_to(index);
         values[index] = alpha * epilogue_.scaled(chosen[index], parameters_.k, row(index), column(index));
       }
     }
-    if (parameters_.reads_c) {
+    if (!IsStraight && parameters_.reads_c) {
       const auto beta = number<epilogue_type>({parameters_.wide_beta, parameters_.beta});
       const Strided& c = parameters_.c;
       const Elements<variant::c_type> addends(matrix_of<Addend>(c));

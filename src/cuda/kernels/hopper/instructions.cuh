@@ -127,6 +127,17 @@ inline void multicast_box(unsigned destination, const TensorMap& map, const Corn
 #undef LOAD
 }
 
+/// Starts a box on its way to L2. That is where all writes meet, so it is harmless to data that is still to be written.
+inline void prefetch_box(const TensorMap& map, const Corner& corner) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map), "r"(corner.inner),
+               "r"(corner.outer), "r"(corner.low()), "r"(corner.high())
+               : "memory");
+}
+
+inline void prefetch_bytes(const void* source, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
+}
+
 /// Copies contiguous bytes, a multiple of 16.
 inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier, Retention retention) {
 #define LOAD(hint, policy_operand)                                                      \

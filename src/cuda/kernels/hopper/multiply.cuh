@@ -80,6 +80,8 @@ void multiply_pieces(Sums& sums, Ring& ring, const Assignment& assignment, Callb
   all_issued();
 }
 
+inline void prefetch_tables(const Assignment& /*assignment*/) {}
+
 template <class Callback>
 void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all_issued) {
   if constexpr (variant::method == in_pieces) {

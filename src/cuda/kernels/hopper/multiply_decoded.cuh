@@ -6,19 +6,26 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
+using Decoder = WeightDecoder<1>;
+
+inline Decoder decoder_for(const Assignment& assignment) {
+  return {assignment.sides, assignment.parameters.k,
+          [&](int line) { return min(assignment.row + row_of(2 * line), assignment.parameters.m - 1); },
+          assignment.first_step};
+}
+
+inline void prefetch_tables(const Assignment& assignment) { decoder_for(assignment).prefetch(assignment.last_step); }
+
 template <class Callback>
 void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all_issued) {
-  using Decoder = WeightDecoder<1>;
   static_assert(slices == 1);
   constexpr int pages = Decoder::fragments_per_step / Decoder::fragments_per_page;
   constexpr int b_tile_bytes = shape.b().bytes();
   const auto& [parameters, sides, first_step, last_step, row_in_tile, row, column] = assignment;
   clear(sums);
   if (first_step == last_step) return all_issued();
-  Decoder decoder(
-      sides, parameters.k,
-      [&](int line) { return min(assignment.row + row_of(2 * line), assignment.parameters.m - 1); }, first_step,
-      last_step);
+  Decoder decoder = decoder_for(assignment);
+  decoder.start();
   const unsigned own_bytes = row_in_tile / weight_tile_lines * pages * weight_page_bytes + threadIdx.x % 128 * 16;
 
   unsigned fragments[Decoder::fragments_per_step][4];

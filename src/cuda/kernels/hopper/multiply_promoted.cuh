@@ -15,6 +15,8 @@ struct WideScale {
   }
 };
 
+inline void prefetch_tables(const Assignment& /*assignment*/) {}
+
 template <class Callback>
 void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all_issued) {
   // B's scale either covers the whole tile, or is fetched for each of the lane's columns.
@@ -31,6 +33,8 @@ void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all
   };
   StepTable<role_a_scale, WideScale, 2 * slices> of_a(sides, parameters.k, row_at, first_step);
   StepTable<role_b_scale, WideScale, columns> of_b(sides, parameters.k, column_at, first_step);
+  of_a.start();
+  of_b.start();
 
   Stored<is_integer(variant::a_type) ? s32 : f32> of_step[sums_per_slice] = {};
 #pragma unroll 1

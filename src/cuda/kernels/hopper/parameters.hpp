@@ -33,6 +33,8 @@ struct Parameters {
   bool b_is_constant;
   bool a_is_read_once;
   bool b_is_read_once;
+
+  unsigned short lead_steps;  ///< How many are prefetched before the kernel before has ended.
   alignas(64) Strided d;
   Strided c;
   float beta;

@@ -27,6 +27,7 @@ inline constexpr Shape shape{.tile_m = variant::tile_m,
                              .d_is_transposed = variant::d_is_transposed != 0};
 inline constexpr int cluster_size = shape.cluster();
 inline constexpr int sharers = shape.sharers();
+inline constexpr int suppliers = shape.suppliers();
 inline constexpr int stage_bytes = shape.stage_bytes();
 inline constexpr int a_bytes = shape.a_bytes();
 inline constexpr int stages_per_step = shape.stages_per_step();
@@ -41,7 +42,7 @@ class Ring {
   [[nodiscard]] unsigned b_tile() const { return a_tile() + a_bytes; }
   /// Completes when the stage's operands have landed.
   [[nodiscard]] Barrier full() const { return barrier(stage_); }
-  /// Completes when every consumer warp of the cluster has finished with the stage: a multicast overwrites all copies.
+  /// Completes when every consumer warp of the blocks that this one loads into has finished with the stage.
   [[nodiscard]] Barrier empty() const { return barrier(variant::stages + stage_); }
   /// Under ping-pong, completes when it is this consumer's turn at the tensor cores.
   [[nodiscard]] Barrier turn(unsigned consumer) const { return barrier(2 * variant::stages + consumer); }
@@ -67,7 +68,7 @@ class Ring {
   void initialise_barriers(unsigned lane) const {
     if (lane < variant::stages) {
       barrier(lane).initialise(1);
-      barrier(variant::stages + lane).initialise(warps_per_tile * sharers);
+      barrier(variant::stages + lane).initialise(warps_per_tile * suppliers);
     }
     if (variant::is_pingpong != 0 && lane < 2) turn(lane).initialise(4);
     if (variant::cluster_k > 1 && lane == 0) {
@@ -92,6 +93,13 @@ inline unsigned worker_index() { return blockIdx.x / cluster_size; }
 inline unsigned block_in_cluster() { return blockIdx.x % cluster_size; }
 inline unsigned cluster_row() { return block_in_cluster() % variant::cluster_m; }
 inline unsigned cluster_column() { return block_in_cluster() / variant::cluster_m % variant::cluster_n; }
+
+/// The blocks of this one's column of the cluster, then the rest of its row.
+inline unsigned supplier(unsigned index) {
+  if constexpr (suppliers == sharers) return index;
+  if (index < variant::cluster_m) return cluster_column() * variant::cluster_m + index;
+  return (cluster_column() + 1 + index - variant::cluster_m) % variant::cluster_n * variant::cluster_m + cluster_row();
+}
 
 /// This block's part of its worker's work.
 class BlockQueue {

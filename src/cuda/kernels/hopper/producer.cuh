@@ -26,37 +26,44 @@ class Loader {
   }
 
   void load(const Ring& ring, unsigned step) const {
-    constexpr int tile_bytes = shape.b().bytes();
-#pragma unroll
-    for (int tile = 0; tile < tiles; ++tile)
-      load_tile(ring, (IsA ? ring.a_tile() : ring.b_tile()) + tile * tile_bytes, step * tiles + tile);
-  }
-
- private:
-  static constexpr bool is_k_major = (IsA ? variant::a_is_k_major : variant::b_is_k_major) != 0;
-  static constexpr int box_rows = (IsA ? shape.a() : shape.b()).box_rows();
-  static constexpr int tiles = IsA ? 1 : shape.b_tiles_per_stage();
-
-  static int share() { return static_cast<int>(IsA ? cluster_column() : cluster_row()); }
-
-  void load_tile(const Ring& ring, unsigned place, unsigned step) const {
-    constexpr OperandTile operand = IsA ? shape.a() : shape.b();
-    constexpr int boxes = operand.boxes_per_block();
-
-    const int first_k = static_cast<int>(step * (step_bytes / sizeof(Stored<variant::b_type>)));
-
-#pragma unroll
-    for (int box = 0; box < boxes; ++box) {
-      const int row = (share() * boxes + box) * box_rows;  // Of the stage, in rows of step_bytes.
-      if ((is_k_major ? row : row / slice_rows * slice_rows) >= lines_) continue;
-      const Corner corner{is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
-                          is_k_major ? first_line_ + row : first_k + row % slice_rows, distance_};
-      const unsigned destination = place + row * step_bytes;
+    for_each_box(step, [&](const Corner& corner, unsigned offset) {
+      const unsigned destination = (IsA ? ring.a_tile() : ring.b_tile()) + offset;
       if constexpr (operand.sharers == 1) {
         load_box(destination, *map_, corner, ring.full(), retention_);
       } else {
         multicast_box(destination, *map_, corner, ring.full(), retention_, sharing_blocks());
       }
+    });
+  }
+
+  void prefetch(unsigned step) const {
+    for_each_box(step, [&](const Corner& corner, unsigned /*offset*/) { prefetch_box(*map_, corner); });
+  }
+
+ private:
+  static constexpr OperandTile operand = IsA ? shape.a() : shape.b();
+  static constexpr bool is_k_major = operand.is_k_major;
+  static constexpr int box_rows = operand.box_rows();
+  static constexpr int boxes = operand.boxes_per_block();
+  static constexpr int tile_bytes = operand.bytes();
+  static constexpr int tiles = IsA ? 1 : shape.b_tiles_per_stage();
+
+  static int share() { return static_cast<int>(IsA ? cluster_column() : cluster_row()); }
+
+  /// Gives each box's corner, and its offset in the operand's part of the stage.
+  template <class Visitor>
+  void for_each_box(unsigned step, Visitor visitor) const {
+    // The largest sums leave the producer too few registers to hold several corners.
+    constexpr int unrolled = shape.sums_per_thread() > 128 && boxes > 2 ? 1 : tiles * boxes;
+#pragma unroll unrolled
+    for (int index = 0; index < tiles * boxes; ++index) {
+      const int tile = index / boxes;
+      const int first_k = static_cast<int>((step * tiles + tile) * (step_bytes / sizeof(Stored<variant::b_type>)));
+      const int row = (share() * boxes + index % boxes) * box_rows;  // Of the stage, in rows of step_bytes.
+      if ((is_k_major ? row : row / slice_rows * slice_rows) >= lines_) continue;
+      visitor(Corner{is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
+                     is_k_major ? first_line_ + row : first_k + row % slice_rows, distance_},
+              tile * tile_bytes + row * step_bytes);
     }
   }
 
@@ -97,6 +104,11 @@ class WeightLoader {
     }
   }
 
+  void prefetch(unsigned step) const {
+#pragma unroll
+    for (const char* source : sources_) prefetch_bytes(source + static_cast<long long>(step) * tile_bytes, tile_bytes);
+  }
+
  private:
   static constexpr int tiles = variant::tile_m / weight_tile_lines;
   static constexpr int tile_bytes = a_bytes / tiles;
@@ -124,6 +136,26 @@ auto loader_of_a(const Parameters& parameters, const BlockTile& tile) {
   } else {
     return Loader<true>(parameters, tile);
   }
+}
+
+/// Memory is idle between two kernels, so the first steps are sent to L2 in that time. Tiles that need the same lines
+/// take turns. It is for one thread of a consumer, which has nothing else to do yet.
+inline void prefetch_lead(const Parameters& parameters) {
+  const Schedule& schedule = parameters.schedule;
+  Work work{};
+  if (!BlockQueue(schedule).next(schedule, work)) return;
+  const BlockTile tile(parameters, work.tile);
+  const unsigned first_step = work.first_step * stages_per_step;
+  const unsigned last_step = min(work.last_step * stages_per_step, first_step + parameters.lead_steps);
+  const auto take_turns = [&](const auto& loader, int turn, unsigned takers) {
+#pragma unroll 1
+    for (unsigned step = first_step + turn; step < last_step; step += takers) loader.prefetch(step);
+  };
+  if (!parameters.a_is_constant)
+    take_turns(loader_of_a(parameters, tile), tile.column / (variant::tile_n * variant::cluster_n),
+               schedule.tile_columns);
+  if (!parameters.b_is_constant)
+    take_turns(Loader<false>(parameters, tile), tile.row / (variant::tile_m * variant::cluster_m), schedule.tile_rows);
 }
 
 /// The first lap needs no empty stage, and a constant operand need not wait for the kernel before.

@@ -62,6 +62,8 @@ struct Shape {
 
   /// The blocks that share their loads.
   [[nodiscard]] constexpr int sharers() const { return cluster_m * cluster_n; }
+  /// Those that load into a block: its row and its column of the cluster.
+  [[nodiscard]] constexpr int suppliers() const { return cluster_m + cluster_n - 1; }
   [[nodiscard]] constexpr int cluster() const { return sharers() * cluster_k; }
   [[nodiscard]] constexpr OperandTile a() const { return {tile_m, a_is_k_major, cluster_n}; }
   [[nodiscard]] constexpr OperandTile b() const { return {tile_n, b_is_k_major, cluster_m}; }

@@ -27,6 +27,14 @@ struct Window {
         column_stride(operand.column_stride),
         rows(parameters.m - row),
         columns(parameters.n - column) {}
+
+  [[nodiscard]] Window from(int row, int column) const {
+    Window rest = *this;
+    rest.corner += row * row_stride + column * column_stride;
+    rest.rows -= row;
+    rest.columns -= column;
+    return rest;
+  }
 };
 
 class Slab {
@@ -92,31 +100,20 @@ class Slab {
 
   /// Starts to copy an input of D's element size, as a part of the thread's next group of asynchronous copies.
   void load(const Window& window) const {
-    constexpr int per_copy = 16 / sizeof(Output);
-    constexpr int across = line_length / per_copy;
-    constexpr int lines = is_transposed ? columns : warp_rows;
-    const long long stride = is_transposed ? window.column_stride : window.row_stride;
-    const auto low_bits =
-        reinterpret_cast<unsigned long long>(window.corner) | static_cast<unsigned long long>(stride) * sizeof(Output);
-    if ((is_transposed ? window.row_stride : window.column_stride) != 1 || low_bits % 16 != 0) {
-      for_each_element(window, [](const Output& global, Output& staged) { staged = global; });
+    if (window.rows < warp_rows || window.columns < columns || !has_aligned_lines(window)) {
+      load_with_care(*this, window);
       return;
     }
-    const int within = lane() % across * per_copy;
-    const int bytes = min(max((is_transposed ? window.rows : window.columns) - within, 0), per_copy) *
-                      static_cast<int>(sizeof(Output));
-#pragma unroll
-    for (int first = 0; first < lines; first += 32 / across) {
-      const int line = first + lane() / across;
-      if (line < min(lines, is_transposed ? window.columns : window.rows))
-        copy_16_bytes(shared_address(&in_line(line, within)), window.corner + line * stride + within, bytes);
-    }
+    for_each_copy(window, [](unsigned staged, const Output* global, int /*line*/, int /*within*/) {
+      copy_16_bytes(staged, global);
+    });
   }
 
  private:
   /// The box's lines are contiguous in D: its rows, or if this is set, its columns.
   static constexpr bool is_transposed = variant::d_is_transposed != 0;
   static constexpr int line_length = is_transposed ? warp_rows : columns;
+  static constexpr int per_copy = 16 / sizeof(Output);
 
   [[nodiscard]] Output& in_line(int line, int within) const {
     return *reinterpret_cast<Output*>(
@@ -126,6 +123,42 @@ class Slab {
     return in_line(is_transposed ? column : row, is_transposed ? row : column);
   }
   [[nodiscard]] Output& own(int index) const { return at(row_of(index), column_of(index)); }
+
+  static long long line_stride(const Window& window) {
+    return is_transposed ? window.column_stride : window.row_stride;
+  }
+  static bool has_aligned_lines(const Window& window) {
+    const auto low_bits = reinterpret_cast<unsigned long long>(window.corner) |
+                          static_cast<unsigned long long>(line_stride(window)) * sizeof(Output);
+    return (is_transposed ? window.row_stride : window.column_stride) == 1 && low_bits % 16 == 0;
+  }
+
+  /// Visits the lane's runs of 16 bytes.
+  template <class Visitor>
+  void for_each_copy(const Window& window, Visitor visitor) const {
+    constexpr int across = line_length / per_copy;
+    constexpr int lines = is_transposed ? columns : warp_rows;
+    const int within = lane() % across * per_copy;
+    const Output* const source = window.corner + lane() / across * line_stride(window) + within;
+#pragma unroll
+    for (int first = 0; first < lines; first += 32 / across) {
+      const int line = first + lane() / across;
+      if (lines % (32 / across) == 0 || line < lines)
+        visitor(shared_address(&in_line(line, within)), source + first * line_stride(window), line, within);
+    }
+  }
+
+  __noinline__ static void load_with_care(Slab slab, Window window) {
+    if (!has_aligned_lines(window)) {
+      slab.for_each_element(window, [](const Output& global, Output& staged) { staged = global; });
+      return;
+    }
+    slab.for_each_copy(window, [&](unsigned staged, const Output* global, int line, int within) {
+      const int count = min(max((is_transposed ? window.rows : window.columns) - within, 0), per_copy);
+      if (line < (is_transposed ? window.columns : window.rows))
+        copy_16_bytes(staged, global, count * static_cast<int>(sizeof(Output)));
+    });
+  }
 
   /// Neighbouring lanes follow the window's contiguous dimension.
   template <class Visitor>

@@ -17,13 +17,21 @@ class TileSides : public Sides {
   TileSides(const Parameters& parameters, const KernelFormula& arguments, float* cache)
       : Sides{arguments, parameters.batch, 0}, cache_(cache) {}
 
+  /// Call it when `matrix` has changed.
+  template <int Side = 0>
+  void find_matrices() {
+    if constexpr (Side < side_count) {
+      if constexpr (shape_of<Side>.is_batched)
+        offsets_[Side] = formula.entries[Side].strided.batch_offset(batch, static_cast<unsigned>(matrix));
+      find_matrices<Side + 1>();
+    }
+  }
+
   /// Starts on a tile. `row` is the consumer's first.
   template <int Side = 0>
   void fetch(const Parameters& parameters, int row, int column) {
     if constexpr (Side < side_count) {
       constexpr SideShape side = shape_of<Side>;
-      if constexpr (side.is_batched)
-        offsets_[Side] = formula.entries[Side].strided.batch_offset(batch, static_cast<unsigned>(matrix));
       if constexpr (is_cached(Side)) {
 #pragma unroll
         for (int turn = 0; turn < turns<Side>; ++turn) {
@@ -61,6 +69,12 @@ class TileSides : public Sides {
   [[nodiscard]] Elements<shape_of<Side>.type> elements() const {
     if constexpr (shape_of<Side>.is_batched) return {formula.entries[Side].strided, offsets_[Side]};
     return Sides::elements<Side>();
+  }
+
+  /// The offset of the matrix at hand.
+  template <int Side>
+  [[nodiscard]] long long first_of() const {
+    return offsets_[Side];
   }
 
   template <int Side, int To>

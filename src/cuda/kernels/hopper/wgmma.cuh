@@ -68,12 +68,12 @@ inline void release(Barrier empty) {
   if constexpr (sharers == 1) {
     if (lane() == 0) empty.arrive();
   } else {
-    if (lane() < sharers) empty.arrive_in(threadIdx.x % 32);
+    if (lane() < suppliers) empty.arrive_in(supplier(threadIdx.x % 32));
   }
 }
 
 /// What a main loop is to multiply. Each sets its sums to the product of these steps, and calls `all_issued` as soon as
-/// it needs no further stage.
+/// it needs no further stage. Its prefetch_tables() may be called before the kernel ahead has ended.
 struct Assignment {
   const Parameters& parameters;
   const Sides& sides;
