@@ -26,8 +26,7 @@ inline double seconds_of_one(const Loop& loop, int calls) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
 }
 
-/// For each loop, the seconds of one call in each round. A sample is one call, or as many as last `sample_seconds`:
-/// a peer that starts a thread for each call may be a million times slower than the rest.
+/// For each loop, the seconds of one call in each round. A sample is as many calls as last `sample_seconds`, or one.
 inline std::vector<std::vector<double>> interleave(const std::vector<Loop>& loops, double sample_seconds, int rounds) {
   std::vector<std::vector<double>> samples(loops.size());
   std::vector<int> calls(loops.size(), 1);

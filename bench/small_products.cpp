@@ -68,12 +68,20 @@ std::pair<double, double> measure(const Problem& problem, std::span<void* const>
     if (!std::ranges::equal(first, all_of(2))) throw std::runtime_error("the results differ");
   }
 
+  // BLIS starts a thread for each call and spins until it runs, which may take a whole time slice.
+  const double hopeless = std::max(100 * seconds_of_one(loops[2], 10), 1e-3);
+  const auto dropped = std::remove_if(loops.begin() + 3, loops.end(), [&](const Loop& loop) {
+    return std::min(seconds_of_one(loop, 1), seconds_of_one(loop, 1)) > hopeless;
+  });
+  const auto left_out = loops.end() - dropped;
+  loops.erase(dropped, loops.end());
   const auto samples = interleave(loops, 1e-4, 101);
   std::pair ratios{speed_over(samples[0], samples[1]), std::numeric_limits<double>::infinity()};
   for (std::size_t peer = 3; peer < loops.size(); ++peer)
     ratios.second = std::min(ratios.second, speed_over(samples[2], samples[peer]));
   fmt::print("{:28} plan {:5.2f}  cblas {:5.2f}  ns:", workload::label_of(problem), ratios.first, ratios.second);
   for (const auto& times : samples) fmt::print(" {:8.1f}", cli::estimate(times).median * 1e9);
+  if (left_out != 0) fmt::print("  ({} left out as over 100 times slower)", left_out);
   std::cout << '\n' << std::flush;
   return ratios;
 }
