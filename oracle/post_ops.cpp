@@ -23,7 +23,7 @@ Wide function_of(const PostOp& post_op, Wide x) {
   const auto hard_sigmoid = [&] { return std::clamp<Wide>(alpha(1.0 / 6) * x + beta(0.5), 0, 1); };
   switch (post_op.op) {
     case Op::relu:
-      return x > 0 ? x : alpha(0) * x;
+      return x <= 0 && alpha(0) == 0 ? 0 : x > 0 ? x : alpha(0) * x;
     case Op::elu:
       return x > 0 ? x : alpha(1) * std::expm1(x);
     case Op::linear:

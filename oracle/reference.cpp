@@ -171,7 +171,8 @@ struct Storing {
       return x - std::floor((x - format.least()) / period) * period;
     }
     if (overflow == Overflow::saturate || is_stochastic) x = std::clamp(x, format.least(), format.largest());
-    if (type == DType::s32 && working == DType::f32) x = std::min(x, 2147483520.0);
+    if (working == DType::f32 && (type == DType::s32 || type == DType::s64))
+      x = std::min(x, type == DType::s32 ? 0x1.fffffep30 : 0x1.fffffep62);
     if (is_stochastic) {
       const double spacing = format.spacing(std::abs(x));
       x = spacing * (is_higher ? std::ceil(x / spacing) : std::floor(x / spacing));
@@ -181,8 +182,11 @@ struct Storing {
 
   [[nodiscard]] Expectation expect(const Place& place, Value value, double error) const {
     const auto ends = [&](double part) {
+      // FP4 keeps the sign of a NaN, which is not defined.
+      if (std::isnan(part) && format_of(type).kind == Format::Kind::all_finite) return std::pair{-infinity, infinity};
       const std::pair pair{(*this)(part - error, false), (*this)(part + error, true)};
-      const bool is_unknown = std::isinf(error) || std::isnan(pair.first) != std::isnan(pair.second) ||
+      const bool wraps_round = overflow == Overflow::wrap && 2 * error >= std::ldexp(1, bits_of(type)) - 1;
+      const bool is_unknown = std::isinf(error) || wraps_round || std::isnan(pair.first) != std::isnan(pair.second) ||
                               pair.first > pair.second || (std::isnan(pair.first) && std::abs(part) < error);
       return is_unknown ? std::pair{-infinity, infinity} : pair;
     };
@@ -219,6 +223,32 @@ class Finisher {
 
   const Inputs& inputs_;
   DType working_;
+};
+
+class Amax {
+ public:
+  void take(const Estimate& x) {
+    if (std::isinf(x.error)) {
+      may_be_anything_ = true;
+    } else if (std::isnan(x.value)) {
+      is_nan_ = true;
+    } else {
+      least_ = std::max(least_, std::abs(x.value) - x.error);
+      most_ = std::max(most_, std::abs(x.value) + x.error);
+    }
+  }
+
+  [[nodiscard]] Expectation expectation() const {
+    const double least = rounded(DType::f32, is_nan_ ? std::nan("") : least_).real();
+    if (!may_be_anything_ || is_nan_) return {{0, 0, 0}, least, least, rounded(DType::f32, most_)};
+    return {{0, 0, 0}, least, std::min<double>(least, std::numeric_limits<float>::max()), infinity};
+  }
+
+ private:
+  double least_ = 0;
+  double most_ = 0;
+  bool is_nan_ = false;
+  bool may_be_anything_ = false;
 };
 
 bool agrees(double found, double low, double high) {
@@ -278,7 +308,7 @@ Reference::Reference(const Inputs& inputs) {
 
   const Finisher finisher(inputs, working);
   const Storing storing{problem.d.type, working, problem.epilogue.overflow, problem.epilogue.rounding};
-  std::pair<double, double> amax{0, 0};  // The least and the most that it can be.
+  Amax amax;
   const auto expect = [&](const Place& place, const Line& row, const Line& column) {
     Terms terms;
     const Wide sum = working == DType::f32 ? dot<double>(row, column, terms) : dot<long double>(row, column, terms);
@@ -288,8 +318,7 @@ Reference::Reference(const Inputs& inputs) {
     x = finisher.with(&Operands::bias, Op::add, place, x);
     expect_output(&Operands::pre_activation, place, x);
     x = finisher.with_post_ops(place, x);
-    amax = {std::max(amax.first, std::abs(x.value) - x.error),
-            std::isnan(x.value) ? infinity : std::max(amax.second, std::abs(x.value) + x.error)};
+    amax.take(x);
     x = finisher.with(&Operands::d_zero_point, Op::add, place, finisher.with(&Operands::d_scale, Op::mul, place, x));
     expectations_.push_back(storing.expect(place, {x.value, value.imag()}, x.error));
   };
@@ -313,12 +342,8 @@ Reference::Reference(const Inputs& inputs) {
     }
   }
   // Off the grid there may be larger values.
-  if (std::ssize(expectations_) != problem.batch.count() * problem.m * problem.n)
-    amax.second = std::max(amax.second, 1e38);
-  if (problem.epilogue.amax) {
-    outputs_.back().second.push_back(
-        {{0, 0, 0}, amax.first, rounded(DType::f32, amax.first), rounded(DType::f32, amax.second)});
-  }
+  if (std::ssize(expectations_) != problem.batch.count() * problem.m * problem.n) amax.take({0, infinity});
+  if (problem.epilogue.amax) outputs_.back().second.push_back(amax.expectation());
 }
 
 Verdict Reference::judge(const HostOperand& d) const { return compare("D", expectations_, d); }
