@@ -1,9 +1,9 @@
 include(GoogleTest)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
-add_executable(gemmsmith_tests ${sources})
+add_executable(gemmsmith_tests ${sources} ../cli/npy.cpp ../cli/output.cpp)
 target_link_libraries(gemmsmith_tests PRIVATE gemmsmith_objects gemmsmith_oracle gemmsmith_workload gemmsmith_googletest
-  gemmsmith_options)
+  gemmsmith_json gemmsmith_options)
 # The work is done in the library and the reference, so optimising the tests would only slow the build.
 target_compile_options(gemmsmith_tests PRIVATE -O0)
 # The stand-in's vectors are wider than the registers, and no function that passes them leaves its file.

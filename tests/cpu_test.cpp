@@ -1,7 +1,4 @@
 // The CPU back end's threads, memory and instruction sets.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <ctime>
 #include <fstream>
@@ -21,26 +18,6 @@ std::string threaded_fault() {
   return oracle::Rig(Device::cpu(), oracle::Inputs(problem))
       .check(Plan(Device::cpu(), problem, {.limits = {.processors = 3}}))
       .fault;
-}
-
-std::int64_t process_status(const std::string& field) {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (std::int64_t value = 0; word == field && status >> value) return value;
-  }
-  throw std::runtime_error("no " + field);
-}
-
-/// Whether `check` holds in a child process, which starts with one thread.
-bool holds_after_fork(const std::function<bool()>& check) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    _exit(check() ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  return status == 0;
 }
 
 TEST(CpuThreads, SurviveFork) {

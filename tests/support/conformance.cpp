@@ -18,15 +18,14 @@ namespace {
 /// Few processors give a small product several waves, and a ragged last one.
 constexpr Limits few_processors{.processors = 6};
 
-/// The part of a kernel's name that is compiled in.
+}  // namespace
+
 std::string variant_of(const std::string& kernel) {
   std::string variant = kernel.substr(kernel.rfind('/') + 1);
   for (const char* setting : {"-streamk", "-split", "-band", "-hilbert", "-lead"})
     variant = variant.substr(0, variant.find(setting));
   return variant;
 }
-
-}  // namespace
 
 Conformance::Conformance(Device device, const Form& form)
     : device_(std::move(device)),

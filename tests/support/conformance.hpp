@@ -18,6 +18,9 @@ struct Case {
   Limits limits{};
 };
 
+/// The part of a kernel's name that is compiled in.
+std::string variant_of(const std::string& kernel);
+
 class Conformance {
  public:
   /// Compiling every GPU variant in every form takes many minutes, so only a principal form does, unless

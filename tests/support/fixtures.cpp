@@ -1,6 +1,10 @@
 #include "tests/support/fixtures.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cstdlib>
+#include <fstream>
 
 namespace gemmsmith::test {
 
@@ -27,6 +31,25 @@ std::string refusal_of(const std::function<void()>& action, Status status) {
                                     : "(an error of status " + std::to_string(static_cast<int>(error.status())) + ")";
   }
   return "(no error)";
+}
+
+std::int64_t process_status(const std::string& field) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (std::int64_t value = 0; word == field && status >> value) return value;
+  }
+  throw std::runtime_error("no " + field);
+}
+
+bool holds_after_fork(const std::function<bool()>& check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
 }
 
 TemporaryFolder::TemporaryFolder() {

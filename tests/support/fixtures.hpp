@@ -47,6 +47,12 @@ class OnCuda : public DeviceTest {
 /// The message of the Error that `action` throws, or a text that says it threw none or one of another status.
 std::string refusal_of(const std::function<void()>& action, Status status = Status::invalid_argument);
 
+/// A number from /proc/self/status, such as that of "Threads:".
+std::int64_t process_status(const std::string& field);
+
+/// Whether `check` holds in a child process, which starts with one thread.
+bool holds_after_fork(const std::function<bool()>& check);
+
 /// A new folder, removed with this object.
 class TemporaryFolder {
  public:
