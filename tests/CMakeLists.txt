@@ -46,7 +46,7 @@ if(Python_FOUND)
   execute_process(COMMAND "${Python_EXECUTABLE}" -c "import numpy, pytest" RESULT_VARIABLE lacks_packages ERROR_QUIET)
 endif()
 if(Python_FOUND AND NOT lacks_packages)
-  foreach(folder IN ITEMS command blas instruction_sets)
+  foreach(folder IN ITEMS command blas instruction_sets package)
     add_test(NAME ${folder}
       COMMAND "${Python_EXECUTABLE}" -B -m pytest -q -rs -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
     set_tests_properties(${folder} PROPERTIES ENVIRONMENT "GEMMSMITH_BUILD=${PROJECT_BINARY_DIR}")
