@@ -1,4 +1,5 @@
-# What the command and the tests need: the system's copy, else a pinned download. The library needs none of it.
+# What the command, the Python package and the tests need: the system's copy, else a pinned download. The library needs
+# none of it.
 include(FetchContent)
 if(POLICY CMP0135)
   cmake_policy(SET CMP0135 NEW)
@@ -32,7 +33,9 @@ if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_TESTS)
     8143d20b688e98ccce8e24562d3b68e5f47c12e896c42c7ca8553dbde5bed55d)
   gemmsmith_header_library(json nlohmann_json nlohmann_json::nlohmann_json
     n/nlohmann-json3/nlohmann-json3_3.11.2.orig.tar.gz d69f9deb6a75e2580465c6c4c5111b89c4dc2fa94e3a85fcd2ffcd9a143d9273)
+endif()
 
+if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_PYTHON OR GEMMSMITH_BUILD_TESTS)
   find_package(fmt 8 QUIET)
   if(TARGET fmt::fmt)
     add_library(gemmsmith_fmt INTERFACE)

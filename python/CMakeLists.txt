@@ -1,0 +1,32 @@
+# pip insists on the package. The tests build it if they can.
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+if(NOT nanobind_ROOT)
+  set(lack "the Python package needs Python 3.11 or newer, its headers (Debian's python3-dev) and nanobind")
+  if(GEMMSMITH_BUILD_PYTHON)
+    message(FATAL_ERROR "gemmsmith: ${lack}")
+  endif()
+  message(WARNING "gemmsmith: ${lack}, so it and its tests are skipped")
+  return()
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+# The module holds its own copy of the library, and exports none of it.
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(gemmsmith_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources} $<TARGET_OBJECTS:gemmsmith_objects>)
+target_link_libraries(gemmsmith_python PRIVATE gemmsmith_workload gemmsmith_options Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(gemmsmith_python PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
+target_compile_options(gemmsmith_python PRIVATE -O2)
+set_target_properties(gemmsmith_python PROPERTIES OUTPUT_NAME _gemmsmith
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/gemmsmith")
+install(TARGETS gemmsmith_python LIBRARY DESTINATION gemmsmith COMPONENT python EXCLUDE_FROM_ALL)
+
+# Links to the sources make the package in the build folder whole, so that PYTHONPATH=build/python imports it.
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" gemmsmith/*)
+file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/gemmsmith")
+foreach(part IN LISTS parts)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${part}" "${CMAKE_CURRENT_BINARY_DIR}/${part}" SYMBOLIC)
+endforeach()

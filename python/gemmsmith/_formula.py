@@ -1,0 +1,151 @@
+"""The keywords of matmul(), and their way to the compiled module."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from gemmsmith import _gemmsmith
+from gemmsmith._frameworks import Framework, Result, Viewer, framework_of
+from gemmsmith._operands import Packed, Quantized
+from gemmsmith._types import FOUR_BITS, INTEGERS, result_type, type_of
+
+
+class Keywords(TypedDict, total=False):
+    """`Any` is an array of a's kind. Scales, zero points and the bias may also be numbers."""
+
+    dtype: Any
+    alpha: complex
+    beta: complex
+    c: Any
+    bias: Any
+    post_ops: Sequence[str | tuple[Any, ...]]
+    a_scale: Any
+    a_zero_point: Any
+    a_group: tuple[int, int]
+    a_group_sums: Any
+    b_scale: Any
+    b_zero_point: Any
+    b_group: tuple[int, int]
+    out_scale: Any
+    out_zero_point: Any
+    out_group: tuple[int, int]
+    overflow: Literal["standard", "saturate", "wrap"]
+    rounding: Literal["nearest_even", "stochastic"]
+    seed: int
+    pre_activation: Any
+    amax: Any
+    a_row_sums: Any
+    b_column_sums: Any
+    math: Literal["strict", "split", "tf32", "bf16", "f16"]
+    accumulation: Literal["strict", "relaxed"]
+    reproducibility: Literal["deterministic", "invariant", "none"]
+    b_is_constant: bool
+    max_workspace_bytes: int
+    max_processors: int
+    kernel: str
+
+
+_FLOAT_STEPS = {"a_scale", "b_scale", "out_scale", "post_ops"}
+_READ = {"c", "bias", "a_group_sums"} | {f"{x}_{y}" for x in ("a", "b", "out") for y in ("scale", "zero_point")}
+_WRITTEN = {"pre_activation", "amax", "a_row_sums", "b_column_sums"}
+_OP_ALIASES = {"silu": "swish", "gelu": "gelu_erf", "sigmoid": "logistic"}
+
+
+class Call:
+    """The arguments of one product, with defaults filled in and Quantized operands taken apart."""
+
+    __slots__ = ("a", "b", "dtype", "framework", "keywords", "like", "out")
+
+    def __init__(self, a: Any, b: Any, out: Any, keywords: Mapping[str, Any]) -> None:
+        self.keywords = {name: value for name, value in keywords.items() if value is not None}
+        self.a = self._take_apart("a", a) if type(a) is Quantized else a
+        self.b = self._take_apart("b", b) if type(b) is Quantized else b
+        self.out = out
+        self.dtype = self.keywords.pop("dtype", None)
+        self.framework: Framework
+        self.framework, self.like = framework_of("a", self.a)
+        self._check_kind("b", self.b)
+        if out is not None:
+            self._check_kind("out", out)
+            if self.dtype is not None and type_of("dtype", self.dtype) != type_of("out", out.dtype):
+                raise ValueError(f"dtype is {self.dtype}, but out has {out.dtype}")
+        if self.keywords:
+            self._normalize_keywords()
+
+    def _take_apart(self, name: str, operand: Quantized[Any]) -> Any:
+        for part in ("group", "scale", "zero_point"):
+            if (keyword := f"{name}_{part}") in self.keywords:
+                raise ValueError(f"{keyword} is given, but {name} is a Quantized, which brings its own")
+            if (value := getattr(operand, part)) is not None:
+                self.keywords[keyword] = value
+        return operand.values
+
+    def _check_kind(self, name: str, operand: object) -> None:
+        if type(operand) is not type(self.like) and framework_of(name, operand)[0] is not self.framework:
+            raise TypeError(f"{name} is an array of another library than a is; convert it")
+
+    def _table(self, name: str, value: object) -> object:
+        if isinstance(value, numbers.Real):
+            return float(value)
+        self._check_kind(name, value)
+        return value
+
+    def _step(self, step: object) -> tuple[Any, ...]:
+        name, *rest = step if isinstance(step, tuple | list) and step else [step]
+        if not isinstance(name, str):
+            raise TypeError("each step of post_ops must be a name, or a tuple of a name and its arguments")
+        return _OP_ALIASES.get(name, name), *(self._table("an argument of post_ops", value) for value in rest)
+
+    def _normalize_keywords(self) -> None:
+        keywords = self.keywords
+        for name in _READ.intersection(keywords):
+            keywords[name] = self._table(name, keywords[name])
+        for name in _WRITTEN.intersection(keywords):
+            self.framework.view(name, keywords[name], True)
+        if isinstance(steps := keywords.pop("post_ops", ()), str):
+            raise TypeError(f"post_ops is a string, but must be a list, such as [{steps!r}]")
+        if steps := [self._step(step) for step in steps]:
+            keywords["post_ops"] = steps
+        if "c" in keywords:
+            keywords.setdefault("beta", 1)
+        elif self.out is None and keywords.get("beta", 0) != 0:
+            raise ValueError("beta is given, but there is neither a c nor an out for it to scale")
+
+    def result(self) -> Result:
+        """The shape and the type of the `out` that was not given."""
+        shape = _gemmsmith.result_shape(self.a.shape, self.b.shape)
+        if self.dtype is None:
+            has_float_step = bool(self.keywords) and self._has_float_step()
+            return Result(shape, result_type(type_of("a", self.a.dtype), type_of("b", self.b.dtype), has_float_step))
+        if (type := type_of("dtype", self.dtype)) in FOUR_BITS:
+            raise ValueError(f"dtype is {self.dtype}; for a result of 4 bits, give a gemmsmith.Packed as out")
+        return Result(shape, type)
+
+    def _has_float_step(self) -> bool:
+        addends = {name: self.keywords[name] for name in ("c", "bias") if name in self.keywords}
+        return not _FLOAT_STEPS.isdisjoint(self.keywords) or any(
+            isinstance(addend, float) or type_of(name, addend.dtype) not in INTEGERS for name, addend in addends.items()
+        )
+
+    def described(self) -> tuple[object, object, object, dict[str, Any]]:
+        """The arguments for planning, which allocates no result."""
+        viewer = self.framework.planning_viewer(self.like)
+        if self.out is None:
+            shape, type = self.result()
+            out: object = _gemmsmith.Array(0, type, shape, None, self.framework.device_of(self.like))
+        else:
+            out = self.framework.view("out", self.out, True)
+        return viewer.view("a", self.a), viewer.view("b", self.b), out, view_keywords(viewer, self.keywords)
+
+
+def view_keywords(viewer: Viewer, keywords: dict[str, Any]) -> dict[str, Any]:
+    def view(name: str, value: object) -> object:
+        return viewer.view(name, value) if isinstance(value, viewer.array_type | Packed) else value
+
+    viewed: dict[str, Any] = {
+        name: view(name, value) if name in _READ or name in _WRITTEN else value
+        for name, value in sorted(keywords.items())
+    }
+    if "post_ops" in viewed:
+        viewed["post_ops"] = [tuple(view("an argument of post_ops", x) for x in step) for step in viewed["post_ops"]]
+    return viewed

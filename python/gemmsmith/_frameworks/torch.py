@@ -1,0 +1,56 @@
+"""PyTorch's tensors, which the compiled module reads through DLPack's table of C functions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from gemmsmith import _gemmsmith
+from gemmsmith._frameworks import CPU, Framework
+from gemmsmith._types import FOUR_BITS, LONG_NAMES
+
+if torch.__version__ < "2.11":
+    raise ImportError(f"gemmsmith needs PyTorch 2.11 or newer, but this is {torch.__version__}")
+
+DTYPES: dict[str, torch.dtype] = {
+    type: getattr(torch, name) for type, name in LONG_NAMES.items() if type not in FOUR_BITS
+}
+
+
+def allocate_workspace(device: int, size: int) -> torch.Tensor:
+    return torch.empty(size, dtype=torch.uint8, device="cpu" if device == CPU else f"cuda:{device}")
+
+
+class PyTorch(Framework):
+    array_type = torch.Tensor
+    allocate = staticmethod(allocate_workspace)
+
+    def view_array(self, name: str, array: torch.Tensor, is_written: bool) -> object:
+        if type(array).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            raise ValueError(f"{name} is a {type(array).__name__}, which has no memory of its own; use gemmsmith.torch")
+        if array.requires_grad and torch.is_grad_enabled():
+            raise ValueError(
+                f"{name} requires a gradient, which this function does not record; detach it, call this under "
+                "torch.no_grad(), or use gemmsmith.torch"
+            )
+        if not is_written:
+            return array.resolve_neg() if array.is_neg() else array
+        if array.is_neg() or array.is_conj():
+            raise ValueError(f"{name} is a lazily negated or conjugated view, which cannot be written")
+        torch.autograd.graph.increment_version(array)
+        return array
+
+    def device_of(self, array: torch.Tensor) -> int:
+        return array.get_device()
+
+    def empty(self, like: torch.Tensor, shape: Sequence[int], type: str) -> Any:
+        # PyTorch parses separate extents in half the time of a tuple.
+        return like.new_empty(*shape, dtype=DTYPES[type]) if shape else like.new_empty((), dtype=DTYPES[type])
+
+    def try_plain_product(self, a: torch.Tensor, b: Any) -> Any:
+        if type(a) is type(b) is torch.Tensor and not (a.requires_grad or b.requires_grad or a.is_neg() or b.is_neg()):
+            return _gemmsmith.multiply_matrices(a, b, {}, allocate_workspace)
+        return None
+
+
+FRAMEWORK = PyTorch()

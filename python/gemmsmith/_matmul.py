@@ -1,0 +1,80 @@
+"""Products, in one call or through a plan."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, Unpack
+
+from gemmsmith import _gemmsmith
+from gemmsmith._formula import Call, Keywords, view_keywords
+from gemmsmith._frameworks import BY_TYPE, Viewer
+from gemmsmith._operands import Array, Packed, Quantized
+
+Factor: TypeAlias = Array | Packed[Array] | Quantized[Array]
+
+
+def _fill(
+    viewer: Viewer, outputs: Sequence[Any], run: Callable[..., object], a: Any, b: Any, keywords: dict[str, Any]
+) -> None:
+    out = viewer.view("out", outputs[0], True)
+    run(viewer.view("a", a), viewer.view("b", b), out, keywords and view_keywords(viewer, keywords), viewer.allocate)
+
+
+def _check(viewer: Viewer, outputs: Sequence[Any], run: object, a: Any, b: Any, keywords: dict[str, Any]) -> None:
+    _fill(viewer, outputs, lambda *arguments: _gemmsmith.explain(*arguments[:-1]), a, b, keywords)
+
+
+def _compute(call: Call, run: Callable[..., None], workspace_bytes: int = 0) -> Any:
+    arguments = (run, call.a, call.b, call.keywords)
+    if call.out is None:
+        return call.framework.produce(call.like, [call.result()], _fill, arguments, _check, workspace_bytes)[0]
+    _fill(call.framework, [call.out], *arguments)
+    return call.out
+
+
+def matmul(a: Factor[Array], b: Factor[Array], out: Any = None, **keywords: Unpack[Keywords]) -> Array:
+    """The product a @ b, by NumPy's rules for shapes, as an array of a's kind on a's device.
+
+    With keywords it computes
+
+        x = alpha * ((a - a_zero_point) * a_scale) @ ((b - b_zero_point) * b_scale) + beta * c + bias
+        out = post_ops(x) * out_scale + out_zero_point
+
+    in which each further array broadcasts to the matrix that it lies over. With `b_group=(128, 1)`, b's scale and zero
+    point have one entry for each 128 rows. A post-op is a name, or a tuple of a name, its inputs and its parameters:
+    `post_ops=["silu", ("mul", gate), ("clip", -6, 6)]`. `dtype` is the type of the result.
+
+    On a GPU the product is queued on the framework's current stream. It records no gradient.
+    """
+    result: Array | None = None
+    if out is None and not keywords and (framework := BY_TYPE.get(type(a))):
+        result = framework.try_plain_product(a, b)
+    if result is None:
+        result = _compute(Call(a, b, out, keywords), _gemmsmith.multiply)
+    return result
+
+
+class Plan:
+    """A product bound to a kernel, which is compiled now. The arguments are those of matmul(), and are not read.
+
+    Calling it takes operands of the same types, strides and alignment, with no more rows in a. The keywords are kept,
+    and a call may replace their arrays, alpha, beta and seed. Threads may share a plan.
+    """
+
+    def __init__(self, a: Factor[Any], b: Factor[Any], out: Any = None, **keywords: Unpack[Keywords]) -> None:
+        self._keywords = keywords
+        self._dtype = getattr(out, "dtype", None)
+        self._plan = _gemmsmith.Plan(*Call(a, b, out, keywords).described(), False)
+        self._run = self._plan.run
+
+    @property
+    def kernel(self) -> str:
+        return self._plan.kernel
+
+    @property
+    def workspace_bytes(self) -> int:
+        """What each call takes from the framework's allocator."""
+        return self._plan.workspace_bytes
+
+    def __call__(self, a: Factor[Array], b: Factor[Array], out: Any = None, **keywords: Unpack[Keywords]) -> Array:
+        call = Call(a, b, out, {"dtype": self._dtype, **self._keywords, **keywords})
+        result: Array = _compute(call, self._run, self._plan.workspace_bytes)
+        return result

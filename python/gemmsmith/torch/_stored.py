@@ -1,0 +1,101 @@
+"""A quantised layer's weights as they are saved, which is the same on every device. docs/pytorch.md has the format."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gemmsmith._types import FP8, type_of
+
+_VERSION = 1
+REQUIRED_KEYS = ("format", "values", "scale")
+OPTIONAL_KEYS = ("zero_point", "bias", "input_order", "input_scale")
+
+
+def expect(name: str, tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype | None = None) -> None:
+    """Without a dtype, any float of 16 bits or more will do."""
+    has_dtype = tensor.dtype is dtype if dtype else tensor.is_floating_point() and tensor.itemsize > 1
+    if tensor.shape != shape or not has_dtype:
+        raise ValueError(
+            f"{name} is {tensor.dtype} of the shape {tuple(tensor.shape)}, but must be {dtype or 'floats'} of {shape}"
+        )
+
+
+def groups_in(extent: int, group: int) -> int:
+    return -(-extent // group)
+
+
+class Stored(NamedTuple):
+    """Weight (row, column) is (value - zero point) * scale, and multiplies the input `input_order[column]`."""
+
+    in_features: int
+    bits: int
+    group: tuple[int, int]  #: The outputs and the inputs that share a scale.
+    values: Tensor
+    scale: Tensor
+    zero_point: Tensor | None = None
+    bias: Tensor | None = None
+    input_order: Tensor | None = None
+    quantizes_input: bool = False
+    input_scale: Tensor | None = None
+
+    @property
+    def type(self) -> str:
+        return "u4" if self.bits == 4 else type_of("values", self.values.dtype)
+
+    def check(self, out_features: int) -> None:
+        k, n = self.in_features, out_features
+        if self.bits not in (4, 8) or min(self.group) < 1:
+            raise ValueError(f"format has {self.bits} bits and groups of {self.group}; bits must be 4 or 8")
+        if self.type not in FP8 | {"u4", "u8", "s8"}:
+            raise ValueError(f"values is {self.values.dtype}, but must be uint8, int8 or FP8")
+        is_unsigned = self.type in ("u4", "u8")
+        columns = groups_in(k * self.bits, 8)
+        expect("values", self.values, (n, columns), torch.uint8 if is_unsigned else self.values.dtype)
+        table = (groups_in(n, self.group[0]), groups_in(k, self.group[1]))
+        expect("scale", self.scale, table)
+        if (self.zero_point is not None) != is_unsigned:
+            raise ValueError("zero_point must be present if, and only if, the values are unsigned")
+        if self.zero_point is not None:
+            expect("zero_point", self.zero_point, table, torch.uint8)
+            if self.bits == 4 and (self.zero_point > 15).any():
+                raise ValueError("zero_point has an entry above 15, which 4 bits cannot hold")
+        if self.bias is not None:
+            expect("bias", self.bias, (n,))
+        if (order := self.input_order) is not None:
+            expect("input_order", order, (k,), torch.int32)
+            if not torch.equal(order.sort().values, torch.arange(k, dtype=torch.int32, device=order.device)):
+                raise ValueError(f"input_order is no permutation of 0 to {k - 1}")
+        if self.quantizes_input and is_unsigned:
+            raise ValueError("quantize_input needs weights of FP8 or int8")
+        if self.input_scale is not None:
+            expect("input_scale", self.input_scale, ())
+            if not self.quantizes_input or self.type not in FP8:
+                raise ValueError("input_scale needs FP8 weights and quantize_input")
+
+    def state(self) -> dict[str, Tensor]:
+        header = [_VERSION, self.in_features, self.bits, *self.group, self.quantizes_input]
+        present = {
+            key: tensor.clone(memory_format=torch.contiguous_format)
+            for key in REQUIRED_KEYS[1:] + OPTIONAL_KEYS
+            if (tensor := getattr(self, key)) is not None
+        }
+        return {"format": torch.tensor(header, dtype=torch.int64, device=self.values.device), **present}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Tensor]) -> "Stored":
+        header = state["format"].flatten().tolist()
+        if header[:1] != [_VERSION]:
+            raise ValueError(
+                f"format starts with the version {header[:1]}, but this gemmsmith reads version {_VERSION}"
+            )
+        expect("format", state["format"], (6,), torch.int64)
+        _, in_features, bits, group_rows, group_columns, quantizes_input = header
+        return cls(
+            in_features,
+            bits,
+            (group_rows, group_columns),
+            quantizes_input=bool(quantizes_input),
+            **{key: tensor.detach() for key, tensor in state.items() if key != "format"},
+        )
