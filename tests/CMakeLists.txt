@@ -54,3 +54,9 @@ if(Python_FOUND AND NOT lacks_packages)
 else()
   message(WARNING "gemmsmith: the tests written in Python are skipped, because they need numpy and pytest")
 endif()
+
+if(TARGET gemmsmith_python)
+  add_test(NAME python
+    COMMAND "${Python_EXECUTABLE}" -m pytest -q -rs -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/python")
+  set_tests_properties(python PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python" COST 100)
+endif()

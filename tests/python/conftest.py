@@ -1,0 +1,64 @@
+"""Every test runs on each device present. `-k cuda` selects those of the GPU."""
+
+import os
+
+# JAX would take most of the GPU's memory for itself.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import gemmsmith
+import pytest
+import torch
+from kits import KITS
+
+
+def skip_unless_present(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    skip_unless_present(request.param)
+    return request.param
+
+
+@pytest.fixture(params=["cuda"])
+def gpu(request):
+    skip_unless_present(request.param)
+    return request.param
+
+
+def make_kit(name):
+    library, device = name.split("-")
+    skip_unless_present(device)
+    return KITS[library](device)
+
+
+@pytest.fixture(params=["numpy-cpu", "torch-cpu", "jax-cpu", "torch-cuda", "cupy-cuda", "jax-cuda"])
+def kit(request):
+    return make_kit(request.param)
+
+
+@pytest.fixture(params=["numpy-cpu", "torch-cpu", "torch-cuda", "cupy-cuda"])
+def mutable_kit(request):
+    return make_kit(request.param)
+
+
+@pytest.fixture
+def enabled():
+    gemmsmith.torch.counters(reset=True)
+    with gemmsmith.torch.enable():
+        yield
+
+
+@pytest.fixture
+def tuning_file(tmp_path):
+    path = tmp_path / "tuning.txt"
+    gemmsmith.configure(tuning_file=path)
+    yield path
+    gemmsmith.configure(tuning_file="")

@@ -1,0 +1,246 @@
+"""PyTorch's own operators under enable()."""
+
+import collections
+import copy
+
+import gemmsmith
+import pytest
+import torch
+from gemmsmith.torch import counters, disable, enable
+from torch import nn
+
+FP8 = torch.float8_e4m3fn
+
+
+def integers(*shape, device, dtype=torch.float32):
+    return torch.randint(-3, 4, shape).to(device, dtype)
+
+
+def took(**calls):
+    assert counters(reset=True) == (collections.Counter(calls), collections.Counter())
+
+
+def test_switching_and_nesting():
+    a = torch.ones(2, 2)
+
+    def is_on():
+        counters(reset=True)
+        assert (a @ a).eq(2).all()
+        return counters().gemmsmith["mm"] == 1
+
+    with enable():
+        with enable():
+            assert is_on()
+        with disable():
+            assert not is_on()
+        assert is_on()
+    assert not is_on()
+    enable()
+    assert is_on()
+    disable()
+    assert not is_on()
+
+
+FORMS = {
+    "mm": [(16, 24), (24, 8)],
+    "bmm": [(2, 16, 24), (2, 24, 8)],
+    "mv": [(16, 24), (24,)],
+    "addmm": [(16, 8), (16, 24), (24, 8)],
+    "baddbmm": [(2, 16, 8), (2, 16, 24), (2, 24, 8)],
+    "addmv": [(16,), (16, 24), (24,)],
+    "_addmm_activation": [(8,), (16, 24), (24, 8)],
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form(device, enabled, name):
+    operands = [integers(*shape, device=device, dtype=torch.float16) for shape in FORMS[name]]
+    scalars = {"alpha": 2, "beta": -3} if len(operands) == 3 else {}
+    function = getattr(torch, name)
+    with disable():
+        expected = function(*(operand.cpu().float() for operand in operands), **scalars).to(device)
+
+    def check(result, dtype=torch.float16, operator=name):
+        torch.testing.assert_close(result, expected.to(dtype), rtol=0, atol=0)
+        took(**{operator: 1})
+
+    check(function(*operands, **scalars))
+    for out in (operands[0].new_empty(0), torch.full_like(expected, torch.nan, dtype=torch.float16)):
+        assert function(*operands, **scalars, out=out) is out
+        check(out)
+    if name.endswith("mm"):
+        check(function(*operands, out_dtype=torch.float32, **scalars), torch.float32)
+        check(function(*operands, out_dtype=torch.float32, **scalars, out=torch.empty_like(expected)), torch.float32)
+    if hasattr(torch.Tensor, f"{name}_"):
+        getattr(operands[0], f"{name}_")(*operands[1:], **scalars)
+        check(operands[0], operator=f"{name}_")
+
+
+def test_gelu_is_the_one_that_pytorch_takes_on_the_device(device):
+    """At -3 the exact and the approximate GELU differ by 10%."""
+    operands = [
+        torch.full(shape, value, device=device) for shape, value in (((8,), -4.0), ((8, 8), 0.125), ((8, 8), 1.0))
+    ]
+    expected = torch._addmm_activation(*operands, use_gelu=True)
+    with enable():
+        torch.testing.assert_close(torch._addmm_activation(*operands, use_gelu=True), expected, rtol=0.03, atol=0)
+
+
+def test_int_mm(device, enabled):
+    a, b = (torch.randint(-128, 128, shape, dtype=torch.int8, device=device) for shape in ((24, 32), (32, 16)))
+    results = torch._int_mm(a, b), torch._int_mm(a, b, out=a.new_empty(24, 16, dtype=torch.int32))
+    took(_int_mm=2)
+    for result in results:
+        torch.testing.assert_close(result.cpu(), a.cpu().int() @ b.cpu().int())
+
+
+@pytest.mark.parametrize("groups", [(256, 256, 256), (1, 256, 1), (1, 128, 128), (1, 128, 1), (128, 128, 1)], ids=str)
+def test_scaled_mm(device, enabled, groups):
+    rows, depth, columns = groups
+    a, b = integers(256, 256, device=device, dtype=FP8), integers(256, 256, device=device, dtype=FP8).t()
+    scale_a, scale_b = (2 ** integers(256 // x, 256 // y, device=device) for x, y in ((rows, depth), (depth, columns)))
+    bias = integers(256, device=device, dtype=torch.bfloat16)
+    result = torch._scaled_mm(a, b, scale_a, scale_b, bias, out_dtype=torch.float32)
+    took(_scaled_mm=1)
+    wide_a = a.cpu().double() * scale_a.cpu().repeat_interleave(rows, 0).repeat_interleave(depth, 1)
+    wide_b = b.cpu().double() * scale_b.cpu().repeat_interleave(depth, 0).repeat_interleave(columns, 1)
+    with disable():
+        assert torch.equal(result.cpu().double(), wide_a @ wide_b + bias.cpu())
+
+
+def test_scaled_mm_scales_only_an_fp8_result(device, enabled):
+    a, one, half = torch.ones(16, 16, device=device).to(FP8), *(torch.tensor(x, device=device) for x in (1.0, 0.5))
+    assert torch._scaled_mm(a, a.t(), one, one, scale_result=half).float().eq(8).all()
+    assert torch._scaled_mm(a, a.t(), one, one, scale_result=half, out_dtype=torch.float32).eq(16).all()
+    took(_scaled_mm=2)
+
+
+def test_special_values_and_views(device, enabled):
+    ones, nans = (torch.full((17, 17), value, device=device) for value in (1.0, torch.nan))
+    assert torch.addmm(nans, ones, ones, beta=0).eq(17).all()
+    assert torch.addmm(ones, nans, ones, alpha=0, beta=2).eq(2).all()
+    assert torch.addmm(ones, ones[:, :0], ones[:0], beta=6).eq(6).all()
+    assert torch.mm(ones[:1, :1].expand(17, 17), torch._neg_view(ones)).eq(-17).all()
+    assert torch.mm((ones * 1j).conj(), ones + 0j).eq(-17j).all()
+    took(addmm=3, mm=2)
+
+
+def test_tensors_mapped_from_a_file_at_an_odd_offset(enabled):
+    a = integers(9, 9, device="cpu")
+    unaligned = torch.frombuffer(bytearray(b"\0" + a.numpy().tobytes()), dtype=torch.float32, offset=1).view(9, 9)
+    for product in (
+        torch.mm,
+        gemmsmith.matmul,
+        lambda x, y: torch.addmm(x, x, y),
+        lambda x, _: gemmsmith.quantize(x, "s8").values,
+    ):
+        with pytest.warns(UserWarning, match="not aligned"):
+            assert torch.equal(product(unaligned, unaligned.t()), product(a, a.t()))
+    took(mm=2, addmm=2)
+
+
+def test_what_it_cannot_take_goes_to_pytorch(enabled):
+    a = torch.ones(3, 3)
+    assert (a.long() @ a.long()).eq(3).all()
+    with pytest.raises(RuntimeError, match="mat1 and mat2 shapes cannot be multiplied"):
+        torch.mm(a, a[:2])
+    with pytest.raises(RuntimeError, match="batch2"):
+        torch.bmm(a.expand(2, 3, 3), a[None])
+    with pytest.raises(RuntimeError, match="same dtype"):
+        torch.mm(a, a.double())
+    with pytest.warns(UserWarning, match="was resized"):
+        assert torch.mm(a, a, out=torch.empty(2, 2)).eq(3).all()
+    assert counters().gemmsmith == {}
+    assert counters().pytorch == {
+        ("mm", "dtype"): 2,
+        ("mm", "shapes, devices or overlap"): 1,
+        ("bmm", "shapes, devices or overlap"): 1,
+        ("mm", "out has another shape"): 1,
+    }
+
+
+def gradients(model, x):
+    return torch.autograd.grad(model(x).square().sum(), [x, *model.parameters()])
+
+
+def test_backward_and_autocast(device):
+    model = nn.Sequential(nn.Linear(32, 48), nn.GELU(), nn.Linear(48, 16, bias=False)).to(device)
+    x = torch.randn(4, 8, 32, device=device, requires_grad=True)
+    for dtype, tolerance in ((None, 1e-5), (torch.bfloat16, 2e-2)):
+        with torch.autocast(device, dtype, enabled=dtype is not None):
+            expected = gradients(model, x)
+            counters(reset=True)
+            with enable():
+                actual = gradients(model, x)
+                took(addmm=1, mm=5)
+                assert model(x).dtype is (dtype or torch.float32)
+        for ours, theirs in zip(actual, expected, strict=True):
+            torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance * theirs.abs().max().item())
+
+
+def test_pytorchs_settings_reach_the_plan(device, enabled, tmp_path):
+    a = torch.full((256, 256), 1 + 2**-20, device=device)
+    identity = torch.eye(256, device=device)
+    record = tmp_path / "record.txt"
+    gemmsmith.configure(record_file=record)
+    threads = torch.get_num_threads()
+    try:
+        torch.set_float32_matmul_precision("high")
+        narrowed = a @ identity
+        assert "math=tf32" in record.read_text()
+        assert device == "cpu" or narrowed.eq(1).all()
+        torch.set_float32_matmul_precision("highest")
+        assert torch.equal(a @ identity, a)
+        assert "invariant" not in record.read_text()
+        torch.use_deterministic_algorithms(True)
+        torch.set_num_threads(1)
+        assert torch.equal(a @ identity, a)
+        last = record.read_text().splitlines()[-1]
+        assert "reproducibility=invariant" in last
+        assert device == "cuda" or "processors=1" in last
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        torch.use_deterministic_algorithms(False)
+        torch.set_num_threads(threads)
+        gemmsmith.configure(record_file="")
+
+
+def test_inductor_calls_the_out_forms(device, enabled):
+    model = nn.Sequential(nn.Linear(32, 48, bias=False), nn.Linear(48, 16, bias=False)).to(device)
+    x = torch.randn(8, 32, device=device)
+    with torch.no_grad():
+        with disable():
+            expected = model(x)
+        compiled = torch.compile(copy.deepcopy(model), fullgraph=True)
+        compiled(x)
+        counters(reset=True)
+        torch.testing.assert_close(compiled(x), expected)
+    took(mm=2)
+
+
+def test_dynamo_leaves_the_overrides_alone(enabled):
+    graphs = []
+
+    @torch.compiler.disable(recursive=False)
+    def eager(a):
+        return torch.addmm(a, a, a)
+
+    def keep(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    assert torch.compile(lambda a: eager(a), backend=keep)(torch.ones(3, 3)).eq(4).all()
+    assert graphs == []
+    took(addmm=1)
+
+
+def test_training_step_in_a_cuda_graph(gpu, enabled):
+    model = nn.Linear(64, 41, device=gpu, dtype=torch.bfloat16)
+    x = torch.zeros(32, 64, device=gpu, dtype=torch.bfloat16, requires_grad=True)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):  # Its kernels are compiled during the capture.
+        captured = gradients(model, x)
+    x.data.normal_()
+    graph.replay()
+    torch.testing.assert_close(captured, gradients(model, x))
+    took(addmm=2, mm=4)
