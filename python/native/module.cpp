@@ -161,7 +161,7 @@ std::tuple<std::array<std::int64_t, 2>, std::uint64_t, std::size_t> best_layout(
                                                                                 std::string_view b_type, std::int64_t k,
                                                                                 std::int64_t n) {
   constexpr std::int64_t any_m = 256;
-  const DType a = parse<DType>(a_type);
+  const auto a = parse<DType>(a_type);
   const Problem problem{
       .m = any_m, .n = n, .k = k, .a = {.type = a}, .b = {.type = parse<DType>(b_type)}, .d = Layout::row_major(a, n)};
   const Layout layout = best_layouts(open_device(device), problem, Weights::packed).b;
