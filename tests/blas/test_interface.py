@@ -55,6 +55,15 @@ def test_each_width_of_integers(blas, fortran, cblas, integer, side):
     np.testing.assert_array_equal(c[0], expected[0] + 2 * b[0, ::-1])
 
 
+def test_both_widths_serve_beside_another_blas(blas, library):
+    other = ctypes.CDLL(str(library.with_name("libtest_blas_wrong.so")), ctypes.RTLD_GLOBAL)
+    a, one, zero = np.ones((70, 70), np.float32), c_float(1), c_float(0)
+    for routine, integer, sum_ in [(blas.sgemm_, c_int, 70), (other.sgemm_, c_int, 69), (blas.sgemm_64_, c_int64, 70)]:
+        c, side = np.zeros_like(a), byref(integer(70))
+        routine(b"N", b"N", side, side, side, byref(one), at(a), side, at(a), side, byref(zero), at(c), side)
+        np.testing.assert_array_equal(c, sum_)
+
+
 @pytest.mark.parametrize(("fortran", "cblas", "integer"), WIDTHS)
 def test_strided_batches(blas, fortran, cblas, integer):
     a, b, c = (integers(*shape, dtype=np.complex64) for shape in ((7, 4, 3), (4, 5), (7, 3, 5)))
