@@ -65,6 +65,12 @@ void measure(const Device& device, const std::string& path) {
   }
   time_plans("a new shape", device, problems);
 
+  for (std::int64_t extent = 1; extent <= 8192; ++extent) {
+    const Plan by_m(device, linear_layer(device, extent, 4096, 4096));
+    const Plan by_k(device, linear_layer(device, 4096, 4096, extent));
+    if (extent % 4096 == 0) fmt::print("memory with m and k swept to {}: {:.1f} MiB\n", extent, resident_mebibytes());
+  }
+
   set_tuning_file(path);
   const Plan tuned(device, linear_layer(device, 512, 256, 256), {.tune = true});
   lengthen(path, 20'000);
