@@ -23,7 +23,7 @@ class StepTable {
   StepTable(const Sides& /*sides*/, long long /*k*/, LineOf /*line_of*/, unsigned /*first_step*/) {}
   void prefetch(unsigned /*last_step*/) const {}
   void start() {}
-  void advance() {}
+  void advance(unsigned /*steps_done*/) {}
   [[nodiscard]] static auto at(int /*line*/, int /*part*/ = 0) { return Prepare::absent(); }
 };
 
@@ -70,10 +70,11 @@ class StepTable<Role, Prepare, Lines, PerStep, true> {
   /// Sends for the first entries. Nothing before it reads the table.
   void start() { fetch(); }
 
-  /// Call it for each step in turn, the first too, in every lane.
-  void advance() {
-    turn_ = (turn_ + PerStep) % sharers;
-    if (turn_ != 0) return;
+  /// Call it for each step in turn, the first too, in every lane. Tables that share a count share their branch.
+  void advance(unsigned steps_done) {
+    turn_ = steps_done * PerStep % sharers;
+    if (turn_ != 0) [[likely]]
+      return;
 #pragma unroll
     for (int line = 0; line < Lines; ++line) held_[line] = Prepare::template of<type>(codes_[line]);
     fetch();
@@ -114,7 +115,7 @@ class StepTable<Role, Prepare, Lines, PerStep, true> {
   Elements<shape_of<side>.type> elements_;
   unsigned last_part_;
   unsigned next_part_;
-  unsigned turn_ = sharers - PerStep;
+  unsigned turn_ = 0;
   int offsets_[Lines];
   Stored<type> codes_[Lines];
   decltype(Prepare::absent()) held_[Lines] = {};

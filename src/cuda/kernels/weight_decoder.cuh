@@ -37,8 +37,9 @@ class WeightDecoder {
 
   /// After start(), call it for each step in turn, before decoding any of it.
   void advance() {
-    scales_.advance();
-    zero_points_.advance();
+    scales_.advance(steps_done_);
+    zero_points_.advance(steps_done_);
+    ++steps_done_;
 #pragma unroll
     for (int line = 0; line < 2 * Blocks; ++line) {
 #pragma unroll
@@ -135,6 +136,7 @@ class WeightDecoder {
 
   Scales scales_;
   ZeroPoints zero_points_;
+  unsigned steps_done_ = 0;
   unsigned offsets_[2 * Blocks][variant::zero_points_per_step];
   unsigned factors_[2 * Blocks][variant::scales_per_step];
 };

@@ -88,11 +88,13 @@ class TileWriter {
 
   static constexpr bool copies_integers =
       variant::d_type == s32 && epilogue_type == s64 && side_count + step_count == 0;
+  static constexpr int sides_inside_sum =
+      int{applies<role_a_scale, true>()} + int{applies<role_b_scale, true>()} + int{applies<role_a_zero_point, true>()};
   /// Whether a tile's worth of the formula is only a few instructions for each element.
   static constexpr bool is_light =
       copies_integers ||
-      (epilogue_type == f32 && step_count == 0 && side_count == count_bits(variant::cached_sides) && rounds_plainly &&
-       (variant::d_type == f32 || variant::d_type == f16 || variant::d_type == bf16));
+      (epilogue_type == f32 && step_count == 0 && side_count == count_bits(variant::cached_sides) + sides_inside_sum &&
+       rounds_plainly && (variant::d_type == f32 || variant::d_type == f16 || variant::d_type == bf16));
 
   static int row_in_consumer() { return static_cast<int>(threadIdx.x / 32 % 4) * warp_rows; }
   [[nodiscard]] int row_of_slab(int slab) const { return row_ + slab / (slabs / slices) * slice_rows; }

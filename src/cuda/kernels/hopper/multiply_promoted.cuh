@@ -11,7 +11,10 @@ struct WideScale {
   static float absent() { return 1; }
   template <int Type>
   static float of(Stored<Type> code) {
-    return widen<Type>(code);
+    // A mere copy would be put after the next fetch, and wait for it.
+    float scale = widen<Type>(code);
+    asm volatile("mul.f32 %0, %0, 0f3F800000;" : "+f"(scale));
+    return scale;
   }
 };
 
@@ -35,14 +38,20 @@ void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all
   StepTable<role_b_scale, WideScale, columns> of_b(sides, parameters.k, column_at, first_step);
   of_a.start();
   of_b.start();
+  of_a.advance(0);
+  of_b.advance(0);
 
   Stored<is_integer(variant::a_type) ? s32 : f32> of_step[sums_per_slice] = {};
 #pragma unroll 1
   for (unsigned step = first_step; step < last_step; ++step, ring.advance()) {
     const Descriptor<true> a(ring.a_tile() + row_in_tile * step_bytes);
     const Descriptor<true> b(ring.b_tile());
-    of_a.advance();
-    of_b.advance();
+    float a_scales[2 * slices];
+    float b_scales[columns];
+#pragma unroll
+    for (int line = 0; line < 2 * slices; ++line) a_scales[line] = of_a.at(line);
+#pragma unroll
+    for (int line = 0; line < columns; ++line) b_scales[line] = of_b.at(line);
     ring.wait_until_full();
 #pragma unroll
     for (int slice = 0; slice < slices; ++slice) {
@@ -52,16 +61,17 @@ void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all
 #pragma unroll
       for (int quarter = 1; quarter < 4; ++quarter) WGMMA(of_step, 0, a.at(slice, quarter), b.at(0, quarter), 1);
       commit_group();
-      const float a_scales[2] = {of_a.at(2 * slice), of_a.at(2 * slice + 1)};
-      float b_scales[columns];
-#pragma unroll
-      for (int line = 0; line < columns; ++line) b_scales[line] = of_b.at(line);
+      // The tables move on while the tensor cores work.
+      if (slice == 0) {
+        of_a.advance(step + 1 - first_step);
+        of_b.advance(step + 1 - first_step);
+      }
       wait_for_groups<0>();
       pin(of_step);
       if (slice == slices - 1) release(ring.empty());
 #pragma unroll
       for (int index = 0; index < sums_per_slice; ++index) {
-        const float scale = a_scales[index / 2 % 2] * b_scales[(index / 4 * 2 + index % 2) % columns];
+        const float scale = a_scales[2 * slice + index / 2 % 2] * b_scales[(index / 4 * 2 + index % 2) % columns];
         float& sum = sums[slice * sums_per_slice + index];
         sum = multiply_add(static_cast<float>(of_step[index]), scale, sum);
       }
