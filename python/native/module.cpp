@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "gemmsmith/gemmsmith.hpp"
+#include "python/native/openmp.hpp"
 #include "python/native/product.hpp"
 #include "python/native/workspace.hpp"
 #include "workload/refuse.hpp"
@@ -228,6 +229,7 @@ void define_settings(nb::module_& module) {
   module.def("tuning_file", tuning_file);
   module.def("properties", [](std::string_view name) { return Device::open(name).properties(); }, ReleasesGil());
   module.def("set_num_threads", set_num_threads);
+  module.def("share_openmp_threads", share_openmp_threads);
   module.def("set_isa", set_isa);
   module.def("set_verbose", set_verbose);
   module.def("set_online_tuning", set_online_tuning);

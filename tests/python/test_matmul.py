@@ -1,5 +1,6 @@
 """Shapes, types, views and errors of matmul()."""
 
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -218,6 +219,22 @@ def test_other_threads_run_during_a_product():
         corners = out[0, 0], out[-1, -1]
         saw_it_unfinished |= corners[0] != 0 and corners[1] != 1500
     assert saw_it_unfinished
+
+
+def test_products_share_pytorchs_threads_and_survive_a_fork():
+    program = """
+import os, signal, torch, gemmsmith
+torch.set_num_threads(2)
+a = torch.ones(600, 600)
+threads = len(os.listdir("/proc/self/task"))
+gemmsmith.matmul(a, a, max_processors=2)
+assert len(os.listdir("/proc/self/task")) == threads
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int((gemmsmith.matmul(a, a, max_processors=2).numpy() != 600).any()))
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_threadpoolctl_sees_and_limits_the_threads():

@@ -1,5 +1,6 @@
 """PyTorch's tensors, which the compiled module reads through DLPack's table of C functions."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,10 @@ from gemmsmith._types import FOUR_BITS, LONG_NAMES
 
 if torch.__version__ < "2.11":
     raise ImportError(f"gemmsmith needs PyTorch 2.11 or newer, but this is {torch.__version__}")
+
+_gemmsmith.share_openmp_threads(True)
+# OpenMP's threads do not survive a fork, and the library's do.
+os.register_at_fork(after_in_child=lambda: _gemmsmith.share_openmp_threads(False))
 
 DTYPES: dict[str, torch.dtype] = {
     type: getattr(torch, name) for type, name in LONG_NAMES.items() if type not in FOUR_BITS
