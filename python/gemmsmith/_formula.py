@@ -116,13 +116,15 @@ class Call:
         shape = _gemmsmith.result_shape(self.a.shape, self.b.shape)
         if self.dtype is None:
             has_float_step = bool(self.keywords) and self._has_float_step()
-            return Result(shape, result_type(type_of("a", self.a.dtype), type_of("b", self.b.dtype), has_float_step))
-        if (type := type_of("dtype", self.dtype)) in FOUR_BITS:
+            type = result_type(type_of("a", self.a.dtype), type_of("b", self.b.dtype), has_float_step)
+        elif (type := type_of("dtype", self.dtype)) in FOUR_BITS:
             raise ValueError(f"dtype is {self.dtype}; for a result of 4 bits, give a gemmsmith.Packed as out")
-        return Result(shape, type)
+        return Result(shape, self.framework.nearest_type(type))
 
     def _has_float_step(self) -> bool:
         addends = {name: self.keywords[name] for name in ("c", "bias") if name in self.keywords}
+        if any(isinstance(self.keywords.get(name), float) for name in ("alpha", "beta")):
+            return True
         return not _FLOAT_STEPS.isdisjoint(self.keywords) or any(
             isinstance(addend, float) or type_of(name, addend.dtype) not in INTEGERS for name, addend in addends.items()
         )

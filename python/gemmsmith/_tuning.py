@@ -7,6 +7,7 @@ from typing import Any, Unpack, overload
 from gemmsmith import _gemmsmith
 from gemmsmith._formula import Call, Keywords
 from gemmsmith._matmul import Factor
+from gemmsmith._settings import info
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,13 @@ def explain(a: Factor[Any], b: Factor[Any], out: Any = None, **keywords: Unpack[
 
 
 @overload
-def tune(workload: str | os.PathLike[str], /, *, device: str) -> list[Explanation]: ...
+def tune(workload: str | os.PathLike[str], /, *, device: str | None = None) -> list[Explanation]: ...
 @overload
 def tune(a: Any, b: Any, /, out: Any = None, **keywords: Unpack[Keywords]) -> Explanation: ...
 def tune(first: Any, /, *rest: Any, **keywords: Any) -> Explanation | list[Explanation]:
-    """Measures the kernels for these arguments of matmul(), or for each problem of a workload file on a named device.
+    """Measures the kernels for these arguments of matmul(), or for each problem of a workload file.
+
+    A file's `device` is "cpu", "cuda" or "cuda:N", and by default the first GPU if there is one.
 
     Later products take the winner, and so do later processes if there is a tuning file. The arrays are not touched,
     and a problem that has a result is not measured again.
@@ -40,7 +43,9 @@ def tune(first: Any, /, *rest: Any, **keywords: Any) -> Explanation | list[Expla
     return _tune_product(first, *rest, **keywords)
 
 
-def _tune_workload(workload: str | os.PathLike[str], *, device: str) -> list[Explanation]:
+def _tune_workload(workload: str | os.PathLike[str], *, device: str | None = None) -> list[Explanation]:
+    if device is None:
+        device = "cpu" if info()["unavailable"] else "cuda"
     return [Explanation(*fields) for fields in _gemmsmith.tune_workload(os.fsencode(workload), str(device))]
 
 

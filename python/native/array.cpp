@@ -112,10 +112,11 @@ Array input_of(std::string_view name, nb::handle object) {
   const bool is_complex = array.type == DType::c64 || array.type == DType::c128;
   const auto alignment = static_cast<unsigned>(std::max(bits_of(array.type) / (is_complex ? 16 : 8), 1));
   if (reinterpret_cast<std::uintptr_t>(array.data) % alignment == 0 || nb::isinstance<Array>(object)) return array;
-  if (PyErr_WarnEx(PyExc_UserWarning,
-                   "gemmsmith copies a tensor in each call, because its elements are not aligned, as happens when an "
-                   "older safetensors file is mapped. To copy it once: for p in model.parameters(): p.data = p.clone()",
-                   1) != 0) {
+  if (PyErr_WarnEx(
+          PyExc_UserWarning,
+          "gemmsmith copies a tensor in each call, because its elements are not aligned, as happens when an "
+          "older safetensors file is mapped. To copy it once: for p in model.parameters(): p.data = p.data.clone()",
+          1) != 0) {
     throw nb::python_error();
   }
   nb::object copy = object.attr("clone")();
@@ -133,7 +134,7 @@ Array array_of_capsule(std::string_view name, const nb::capsule& capsule, void* 
 
 Array reinterpreted(std::string_view name, Array bytes, DType type, Extents shape, Extents strides,
                     std::uint64_t packing) {
-  std::int64_t held = 1;
+  std::int64_t held = std::ranges::count(bytes.shape, 0) == 0 ? 1 : 0;
   for (std::size_t index = bytes.shape.size(); index-- > 0; held *= bytes.shape[index]) {
     if (held != 0 && bytes.shape[index] > 1 && bytes.strides[index] != held) {
       refuse("the data of {} must be contiguous", name);

@@ -31,7 +31,7 @@ def integer_layer(bits, g_idx):
 
 def check(layer, weight, bias, device, dtype, x=None, effective_x=None):
     layer = layer.to(device, dtype)
-    assert torch.equal(layer.weight.cpu(), weight.float())
+    assert torch.equal(layer.dequantize().cpu(), weight.float())
     x = torch.randn(5, weight.shape[1]).to(dtype) if x is None else x
     effective_x = x.double() if effective_x is None else effective_x
     actual, expected = layer(x.to(device)), effective_x @ weight.t() + bias.to(dtype).double()

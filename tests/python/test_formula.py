@@ -79,6 +79,12 @@ def test_further_outputs(mutable_kit):
         mutable_kit.check(outputs[name], expected)
 
 
+def test_a_float_step_makes_a_product_of_integers_a_float():
+    a = np.ones((3, 3), np.int8)
+    for keywords in ({"alpha": 0.5}, {"a_scale": 0.5}, {"bias": np.full(3, -1.5, np.float32)}):
+        assert (gemmsmith.matmul(a, a, **keywords) == 1.5).all()
+
+
 def test_overflow_and_rounding():
     a = np.full((64, 64), 2, np.int8)
     assert (gemmsmith.matmul(a, a, dtype="int8") == 127).all()
@@ -132,6 +138,11 @@ def test_packed_describes_a_checkpoints_nibbles(kit):
     kit.check(gemmsmith.matmul(kit.put(a), gemmsmith.Packed(data, "uint4", (8, 5), (1, 8))), a @ codes.T)
     with pytest.raises(ValueError, match="b needs 24 bytes, but its data has 20"):
         gemmsmith.matmul(kit.put(a), gemmsmith.Packed(data, "uint4", (8, 6), (1, 8)))
+
+
+def test_empty_weights():
+    weights = gemmsmith.pack(gemmsmith.quantize(integers(0, 4), "uint4"))
+    np.testing.assert_array_equal(gemmsmith.matmul(integers(3, 0), weights), np.zeros((3, 4)))
 
 
 def test_quantize_and_pack_refuse_bad_input():

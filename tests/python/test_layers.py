@@ -25,7 +25,8 @@ def relative_error(actual, expected):
 
 def reference(layer, x, gate=1, residual=0):
     bias = 0 if layer.bias is None else layer.bias.double()
-    return FUNCTIONS[layer.activation](x.double() @ layer.weight.double().t() + bias) * gate + residual
+    weight = layer.weight if isinstance(layer, FusedLinear) else layer.dequantize()
+    return FUNCTIONS[layer.activation](x.double() @ weight.double().t() + bias) * gate + residual
 
 
 def quantized(scheme, device, **keywords):
@@ -90,7 +91,7 @@ def test_bad_input_is_named(device):
 def test_quantized_values(device, scheme, weight_error):
     linear = nn.Linear(256, 72, device=device, dtype=torch.bfloat16)
     layer = QuantizedLinear.from_linear(linear, scheme, activation="silu")
-    assert weight_error / 2 < relative_error(layer.weight, linear.weight) < weight_error
+    assert weight_error / 2 < relative_error(layer.dequantize(), linear.weight) < weight_error
     # FP8 holds these inputs exactly, once each row is scaled.
     x = torch.randint(-2, 3, (2, 8, 256)).to(device, torch.bfloat16).requires_grad_()
     gate, residual = inputs(device, 72), inputs(device, 72)
@@ -104,7 +105,7 @@ def test_quantized_values(device, scheme, weight_error):
 def test_the_saved_layout(device):
     """Files that users keep have this layout, so it must stay readable."""
     state = {
-        "format": torch.tensor([1, 3, 4, 1, 2, 0]),
+        "format": torch.tensor([1, 3, 4, 1, 2, 0, 7]),
         "values": torch.tensor([[0xB9, 0x0A], [0x54, 0x03]], dtype=torch.uint8),
         "scale": torch.tensor([[1, 0.5], [2, 3]]),
         "zero_point": torch.tensor([[8, 0], [3, 1]], dtype=torch.uint8),
@@ -113,13 +114,13 @@ def test_the_saved_layout(device):
     }
     layer = QuantizedLinear(3, 2, device=device)
     layer.load_state_dict(state)
-    assert layer.weight.tolist() == [[3, 5, 1], [4, 6, 2]]
+    assert layer.dequantize().tolist() == [[3, 5, 1], [4, 6, 2]]
     assert layer(torch.tensor([2.0, 3, 1], device=device)).tolist() == [122, 228]
     torch.testing.assert_close(dict(layer.state_dict()), state, rtol=0, atol=0, check_device=False)
 
     for key, value, message in (
         ("format", torch.tensor([2, 3, 4, 1, 2, 0, 0]), r"version \[2\], but this gemmsmith reads version 1"),
-        ("format", torch.tensor([1, 4, 4, 1, 2, 0]), "4 input features"),
+        ("format", torch.tensor([1, 4, 4, 1, 2, 0, 7]), "4 input features"),
         ("values", state["values"][:1], "values is"),
         ("scale", state["scale"][:, :1], "scale is"),
         ("zero_point", state["zero_point"] + 16, "above 15"),
@@ -127,7 +128,9 @@ def test_the_saved_layout(device):
     ):
         with pytest.raises(RuntimeError, match=message):
             layer.load_state_dict(state | {key: value})
-    assert layer.weight.tolist() == [[3, 5, 1], [4, 6, 2]]
+    with pytest.raises(RuntimeError, match="input_order is missing"):
+        layer.load_state_dict({key: tensor for key, tensor in state.items() if key != "input_order"})
+    assert layer.dequantize().tolist() == [[3, 5, 1], [4, 6, 2]]
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -144,7 +147,7 @@ def test_state_does_not_depend_on_the_device(device, scheme):
         skeleton.load_state_dict(state)
         assert torch.equal(skeleton.to(device)(x), moved(x))
     assert relative_error(moved(x).cpu(), original(x.cpu())) < 2**-7
-    assert torch.equal(moved.half().cpu().weight, original.weight)
+    assert torch.equal(moved.half().cpu().dequantize(), original.dequantize())
 
 
 def model_of_both(device):
@@ -212,6 +215,14 @@ def test_convert_fuses_activations_and_shares_parameters():
     assert model[0].weight is shared.weight
     assert list(model.state_dict()) == keys
     torch.testing.assert_close(model(x), expected)
+
+
+@torch.no_grad()
+def test_convert_serves_a_module_that_reads_its_layers_weights():
+    model = nn.TransformerEncoderLayer(64, 2, 128, batch_first=True, dtype=torch.bfloat16).eval()
+    x = inputs("cpu", 64)
+    expected = model(x)
+    assert relative_error(convert(model, "int8")(x), expected) < 0.01
 
 
 def test_a_failed_conversion_leaves_the_model_as_it_was():

@@ -45,6 +45,10 @@ class Framework(Viewer):
     def empty(self, like: Any, shape: Sequence[int], type: str) -> Any:
         """A contiguous array on the device of `like`."""
 
+    def nearest_type(self, type: str) -> str:
+        """Of those that the framework's arrays can have now."""
+        return type
+
     def try_plain_product(self, a: Any, b: Any) -> Any:
         """a @ b if the framework has a shortcut for it, else None."""
         return None

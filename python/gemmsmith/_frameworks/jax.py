@@ -84,7 +84,10 @@ class Jax(Framework):
         return CPU if device.platform == "cpu" else int(device.local_hardware_id)
 
     def empty(self, like: Any, shape: Sequence[int], type: str) -> Any:
-        return jax.ShapeDtypeStruct(tuple(shape), jax.dtypes.canonicalize_dtype(dtype_of(type)))
+        return jax.ShapeDtypeStruct(tuple(shape), dtype_of(self.nearest_type(type)))
+
+    def nearest_type(self, type: str) -> str:
+        return type_of("dtype", jax.dtypes.canonicalize_dtype(dtype_of(type)))
 
     def planning_viewer(self, like: Any) -> Viewer:
         return _Descriptions(self.device_of(like))

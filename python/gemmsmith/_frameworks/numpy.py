@@ -10,6 +10,8 @@ from gemmsmith import _gemmsmith
 from gemmsmith._frameworks import CPU, Framework
 from gemmsmith._types import FOUR_BITS, LONG_NAMES, type_of
 
+_COMMON_DTYPES = {np.dtype(np.float32), np.dtype(np.float64)}
+
 
 @functools.cache
 def dtype_of(type: str) -> Any:
@@ -34,9 +36,11 @@ class NumPy(Framework):
     array_type = np.ndarray
 
     def view_array(self, name: str, array: Any, is_written: bool) -> object:
+        flags = array.flags
+        if flags.behaved and array.dtype in _COMMON_DTYPES:  # DLPack is the quickest way, but takes only some arrays.
+            return _gemmsmith.from_capsule(name, array.__dlpack__(), 0)
         type = type_of(name, array.dtype)
         strides = element_strides(array, type)
-        flags = array.flags
         if is_written and not flags.writeable:
             raise ValueError(f"{name} is read-only")
         if strides is None or not flags.aligned or not array.dtype.isnative:

@@ -1,7 +1,7 @@
 """aten's matrix products. Each takes the arguments of every overload of its operator.
 
-A call that PyTorch would refuse is never computed here, so that PyTorch gives its own error. The compiled module checks
-shapes, devices and overlaps, and raises ValueError before it writes anything.
+A call that is invalid is left to PyTorch, which gives its own error. The compiled module checks shapes, devices and
+overlaps, and raises ValueError before it writes anything.
 """
 
 from collections.abc import Callable

@@ -189,11 +189,15 @@ class QuantizedLinear(nn.Module):
             input_scale=self.input_scale,
         )
 
+    def dequantize(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        """A new out_features x in_features tensor of the weights that the layer stands for."""
+        weight: Tensor = torch.ops.gemmsmith.dequantize(*self._weights(), dtype)
+        return weight if self.input_order is None else weight[:, self.input_order.argsort()]
+
     @property
     def weight(self) -> Tensor:
-        """A new out_features x in_features tensor of the weights that the layer stands for, in float32."""
-        weight: Tensor = torch.ops.gemmsmith.dequantize(*self._weights(), torch.float32)
-        return weight if self.input_order is None else weight[:, self.input_order.argsort()]
+        """Keeps modules correct, though slow, that reach into their linear layers. It has the bias's dtype."""
+        return self.dequantize(torch.float32 if self.bias is None else self.bias.dtype)
 
     def forward(self, x: Tensor, *, gate: Tensor | None = None, residual: Tensor | None = None) -> Tensor:
         """`gate` and `residual` have the shape of the result."""

@@ -1,6 +1,6 @@
 """A quantised layer's weights as they are saved, which is the same on every device. docs/pytorch.md has the format."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 import torch
@@ -24,6 +24,10 @@ def expect(name: str, tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype
 
 def groups_in(extent: int, group: int) -> int:
     return -(-extent // group)
+
+
+def _bits_for(keys: Container[str]) -> int:
+    return sum(1 << place for place, key in enumerate(OPTIONAL_KEYS) if key in keys)
 
 
 class Stored(NamedTuple):
@@ -75,12 +79,12 @@ class Stored(NamedTuple):
                 raise ValueError("input_scale needs FP8 weights and quantize_input")
 
     def state(self) -> dict[str, Tensor]:
-        header = [_VERSION, self.in_features, self.bits, *self.group, self.quantizes_input]
         present = {
             key: tensor.clone(memory_format=torch.contiguous_format)
             for key in REQUIRED_KEYS[1:] + OPTIONAL_KEYS
             if (tensor := getattr(self, key)) is not None
         }
+        header = [_VERSION, self.in_features, self.bits, *self.group, self.quantizes_input, _bits_for(present)]
         return {"format": torch.tensor(header, dtype=torch.int64, device=self.values.device), **present}
 
     @classmethod
@@ -90,8 +94,13 @@ class Stored(NamedTuple):
             raise ValueError(
                 f"format starts with the version {header[:1]}, but this gemmsmith reads version {_VERSION}"
             )
-        expect("format", state["format"], (6,), torch.int64)
-        _, in_features, bits, group_rows, group_columns, quantizes_input = header
+        expect("format", state["format"], (7,), torch.int64)
+        _, in_features, bits, group_rows, group_columns, quantizes_input, saved = header
+        for key in OPTIONAL_KEYS:
+            if (key in state) != bool(saved & _bits_for([key])):
+                raise ValueError(
+                    f"{key} is {'present' if key in state else 'missing'}, unlike when the layer was saved"
+                )
         return cls(
             in_features,
             bits,
