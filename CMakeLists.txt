@@ -5,6 +5,7 @@ option(GEMMSMITH_BUILD_COMMAND "Build the gemmsmith command" ${PROJECT_IS_TOP_LE
 option(GEMMSMITH_BUILD_BLAS "Build the drop-in BLAS" ${PROJECT_IS_TOP_LEVEL})
 option(GEMMSMITH_BUILD_PYTHON "Build the Python package" OFF)
 option(GEMMSMITH_BUILD_TESTS "Build the tests and examples" OFF)
+option(GEMMSMITH_SANITIZE_TESTS "Also run the tests under sanitizers, which builds the library twice more" OFF)
 option(GEMMSMITH_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(GEMMSMITH_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 

@@ -16,6 +16,10 @@ endif()
 
 gtest_discover_tests(gemmsmith_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 
+if(GEMMSMITH_SANITIZE_TESTS)
+  include(sanitizers.cmake)
+endif()
+
 find_file(GEMMSMITH_OCLGRIND liboclgrind-rt-icd.so PATHS /usr/lib/oclgrind)
 if(GEMMSMITH_OCLGRIND)
   # It reports a fault only in its output. Inlining would leave an intrinsic that it does not know.
