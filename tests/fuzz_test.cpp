@@ -1,4 +1,6 @@
 // The readers of files, on damaged copies of good ones. Each gives a result or an Error, and the sanitizers watch.
+#include <unistd.h>
+
 #include <random>
 
 #include "cli/npy.hpp"
@@ -26,6 +28,7 @@ class Fuzzing : public testing::Test {
       for (auto left = 1 + engine() % 3; left != 0; --left) damage(text, engine);
       std::filesystem::remove(path);  // Truncating it would make some file systems wait for the disk.
       std::ofstream(path, std::ios::binary) << text;
+      alarm(20);  // A reader that hangs may also be filling memory. The file stays behind.
       try {
         read();
         ++accepted;
@@ -36,6 +39,7 @@ class Fuzzing : public testing::Test {
         break;
       }
     }
+    alarm(0);
     return accepted;
   }
 

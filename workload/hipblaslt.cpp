@@ -1,6 +1,9 @@
 #include "workload/hipblaslt.hpp"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
+
+#include <sstream>
 
 #include "workload/csv.hpp"
 #include "workload/refuse.hpp"
@@ -40,6 +43,37 @@ std::string unindented(std::string_view text) {
   return result;
 }
 
+/// At a stray comma, yaml-cpp finds empty documents without end, and LoadAll() keeps them until memory runs out.
+class ProgressCheck final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (mark.pos == last_start_) throw YAML::ParserException(mark, "a stray comma or bracket");
+    last_start_ = mark.pos;
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnScalar(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {}
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                       YAML::EmitterStyle::value /*style*/) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {}
+  void OnMapEnd() override {}
+
+ private:
+  int last_start_ = -1;
+};
+
+std::vector<YAML::Node> documents_of(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  ProgressCheck check;
+  while (parser.HandleNextDocument(check)) continue;
+  return YAML::LoadAll(text);
+}
+
 }  // namespace
 
 std::vector<Entry> read_hipblaslt(std::string_view file_name, std::string_view text) {
@@ -49,7 +83,7 @@ std::vector<Entry> read_hipblaslt(std::string_view file_name, std::string_view t
   std::vector<Entry> entries;
   int line = 0;
   try {
-    for (const YAML::Node& document : YAML::LoadAll(unindented(text))) {
+    for (const YAML::Node& document : documents_of(unindented(text))) {
       line = document.Mark().line;
       if (!document.IsSequence() && !document.IsNull()) refuse("the file must be a list of problems");
       for (const YAML::Node& item : document) {

@@ -29,6 +29,8 @@ std::string read_text(const std::filesystem::path& path) {
   if (!file.eof()) refuse("{}: {}", path.string(), std::generic_category().message(errno));
   if (text.find('\0') != std::string::npos)
     refuse("{}: the file is binary or UTF-16; save it as UTF-8 text", path.string());
+  if (std::max(std::ranges::count(text, '\n'), std::ranges::count(text, '\r')) > max_file_lines)
+    refuse("{}: the file has more than the limit of {} lines", path.string(), max_file_lines);
   return text;
 }
 
@@ -48,9 +50,12 @@ auto reader_for(std::string_view text) {
 
 std::vector<Entry> distinct(std::vector<Entry> entries) {
   std::vector<Entry> kept;
-  std::map<std::array<std::int64_t, 3>, std::vector<std::size_t>> by_extents;
+  std::map<std::array<std::int64_t, 7>, std::vector<std::size_t>> by_sizes;
   for (Entry& entry : entries) {
-    auto& alike = by_extents[{entry.problem.m, entry.problem.n, entry.problem.k}];
+    const Problem& problem = entry.problem;
+    const auto leading = [](const Layout& layout) { return std::max(layout.row_stride, layout.column_stride); };
+    auto& alike = by_sizes[{problem.m, problem.n, problem.k, problem.batch[0], leading(problem.a), leading(problem.b),
+                            leading(problem.d)}];
     const auto is_same = [&](std::size_t index) {
       return kept[index].problem == entry.problem && kept[index].limits == entry.limits;
     };

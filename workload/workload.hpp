@@ -24,6 +24,8 @@ struct Entry {
 };
 
 inline constexpr std::uintmax_t max_file_bytes = std::uintmax_t{64} << 20U;
+/// Each may become an Entry of over a kilobyte.
+inline constexpr std::ptrdiff_t max_file_lines = 500'000;
 
 /// Each distinct problem of the file, in order, whichever format it has. An error names the file, the line and the
 /// cause.

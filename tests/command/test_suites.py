@@ -60,6 +60,11 @@ def test_an_endless_file_is_refused(gemmsmith):
     assert "larger than the limit" in gemmsmith("explain", "/dev/zero", status=2)
 
 
+def test_too_many_lines_are_refused(gemmsmith):
+    Path("suite.csv").write_text("m,n,k\n" + "1,1,1\n" * 500_000)
+    assert "limit of 500000 lines" in gemmsmith("explain", "suite.csv", status=2)
+
+
 def test_the_workload_is_never_overwritten(gemmsmith):
     Path("suite.csv").write_text(CLEAN)
     assert "is the input" in gemmsmith("bench", "suite.csv", "--json", "./suite.csv", status=2)
