@@ -19,12 +19,8 @@ const Facts portable{"portable", 0, portable_kernels};
 class StandIns : public testing::TestWithParam<Form> {};
 
 TEST_P(StandIns, MatchTheReference) {
-  InstructionSets sets;
-  sets.emplace_back(Facts{"amx", 3, amx_stand_in});
-  sets.emplace_back(Facts{"avx512", 2, avx512_stand_in, true, true});
-  sets.emplace_back(portable);
   const Form& form = GetParam();
-  Conformance suite(detail::Access::make_device(make_backend(sets)), form);
+  Conformance suite(stand_in_device(), form);
   const Limits alone{.processors = 1};
   for (const std::int64_t m : {1, 2, 3, 4, 5, 33}) {
     for (const std::int64_t n : {7, 16, 31, 47, 65})

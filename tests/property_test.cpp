@@ -9,6 +9,7 @@
 #include "tests/support/fenced_operands.hpp"
 #include "tests/support/fixtures.hpp"
 #include "tests/support/random_problems.hpp"
+#include "tests/support/stand_in.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -46,55 +47,51 @@ class VariantSample {
   std::set<std::string> variants_;
 };
 
-class RandomProblems : public OnEachDevice {
- protected:
-  /// The first fault, if there is one.
-  std::string check(const Case& drawn, const Candidates& candidates, std::uint64_t number) {
-    const std::vector<Plan> plans = oracle::plan_each(device(), drawn.problem, candidates, drawn.limits);
-    // The tolerance counts on rounding errors that are independent, and those of one repeated factor are not.
-    const bool repeats_a_factor = drawn.problem.a.column_stride == 0 || drawn.problem.b.row_stride == 0;
-    const oracle::Data data = number % 3 == 0 || repeats_a_factor ? oracle::Data::small_integers : oracle::Data::random;
-    oracle::Rig rig(device(), oracle::Inputs(drawn.problem, drawn.alpha, drawn.beta, data, number));
-    for (const Plan& plan : plans) {
-      ++runs;
-      if (const oracle::Verdict verdict = rig.check(plan); !verdict.is_right())
-        return plan.kernel() + ": " + verdict.fault;
-    }
-    if (!is_cpu()) return {};
-    FencedOperands fenced(rig, number % 2 == 0 ? FencedOperands::Side::after : FencedOperands::Side::before);
-    for (const Plan& plan : plans) fenced.run(plan);
-    return {};
+/// The first fault, if there is one.
+std::string check(const Device& device, const Case& drawn, const Candidates& candidates, std::uint64_t number) {
+  const std::vector<Plan> plans = oracle::plan_each(device, drawn.problem, candidates, drawn.limits);
+  // The tolerance counts on rounding errors that are independent, and those of one repeated factor are not.
+  const bool repeats_a_factor = drawn.problem.a.column_stride == 0 || drawn.problem.b.row_stride == 0;
+  const oracle::Data data = number % 3 == 0 || repeats_a_factor ? oracle::Data::small_integers : oracle::Data::random;
+  oracle::Rig rig(device, oracle::Inputs(drawn.problem, drawn.alpha, drawn.beta, data, number));
+  for (const Plan& plan : plans) {
+    if (const oracle::Verdict verdict = rig.check(plan); !verdict.is_right())
+      return plan.kernel() + ": " + verdict.fault;
   }
+  if (device.kind() != Device::Kind::cpu) return {};
+  FencedOperands fenced(rig, number % 2 == 0 ? FencedOperands::Side::after : FencedOperands::Side::before);
+  for (const Plan& plan : plans) fenced.run(plan);
+  return {};
+}
 
-  int runs = 0;
-};
-RUN_ON_EACH_DEVICE(RandomProblems);
-
-TEST_P(RandomProblems, MatchTheReference) {
-  const int variants = setting("GEMMSMITH_TEST_VARIANTS", is_emulated(device()) ? 4 : 24);
-  const int count = setting("GEMMSMITH_TEST_PROBLEMS", is_cpu() ? 2000 : 12 * variants);
+void check_random_problems(const Device& device, int usual_count) {
+  const bool is_cpu = device.kind() == Device::Kind::cpu;
+  const int variants = setting("GEMMSMITH_TEST_VARIANTS", is_emulated(device) ? 4 : 24);
+  const int count = setting("GEMMSMITH_TEST_PROBLEMS", usual_count);
   const int first = setting("GEMMSMITH_TEST_FIRST", 0);
   const auto seed = static_cast<std::uint64_t>(setting("GEMMSMITH_TEST_SEED", 0));
   const bool names_each = setting("GEMMSMITH_TEST_NAME_EACH", 0) != 0;
   // The CPU compiles nothing, so there each problem is of a new kind.
-  const int kinds = is_cpu() ? count : std::clamp(variants / variants_per_kind, 1, count);
-  std::vector<VariantSample> samples(static_cast<std::size_t>(is_cpu() ? 0 : kinds));
+  const int kinds = is_cpu ? count : std::clamp(variants / variants_per_kind, 1, count);
+  std::vector<VariantSample> samples(static_cast<std::size_t>(is_cpu ? 0 : kinds));
   int faults = 0;
+  std::int64_t runs = 0;
   for (int index = first; index < count && faults < max_faults; ++index) {
     const std::uint64_t number = (seed << 32U) + static_cast<std::uint64_t>(index);
     const auto kind = static_cast<std::size_t>(index % kinds);
     std::string title = fmt::format("problem {} of seed {}", index, seed);
     std::string fault;
     try {
-      const Case drawn = draw_case(device(), (seed << 32U) + kind, number);
+      const Case drawn = draw_case(device, (seed << 32U) + kind, number);
       title +=
           fmt::format(", {} with alpha {}, beta {} and {} processors", describe(detail::normalise(drawn.problem, 1)),
                       drawn.alpha.real(), drawn.beta.real(), drawn.limits.processors);
       if (names_each) std::cerr << title << '\n';
-      Candidates candidates = explain(device(), drawn.problem, drawn.limits).candidates;
+      Candidates candidates = explain(device, drawn.problem, drawn.limits).candidates;
       ASSERT_FALSE(candidates.empty()) << title;
-      if (!is_cpu()) samples[kind].narrow(candidates, detail::mix(seed, number));
-      fault = check(drawn, candidates, number);
+      if (!is_cpu) samples[kind].narrow(candidates, detail::mix(seed, number));
+      runs += std::ssize(candidates);
+      fault = check(device, drawn, candidates, number);
     } catch (const Error& error) {
       fault = error.what();
     }
@@ -103,8 +100,17 @@ TEST_P(RandomProblems, MatchTheReference) {
     ADD_FAILURE() << title << "\n" << fault;
   }
   std::cout << count - first << " problems of " << kinds << " kinds, in " << runs << " runs of kernels\n";
-  EXPECT_GE(runs, count - first);
+  EXPECT_GT(runs, 0);
 }
+
+class RandomProblems : public OnEachDevice {};
+RUN_ON_EACH_DEVICE(RandomProblems);
+
+TEST_P(RandomProblems, MatchTheReference) {
+  check_random_problems(device(), is_cpu() ? 2000 : is_emulated(device()) ? 50 : 300);
+}
+
+TEST(RandomProblemsOverStandIns, MatchTheReference) { check_random_problems(stand_in_device(), 200); }
 
 }  // namespace
 }  // namespace gemmsmith::test

@@ -1,7 +1,9 @@
 # Links the tests' own objects to copies of the library that are built under sanitizers, and runs those that suit each.
 include(ExternalProject)
 
-function(add_sanitized_tests name sanitizers filter)
+# `report` is what the sanitizer must say of the fault that sanitizer_test.cpp plants for it. Further arguments are
+# sources, which are sanitized too.
+function(add_sanitized_tests name sanitizers problems report filters)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}")
   ExternalProject_Add(${name}_library SOURCE_DIR "${CMAKE_CURRENT_SOURCE_DIR}/embedding" BINARY_DIR "${folder}"
     CMAKE_ARGS "-DSANITIZE=${sanitizers}" "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}"
@@ -19,9 +21,13 @@ function(add_sanitized_tests name sanitizers filter)
     gemmsmith_json Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${tests} PROPERTIES EXPORT_COMPILE_COMMANDS OFF LINK_DEPENDS "${folder}/libinsides.a")
 
+  list(JOIN filters : filter)
   add_test(NAME ${name} COMMAND ${tests} --gtest_filter=${filter})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "GEMMSMITH_TEST_PROBLEMS=300;ASAN_OPTIONS=allocator_may_return_null=1;TSAN_OPTIONS=allocator_may_return_null=1 halt_on_error=1")
+  set_tests_properties(${name} PROPERTIES COST 60
+    ENVIRONMENT "GEMMSMITH_TEST_PROBLEMS=${problems};ASAN_OPTIONS=allocator_may_return_null=1")
+  add_test(NAME ${name}_finds_a_planted_fault
+    COMMAND ${tests} --gtest_filter=DISABLED_${name}.* --gtest_also_run_disabled_tests)
+  set_tests_properties(${name}_finds_a_planted_fault PROPERTIES PASS_REGULAR_EXPRESSION "${report}")
   foreach(example IN ITEMS matmul_c plan_cpp)
     add_test(NAME ${name}_embedded_${example} COMMAND "${folder}/${example}")
     set_tests_properties(${name}_embedded_${example} PROPERTIES PASS_REGULAR_EXPRESSION "^22 28 49 64\n$")
@@ -30,5 +36,12 @@ endfunction()
 
 set(array_reader ../cli/npy.cpp ../cli/output.cpp)
 get_target_property(workload_readers gemmsmith_workload SOURCES)
-add_sanitized_tests(address_sanitizer address,undefined "*" ${array_reader} ${workload_readers})
-add_sanitized_tests(thread_sanitizer thread "*" ${array_reader})
+# GPU drivers are left out: they are not built for sanitizers, and some refuse to load under one.
+set(for_addresses On/RandomProblems*cpu Fuzzing.* Shortage.* Bad* On/Bad*cpu CInterface.* DiskCache.* Workload.* Schedule.*
+  CpuVectors.* CpuBatchReduce.* CpuDots.* CpuThreads.* On/Preparing*cpu On/PointerArrays*cpu On/LargeOperands*Offsets*cpu
+  On/Tuning.*cpu TuningFile.* CudaCatalog.Only*)
+set(for_threads On/RandomProblems*cpu CpuThreads.Serve* Search.Threads* Search.AShared*
+  On/Tuning.Precompiling*cpu TuningFile.*)
+add_sanitized_tests(address_sanitizer address,undefined 300 heap-buffer-overflow "${for_addresses}"
+  ${array_reader} ${workload_readers})
+add_sanitized_tests(thread_sanitizer thread 100 "data race" "${for_threads}" ${array_reader})

@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "api/device_state.hpp"
+#include "cpu/cpu_backend.hpp"
 #include "cpu/kernels/avx512.hpp"
 
 namespace gemmsmith::test {
@@ -77,5 +79,16 @@ struct StandIn : Instructions<StandIn, 64> {
 
 constinit const KernelSet avx512_stand_in = assemble_avx512<StandIn>();
 constinit const KernelSet amx_stand_in = assemble_amx<StandIn>();
+
+Device stand_in_device() {
+  static const InstructionSets sets = [] {
+    InstructionSets all;
+    all.emplace_back(InstructionSet::Facts{"amx", 3, amx_stand_in});
+    all.emplace_back(InstructionSet::Facts{"avx512", 2, avx512_stand_in, true, true});
+    all.emplace_back(InstructionSet::Facts{"portable", 0, portable_kernels});
+    return all;
+  }();
+  return Access::make_device(make_backend(sets));
+}
 
 }  // namespace gemmsmith::test
