@@ -18,8 +18,10 @@ namespace hopper {
 namespace {
 
 /// Whether another of the untuned tiles is sure to be better. Planning is quicker for not estimating this one.
-bool is_hopeless(const Task& task, const Tile& tile, int processors) {
-  const bool is_mostly_empty = (tile.n > 64 && tile.n >= 2 * task.n) || (tile.m > 64 && tile.m >= 2 * task.m);
+bool is_hopeless(const Task& task, const Variant& variant, int processors) {
+  const Tile& tile = variant.tile;
+  const int rows = tile.m * variant.cluster.m;
+  const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * task.n) || (rows > 64 && rows >= 2 * task.m);
   const std::int64_t tiles = divide_up(task.m, tile.m) * divide_up(task.n, tile.n) * task.batch.count();
   const bool could_grow =
       (tile.n < 128 && task.n >= 4 * std::int64_t{tile.n}) || (tile.m < 128 && task.m >= 256 && task.n >= 256);
@@ -64,7 +66,7 @@ class HopperFamily final : public CudaFamily {
     const auto is_wanted = [&](const Variant& variant) { return request.wanted.empty() || variant == named; };
     for (const Variant& variant : untuned_variants(method)) {
       if (!is_wanted(variant)) continue;
-      const bool tuning_only = is_hopeless(request.task, variant.tile, request.limits.processors);
+      const bool tuning_only = is_hopeless(request.task, variant, request.limits.processors);
       if (!tuning_only || request.is_exhaustive) list_variant(request, method, variant, tuning_only, candidates);
     }
     if (!request.is_exhaustive) return;
@@ -133,6 +135,7 @@ class HopperFamily final : public CudaFamily {
     if (shape->sharers() > 2 && (2 * whole.whole_tiles <= workers || whole.whole_tiles > workers - workers / 11))
       return;
     add(whole);
+    const double whole_seconds = candidates.back().seconds;
     if (request.is_exhaustive && is_one_wave) {
       for (const std::uint8_t lead : leads) {
         if (lead != usual_lead(request.task, settings, whole, hardware())) add(whole, lead);
@@ -150,6 +153,14 @@ class HopperFamily final : public CudaFamily {
         !shape->can_share_tiles())
       return;
     const unsigned most_parts = std::min({workers / left_over, whole.steps / 2, 64U});
+    // At best a split fills the last wave. Planning is quicker for leaving out those that cannot win even then.
+    const double fill = static_cast<double>(whole.whole_tiles) / (whole.whole_tiles + workers - left_over);
+    constexpr double least_join_seconds = 2e-6;
+    const auto is_unbeatable = [&](const Candidate& other) {
+      return other.family == this && !other.tuning_only && other.seconds < whole_seconds * fill + least_join_seconds;
+    };
+    tuning_only = tuning_only || std::ranges::any_of(candidates, is_unbeatable);
+    if (tuning_only && !request.is_exhaustive) return;
     if (std::uint64_t{whole.whole_tiles} * whole.steps >= 2 * std::uint64_t{workers} &&
         most_parts * left_over != workers)
       add_with(streamed);
