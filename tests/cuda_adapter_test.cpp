@@ -107,6 +107,21 @@ TEST_F(CudaAdapters, EveryInvariantCandidateGivesTheSameBits) {
   }
 }
 
+TEST_F(CudaAdapters, InvariantPlansUseTheTensorCores) {
+  for (const Numerics numerics : {Numerics{}, Numerics{.math = Math::tf32}}) {
+    for (const std::int64_t m : {1, 64, 4096}) {
+      Problem problem =
+          Form{.a = numerics.math == Math::tf32 ? DType::f32 : DType::bf16, .orders = "rcr", .numerics = numerics}
+              .tight(m, 4096, 4096);
+      const std::string usual = explain(device(), problem).kernel;
+      problem.numerics.reproducibility = Reproducibility::invariant;
+      EXPECT_THAT(explain(device(), problem).kernel,
+                  testing::HasSubstr(usual.find("hopper") == std::string::npos ? "mma" : "hopper"))
+          << m;
+    }
+  }
+}
+
 TEST_F(CudaAdapters, RelaxedSumsInF16AreExactOnSmallIntegers) {
   const Problem problem =
       Form{.a = DType::f16, .numerics = {.accumulation = Accumulation::relaxed}}.padded(150, 270, 300);

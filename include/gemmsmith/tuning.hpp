@@ -25,7 +25,7 @@ struct TuningOptions {
   /// GEMMSMITH_TUNE_WARMUP_MS: how long the device works before the first timing.
   int warmup_milliseconds = 20;
   /// GEMMSMITH_TUNE_COMPILE_MS: no compilation starts after this time.
-  int compile_milliseconds = 2000;
+  int compile_milliseconds = 1500;
   /// GEMMSMITH_TUNE_ROTATE_MIB: the size of the operand sets that trials rotate through. Zero keeps one set, and so
   /// warm caches. If absent, it follows from the device's caches.
   std::optional<int> rotating_mebibytes{};

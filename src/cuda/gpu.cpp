@@ -65,7 +65,7 @@ void Function::launch(const LaunchShape& shape, const void* parameters, Handle s
 
 Function Gpu::load(const KernelSource& source) {
   if (const Function* loaded = functions_.find(source)) return *loaded;
-  CompileGate::pass(source.label());
+  if (!load_binary(cache_key(source, hardware_.capability))) CompileGate::pass(source.label());
   return functions_.get(source, [&] { return load_new(source); });
 }
 

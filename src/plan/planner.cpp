@@ -55,8 +55,9 @@ SummationOrder Planner::invariant_order(const Task& task) const {
   stand_in.numerics = task.numerics;
   stand_in.formula = task.formula;
   if (task.b.packing != 0) stand_in.b = aligned(task.b);
+  // Two, because the best GPU kernels pair their blocks.
   Candidates candidates =
-      Request{.task = stand_in, .limits = {.processors = 1}, .families = backend_.families()}.candidates();
+      Request{.task = stand_in, .limits = {.processors = 2}, .families = backend_.families()}.candidates();
   rank(candidates);
   const auto fixed = std::ranges::find_if(candidates, [](const Candidate& one) { return one.order != varying_order; });
   if (fixed == candidates.end()) fail(Status::unsupported, "plan: no kernel has a fixed order for ", describe(task));
@@ -152,10 +153,12 @@ Planner::Advice Planner::tune(const TuningKey& key, double reach, void* stream, 
   const SearchTurn turn;
   refresh_results();
   if (Advice found = advise(key, reach); found.candidate) return found;  // By another thread or process.
+  const Request request = request_for(key.task, key.limits, true);
+  compile_leaders(request, std::ranges::min(untuned_candidates(key.task, key.limits), {}, &Candidate::seconds));
   const Candidate untuned = plan_by_estimate(key.task, key.limits)->candidate;
   try {
     const auto [candidate, seconds, untuned_seconds] =
-        search(backend_, request_for(key.task, key.limits, true), untuned, scratch_source(backend_, allocator, stream));
+        search(backend_, request, untuned, scratch_source(backend_, allocator, stream));
     const TuningResult result{key.task.m, candidate.name(), seconds, untuned_seconds};
     remember(key, result);
     return {candidate, result};

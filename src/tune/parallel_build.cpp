@@ -15,6 +15,9 @@
 namespace gemmsmith::detail {
 namespace {
 
+/// A sixth of NVRTC's work is done under one lock, so more threads would only make each compilation end later.
+constexpr std::size_t max_threads = 6;
+
 class Builder {
  public:
   Builder(std::span<const BuildOrder> orders, std::size_t essential, double seconds)
@@ -26,7 +29,7 @@ class Builder {
   std::vector<std::unique_ptr<Kernel>> build() {
     run_pass(1, false);  // Often all is compiled already, and no thread need start.
     for (bool is_last = false; !pending_.empty() && !is_last;) {
-      run_pass(std::min(static_cast<std::size_t>(cpu::available_processors()), pending_.size()), true);
+      run_pass(std::min({static_cast<std::size_t>(cpu::available_processors()), max_threads, pending_.size()}), true);
       is_last = claimed_.empty();
     }
     return std::move(kernels_);

@@ -48,6 +48,21 @@ Candidates shortlist(const Request& request, const Candidate& untuned) {
   return leading;
 }
 
+/// The shortlist, after the general kernel if results are checked.
+Candidates wanted_for(const Request& request, const Candidate& untuned, const TuningOptions& options) {
+  Candidates wanted = shortlist(request, untuned);
+  if (options.checks_results) wanted.insert(wanted.begin(), general_candidate(request));
+  return wanted;
+}
+
+/// Those up to the untuned choice are built however long it takes.
+auto build_wanted(const Task& task, const Candidates& wanted, const TuningOptions& options, double seconds) {
+  std::vector<BuildOrder> orders;
+  orders.reserve(wanted.size());
+  for (const Candidate& candidate : wanted) orders.push_back({&task, &candidate});
+  return build_in_parallel(orders, options.checks_results ? 2 : 1, seconds);
+}
+
 /// The candidates that were built, the untuned one first, and the general kernel that they are checked against.
 struct Field {
   Candidates candidates;
@@ -56,13 +71,9 @@ struct Field {
   std::size_t workspace_bytes = 0;
 
   Field(const Request& request, const Candidate& untuned, const TuningOptions& options) {
-    Candidates wanted = shortlist(request, untuned);
+    const Candidates wanted = wanted_for(request, untuned, options);
     const std::size_t first = options.checks_results ? 1 : 0;
-    if (options.checks_results) wanted.insert(wanted.begin(), general_candidate(request));
-    std::vector<BuildOrder> orders;
-    orders.reserve(wanted.size());
-    for (const Candidate& candidate : wanted) orders.push_back({&request.task, &candidate});
-    auto built = build_in_parallel(orders, first + 1, options.compile_milliseconds / 1e3);
+    auto built = build_wanted(request.task, wanted, options, 0);
     for (std::size_t index = 0; index < wanted.size(); ++index) {
       if (!built[index] && index <= first) fail(Status::device_error, wanted[index].name(), " failed to build");
       if (!built[index]) continue;
@@ -108,12 +119,18 @@ SearchTurn::SearchTurn() {
 }
 SearchTurn::~SearchTurn() { searcher = 0; }
 
+void compile_leaders(const Request& request, const Candidate& untuned) {
+  const Stopwatch watch;
+  const TuningOptions options = tuning_options();
+  build_wanted(request.task, wanted_for(request, untuned, options), options, options.compile_milliseconds / 1e3);
+  log(Level::plans, "built the candidates for ", describe(request.task), " in ", watch.seconds(), " s");
+}
+
 Winner search(const Backend& backend, const Request& request, const Candidate& untuned, const ScratchSource& source) {
   const Stopwatch watch;
   const Task& task = request.task;
   const TuningOptions options = tuning_options();
   Field field(request, untuned, options);
-  const double build_seconds = watch.seconds();
 
   const std::unique_ptr<TrialQueue> queue = backend.make_trial_queue();
   TrialOperands operands(task, *queue, source, options.rotating_mebibytes, field.workspace_bytes);
@@ -141,8 +158,8 @@ Winner search(const Backend& backend, const Request& request, const Candidate& u
     if (duel.is_clear_win || !untuned_is_right || (check && check->has_lost_trust() && !is_right(0)))
       winner = {field.candidates[*leader], duel.seconds, duel.untuned_seconds};
   }
-  log(Level::plans, "tuned ", describe(task), " in ", watch.seconds(), " s, of which ", build_seconds, " s to build ",
-      field.kernels.size(), " candidates; ", standings.size(), " were timed on ", operands.sets(), " operand sets");
+  log(Level::plans, "tuned ", describe(task), " in ", watch.seconds(), " s; ", standings.size(), " of ",
+      field.kernels.size(), " candidates were timed on ", operands.sets(), " operand sets");
   return winner;
 }
 

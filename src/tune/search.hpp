@@ -21,6 +21,10 @@ class SearchTurn {
   SearchTurn& operator=(const SearchTurn&) = delete;
 };
 
+/// Compiles the most promising candidates, for as long as the options allow. search() compiles no others but the two
+/// that it needs.
+void compile_leaders(const Request& request, const Candidate& untuned);
+
 /// `request` is exhaustive, for a task with work in it, and `untuned` can be built. The caller holds a SearchTurn.
 /// Throws Status::out_of_memory if the operands do not fit.
 Winner search(const Backend& backend, const Request& request, const Candidate& untuned, const ScratchSource& source);
