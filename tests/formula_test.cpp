@@ -94,6 +94,16 @@ TEST_P(Formula, IntegerSumsNeverPassThroughAFloat) {
   }
 }
 
+TEST_P(Formula, AZeroPointMayTakeAFactorBeyondItsType) {
+  for (const auto& [type, largest] : {std::pair{s8, 127}, std::pair{s16, 32767}}) {
+    Problem problem = Form{.a = s8, .b = type, .d = s32, .orders = "rcr"}.padded(2, 8, 3);
+    problem.b_quantization.zero_point = Table::scalar(type);
+    Inputs inputs = constants(problem, 1, largest);
+    fill(inputs.tables[0].values, -largest);
+    expect_everywhere(inputs, 6 * largest);
+  }
+}
+
 TEST_P(Formula, PartialSumsOfHalvesStayInF32) {
   Inputs inputs = constants(Form{.a = f16, .orders = "rcr"}.padded(8, 8, 8192), 16, 16);
   fill(inputs.b, [](std::int64_t row, std::int64_t /*column*/) { return row < 4096 ? 16 : -16; });

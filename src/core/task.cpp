@@ -79,6 +79,9 @@ DType compute_type(const Task& task) {
     const double values = std::ldexp(1.0, facts(type).bits);
     return is_centred ? values / 2 : values - 1;
   };
+  // Kernels that sum in s32 take factors of 16 bits, which an s16 less its zero point may not fit.
+  const auto widens = [&](DType type, Role zero_point) { return type == DType::s16 && task.formula.find(zero_point); };
+  if (widens(task.a.type, Role::a_zero_point) || widens(task.b.type, Role::b_zero_point)) return DType::s64;
   const double term = largest(task.a.type, Role::a_zero_point) * largest(task.b.type, Role::b_zero_point);
   return term * static_cast<double>(std::max<std::int64_t>(task.k, 1)) < 0x1p31 ? DType::s32 : DType::s64;
 }
