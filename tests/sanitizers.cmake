@@ -23,11 +23,13 @@ function(add_sanitized_tests name sanitizers problems report filters)
 
   list(JOIN filters : filter)
   add_test(NAME ${name} COMMAND ${tests} --gtest_filter=${filter})
-  set_tests_properties(${name} PROPERTIES COST 60
-    ENVIRONMENT "GEMMSMITH_TEST_PROBLEMS=${problems};ASAN_OPTIONS=allocator_may_return_null=1")
+  set_tests_properties(${name} PROPERTIES COST 60)
   add_test(NAME ${name}_finds_a_planted_fault
     COMMAND ${tests} --gtest_filter=DISABLED_${name}.* --gtest_also_run_disabled_tests)
   set_tests_properties(${name}_finds_a_planted_fault PROPERTIES PASS_REGULAR_EXPRESSION "${report}")
+  # The AVX-512 kernels have the same source as those for AVX2, and are not sanitized, to keep the build short.
+  set_tests_properties(${name} ${name}_finds_a_planted_fault PROPERTIES
+    ENVIRONMENT "GEMMSMITH_ISA=avx2;GEMMSMITH_TEST_PROBLEMS=${problems};ASAN_OPTIONS=allocator_may_return_null=1")
   foreach(example IN ITEMS matmul_c plan_cpp)
     add_test(NAME ${name}_embedded_${example} COMMAND "${folder}/${example}")
     set_tests_properties(${name}_embedded_${example} PROPERTIES PASS_REGULAR_EXPRESSION "^22 28 49 64\n$")
