@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/environment.hpp"
+#include "core/ops.hpp"
 #include "oracle/rig.hpp"
 #include "tests/support/conformance.hpp"
 #include "tests/support/fixtures.hpp"
@@ -163,11 +164,12 @@ TEST_P(Formula, GeluIsTheOneAskedFor) {
 
 TEST_P(Formula, EveryPostOpMatchesItsDefinition) {
   for (const DType type : {f32, f64}) {
-    for (auto op = Op::relu; op <= Op::select; op = static_cast<Op>(static_cast<int>(op) + 1)) {
+    for (const detail::OpFacts& known : detail::op_facts) {
+      const Op op = parse<Op>(known.name);
       Problem problem = Form{.a = type}.tight(40, 41, 1);
       PostOp& post_op = problem.epilogue.post_ops.emplace_back(op);
-      if (op >= Op::add) post_op.operand = Table::per_column(type, problem.n);
-      if (op == Op::select) post_op.condition = Table::per_row(boolean, problem.m);
+      if (known.arity.inputs >= 1) post_op.operand = Table::per_column(type, problem.n);
+      if (known.arity.inputs == 2) post_op.condition = Table::per_row(boolean, problem.m);
       for (const oracle::Data data : {oracle::Data::small_integers, oracle::Data::random}) {
         SCOPED_TRACE(name_of(op));
         Inputs inputs(problem, 1.0, 0.0, data);

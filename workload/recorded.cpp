@@ -136,8 +136,8 @@ class KeyReader {
         post_op.beta = number_of<double>("a post-op's beta", take_until(text, ")"));
         take(text, "+");
       }
-      if (post_op.op >= Op::add) post_op.operand = take_input();
-      if (post_op.op == Op::select) post_op.condition = take_input();
+      if (arity_of(post_op.op).inputs >= 1) post_op.operand = take_input();
+      if (arity_of(post_op.op).inputs == 2) post_op.condition = take_input();
     }
   }
 

@@ -72,8 +72,9 @@ void add_epilogue(Problem& problem, const std::string& steps) {
       continue;
     }
     PostOp post_op{.op = step == "silu" ? Op::swish : step == "gelu" ? Op::gelu_erf : parse<Op>(step)};
-    if (post_op.op >= Op::add && post_op.op != Op::sum) post_op.operand = own_table(type, problem.m, problem.n, 1, 1);
-    if (post_op.op == Op::select) post_op.condition = own_table(DType::boolean, problem.m, problem.n, 1, 1);
+    const int inputs = arity_of(post_op.op).inputs;
+    if (inputs >= 1 && post_op.op != Op::sum) post_op.operand = own_table(type, problem.m, problem.n, 1, 1);
+    if (inputs == 2) post_op.condition = own_table(DType::boolean, problem.m, problem.n, 1, 1);
     problem.epilogue.post_ops.push_back(post_op);
   }
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "gemmsmith/export.h"
 #include "gemmsmith/layout.hpp"
 #include "gemmsmith/table.hpp"
 
@@ -50,6 +51,12 @@ enum class Op : std::uint8_t {
   sum,     ///< x + a (y - b)  [1, 0]. Without an operand, y is what D held.
   select,  ///< condition != 0 ? x : y
 };
+
+struct Arity {
+  int inputs = 0;      ///< The tables that an op reads: its operand, and then its condition.
+  int parameters = 0;  ///< Alpha, and then beta.
+};
+GEMMSMITH_API Arity arity_of(Op op);
 
 struct PostOp {
   Op op = Op::linear;

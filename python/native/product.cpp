@@ -182,12 +182,8 @@ void read_option(std::string_view name, nb::handle value, Problem& problem, Oper
 void Product::read_post_op(nb::handle step) {
   const auto parts = nb::cast<nb::tuple>(step);
   PostOp& post_op = problem.epilogue.post_ops.emplace_back(parsed<Op>("post_ops", parts[0]));
-  const std::size_t inputs = post_op.op == Op::select ? 2 : post_op.op >= Op::add ? 1 : 0;
-  const bool has_two_numbers =
-      std::ranges::count(std::array{Op::linear, Op::clip, Op::pow, Op::hardsigmoid, Op::hardswish, Op::sum},
-                         post_op.op) != 0;
-  const bool has_one = std::ranges::count(std::array{Op::relu, Op::elu, Op::swish, Op::soft_relu}, post_op.op) != 0;
-  const std::size_t numbers = has_two_numbers ? 2 : has_one ? 1 : 0;
+  const auto inputs = static_cast<std::size_t>(arity_of(post_op.op).inputs);
+  const auto numbers = static_cast<std::size_t>(arity_of(post_op.op).parameters);
   if (parts.size() <= inputs || parts.size() > 1 + inputs + numbers) {
     refuse("post_ops: '{}' takes {} inputs and up to {} parameters, but has {} arguments", name_of(post_op.op), inputs,
            numbers, parts.size() - 1);

@@ -42,7 +42,8 @@ enum OpCode {
   op_ne,
   op_prelu,
   op_sum,
-  op_select
+  op_select,
+  op_end
 };
 enum OverflowCode { overflow_standard, overflow_saturate, overflow_wrap };
 
@@ -148,7 +149,7 @@ FORMAT_FUNCTION Real apply_post_op(int op, Real x, Real y, Real condition, Real 
     case op_select:
       return condition != 0 ? x : y;
     default:
-      return op < op_add ? apply_function(op, x, alpha, beta) : (Real)compare(op, x, y);
+      return op >= op_ge && op <= op_ne ? (Real)compare(op, x, y) : apply_function(op, x, alpha, beta);
   }
 }
 

@@ -1,4 +1,4 @@
-// The names of the public enumerations, in both directions.
+// The names of the public enumerations, in both directions, and their other facts.
 #include <array>
 #include <string>
 
@@ -64,6 +64,11 @@ template GEMMSMITH_API Math parse<Math>(std::string_view);
 template GEMMSMITH_API Accumulation parse<Accumulation>(std::string_view);
 template GEMMSMITH_API Reproducibility parse<Reproducibility>(std::string_view);
 template GEMMSMITH_API Op parse<Op>(std::string_view);
+
+Arity arity_of(Op op) {
+  look_up(op);
+  return detail::facts(op).arity;
+}
 
 int bits_of(DType type) {
   look_up(type);

@@ -66,7 +66,7 @@ class Builder {
     const std::string name =
         concat("post-op ", static_cast<int>(formula_.steps.size()), " (", name_of(post_op.op), ")");
     const OpFacts& op = facts(post_op.op);
-    const int inputs = inputs_of(post_op.op);
+    const int inputs = op.arity.inputs;
     const bool reads_d = post_op.op == Op::sum && !post_op.operand;
     if (!reads_d && post_op.operand.has_value() != (inputs >= 1)) {
       refuse("matmul: ", name, inputs >= 1 ? " needs an operand" : " takes no operand");
@@ -75,8 +75,8 @@ class Builder {
       refuse("matmul: ", name, inputs == 2 ? " needs a condition" : " takes no condition");
     }
     const Step step{.op = post_op.op,
-                    .alpha = op.parameters >= 1 ? post_op.alpha.value_or(op.default_alpha) : 0,
-                    .beta = op.parameters >= 2 ? post_op.beta.value_or(op.default_beta) : 0,
+                    .alpha = op.arity.parameters >= 1 ? post_op.alpha.value_or(op.default_alpha) : 0,
+                    .beta = op.arity.parameters >= 2 ? post_op.beta.value_or(op.default_beta) : 0,
                     .side = inputs == 0 ? -1 : static_cast<int>(formula_.sides.size())};
     if (std::isnan(step.alpha) || std::isnan(step.beta) || (step.op == Op::clip && step.alpha > step.beta) ||
         (step.op == Op::soft_relu && step.alpha == 0)) {

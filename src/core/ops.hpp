@@ -12,24 +12,24 @@ namespace gemmsmith::detail {
 
 struct OpFacts {
   std::string_view name;
-  int parameters = 0;  ///< Alpha comes first.
+  Arity arity{};
   double default_alpha = 0;
   double default_beta = 0;
 };
 
 /// Indexed by Op.
-inline constexpr std::array<OpFacts, 35> op_facts{{
-    {"relu", 1, 0},
-    {"elu", 1, 1},
-    {"linear", 2, 1, 0},
-    {"clip", 2, -std::numeric_limits<double>::infinity(), std::numeric_limits<double>::infinity()},
-    {"pow", 2, 1, 1},
+inline constexpr auto op_facts = std::to_array<OpFacts>({
+    {"relu", {0, 1}, 0},
+    {"elu", {0, 1}, 1},
+    {"linear", {0, 2}, 1, 0},
+    {"clip", {0, 2}, -std::numeric_limits<double>::infinity(), std::numeric_limits<double>::infinity()},
+    {"pow", {0, 2}, 1, 1},
     {"logistic"},
-    {"swish", 1, 1},
-    {"soft_relu", 1, 1},
+    {"swish", {0, 1}, 1},
+    {"soft_relu", {0, 1}, 1},
     {"mish"},
-    {"hardsigmoid", 2, 1.0 / 6, 0.5},
-    {"hardswish", 2, 1.0 / 6, 0.5},
+    {"hardsigmoid", {0, 2}, 1.0 / 6, 0.5},
+    {"hardswish", {0, 2}, 1.0 / 6, 0.5},
     {"gelu_erf"},
     {"gelu_tanh"},
     {"abs"},
@@ -39,26 +39,23 @@ inline constexpr std::array<OpFacts, 35> op_facts{{
     {"square"},
     {"tanh"},
     {"round"},
-    {"add"},
-    {"sub"},
-    {"mul"},
-    {"div"},
-    {"min"},
-    {"max"},
-    {"ge"},
-    {"gt"},
-    {"le"},
-    {"lt"},
-    {"eq"},
-    {"ne"},
-    {"prelu"},
-    {"sum", 2, 1, 0},
-    {"select"},
-}};
+    {"add", {1, 0}},
+    {"sub", {1, 0}},
+    {"mul", {1, 0}},
+    {"div", {1, 0}},
+    {"min", {1, 0}},
+    {"max", {1, 0}},
+    {"ge", {1, 0}},
+    {"gt", {1, 0}},
+    {"le", {1, 0}},
+    {"lt", {1, 0}},
+    {"eq", {1, 0}},
+    {"ne", {1, 0}},
+    {"prelu", {1, 0}},
+    {"sum", {1, 2}, 1, 0},
+    {"select", {2, 0}},
+});
 
 constexpr const OpFacts& facts(Op op) { return op_facts[static_cast<std::size_t>(op)]; }
-
-/// How many tables an op reads.
-constexpr int inputs_of(Op op) { return op == Op::select ? 2 : op >= Op::add ? 1 : 0; }
 
 }  // namespace gemmsmith::detail

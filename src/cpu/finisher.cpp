@@ -3,13 +3,14 @@
 #include <atomic>
 #include <complex>
 
+#include "core/ops.hpp"
 #include "cpu/kernels/arithmetic.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
 
-static_assert(in_f32::op_select == static_cast<int>(Op::select) && op_count == in_f32::op_select + 1 &&
-              in_f32::overflow_wrap == static_cast<int>(Overflow::wrap) &&
+static_assert(in_f32::op_select == static_cast<int>(Op::select) && op_count == in_f32::op_end &&
+              op_count == op_facts.size() && in_f32::overflow_wrap == static_cast<int>(Overflow::wrap) &&
               type_boolean == static_cast<int>(DType::boolean));
 
 /// Integers wrap, and complex numbers skip the library's search for lost infinities.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "core/ops.hpp"
 #include "gemmsmith/weights.hpp"
 #include "oracle/numbers.hpp"
 
@@ -202,12 +203,12 @@ class Drawer {
   }
 
   PostOp draw_post_op() {
-    PostOp post_op{static_cast<Op>(kind_.below(static_cast<int>(Op::select) + 1))};
+    PostOp post_op{static_cast<Op>(kind_.below(int{detail::op_facts.size()}))};
     if (kind_.one_in(3)) post_op.alpha = 0.5;
     if (kind_.one_in(3)) post_op.beta = 2;
-    if (post_op.op >= Op::add && (post_op.op != Op::sum || kind_.one_in(2)))
+    if (arity_of(post_op.op).inputs >= 1 && (post_op.op != Op::sum || kind_.one_in(2)))
       post_op.operand = draw_table(any_float(), problem_.m, problem_.n);
-    if (post_op.op == Op::select) post_op.condition = draw_table(boolean, problem_.m, problem_.n, false);
+    if (arity_of(post_op.op).inputs == 2) post_op.condition = draw_table(boolean, problem_.m, problem_.n, false);
     return post_op;
   }
 
