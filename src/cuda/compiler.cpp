@@ -24,12 +24,14 @@ struct Nvrtc {
   SharedLibrary library{nvrtc_paths(), "NVRTC, which compiles the GPU kernels, was not found",
                         "install the CUDA toolkit, or set GEMMSMITH_NVRTC to the path of libnvrtc.so"};
   std::string name;
+  bool has_own_cache = false;
 
   Nvrtc() {
     int major = 0;
     int minor = 0;
     call("nvrtcVersion", &major, &minor);
     name = concat("NVRTC ", major, ".", minor);
+    has_own_cache = std::pair(major, minor) >= std::pair(12, 9);
     // NVRTC opens this companion by bare name, which fails outside the loader's path unless it is loaded already.
     const std::string folder = library.path().substr(0, library.path().rfind('/') + 1);
     dlopen(concat(folder, "libnvrtc-builtins.so.", major, ".", minor).c_str(), RTLD_LAZY | RTLD_LOCAL);
@@ -105,7 +107,9 @@ Compilation compile(const std::string& text, const std::string& label, int capab
   const std::unique_ptr<Program, int (*)(Program*)> owner(&program,
                                                           nvrtc.library.require<int(Program*)>("nvrtcDestroyProgram"));
 
-  const std::vector<std::string> options = options_for(capability);
+  std::vector<std::string> options = options_for(capability);
+  // It would keep a second copy of each kernel in the driver's folder, whatever the caller has asked of our cache.
+  if (nvrtc.has_own_cache) options.emplace_back("--no-cache");
   std::vector<const char*> pointers(options.size());
   std::ranges::transform(options, pointers.begin(), [](const std::string& option) { return option.c_str(); });
   const int result = nvrtc.attempt("nvrtcCompileProgram", program, static_cast<int>(pointers.size()), pointers.data());
