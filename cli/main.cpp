@@ -61,7 +61,7 @@ void add_bench_options(CLI::App& command, Options& options) {
   command.add_option("--seconds", options.seconds, "The time to spend on each problem (1)")
       ->check(CLI::Range(0.0, 3600.0));
   CLI::Option* kernel = command.add_option("--kernel", options.kernel, "Time this candidate");
-  command.add_flag("--every-kernel", options.every_kernel, "Time every candidate, and report on the fastest")
+  command.add_flag("--every-kernel", options.every_kernel, "Also time every candidate, and race the fastest")
       ->excludes(kernel);
   command.add_flag("--tune", options.tunes, "Tune each problem first, unless the tuning file has it")->excludes(kernel);
   command.add_option("--plot", options.plot, "Draw the ratios to the peer in this SVG file")->needs("--vs");
@@ -80,7 +80,7 @@ void add_tune_options(CLI::App& command, Options& options) {
   };
   add_budget("--seconds", &TuningOptions::milliseconds, "The time for each problem's trials (about 1)");
   add_budget("--compile-seconds", &TuningOptions::compile_milliseconds,
-             "How long compilations may start for each problem (2)");
+             "How long compilations may start for each problem (1.5)");
 }
 
 int parse_and_run(int count, char** arguments) {

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "workload/refuse.hpp"
+#include "workload/workload.hpp"
 
 namespace gemmsmith::cli {
 namespace {
@@ -53,7 +54,8 @@ void write_json(const fs::path& path, const Json& list) {
 }
 
 Json json_of(const Problem& problem) {
-  return {{"m", problem.m},
+  return {{"problem", workload::label_of(problem)},
+          {"m", problem.m},
           {"n", problem.n},
           {"k", problem.k},
           {"batch", problem.batch.count()},

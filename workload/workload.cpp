@@ -84,7 +84,12 @@ std::string label_of(const Problem& problem) {
   if (problem.b.type != problem.a.type) label += fmt::format("*{}", name_of(problem.b.type));
   if (problem.d.type != problem.a.type) label += fmt::format(">{}", name_of(problem.d.type));
   if (problem.numerics.math != Math::strict) label += fmt::format("/{}", name_of(problem.numerics.math));
-  return label + fmt::format(" {},{}", order_of(problem.a), order_of(problem.b));
+  label += fmt::format(" {},{}", order_of(problem.a), order_of(problem.b));
+  if (const auto& scale = problem.b_quantization.scale)
+    label += scale->rows > 1 ? " groups" : scale->columns > 1 ? " rows" : " scaled";
+  if (problem.epilogue.bias) label += " +bias";
+  for (const PostOp& post_op : problem.epilogue.post_ops) label += fmt::format(" +{}", name_of(post_op.op));
+  return label;
 }
 
 }  // namespace gemmsmith::workload

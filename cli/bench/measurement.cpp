@@ -94,6 +94,13 @@ Plan search(const Bench& bench, oracle::Rig& rig, Measurement& result) {
   return plans[fastest(times)];
 }
 
+/// What the planner would take if no tuning result were known.
+Plan untuned_plan(const Bench& bench, const Problem& problem) {
+  const Limits& limits = bench.options.limits;
+  const std::string first = gemmsmith::explain(bench.device, problem, limits).candidates.front().kernel;
+  return {bench.device, problem, {.limits = limits, .kernel = first}};
+}
+
 oracle::HostOperand result_of(const Call& call, oracle::Rig& rig) {
   rig.restore_d();
   call(rig.operands(), {});
@@ -161,11 +168,9 @@ Estimate ratio_of(std::vector<double> theirs, const std::vector<double>& ours) {
 
 Measurement Bench::measure(const workload::Entry& entry) const {
   Measurement result{.problem = entry.problem, .floor_seconds = testbed->floor_seconds(entry.problem)};
-  const Plan planned(device, entry.problem,
-                     {.limits = options.limits, .kernel = options.kernel, .tune = options.tunes});
+  const Plan plan(device, entry.problem, {.limits = options.limits, .kernel = options.kernel, .tune = options.tunes});
   oracle::Rig rig(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta), testbed->sets_for(entry.problem));
-  rig.reserve_workspace(planned.workspace_bytes());
-  const Plan plan = options.every_kernel ? search(*this, rig, result) : planned;
+  rig.reserve_workspace(plan.workspace_bytes());
   result.kernel = plan.kernel();
   std::vector<Call> contenders = check(*this, plan, rig, result);
   if (!result.verdict.is_right()) return result;
@@ -174,23 +179,26 @@ Measurement Bench::measure(const workload::Entry& entry) const {
   contenders.push_back(call_of(plan));
   const auto enter = [&](const Plan& other) {
     if (other.kernel() == plan.kernel()) return own;
+    if (const oracle::Verdict verdict = rig.check(other); !verdict.is_right()) {
+      result.kernel = other.kernel();
+      result.verdict = verdict;
+    }
     contenders.push_back(call_of(other));
     return contenders.size() - 1;
   };
-  const std::size_t of_planned = enter(planned);
-  const bool races_untuned = options.every_kernel && options.tunes;
-  const std::size_t of_untuned =
-      races_untuned ? enter(Plan(device, entry.problem,
-                                 {.limits = options.limits, .kernel = result.kernels.front().candidate.kernel}))
-                    : own;
+  const std::size_t untuned = options.tunes ? enter(untuned_plan(*this, entry.problem)) : own;
+  const std::size_t best = options.every_kernel ? enter(search(*this, rig, result)) : own;
+  if (!result.verdict.is_right()) return result;
+
   const auto samples = Race{*testbed, rig}.interleave(contenders, options.seconds);
   result.seconds = estimate(samples[own]).median;
   result.samples = samples[own].size();
-  if (options.every_kernel) result.planned_share = ratio_of(samples[own], samples[of_planned]).median;
-  if (races_untuned) result.untuned_share = ratio_of(samples[own], samples[of_untuned]).median;
+  result.planned_share = ratio_of(samples[best], samples[own]).median;
+  if (options.tunes) result.untuned_share = ratio_of(samples[best], samples[untuned]).median;
   for (std::size_t index = 0; index < own; ++index) {
     result.peers[index].seconds = estimate(samples[index]).median;
     result.peers[index].ratio = ratio_of(samples[index], samples[own]);
+    if (options.tunes) result.peers[index].untuned_ratio = ratio_of(samples[index], samples[untuned]).median;
   }
   std::ranges::sort(result.peers, {}, [](const PeerResult& peer) { return peer.ratio.median; });
   return result;

@@ -15,9 +15,10 @@ namespace gemmsmith::cli {
 struct PeerResult {
   std::string name;
   double seconds = 0;
-  Estimate ratio{};     ///< The peer's time over ours, sample by sample.
-  double error = 0;     ///< The peer's own, against the reference.
-  double distance = 0;  ///< Between the whole of its D and ours.
+  Estimate ratio{};                       ///< The peer's time over ours, sample by sample.
+  double error = 0;                       ///< The peer's own, against the reference.
+  double distance = 0;                    ///< Between the whole of its D and ours.
+  std::optional<double> untuned_ratio{};  ///< With --tune: its time over that of our untuned choice.
 };
 
 struct KernelTime {
@@ -34,8 +35,8 @@ struct Measurement {
   std::size_t samples = 0;
   /// The peers that can compute the problem, the fastest first.
   std::vector<PeerResult> peers{};
-  /// With --every-kernel: each candidate in the planner's order, and the share of the fastest one's speed that the
-  /// planner's own choice has. With --tune too, the share that it would have had untuned.
+  /// With --every-kernel: each candidate in the planner's order, and the share of the fastest one's speed that `kernel`
+  /// has. With --tune too, the share that the untuned choice has.
   std::vector<KernelTime> kernels{};
   double planned_share = 0;
   std::optional<double> untuned_share{};

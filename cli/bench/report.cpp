@@ -31,13 +31,15 @@ struct Series {
 };
 
 Json json_of(const PeerResult& peer) {
-  return {{"peer", peer.name},
-          {"peer_us", peer.seconds * 1e6},
-          {"ratio", peer.ratio.median},
-          {"ratio_low", peer.ratio.low},
-          {"ratio_high", peer.ratio.high},
-          {"peer_error", peer.error},
-          {"distance_to_peer", peer.distance}};
+  Json object{{"peer", peer.name},
+              {"peer_us", peer.seconds * 1e6},
+              {"ratio", peer.ratio.median},
+              {"ratio_low", peer.ratio.low},
+              {"ratio_high", peer.ratio.high},
+              {"peer_error", peer.error},
+              {"distance_to_peer", peer.distance}};
+  if (peer.untuned_ratio) object["untuned_ratio"] = *peer.untuned_ratio;
+  return object;
 }
 
 Json json_of(const Measurement& measurement) {
@@ -54,7 +56,8 @@ Json json_of(const Measurement& measurement) {
                  {"samples", measurement.samples}});
   if (!measurement.peers.empty()) object.update(json_of(measurement.peers.front()));
   for (const PeerResult& peer : measurement.peers) object["peers"].push_back(json_of(peer));
-  if (!measurement.kernels.empty()) object["planned_share"] = measurement.planned_share;
+  if (measurement.kernels.empty()) return object;
+  object["planned_share"] = measurement.planned_share;
   if (measurement.untuned_share) object["untuned_share"] = *measurement.untuned_share;
   for (const auto& [candidate, seconds] : measurement.kernels) {
     object["kernels"].push_back(
@@ -94,14 +97,20 @@ void print_summary(std::span<const Measurement> measurements) {
   Series planned;
   Series untuned;
   std::map<std::string, Series> by_peer;
+  std::map<std::string, Series> untuned_by_peer;
   for (const Measurement& measurement : measurements) {
     if (!measurement.verdict.is_right()) continue;
     if (!measurement.peers.empty()) fastest.add(measurement, measurement.peers.front().ratio.median);
-    if (!measurement.kernels.empty()) planned.add(measurement, measurement.planned_share);
+    for (const PeerResult& peer : measurement.peers) {
+      by_peer[peer.name].add(measurement, peer.ratio.median);
+      if (peer.untuned_ratio) untuned_by_peer[peer.name].add(measurement, *peer.untuned_ratio);
+    }
+    if (measurement.kernels.empty()) continue;
+    planned.add(measurement, measurement.planned_share);
     if (measurement.untuned_share) untuned.add(measurement, *measurement.untuned_share);
-    for (const PeerResult& peer : measurement.peers) by_peer[peer.name].add(measurement, peer.ratio.median);
   }
   for (const auto& [name, series] : by_peer) series.print("speed over " + name);
+  for (const auto& [name, series] : untuned_by_peer) series.print("untuned speed over " + name);
   if (by_peer.size() > 1) fastest.print("speed over the fastest peer of each row");
   planned.print("the planner's choice over the fastest kernel");
   untuned.print("the untuned choice over the fastest kernel");

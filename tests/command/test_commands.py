@@ -66,6 +66,13 @@ def test_bench_can_time_every_kernel_or_a_named_one(gemmsmith):
     assert results()[0]["kernel"] == names[-1]
 
 
+def test_bench_times_the_untuned_choice_beside_the_tuned_one(gemmsmith, test_blas, monkeypatch):
+    monkeypatch.setenv("GEMMSMITH_TUNE_MS", "20")
+    text = gemmsmith("bench", *SHAPE, "--seconds", 0, "--tune", "--vs", test_blas["plain"], "--json", "out.json")
+    assert "untuned speed over" in text
+    assert results()[0]["untuned_ratio"] > 0
+
+
 def test_verify_checks_every_candidate(gemmsmith):
     gemmsmith("explain", *SHAPE, "--json", "out.json")
     count = len(results()[0]["candidates"])
