@@ -5,3 +5,7 @@ target_link_libraries(gemmsmith_blas PRIVATE gemmsmith::gemmsmith gemmsmith_opti
 target_link_options(gemmsmith_blas PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(gemmsmith_blas PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   INSTALL_RPATH "$ORIGIN")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # g++ would clear a call's description with `rep stos`, which takes longer than a small product.
+  target_compile_options(gemmsmith_blas PRIVATE $<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=vector_loop>)
+endif()

@@ -49,10 +49,11 @@ void run(const Routine& routine, const Gemm& gemm) {
 
 /// Each group has its own shape and scalars. All are checked before any is computed.
 template <class Number, class Integer, class Letter>
-void run_groups(const Routine& routine, int order, const Letter* a_operations, const Letter* b_operations,
-                const Integer* m, const Integer* n, const Integer* k, const Number* alpha, const void* const* a,
-                const Integer* a_leading, const void* const* b, const Integer* b_leading, const Number* beta, void** c,
-                const Integer* c_leading, Integer groups, const Integer* sizes) {
+[[gnu::noinline]] void run_groups(const Routine& routine, int order, const Letter* a_operations,
+                                  const Letter* b_operations, const Integer* m, const Integer* n, const Integer* k,
+                                  const Number* alpha, const void* const* a, const Integer* a_leading,
+                                  const void* const* b, const Integer* b_leading, const Number* beta, void** c,
+                                  const Integer* c_leading, Integer groups, const Integer* sizes) {
   constexpr bool is_cblas = std::is_same_v<Letter, int>;
   constexpr DType type = DTypeOf<Number>::value;
   if (groups < 0) routine.reject(is_cblas ? 15 : 14);
@@ -91,8 +92,8 @@ Number* start_of(Number* array, std::int64_t count, std::int64_t increment) {
 
 /// A copy if there is no alpha.
 template <class Number>
-void update(const Routine& routine, std::int64_t count, std::optional<Scalar> alpha, const Number* x,
-            std::int64_t x_increment, Number* y, std::int64_t y_increment) noexcept {
+[[gnu::noinline]] void update(const Routine& routine, std::int64_t count, std::optional<Scalar> alpha, const Number* x,
+                              std::int64_t x_increment, Number* y, std::int64_t y_increment) noexcept {
   if (count <= 0) return;
   x = start_of(x, count, x_increment);
   y = start_of(y, count, y_increment);
@@ -111,11 +112,11 @@ void update(const Routine& routine, std::int64_t count, std::optional<Scalar> al
 
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming): the arguments are types, and the names are
 // fixed.
-#define ROUTINE(symbol, parameters, ...)            \
-  extern "C" GEMMSMITH_API void symbol parameters { \
-    static constinit Routine routine(#symbol);      \
-    routine.count();                                \
-    __VA_ARGS__;                                    \
+#define ROUTINE(symbol, parameters, ...)                                     \
+  extern "C" GEMMSMITH_API __attribute__((flatten)) void symbol parameters { \
+    static constinit Routine routine(#symbol);                               \
+    routine.count();                                                         \
+    __VA_ARGS__;                                                             \
   }
 
 #define GEMM(fortran, cblas, Integer, Number, input)                                                               \
