@@ -145,11 +145,11 @@ TEST(CpuDirect, TakesEverySmallShape) {
   for (const Form& form : {Form{}, Form{.a = DType::f64, .orders = "ccc"}}) {
     Conformance suite(Device::cpu(), form);
     for (std::int64_t m = 1; m <= 27; m += m < 20 ? 1 : 7) {
-      for (std::int64_t n = 1; n <= 42; ++n)
+      for (std::int64_t n = 1; n <= 100; n += n < 42 ? 1 : 7)
         suite.check({form.padded(m, n, 3), 2.0, static_cast<double>((m + n) % 2)}, "direct");
     }
-    for (const std::int64_t m : {1, 2, 3, 4}) {
-      for (std::int64_t n = 1; n <= 17; ++n) suite.check({form.padded(m, n, 4 + n % 3)}, "direct");
+    for (std::int64_t m = 1; m <= 16; ++m) {
+      for (std::int64_t n = 1; n <= 17; ++n) suite.check({form.padded(m, n, 4 + (m + n) % 7)}, "direct");
     }
     EXPECT_THAT(suite.faults(), testing::IsEmpty());
   }

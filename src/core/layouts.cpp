@@ -132,6 +132,7 @@ std::int64_t batch_offset(const Batch& batch, const BatchStrides& strides, std::
   std::int64_t offset = 0;
   for (std::size_t dimension = max_batch_rank; dimension-- > 0 && index != 0;) {
     if (batch[dimension] == 1) continue;
+    if (index < batch[dimension]) return offset + index * strides[dimension];  // Dividing is slow.
     offset += index % batch[dimension] * strides[dimension];
     index /= batch[dimension];
   }

@@ -18,9 +18,14 @@ using Terms = std::span<const void* const>;
 
 constexpr std::int64_t max_direct_elements = 128 * 128;
 
+[[noreturn, gnu::noinline]] void refuse_null(const char* name) {
+  refuse("batch_reduce: a matrix of ", name, " is a null pointer");
+}
+
 void check_pointers(const char* name, Terms matrices) {
-  if (std::ranges::find(matrices, nullptr) != matrices.end())
-    refuse("batch_reduce: a matrix of ", name, " is a null pointer");
+  for (const void* const matrix : matrices) {
+    if (matrix == nullptr) refuse_null(name);
+  }
 }
 
 DType sum_type_of(const BlockProduct& product) {
@@ -92,27 +97,29 @@ std::pair<const InstructionSet*, const Microkernel*> best_microkernel(DType a, D
 }  // namespace
 
 void batch_reduce(const BlockProduct& product, Terms a, Terms b, void* c) {
+  const KernelSet& kernels = usual_kernels();
   const auto& [m, n, k, left, right, result, alpha, beta] = product;
   if ((m | n | k) < 0 || a.size() != b.size()) {
     refuse("batch_reduce: m, n and k are ", m, ", ", n, " and ", k, ", with ", a.size(), " matrices of A and ",
            b.size(), " of B; no size may be negative, and the counts must be equal");
   }
-  if (m == 0 || n == 0) return;
-  if (k == 0 || alpha == 0.0) a = b = {};
+  if (m == 0 || n == 0) [[unlikely]]
+    return;
+  if (k == 0 || alpha == 0.0) [[unlikely]]
+    a = b = {};
   check_pointers("A", a);
   check_pointers("B", b);
   if (c == nullptr) refuse("batch_reduce: C is a null pointer");
 
   const DType type = result.type;
+  const DirectChooser choose = type == DType::f32 ? kernels.direct_f32 : kernels.direct_f64;
   const bool by_rows = right.column_stride == 1 && result.column_stride == 1;
   const bool is_direct = type <= DType::f64 && left.type == type && right.type == type && !a.empty() &&
                          (left.packing | right.packing | result.packing) == 0 && alpha.imag() == 0 &&
                          beta.imag() == 0 && (by_rows || (left.row_stride == 1 && result.row_stride == 1)) &&
                          std::max(m, n) <= max_direct_elements && k <= 256 &&
                          k * (by_rows ? n : m) <= max_direct_elements;
-  const KernelSet& kernels = usual_kernels();
-  const DirectChooser choose = type == DType::f32 ? kernels.direct_f32 : kernels.direct_f64;
-  if (!is_direct || choose == nullptr) {
+  if (!is_direct || choose == nullptr) [[unlikely]] {
     reduce_blocked(product, a, b, c);
     return;
   }

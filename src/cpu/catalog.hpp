@@ -13,7 +13,7 @@ namespace gemmsmith::detail::cpu {
 /// Small real products, without packing.
 std::unique_ptr<Family> make_direct_family(const InstructionSets& sets);
 
-/// Up to four rows times weights that are contiguous along k, which are widened in registers.
+/// Up to 16 rows times weights that are contiguous along k, which are widened in registers.
 std::unique_ptr<Family> make_dot_family(const InstructionSets& sets);
 
 /// Packed, cache-blocked products on one instruction set. The portable one is the CPU's general family.

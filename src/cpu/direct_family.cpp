@@ -74,10 +74,30 @@ class ManyProducts final : public CpuKernel {
         settings_.threads == 1 ? 1 : std::min<std::int64_t>(matrices * parts, 4 * settings_.threads);
     parallel_for(jobs, settings_.threads, [&](std::int64_t job, std::byte* /*scratch*/) {
       const std::int64_t end = cut(matrices * parts, 1, jobs, job + 1);
-      for (std::int64_t index = cut(matrices * parts, 1, jobs, job); index < end; ++index) {
-        multiply(geometry, arguments, parts == 1 ? index : index / parts, parts, parts == 1 ? 0 : index % parts);
+      const std::int64_t first = cut(matrices * parts, 1, jobs, job);
+      if (parts == 1 && !settings_.is_streamed && geometry.k != 0 && geometry.k <= max_chain) {
+        multiply_whole(geometry, arguments, first, end);
+        return;
       }
+      for (std::int64_t index = first; index < end; ++index)
+        multiply(geometry, arguments, index / parts, parts, index % parts);
     });
+  }
+
+  /// Matrices of one call each, between which there is time for little else.
+  void multiply_whole(const Geometry& geometry, const Arguments& arguments, std::int64_t first,
+                      std::int64_t end) const {
+    const DirectShape shape = shape_of(geometry, false);
+    const DirectKernel kernel = choose_(shape.m, shape.n);
+    const double beta = arguments.beta.real();
+    for (std::int64_t matrix = first; matrix < end; ++matrix) {
+      const auto start = [&](auto memory, const Layout& layout) {
+        return matrix_of(address(memory), layout, geometry.batch, matrix).data;
+      };
+      kernel(&shape, start(arguments.a, geometry.a), start(arguments.b, geometry.b),
+             beta == 0 ? nullptr : start(arguments.c, geometry.c), start(arguments.d, geometry.d),
+             arguments.alpha.real(), beta);
+    }
   }
 
   void multiply(const Geometry& geometry, const Arguments& arguments, std::int64_t matrix, std::int64_t parts,

@@ -26,8 +26,6 @@ namespace {
 
 constexpr int no_cap = 3;
 
-constinit std::atomic<const KernelSet*> chosen_kernels = nullptr;
-
 int rank_of(std::string_view name) {
   constexpr std::array<std::pair<std::string_view, int>, 6> ranks{
       {{"", no_cap}, {"portable", 0}, {"avx2", 1}, {"neon", 1}, {"avx512", 2}, {"amx", 3}}};
@@ -82,7 +80,7 @@ struct Detected {
     // NOLINTBEGIN(readability-redundant-casting): g++ returns an int.
     sets.emplace_front(Facts{"avx512", rank_of("avx512"), avx512_kernels,
                              static_cast<bool>(__builtin_cpu_supports("avx512vnni")),
-                             static_cast<bool>(__builtin_cpu_supports("avx512bf16")), agrees_with_portable});
+                             static_cast<bool>(__builtin_cpu_supports("avx512bf16"))});
     // NOLINTEND(readability-redundant-casting)
     constexpr unsigned amx_bf16_tile_and_int8 = 1U << 22U | 1U << 24U | 1U << 25U;
     if (has_cpuid_bits(7, 3, amx_bf16_tile_and_int8)) {
@@ -134,13 +132,6 @@ const InstructionSet& usual_set(const InstructionSets& sets) {
     if (set.kernels().direct_f32 != nullptr && set.obstacle().empty()) return set;
   }
   return sets.back();
-}
-
-const KernelSet& usual_kernels() {
-  const KernelSet* kernels = chosen_kernels.load(std::memory_order_relaxed);
-  if (kernels == nullptr) [[unlikely]]
-    chosen_kernels = kernels = &usual_set().kernels();
-  return *kernels;
 }
 
 int rank_cap() { return current_cap().load(std::memory_order_relaxed); }

@@ -51,8 +51,16 @@ const InstructionSets& detected_sets();
 /// The newest that may be used and has kernels for f32.
 const InstructionSet& usual_set(const InstructionSets& sets = detected_sets());
 
+/// Null until usual_kernels() has been asked, and again after set_isa().
+inline constinit std::atomic<const KernelSet*> chosen_kernels = nullptr;
+
 /// The kernels of usual_set(), in a few instructions.
-const KernelSet& usual_kernels();
+inline const KernelSet& usual_kernels() {
+  const KernelSet* kernels = chosen_kernels.load(std::memory_order_relaxed);
+  if (kernels == nullptr) [[unlikely]]
+    chosen_kernels = kernels = &usual_set().kernels();
+  return *kernels;
+}
 
 /// The highest rank that set_isa() allows.
 int rank_cap();

@@ -28,6 +28,20 @@ struct RealAlgebra {
   }
 };
 
+/// For rows that end `-last` bytes before a vector does. The other lanes repeat the first, so they raise no
+/// floating-point flag of their own.
+template <class Set, class Number, TypeCode Type, int Bytes>
+struct ShortRowAlgebra : RealAlgebra<Set, Number, Type, Bytes> {
+  using Lanes = Vector<Number, Bytes>;
+
+  static Lanes load_row(const std::byte* row, std::int64_t last) {
+    return Set::load_start(broadcast<Lanes>(load<Number>(row)), row, static_cast<std::size_t>(Bytes + last));
+  }
+  static void store_row(std::byte* row, std::int64_t last, Lanes values) {
+    Set::store_start(row, values, static_cast<std::size_t>(Bytes + last));
+  }
+};
+
 /// Sums wrap, so they are unsigned.
 template <class Set, class Number, TypeCode Type>
 struct IntegerAlgebra : RealAlgebra<Set, Number, Type> {

@@ -1,12 +1,77 @@
 // Small real products, computed where they lie.
 //
-// No load or store is masked. A row's last vector is moved back to end with the row, so it overlaps the one before it
-// in the same tile, and a row shorter than a vector takes narrower vectors.
+// A row's last vector is moved back to end with the row, so it overlaps the one before it in the same tile. A row
+// shorter than a vector takes narrower vectors, or a masked one where the instruction set has masks.
 #pragma once
 
 #include "cpu/kernels/strip.hpp"
 
 namespace gemmsmith::detail::cpu {
+
+/// Adds the whole depth to a tile.
+template <class Algebra, int Rows, int Vectors, class Real>
+void sum_tile(RegisterTile<Algebra, Rows, Vectors>& tile, const DirectShape& shape, const Real* a, const Real* b,
+              std::int64_t last) {
+  constexpr std::int64_t unit = sizeof(Real);
+  const std::byte* rows[Rows];
+#pragma GCC unroll 8
+  for (int row = 0; row < Rows; ++row, a += shape.a_row_stride) {
+    rows[row] = reinterpret_cast<const std::byte*>(a);
+    asm("" : "+r"(rows[row]));  // One pointer for each row, and one offset for all.
+  }
+  const std::int64_t a_step = shape.a_step * unit;
+  const std::int64_t b_step = shape.b_step;
+  std::int64_t left = shape.k;
+  std::int64_t offset = 0;
+  if (a_step == unit && Algebra::lanes > 1 && Rows * Vectors >= 4) {
+    // Along a contiguous A, the steps of a round share one offset.
+    constexpr int unroll = 4;
+    for (; left >= unroll; left -= unroll, offset += unroll * unit) {
+      asm("" : "+r"(offset));
+#pragma GCC unroll 4
+      for (int step = 0; step < unroll; ++step, b += b_step) {
+        asm("" : "+r"(b));
+        tile.accumulate(rows, offset + step * unit, reinterpret_cast<const std::byte*>(b), last);
+      }
+    }
+  }
+  for (; left != 0; --left, offset += a_step, b += b_step) {
+    tile.accumulate(rows, offset, reinterpret_cast<const std::byte*>(b), last);
+  }
+}
+
+/// Rows of A, of which three share each pointer, since an address may add a stride once or twice.
+template <class Algebra, int Rows>
+class SharedRows {
+ public:
+  using Real = typename Algebra::Element;
+
+  [[gnu::always_inline]] SharedRows(const Real* a, std::int64_t stride) : stride_(stride * std::int64_t{sizeof(Real)}) {
+#pragma GCC unroll 6
+    for (int group = 0; group < groups; ++group) firsts_[group] = a + 3 * group * stride;
+  }
+
+  template <class Tile>
+  [[gnu::always_inline]] void add_step(Tile& tile, int step, const Real* b, std::int64_t last) {
+    asm("" : "+r"(stride_));  // Or g++ keeps each row's address from one step to the next.
+    const std::byte* rows[Rows];
+#pragma GCC unroll 16
+    for (int row = 0; row < Rows; ++row)
+      rows[row] = reinterpret_cast<const std::byte*>(firsts_[row / 3]) + row % 3 * stride_;
+    tile.accumulate(rows, step * std::int64_t{sizeof(Real)}, reinterpret_cast<const std::byte*>(b), last);
+  }
+
+  [[gnu::always_inline]] void advance(std::int64_t elements) {
+#pragma GCC unroll 6
+    for (const Real*& first : firsts_) first += elements;
+  }
+
+ private:
+  static constexpr int groups = (Rows + 2) / 3;
+
+  const Real* firsts_[groups];
+  std::int64_t stride_;
+};
 
 /// For an m that is a multiple of `Rows`, and an n that takes `Vectors` vectors.
 template <class Algebra, int Rows, int Vectors>
@@ -24,34 +89,17 @@ template <class Algebra, int Rows, int Vectors>
   auto* d = static_cast<std::byte*>(d_data);
   std::int64_t rows_left = shape.m;
   do {
-    const std::byte* rows[Rows];
-#pragma GCC unroll 8
-    for (int row = 0; row < Rows; ++row, a += shape.a_row_stride) {
-      rows[row] = reinterpret_cast<const std::byte*>(a);
-      asm("" : "+r"(rows[row]));  // One pointer for each row, and one offset for all.
-    }
     RegisterTile<Algebra, Rows, Vectors> tile;
     tile.clear();
-    const auto* b = static_cast<const Real*>(b_data);
-    const std::int64_t a_step = shape.a_step * unit;
-    const std::int64_t b_step = shape.b_step;
-    std::int64_t left = shape.k;
-    std::int64_t offset = 0;
-    if (a_step == unit && Algebra::lanes > 1 && Rows * Vectors >= 4) {
-      // Along a contiguous A, the steps of a round share one offset.
-      constexpr int unroll = 4;
-      for (; left >= unroll; left -= unroll, offset += unroll * unit) {
-        asm("" : "+r"(offset));
-#pragma GCC unroll 4
-        for (int step = 0; step < unroll; ++step, b += b_step) {
-          asm("" : "+r"(b));
-          tile.accumulate(rows, offset + step * unit, reinterpret_cast<const std::byte*>(b), last);
-        }
-      }
+    if constexpr (Rows <= 8) {
+      sum_tile(tile, shape, a, static_cast<const Real*>(b_data), last);
+    } else {
+      SharedRows<Algebra, Rows> rows(a, shape.a_row_stride);
+      const auto* b = static_cast<const Real*>(b_data);
+      for (std::int64_t left = shape.k; left != 0; --left, b += shape.b_step, rows.advance(shape.a_step))
+        rows.add_step(tile, 0, b, last);
     }
-    for (; left != 0; --left, offset += a_step, b += b_step) {
-      tile.accumulate(rows, offset, reinterpret_cast<const std::byte*>(b), last);
-    }
+    a += Rows * shape.a_row_stride;
     const std::int64_t d_stride = shape.d_stride * unit;
     if (c != nullptr) {
       tile.template write<true>(&alpha, &beta, c, shape.c_stride * unit, d, d_stride, last);
@@ -82,24 +130,22 @@ template <class Algebra, int Rows, int Vectors>
     return;
   }
   const std::int64_t last = (shape.n - Algebra::lanes) * unit;
-  const std::int64_t a_stride = shape.a_row_stride * unit;
-  const auto* a = static_cast<const std::byte*>(a_data);
-  const auto* b = static_cast<const Real*>(b_data);
   RegisterTile<Algebra, Rows, Vectors> tile;
   tile.clear();
+  SharedRows<Algebra, Rows> rows(static_cast<const Real*>(a_data), shape.a_row_stride);
+  const auto* b = static_cast<const Real*>(b_data);
   const auto advance = [&]<int Steps>() {
-    const std::byte* rows[Rows];
-#pragma GCC unroll 4
-    for (int row = 0; row < Rows; ++row) rows[row] = a + row * a_stride;
 #pragma GCC unroll 4
     for (int step = 0; step < Steps; ++step, b += shape.b_step) {
       asm("" : "+r"(b));
-      tile.accumulate(rows, step * unit, reinterpret_cast<const std::byte*>(b), last);
+      rows.add_step(tile, step, b, last);
     }
-    a += Steps * unit;
+    rows.advance(Steps);
   };
   advance.template operator()<unroll>();
-  for (std::int64_t left = shape.k - unroll; __builtin_expect(left != 0, 0); --left) advance.template operator()<1>();
+  std::int64_t left = shape.k - unroll;
+  for (; Rows > 4 && left >= unroll; left -= unroll) advance.template operator()<unroll>();
+  for (; __builtin_expect(left != 0, 0); --left) advance.template operator()<1>();
   tile.template write<false, false>(given, given, nullptr, 0, static_cast<std::byte*>(d), shape.d_stride * unit, last);
 }
 
@@ -112,9 +158,7 @@ class DirectColumns {
  public:
   static DirectKernel choose(std::int64_t m) {
     if constexpr (Vectors <= 2) {
-      static constexpr DirectKernel single[] = {direct_tile<Algebra, 1, Vectors>, direct_tile<Algebra, 2, Vectors>,
-                                                direct_tile<Algebra, 3, Vectors>, direct_tile<Algebra, 4, Vectors>};
-      if (m <= 4) return single[m - 1];
+      if (m <= max_single_rows) return single_tile_of(m);
     }
     if (m <= max_rows) return tiles_of(m);
     const Cut cut = cut_of(m);
@@ -123,7 +167,10 @@ class DirectColumns {
 
  private:
   using Real = typename Algebra::Element;
-  static constexpr int max_rows = Sums / Vectors < 8 ? Sums / Vectors : 8;
+  /// Where registers are plenty, the narrow tiles take a few more than `Sums`.
+  static constexpr int max_rows = Sums > 16 && Vectors <= 2 ? 18 - 2 * Vectors
+                                                            : (Sums / Vectors < 8 ? Sums / Vectors : 8);
+  static constexpr int max_single_rows = Vectors == 1 ? max_rows : 4;
 
   struct Cut {
     std::int64_t height;
@@ -135,6 +182,13 @@ class DirectColumns {
     std::int64_t height = max_rows;
     while (strips * (height - 1) >= m) --height;
     return {height, (m - strips * (height - 1)) * height};
+  }
+
+  static DirectKernel single_tile_of(std::int64_t rows) {
+    return [rows]<int... Row>(std::integer_sequence<int, Row...>) {
+      static constexpr DirectKernel tiles[] = {direct_tile<Algebra, Row + 1, Vectors>...};
+      return tiles[rows - 1];
+    }(std::make_integer_sequence<int, max_single_rows>{});
   }
 
   static DirectKernel tiles_of(std::int64_t rows) {
@@ -158,18 +212,29 @@ class DirectColumns {
   }
 };
 
-/// Columns of tiles of three vectors, then of two, so that none has a single one.
+template <int Sums>
+inline constexpr int most_vectors = Sums > 16 ? 4 : 3;
+
+/// For an n of more than one vector, and of at most as many as a tile has.
+template <class Algebra, int Sums, int Vectors = most_vectors<Sums>>
+DirectKernel choose_columns(std::int64_t m, std::int64_t n) {
+  if constexpr (Vectors > 2) {
+    if (n <= (Vectors - 1) * Algebra::lanes) return choose_columns<Algebra, Sums, Vectors - 1>(m, n);
+  }
+  return DirectColumns<Algebra, Sums, Vectors>::choose(m);
+}
+
+/// Columns of the widest tiles, but for the last two, so that none has a single vector.
 template <class Algebra, int Sums>
 void multiply_wide(const void* given, const void* a, const void* b, const void* c, void* d, double alpha, double beta) {
   using Real = typename Algebra::Element;
-  constexpr std::int64_t lanes = Algebra::lanes;
+  constexpr std::int64_t widest = most_vectors<Sums> * Algebra::lanes;
   DirectShape shape = *static_cast<const DirectShape*>(given);
   for (std::int64_t first = 0, left = shape.n; left != 0; first += shape.n, left -= shape.n) {
-    const bool takes_two = left <= 2 * lanes || (left > 3 * lanes && left <= 4 * lanes);
-    shape.n = least(left, (takes_two ? 2 : 3) * lanes);
-    (takes_two ? DirectColumns<Algebra, Sums, 2>::choose(shape.m) : DirectColumns<Algebra, Sums, 3>::choose(shape.m))(
-        &shape, a, shape.k == 0 ? b : static_cast<const Real*>(b) + first,
-        c == nullptr ? c : static_cast<const Real*>(c) + first, static_cast<Real*>(d) + first, alpha, beta);
+    shape.n = left > widest && left <= widest + Algebra::lanes ? widest - Algebra::lanes : least(left, widest);
+    choose_columns<Algebra, Sums>(shape.m, shape.n)(&shape, a, shape.k == 0 ? b : static_cast<const Real*>(b) + first,
+                                                    c == nullptr ? c : static_cast<const Real*>(c) + first,
+                                                    static_cast<Real*>(d) + first, alpha, beta);
   }
 }
 
@@ -177,16 +242,20 @@ template <class Set, class Real, TypeCode Type, int Sums, int Bytes = Set::bytes
 DirectKernel choose_direct(std::int64_t m, std::int64_t n) {
   using Algebra = RealAlgebra<Set, Real, Type, Bytes>;
   constexpr std::int64_t lanes = Algebra::lanes;
+  if constexpr (lanes > 2 && Set::has_masks) {
+    if (n < lanes && n > lanes / 2) return DirectColumns<ShortRowAlgebra<Set, Real, Type, Bytes>, Sums, 1>::choose(m);
+  }
   if constexpr (lanes > 1) {
     if (n < lanes) return choose_direct<Set, Real, Type, 12, (Bytes > 16 ? Bytes / 2 : sizeof(Real))>(m, n);
   }
-  if (n == lanes) return DirectColumns<Algebra, Sums, 1>::choose(m);
   // A narrower vector serves only rows that are shorter than the next wider one.
   if constexpr (Bytes == Set::bytes || (lanes == 1 && sizeof(Real) == 4)) {
-    if (n > 3 * lanes) return multiply_wide<Algebra, Sums>;
-    if (n > 2 * lanes) return DirectColumns<Algebra, Sums, 3>::choose(m);
+    if (n > most_vectors<Sums> * lanes) return multiply_wide<Algebra, Sums>;
+    if (n > lanes) return choose_columns<Algebra, Sums>(m, n);
+  } else if constexpr (!Set::has_masks) {
+    if (n > lanes) return DirectColumns<Algebra, Sums, 2>::choose(m);
   }
-  return DirectColumns<Algebra, Sums, 2>::choose(m);
+  return DirectColumns<Algebra, Sums, 1>::choose(m);
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -116,7 +116,9 @@ class DotTile {
 template <class Set, class Algebra, int Type, int Rows>
 [[gnu::flatten]] void multiply_dots(const WeightLines& given, const DotRows& rows, void* sums) {
   // A single row of wide weights only waits for memory, which more streams bring faster.
-  constexpr int lines = Rows == 1 && Type <= type_f64 ? 6 : Rows <= 2 ? 4 : Type < type_s4 ? 3 : 2;
+  constexpr int beside_rows =
+      (Set::bytes == 64 ? 2 : 1) * (Type < type_s4 ? 3 : 2);  // AVX-512 has twice the registers.
+  constexpr int lines = Rows == 1 && Type <= type_f64 ? 6 : Rows <= 2 ? 4 : beside_rows;
   using Tile = DotTile<Set, Algebra, Type, Rows, lines>;
   WeightLines weights = given;
   const std::byte* a = rows.data;
@@ -134,7 +136,7 @@ template <class Set, class Algebra, int Type, int Rows>
       Tile tile(weights, first, tiles, pass, rows.passes);
       tile.sum(a + pass * Rows * rows.stride, rows.stride);
       auto* const own = static_cast<typename Algebra::Element*>(sums) + pass * Rows * weights.lines;
-#pragma GCC unroll 16
+#pragma GCC unroll 24
       for (int index = 0; index < Rows * lines; ++index) {
         const int row = index / lines;
         const std::int64_t line = first + index % lines * tiles;

@@ -23,8 +23,8 @@ struct RegisterTile {
                                          std::int64_t last = (Vectors - 1) * sizeof(Lanes)) {
     Lanes right[Vectors];
 #pragma GCC unroll 4
-    for (int vector = 0; vector < Vectors; ++vector) right[vector] = load<Lanes>(b + place(vector, last));
-#pragma GCC unroll 8
+    for (int vector = 0; vector < Vectors; ++vector) right[vector] = load_from(b, vector, last);
+#pragma GCC unroll 16
     for (int row = 0; row < Rows; ++row) {
       const auto left = Algebra::spread(a[row] + offset);
 #pragma GCC unroll 4
@@ -43,7 +43,7 @@ struct RegisterTile {
     asm volatile("" : "+r"(alpha_place), "+r"(d) : : "memory");
     const auto alpha = Algebra::spread(alpha_place);
     const auto beta = Algebra::spread(beta_place);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int row = 0; row < Rows; ++row, c += c_stride, d += d_stride) {
       asm("" : "+r"(d));
       Lanes values[Vectors];
@@ -52,16 +52,34 @@ struct RegisterTile {
         values[vector] = Algebra::total(sums[row][vector]);
         if constexpr (Scales) values[vector] = Algebra::scale(alpha, values[vector]);
         if constexpr (ReadsC) {
-          const auto addend = load<Lanes>(c + place(vector, last));
+          const auto addend = load_from(c, vector, last);
           values[vector] = Algebra::scale_and_add(beta, addend, values[vector]);
         }
       }
 #pragma GCC unroll 4
-      for (int vector = 0; vector < Vectors; ++vector) store(d + place(vector, last), values[vector]);
+      for (int vector = 0; vector < Vectors; ++vector) store_in(d, vector, last, values[vector]);
     }
   }
 
  private:
+  static constexpr bool has_short_rows = requires { &Algebra::load_row; };
+
+  [[gnu::always_inline]] static Lanes load_from(const std::byte* row, int vector, std::int64_t last) {
+    if constexpr (has_short_rows) {
+      return Algebra::load_row(row, last);
+    } else {
+      return load<Lanes>(row + place(vector, last));
+    }
+  }
+
+  [[gnu::always_inline]] static void store_in(std::byte* row, int vector, std::int64_t last, Lanes values) {
+    if constexpr (has_short_rows) {
+      Algebra::store_row(row, last, values);
+    } else {
+      store(row + place(vector, last), values);
+    }
+  }
+
   [[gnu::always_inline]] static std::int64_t place(int vector, std::int64_t last) {
     return Vectors > 1 && vector == Vectors - 1 ? last : vector * std::int64_t{sizeof(Lanes)};
   }

@@ -74,11 +74,25 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
   using Floats = Vector<float, Width>;
   using Words = Vector<std::uint32_t, Width>;
   using Bytes = Vector<std::uint8_t, Width>;
+  /// Whether load_start() and store_start() are fast enough to be used.
+  static constexpr bool has_masks = Width == 64;
 
   /// On vectors of any width up to `bytes`, and on scalars.
   template <class Lanes>
   static Lanes multiply_add(Lanes left, Lanes right, Lanes addend) {
     return left * right + addend;
+  }
+
+  /// Replaces the first `count` bytes of a vector, which are whole words, and reads no others.
+  template <class Lanes>
+  static Lanes load_start(Lanes values, const void* source, std::size_t count) {
+    __builtin_memcpy(&values, source, count);
+    return values;
+  }
+
+  template <class Lanes>
+  static void store_start(void* destination, Lanes values, std::size_t count) {
+    __builtin_memcpy(destination, &values, count);
   }
 
   /// Reads as many integers as fill a vector of wider ones.

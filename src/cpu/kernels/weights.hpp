@@ -56,16 +56,20 @@ template <class Set, int Type>
     return Set::load_halves(line + 2 * step);
   } else if constexpr (Type == type_bf16) {
     return __builtin_bit_cast(Floats, Set::template extend<std::int32_t, std::uint16_t>(line + 2 * step) << 16U);
+  } else if constexpr (is_nibble<Type> && Set::bytes == 64) {
+    // Each byte gets two lanes, and its high nibble moves to the bottom of the second.
+    using Pairs = Vector<std::uint64_t, Set::bytes>;
+    const auto pairs = __builtin_bit_cast(Pairs, Set::template extend<std::uint64_t, std::uint8_t>(line + (step >> 1)));
+    const auto lowest = __builtin_bit_cast(Words, pairs | pairs << 28U);
+    return __builtin_convertvector(Type == type_s4 ? __builtin_bit_cast(Integers, lowest << 28U) >> 28
+                                                   : __builtin_bit_cast(Integers, lowest & 0xFU),
+                                   Floats);
   } else if constexpr (is_nibble<Type>) {
     // Every lane gets the word that holds its nibble, moves the nibble to the top, and brings it down again.
     const Words topmost = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
       using Packed = std::conditional_t<Set::bytes == 16, std::uint16_t, std::uint32_t>;
-      auto words = broadcast<Words>(std::uint32_t{load<Packed>(line + (step >> 1))});
-      if constexpr (Set::bytes == 64) {
-        const auto second = broadcast<Words>(load<Packed>(line + (step >> 1) + 4));
-        words = __builtin_shufflevector(words, second, (Lane < 8 ? Lane : Lane + 16)...);
-      }
-      return Type == type_s4 ? words << Words{(28 - Lane % 8 * 4)...} : words >> Words{(Lane % 8 * 4)...};
+      const auto words = broadcast<Words>(std::uint32_t{load<Packed>(line + (step >> 1))});
+      return Type == type_s4 ? words << Words{(28 - Lane * 4)...} : words >> Words{(Lane * 4)...};
     }(std::make_integer_sequence<int, Set::bytes / 4>{});
     return __builtin_convertvector(
         Type == type_s4 ? __builtin_bit_cast(Integers, topmost) >> 28 : __builtin_bit_cast(Integers, topmost & 0xFU),

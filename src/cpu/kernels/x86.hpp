@@ -28,12 +28,29 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     return addend;
   }
 
+  template <class Lanes>
+  static Lanes load_start(Lanes values, const void* source, std::size_t count) {
+    asm("vmovups %1, %0%{%2%}"
+        : "+v"(values)
+        : "m"(*static_cast<const Memory<sizeof values>*>(source)), "Yk"(mask_of(count)));
+    return values;
+  }
+
+  template <class Lanes>
+  static void store_start(void* destination, Lanes values, std::size_t count) {
+    asm("vmovups %1, %0%{%2%}"
+        : "+m"(*static_cast<Memory<sizeof values>*>(destination))
+        : "v"(values), "Yk"(mask_of(count)));
+  }
+
   template <class To, class From>
   static Words extend(const void* source) {
     const Memory<Width / sizeof(To) * sizeof(From)>& narrow = *static_cast<decltype(&narrow)>(source);
     Words wide;
     if constexpr (sizeof(From) == 2) {
       asm("vpmovzxwd %1, %0" : "=v"(wide) : "m"(narrow));
+    } else if constexpr (sizeof(To) == 8) {
+      asm("vpmovzxbq %1, %0" : "=v"(wide) : "m"(narrow));
     } else if constexpr (sizeof(To) == 2 && std::is_signed_v<From>) {
       asm("vpmovsxbw %1, %0" : "=v"(wide) : "m"(narrow));
     } else if constexpr (sizeof(To) == 2) {
@@ -85,6 +102,8 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
   }
 
  private:
+  static std::uint16_t mask_of(std::size_t count) { return static_cast<std::uint16_t>((1U << (count / 4)) - 1); }
+
   template <int Size>
   struct [[gnu::may_alias]] Memory {
     std::byte bytes[Size];
