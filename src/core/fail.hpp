@@ -1,6 +1,7 @@
 // Builds messages and throws them.
 #pragma once
 
+#include <cstdint>
 #include <locale>
 #include <sstream>
 #include <string>
@@ -9,14 +10,17 @@
 
 namespace gemmsmith::detail {
 
+template <class Part>
+concept WholeNumber = std::is_same_v<Part, int> || std::is_same_v<Part, std::int64_t>;
+
 /// The parts, streamed one after another. The host program's locale is ignored: kernel names and source are built so.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  if constexpr (((std::is_convertible_v<Parts, std::string_view> || std::is_same_v<Parts, int>) && ...)) {
-    // Finding a candidate by name spells hundreds of them, and a stream is slow to make.
+  if constexpr (((std::is_convertible_v<Parts, std::string_view> || WholeNumber<Parts>) && ...)) {
+    // Planning beside a tuning result spells keys and names, and a stream is slow to make.
     std::string text;
     const auto append = [&]<class Part>(const Part& part) {
-      if constexpr (std::is_same_v<Part, int>) {
+      if constexpr (WholeNumber<Part>) {
         text += std::to_string(part);
       } else {
         text += part;

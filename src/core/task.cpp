@@ -93,6 +93,16 @@ DType epilogue_type(const Task& task) {
   return facts(task.c.type).is_double || facts(task.d.type).is_double ? DType::f64 : DType::f32;
 }
 
+double compulsory_bytes(const Geometry& geometry) {
+  const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
+    const auto& [first, second, third, fourth] = layout.batch_strides;
+    const std::int64_t matrices = (first | second | third | fourth) == 0 ? 1 : geometry.batch.count();
+    return static_cast<double>(rows * columns * matrices) * facts(layout.type).bits / 8;
+  };
+  return bytes(geometry.a, geometry.m, geometry.k) + bytes(geometry.b, geometry.k, geometry.n) +
+         bytes(geometry.d, geometry.m, geometry.n);
+}
+
 Footprint footprint_of(const Side& side, const Geometry& geometry) {
   const auto [rows, columns] = covered_extents(side.role, geometry.m, geometry.n, geometry.k);
   return {side.role == Role::old_d ? geometry.d : side.layout,

@@ -64,6 +64,9 @@ DType compute_type(const Task& task);
 /// The type that the epilogue runs in: f32, f64, c64 or c128, or s64 if the whole formula is integer.
 DType epilogue_type(const Task& task);
 
+/// What must cross the memory's bus if A and B are read once and D is written once.
+double compulsory_bytes(const Geometry& geometry);
+
 /// A side operand's place in memory, for the extents of one run.
 Footprint footprint_of(const Side& side, const Geometry& geometry);
 

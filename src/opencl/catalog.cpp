@@ -21,14 +21,6 @@ int cores_of(const Request& request, const Hardware& hardware) {
   return std::max(request.limits.processors / hardware.units_per_core, 1);
 }
 
-double traffic_of(const Task& task) {
-  const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
-    const std::int64_t matrices = layout.batch_strides == BatchStrides{} ? 1 : task.batch.count();
-    return static_cast<double>(rows * columns * matrices) * facts(layout.type).bits / 8;
-  };
-  return bytes(task.a, task.m, task.k) + bytes(task.b, task.k, task.n) + bytes(task.d, task.m, task.n);
-}
-
 }  // namespace
 
 bool runs_along_k(const Layout& lines) {
@@ -85,7 +77,7 @@ Candidate OpenclFamily::candidate_for(const Request& request, const Offer& offer
   const auto steps = static_cast<double>(round_up(divide_up(task.k, parts), hardware().is_cpu ? 1 : shape.depth));
   const double arithmetic = rounds * shape.tile_m * shape.tile_n * (steps + steps_per_tile) /
                             (offer.speed * std::max(filled, 0.1) * hardware().core_multiply_adds_per_second);
-  const double memory = traffic_of(task) / hardware().bytes_per_second;
+  const double memory = compulsory_bytes(task) / hardware().bytes_per_second;
   const std::size_t bytes = workspace_bytes(task, settings);
   const double adding = parts == 1 ? 0 : launch_seconds + 2 * static_cast<double>(bytes) / hardware().bytes_per_second;
   // Arithmetic and memory overlap, but not fully.

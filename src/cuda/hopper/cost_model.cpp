@@ -24,15 +24,6 @@ double overlapped(Times... times) {
   return std::sqrt(std::sqrt(std::sqrt((eighth_power(times) + ...))));
 }
 
-double compulsory_bytes(const Geometry& geometry) {
-  const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
-    const std::int64_t matrices = layout.batch_strides == BatchStrides{} ? 1 : geometry.batch.count();
-    return static_cast<double>(rows * columns * matrices) * facts(layout.type).bits / 8;
-  };
-  return bytes(geometry.a, geometry.m, geometry.k) + bytes(geometry.b, geometry.k, geometry.n) +
-         bytes(geometry.d, geometry.m, geometry.n);
-}
-
 /// One launch. Times are in microseconds.
 class Model {
  public:
