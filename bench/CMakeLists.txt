@@ -1,12 +1,13 @@
 # Tools for those who work on the library. They reach inside it, and are built with the tests.
-foreach(tool IN ITEMS fit_cost_model)
-  add_executable(${tool} ${tool}.cpp)
-  target_link_libraries(${tool} PRIVATE gemmsmith_objects gemmsmith_workload gemmsmith_json gemmsmith_options)
-  target_compile_options(${tool} PRIVATE -O1)
-endforeach()
+add_executable(fit_cost_model fit_cost_model.cpp)
+target_link_libraries(fit_cost_model PRIVATE gemmsmith_objects gemmsmith_workload gemmsmith_json gemmsmith_options)
+target_compile_options(fit_cost_model PRIVATE -O1)
 
-add_executable(planning_costs planning_costs.cpp)
-target_link_libraries(planning_costs PRIVATE gemmsmith gemmsmith_fmt gemmsmith_options)
+foreach(tool IN ITEMS cold_costs planning_costs)
+  add_executable(${tool} ${tool}.cpp)
+  target_include_directories(${tool} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${tool} PRIVATE gemmsmith gemmsmith_fmt gemmsmith_options)
+endforeach()
 
 add_executable(launch_costs launch_costs.cpp ../src/cuda/driver.cpp ../cli/bench/cublas_formula.cpp
   ../cli/bench/cublas_peer.cpp ../cli/bench/gate_pass.cpp ../cli/bench/peer.cpp)

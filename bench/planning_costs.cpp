@@ -3,39 +3,22 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <vector>
 
-#include "gemmsmith/gemmsmith.hpp"
+#include "bench/host_costs.hpp"
 
 namespace {
 
 using namespace gemmsmith;
-
-template <class Action>
-double seconds_of(Action action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
+using namespace gemmsmith::bench;
 
 double resident_mebibytes() {
   double size = 0;
   double pages = 0;
   std::ifstream("/proc/self/statm") >> size >> pages;
   return pages * static_cast<double>(sysconf(_SC_PAGESIZE)) / 0x1p20;
-}
-
-Problem linear_layer(const Device& device, std::int64_t m, std::int64_t n, std::int64_t k) {
-  const DType type = device.kind() == Device::Kind::cuda ? DType::bf16 : DType::f32;
-  return {.m = m,
-          .n = n,
-          .k = k,
-          .a = Layout::row_major(type, k),
-          .b = Layout::column_major(type, k),
-          .d = Layout::row_major(type, n)};
 }
 
 /// The median, which leaves out the few plans that compile.

@@ -1,0 +1,193 @@
+"""Writes docs/performance.md and the README's plot from the results of measure.py."""
+
+import argparse
+import html
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+from measure import RESULTS, ROOT
+
+Row = dict[str, Any]
+#: Each row whose tuned ratio is below this is listed.
+_LOSS = 0.97
+_ABSENT = "not measured"
+
+
+def result_of(run: str) -> dict[str, Any]:
+    path = RESULTS / f"{run}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def m_of(row: Row) -> int:
+    return int(row["problem"].partition("x")[0])
+
+
+class Suite(NamedTuple):
+    title: str
+    run: str
+    peer: str
+    takes: Callable[[Row], bool] = lambda row: True
+
+    def figures(self, read: Callable[[Row], float | None]) -> list[tuple[float, str]]:
+        rows = filter(self.takes, result_of(self.run).get("rows", []))
+        return [(figure, row["problem"]) for row in rows if (figure := read(row)) is not None]
+
+
+def over_peer(key: str = "ratio", *, is_best_of_eight: bool = False) -> Callable[[Row], float | None]:
+    def read(row: Row) -> float | None:
+        peers = [peer for peer in row.get("peers", []) if ("-best" in peer["peer"]) == is_best_of_eight]
+        return min((peer[key] for peer in peers), default=None)
+
+    return read
+
+
+def cpu_suites(suffix: str, threads: str) -> Iterator[Suite]:
+    for name, kind in (("large", "Large f32 and f64"), ("complex", "Complex"), ("skinny", "Skinny")):
+        yield Suite(f"{kind}, {threads}", f"cpu_{name}_{suffix}", "The fastest BLAS")
+
+
+SUITES = {
+    "cuda": [
+        Suite("Large f16, bf16 and tf32", "gpu_large", "cuBLAS"),
+        Suite("Decoding, m up to 128", "gpu_decode", "cuBLAS"),
+        Suite("Small, deep and batched", "gpu_small", "cuBLAS"),
+        Suite("DeepBench, aligned", "gpu_deepbench", "cuBLAS"),
+        Suite("DeepBench, not aligned", "gpu_deepbench_ragged", "cuBLAS"),
+        Suite("Large, not aligned", "gpu_ragged", "cuBLAS"),
+        Suite("Strict f32, f64 and complex", "gpu_wide", "cuBLAS"),
+        Suite("f32 in math mode split", "gpu_split", "cuBLAS, strict f32"),
+        Suite("FP8", "gpu_fp8", "cuBLAS"),
+        Suite("int8", "gpu_int8", "cuBLAS"),
+        Suite("4-bit weights, m up to 16", "gpu_int4", "cuBLAS, bf16", lambda row: m_of(row) <= 16),
+        Suite("4-bit weights, m = 64", "gpu_int4", "cuBLAS, bf16", lambda row: m_of(row) == 64),
+        Suite("4-bit weights, m = 512", "gpu_int4", "cuBLAS, bf16", lambda row: m_of(row) == 512),
+        Suite("Bias, SiLU and gate", "gpu_fused", "cuBLAS, then one pass"),
+    ],
+    "cpu": [*cpu_suites("one", "one thread"), *cpu_suites("all", "all threads")],
+    "opencl": [Suite("On the GPU", "gpu_opencl", "CLBlast"), Suite("On the CPU", "cpu_opencl", "CLBlast")],
+}
+
+
+def table(header: str, lines: Iterable[Iterable[str]]) -> str:
+    rows = [f"| {' | '.join(cells)} |" for cells in lines]
+    return "\n".join([f"| {header} |", "|-" * (header.count("|") + 1) + "|", *rows])
+
+
+def summary(figures: list[tuple[float, str]]) -> list[str]:
+    values = [figure for figure, _ in figures]
+    return [f"{geometric_mean(values):.2f}", f"{min(values):.2f}"] if values else [_ABSENT, ""]
+
+
+def suites(device: str) -> str:
+    def cells(suite: Suite) -> list[str]:
+        own = [*summary(suite.figures(over_peer())), *summary(suite.figures(over_peer("untuned_ratio")))]
+        best = summary(suite.figures(over_peer(is_best_of_eight=True)))[:1] if device == "cuda" else []
+        return [f"[{suite.title}](../bench/results/{suite.run}.json)", suite.peer, *own, *best]
+
+    header = "Suite | Peer | Tuned | Worst row | Untuned | Worst row"
+    return table(header + (" | Over the best of eight" if device == "cuda" else ""), map(cells, SUITES[device]))
+
+
+def losses(device: str) -> str:
+    found = [(*figure, suite.title) for suite in SUITES[device] for figure in suite.figures(over_peer())]
+    lines = [(title, problem, f"{ratio:.2f}") for ratio, problem, title in sorted(found) if ratio < _LOSS]
+    if not lines:
+        return f"No tuned row is below {_LOSS}."
+    return f"These tuned rows are below {_LOSS}:\n\n" + table("Suite | Row | Ratio", lines)
+
+
+def invariance(suite: str) -> str:
+    """Each speed is taken over that of cuBLAS in its own run."""
+    usual, invariant = (Suite("", f"gpu_{kind}{suite}", "").figures(over_peer()) for kind in ("", "invariant_"))
+    shares = [(own / other, name) for (own, name), (other, _) in zip(invariant, usual, strict=False)]
+    return " | ".join(summary(shares))
+
+
+def search(run: str) -> str:
+    shares = (Suite("", run, "").figures(lambda row, key=key: row[key]) for key in ("planned_share", "untuned_share"))
+    return " | ".join(cell for figures in shares for cell in summary(figures))
+
+
+def figure(run: str, row: str, key: str) -> str:
+    """A value from the row of that number, or from its last peer."""
+    if not (rows := result_of(run).get("rows")):
+        return _ABSENT
+    found = rows[int(row)] | rows[int(row)]["peers"][-1]
+    return f"{found[key]:.4g}"
+
+
+def output(run: str, last: str = "0") -> str:
+    """A tool's command and what it printed, or only so many last lines."""
+    if not (result := result_of(run)):
+        return f"`{run}` is {_ABSENT}."
+    return "\n".join(["```text", f"$ {result['command']}", *result["lines"][-int(last) :], "```"])
+
+
+def command(run: str) -> str:
+    return f"```sh\n{result_of(run).get('command', '')}\n```"
+
+
+def machines() -> str:
+    runs: dict[tuple[str, str], list[str]] = {}
+    for path in sorted(RESULTS.glob("*.json")):
+        result = result_of(path.stem)
+        machine = "; ".join(filter(None, (result["machine"], result["note"])))
+        runs.setdefault((machine, result["commit"]), []).append(path.stem)
+    lines = (
+        (machine, commit, ", ".join(names) if len(names) <= 8 else f"The other {names[0][:3]}_*")
+        for (machine, commit), names in runs.items()
+    )
+    return table("Machine | Commit | Runs", lines)
+
+
+def page() -> str:
+    """In the template, {{name first second}} stands for name(first, second)."""
+    known = (suites, losses, invariance, search, figure, output, command, machines)
+    functions: dict[str, Callable[..., str]] = {function.__name__: function for function in known}
+    template = Path(__file__).with_name("performance.template.md").read_text()
+    return re.sub(r"\{\{(\w+)(.*?)\}\}", lambda call: functions[call[1]](*call[2].split()), template)
+
+
+def plot() -> str:
+    """A bar from 1 to each suite's mean, on a logarithmic axis, and a tick at its worst row."""
+
+    def x_of(ratio: float) -> float:
+        return round(430 + 150 * math.log2(ratio), 1)
+
+    def text(x: float, y: int, words: str, style: str = "") -> str:
+        return f'<text x="{x}" y="{y}" {style}>{html.escape(words)}</text>'
+
+    parts, y = [text(10, 20, "gemmsmith's tuned speed over its peer's. The black tick is the suite's worst row.")], 30
+    for device, heading in (("cuda", "NVIDIA H100"), ("cpu", "CPU"), ("opencl", "OpenCL")):
+        parts.append(text(10, y := y + 24, heading, 'font-weight="bold"'))
+        for suite in SUITES[device]:
+            if not (ratios := [ratio for ratio, _ in suite.figures(over_peer())]):
+                continue
+            mean = geometric_mean(ratios)
+            left, right = sorted((x_of(1), x_of(mean)))
+            colour = "#2a7ab0" if mean >= 1 else "#d9822b"
+            parts += [
+                text(20, y := y + 19, suite.title),
+                text(215, y, suite.peer, 'fill="#666"'),
+                f'<path d="M{left} {y - 4}H{right}" stroke="{colour}" stroke-width="14"/>',
+                f'<path d="M{x_of(min(ratios))} {y - 11}v14" stroke="black" stroke-width="2"/>',
+                text(right + 8, y, f"{mean:.2f}"),
+            ]
+    parts.append(f'<path d="M{x_of(1)} 44V{y + 8}" stroke="#666"/>')
+    parts += [text(x_of(ratio), y + 24, f"{ratio}x", 'text-anchor="middle"') for ratio in (1, 2, 4)]
+    size = f'width="900" height="{y + 34}" font-family="sans-serif" font-size="13"'
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" {size}>\n<rect width="100%" height="100%" fill="white"/>'
+    return "\n".join([start, *parts, "</svg>\n"])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="where to write them")
+    folder = parser.parse_args().docs
+    (folder / "performance.md").write_text(page())
+    (folder / "speed.svg").write_text(plot())
