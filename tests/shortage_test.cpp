@@ -19,7 +19,8 @@ thread_local int allocations_left = -1;
 }  // namespace
 
 void* operator new(std::size_t bytes) {
-  const bool fails = allocations_left >= 0 && allocations_left-- == 0;
+  const bool fails = allocations_left == 0;
+  if (allocations_left >= 0) --allocations_left;
   void* const memory = fails ? nullptr : std::malloc(std::max<std::size_t>(bytes, 1));
   if (memory == nullptr) throw std::bad_alloc();
   return memory;

@@ -107,7 +107,7 @@ void print_summary(std::span<const Measurement> measurements) {
     }
     if (measurement.kernels.empty()) continue;
     planned.add(measurement, measurement.planned_share);
-    if (measurement.untuned_share) untuned.add(measurement, *measurement.untuned_share);
+    if (const auto share = measurement.untuned_share) untuned.add(measurement, *share);
   }
   for (const auto& [name, series] : by_peer) series.print("speed over " + name);
   for (const auto& [name, series] : untuned_by_peer) series.print("untuned speed over " + name);

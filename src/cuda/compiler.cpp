@@ -24,14 +24,15 @@ struct Nvrtc {
   SharedLibrary library{nvrtc_paths(), "NVRTC, which compiles the GPU kernels, was not found",
                         "install the CUDA toolkit, or set GEMMSMITH_NVRTC to the path of libnvrtc.so"};
   std::string name;
-  bool has_own_cache = false;
+  std::vector<std::string> thrifty_options;  ///< They change no code, so they are no part of a cache key.
 
   Nvrtc() {
     int major = 0;
     int minor = 0;
     call("nvrtcVersion", &major, &minor);
     name = concat("NVRTC ", major, ".", minor);
-    has_own_cache = std::pair(major, minor) >= std::pair(12, 9);
+    // From this version it keeps a second copy of each kernel in the driver's folder, unless told not to.
+    if (std::pair(major, minor) >= std::pair(12, 9)) thrifty_options = {"--no-cache", "--minimal"};
     // NVRTC opens this companion by bare name, which fails outside the loader's path unless it is loaded already.
     const std::string folder = library.path().substr(0, library.path().rfind('/') + 1);
     dlopen(concat(folder, "libnvrtc-builtins.so.", major, ".", minor).c_str(), RTLD_LAZY | RTLD_LOCAL);
@@ -108,8 +109,7 @@ Compilation compile(const std::string& text, const std::string& label, int capab
                                                           nvrtc.library.require<int(Program*)>("nvrtcDestroyProgram"));
 
   std::vector<std::string> options = options_for(capability);
-  // It would keep a second copy of each kernel in the driver's folder, whatever the caller has asked of our cache.
-  if (nvrtc.has_own_cache) options.emplace_back("--no-cache");
+  options.insert(options.end(), nvrtc.thrifty_options.begin(), nvrtc.thrifty_options.end());
   std::vector<const char*> pointers(options.size());
   std::ranges::transform(options, pointers.begin(), [](const std::string& option) { return option.c_str(); });
   const int result = nvrtc.attempt("nvrtcCompileProgram", program, static_cast<int>(pointers.size()), pointers.data());

@@ -81,7 +81,7 @@ class NibbleBlocks {
       do {
         for (int done = 0; done < lines * Set::bytes; done += 64, fetched += 64)
           __builtin_prefetch(next_line + fetched);
-        if (__builtin_expect(fetched >= line_bytes, 0)) {
+        if (fetched >= line_bytes) [[unlikely]] {
           next_line += stride;
           fetched = 0;
         }

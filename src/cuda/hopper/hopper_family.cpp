@@ -50,6 +50,85 @@ Variant variant_named(std::string_view name) {
   return variant;
 }
 
+/// Lists the ways to deal out the work of one variant.
+struct Dealer {
+  const Family* family;
+  const Hardware& hardware;
+  const Request& request;
+  Candidates& candidates;
+  Settings settings;
+  bool tuning_only;
+
+  void list(int blocks) {
+    const Shape& shape = settings.shape;
+    const Schedule whole = make_schedule(request.task, settings);
+    const bool is_one_wave = whole.whole_tiles <= workers();
+    if (shape.cluster_k > 1 && (!is_one_wave || whole.steps < 2U * static_cast<unsigned>(shape.cluster_k))) return;
+    // Clusters of four fit on only 120 of an H100's 132 multiprocessors, so they serve one wave that nearly fills
+    // those.
+    if (shape.sharers() > 2 && (2 * whole.whole_tiles <= workers() || whole.whole_tiles > workers() - workers() / 11))
+      return;
+    add(whole);
+    const double whole_seconds = candidates.back().seconds;
+    if (request.is_exhaustive && is_one_wave) {
+      for (const std::uint8_t lead : leads) {
+        if (lead != usual_lead(request.task, settings, whole, hardware)) add(whole, lead);
+      }
+    }
+    if (shape.cluster_k > 1 || shape.sharers() > 2) return;
+    // The order matters only where several waves of large tiles compete for L2.
+    if (request.is_exhaustive && shape.lends_registers && whole.whole_tiles > 2 * workers() &&
+        std::min(whole.tile_rows, whole.tile_columns) >= 8) {
+      for (const TileOrder order : {TileOrder{4}, TileOrder{16}, TileOrder{16, true}}) add_with(unsplit, order);
+    }
+    const bool has_counters = blocks * 4 * shape.consumers_per_tile() <= int{CounterPool::slice_words};
+    if (has_counters && request.limits.workspace_bytes != 0 && shape.can_share_tiles())
+      list_splits(whole, whole_seconds);
+  }
+
+  void list_splits(const Schedule& whole, double whole_seconds) {
+    const unsigned left_over = whole.whole_tiles % workers();
+    if (left_over == 0 || whole.steps < 4) return;
+    const unsigned most_parts = std::min({workers() / left_over, whole.steps / 2, 64U});
+    // At best a split fills the last wave. Planning is quicker for leaving out those that cannot win even then.
+    const double fill = static_cast<double>(whole.whole_tiles) / (whole.whole_tiles + workers() - left_over);
+    constexpr double least_join_seconds = 2e-6;
+    const auto is_unbeatable = [&](const Candidate& other) {
+      return other.family == family && !other.tuning_only && other.seconds < whole_seconds * fill + least_join_seconds;
+    };
+    tuning_only = tuning_only || std::ranges::any_of(candidates, is_unbeatable);
+    if (tuning_only && !request.is_exhaustive) return;
+    if (std::uint64_t{whole.whole_tiles} * whole.steps >= 2 * std::uint64_t{workers()} &&
+        most_parts * left_over != workers())
+      add_with(streamed);
+    for (unsigned parts = 2; parts < most_parts; parts *= 2) add_with(parts);
+    if (most_parts >= 2) add_with(most_parts);
+  }
+
+  void add_with(unsigned split, TileOrder order = {}) {
+    settings.split = static_cast<std::uint8_t>(split);
+    settings.order = order;
+    add(make_schedule(request.task, settings));
+  }
+
+  void add(const Schedule& schedule, std::optional<std::uint8_t> other_lead = {}) {
+    settings.lead = other_lead.value_or(usual_lead(request.task, settings, schedule, hardware));
+    const std::size_t bytes = workspace_bytes(schedule, settings.shape);
+    if (settings.split != unsplit && (bytes == 0 || bytes > max_partial_sum_bytes)) return;
+    // WGMMA adds the steps of k in order whatever the tile, so all unsplit variants agree bit for bit.
+    constexpr SummationOrder in_order = hash_bytes("WGMMA over the whole of k");
+    candidates.push_back(
+        {.family = family,
+         .configuration = Configuration(settings),
+         .seconds = estimate_seconds(hardware, request.task, settings, schedule),
+         .workspace_bytes = bytes,
+         .order = settings.split == unsplit && settings.shape.cluster_k == 1 ? in_order : varying_order,
+         .tuning_only = tuning_only || settings.order.band != 0 || other_lead.has_value()});
+  }
+
+  [[nodiscard]] unsigned workers() const { return static_cast<unsigned>(settings.workers); }
+};
+
 class HopperFamily final : public CudaFamily {
  public:
   HopperFamily(Gpu& gpu, bool takes_pieces) : CudaFamily(gpu), takes_pieces_(takes_pieces) {}
@@ -105,67 +184,9 @@ class HopperFamily final : public CudaFamily {
     const bool crowds =
         request.limits.processors == hardware().multiprocessors && (method == decoded || shape->cluster_k > 1);
     const int blocks = request.limits.processors * (crowds ? variant.residents : 1);
-    const auto workers = static_cast<unsigned>(blocks / shape->cluster());
-    if (workers == 0) return;
-    Settings settings{*shape, static_cast<std::int16_t>(workers), static_cast<std::uint8_t>(variant.residents)};
-    const auto add = [&](const Schedule& schedule, std::optional<std::uint8_t> other_lead = {}) {
-      settings.lead = other_lead.value_or(usual_lead(request.task, settings, schedule, hardware()));
-      const std::size_t bytes = workspace_bytes(schedule, *shape);
-      if (settings.split != unsplit && (bytes == 0 || bytes > max_partial_sum_bytes)) return;
-      // WGMMA adds the steps of k in order whatever the tile, so all unsplit variants agree bit for bit.
-      constexpr SummationOrder in_order = hash_bytes("WGMMA over the whole of k");
-      candidates.push_back({.family = this,
-                            .configuration = Configuration(settings),
-                            .seconds = estimate_seconds(hardware(), request.task, settings, schedule),
-                            .workspace_bytes = bytes,
-                            .order = settings.split == unsplit && shape->cluster_k == 1 ? in_order : varying_order,
-                            .tuning_only = tuning_only || settings.order.band != 0 || other_lead.has_value()});
-    };
-    const auto add_with = [&](unsigned split, TileOrder order = {}) {
-      settings.split = static_cast<std::uint8_t>(split);
-      settings.order = order;
-      add(make_schedule(request.task, settings));
-    };
-
-    const Schedule whole = make_schedule(request.task, settings);
-    const bool is_one_wave = whole.whole_tiles <= workers;
-    if (shape->cluster_k > 1 && (!is_one_wave || whole.steps < 2U * static_cast<unsigned>(shape->cluster_k))) return;
-    // Clusters of four fit on only 120 of an H100's 132 multiprocessors, so they serve one wave that nearly fills
-    // those.
-    if (shape->sharers() > 2 && (2 * whole.whole_tiles <= workers || whole.whole_tiles > workers - workers / 11))
-      return;
-    add(whole);
-    const double whole_seconds = candidates.back().seconds;
-    if (request.is_exhaustive && is_one_wave) {
-      for (const std::uint8_t lead : leads) {
-        if (lead != usual_lead(request.task, settings, whole, hardware())) add(whole, lead);
-      }
-    }
-    if (shape->cluster_k > 1 || shape->sharers() > 2) return;
-    // The order matters only where several waves of large tiles compete for L2.
-    if (request.is_exhaustive && shape->lends_registers && whole.whole_tiles > 2 * workers &&
-        std::min(whole.tile_rows, whole.tile_columns) >= 8) {
-      for (const TileOrder order : {TileOrder{4}, TileOrder{16}, TileOrder{16, true}}) add_with(unsplit, order);
-    }
-    const unsigned left_over = whole.whole_tiles % workers;
-    const bool has_counters = blocks * 4 * shape->consumers_per_tile() <= int{CounterPool::slice_words};
-    if (request.limits.workspace_bytes == 0 || left_over == 0 || whole.steps < 4 || !has_counters ||
-        !shape->can_share_tiles())
-      return;
-    const unsigned most_parts = std::min({workers / left_over, whole.steps / 2, 64U});
-    // At best a split fills the last wave. Planning is quicker for leaving out those that cannot win even then.
-    const double fill = static_cast<double>(whole.whole_tiles) / (whole.whole_tiles + workers - left_over);
-    constexpr double least_join_seconds = 2e-6;
-    const auto is_unbeatable = [&](const Candidate& other) {
-      return other.family == this && !other.tuning_only && other.seconds < whole_seconds * fill + least_join_seconds;
-    };
-    tuning_only = tuning_only || std::ranges::any_of(candidates, is_unbeatable);
-    if (tuning_only && !request.is_exhaustive) return;
-    if (std::uint64_t{whole.whole_tiles} * whole.steps >= 2 * std::uint64_t{workers} &&
-        most_parts * left_over != workers)
-      add_with(streamed);
-    for (unsigned parts = 2; parts < most_parts; parts *= 2) add_with(parts);
-    if (most_parts >= 2) add_with(most_parts);
+    const Settings settings{*shape, static_cast<std::int16_t>(blocks / shape->cluster()),
+                            static_cast<std::uint8_t>(variant.residents)};
+    if (settings.workers != 0) Dealer{this, hardware(), request, candidates, settings, tuning_only}.list(blocks);
   }
 
   bool takes_pieces_;
