@@ -22,7 +22,6 @@ RESULTS = ROOT / "bench" / "results"
 
 _CPU_PEERS = ("libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.3")
 _GPU_SUITES = "large decode small deepbench ragged deepbench_ragged wide split fp8 int8 int4 fused"
-_SHOWN_VARIABLES = "GEMMSMITH_(TUNE_|NUM_|ISA)|OPENBLAS_|BLIS_|MKL_"
 _FACTS = ("model", "instruction set", "driver", "compiler")
 
 
@@ -45,8 +44,10 @@ def gpu_runs() -> Iterator[Run]:
     for tool in ("cold_costs", "planning_costs"):
         yield Run(f"gpu_{tool}", "cuda", f"{tool} cuda")
     yield Run("gpu_launch_costs", "cuda", "launch_costs bench/gpu_small.csv")
-    for script in ("decode", "training", "overhead"):
+    for script in ("decode", "training"):
         yield Run(f"gpu_torch_{script}", "cuda", f"python3 bench/torch_{script}.py")
+        yield Run(f"gpu_torch_{script}_tuned", "cuda", f"python3 bench/torch_{script}.py --tune")
+    yield Run("gpu_torch_overhead", "cuda", "python3 bench/torch_overhead.py")
     yield Run("gpu_strict_f32", "cuda", "gemmsmith bench -m 2048 -n 2048 -k 2048 --device cuda --vs cublas")
     yield Run("gpu_opencl", "opencl", "gemmsmith bench bench/opencl.csv --device opencl --tune --vs clblast")
 
@@ -73,7 +74,8 @@ def output_of(line: list[str], variables: dict[str, str] | None = None) -> str:
 
 def measure(run: Run) -> dict[str, Any]:
     variables = dict(os.environ, **({"GEMMSMITH_NUM_THREADS": str(run.threads)} if run.threads else {}))
-    shown = [f"{name}={value}" for name, value in sorted(variables.items()) if re.match(_SHOWN_VARIABLES, name)]
+    steering = "GEMMSMITH_(TUNE_|NUM_|ISA)" + ("|OPENBLAS_|BLIS_|MKL_" if _CPU_PEERS[0] in run.command else "")
+    shown = [f"{name}={value}" for name, value in sorted(variables.items()) if re.match(steering, name)]
     facts = dict(re.findall(r"^  (.+?) {2,}(.+)$", output_of(["gemmsmith", "info", "--device", run.device]), re.M))
     result: dict[str, Any] = {
         "command": " ".join([*shown, run.command]),

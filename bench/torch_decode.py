@@ -96,5 +96,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--layers", type=int, default=8)
     parser.add_argument("--apart", action="store_true", help="keep query, key and value, and gate and up, apart")
+    parser.add_argument("--tune", action="store_true", help="tune each product when it is first met")
     options = parser.parse_args()
+    gemmsmith.configure(online_tuning=options.tune)
     main(options.layers, options.apart)

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch_timing import Contender, default_device, race
 
 
-def make_model(vocabulary: int, layers: int) -> nn.Module:
+def make_model(vocabulary: int, layers: int, activation: str) -> nn.Module:
     config = transformers.GPT2Config(vocab_size=vocabulary, n_layer=layers, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0)
+    config.activation_function = activation
     return transformers.GPT2LMHeadModel(config).train()
 
 
@@ -38,10 +39,10 @@ def compare_gradients(model: nn.Module, tokens: Tensor) -> None:
     print(gemmsmith.torch.counters(), flush=True)
 
 
-def main(batches: list[int], length: int, layers: int) -> None:
+def main(batches: list[int], length: int, layers: int, activation: str) -> None:
     device = default_device()
     with torch.device(device):
-        model, padded = make_model(50257, layers), make_model(50304, layers)
+        model, padded = (make_model(vocabulary, layers, activation) for vocabulary in (50257, 50304))
     optimizers = {one: torch.optim.AdamW(one.parameters(), 1e-5, fused=True) for one in (model, padded)}
     compare_gradients(model, torch.randint(50257, (batches[0], length), device=device))
     for batch in batches:
@@ -57,8 +58,15 @@ def main(batches: list[int], length: int, layers: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batches", type=int, nargs="+", default=[4, 8])
+    parser.add_argument("--batches", type=int, nargs="+", default=[8, 16])
     parser.add_argument("--length", type=int, default=1024)
     parser.add_argument("--layers", type=int, default=12)
+    parser.add_argument(
+        "--activation",
+        default="gelu_pytorch_tanh",
+        help="Hugging Face's own default, gelu_new, is the same function in eight kernels, which dilutes every gain",
+    )
+    parser.add_argument("--tune", action="store_true", help="tune each product when it is first met")
     options = parser.parse_args()
-    main(options.batches, options.length, options.layers)
+    gemmsmith.configure(online_tuning=options.tune)
+    main(options.batches, options.length, options.layers, options.activation)

@@ -1,6 +1,7 @@
 """The fused and the quantised layer, and convert()."""
 
 import copy
+import gc
 import io
 
 import pytest
@@ -179,6 +180,7 @@ def test_inductor_in_inference(device):
 @torch.no_grad()
 def test_a_cuda_graph_sees_new_inputs_and_weights(gpu):
     model, x = model_of_both(gpu), inputs(gpu)
+    gc.collect()  # PyTorch's capture fails if the graphs of an earlier test are destroyed during it.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         captured = model(x)
