@@ -98,16 +98,20 @@ int main(int count, char** arguments) try {
   }
   std::vector<double> by_plan;
   std::vector<double> by_cblas;
-  for (const workload::Entry& entry : workload::read(arguments[1])) {
+  const std::vector<workload::Entry> entries = workload::read(arguments[1]);
+  for (const workload::Entry& entry : entries) {
     const auto [plan, cblas] =
         (entry.problem.a.type == DType::f32 ? measure<float> : measure<double>)(entry.problem, libraries);
     by_plan.push_back(plan);
     by_cblas.push_back(cblas);
   }
-  fmt::print("a plan over LIBXSMM: geometric mean {:.2f}, worst {:.2f}\n", cli::geometric_mean(by_plan),
-             std::ranges::min(by_plan));
-  fmt::print("CBLAS over the fastest peer: geometric mean {:.2f}, worst {:.2f}\n", cli::geometric_mean(by_cblas),
-             std::ranges::min(by_cblas));
+  const auto print_summary = [&](const char* title, const std::vector<double>& ratios) {
+    const auto worst = static_cast<std::size_t>(std::ranges::min_element(ratios) - ratios.begin());
+    fmt::print("{}: geometric mean {:.2f}, worst {:.2f} ({})\n", title, cli::geometric_mean(ratios), ratios[worst],
+               workload::label_of(entries[worst].problem));
+  };
+  print_summary("a plan over LIBXSMM", by_plan);
+  print_summary("CBLAS over the fastest peer", by_cblas);
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;

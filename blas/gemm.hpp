@@ -51,7 +51,7 @@ struct Gemm {
 };
 
 /// Below this many multiply-adds, finding a plan takes longer than it can save.
-inline constexpr double max_unplanned_work = 3e5;
+inline constexpr std::int64_t max_unplanned_work = 300'000;
 
 inline bool has_contiguous_rows(const Gemm& gemm, int operation) {
   return (gemm.order == row_major) == (operation == as_is || operation == conjugate);
@@ -103,8 +103,8 @@ inline bool is_valid(const Routine& routine, const Gemm& gemm) {
 inline void multiply(const Routine& routine, const Gemm& gemm) noexcept {
   if ((gemm.k == 0 || gemm.alpha == 0.0) && gemm.beta == 1.0) return;
   try {
-    const double work = static_cast<double>(gemm.m) * static_cast<double>(gemm.n) * static_cast<double>(gemm.k);
-    if (gemm.batching == Gemm::Batching::none && work <= max_unplanned_work) {
+    const bool is_small = (gemm.m | gemm.n | gemm.k) < (1 << 20) && gemm.m * gemm.n * gemm.k <= max_unplanned_work;
+    if (gemm.batching == Gemm::Batching::none && is_small) {
       multiply_unplanned(gemm, gemm.a.data, gemm.b.data, gemm.c);
     } else {
       multiply_planned(Gemm(gemm));  // A copy, so that only this branch needs the call in memory.

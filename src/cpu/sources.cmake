@@ -18,3 +18,6 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 else()
   message(STATUS "gemmsmith: only the portable CPU kernels are built, because the target is ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
+
+# It reads numbers that its caller has just stored one by one, and reading two at once would wait for those stores.
+set_source_files_properties(cpu/batch_reduce.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
