@@ -232,7 +232,10 @@ class PackedFamily final : public Family {
 
 }  // namespace
 
-Blocking usual_blocking(const Microkernel& kernel) { return blocking_for(kernel, usual_units, l2_bytes() / 2, true); }
+Blocking usual_blocking(const Microkernel& kernel) {
+  // A block holds few of the widest panels, so a packed strip of A would be used too seldom to repay its copy.
+  return blocking_for(kernel, usual_units, l2_bytes() / 2, kernel.vectors < 4);
+}
 
 std::unique_ptr<Family> make_packed_family(const InstructionSet& set) { return std::make_unique<PackedFamily>(set); }
 

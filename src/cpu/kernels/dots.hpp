@@ -31,8 +31,8 @@ class DotTile {
       const std::int64_t stop = is_scaled ? least((group + 1) * weights_.group, end) : end;
 #pragma GCC unroll 6
       for (int line = 0; line < Lines && is_scaled; ++line) {
-        scales_[line] = floats_of(weights_.scales, group)[numbers_[line]];
-        zero_points_[line] = floats_of(weights_.zero_points, group)[numbers_[line]];
+        decoders_[line] = {floats_of(weights_.scales, group)[numbers_[line]],
+                           floats_of(weights_.zero_points, group)[numbers_[line]]};
       }
       std::int64_t offset = step * bits >> 3;
       for (; step + line_steps <= stop; step += line_steps) {
@@ -65,7 +65,7 @@ class DotTile {
     } else if constexpr (Type == type_f64) {
       return load<Lanes>(place);
     } else if constexpr (is_scaled) {
-      return (widen_to_floats<Set, Type>(place, 0) - zero_points_[line]) * scales_[line];
+      return decoders_[line].vector_at(place, 0);
     } else {
       return widen_to_floats<Set, Type>(place, 0);
     }
@@ -96,7 +96,7 @@ class DotTile {
 #pragma GCC unroll 6
     for (int line = 0; line < Lines; ++line) {
       auto right = element_at<Element, Type>(lines_[line], step);
-      if constexpr (is_scaled) right = (right - zero_points_[line]) * scales_[line];
+      if constexpr (is_scaled) right = decoders_[line].number_at(lines_[line], step);
       for (int row = 0; row < Rows; ++row)
         rest_[row][line] += static_cast<Element>(load<Factor>(a + row * a_stride)) * right;
     }
@@ -107,8 +107,7 @@ class DotTile {
   std::int64_t ahead_step_;  ///< For each cache line that is read.
   std::int64_t numbers_[Lines]{};
   const std::byte* lines_[Lines]{};
-  float scales_[Lines]{};
-  float zero_points_[Lines]{};
+  GroupDecoder<Set, Type> decoders_[Lines]{};
   Lanes sums_[Rows][Lines]{};
   Element rest_[Rows][Lines]{};  ///< Of the steps that fill no vector.
 };

@@ -102,6 +102,13 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
     return __builtin_bit_cast(Words, __builtin_convertvector(load<Narrow>(source), Vector<To, Width>));
   }
 
+  /// The lanes of `table` that the low bits of the indices name.
+  static Floats look_up(Floats table, Words indices) {
+    Floats values{};
+    for (int lane = 0; lane < Width / 4; ++lane) values[lane] = table[indices[lane] % (Width / 4)];
+    return values;
+  }
+
   /// Moves one byte of each word to its top, and clears the others.
   template <int Place>
   static Words raise_byte(Words words) {

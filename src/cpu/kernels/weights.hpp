@@ -44,6 +44,14 @@ namespace gemmsmith::detail::cpu {
   // NOLINTEND(performance-no-int-to-ptr)
 }
 
+/// Each byte gets two lanes, with one of its nibbles at the bottom of each. The bits above are not cleared.
+template <class Set>
+[[gnu::always_inline]] inline typename Set::Words nibbles_in_lanes(const std::byte* codes) {
+  using Pairs = Vector<std::uint64_t, Set::bytes>;
+  const auto pairs = __builtin_bit_cast(Pairs, Set::template extend<std::uint64_t, std::uint8_t>(codes));
+  return __builtin_bit_cast(typename Set::Words, pairs | pairs << 28U);
+}
+
 /// One vector of f32 from elements [step, step + lanes) of a line.
 template <class Set, int Type>
 [[gnu::always_inline]] inline typename Set::Floats widen_to_floats(const std::byte* line, std::int64_t step) {
@@ -56,15 +64,8 @@ template <class Set, int Type>
     return Set::load_halves(line + 2 * step);
   } else if constexpr (Type == type_bf16) {
     return __builtin_bit_cast(Floats, Set::template extend<std::int32_t, std::uint16_t>(line + 2 * step) << 16U);
-  } else if constexpr (is_nibble<Type> && Set::bytes == 64) {
-    // Each byte gets two lanes, and its high nibble moves to the bottom of the second.
-    using Pairs = Vector<std::uint64_t, Set::bytes>;
-    const auto pairs = __builtin_bit_cast(Pairs, Set::template extend<std::uint64_t, std::uint8_t>(line + (step >> 1)));
-    const auto lowest = __builtin_bit_cast(Words, pairs | pairs << 28U);
-    return __builtin_convertvector(Type == type_s4 ? __builtin_bit_cast(Integers, lowest << 28U) >> 28
-                                                   : __builtin_bit_cast(Integers, lowest & 0xFU),
-                                   Floats);
   } else if constexpr (is_nibble<Type>) {
+    static_assert(Set::bytes <= 32, "GroupDecoder looks up wider vectors");
     // Every lane gets the word that holds its nibble, moves the nibble to the top, and brings it down again.
     const Words topmost = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
       using Packed = std::conditional_t<Set::bytes == 16, std::uint16_t, std::uint32_t>;
@@ -80,6 +81,43 @@ template <class Set, int Type>
   }
 }
 
+/// The scale and the zero point of one group of one line.
+template <class Set, int Type>
+class GroupDecoder {
+ public:
+  using Floats = typename Set::Floats;
+
+  GroupDecoder() = default;
+  [[gnu::always_inline]] GroupDecoder(float scale, float zero_point) : scale_(scale), zero_point_(zero_point) {
+    if constexpr (looks_up) {
+      const Floats codes = []<int... Code>(std::integer_sequence<int, Code...>) {
+        return Floats{(Type == type_s4 && Code >= 8 ? Code - 16 : Code)...};
+      }(std::make_integer_sequence<int, 16>{});
+      values_ = (codes - zero_point) * scale;
+    }
+  }
+
+  [[nodiscard, gnu::always_inline]] Floats vector_at(const std::byte* line, std::int64_t step) const {
+    if constexpr (looks_up) {
+      return Set::look_up(values_, nibbles_in_lanes<Set>(line + (step >> 1)));
+    } else {
+      return (widen_to_floats<Set, Type>(line, step) - zero_point_) * scale_;
+    }
+  }
+
+  [[nodiscard, gnu::always_inline]] float number_at(const std::byte* line, std::int64_t step) const {
+    return (element_at<float, Type>(line, step) - zero_point_) * scale_;
+  }
+
+ private:
+  /// One vector then holds the value of every code.
+  static constexpr bool looks_up = is_nibble<Type> && Set::bytes == 64;
+
+  float scale_ = 0;
+  float zero_point_ = 0;
+  Floats values_{};
+};
+
 template <class Set, int Type>
 void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_stride) {
   constexpr std::int64_t lanes = Set::bytes / 4;
@@ -92,14 +130,14 @@ void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_s
     for (std::int64_t step = weights.first_step, group = first_group; step < end; ++group) {
       if (line == 0) prefetch_entries(weights.scales, line, group);
       if (line == 0) prefetch_entries(weights.zero_points, line, group);
-      const float scale = entry_at(weights.scales, line, group);
-      const float zero_point = entry_at(weights.zero_points, line, group);
+      const GroupDecoder<Set, Type> decoder(entry_at(weights.scales, line, group),
+                                            entry_at(weights.zero_points, line, group));
       const std::int64_t stop = least((group + 1) * weights.group, end);
 #pragma GCC unroll 4
       for (; step + lanes <= stop; step += lanes, output += lanes) {
-        store(output, (widen_to_floats<Set, Type>(source, step) - zero_point) * scale);
+        store(output, decoder.vector_at(source, step));
       }
-      for (; step < stop; ++step) *output++ = (element_at<float, Type>(source, step) - zero_point) * scale;
+      for (; step < stop; ++step) *output++ = decoder.number_at(source, step);
     }
   }
 }

@@ -64,6 +64,12 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     return wide;
   }
 
+  static Floats look_up(Floats table, Words indices) {
+    Floats values;
+    asm("vpermps %2, %1, %0" : "=v"(values) : "v"(indices), "v"(table));
+    return values;
+  }
+
   template <int Place>
   static Words raise_byte(Words words) {
     if constexpr (Place == 0 || Place == 3) return Instructions<Set, Width>::template raise_byte<Place>(words);
