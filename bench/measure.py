@@ -22,6 +22,11 @@ RESULTS = ROOT / "bench" / "results"
 
 _CPU_PEERS = ("libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.3")
 _GPU_SUITES = "large decode small deepbench ragged deepbench_ragged wide split fp8 int8 int4 fused"
+_ONE_THREAD = "GEMMSMITH_NUM_THREADS=1"
+_ALL_ON_AVX2 = (
+    "GEMMSMITH_ISA=avx2 OPENBLAS_CORETYPE=Haswell BLIS_ARCH_TYPE=haswell MKL_ENABLE_INSTRUCTIONS=AVX2 "
+    "LIBXSMM_TARGET=hsw"
+)
 _FACTS = ("model", "instruction set", "driver", "compiler")
 
 
@@ -29,7 +34,7 @@ class Run(NamedTuple):
     name: str
     device: str
     command: str
-    threads: int | None = None
+    settings: str = ""  #: Variables, as they would stand before the command.
 
 
 def gpu_runs() -> Iterator[Run]:
@@ -54,17 +59,17 @@ def gpu_runs() -> Iterator[Run]:
 
 def cpu_runs() -> Iterator[Run]:
     peers = " ".join(f"--vs {peer}" for peer in _CPU_PEERS)
-    for suffix, threads in (("one", 1), ("all", None)):
+    for suffix, settings in (("one", _ONE_THREAD), ("all", ""), ("avx2", f"{_ONE_THREAD} {_ALL_ON_AVX2}")):
         for suite in ("large", "complex", "skinny"):
             command = f"gemmsmith bench bench/cpu_{suite}.csv --device cpu --tune {peers}"
-            yield Run(f"cpu_{suite}_{suffix}", "cpu", command, threads)
+            yield Run(f"cpu_{suite}_{suffix}", "cpu", command, settings)
         command = f"small_products bench/cpu_small.csv libgemmsmith_blas.so {' '.join(_CPU_PEERS)}"
-        yield Run(f"cpu_small_{suffix}", "cpu", command, threads)
+        yield Run(f"cpu_small_{suffix}", "cpu", command, settings)
         for suite in ("narrow", "fused"):
-            yield Run(f"cpu_{suite}_{suffix}", "cpu", f"beside_f32 bench/cpu_{suite}.csv", threads)
+            yield Run(f"cpu_{suite}_{suffix}", "cpu", f"beside_f32 bench/cpu_{suite}.csv", settings)
     yield Run("cpu_search", "cpu", "gemmsmith bench bench/cpu_large.csv --device cpu --tune --every-kernel")
     for tool in ("cold_costs", "planning_costs"):
-        yield Run(f"cpu_{tool}", "cpu", f"{tool} cpu", threads=1)
+        yield Run(f"cpu_{tool}", "cpu", f"{tool} cpu", _ONE_THREAD)
     yield Run("cpu_opencl", "opencl", "gemmsmith bench bench/opencl.csv --device opencl --tune --vs clblast")
 
 
@@ -73,13 +78,13 @@ def output_of(line: list[str], variables: dict[str, str] | None = None) -> str:
 
 
 def measure(run: Run) -> dict[str, Any]:
-    variables = dict(os.environ, **({"GEMMSMITH_NUM_THREADS": str(run.threads)} if run.threads else {}))
-    steering = "GEMMSMITH_(TUNE_|NUM_|ISA)" + ("|OPENBLAS_|BLIS_|MKL_" if _CPU_PEERS[0] in run.command else "")
+    variables = dict(os.environ, **dict(setting.split("=") for setting in run.settings.split()))
+    steering = "GEMMSMITH_(TUNE_|NUM_|ISA)" + ("|OPENBLAS_|BLIS_|MKL_|LIBXSMM_" if _CPU_PEERS[0] in run.command else "")
     shown = [f"{name}={value}" for name, value in sorted(variables.items()) if re.match(steering, name)]
     facts = dict(re.findall(r"^  (.+?) {2,}(.+)$", output_of(["gemmsmith", "info", "--device", run.device]), re.M))
     result: dict[str, Any] = {
         "command": " ".join([*shown, run.command]),
-        "machine": ", ".join(facts[label] for label in _FACTS if label in facts),
+        "machine": ", ".join(re.split(r" \(|  ", facts[label])[0] for label in _FACTS if label in facts),
     }
     line = shlex.split(run.command)
     if line[0] != "gemmsmith":

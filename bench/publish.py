@@ -68,7 +68,11 @@ SUITES = {
         Suite("4-bit weights, m = 512", "gpu_int4", "cuBLAS, bf16", lambda row: m_of(row) == 512),
         Suite("Bias, SiLU and gate", "gpu_fused", "cuBLAS, then one pass"),
     ],
-    "cpu": [*cpu_suites("one", "one thread"), *cpu_suites("all", "all threads")],
+    "cpu": [
+        *cpu_suites("one", "one thread"),
+        *cpu_suites("all", "all threads"),
+        *cpu_suites("avx2", "AVX2, one thread"),
+    ],
     "opencl": [Suite("On the GPU", "gpu_opencl", "CLBlast"), Suite("On the CPU", "cpu_opencl", "CLBlast")],
 }
 
@@ -87,7 +91,8 @@ def suites(device: str) -> str:
     def cells(suite: Suite) -> list[str]:
         own = [*summary(suite.figures(over_peer())), *summary(suite.figures(over_peer("untuned_ratio")))]
         best = summary(suite.figures(over_peer(is_best_of_eight=True)))[:1] if device == "cuda" else []
-        return [f"[{suite.title}](../bench/results/{suite.run}.json)", suite.peer, *own, *best]
+        title = f"[{suite.title}](../bench/results/{suite.run}.json)" if result_of(suite.run) else suite.title
+        return [title, suite.peer, *own, *best]
 
     header = "Suite | Peer | Tuned | Worst row | Untuned | Worst row"
     return table(header + (" | Over the best of eight" if device == "cuda" else ""), map(cells, SUITES[device]))
@@ -95,7 +100,7 @@ def suites(device: str) -> str:
 
 def losses(device: str) -> str:
     found = [(*figure, suite.title) for suite in SUITES[device] for figure in suite.figures(over_peer())]
-    lines = [(title, problem, f"{ratio:.2f}") for ratio, problem, title in sorted(found) if ratio < _LOSS]
+    lines = [(title, problem, f"{ratio:.3f}") for ratio, problem, title in sorted(found) if ratio < _LOSS]
     if not lines:
         return f"No tuned row is below {_LOSS}."
     return f"These tuned rows are below {_LOSS}:\n\n" + table("Suite | Row | Ratio", lines)
@@ -118,7 +123,7 @@ def figure(run: str, row: str, key: str) -> str:
     if not (rows := result_of(run).get("rows")):
         return _ABSENT
     found = rows[int(row)] | rows[int(row)]["peers"][-1]
-    return f"{found[key]:.4g}"
+    return f"{found[key]:.3g}"
 
 
 def output(run: str, last: str = "0") -> str:
@@ -126,6 +131,18 @@ def output(run: str, last: str = "0") -> str:
     if not (result := result_of(run)):
         return f"`{run}` is {_ABSENT}."
     return "\n".join(["```text", f"$ {result['command']}", *result["lines"][-int(last) :], "```"])
+
+
+def side_by_side(*suites: str) -> str:
+    """The ratios that beside_f32 printed."""
+
+    def lines_of(suffix: str) -> list[list[str]]:
+        lines = (line for suite in suites for line in result_of(f"cpu_{suite}_{suffix}").get("lines", []))
+        return [line.partition(" times")[0].rsplit(maxsplit=1) for line in lines]
+
+    rows = zip(*map(lines_of, ("one", "all", "avx2")), strict=True)
+    cells = ([row[0][0], *(ratio for _, ratio in row)] for row in rows)
+    return table("Product | One thread | All threads | AVX2, one thread", cells)
 
 
 def command(run: str) -> str:
@@ -138,16 +155,13 @@ def machines() -> str:
         result = result_of(path.stem)
         machine = "; ".join(filter(None, (result["machine"], result["note"])))
         runs.setdefault((machine, result["commit"]), []).append(path.stem)
-    lines = (
-        (machine, commit, ", ".join(names) if len(names) <= 8 else f"The other {names[0][:3]}_*")
-        for (machine, commit), names in runs.items()
-    )
+    lines = ((machine, commit, ", ".join(names)) for (machine, commit), names in runs.items())
     return table("Machine | Commit | Runs", lines)
 
 
 def page() -> str:
     """In the template, {{name first second}} stands for name(first, second)."""
-    known = (suites, losses, invariance, search, figure, output, command, machines)
+    known = (suites, losses, invariance, search, figure, output, side_by_side, command, machines)
     functions: dict[str, Callable[..., str]] = {function.__name__: function for function in known}
     template = Path(__file__).with_name("performance.template.md").read_text()
     return re.sub(r"\{\{(\w+)(.*?)\}\}", lambda call: functions[call[1]](*call[2].split()), template)
