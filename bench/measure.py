@@ -23,9 +23,10 @@ RESULTS = ROOT / "bench" / "results"
 _CPU_PEERS = ("libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.3")
 _GPU_SUITES = "large decode small deepbench ragged deepbench_ragged wide split fp8 int8 int4 fused"
 _ONE_THREAD = "GEMMSMITH_NUM_THREADS=1"
+#: OpenBLAS's Haswell kernels overrun their stack when it sizes their blocks for an L2 cache of 1 MiB.
 _ALL_ON_AVX2 = (
     "GEMMSMITH_ISA=avx2 OPENBLAS_CORETYPE=Haswell BLIS_ARCH_TYPE=haswell MKL_ENABLE_INSTRUCTIONS=AVX2 "
-    "LIBXSMM_TARGET=hsw"
+    "LIBXSMM_TARGET=hsw OPENBLAS_L2_SIZE=512"
 )
 _FACTS = ("model", "instruction set", "driver", "compiler")
 
@@ -133,7 +134,7 @@ def main() -> None:
             path.write_text(text_of({"commit": commit, "note": options.note} | measure(runs[name])))
         except subprocess.CalledProcessError as error:
             print(error.stdout, end="")
-            failed.append(name)
+            failed.append(f"{name} (status {error.returncode})")
         print(f"{name}: {time.monotonic() - start:.0f} s", flush=True)
     sys.exit(f"these failed: {', '.join(failed)}" if failed else 0)
 

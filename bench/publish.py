@@ -171,7 +171,7 @@ def plot() -> str:
     """A bar from 1 to each suite's mean, on a logarithmic axis, and a tick at its worst row."""
 
     def x_of(ratio: float) -> float:
-        return round(430 + 150 * math.log2(ratio), 1)
+        return round(490 + 150 * math.log2(ratio), 1)
 
     def text(x: float, y: int, words: str, style: str = "") -> str:
         return f'<text x="{x}" y="{y}" {style}>{html.escape(words)}</text>'
@@ -187,7 +187,7 @@ def plot() -> str:
             colour = "#2a7ab0" if mean >= 1 else "#d9822b"
             parts += [
                 text(20, y := y + 19, suite.title),
-                text(215, y, suite.peer, 'fill="#666"'),
+                text(275, y, suite.peer, 'fill="#666"'),
                 f'<path d="M{left} {y - 4}H{right}" stroke="{colour}" stroke-width="14"/>',
                 f'<path d="M{x_of(min(ratios))} {y - 11}v14" stroke="black" stroke-width="2"/>',
                 text(right + 8, y, f"{mean:.2f}"),

@@ -16,6 +16,11 @@ endif()
 
 gtest_discover_tests(gemmsmith_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
 
+# Only the newest instruction set lends its direct and dot kernels, so with AVX-512 these would never run.
+add_test(NAME capped_at_avx2
+  COMMAND gemmsmith_tests --gtest_filter=CpuDirect.*:CpuDots.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
+set_tests_properties(capped_at_avx2 PROPERTIES ENVIRONMENT GEMMSMITH_ISA=avx2)
+
 if(GEMMSMITH_SANITIZE_TESTS)
   include(sanitizers.cmake)
 endif()
@@ -50,10 +55,10 @@ if(Python_FOUND)
   execute_process(COMMAND "${Python_EXECUTABLE}" -c "import numpy, pytest" RESULT_VARIABLE lacks_packages ERROR_QUIET)
 endif()
 if(Python_FOUND AND NOT lacks_packages)
-  foreach(folder IN ITEMS command blas instruction_sets package)
+  foreach(folder IN ITEMS command blas docs instruction_sets package)
     add_test(NAME ${folder}
       COMMAND "${Python_EXECUTABLE}" -B -m pytest -q -rs -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
-    set_tests_properties(${folder} PROPERTIES ENVIRONMENT "GEMMSMITH_BUILD=${PROJECT_BINARY_DIR}")
+    set_tests_properties(${folder} PROPERTIES COST 80 ENVIRONMENT "GEMMSMITH_BUILD=${PROJECT_BINARY_DIR}")
   endforeach()
 else()
   message(WARNING "gemmsmith: the tests written in Python are skipped, because they need numpy and pytest")
