@@ -21,6 +21,10 @@ struct RealAlgebra {
 
   static Left spread(const void* unit) { return broadcast<Lanes>(load<Number>(unit)); }
   static Sum accumulate(Left left, Lanes right, Sum sum) { return Set::multiply_add(left, right, sum); }
+  /// spread() and accumulate() in one. It does not serve the algebras that hide either.
+  static Sum accumulate_from(const void* unit, Lanes right, Sum sum) {
+    return Set::template multiply_add_from<Number>(unit, right, sum);
+  }
   static Lanes total(Sum sum) { return sum; }
   static Lanes scale(Left factor, Lanes values) { return factor * values; }
   static Lanes scale_and_add(Left factor, Lanes values, Lanes addend) {

@@ -26,10 +26,14 @@ struct RegisterTile {
     for (int vector = 0; vector < Vectors; ++vector) right[vector] = load_from(b, vector, last);
 #pragma GCC unroll 16
     for (int row = 0; row < Rows; ++row) {
-      const auto left = Algebra::spread(a[row] + offset);
+      if constexpr (Vectors == 1 && Algebra::a_format <= type_f64) {
+        sums[row][0] = Algebra::accumulate_from(a[row] + offset, right[0], sums[row][0]);
+      } else {
+        const auto left = Algebra::spread(a[row] + offset);
 #pragma GCC unroll 4
-      for (int vector = 0; vector < Vectors; ++vector) {
-        sums[row][vector] = Algebra::accumulate(left, right[vector], sums[row][vector]);
+        for (int vector = 0; vector < Vectors; ++vector) {
+          sums[row][vector] = Algebra::accumulate(left, right[vector], sums[row][vector]);
+        }
       }
     }
   }

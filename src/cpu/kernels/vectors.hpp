@@ -83,6 +83,12 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
     return left * right + addend;
   }
 
+  /// The left factor is one number in memory, for every lane.
+  template <class Number, class Lanes>
+  static Lanes multiply_add_from(const void* left, Lanes right, Lanes addend) {
+    return Set::multiply_add(broadcast<Lanes>(load<Number>(left)), right, addend);
+  }
+
   /// Replaces the first `count` bytes of a vector, which are whole words, and reads no others.
   template <class Lanes>
   static Lanes load_start(Lanes values, const void* source, std::size_t count) {

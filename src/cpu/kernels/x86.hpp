@@ -28,6 +28,21 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     return addend;
   }
 
+  /// A broadcast of its own before each multiply-add costs a Zen 4 a third more time.
+  template <class Number, class Lanes>
+  static Lanes multiply_add_from(const void* left, Lanes right, Lanes addend) {
+    constexpr int lanes = sizeof(Lanes) / sizeof(Number);
+    const auto& number = *static_cast<const Memory<sizeof(Number)>*>(left);
+    if constexpr (Width < 64 || lanes == 1) {
+      return Instructions<Set, Width>::template multiply_add_from<Number>(left, right, addend);
+    } else if constexpr (sizeof(Number) == sizeof(float)) {
+      asm("vfmadd231ps %2%{1to%c3%}, %1, %0" : "+v"(addend) : "v"(right), "m"(number), "i"(lanes));
+    } else {
+      asm("vfmadd231pd %2%{1to%c3%}, %1, %0" : "+v"(addend) : "v"(right), "m"(number), "i"(lanes));
+    }
+    return addend;
+  }
+
   template <class Lanes>
   static Lanes load_start(Lanes values, const void* source, std::size_t count) {
     asm("vmovups %1, %0%{%2%}"
