@@ -89,7 +89,7 @@ std::pair<const InstructionSet*, const Microkernel*> best_microkernel(DType a, D
     product.d = product.d.transposed();
   }
   const auto [set, kernel] = best_microkernel(product.a.matrix.type, product.b.matrix.type, sum_type);
-  Blocking blocking = usual_blocking(*kernel);
+  Blocking blocking = usual_blocking(*kernel, part.depth);
   blocking.packs_a = part.columns > blocking.columns;
   multiply_blocked(blocking, *set->kernels().lines, product, part, thread_scratch());
 }

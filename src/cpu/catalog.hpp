@@ -20,7 +20,7 @@ std::unique_ptr<Family> make_dot_family(const InstructionSets& sets);
 std::unique_ptr<Family> make_packed_family(const InstructionSet& set);
 
 /// The blocking that a large untuned product gets.
-Blocking usual_blocking(const Microkernel& kernel);
+Blocking usual_blocking(const Microkernel& kernel, std::int64_t k);
 
 /// In the order that Backend::families() asks for.
 std::vector<std::unique_ptr<Family>> make_catalog(const InstructionSets& sets);

@@ -127,12 +127,12 @@ struct WeightLines {
 };
 
 /// Rows of A from a WeightLines' first_step, in `passes` sets of as many as the kernel takes at once. There is room for
-/// a second row, which a kernel for one may write.
+/// a second row, and a kernel may write them all.
 struct DotRows {
   std::byte* data;
   std::int64_t stride;  ///< In bytes.
   int passes;
-  bool are_new;  ///< If not, the second row is as the last call left it.
+  bool are_new;  ///< If not, they are as the last call left them.
 };
 
 /// Adds to sums[row * weights.lines + line] the dot product of a line with a row. Both tables must be arrays of f32

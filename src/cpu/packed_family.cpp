@@ -196,7 +196,7 @@ class PackedFamily final : public Family {
                             .tuning_only = tuning_only});
     };
     const int threads = request.limits.processors;
-    Blocking blocking = usual_blocking(kernel);
+    Blocking blocking = usual_blocking(kernel, task.k);
     const std::int64_t panel = std::int64_t{kernel.vectors} * kernel.lanes;
     const std::int64_t row_bytes = round_up(model.columns(), panel) * unit_bytes(kernel);
     const bool is_skinny = model.is_skinny() && !is_general();
@@ -232,9 +232,11 @@ class PackedFamily final : public Family {
 
 }  // namespace
 
-Blocking usual_blocking(const Microkernel& kernel) {
+Blocking usual_blocking(const Microkernel& kernel, std::int64_t k) {
+  // A shallow product gets wider blocks, so that it writes longer runs of D.
+  const auto units = std::clamp<std::int64_t>(round_up(divide_up(k, kernel.steps_per_unit), 64), 64, usual_units);
   // A block holds few of the widest panels, so a packed strip of A would be used too seldom to repay its copy.
-  return blocking_for(kernel, usual_units, l2_bytes() / 2, kernel.vectors < 4);
+  return blocking_for(kernel, static_cast<int>(units), l2_bytes() / 2, kernel.vectors < 4);
 }
 
 std::unique_ptr<Family> make_packed_family(const InstructionSet& set) { return std::make_unique<PackedFamily>(set); }

@@ -80,7 +80,7 @@ class NibbleBlocks {
       depth -= steps;
       do {
         for (int done = 0; done < lines * Set::bytes; done += 64, fetched += 64)
-          __builtin_prefetch(next_line + fetched);
+          __builtin_prefetch(next_line + fetched, 0, Set::bytes == 64 ? 2 : 3);
         if (fetched >= line_bytes) [[unlikely]] {
           next_line += stride;
           fetched = 0;

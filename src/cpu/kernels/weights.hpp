@@ -86,6 +86,8 @@ template <class Set, int Type>
 class GroupDecoder {
  public:
   using Floats = typename Set::Floats;
+  /// One vector then holds the value of every code.
+  static constexpr bool looks_up = is_nibble<Type> && Set::bytes == 64;
 
   GroupDecoder() = default;
   [[gnu::always_inline]] GroupDecoder(float scale, float zero_point) : scale_(scale), zero_point_(zero_point) {
@@ -105,14 +107,26 @@ class GroupDecoder {
     }
   }
 
+  /// In the order that interleave() gives, which takes half the instructions.
+  [[nodiscard, gnu::always_inline]] Floats interleaved_at(const std::byte* codes) const {
+    using Words = typename Set::Words;
+    const auto halves = __builtin_bit_cast(Words, broadcast<Vector<std::uint64_t, 64>>(load<std::uint64_t>(codes)));
+    return Set::look_up(values_, halves >> Words{0, 0, 4, 4, 8, 8, 12, 12, 16, 16, 20, 20, 24, 24, 28, 28});
+  }
+
+  /// Reorders each whole vector of a row in place.
+  static void interleave(std::byte* row, std::int64_t depth) {
+    for (; depth >= 16; depth -= 16, row += sizeof(Floats)) {
+      const auto values = load<Floats>(row);
+      store(row, __builtin_shufflevector(values, values, 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
+    }
+  }
+
   [[nodiscard, gnu::always_inline]] float number_at(const std::byte* line, std::int64_t step) const {
     return (element_at<float, Type>(line, step) - zero_point_) * scale_;
   }
 
  private:
-  /// One vector then holds the value of every code.
-  static constexpr bool looks_up = is_nibble<Type> && Set::bytes == 64;
-
   float scale_ = 0;
   float zero_point_ = 0;
   Floats values_{};
