@@ -67,13 +67,18 @@ double measure_core_operations() { return best_rate(50, widest_loop); }
 double measure_memory_bandwidth(int threads) {
   constexpr std::size_t streams = 8;  // One stream alone leaves the prefetchers idle.
   constexpr std::size_t line = 64;
-  const std::vector<std::uint8_t> memory(std::size_t{512} << 20U, 1);
-  const std::size_t length = memory.size() / static_cast<std::size_t>(threads) / streams / line * line;
+  constexpr std::size_t bytes = std::size_t{512} << 20U;
+  constexpr std::size_t ahead = 1024;
+  const std::vector<std::uint8_t> memory(bytes + ahead, 1);
+  const std::size_t length = bytes / static_cast<std::size_t>(threads) / streams / line * line;
   const auto read = [&](std::size_t part) {
     unsigned sum = 0;
     for (std::size_t offset = 0; offset < length; offset += line) {
-      for (std::size_t stream = 0; stream < streams; ++stream)
-        sum += memory[(part * streams + stream) * length + offset];
+      for (std::size_t stream = 0; stream < streams; ++stream) {
+        const std::size_t place = (part * streams + stream) * length + offset;
+        __builtin_prefetch(&memory[place + ahead], 0, 2);  // As the kernels do, which would else beat the floor.
+        sum += memory[place];
+      }
     }
     [[maybe_unused]] const volatile unsigned kept = sum;
   };
@@ -81,7 +86,7 @@ double measure_memory_bandwidth(int threads) {
     std::vector<std::jthread> readers;
     for (int part = 1; part < threads; ++part) readers.emplace_back(read, part);
     read(0);
-    return static_cast<double>(memory.size());
+    return static_cast<double>(bytes);
   });
 }
 
