@@ -54,10 +54,6 @@ Wide function_of(const PostOp& post_op, Wide x) {
       return std::exp(x);
     case Op::log:
       return std::log(x);
-    case Op::sqrt:
-      return std::sqrt(x);
-    case Op::square:
-      return x * x;
     case Op::tanh:
       return std::tanh(x);
     default:
@@ -65,8 +61,14 @@ Wide function_of(const PostOp& post_op, Wide x) {
   }
 }
 
-Wide result_of(const PostOp& post_op, Wide x, Wide y, double condition) {
+/// Ops of one rounding are allowed no error of their own, so they are done in double: by way of Wide, an f64 result
+/// would be rounded twice.
+double result_of(const PostOp& post_op, double x, double y, double condition) {
   switch (post_op.op) {
+    case Op::sqrt:
+      return std::sqrt(x);
+    case Op::square:
+      return x * x;
     case Op::add:
       return x + y;
     case Op::sub:
@@ -80,25 +82,26 @@ Wide result_of(const PostOp& post_op, Wide x, Wide y, double condition) {
     case Op::max:
       return std::max(x, y);
     case Op::ge:
-      return static_cast<Wide>(x >= y);
+      return static_cast<double>(x >= y);
     case Op::gt:
-      return static_cast<Wide>(x > y);
+      return static_cast<double>(x > y);
     case Op::le:
-      return static_cast<Wide>(x <= y);
+      return static_cast<double>(x <= y);
     case Op::lt:
-      return static_cast<Wide>(x < y);
+      return static_cast<double>(x < y);
     case Op::eq:
-      return static_cast<Wide>(x == y);
+      return static_cast<double>(x == y);
     case Op::ne:
-      return static_cast<Wide>(x != y);
+      return static_cast<double>(x != y);
     case Op::prelu:
       return x > 0 ? x : x * y;
     case Op::sum:
-      return x + post_op.alpha.value_or(1) * (y - post_op.beta.value_or(0));
+      if (!post_op.alpha && !post_op.beta) return x + y;
+      return static_cast<double>(x + post_op.alpha.value_or(1) * (Wide{y} - post_op.beta.value_or(0)));
     case Op::select:
       return condition != 0 ? x : y;
     default:
-      return function_of(post_op, x);
+      return static_cast<double>(function_of(post_op, x));
   }
 }
 
@@ -146,9 +149,7 @@ Estimate Estimate::rounded_to(DType type) const {
 }
 
 Estimate apply(const PostOp& post_op, const Estimate& x, double operand, double condition, DType type) {
-  const auto at = [&](double argument) {
-    return static_cast<double>(result_of(post_op, argument, operand, condition));
-  };
+  const auto at = [&](double argument) { return result_of(post_op, argument, operand, condition); };
   const double unit = std::ldexp(1, -format_of(type).fraction_bits);
   const std::optional<double> terms = cancelling_terms(post_op, x.value, operand);
   const double reach = x.error + (terms && std::isfinite(x.value) ? 2 * unit * std::abs(x.value) : 0);

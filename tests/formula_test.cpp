@@ -185,6 +185,19 @@ TEST_P(Formula, EveryPostOpMatchesItsDefinition) {
   }
 }
 
+// Rounding twice changes about one result in four thousand.
+TEST_P(Formula, ProductsAndQuotientsOfDoublesAreRoundedOnce) {
+  for (const Op op : {Op::mul, Op::div}) {
+    SCOPED_TRACE(name_of(op));
+    Problem problem = Form{.a = f64}.tight(200, 200, 1);
+    problem.epilogue.post_ops = {{.op = op, .operand = Table::per_column(f64, problem.n)}};
+    Inputs inputs(problem);
+    fill(inputs.b, 1);
+    inputs.data = oracle::Data::small_integers;  // What the post-op is given is exact.
+    expect_reference(inputs);
+  }
+}
+
 TEST_P(Formula, TakesThirtyTwoPostOps) {
   Problem problem = Form{}.tight(9, 10, 11);
   for (std::size_t index = 0; index < max_post_ops; ++index) {
