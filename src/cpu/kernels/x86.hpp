@@ -31,6 +31,7 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
   /// A broadcast of its own before each multiply-add costs a Zen 4 a third more time.
   template <class Number, class Lanes>
   static Lanes multiply_add_from(const void* left, Lanes right, Lanes addend) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): scalar kernels have one lane, so the two types are the same.
     constexpr int lanes = sizeof(Lanes) / sizeof(Number);
     const auto& number = *static_cast<const Memory<sizeof(Number)>*>(left);
     if constexpr (Width < 64 || lanes == 1) {
