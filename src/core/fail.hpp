@@ -1,6 +1,8 @@
 // Builds messages and throws them.
 #pragma once
 
+#include <array>
+#include <charconv>
 #include <cstdint>
 #include <locale>
 #include <sstream>
@@ -19,9 +21,11 @@ std::string concat(const Parts&... parts) {
   if constexpr (((std::is_convertible_v<Parts, std::string_view> || WholeNumber<Parts>) && ...)) {
     // Planning beside a tuning result spells keys and names, and a stream is slow to make.
     std::string text;
+    text.reserve(64);
     const auto append = [&]<class Part>(const Part& part) {
       if constexpr (WholeNumber<Part>) {
-        text += std::to_string(part);
+        std::array<char, 20> digits;  // NOLINT(*-member-init): to_chars fills what is read.
+        text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), part).ptr);
       } else {
         text += part;
       }

@@ -39,9 +39,10 @@ bool may_have_name(const Candidate& candidate, std::string_view name) {
 }  // namespace
 
 std::string Candidate::name() const {
-  std::string text(family->name());
-  if (const std::string settings = family->describe(configuration); !settings.empty()) text += "-" + settings;
-  if (inner) text += "/" + inner->name();
+  std::string text = family->describe(configuration);
+  if (!text.empty()) text.insert(0, 1, '-');
+  text.insert(0, family->name());
+  if (inner) text.append(1, '/').append(inner->name());
   return text;
 }
 

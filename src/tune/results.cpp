@@ -1,6 +1,7 @@
 #include "tune/results.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <charconv>
@@ -48,13 +49,13 @@ std::uint64_t catalog_of(const Backend& backend) {
 }
 
 /// Sorts the results that may serve each other together, by m.
-struct Place {
+struct Position {
   std::uint64_t kin = 0;  ///< The device, and the key without m and with only the alignment of each stride.
   std::int64_t m = 0;
-  std::uint64_t key = 0;
+  std::uint64_t key = 0;  ///< Without m.
   std::uint64_t catalog = 0;
 
-  auto operator<=>(const Place&) const = default;
+  auto operator<=>(const Position&) const = default;
 };
 
 std::uint64_t depth_and_width(std::int64_t n, std::int64_t k) {
@@ -77,15 +78,64 @@ std::uint64_t kin_of(std::string_view rest, std::uint64_t hash) {
   return hash;
 }
 
+/// Nothing if the key is malformed. `shape` becomes its depth_and_width().
+std::optional<Position> position_of(std::string_view key, std::string_view device, std::uint64_t catalog,
+                                    std::uint64_t& shape) {
+  Position position{.catalog = catalog};
+  if (!take_number(key, "m=", position.m)) return {};
+  position.key = hash_text(key);
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  if (!take_number(key, ";n=", n) || !take_number(key, ";k=", k)) return {};
+  shape = depth_and_width(n, k);
+  position.kin = kin_of(key, mix(shape, hash_text(device)));
+  return position;
+}
+
+/// Spelling a key takes as long as the rest of planning, and a server asks for the same few with ever new m.
+class RecentPositions {
+ public:
+  Position find(const TuningKey& key) {
+    const auto& [backend, task, limits] = key;
+    const std::string& model = backend.model();
+    const std::pair catalog(backend.kernel_identity(), backend.catalog_revision());
+    const std::uint64_t hash = mix(depth_and_width(task.n, task.k), limits.workspace_bytes + task.b_is_constant);
+    Entry& entry = entries_[hash % entries_.size()];
+    std::unique_lock lock(mutex_);
+    entry.task.m = entry.position.m = task.m;
+    if (entry.task == task && entry.limits == limits && entry.catalog == catalog && entry.model == model)
+      return entry.position;
+    lock.unlock();
+    std::uint64_t shape = 0;
+    const Position position =
+        position_of(key.text(), device_of(backend), catalog_of(backend), shape).value_or(Position{});
+    lock.lock();
+    entry = {task, limits, catalog, model, position};
+    return position;
+  }
+
+ private:
+  struct Entry {
+    Task task;
+    Limits limits;
+    std::pair<std::uint64_t, int> catalog;
+    std::string model;
+    Position position;
+  };
+
+  ForkSafeMutex mutex_;
+  std::array<Entry, 64> entries_{};
+};
+
 class Table {
  public:
   /// False if the key is malformed.
   bool insert(std::string_view key, std::string_view device, std::uint64_t catalog, TuningResult result) {
     std::uint64_t shape = 0;
-    const std::optional<Place> place = place_of(key, device, catalog, shape);
-    if (!place) return false;
-    result.m = place->m;
-    results_.insert_or_assign(*place, std::move(result));
+    const std::optional<Position> position = position_of(key, device, catalog, shape);
+    if (!position) return false;
+    result.m = position->m;
+    results_.insert_or_assign(*position, std::move(result));
     shapes_.insert(shape);
     return true;
   }
@@ -122,21 +172,18 @@ class Table {
   /// A quick test that spares most new shapes the spelling of their key.
   [[nodiscard]] bool may_know(const Task& task) const { return shapes_.contains(depth_and_width(task.n, task.k)); }
 
-  [[nodiscard]] Recollection find(std::string_view key, std::string_view device, std::uint64_t catalog,
-                                  double reach) const {
-    std::uint64_t shape = 0;
-    const Place wanted = place_of(key, device, catalog, shape).value_or(Place{});
+  [[nodiscard]] Recollection find(const Position& wanted, double reach) const {
     if (const auto exact = results_.find(wanted); exact != results_.end()) return {exact->second};
     const auto m = static_cast<double>(wanted.m);
     const auto least = static_cast<std::int64_t>(m / std::max(reach, 1.0));
     Recollection found;
     double nearest = reach;
     for (auto entry = results_.lower_bound({wanted.kin, least}); entry != results_.end(); ++entry) {
-      const auto& [place, result] = *entry;
-      const double ratio = static_cast<double>(place.m) / m;
-      if (place.kin != wanted.kin || ratio > std::max(nearest, 1.0)) break;
-      found.is_stale |= place.key == wanted.key;
-      if (place.catalog != catalog || std::max(ratio, 1 / ratio) > nearest) continue;
+      const auto& [position, result] = *entry;
+      const double ratio = static_cast<double>(position.m) / m;
+      if (position.kin != wanted.kin || ratio > std::max(nearest, 1.0)) break;
+      found.is_stale |= position.m == wanted.m && position.key == wanted.key;
+      if (position.catalog != wanted.catalog || std::max(ratio, 1 / ratio) > nearest) continue;
       nearest = std::max(ratio, 1 / ratio);
       found.result = result;
       found.result->is_exact = false;
@@ -145,18 +192,7 @@ class Table {
   }
 
  private:
-  static std::optional<Place> place_of(std::string_view key, std::string_view device, std::uint64_t catalog,
-                                       std::uint64_t& shape) {
-    Place place{.key = hash_text(key), .catalog = catalog};
-    std::int64_t n = 0;
-    std::int64_t k = 0;
-    if (!take_number(key, "m=", place.m) || !take_number(key, ";n=", n) || !take_number(key, ";k=", k)) return {};
-    shape = depth_and_width(n, k);
-    place.kin = kin_of(key, mix(shape, hash_text(device)));
-    return place;
-  }
-
-  std::map<Place, TuningResult> results_;
+  std::map<Position, TuningResult> results_;
   std::unordered_set<std::uint64_t> shapes_;
 };
 
@@ -179,6 +215,7 @@ struct Store {
   ForkSafeMutex mutex;
   std::string path;
   Table table;
+  RecentPositions recent;
 
   Store() {
     const bool is_online = text_variable("GEMMSMITH_TUNE") == "1";
@@ -205,11 +242,9 @@ Recollection recall(const TuningKey& key, double reach) {
   std::unique_lock lock(store.mutex);
   if (key.task.is_empty() || !store.table.may_know(key.task)) return {};
   lock.unlock();
-  const std::string device = device_of(key.backend);
-  const std::uint64_t catalog = catalog_of(key.backend);
-  const std::string text = key.text();
+  const Position position = store.recent.find(key);
   lock.lock();
-  Recollection found = store.table.find(text, device, catalog, reach);
+  Recollection found = store.table.find(position, reach);
   lock.unlock();
   if (found.result || reach == 0) return found;
   // Workload files name neither a cap on the workspace nor a constant B.
