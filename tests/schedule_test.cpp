@@ -61,7 +61,7 @@ TEST(Schedule, CoversEveryStepOfEveryTileOnce) {
     hopper::Settings settings{};
     settings.shape.tile_m = 128;
     settings.shape.tile_n = 64;
-    settings.shape.cluster_m = settings.shape.cluster_n = settings.shape.cluster_k = 1;
+    settings.shape.cluster_m = settings.shape.cluster_n = settings.shape.cluster_k = settings.shape.block_k = 1;
     settings.workers = static_cast<std::int16_t>(draw(1, 132));
     settings.split = static_cast<std::uint8_t>(draw(0, 5));
     settings.order = {static_cast<std::uint8_t>(draw(0, 8)), draw(0, 1) == 1};

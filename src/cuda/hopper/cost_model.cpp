@@ -53,8 +53,9 @@ class Model {
       busy += share * schedule_.steps * step + (share > 1 ? tile - multiply : 0) + skew_time(share);
       tail += join_time(share);
     }
-    if (shape_.cluster_k > 1)
-      tail += costs_.cluster_join * shape_.cluster_k + costs_.cluster_join_per_megabyte * mega * shape_.inbox_bytes();
+    if (shape_.joined_parts() > 1)
+      tail +=
+          costs_.cluster_join * shape_.joined_parts() + costs_.cluster_join_per_megabyte * mega * shape_.inbox_bytes();
 
     // Work draws power, which lowers the clock, so idle multiprocessors are partly made up for.
     const double block_steps =
@@ -86,7 +87,7 @@ class Model {
     double alone = costs_.least_step;
     double decoding = 0;
     if (shape_.method == decoded) {
-      alone = costs_.decoding_latency + tensor / shape_.consumers * costs_.unhidden_decoding_share;
+      alone = costs_.decoding_latency / shape_.block_k + tensor / shape_.consumers * costs_.unhidden_decoding_share;
       decoding = costs_.decoding * slices_in_tile;
     } else if (shape_.method != direct) {
       const bool has_scales = task_.formula.has_scales_along_k();

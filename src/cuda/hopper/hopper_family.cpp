@@ -43,6 +43,7 @@ Variant variant_named(std::string_view name) {
   Variant variant{{number_after("hopper-"), number_after("x"), Consumers::cooperative}};
   if (variant.tile.m == slice_rows) variant.tile.consumers = Consumers::one;
   if (name.find("-pingpong") != std::string_view::npos) variant.tile.consumers = Consumers::pingpong;
+  variant.tile.parts_of_k = number_after("-blockk");
   variant.residents = number_after("-residents");
   variant.cluster.k = number_after("-clusterk");
   variant.cluster.m = number_after("-cluster");
@@ -63,7 +64,8 @@ struct Dealer {
     const Shape& shape = settings.shape;
     const Schedule whole = make_schedule(request.task, settings);
     const bool is_one_wave = whole.whole_tiles <= workers();
-    if (shape.cluster_k > 1 && (!is_one_wave || whole.steps < 2U * static_cast<unsigned>(shape.cluster_k))) return;
+    if (shape.joined_parts() > 1 && (!is_one_wave || whole.steps < 2U * static_cast<unsigned>(shape.joined_parts())))
+      return;
     // Clusters of four fit on only 120 of an H100's 132 multiprocessors, so they serve one wave that nearly fills
     // those.
     if (shape.sharers() > 2 && (2 * whole.whole_tiles <= workers() || whole.whole_tiles > workers() - workers() / 11))
@@ -72,17 +74,19 @@ struct Dealer {
     const double whole_seconds = candidates.back().seconds;
     if (request.is_exhaustive && is_one_wave) {
       for (const std::uint8_t lead : leads) {
-        if (lead != usual_lead(request.task, settings, whole, hardware)) add(whole, lead);
+        if (lead != usual_lead(request.task, settings, whole, hardware) && (lead == 0 || may_want("-lead")))
+          add(whole, lead);
       }
     }
-    if (shape.cluster_k > 1 || shape.sharers() > 2) return;
+    if (shape.joined_parts() > 1 || shape.sharers() > 2) return;
     // The order matters only where several waves of large tiles compete for L2.
     if (request.is_exhaustive && shape.lends_registers && whole.whole_tiles > 2 * workers() &&
         std::min(whole.tile_rows, whole.tile_columns) >= 8) {
       for (const TileOrder order : {TileOrder{4}, TileOrder{16}, TileOrder{16, true}}) add_with(unsplit, order);
     }
     const bool has_counters = blocks * 4 * shape.consumers_per_tile() <= int{CounterPool::slice_words};
-    if (has_counters && request.limits.workspace_bytes != 0 && shape.can_share_tiles())
+    if ((may_want("-split") || may_want("-streamk")) && has_counters && request.limits.workspace_bytes != 0 &&
+        shape.can_share_tiles())
       list_splits(whole, whole_seconds);
   }
 
@@ -122,10 +126,13 @@ struct Dealer {
          .configuration = Configuration(settings),
          .seconds = estimate_seconds(hardware, request.task, settings, schedule),
          .workspace_bytes = bytes,
-         .order = settings.split == unsplit && settings.shape.cluster_k == 1 ? in_order : varying_order,
+         .order = settings.split == unsplit && settings.shape.joined_parts() == 1 ? in_order : varying_order,
          .tuning_only = tuning_only || settings.order.band != 0 || other_lead.has_value()});
   }
 
+  [[nodiscard]] bool may_want(std::string_view label) const {
+    return request.wanted.empty() || request.wanted.find(label) != std::string_view::npos;
+  }
   [[nodiscard]] unsigned workers() const { return static_cast<unsigned>(settings.workers); }
 };
 
@@ -141,23 +148,25 @@ class HopperFamily final : public CudaFamily {
 
   void list(const Request& request, Candidates& candidates) const override {
     const Method method = takes_pieces_ ? in_pieces : method_for(request.task);
-    const Variant named = variant_named(request.wanted);
-    const auto is_wanted = [&](const Variant& variant) { return request.wanted.empty() || variant == named; };
-    for (const Variant& variant : untuned_variants(method)) {
-      if (!is_wanted(variant)) continue;
+    const auto wanted_of = [&](std::span<const Variant> variants) {
+      if (request.wanted.empty()) return variants;
+      const auto named = std::ranges::find(variants, variant_named(request.wanted));
+      return std::span(named, named == variants.end() ? 0 : 1);
+    };
+    for (const Variant& variant : wanted_of(untuned_variants(method))) {
       const bool tuning_only = is_hopeless(request.task, variant, request.limits.processors);
       if (!tuning_only || request.is_exhaustive) list_variant(request, method, variant, tuning_only, candidates);
     }
     if (!request.is_exhaustive) return;
-    for (const Variant& variant : tuning_variants(method)) {
-      if (is_wanted(variant)) list_variant(request, method, variant, true, candidates);
-    }
+    for (const Variant& variant : wanted_of(tuning_variants(method)))
+      list_variant(request, method, variant, true, candidates);
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
     const auto [shape, workers, residents, split, order, lead] = configuration.as<Settings>();
     std::string text =
         concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
+    if (shape.block_k > 1) text += concat("-blockk", shape.block_k);
     if (residents > 1) text += concat("-residents", int{residents});
     if (shape.sharers() > 1) text += concat("-cluster", shape.cluster_m, "x", shape.cluster_n);
     if (shape.cluster_k > 1) text += concat("-clusterk", shape.cluster_k);

@@ -49,7 +49,11 @@ void describe_factors(Parameters& parameters, const Shape& shape, const Geometry
   }
   const auto is_read_once = [&](const Layout& layout, std::int64_t lines, std::int64_t other_lines) {
     constexpr std::int64_t least_bits = std::int64_t{32} << 20;
-    return other_lines <= 128 && lines > other_lines && lines * geometry.k >= least_bits / facts(layout.type).bits;
+    const std::int64_t least = least_bits / facts(layout.type).bits;
+    // The blocks of a small, deep product read each line together, and its output is what should stay.
+    const std::int64_t side = std::max(lines, other_lines);
+    if (side <= 256 && geometry.k >= 8 * side) return lines * geometry.k >= least / geometry.batch.count();
+    return other_lines <= 128 && lines > other_lines && lines * geometry.k >= least;
   };
   parameters.a_is_read_once = is_read_once(geometry.a, geometry.m, geometry.n);
   parameters.b_is_read_once = is_read_once(geometry.b, geometry.n, geometry.m);
@@ -65,7 +69,7 @@ unsigned short lead_steps(const Geometry& geometry, const Settings& settings, co
       share(shape.a_bytes(), shape.tile_m, shape.cluster_m, geometry.m, schedule.tile_columns) +
       share(shape.stage_bytes() - shape.a_bytes(), shape.tile_n, shape.cluster_n, geometry.n, schedule.tile_rows);
   return static_cast<unsigned short>(
-      std::min(0.5 + settings.lead * 1e6 / (bytes * schedule.workers * shape.cluster_k), 256.0));
+      std::min(0.5 + settings.lead * 1e6 / (bytes * schedule.workers * shape.joined_parts()), 256.0));
 }
 
 class HopperKernel final : public Kernel {

@@ -26,6 +26,7 @@ constexpr auto tiles = std::to_array<Tile>({
     {128, 160, pingpong},    {128, 128, pingpong},    {64, 256, pingpong},     {64, 128, pingpong},
     {64, 64, pingpong},      {64, 128, one},          {64, 96, one},           {64, 64, one},
     {64, 48, one},           {64, 32, one},           {64, 16, one},           {64, 8, one},
+    {64, 64, one, 2},        {64, 32, one, 2},        {64, 16, one, 2},        {64, 8, one, 2},
 });
 
 constexpr auto untuned_direct = std::to_array<Variant>({
@@ -59,13 +60,15 @@ constexpr auto untuned_decoded = std::to_array<Variant>({
     {{128, 64, cooperative}},
     {{64, 64, one}, halves_k, 2},
     {{64, 16, one}, single, 3},
-    {{64, 16, one}, quarters_k, 3},
-    {{128, 16, cooperative}, quarters_k, 2},
+    {{64, 16, one, 2}, halves_k, 2},
+    {{128, 16, cooperative}, single, 2},
 });
 
 /// Whether the sums, and whatever else the main loop holds, fit in the registers.
 bool fits(Method method, const Variant& variant) {
   const auto& [tile, cluster, residents] = variant;
+  // Only with packed weights is a step so few bytes that one producer and one consumer fall behind memory.
+  if (tile.parts_of_k > 1) return method == decoded && cluster == halves_k && residents <= 2;
   if (residents > 2 && (method != decoded || tile.consumers != one || tile.n > (residents == 3 ? 64 : 32)))
     return false;
   if (cluster.m * cluster.n > 2)
@@ -115,7 +118,8 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   const bool streams = streamed_side(task) >= 0;
   Shape shape{.tile_m = tile.m,
               .tile_n = tile.n,
-              .consumers = tile.consumers == one ? 1 : 2,
+              .consumers = tile.consumers == one ? tile.parts_of_k : 2,
+              .block_k = tile.parts_of_k,
               .cluster_m = cluster.m,
               .cluster_n = cluster.n,
               .cluster_k = cluster.k,
@@ -149,12 +153,13 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
     shape.max_slab_columns = std::min(shape.max_slab_columns, 64 / shape.d_bytes);
     stages = stages_with(4);
   }
-  shape.stages = stages;
+  shape.stages = stages - stages % shape.block_k;  // So that each stage has one consumer.
   const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.slab_bytes());
   shape.store_buffers = std::clamp(shape.slabs(), shape.store_buffers, shape.store_buffers + std::max(spare, 0));
 
   const bool is_crowded = residents > 1 && (shape.lends_registers || shape.stages < (method == decoded ? 3 : 4));
-  const bool splits_badly = shape.cluster_k > 1 && (shape.is_pingpong || shape.inbox_bytes() > max_inbox_bytes);
+  const bool splits_badly = shape.joined_parts() > 1 && (shape.is_pingpong || shape.stages < 3 * shape.block_k ||
+                                                         shape.inbox_bytes() > max_inbox_bytes);
   // Boxes are whole swizzle patterns of eight rows, and at least 16 bytes wide.
   const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.b().lines % shape.cluster_m != 0 ||
                              shape.slab_columns() * shape.d_bytes < 16;

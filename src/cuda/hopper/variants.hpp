@@ -25,6 +25,7 @@ struct Tile {
   int m;
   int n;
   Consumers consumers;
+  int parts_of_k = 1;  ///< Summed side by side in one block. Only `one` may have several.
 
   bool operator==(const Tile&) const = default;
 };

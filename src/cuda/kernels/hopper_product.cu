@@ -1,4 +1,4 @@
-// The Hopper kernel: persistent and warp-specialised. One producer thread fills a ring of stages by TMA, and one or two
+// The Hopper kernel: persistent and warp-specialised. A producer thread fills a ring of stages by TMA, and
 // consumer warpgroups multiply them by WGMMA and write D.
 //
 // variant: a_type, b_type, c_type, d_type, sum_type, the fields of Shape, blocks_per_multiprocessor, streamed_side,
@@ -27,10 +27,10 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Ring ri
   constexpr int cache_bytes = shape.cache_bytes();
   const Schedule& schedule = parameters.schedule;
   const unsigned consumer = warp / 4;
-  const unsigned consumer_row = is_pingpong ? 0 : consumer * slices * slice_rows;
+  const unsigned consumer_row = warps_per_tile == 4 ? 0 : consumer * slices * slice_rows;
   TileWriter writer(parameters, formula, shared + buffers_offset + warp * buffer_bytes,
                     reinterpret_cast<float*>(shared + cache_offset + consumer * cache_bytes));
-  BlockQueue queue(schedule);
+  BlockQueue queue(schedule, part_in_block(consumer));
   await_barriers<cluster_size>();
 
   Work work{};
@@ -56,7 +56,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Ring ri
       if (is_pingpong && lane() == 0) ring.turn(consumer ^ 1U).arrive();
     });
 
-    if (variant::cluster_k > 1 && !join_in_cluster(sums, ring, shared)) continue;
+    if (joined_parts > 1 && !join_in_cluster(sums, ring, shared, consumer)) continue;
     writer.share_sides(consumer);
     if (first_row >= parameters.m || tile.column >= parameters.n) continue;
     if (can_share_tiles && steps != schedule.steps) {
@@ -77,10 +77,11 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     hopper_product(const __grid_constant__ KernelParameters<Parameters> all) {
   extern __shared__ __align__(1024) unsigned char shared[];  // The swizzle repeats every 1024 bytes.
   const Parameters& parameters = all.own;
-  const Ring ring(shared_address(shared));
   // The shuffle shows the compiler that the whole warp agrees, so that descriptors stay in uniform registers.
   const unsigned warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   constexpr unsigned producer_warp = 4 * variant::consumers;
+  const unsigned part = part_in_block(warp < producer_warp ? warp / 4 : warp);
+  const Ring ring(shared_address(shared), part);
 
   if (warp == producer_warp) {
     if (lane() == 0 && parameters.k != 0) prefetch_maps(parameters);
@@ -94,10 +95,10 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
   if (warp >= producer_warp) {
     if constexpr (lends_registers)
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(3 * 168 - 2 * consumer_registers));
-    if (warp == producer_warp && is_elected()) produce(parameters, ring);
+    if (warp == producer_warp + part && is_elected()) produce(parameters, ring, part);
   } else {
     if constexpr (lends_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumer_registers));
-    if (warp == 0 && is_elected()) prefetch_lead(parameters);
+    if (warp == 4 * part && is_elected()) prefetch_lead(parameters, part);
     __syncwarp();
     consume(parameters, all.formula, ring, shared, warp);
   }

@@ -10,6 +10,7 @@ namespace gemmsmith::detail::cuda::hopper {
 inline constexpr Shape shape{.tile_m = variant::tile_m,
                              .tile_n = variant::tile_n,
                              .consumers = variant::consumers,
+                             .block_k = variant::block_k,
                              .cluster_m = variant::cluster_m,
                              .cluster_n = variant::cluster_n,
                              .cluster_k = variant::cluster_k,
@@ -27,16 +28,21 @@ inline constexpr Shape shape{.tile_m = variant::tile_m,
                              .d_is_transposed = variant::d_is_transposed != 0};
 inline constexpr int cluster_size = shape.cluster();
 inline constexpr int sharers = shape.sharers();
+inline constexpr int joined_parts = shape.joined_parts();
 inline constexpr int suppliers = shape.suppliers();
 inline constexpr int stage_bytes = shape.stage_bytes();
 inline constexpr int a_bytes = shape.a_bytes();
 inline constexpr int stages_per_step = shape.stages_per_step();
 inline constexpr int warps_per_tile = 4 * shape.consumers_per_tile();
 
-/// A position in the ring. Every role starts at the same one and never resets it between tiles.
+/// Which of the block's parts of k a consumer or a producer serves, given its number among those.
+inline unsigned part_in_block(unsigned number) { return number % variant::block_k; }
+
+/// A position in the ring. Every role starts at the same one and never resets it between tiles. The parts of k in a
+/// block have the stages in turn.
 class Ring {
  public:
-  explicit Ring(unsigned shared) : shared_(shared) {}
+  Ring(unsigned shared, unsigned part) : shared_(shared), first_stage_(part), stage_(part) {}
 
   [[nodiscard]] unsigned a_tile() const { return shared_ + stage_ * stage_bytes; }
   [[nodiscard]] unsigned b_tile() const { return a_tile() + a_bytes; }
@@ -47,15 +53,16 @@ class Ring {
   /// Under ping-pong, completes when it is this consumer's turn at the tensor cores.
   [[nodiscard]] Barrier turn(unsigned consumer) const { return barrier(2 * variant::stages + consumer); }
 
-  /// Completes when the other blocks' parts of k have arrived.
+  /// Completes when the other parts of k have arrived.
   [[nodiscard]] Barrier inbox() const { return barrier(2 * variant::stages + 2); }
 
   void wait_until_full() const { full().wait(lap_); }
   void wait_until_empty() const { empty().wait(lap_ ^ 1U); }
 
   void advance() {
-    if (++stage_ == variant::stages) {
-      stage_ = 0;
+    stage_ += variant::block_k;
+    if (stage_ == variant::stages + first_stage_) {
+      stage_ = first_stage_;
       lap_ ^= 1U;
     }
   }
@@ -71,11 +78,7 @@ class Ring {
       barrier(variant::stages + lane).initialise(warps_per_tile * suppliers);
     }
     if (variant::is_pingpong != 0 && lane < 2) turn(lane).initialise(4);
-    if (variant::cluster_k > 1 && lane == 0) {
-      constexpr int inbox_bytes = shape.inbox_bytes();
-      inbox().initialise(1);
-      inbox().arrive_expecting(inbox_bytes);
-    }
+    if (joined_parts > 1 && lane == 0) inbox().initialise(1);
   }
 
  private:
@@ -85,7 +88,8 @@ class Ring {
   }
 
   unsigned shared_;
-  unsigned stage_ = 0;
+  unsigned first_stage_;
+  unsigned stage_;
   unsigned lap_ = 0;
 };
 
@@ -101,16 +105,15 @@ inline unsigned supplier(unsigned index) {
   return (cluster_column() + 1 + index - variant::cluster_m) % variant::cluster_n * variant::cluster_m + cluster_row();
 }
 
-/// This block's part of its worker's work.
+/// This block's part of its worker's work, or one of the block's parts of that.
 class BlockQueue {
  public:
-  explicit BlockQueue(const Schedule& schedule) : queue_(schedule, worker_index()) {}
+  BlockQueue(const Schedule& schedule, unsigned part) : queue_(schedule, worker_index()), part_(part) {}
 
   bool next(const Schedule& schedule, Work& work) {
-    if constexpr (variant::cluster_k == 1) return queue_.next(schedule, work);
-    const unsigned part = block_in_cluster();
-    work = {worker_index(), schedule.steps * part / variant::cluster_k,
-            schedule.steps * (part + 1) / variant::cluster_k};
+    if constexpr (joined_parts == 1) return queue_.next(schedule, work);
+    const unsigned part = block_in_cluster() * variant::block_k + part_;
+    work = {worker_index(), schedule.steps * part / joined_parts, schedule.steps * (part + 1) / joined_parts};
     const bool is_first = !has_begun_;
     has_begun_ = true;
     return is_first;
@@ -118,6 +121,7 @@ class BlockQueue {
 
  private:
   WorkQueue queue_;
+  unsigned part_;
   bool has_begun_ = false;
 };
 

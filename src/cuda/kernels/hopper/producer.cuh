@@ -1,4 +1,4 @@
-// The one thread of each block that keeps the ring full.
+// The thread that keeps the ring full. A block has one for each of its parts of k.
 #pragma once
 
 #include "cuda/kernels/hopper/pipeline.cuh"
@@ -140,10 +140,10 @@ auto loader_of_a(const Parameters& parameters, const BlockTile& tile) {
 
 /// Memory is idle between two kernels, so the first steps are sent to L2 in that time. Tiles that need the same lines
 /// take turns. It is for one thread of a consumer, which has nothing else to do yet.
-inline void prefetch_lead(const Parameters& parameters) {
+inline void prefetch_lead(const Parameters& parameters, unsigned part) {
   const Schedule& schedule = parameters.schedule;
   Work work{};
-  if (!BlockQueue(schedule).next(schedule, work)) return;
+  if (!BlockQueue(schedule, part).next(schedule, work)) return;
   const BlockTile tile(parameters, work.tile);
   const unsigned first_step = work.first_step * stages_per_step;
   const unsigned last_step = min(work.last_step * stages_per_step, first_step + parameters.lead_steps);
@@ -182,9 +182,9 @@ void load_first_lap(const Parameters& parameters, Ring& ring, const LoaderOfA& a
   if (!starts_early) admit_next_kernel();
 }
 
-inline void produce(const Parameters& parameters, Ring ring) {
+inline void produce(const Parameters& parameters, Ring ring, unsigned part) {
   const Schedule& schedule = parameters.schedule;
-  BlockQueue queue(schedule);
+  BlockQueue queue(schedule, part);
   Work work{};
   bool is_first = true;
   while (queue.next(schedule, work)) {
@@ -195,7 +195,7 @@ inline void produce(const Parameters& parameters, Ring ring) {
     unsigned step = work.first_step * stages_per_step;
     const unsigned last_step = work.last_step * stages_per_step;
     if (is_first) {
-      const unsigned lap_end = min(last_step, step + variant::stages);
+      const unsigned lap_end = min(last_step, step + variant::stages / variant::block_k);
       load_first_lap(parameters, ring, a, b, step, lap_end);
       step = lap_end;
       is_first = false;

@@ -44,6 +44,7 @@ struct Shape {
   int tile_m;
   int tile_n;
   int consumers;  ///< Warpgroups that multiply.
+  int block_k;    ///< Parts of the block's k. If there are several, each has a producer and one consumer.
   int cluster_m;
   int cluster_n;
   int cluster_k;  ///< Blocks that each sum a part of k for one tile. The other two are then 1.
@@ -65,6 +66,8 @@ struct Shape {
   /// Those that load into a block: its row and its column of the cluster.
   [[nodiscard]] constexpr int suppliers() const { return cluster_m + cluster_n - 1; }
   [[nodiscard]] constexpr int cluster() const { return sharers() * cluster_k; }
+  /// The parts of k that meet in shared memory. With several, a launch is one wave of tiles.
+  [[nodiscard]] constexpr int joined_parts() const { return cluster_k * block_k; }
   [[nodiscard]] constexpr OperandTile a() const { return {tile_m, a_is_k_major, cluster_n}; }
   [[nodiscard]] constexpr OperandTile b() const { return {tile_n, b_is_k_major, cluster_m}; }
   [[nodiscard]] constexpr int a_bytes() const {
@@ -74,14 +77,14 @@ struct Shape {
   [[nodiscard]] constexpr int stage_bytes() const { return a_bytes() + b_tiles_per_stage() * b().bytes(); }
   [[nodiscard]] constexpr int stages_per_step() const { return method == in_pieces ? 3 : 1; }
 
-  [[nodiscard]] constexpr int consumers_per_tile() const { return is_pingpong ? 1 : consumers; }
+  [[nodiscard]] constexpr int consumers_per_tile() const { return is_pingpong || block_k > 1 ? 1 : consumers; }
   [[nodiscard]] constexpr int slices() const { return tile_m / consumers_per_tile() / slice_rows; }
   [[nodiscard]] constexpr int sums_per_thread() const { return slices() * tile_n / 2; }
   /// Whether its tiles may be split among workers. The code for that takes registers, which some have none of.
   [[nodiscard]] constexpr bool can_share_tiles() const {
-    return cluster_k == 1 && (method != promoted || sums_per_thread() < 96);
+    return joined_parts() == 1 && (method != promoted || sums_per_thread() < 96);
   }
-  [[nodiscard]] constexpr int threads() const { return 128 * consumers + (lends_registers ? 128 : 32); }
+  [[nodiscard]] constexpr int threads() const { return 128 * consumers + (lends_registers ? 128 : 32 * block_k); }
 
   /// Each warp writes D in slabs of warp_rows by this many columns.
   [[nodiscard]] constexpr int slab_columns() const {
@@ -98,12 +101,12 @@ struct Shape {
   }
   [[nodiscard]] constexpr int cache_bytes() const { return count_bits(cached_sides) * vector_length() * 4; }
 
-  // Shared memory holds the stages, the store buffers, the other blocks' parts of k, the cached sides and the barriers.
+  // Shared memory holds the stages, the store buffers, the other parts of k, the cached sides and the barriers.
   [[nodiscard]] constexpr int buffers_offset() const { return stages * stage_bytes(); }
   [[nodiscard]] constexpr int inbox_offset() const {
     return buffers_offset() + 4 * consumers * store_buffers * slab_bytes();
   }
-  [[nodiscard]] constexpr int inbox_bytes() const { return (cluster_k - 1) * tile_m * tile_n * 4; }
+  [[nodiscard]] constexpr int inbox_bytes() const { return (joined_parts() - 1) * tile_m * tile_n * 4; }
   [[nodiscard]] constexpr int cache_offset() const { return inbox_offset() + inbox_bytes(); }
   [[nodiscard]] constexpr int barriers_offset() const { return cache_offset() + consumers * cache_bytes(); }
   [[nodiscard]] constexpr int shared_bytes() const { return barriers_offset() + 8 * (2 * stages + 3); }
