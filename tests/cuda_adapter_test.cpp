@@ -3,9 +3,10 @@
 #include <limits>
 #include <set>
 
+#include "gemmsmith/weights.hpp"
 #include "oracle/rig.hpp"
 #include "tests/support/fixtures.hpp"
-#include "tests/support/forms.hpp"
+#include "tests/support/formulas.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -118,6 +119,24 @@ TEST_F(CudaAdapters, InvariantPlansUseTheTensorCores) {
       EXPECT_THAT(explain(device(), problem).kernel,
                   testing::HasSubstr(usual.find("hopper") == std::string::npos ? "mma" : "hopper"))
           << m;
+    }
+  }
+}
+
+TEST_F(CudaAdapters, PartsOfKInOneBlockMayBeUnequal) {
+  if (explain(device(), Form{.a = DType::f16}.tight(64, 64, 64)).kernel.find("hopper") == std::string::npos)
+    GTEST_SKIP() << "it needs a Hopper GPU";
+  for (const std::string_view name : {"bf16_u4_packed", "f16_s8_packed"}) {
+    const FormulaForm& form = *std::ranges::find(all_formulas(), name, &FormulaForm::name);
+    for (const std::int64_t k : {1100, 1665, 9000}) {
+      Problem problem = form.padded(11, 200, k);
+      problem.b = best_layouts(device(), problem, Weights::packed).b;
+      auto candidates = explain(device(), problem).candidates;
+      std::erase_if(candidates, [](const auto& one) { return one.kernel.find("blockk") == std::string::npos; });
+      ASSERT_FALSE(candidates.empty()) << name << " at k = " << k;
+      Rig rig(device(), Inputs(problem, 2.0, 1.0, oracle::Data::small_integers));
+      for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
+        EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel() << " for " << name << " at k = " << k;
     }
   }
 }

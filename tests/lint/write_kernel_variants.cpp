@@ -15,7 +15,7 @@ int main(int count, char** arguments) try {
   const auto write = [&](const gemmsmith::detail::cuda::KernelSource& source) {
     std::string name(source.name);
     for (const auto& [constant, value] : source.constants) {
-      if (constant == "method" || constant == "unit" || constant == "weight_bits")
+      if (constant == "method" || constant == "unit" || constant == "weight_bits" || constant == "multiplies_by_warps")
         name += "-" + std::to_string(std::min(value, 4));
     }
     std::ofstream(folder / (name + ".cu")) << source.text();

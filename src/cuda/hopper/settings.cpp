@@ -48,7 +48,8 @@ std::uint8_t usual_lead(const Geometry& geometry, const Settings& settings, cons
   const auto blocks = static_cast<int>(schedule.workers) * settings.shape.cluster();
   const bool starts_early = 3 * blocks <= 2 * settings.residents * hardware.multiprocessors;
   if (!starts_early) return leads[1];
-  if (std::min(geometry.m, geometry.n) <= 128) return leads[0];
+  // In a model, though, the kernel ahead is seldom a product, and a long one loses little if it is.
+  if (std::min(geometry.m, geometry.n) <= 128) return leads[compulsory_bytes(geometry) >= 6e6 * leads[2] ? 2 : 0];
   return leads[settings.residents > 1 ? 2 : 1];
 }
 

@@ -42,13 +42,16 @@ std::string define_wgmma(const KernelSource& source) {
 std::string define_macros(const KernelSource& source) {
   constexpr std::array loops{"multiply", "multiply", "multiply_promoted", "multiply_decoded"};
   return concat("#define MAIN_LOOP \"cuda/kernels/hopper/", loops[static_cast<std::size_t>(source.constant("method"))],
-                ".cuh\"\n", define_wgmma(source));
+                source.constant("multiplies_by_warps") != 0 ? "_by_warps" : "", ".cuh\"\n", define_wgmma(source));
 }
 
 }  // namespace
 
 KernelSource source_for(const Task& task, const Settings& settings) {
   const Shape& shape = settings.shape;
+  // Nothing promises that mma.sync rounds as WGMMA does.
+  const bool by_warps =
+      shape.method == decoded && shape.tile_n <= 32 && task.numerics.reproducibility != Reproducibility::invariant;
   KernelSource source{
       .name = "hopper_product",
       .constants = {{"a_type", task.a.type},
@@ -57,6 +60,7 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                     {"d_type", task.d.type},
                     {"sum_type", compute_type(task)},
                     {"method", shape.method},
+                    {"multiplies_by_warps", by_warps},
                     {"tile_m", shape.tile_m},
                     {"tile_n", shape.tile_n},
                     {"consumers", shape.consumers},

@@ -27,6 +27,7 @@ constexpr auto tiles = std::to_array<Tile>({
     {64, 64, pingpong},      {64, 128, one},          {64, 96, one},           {64, 64, one},
     {64, 48, one},           {64, 32, one},           {64, 16, one},           {64, 8, one},
     {64, 64, one, 2},        {64, 32, one, 2},        {64, 16, one, 2},        {64, 8, one, 2},
+    {64, 16, one, 3},        {64, 8, one, 3},
 });
 
 constexpr auto untuned_direct = std::to_array<Variant>({

@@ -2,7 +2,7 @@
 // consumer warpgroups multiply them by WGMMA and write D.
 //
 // variant: a_type, b_type, c_type, d_type, sum_type, the fields of Shape, blocks_per_multiprocessor, streamed_side,
-// scales_each_column, and those of formula.cuh and weight_decoder.cuh
+// scales_each_column, multiplies_by_warps, and those of formula.cuh and weight_decoder.cuh
 #include "cuda/kernels/hopper/cluster_sums.cuh"
 #include "cuda/kernels/hopper/epilogue.cuh"
 #include "cuda/kernels/hopper/producer.cuh"

@@ -1,6 +1,7 @@
 // A warp's part of the tile, on the tensor cores of sm_80 and newer, as a grid of 16x8 blocks.
 #pragma once
 
+#include "cuda/kernels/mma.cuh"
 #include "cuda/kernels/staged/variant.cuh"
 
 namespace gemmsmith::detail::cuda::staged {
@@ -60,14 +61,7 @@ class HalfMmaMultiplier : public MmaGrid {
     const int step = lane() / (IsA ? 16 : 8) % 2 * (slice_depth / 2) + (Place::is_k_major ? 0 : lane() % 8);
     const unsigned address =
         shared_address(stage) + Place::moved(Place::offset(Place::warp_line() + line, step), first_line, first_step);
-#define LOAD_MATRICES(form)                                                                     \
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];"       \
-               : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]), "=r"(registers[3]) \
-               : "r"(address)                                                                   \
-               : "memory")
-    if constexpr (Place::is_k_major) LOAD_MATRICES("");
-    if constexpr (!Place::is_k_major) LOAD_MATRICES(".trans");
-#undef LOAD_MATRICES
+    load_matrices<!Place::is_k_major>(registers, address);
   }
 
   void multiply_block(int block, const unsigned* a, const unsigned* b) {
@@ -87,15 +81,7 @@ class HalfMmaMultiplier : public MmaGrid {
       if constexpr (variant::a_type == u8 && Input == u8) MULTIPLY("u8.u8");
 #undef MULTIPLY
     } else {
-#define MULTIPLY(type)                                                                                             \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                                       \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "                                                        \
-      "{%0, %1, %2, %3};"                                                                                          \
-      : "+f"(sums_[4 * block]), "+f"(sums_[4 * block + 1]), "+f"(sums_[4 * block + 2]), "+f"(sums_[4 * block + 3]) \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-      if constexpr (Input == f16) MULTIPLY("f16");
-      if constexpr (Input == bf16) MULTIPLY("bf16");
-#undef MULTIPLY
+      multiply_halves<Input>(sums_ + 4 * block, a, b);
     }
   }
 
