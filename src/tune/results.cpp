@@ -99,7 +99,8 @@ class RecentPositions {
     const auto& [backend, task, limits] = key;
     const std::string& model = backend.model();
     const std::pair catalog(backend.kernel_identity(), backend.catalog_revision());
-    const std::uint64_t hash = mix(depth_and_width(task.n, task.k), limits.workspace_bytes + task.b_is_constant);
+    const std::uint64_t hash =
+        mix(depth_and_width(task.n, task.k), limits.workspace_bytes + (task.b_is_constant ? 1 : 0));
     Entry& entry = entries_[hash % entries_.size()];
     std::unique_lock lock(mutex_);
     entry.task.m = entry.position.m = task.m;

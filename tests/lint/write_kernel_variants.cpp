@@ -24,7 +24,8 @@ int main(int count, char** arguments) try {
       {.to = {.type = gemmsmith::DType::s4}, .scale = gemmsmith::detail::Side{}}));
   for (const FormulaForm& form : all_formulas()) {
     for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), gemmsmith::detail::cuda::h100)) {
-      if (!variant.tuning_only || source.name == "staged_product") write(source);
+      if (!variant.tuning_only || source.name != "hopper_product" || source.constant("multiplies_by_warps") != 0)
+        write(source);
     }
   }
   for (const Form& form : all_forms()) {

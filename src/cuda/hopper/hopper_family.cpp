@@ -18,8 +18,13 @@ namespace hopper {
 namespace {
 
 /// Whether another of the untuned tiles is sure to be better. Planning is quicker for not estimating this one.
-bool is_hopeless(const Task& task, const Variant& variant, int processors) {
+bool is_hopeless(const Task& task, Method method, const Variant& variant, int processors) {
   const Tile& tile = variant.tile;
+  if (method == direct) {
+    // The cost model has both at the speed of memory, but over a long stream the taller tile gets 4% more of it.
+    const bool is_long_stream = task.n <= 32 && task.m >= 1024 && task.m * task.k >= 1 << 24;
+    if (tile == (is_long_stream ? Tile{64, 16, Consumers::one} : Tile{128, 32, Consumers::cooperative})) return true;
+  }
   const int rows = tile.m * variant.cluster.m;
   const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * task.n) || (rows > 64 && rows >= 2 * task.m);
   const std::int64_t tiles = divide_up(task.m, tile.m) * divide_up(task.n, tile.n) * task.batch.count();
@@ -154,7 +159,7 @@ class HopperFamily final : public CudaFamily {
       return std::span(named, named == variants.end() ? 0 : 1);
     };
     for (const Variant& variant : wanted_of(untuned_variants(method))) {
-      const bool tuning_only = is_hopeless(request.task, variant, request.limits.processors);
+      const bool tuning_only = is_hopeless(request.task, method, variant, request.limits.processors);
       if (!tuning_only || request.is_exhaustive) list_variant(request, method, variant, tuning_only, candidates);
     }
     if (!request.is_exhaustive) return;

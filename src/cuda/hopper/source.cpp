@@ -50,8 +50,8 @@ std::string define_macros(const KernelSource& source) {
 KernelSource source_for(const Task& task, const Settings& settings) {
   const Shape& shape = settings.shape;
   // Nothing promises that mma.sync rounds as WGMMA does.
-  const bool by_warps =
-      shape.method == decoded && shape.tile_n <= 32 && task.numerics.reproducibility != Reproducibility::invariant;
+  const bool by_warps = shape.method == decoded && (shape.tile_n == 8 || shape.block_k > 2) &&
+                        task.numerics.reproducibility != Reproducibility::invariant;
   KernelSource source{
       .name = "hopper_product",
       .constants = {{"a_type", task.a.type},

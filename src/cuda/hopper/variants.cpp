@@ -36,6 +36,7 @@ constexpr auto untuned_direct = std::to_array<Variant>({
     {{128, 128, cooperative}, shares_b},
     {{128, 160, pingpong}, shares_b},
     {{128, 128, pingpong}, shares_b},
+    {{128, 32, cooperative}, shares_b},
     {{64, 128, one}, single, 2},
     {{64, 128, one}, {.m = 4}},
     {{64, 64, one}, shares_b},

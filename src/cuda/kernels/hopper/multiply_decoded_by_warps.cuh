@@ -1,5 +1,5 @@
-// The main loop for packed integer weights and few columns. A WGMMA that takes A from registers holds up its scheduler
-// as long for 8 columns as for 32, and mma.sync does not.
+// The main loop for packed integer weights and few columns. With mma.sync a fragment's registers are free at once, so
+// half as many warps again fit on a multiprocessor to hide the latency of decoding.
 #pragma once
 
 #include "cuda/kernels/hopper/packed_weights.cuh"
