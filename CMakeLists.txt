@@ -38,6 +38,10 @@ target_compile_options(gemmsmith_options INTERFACE
   # g++ 12 reports overlaps inside std::string that cannot happen.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
+# Most files take longer to read these than to compile. `make lint` does without, so none can come to depend on them.
+set(gemmsmith_usual_headers <algorithm> <atomic> <chrono> <complex> <filesystem> <functional> <future> <map> <memory>
+  <mutex> <optional> <span> <sstream> <vector>)
+
 add_subdirectory(src)
 if(GEMMSMITH_BUILD_BLAS)
   add_subdirectory(blas)

@@ -6,6 +6,7 @@ target_link_libraries(gemmsmith_tests PRIVATE gemmsmith_objects gemmsmith_oracle
   gemmsmith_json gemmsmith_options)
 # The work is done in the library and the reference, so optimising the tests would only slow the build.
 target_compile_options(gemmsmith_tests PRIVATE -O0)
+target_precompile_headers(gemmsmith_tests PRIVATE ${gemmsmith_usual_headers} <random> <fmt/core.h> <gmock/gmock.h>)
 # The stand-in's vectors are wider than the registers, and no function that passes them leaves its file.
 set_source_files_properties(support/stand_in.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 

@@ -15,9 +15,5 @@ endforeach()
 
 # The rest is for tests/sanitizers.cmake, and keeps this build short.
 add_library(insides STATIC $<TARGET_OBJECTS:gemmsmith_objects>)
-target_precompile_headers(gemmsmith_objects PRIVATE <algorithm> <atomic> <chrono> <complex> <filesystem> <functional>
-  <future> <map> <memory> <mutex> <optional> <span> <sstream> <vector>)
-file(GLOB kernels "${root}/src/cpu/kernels/*.cpp")
-set_property(SOURCE ${kernels} TARGET_DIRECTORY gemmsmith_objects PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 set_property(SOURCE "${root}/src/cpu/kernels/avx512.cpp" TARGET_DIRECTORY gemmsmith_objects
   APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
