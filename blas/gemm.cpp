@@ -1,6 +1,5 @@
 #include "blas/gemm.hpp"
 
-#include "gemmsmith/error.hpp"
 #include "gemmsmith/matmul.hpp"
 
 namespace gemmsmith::blas {
@@ -39,8 +38,9 @@ void multiply_planned(const Gemm& gemm) {
             .b = batched(gemm.input, gemm.b),
             .d = batched(gemm.output, result_of(gemm))},
            {.a = gemm.a.data, .b = gemm.b.data, .d = gemm.c, .alpha = gemm.alpha, .beta = gemm.beta});
-  } catch (const Error&) {
-    // C is untouched. Other libraries compute even where operands overlap, and programs have come to rely on it.
+  } catch (const std::exception&) {
+    // C is untouched. Other libraries compute even where operands overlap, and programs have come to rely on it. This
+    // way also needs no memory for a plan.
     multiply_one_by_one(gemm);
   }
 }

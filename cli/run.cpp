@@ -31,11 +31,14 @@ View view_of(const Array& array, const std::string& name) {
   return view;
 }
 
-/// The wider float. Integers alone give s64, since their sums seldom fit their own type.
+/// The wider float, in which an integer counts as the float that NumPy takes for it. Integers alone give s64, since
+/// their sums seldom fit their own type.
 DType result_type(DType a, DType b) {
-  const auto float_bits = [](DType type) { return type <= DType::c128 ? bits_of(type) : 0; };
-  const DType wider = float_bits(a) < float_bits(b) ? b : a;
-  return float_bits(wider) == 0 ? DType::s64 : wider;
+  if (a > DType::c128 && b > DType::c128) return DType::s64;
+  for (DType* const type : {&a, &b}) {
+    if (*type > DType::c128) *type = bits_of(*type) == 8 ? DType::f16 : bits_of(*type) == 16 ? DType::f32 : DType::f64;
+  }
+  return bits_of(a) < bits_of(b) ? b : a;
 }
 
 /// A file's array, on the device.
@@ -51,6 +54,18 @@ struct Input {
     view.data = buffer.memory();
   }
 };
+
+/// C has the result's shape, which lacks the dimension that a vector lacks.
+View addend_of(const Input& c, bool a_is_vector, bool b_is_vector) {
+  View view = c.view;
+  if (a_is_vector == b_is_vector) return view;
+  std::shift_left(view.batch.extents.begin(), view.batch.extents.end(), 1);
+  std::shift_left(view.layout.batch_strides.begin(), view.layout.batch_strides.end(), 1);
+  if (c.view.batch[0] != 1) refuse("C has more dimensions than the result");
+  view.batch.extents.back() = std::exchange(view.rows, 1);
+  view.layout.batch_strides.back() = view.layout.row_stride;
+  return b_is_vector ? view.transposed() : view;
+}
 
 }  // namespace
 
@@ -83,9 +98,7 @@ int run(const Options& options) {
   if (const std::string& math = options.problem.at("math"); !math.empty()) settings.numerics.math = parse<Math>(math);
   std::optional<Input> c;
   if (!options.c_file.empty()) {
-    const Input& addend = c.emplace(device, options.c_file);
-    const bool is_column = addend.array.shape.size() == 1 && b.array.shape.size() == 1;
-    settings.c = is_column ? addend.view.transposed() : addend.view;
+    settings.c = addend_of(c.emplace(device, options.c_file), a.array.shape.size() == 1, b.array.shape.size() == 1);
     settings.beta = options.beta;
   }
   matmul(a.view, b.view, d, settings);

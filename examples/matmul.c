@@ -13,7 +13,7 @@ int main(void) {
                                      .a = {.type = GEMMSMITH_F32, .row_stride = 3, .column_stride = 1},
                                      .b = {.type = GEMMSMITH_F32, .row_stride = 2, .column_stride = 1},
                                      .d = {.type = GEMMSMITH_F32, .row_stride = 2, .column_stride = 1}};
-  const gemmsmith_operands operands = {.size = sizeof operands, .a = a, .b = b, .d = d, .alpha = 1};
+  const gemmsmith_operands operands = {.size = sizeof operands, .a = a, .b = b, .d = d};
   if (gemmsmith_matmul(NULL, &problem, &operands, NULL) != GEMMSMITH_SUCCESS) {
     puts(gemmsmith_last_error());
     return 1;

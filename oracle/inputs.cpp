@@ -31,7 +31,8 @@ class TableMaker {
   }
 
   void add_data(TableData Operands::* slot, const std::optional<Table>& table, Data data) {
-    if (HostOperand* const values = add(slot, table)) values->fill(data, ++seed_);
+    const bool is_whole = table && slot == &Operands::bias && format_of(table->layout.type).is_integer();
+    if (HostOperand* const values = add(slot, table, is_whole ? DType::s32 : DType::f32)) values->fill(data, ++seed_);
   }
 
   /// Random scales bring integers to about 1, as real ones do. Exact ones are powers of two.

@@ -117,7 +117,7 @@ DType working_type(const Problem& problem) {
   const std::optional<Table>& bias = problem.epilogue.bias;
   const bool has_floats = !std::ranges::all_of(types, is_integer) || !problem.epilogue.post_ops.empty() ||
                           problem.a_quantization.scale || problem.b_quantization.scale ||
-                          problem.d_quantization.scale || (bias && (bias->on_host || !is_integer(bias->layout.type)));
+                          problem.d_quantization.scale || (bias && !is_integer(bias->layout.type));
   return has_floats ? DType::f32 : DType::s64;
 }
 

@@ -23,6 +23,14 @@ target_compile_options(gemmsmith_python PRIVATE -O2)
 set_target_properties(gemmsmith_python PROPERTIES OUTPUT_NAME _gemmsmith
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/gemmsmith")
 install(TARGETS gemmsmith_python LIBRARY DESTINATION gemmsmith COMPONENT python EXCLUDE_FROM_ALL)
+if(SKBUILD)
+  # The module holds these libraries, so a wheel carries their notices.
+  file(GLOB nanobind_notice "${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE")
+  foreach(notice IN ITEMS "fmt;${fmt_SOURCE_DIR}/LICENSE.rst" "yaml-cpp;${yaml_SOURCE_DIR}/LICENSE" "nanobind;${nanobind_notice}")
+    list(POP_FRONT notice name)
+    install(FILES ${notice} DESTINATION "${SKBUILD_METADATA_DIR}/licenses/${name}" COMPONENT python)
+  endforeach()
+endif()
 
 # Links to the sources make the package in the build folder whole, so that PYTHONPATH=build/python imports it.
 file(GLOB parts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" gemmsmith/*)

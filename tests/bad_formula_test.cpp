@@ -87,5 +87,23 @@ TEST(BadFormula, ARunMustBringWhatWasPlanned) {
   EXPECT_EQ(amax, 36);
 }
 
+TEST(BadFormula, AHostZeroPointMustBeInItsOperandsRange) {
+  Problem problem = Form{.a = s8, .b = u8, .d = s32}.tight(1, 1, 1);
+  problem.b_quantization.zero_point = Table::host_scalar();
+  const std::int8_t one = 1;
+  std::int32_t d = 0;
+  const auto run = [&](double zero_point) {
+    matmul(Device::cpu(), problem, {.a = &one, .b = &one, .d = &d, .b_zero_point = zero_point});
+  };
+  for (const double outside : {-1, 256}) EXPECT_THAT(refusal_of([&] { run(outside); }), HasSubstr("range of u8"));
+  run(255);
+  EXPECT_EQ(d, -254);
+}
+
+TEST(BadFormula, ErrorsNameTheirOperation) {
+  EXPECT_THAT(refusal_of([] { storage_bytes(Layout::row_major(f32, 1), -1, 1); }),
+              testing::StartsWith("storage_bytes: an extent is -1"));
+}
+
 }  // namespace
 }  // namespace gemmsmith::test

@@ -18,7 +18,6 @@ class CInterface : public testing::Test {
     operands.size = sizeof operands;
     operands.a = operands.b = input.data();
     operands.d = d.data();
-    operands.alpha = 1;
   }
 
   std::array<float, 4> input{1, 2, 3, 4};

@@ -1,5 +1,6 @@
 // The CPU back end's threads, memory and instruction sets.
 #include <atomic>
+#include <cfenv>
 #include <ctime>
 #include <fstream>
 #include <future>
@@ -73,26 +74,54 @@ TEST(CpuThreads, CanBeTheCallers) {
   }));
 }
 
-TEST(CpuThreads, StayWithinAContainersQuota) {
-  const auto quota_with = [](std::initializer_list<std::pair<const char*, const char*>> files) {
-    const TemporaryFolder root;
-    for (const auto& [name, text] : files) {
-      std::filesystem::create_directories((root.path() / name).parent_path());
-      std::ofstream(root.path() / name) << text;
-    }
-    return detail::cpu::quota_processors(root.path());
+TEST(CpuThreads, RoundAsTheirCallerDoes) {
+  const Problem problem = Form{}.tight(300, 300, 300);
+  oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+  const Plan plan(Device::cpu(), problem, {.limits = {.processors = 3}});
+  const auto product = [&](int rounding) {
+    const Operands operands = rig.operands();
+    std::fesetround(rounding);
+    plan.run(operands);
+    std::fesetround(FE_TONEAREST);
+    const auto* const d = reinterpret_cast<const float*>(static_cast<std::byte*>(operands.d.base) + operands.d.offset);
+    return std::vector(d, d + 300 * 300);
   };
-  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "200000 100000\n"}}), 2);
-  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/pod/box\n"},
-                        {"sys/fs/cgroup/pod/cpu.max", "250000 100000\n"},
-                        {"sys/fs/cgroup/pod/box/cpu.max", "max 100000\n"}}),
-            3);
-  EXPECT_EQ(quota_with({{"proc/self/cgroup", "5:memory:/x\n4:cpu,cpuacct:/docker/x\n"},
-                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
-                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}),
-            1);
-  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}),
-            detail::cpu::max_threads);
+  const std::vector<float> nearest = product(FE_TONEAREST);
+  cpu::set_executor([](int /*count*/, const auto& /*work*/) {});  // It leaves all to the caller.
+  const std::vector<float> upward = product(FE_UPWARD);
+  EXPECT_NE(upward, nearest);
+  cpu::set_executor([](int /*count*/, const auto& work) {
+    std::jthread([&] {
+      std::fesetround(FE_DOWNWARD);
+      work(0);
+      EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
+    }).join();
+  });
+  EXPECT_TRUE(product(FE_UPWARD) == upward);
+  cpu::set_executor({});
+  for (int run = 0; run < 20; ++run) EXPECT_TRUE(product(FE_UPWARD) == upward);
+}
+
+TEST(CpuThreads, DoNotInheritTheCoreThatTheirFirstCallerIsBoundTo) {
+  if (detail::cpu::available_processors() == 1) GTEST_SKIP() << "there is only one";
+  EXPECT_TRUE(holds_after_fork([] {
+    const auto processors_of = [](pid_t thread) {
+      cpu_set_t set{};
+      return sched_getaffinity(thread, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 0;
+    };
+    std::jthread([] {
+      cpu_set_t one{};
+      CPU_SET(sched_getcpu(), &one);
+      sched_setaffinity(0, sizeof one, &one);
+      threaded_fault();
+    }).join();
+    const auto is_free = [&](const auto& thread) { return processors_of(std::stoi(thread.path().filename())) > 1; };
+    for (int attempt = 0; attempt < 3000; ++attempt, std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+      if (std::ranges::all_of(std::filesystem::directory_iterator("/proc/self/task"), is_free))
+        return process_status("Threads:") > 1;
+    }
+    return false;
+  }));
 }
 
 TEST(CpuInvariance, BitsDependOnNeitherThreadsNorM) {

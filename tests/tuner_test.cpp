@@ -142,6 +142,18 @@ TEST_P(Tuning, TakesFewerOperandSetsWhenMemoryIsShort) {
   EXPECT_EQ(allocator.used, 0U);
 }
 
+TEST_P(Tuning, DoesNotRepeatAFailedSearchUnasked) {
+  set_online_tuning(true);
+  const Inputs inputs(form().tight(120, 128, 128));
+  CappedAllocator allocator{device(), 1000};
+  EXPECT_EQ(fault_of_matmul(inputs, allocator), "");
+  const std::string first_warning = log();
+  EXPECT_THAT(first_warning, HasSubstr("stays untuned"));
+  tuned(device(), form().tight(8, 8, 8));
+  EXPECT_EQ(fault_of_matmul(inputs, allocator), "");
+  EXPECT_EQ(log(), first_warning);
+}
+
 TEST_P(Tuning, RightKernelsPassTheCheckWhateverTheFormula) {
   set_tuning_options({.milliseconds = 1, .warmup_milliseconds = 0, .compile_milliseconds = 0, .rotating_mebibytes = 0});
   // Compiling them all for another device would take minutes.

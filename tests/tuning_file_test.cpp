@@ -208,5 +208,40 @@ TEST_F(TuningFile, RecordingListsEachProblemOnceAndTimesNothing) {
   EXPECT_TRUE(explain(device, shape(17), {.workspace_bytes = 99, .processors = 3}).timing);
 }
 
+TEST_F(TuningFile, StaysWhereItWasNamedWhenTheProgramChangesItsFolder) {
+  const std::filesystem::path start = std::filesystem::current_path();
+  std::filesystem::create_directory(file("later"));
+  std::filesystem::current_path(file(""));
+  set_tuning_file("results.txt");
+  set_record_file("problems.txt");
+  std::filesystem::current_path(file("later"));
+  tuned(device, shape(16));
+  std::filesystem::current_path(start);
+  EXPECT_EQ(entries_of(file("results.txt")).size(), 1U);
+  EXPECT_EQ(entries_of(file("problems.txt")).size(), 1U);
+}
+
+TEST_F(TuningFile, IsNotWrittenOnceItIsAnotherKindOfFileOrFull) {
+  std::ofstream(file()) << "a list of errands\n";
+  EXPECT_EQ(tuned(device, shape(16)).kernel(), "dark-8x8");
+  EXPECT_EQ(text_of(file()), "a list of errands\n");
+  EXPECT_THAT(log(), HasSubstr("was not saved"));
+
+  constexpr std::size_t nearly_full = (std::size_t{64} << 20U) - 10;
+  std::ofstream(file()) << "# gemmsmith tuning file, version 1\n#";
+  std::filesystem::resize_file(file(), nearly_full);
+  tuned(device, shape(160));
+  EXPECT_EQ(std::filesystem::file_size(file()), nearly_full);
+  EXPECT_THAT(log(), HasSubstr("has reached the limit"));
+}
+
+TEST_F(TuningFile, AStaleResultIsNamedUnderALimitOnWorkspaceToo) {
+  const Limits limits{.workspace_bytes = 1000};
+  tuned(device, shape(16), limits);
+  const std::string text = text_of(file());
+  load(text.substr(0, text.find("catalog=")) + "catalog=0123456789abcdef\n");
+  EXPECT_THAT(explain(device, shape(16), limits).reason, HasSubstr("stale"));
+}
+
 }  // namespace
 }  // namespace gemmsmith::test

@@ -21,11 +21,13 @@ std::vector<Problem> varied_problems() {
   Problem odd = Form{.a = DType::c64}.tight(4, 4, 4, {3});
   odd.a.conjugate = odd.b.pointer_array = odd.b_is_constant = true;
   odd.c = Layout{.type = DType::c128, .row_stride = -1, .column_stride = 0};
-  odd.numerics = {.accumulation = Accumulation::relaxed, .reproducibility = Reproducibility::none};
+  odd.numerics = {.accumulation = Accumulation::relaxed, .reproducibility = Reproducibility::invariant};
   Problem steep = Form{}.tight(4, 4, 4);
   steep.b = detail::packed_layout(DType::f32, 0x91, 4);
   steep.epilogue.post_ops = {{Op::linear, 1e30, -0.1}, {Op::sum}, {Op::clip, 0}, {Op::abs}};
-  problems.insert(problems.end(), {odd, steep});
+  Problem whole = Form{.a = DType::s8, .d = DType::s32}.tight(4, 4, 4);
+  whole.epilogue.bias = Table::host_scalar(DType::s32);
+  problems.insert(problems.end(), {odd, steep, whole});
   return problems;
 }
 

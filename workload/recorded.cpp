@@ -83,6 +83,7 @@ class KeyReader {
   /// A table over a matrix of `rows` x `columns`.
   [[nodiscard]] Table table_of(std::string_view value, std::int64_t rows, std::int64_t columns) const {
     if (value == "host") return Table::host_scalar();
+    if (value == "host,whole") return Table::host_scalar(DType::s32);
     const Layout layout = take_layout(value, problem_.batch);
     const bool is_grouped = take(value, "per");
     const std::int64_t group_rows = is_grouped ? size_of("a group", take_until(value, "x")) : 1;

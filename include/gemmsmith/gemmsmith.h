@@ -1,7 +1,7 @@
 /* The C interface. It mirrors the C++ one, whose headers hold the contracts.
  *
- * Zero is the default of every field except alpha and the extents and groups of a table. A struct that is passed by
- * pointer starts with its own size, so that later releases can add fields at the end:
+ * Zero is the default of every field except the extents and groups of a table. A struct that starts with its own size
+ * may gain fields at its end in a later release, and the others never change:
  *
  *     gemmsmith_problem problem = {.size = sizeof problem, .m = 64, ...};
  */
@@ -110,7 +110,7 @@ typedef struct gemmsmith_table {
   int64_t rows, columns;
   gemmsmith_layout layout;
   int64_t group_rows, group_columns;
-  int32_t on_host; /* If set, the other fields are ignored. */
+  int32_t on_host; /* If set, only the layout's type counts. */
 } gemmsmith_table;
 
 /* Here and below, whatever is optional is absent if null. */
@@ -179,8 +179,8 @@ typedef struct gemmsmith_operands {
   size_t size;
   const void *a, *b, *c;
   void* d;
-  double alpha, alpha_imaginary;
-  double beta, beta_imaginary;
+  const double* alpha; /* Null: 1. */
+  double alpha_imaginary, beta, beta_imaginary;
   void* workspace;
   size_t workspace_bytes;
   void* stream;

@@ -60,7 +60,7 @@ struct Layout {
   std::int64_t column_stride = 0;  ///< From one column to the next.
   BatchStrides batch_strides{};
   /// A promise that the operand's address is a multiple of this many bytes: a power of two, of which anything above 16
-  /// counts as 16. Zero stands for one element on a CPU and 16 bytes on a GPU.
+  /// counts as 16. Zero stands for one element on a CPU and 16 bytes with CUDA.
   int alignment = 0;
   bool conjugate = false;  ///< Read the complex conjugate. For A, B and C.
   /// The operand's address is that of an array of pointers in the device's memory, one to each matrix. `batch_strides`

@@ -20,7 +20,9 @@ struct Table {
   std::int64_t group_columns = 1;
   bool on_host = false;  ///< A single number that each run passes by value.
 
-  static constexpr Table host_scalar() { return {.on_host = true}; }
+  /// The type counts only for a bias: one of integers takes whole numbers of 32 bits, and keeps an integer product
+  /// exact.
+  static constexpr Table host_scalar(DType type = DType::f64) { return {.layout = {.type = type}, .on_host = true}; }
   static constexpr Table scalar(DType type) { return {.layout = {.type = type}}; }
   static constexpr Table per_row(DType type, std::int64_t rows) { return {rows, 1, Layout::row_major(type, 1)}; }
   static constexpr Table per_column(DType type, std::int64_t columns) {

@@ -24,6 +24,8 @@ __all__ = [
     "quantize",
     "tune",
 ]
+# Pickles then name these by their public paths, which will last.
+Packed.__module__ = Quantized.__module__ = __name__
 __version__ = _gemmsmith.version()
 
 _host.point_to_nvrtc()

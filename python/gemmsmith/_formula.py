@@ -86,7 +86,7 @@ class Call:
 
     def _table(self, name: str, value: object) -> object:
         if isinstance(value, numbers.Real):
-            return float(value)
+            return int(value) if name == "bias" and isinstance(value, numbers.Integral) else float(value)
         self._check_kind(name, value)
         return value
 
@@ -122,12 +122,17 @@ class Call:
         return Result(shape, self.framework.nearest_type(type))
 
     def _has_float_step(self) -> bool:
-        addends = {name: self.keywords[name] for name in ("c", "bias") if name in self.keywords}
+        addends = {name: x for name in ("c", "bias") if not isinstance(x := self.keywords.get(name, 0), int)}
         if any(isinstance(self.keywords.get(name), float) for name in ("alpha", "beta")):
             return True
         return not _FLOAT_STEPS.isdisjoint(self.keywords) or any(
             isinstance(addend, float) or type_of(name, addend.dtype) not in INTEGERS for name, addend in addends.items()
         )
+
+    def note_writes(self) -> None:
+        for written in (self.out, *(self.keywords[name] for name in _WRITTEN.intersection(self.keywords))):
+            if written is not None:
+                self.framework.note_write(framework_of("an output", written)[1])
 
     def described(self) -> tuple[object, object, object, dict[str, Any]]:
         """The arguments for planning, which allocates no result."""

@@ -11,11 +11,10 @@ from gemmsmith import _gemmsmith
 
 def point_to_nvrtc() -> None:
     """NVIDIA's pip packages are not on the loader's path. Without one, the library looks for a toolkit."""
-    for place in ("nvidia/cu13/lib/libnvrtc.so.13", "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"):
-        for folder in sys.path:
+    for folder in sys.path:
+        for place in ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"):
             if os.access(path := Path(folder, place).absolute(), os.R_OK):
-                os.environ.setdefault("GEMMSMITH_NVRTC", str(path))
-                return
+                _gemmsmith.look_for_nvrtc_in(os.fsencode(path))
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]

@@ -25,9 +25,11 @@ def _check(viewer: Viewer, outputs: Sequence[Any], run: object, a: Any, b: Any, 
 def _compute(call: Call, run: Callable[..., None], workspace_bytes: int = 0) -> Any:
     arguments = (run, call.a, call.b, call.keywords)
     if call.out is None:
-        return call.framework.produce(call.like, [call.result()], _fill, arguments, _check, workspace_bytes)[0]
-    _fill(call.framework, [call.out], *arguments)
-    return call.out
+        out = call.framework.produce(call.like, [call.result()], _fill, arguments, _check, workspace_bytes)[0]
+    else:
+        _fill(call.framework, [out := call.out], *arguments)
+    call.note_writes()
+    return out
 
 
 def matmul(a: Factor[Array], b: Factor[Array], out: Any = None, **keywords: Unpack[Keywords]) -> Array:
@@ -60,9 +62,10 @@ class Plan:
     """
 
     def __init__(self, a: Factor[Any], b: Factor[Any], out: Any = None, **keywords: Unpack[Keywords]) -> None:
+        call = Call(a, b, out, keywords)
         self._keywords = keywords
-        self._dtype = getattr(out, "dtype", None)
-        self._plan = _gemmsmith.Plan(*Call(a, b, out, keywords).described(), False)
+        self._dtype = call.result().type if out is None else out.dtype
+        self._plan = _gemmsmith.Plan(*call.described(), False)
         self._run = self._plan.run
 
     @property

@@ -11,6 +11,7 @@
 #include "python/native/openmp.hpp"
 #include "python/native/product.hpp"
 #include "python/native/workspace.hpp"
+#include "src/cuda/compiler.hpp"
 #include "workload/refuse.hpp"
 #include "workload/workload.hpp"
 
@@ -136,10 +137,6 @@ nb::list tune_workload(const nb::bytes& path, std::string_view device_name) {
     if (entry.device.empty() || !device.name().starts_with(entry.device)) entry.limits.processors = 0;
     try {
       if (entry.packs_b) entry.problem.b = best_layouts(device, entry.problem, Weights::packed).b;
-      // Frameworks align their arrays, and a result serves only the alignment that it was measured with.
-      for (Layout* const layout : {&entry.problem.a, &entry.problem.b, &entry.problem.d}) {
-        if (layout->alignment == 0) layout->alignment = 16;
-      }
       explanation_of(device, entry.problem, entry.limits);
     } catch (const Error& error) {
       workload::refuse("{}: {}", entry.origin, error.what());
@@ -230,6 +227,7 @@ void define_settings(nb::module_& module) {
   module.def("properties", [](std::string_view name) { return Device::open(name).properties(); }, ReleasesGil());
   module.def("set_num_threads", set_num_threads);
   module.def("share_openmp_threads", share_openmp_threads);
+  module.def("look_for_nvrtc_in", [](const nb::bytes& folder) { detail::cuda::look_for_nvrtc_in(folder.c_str()); });
   module.def("set_isa", set_isa);
   module.def("set_verbose", set_verbose);
   module.def("set_online_tuning", set_online_tuning);

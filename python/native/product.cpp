@@ -198,6 +198,13 @@ void Product::read_post_op(nb::handle step) {
   }
 }
 
+/// Beside any float an int is one too, so that a plan takes either.
+bool Product::is_whole_bias(std::size_t role, nb::handle number) const {
+  const auto is_integer = [](const Argument& matrix) { return matrix.layout.type >= DType::s4; };
+  return roles[role].name == "bias" && PyLong_Check(number.ptr()) &&
+         std::ranges::all_of(std::span(arguments_).first(3), is_integer);
+}
+
 void Product::add(std::size_t role, nb::handle value, Group group) {
   if (roles[role].use != Use::table || !(PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()))) {
     const bool is_written = roles[role].use == Use::written || roles[role].use == Use::amax;
@@ -206,6 +213,7 @@ void Product::add(std::size_t role, nb::handle value, Group group) {
   }
   arguments_.push_back({.role = role,
                         .post_op = problem.epilogue.post_ops.size() - 1,
+                        .layout = {.type = is_whole_bias(role, value) ? DType::s32 : DType::f64},
                         .placement = {.over = roles[role].over, .batch_strides = Extents(shapes_.batch.size())},
                         .number = nb::cast<double>(value)});
 }
@@ -233,7 +241,7 @@ void Product::assemble() {
   std::ranges::copy(shapes_.batch, problem.batch.extents.begin());
   post_op_inputs_.clear();
   for (const auto& [role, post_op, layout, placement, data, number, owner] : arguments_) {
-    Table table = Table::host_scalar();
+    Table table = Table::host_scalar(layout.type);
     if (!number) {
       const auto [rows, columns] = shapes_.entries_over(placement.over, placement.group);
       table = {rows, columns, layout, placement.group[0], placement.group[1]};
@@ -289,6 +297,7 @@ void Product::release_arrays() {
 
 Problem Product::aligned_problem() const {
   Problem aligned = problem;
+  if (device == on_cpu) return aligned;
   aligned.a.alignment = alignment_of(operands.a);
   aligned.b.alignment = alignment_of(operands.b);
   aligned.d.alignment = alignment_of(operands.d);

@@ -23,7 +23,7 @@ class Product {
   void conform_to(const Product& planned);
   /// For one that is kept only as a description.
   void release_arrays();
-  /// The problem, with the alignments that the addresses have.
+  /// The problem as matmul() plans it: on a GPU, with the alignments that the addresses have.
   [[nodiscard]] Problem aligned_problem() const;
 
   int device = on_cpu;
@@ -45,6 +45,7 @@ class Product {
 
   Product(const Array& a, const Array& b, nb::handle out, const nb::dict& keywords);
   void read_post_op(nb::handle step);
+  [[nodiscard]] bool is_whole_bias(std::size_t role, nb::handle number) const;
   void add(std::size_t role, nb::handle value, Group group = {1, 1});
   void add(std::size_t role, const Array& array, Group group = {1, 1});
   void assemble();

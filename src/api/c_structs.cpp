@@ -66,7 +66,7 @@ Batch batch_from(std::int32_t rank, const std::int64_t* extents) {
 
 std::optional<Table> table_from(const gemmsmith_table* table) {
   if (table == nullptr) return std::nullopt;
-  if (table->on_host != 0) return Table::host_scalar();
+  if (table->on_host != 0) return Table::host_scalar(enumerator<DType>("element type", table->layout.type));
   return Table{table->rows, table->columns, layout_from(table->layout), table->group_rows, table->group_columns};
 }
 
@@ -107,7 +107,7 @@ Operands operands_from(const gemmsmith_operands& input) {
           .b = {input.b, input.b_offset},
           .c = {input.c, input.c_offset},
           .d = {input.d, input.d_offset},
-          .alpha = {input.alpha, input.alpha_imaginary},
+          .alpha = {number_from(input.alpha).value_or(1), input.alpha_imaginary},
           .beta = {input.beta, input.beta_imaginary},
           .workspace = {{input.workspace, input.workspace_offset}, input.workspace_bytes},
           .m = input.m == nullptr ? std::nullopt : std::optional(*input.m),

@@ -55,7 +55,7 @@ void check_areas(const char* operation, const Backend& backend, std::vector<Area
         area.place.address % static_cast<unsigned>(natural_alignment(layout.type)) != 0) {
       refuse(operation, ": ", area.name, " is null, or not aligned to its ", name_of(layout.type), " elements");
     }
-    if (index != 0) check_writable(area.name, layout, rows, columns, batch);
+    if (index != 0) check_writable({area.name, operation}, layout, rows, columns, batch);
     for (const Area& other : std::span(areas).first(index)) {
       const auto distance = static_cast<std::int64_t>(other.place.address - area.place.address);
       if (other.place.buffer == area.place.buffer &&
@@ -74,11 +74,11 @@ Conversion conversion_of(const char* operation, const ConstView& from, const Vie
   }
   if (from.layout.conjugate != to.layout.conjugate) refuse(operation, ": only one of the views is conjugated");
   for (const std::int64_t extent : {to.rows, to.columns, to.batch[0], to.batch[1], to.batch[2], to.batch[3]}) {
-    check_extent("an extent", extent);
+    check_extent({"an extent", operation}, extent);
   }
   const auto normal = [&](const char* name, const Layout& given) {
-    const Layout layout = normal_layout(name, given, to.rows, to.columns, to.batch, 1);
-    check_span(name, layout, to.rows, to.columns, to.batch);
+    const Layout layout = normal_layout({name, operation}, given, to.rows, to.columns, to.batch, 1);
+    check_span({name, operation}, layout, to.rows, to.columns, to.batch);
     return layout;
   };
   return {.rows = to.rows,
@@ -185,12 +185,13 @@ void quantize(const Device& device, const ConstView& from, const View& to, const
   if (!scale || scale->on_host || (zero_point && zero_point->on_host)) {
     refuse("quantize: it needs a scale, and writes its tables to the device's memory, not as host scalars");
   }
-  const Side scales = normal_side("the scale", Role::b_scale, *scale, to.rows, to.columns, to.batch);
+  const Side scales = normal_side({"the scale", "quantize"}, Role::b_scale, *scale, to.rows, to.columns, to.batch);
   if (is_integer(scales.layout.type) || is_four_bits(scales.layout.type)) {
     refuse("quantize: the scale is ", name_of(scales.layout.type), "; it must be a float of 8 bits or more");
   }
   if (zero_point) {
-    const Side zeros = normal_side("the zero point", Role::b_zero_point, *zero_point, to.rows, to.columns, to.batch);
+    const Side zeros =
+        normal_side({"the zero point", "quantize"}, Role::b_zero_point, *zero_point, to.rows, to.columns, to.batch);
     check_zero_point(zeros, type);
     const Footprint own = entries_of(zeros, conversion);
     const Footprint theirs = entries_of(scales, conversion);

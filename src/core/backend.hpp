@@ -87,8 +87,8 @@ class Backend {
     return {};
   }
 
-  /// Whether work on the stream is being recorded for replay, rather than run.
-  [[nodiscard]] virtual bool is_capturing(void* /*stream*/) const { return false; }
+  /// Whether nothing may be tuned just now, as when work on the stream is being recorded for replay.
+  [[nodiscard]] virtual bool forbids_trials(void* /*stream*/) const { return false; }
   /// At most one exists at a time, unless a family needs proof.
   [[nodiscard]] virtual std::unique_ptr<TrialQueue> make_trial_queue() const {
     return std::make_unique<TrialQueue>(*this);

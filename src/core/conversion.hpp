@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 
+#include "core/arithmetic.hpp"
 #include "core/formula.hpp"
+#include "core/layouts.hpp"
 #include "gemmsmith/device.hpp"
 
 namespace gemmsmith::detail {
@@ -34,6 +37,22 @@ struct Conversion {
   Layout range_layout{};
   Memory ranges{};
   std::int64_t range_count = 0;
+
+  /// The destination's extents, with the padding of its tiles.
+  [[nodiscard]] std::int64_t stored_rows() const { return round_up(rows, std::int64_t{1} << tile_bits(to.packing, 0)); }
+  [[nodiscard]] std::int64_t stored_columns() const {
+    return round_up(columns, std::int64_t{1} << tile_bits(to.packing, 1));
+  }
+  /// How many rows, and columns, share a scale.
+  [[nodiscard]] std::int64_t group_rows() const { return scale && scale->varies_by_row() ? scale->group_rows : rows; }
+  [[nodiscard]] std::int64_t group_columns() const {
+    return scale && scale->varies_by_column() ? scale->group_columns : columns;
+  }
+  /// Whether neighbours in memory are neighbours in a row, in the first matrix that is not packed.
+  [[nodiscard]] bool runs_along_rows() const {
+    const Layout& walked = from.packing == 0 ? from : to;
+    return rows == 1 || (columns > 1 && std::abs(walked.column_stride) <= std::abs(walked.row_stride));
+  }
 };
 
 }  // namespace gemmsmith::detail

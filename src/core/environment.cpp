@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
 
 #include "core/log.hpp"
 
@@ -22,6 +23,11 @@ std::optional<int> integer_variable(const char* name, int least, int most) {
   if (error == std::errc{} && stop == end && value >= least && value <= most) return value;
   warn(name, " is '", *text, "' and is ignored; it must be a whole number from ", least, " to ", most);
   return std::nullopt;
+}
+
+std::string anchored(std::string_view path) {
+  std::error_code no_folder;
+  return std::filesystem::absolute(path, no_folder);
 }
 
 }  // namespace gemmsmith::detail

@@ -12,4 +12,7 @@ std::optional<std::string> text_variable(const char* name);
 /// should not stop a program that only uses the library underneath.
 std::optional<int> integer_variable(const char* name, int least, int most);
 
+/// A path that still names its file after the program has changed its folder. Empty stays empty.
+std::string anchored(std::string_view path);
+
 }  // namespace gemmsmith::detail

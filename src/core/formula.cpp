@@ -74,6 +74,11 @@ bool Formula::has_float_step() const {
   });
 }
 
+bool Formula::has_early_outputs() const {
+  return std::ranges::any_of(
+      sides, [](const Side& side) { return is_output(side.role) && side.role != Role::pre_activation; });
+}
+
 void Formula::transpose() {
   for (Side& side : sides) {
     if (side.role <= Role::b_column_sums) side.role = static_cast<Role>(static_cast<unsigned>(side.role) ^ 1U);
@@ -88,6 +93,7 @@ std::string describe(const Formula& formula, const Batch& batch) {
   for (const Side& side : formula.sides) {
     text += concat(";", role_names[static_cast<std::size_t>(side.role)].key, "=",
                    side.on_host ? "host" : describe(side.layout, batch));
+    if (side.on_host && side.role == Role::bias && is_integer(side.layout.type)) text += ",whole";
     if (side.is_grouped()) text += concat(",per", side.group_rows, "x", side.group_columns);
   }
   const char* separator = ";post_ops=";

@@ -52,15 +52,15 @@ struct Side {
   Layout layout{};
   std::int64_t group_rows = 1;
   std::int64_t group_columns = 1;
-  bool on_host = false;  ///< Its type is then s32 for a zero point, and otherwise f64.
+  bool on_host = false;  ///< Its type is then s32 for a zero point or a whole bias, and otherwise f64.
 
   [[nodiscard]] bool varies_by_row() const { return layout.row_stride != 0; }
   [[nodiscard]] bool varies_by_column() const { return layout.column_stride != 0; }
   [[nodiscard]] bool is_grouped() const { return group_rows != 1 || group_columns != 1; }
   /// For the sides of A and B.
-  [[nodiscard]] bool varies_along_k() const {
-    return static_cast<int>(role) % 2 == 0 ? varies_by_column() : varies_by_row();
-  }
+  [[nodiscard]] bool is_of_a() const { return static_cast<int>(role) % 2 == 0; }
+  [[nodiscard]] bool varies_along_k() const { return is_of_a() ? varies_by_column() : varies_by_row(); }
+  [[nodiscard]] std::int64_t group_along_k() const { return is_of_a() ? group_columns : group_rows; }
   bool operator==(const Side&) const = default;
 };
 
@@ -105,6 +105,8 @@ struct Formula {
   [[nodiscard]] bool has_scales_along_k() const { return is_inside_sum(Role::a_scale) || is_inside_sum(Role::b_scale); }
   /// Whether anything here turns an integer into a float.
   [[nodiscard]] bool has_float_step() const;
+  /// Whether there are sums of a factor to write, or an amax to clear, which a GPU does ahead of the product.
+  [[nodiscard]] bool has_early_outputs() const;
 
   void transpose();
   bool operator==(const Formula&) const = default;

@@ -25,7 +25,7 @@ std::int64_t tile_elements(std::uint64_t packing) {
   return std::int64_t{1} << (tile_bits(packing, 0) + tile_bits(packing, 1));
 }
 
-void check_packing(std::string_view name, const Layout& layout, std::int64_t rows, std::int64_t columns) {
+void check_packing(const Subject& name, const Layout& layout, std::int64_t rows, std::int64_t columns) {
   std::array<unsigned, 2> taken{};
   bool is_valid = !layout.pointer_array;
   for (std::uint64_t rest = layout.packing; rest != 0; rest >>= 4U) {
@@ -39,18 +39,18 @@ void check_packing(std::string_view name, const Layout& layout, std::int64_t row
              layout.row_stride == tile && layout.column_stride % tile == 0 &&
              (layout.column_stride / tile >= tiles_along(layout, 0, rows) || tiles_along(layout, 1, columns) <= 1);
   if (!is_valid) {
-    refuse("matmul: ", name, " is no packed layout of ", rows, "x", columns, "; take it from best_layouts() unchanged");
+    refuse(name, " is no packed layout of ", rows, "x", columns, "; take it from best_layouts() unchanged");
   }
 }
 
 }  // namespace
 
-void check_extent(std::string_view name, std::int64_t extent) {
-  if (extent < 0) refuse("matmul: ", name, " is ", extent, "; sizes must not be negative");
-  if (extent > max_size) refuse("matmul: ", name, " is ", extent, ", which overflows the limit of 2^56");
+void check_extent(const Subject& name, std::int64_t extent) {
+  if (extent < 0) refuse(name, " is ", extent, "; sizes must not be negative");
+  if (extent > max_size) refuse(name, " is ", extent, ", which overflows the limit of 2^56");
 }
 
-void check_span(std::string_view name, const Layout& layout, std::int64_t rows, std::int64_t columns,
+void check_span(const Subject& name, const Layout& layout, std::int64_t rows, std::int64_t columns,
                 const Batch& batch) {
   // Doubles cannot overflow here, and are exact enough for a limit with this much margin.
   double elements = 1;
@@ -64,17 +64,17 @@ void check_span(std::string_view name, const Layout& layout, std::int64_t rows, 
   for (std::size_t index = 0; index < max_batch_rank; ++index) add_dimension(batch[index], layout.batch_strides[index]);
   const int unit = std::max(bytes_of(layout.type), layout.pointer_array ? int{sizeof(void*)} : 0);
   if (std::max(elements, span * unit) > static_cast<double>(max_size)) {
-    refuse("matmul: ", name, " (", rows, "x", columns, ", strides ", layout.row_stride, " and ", layout.column_stride,
+    refuse(name, " (", rows, "x", columns, ", strides ", layout.row_stride, " and ", layout.column_stride,
            ", with its batch) overflows the limit of 2^56 elements or bytes");
   }
 }
 
-void check_writable(std::string_view name, const Layout& layout, std::int64_t rows, std::int64_t columns,
+void check_writable(const Subject& name, const Layout& layout, std::int64_t rows, std::int64_t columns,
                     const Batch& batch) {
   if (overlaps_itself(footprint_at_address(layout, rows, columns, batch)) ||
       (layout.pointer_array && overlaps_itself({layout, rows, columns, {}}))) {
-    refuse("matmul: ", name, " (", rows, "x", columns, ", batch of ", batch.count(), ", strides ", layout.row_stride,
-           " and ", layout.column_stride, ") overlaps itself; give each element its own address");
+    refuse(name, " (", rows, "x", columns, ", batch of ", batch.count(), ", strides ", layout.row_stride, " and ",
+           layout.column_stride, ") overlaps itself; give each element its own address");
   }
   if (!is_four_bits(layout.type)) return;
   const auto is_even = [](std::int64_t stride) { return stride % 2 == 0; };
@@ -85,16 +85,16 @@ void check_writable(std::string_view name, const Layout& layout, std::int64_t ro
                            lines_are_bytes(layout.column_stride, columns, layout.row_stride, rows) ||
                            lines_are_bytes(layout.row_stride, rows, layout.column_stride, columns);
   if (!matrix_fits || !(layout.pointer_array || std::ranges::all_of(layout.batch_strides, is_even))) {
-    refuse("matmul: ", name, " has 4-bit elements and strides ", layout.row_stride, " and ", layout.column_stride,
+    refuse(name, " has 4-bit elements and strides ", layout.row_stride, " and ", layout.column_stride,
            "; one must be 1, and the other and the batch strides even");
   }
 }
 
-Layout normal_layout(std::string_view name, Layout layout, std::int64_t rows, std::int64_t columns, const Batch& batch,
+Layout normal_layout(const Subject& name, Layout layout, std::int64_t rows, std::int64_t columns, const Batch& batch,
                      int default_alignment) {
   name_of(layout.type);  // Throws for a value outside the enumeration.
   if (layout.alignment < 0 || (layout.alignment != 0 && !std::has_single_bit(unsigned(layout.alignment)))) {
-    refuse("matmul: the alignment promised for ", name, " is ", layout.alignment, "; it must be a power of two, or 0");
+    refuse(name, " has the promised alignment ", layout.alignment, "; it must be a power of two, or 0");
   }
   const int promised = layout.alignment == 0 ? default_alignment : layout.alignment;
   layout.alignment = std::clamp(promised, natural_alignment(layout.type), max_alignment);

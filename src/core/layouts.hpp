@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ostream>
 #include <string>
 #include <string_view>
 
@@ -16,19 +17,28 @@ namespace gemmsmith::detail {
 /// No kernel gains from a stricter alignment, so none is recorded.
 inline constexpr int max_alignment = 16;
 
+/// What an error is about. It is spelt only when there is one.
+struct Subject {
+  std::string_view name;
+  std::string_view operation = "matmul";
+
+  friend std::ostream& operator<<(std::ostream& stream, const Subject& subject) {
+    return stream << subject.operation << ": " << subject.name;
+  }
+};
+
 /// Throws unless the extent is from 0 to 2^56.
-void check_extent(std::string_view name, std::int64_t extent);
+void check_extent(const Subject& name, std::int64_t extent);
 
 /// Throws unless every offset into the operand fits in 64 bits, with room to spare.
-void check_span(std::string_view name, const Layout& layout, std::int64_t rows, std::int64_t columns,
-                const Batch& batch);
+void check_span(const Subject& name, const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch);
 
 /// Throws unless each element of a non-empty operand has a place of its own, and 4-bit lines start whole bytes.
-void check_writable(std::string_view name, const Layout& layout, std::int64_t rows, std::int64_t columns,
+void check_writable(const Subject& name, const Layout& layout, std::int64_t rows, std::int64_t columns,
                     const Batch& batch);
 
 /// Validates a layout and brings it to the normal form that Geometry describes.
-Layout normal_layout(std::string_view name, Layout layout, std::int64_t rows, std::int64_t columns, const Batch& batch,
+Layout normal_layout(const Subject& name, Layout layout, std::int64_t rows, std::int64_t columns, const Batch& batch,
                      int default_alignment);
 
 /// The alignment, from 1 to max_alignment, that a stride of `elements` preserves.

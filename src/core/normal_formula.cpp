@@ -22,7 +22,7 @@ class Builder {
     if (!table) return;
     const auto [rows, columns] = covered_extents(role, geometry_.m, geometry_.n, geometry_.k);
     formula_.sides.push_back(
-        normal_side(name.empty() ? name_of(role) : name, role, *table, rows, columns, geometry_.batch));
+        normal_side({name.empty() ? name_of(role) : name}, role, *table, rows, columns, geometry_.batch));
   }
 
   void add_quantization(const Quantization& quantization, Role scale, Role zero_point, DType operand) {
@@ -59,7 +59,7 @@ class Builder {
     if (is_four_bits(normal.type) || normal.type == DType::e8m0 || normal.type == DType::boolean) {
       refuse("matmul: ", name_of(role), " cannot be ", name_of(normal.type), "; use a number of 8 bits or more");
     }
-    if (!geometry_.is_empty()) check_writable(name_of(role), normal, rows, columns, geometry_.batch);
+    if (!geometry_.is_empty()) check_writable({name_of(role)}, normal, rows, columns, geometry_.batch);
   }
 
   void add_post_op(const PostOp& post_op) {
@@ -115,18 +115,20 @@ class Builder {
 
 }  // namespace
 
-Side normal_side(std::string_view name, Role role, const Table& table, std::int64_t rows, std::int64_t columns,
+Side normal_side(const Subject& name, Role role, const Table& table, std::int64_t rows, std::int64_t columns,
                  const Batch& batch) {
   if (table.group_rows < 1 || table.group_columns < 1) {
-    refuse("matmul: ", name, " has groups of ", table.group_rows, "x", table.group_columns,
+    refuse(name, " has groups of ", table.group_rows, "x", table.group_columns,
            "; a group needs at least one row and one column");
   }
   Side side{.role = role, .layout = table.layout, .on_host = table.on_host};
   if (table.on_host) {
     if (table.rows != 1 || table.columns != 1) {
-      refuse("matmul: ", name, " is on the host and ", table.rows, "x", table.columns, "; only one number can be");
+      refuse(name, " is on the host and ", table.rows, "x", table.columns, "; only one number can be");
     }
-    side.layout = {.type = is_zero_point(role) ? DType::s32 : DType::f64, .alignment = 1};
+    name_of(table.layout.type);  // Throws for a value outside the enumeration.
+    const bool is_whole = is_zero_point(role) || (role == Role::bias && is_integer(table.layout.type));
+    side.layout = {.type = is_whole ? DType::s32 : DType::f64, .alignment = 1};
     return side;
   }
   const auto groups = [](std::int64_t extent, std::int64_t group) {
@@ -138,15 +140,14 @@ Side normal_side(std::string_view name, Role role, const Table& table, std::int6
     return given == wanted || (given == 1 && (group == 1 || wanted == 0));
   };
   if (!fits(table.rows, wanted_rows, table.group_rows) || !fits(table.columns, wanted_columns, table.group_columns)) {
-    refuse("matmul: ", name, " is ", table.rows, "x", table.columns, ", but over ", rows, "x", columns,
-           " in groups of ", table.group_rows, "x", table.group_columns, " it must be ", wanted_rows, "x",
-           wanted_columns, "; only an extent without groups may be 1 instead, which broadcasts");
+    refuse(name, " is ", table.rows, "x", table.columns, ", but over ", rows, "x", columns, " in groups of ",
+           table.group_rows, "x", table.group_columns, " it must be ", wanted_rows, "x", wanted_columns,
+           "; only an extent without groups may be 1 instead, which broadcasts");
   }
-  if (table.layout.packing != 0) refuse("matmul: ", name, " is packed, but only B can be");
+  if (table.layout.packing != 0) refuse(name, " is packed, but only B can be");
   side.layout.alignment = 0;
   side.layout = normal_layout(name, side.layout, table.rows, table.columns, batch, 1);
-  if (facts(side.layout.type).is_complex)
-    refuse("matmul: ", name, " is ", name_of(side.layout.type), "; it must be real");
+  if (facts(side.layout.type).is_complex) refuse(name, " is ", name_of(side.layout.type), "; it must be real");
   if (table.rows <= 1) side.layout.row_stride = 0;
   if (table.columns <= 1) side.layout.column_stride = 0;
   if (side.varies_by_row()) side.group_rows = table.group_rows;

@@ -11,7 +11,7 @@ namespace gemmsmith::detail {
 Formula normal_formula(const Problem& problem, const Geometry& geometry);
 
 /// A table over a batch of matrices of `rows` x `columns`.
-Side normal_side(std::string_view name, Role role, const Table& table, std::int64_t rows, std::int64_t columns,
+Side normal_side(const Subject& name, Role role, const Table& table, std::int64_t rows, std::int64_t columns,
                  const Batch& batch);
 
 /// Throws unless both the zero points and the operand that they belong to are integers.

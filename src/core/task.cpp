@@ -31,18 +31,18 @@ void check_types(const Task& task) {
 
 void check_addressing(const Geometry& geometry) {
   const auto& [m, n, k, batch, a, b, c, d] = geometry;
-  check_span("A", a, m, k, batch);
-  check_span("B", b, k, n, batch);
-  check_span("D", d, m, n, batch);
-  check_span("C", c, m, n, batch);
-  if (!geometry.is_empty()) check_writable("D", d, m, n, batch);
+  check_span({"A"}, a, m, k, batch);
+  check_span({"B"}, b, k, n, batch);
+  check_span({"D"}, d, m, n, batch);
+  check_span({"C"}, c, m, n, batch);
+  if (!geometry.is_empty()) check_writable({"D"}, d, m, n, batch);
 }
 
 Task normalise(const Problem& problem, int default_alignment) {
-  check_extent("m", problem.m);
-  check_extent("n", problem.n);
-  check_extent("k", problem.k);
-  for (const std::int64_t extent : problem.batch.extents) check_extent("a batch extent", extent);
+  check_extent({"m"}, problem.m);
+  check_extent({"n"}, problem.n);
+  check_extent({"k"}, problem.k);
+  for (const std::int64_t extent : problem.batch.extents) check_extent({"a batch extent"}, extent);
   name_of(problem.numerics.math);  // These throw for values outside their enumerations.
   name_of(problem.numerics.accumulation);
   name_of(problem.numerics.reproducibility);
@@ -52,14 +52,17 @@ Task normalise(const Problem& problem, int default_alignment) {
   task.n = problem.n;
   task.k = problem.k;
   task.batch = problem.batch;
-  task.a = normal_layout("A", problem.a, task.m, task.k, task.batch, default_alignment);
-  task.b = normal_layout("B", problem.b, task.k, task.n, task.batch, default_alignment);
-  task.d = normal_layout("D", problem.d, task.m, task.n, task.batch, default_alignment);
-  task.c = problem.c ? normal_layout("C", *problem.c, task.m, task.n, task.batch, default_alignment) : task.d;
+  task.a = normal_layout({"A"}, problem.a, task.m, task.k, task.batch, default_alignment);
+  task.b = normal_layout({"B"}, problem.b, task.k, task.n, task.batch, default_alignment);
+  task.d = normal_layout({"D"}, problem.d, task.m, task.n, task.batch, default_alignment);
+  task.c = problem.c ? normal_layout({"C"}, *problem.c, task.m, task.n, task.batch, default_alignment) : task.d;
   task.has_own_c = problem.c.has_value();
   task.b_is_constant = problem.b_is_constant;
   task.numerics = problem.numerics;
   if (task.a.type != DType::f32 || task.b.type != DType::f32) task.numerics.math = Math::strict;
+  // No kernel gains from giving up determinism, and the two modes can then share their tuning results.
+  if (task.numerics.reproducibility == Reproducibility::none)
+    task.numerics.reproducibility = Reproducibility::deterministic;
   check_types(task);
   check_addressing(task);
   task.formula = normal_formula(problem, task);

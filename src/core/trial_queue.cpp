@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "core/backend.hpp"
+#include "core/control_groups.hpp"
 
 namespace gemmsmith::detail {
 
@@ -13,7 +14,7 @@ void TrialQueue::write(Memory destination, std::span<const std::byte> source) { 
 void TrialQueue::read(std::span<std::byte> destination, ConstMemory source) { backend_.read(destination, source); }
 
 std::size_t TrialQueue::max_bytes() const {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2);
+  return static_cast<std::size_t>(std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), quota_bytes_left()) / 2);
 }
 
 std::size_t TrialQueue::cold_sets(const Geometry& geometry, std::size_t set_bytes) const {

@@ -47,6 +47,12 @@ constexpr const TypeFacts& facts(DType type) { return type_facts[static_cast<std
 constexpr int bytes_of(DType type) { return (facts(type).bits + 7) / 8; }
 constexpr bool is_four_bits(DType type) { return facts(type).bits == 4; }
 constexpr bool is_integer(DType type) { return facts(type).is_integer; }
+constexpr bool is_int8(DType type) { return type == DType::s8 || type == DType::u8; }
+constexpr bool is_narrow_integer(DType type) { return type >= DType::s4 && type <= DType::u8; }
+/// The type of a complex number's parts. Any other is its own.
+constexpr DType part_of(DType type) {
+  return type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type;
+}
 
 /// The least alignment that an element may have: a complex number needs only that of its parts.
 constexpr int natural_alignment(DType type) { return facts(type).is_complex ? bytes_of(type) / 2 : bytes_of(type); }

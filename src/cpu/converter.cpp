@@ -11,9 +11,7 @@ namespace {
 
 /// Work goes along rows, so the conversion is turned if its strided side is contiguous the other way.
 Conversion along_rows(Conversion conversion) {
-  const Layout& walked = conversion.from.packing == 0 ? conversion.from : conversion.to;
-  if (conversion.rows == 1 ||
-      (conversion.columns > 1 && std::abs(walked.column_stride) <= std::abs(walked.row_stride))) {
+  if (conversion.runs_along_rows()) {
     return conversion;
   }
   std::swap(conversion.rows, conversion.columns);

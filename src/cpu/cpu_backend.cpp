@@ -10,6 +10,7 @@
 #include "core/fail.hpp"
 #include "cpu/catalog.hpp"
 #include "cpu/converter.hpp"
+#include "cpu/openmp.hpp"
 #include "cpu/thread_count.hpp"
 #include "gemmsmith/settings.hpp"
 
@@ -20,11 +21,15 @@ constexpr std::align_val_t buffer_alignment{256};
 
 std::string model_name() {
   std::ifstream processors("/proc/cpuinfo");
-  for (std::string line; std::getline(processors, line);) {
+  std::string numbers;  // Arm's CPUs have no name.
+  for (std::string line; std::getline(processors, line) && !line.empty();) {
     const std::size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+    if (colon == std::string::npos) continue;
+    std::string value = line.substr(colon + 2);
+    if (line.starts_with("model name")) return value;
+    if (line.starts_with("CPU implementer") || line.starts_with("CPU part")) numbers += concat(" ", value);
   }
-  return "unknown";
+  return concat("CPU", numbers);
 }
 
 class CpuBackend final : public Backend {
@@ -71,6 +76,12 @@ class CpuBackend final : public Backend {
     if (kernel != nullptr) kernel->run(geometry, arguments);
   }
   void synchronize(void* /*stream*/) const override {}
+
+  /// Inside OpenMP every candidate would run on one thread, and the winner be kept for many.
+  [[nodiscard]] bool forbids_trials(void* /*stream*/) const override {
+    look_for_openmp();
+    return is_inside_openmp();
+  }
 
  private:
   const InstructionSets& sets_;

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "cpu/openmp.hpp"
 #include "cpu/thread_pool.hpp"
 
 namespace gemmsmith::detail::cpu {

@@ -41,7 +41,7 @@ struct Settings {
   int threads;
 };
 
-/// Those of the lines that follow the given ones. Waiting for them took a tenth of a single row's time.
+/// Those of the lines that follow the given ones. Unless fetched ahead, they cost a single row a tenth of its time.
 NextEntries entries_after(const Entries& entries, const WeightLines& weights) {
   const auto bytes = [&](std::int64_t count) { return count * bits_of_type(entries.type) / 8; };
   const std::int64_t first =

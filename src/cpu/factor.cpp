@@ -5,8 +5,6 @@ namespace {
 
 constexpr std::int64_t endless_group = std::int64_t{1} << 60;
 
-bool is_narrow_integer(DType type) { return type >= DType::s4 && type <= DType::u8; }
-
 template <class Value>
 void apply_tables(const LineKernels& lines, const Factor& factor, const Run& run, void* row) {
   for_each_piece(run, [&](const Run& piece, std::int64_t done) {

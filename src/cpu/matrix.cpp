@@ -10,8 +10,6 @@ namespace {
 using CodePiece = Piece<std::array<std::uint64_t, 2>>;
 
 std::size_t index_of(DType type) { return static_cast<std::size_t>(type); }
-DType part_of(DType type) { return type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type; }
-
 /// Calls `visit(index, offset)` for each element of a run.
 template <class Byte, class Visit>
 void for_each_offset(const BasicMatrix<Byte>& matrix, const Run& run, Visit visit) {

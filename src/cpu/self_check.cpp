@@ -11,7 +11,7 @@ namespace {
 
 /// Whole numbers: the full range of a narrow integer, and otherwise small ones.
 std::vector<std::byte> make_operand(DType type, std::int64_t count, std::minstd_rand& engine) {
-  const DType part = type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type;
+  const DType part = part_of(type);
   std::vector<std::int64_t> values(static_cast<std::size_t>(part == type ? count : 2 * count));
   for (std::int64_t& value : values) value = static_cast<std::int64_t>(engine() % (is_integer(type) ? 256 : 7)) - 3;
   std::vector<std::byte> bytes(static_cast<std::size_t>(count * bytes_of(type)));

@@ -5,7 +5,7 @@
 
 namespace gemmsmith::detail::cpu {
 
-/// Whether each kind of kernel in the set gives the portable kernels' bits, on data whose sums are exact.
+/// Whether each kind of product kernel in the set gives the portable kernels' bits, on data whose sums are exact.
 bool agrees_with_portable(const InstructionSet::Facts& facts);
 
 }  // namespace gemmsmith::detail::cpu

@@ -1,15 +1,15 @@
 #include "cpu/thread_count.hpp"
 
-#include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <charconv>
-#include <fstream>
-#include <thread>
 
+#include "core/control_groups.hpp"
 #include "core/environment.hpp"
 #include "core/fail.hpp"
+#include "cpu/openmp.hpp"
 #include "gemmsmith/settings.hpp"
 
 namespace gemmsmith {
@@ -18,19 +18,6 @@ namespace {
 using detail::cpu::max_threads;
 
 std::atomic<int> requested_threads{0};
-
-/// Version 2 of control groups has the quota and the period in one file, and version 1 in two. Neither "max" nor -1 is
-/// a limit.
-int quota_in(const std::filesystem::path& group) {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? static_cast<int>(std::min<std::int64_t>((quota - 1) / period + 1, max_threads))
-                                 : max_threads;
-}
 
 int default_threads() {
   if (const auto count = detail::integer_variable("GEMMSMITH_NUM_THREADS", 1, max_threads)) return *count;
@@ -43,26 +30,21 @@ int default_threads() {
 
 }  // namespace
 
-int detail::cpu::quota_processors(const std::filesystem::path& root) {
-  int least = max_threads;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string number, controllers, path;
-       std::getline(groups, number, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    // In a container the group's own folder may be the root of the mount, so every level is tried.
-    std::filesystem::path group = root / "sys/fs/cgroup" / controllers;
-    least = std::min(least, quota_in(group));
-    for (const auto& level : std::filesystem::path(path).relative_path())
-      least = std::min(least, quota_in(group /= level));
-  }
-  return least;
+cpu_set_t detail::cpu::allowed_processors() {
+  cpu_set_t allowed{};
+  cpu_set_t of_main_thread{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  sched_getaffinity(getpid(), sizeof of_main_thread, &of_main_thread);
+  CPU_OR(&allowed, &allowed, &of_main_thread);
+  add_openmp_places(allowed);
+  return allowed;
 }
 
 int detail::cpu::available_processors() {
-  cpu_set_t allowed;
-  const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  return std::clamp(is_known ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency()), 1,
-                    quota_processors());
+  const cpu_set_t allowed = allowed_processors();
+  // The set stays empty on a machine with more processors than it can hold.
+  const std::int64_t count = CPU_COUNT(&allowed) == 0 ? max_threads : CPU_COUNT(&allowed);
+  return static_cast<int>(std::min(count, quota_processors()));
 }
 
 void set_num_threads(int count) {

@@ -1,17 +1,16 @@
 // How many threads a product may use.
 #pragma once
 
-#include <filesystem>
+#include <sched.h>
 
 namespace gemmsmith::detail::cpu {
 
 inline constexpr int max_threads = 1024;
 
-/// The processors that this process is allowed to run on, within its quota.
-int available_processors();
+/// Those that this thread, the main thread or OpenMP's threads may run on.
+cpu_set_t allowed_processors();
 
-/// The tightest limit on CPU time among this process's control groups, rounded up to processors, or max_threads. `root`
-/// holds the folders proc and sys.
-int quota_processors(const std::filesystem::path& root = "/");
+/// How many of them the process's quota pays for.
+int available_processors();
 
 }  // namespace gemmsmith::detail::cpu

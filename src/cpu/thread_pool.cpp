@@ -1,7 +1,5 @@
 #include "cpu/thread_pool.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -10,12 +8,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <csignal>
 #include <memory>
 #include <thread>
 
 #include "core/lock.hpp"
+#include "cpu/openmp.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/thread_count.hpp"
 #include "gemmsmith/cpu.hpp"
@@ -52,9 +52,21 @@ bool spin_until(Condition condition) {
 struct Queue {
   const Jobs& jobs;
   std::atomic<std::int64_t> next{0};
+  femode_t callers_modes{};
+
+  explicit Queue(const Jobs& given) : jobs(given) { fegetmode(&callers_modes); }
 
   void drain(std::byte* scratch) {
     for (std::int64_t index = next++; index < jobs.count; index = next++) jobs.run(jobs.context, index, scratch);
+  }
+
+  /// Rounds, and flushes to zero, as the caller does, or a result's bits would depend on which thread drew a job.
+  void help(std::byte* scratch) {
+    femode_t own_modes{};
+    fegetmode(&own_modes);
+    fesetmode(&callers_modes);
+    drain(scratch);
+    fesetmode(&own_modes);
   }
 };
 
@@ -115,6 +127,9 @@ class alignas(128) Worker {
   void serve() {
     std::byte* scratch = nullptr;
     try {
+      // It has inherited the affinity of its first caller, which may be bound to one core.
+      const cpu_set_t allowed = allowed_processors();
+      sched_setaffinity(0, sizeof allowed, &allowed);
       scratch = thread_scratch();
     } catch (const std::exception&) {
       return;  // Offers then go untaken, and the callers do the work.
@@ -126,7 +141,7 @@ class alignas(128) Worker {
         while (state_ == asleep) futex(FUTEX_WAIT_PRIVATE, asleep);
       }
       if (int state = offered; state_.compare_exchange_strong(state, working)) {
-        queue_->drain(scratch);
+        queue_->help(scratch);
         state_.store(idle, std::memory_order_release);
       }
     }
@@ -148,14 +163,6 @@ struct Pool {
   }
 };
 
-using InParallel = int (*)();
-constinit std::atomic<InParallel> omp_in_parallel = nullptr;
-
-bool is_inside_openmp() {
-  const InParallel ask = omp_in_parallel.load(std::memory_order_relaxed);
-  return ask != nullptr && ask() != 0;
-}
-
 struct CallersExecutor {
   ForkSafeMutex mutex;
   std::shared_ptr<const gemmsmith::cpu::Executor> function;
@@ -169,7 +176,7 @@ struct CallersExecutor {
 void lend(const gemmsmith::cpu::Executor& executor, Queue& queue, int threads) {
   executor(threads, [&queue](int /*index*/) {
     try {
-      queue.drain(thread_scratch());
+      queue.help(thread_scratch());
     } catch (const std::exception&) {
       return;  // This thread has no scratch, so the others do its share.
     }
@@ -178,19 +185,6 @@ void lend(const gemmsmith::cpu::Executor& executor, Queue& queue, int threads) {
 
 }  // namespace
 
-void look_for_openmp() {
-  // A search that fails costs as much as the rest of planning, so it is repeated only after a library has been loaded.
-  static std::atomic<unsigned long long> searched_at{0};
-  unsigned long long loads = 0;
-  const auto count_loads = [](dl_phdr_info* first, std::size_t /*size*/, void* count) {
-    *static_cast<unsigned long long*>(count) = first->dlpi_adds;
-    return 1;
-  };
-  if (omp_in_parallel != nullptr || dl_iterate_phdr(count_loads, &loads) == 0 || searched_at.exchange(loads) == loads)
-    return;
-  omp_in_parallel = reinterpret_cast<InParallel>(dlsym(RTLD_DEFAULT, "omp_in_parallel"));
-}
-
 void run_jobs(const Jobs& jobs, int threads) {
   std::byte* scratch = thread_scratch();
   const auto wanted = static_cast<std::size_t>(std::min<std::int64_t>(threads, jobs.count) - 1);
@@ -198,7 +192,7 @@ void run_jobs(const Jobs& jobs, int threads) {
     for (std::int64_t index = 0; index < jobs.count; ++index) jobs.run(jobs.context, index, scratch);
     return;
   }
-  Queue queue{jobs};
+  Queue queue(jobs);
   if (const auto executor = immortal<CallersExecutor>().get()) {
     lend(*executor, queue, static_cast<int>(wanted) + 1);
     queue.drain(scratch);

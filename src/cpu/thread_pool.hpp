@@ -14,12 +14,9 @@ struct Jobs {
   const void* context;
 };
 
-/// Runs every job on at most `threads` threads, the caller's among them. It throws only before any job has started.
+/// Runs every job on at most `threads` threads, the caller's among them, or inside OpenMP on that one alone. It throws
+/// only before any job has started.
 void run_jobs(const Jobs& jobs, int threads);
-
-/// Finds the program's OpenMP runtime, if it has loaded one by now. Jobs that come from inside one of its parallel
-/// regions then run serially.
-void look_for_openmp();
 
 template <class Body>
 void parallel_for(std::int64_t count, int threads, const Body& body) {

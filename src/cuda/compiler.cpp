@@ -14,15 +14,37 @@ namespace {
 
 using Program = void*;
 
+struct Hints {
+  ForkSafeMutex mutex;
+  std::vector<std::string> folders;
+};
+
+/// A driver loads nothing from a compiler of a later major version. Without a driver, any will do.
+int newest_usable_version() {
+  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  auto* const ask = driver == nullptr ? nullptr : reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion"));
+  int version = 0;
+  return ask != nullptr && ask(&version) == 0 && version != 0 ? version / 1000 : 99;
+}
+
 std::vector<std::string> nvrtc_paths() {
   if (const auto chosen = text_variable("GEMMSMITH_NVRTC")) return {*chosen};
-  const std::string toolkit = text_variable("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/";
-  return {"libnvrtc.so.13", toolkit + "libnvrtc.so.13", "libnvrtc.so.12", toolkit + "libnvrtc.so.12"};
+  auto& hints = immortal<Hints>();
+  std::unique_lock lock(hints.mutex);
+  std::vector<std::string> folders = hints.folders;
+  lock.unlock();
+  folders.insert(folders.end(), {"", text_variable("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/"});
+  std::vector<std::string> paths;
+  for (int version = std::clamp(newest_usable_version(), 12, 13); version >= 12; --version) {
+    for (const std::string& folder : folders) paths.push_back(concat(folder, "libnvrtc.so.", version));
+  }
+  return paths;
 }
 
 struct Nvrtc {
-  SharedLibrary library{nvrtc_paths(), "NVRTC, which compiles the GPU kernels, was not found",
-                        "install the CUDA toolkit, or set GEMMSMITH_NVRTC to the path of libnvrtc.so"};
+  SharedLibrary library{
+      nvrtc_paths(), "NVRTC, which compiles the GPU kernels, was not found",
+      "install a CUDA toolkit that is no newer than the driver, or set GEMMSMITH_NVRTC to the path of libnvrtc.so"};
   std::string name;
   std::vector<std::string> thrifty_options;  ///< They change no code, so they are no part of a cache key.
 
@@ -31,6 +53,9 @@ struct Nvrtc {
     int minor = 0;
     call("nvrtcVersion", &major, &minor);
     name = concat("NVRTC ", major, ".", minor);
+    if (const int usable = newest_usable_version(); major > usable)
+      fail(Status::unavailable, name, " is too new for a driver of CUDA ", usable,
+           "; set GEMMSMITH_NVRTC to an older one");
     // From this version it keeps a second copy of each kernel in the driver's folder, unless told not to.
     if (std::pair(major, minor) >= std::pair(12, 9)) thrifty_options = {"--no-cache", "--minimal"};
     // NVRTC opens this companion by bare name, which fails outside the loader's path unless it is loaded already.
@@ -90,6 +115,12 @@ std::string KernelSource::label() const {
 
 bool KernelSource::operator<(const KernelSource& other) const {
   return std::tie(name, constants, formula) < std::tie(other.name, other.constants, other.formula);
+}
+
+void look_for_nvrtc_in(const std::string& folder) {
+  auto& hints = immortal<Hints>();
+  const std::scoped_lock lock(hints.mutex);
+  hints.folders.push_back(folder + "/");
 }
 
 const std::string& compiler_name() { return immortal<Nvrtc>().name; }

@@ -44,6 +44,9 @@ struct Compilation {
   std::string report;  ///< What ptxas said of registers, spills and lost performance.
 };
 
+/// Comes before the usual places, but not before GEMMSMITH_NVRTC.
+void look_for_nvrtc_in(const std::string& folder);
+
 /// Names the compiler and its version. Throws Status::unavailable if NVRTC is not installed.
 const std::string& compiler_name();
 

@@ -13,27 +13,21 @@ constexpr int threads = 256;
 constexpr int run_length = 4;
 
 ConversionParameters parameters_of(const Conversion& conversion) {
-  const auto stored = [&](int of_columns, std::int64_t extent) {
-    return round_up(extent, std::int64_t{1} << tile_bits(conversion.to.packing, of_columns));
-  };
-  const Layout& walked = conversion.from.packing == 0 ? conversion.from : conversion.to;
-  const Side scale = conversion.scale.value_or(Side{});
   return {.pass = ConversionPass::write,
-          .along_rows = conversion.rows == 1 ||
-                        (conversion.columns > 1 && std::abs(walked.column_stride) <= std::abs(walked.row_stride)),
+          .along_rows = conversion.runs_along_rows(),
           .rows = conversion.rows,
           .columns = conversion.columns,
-          .stored_rows = stored(0, conversion.rows),
-          .stored_columns = stored(1, conversion.columns),
+          .stored_rows = conversion.stored_rows(),
+          .stored_columns = conversion.stored_columns(),
           .matrices = conversion.batch.count(),
           .batch = extents_of(conversion.batch),
           .from = strided(conversion.source, conversion.from),
           .to = strided(conversion.destination, conversion.to),
           .from_packing = conversion.from.packing,
           .to_packing = conversion.to.packing,
-          .group_rows = scale.varies_by_row() ? scale.group_rows : conversion.rows,
-          .group_columns = scale.varies_by_column() ? scale.group_columns : conversion.columns,
-          .scales = strided(conversion.scales, scale.layout),
+          .group_rows = conversion.group_rows(),
+          .group_columns = conversion.group_columns(),
+          .scales = strided(conversion.scales, conversion.scale.value_or(Side{}).layout),
           .zero_points = strided(conversion.zero_points, conversion.zero_point.value_or(Side{}).layout),
           .ranges = strided(conversion.ranges, conversion.range_layout),
           .range_count = conversion.range_count};

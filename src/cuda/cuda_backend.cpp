@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/arithmetic.hpp"
+#include "core/inspection.hpp"
 #include "cuda/catalog.hpp"
 #include "cuda/converter.hpp"
 #include "cuda/graph_queue.hpp"
@@ -116,10 +117,10 @@ class CudaBackend final : public Backend {
     driver().create_stream(&captured.stream, non_blocking_stream);
     const std::shared_ptr<void> stream(captured.stream, [](Handle handle) { driver().destroy_stream.attempt(handle); });
     // Whatever else the kernel queues, such as clearing memory, goes into a graph that is never run.
-    return Function::inspect([&] { capture(captured.stream, [&] { kernel.run(geometry, captured); }); });
+    return inspect([&] { capture(captured.stream, [&] { kernel.run(geometry, captured); }); });
   }
 
-  [[nodiscard]] bool is_capturing(void* stream) const override {
+  [[nodiscard]] bool forbids_trials(void* stream) const override {
     const CurrentContext current(gpu_.context());
     int state = 0;
     // Asking about the default stream fails while a stream that synchronises with it is being captured.

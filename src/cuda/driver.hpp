@@ -24,16 +24,11 @@ enum class Attribute : int {
   minor_version = 76,
   shared_bytes_per_block = 97,
 };
-enum class FunctionAttribute : int {
-  static_shared_bytes = 1,
-  local_bytes = 3,
-  registers = 4,
-  max_dynamic_shared_bytes = 8
-};
-enum class CaptureMode : int { global = 0, thread_local_only = 1, relaxed = 2 };
+enum class FunctionAttribute : int { static_shared_bytes = 1, registers = 4, max_dynamic_shared_bytes = 8 };
+enum class CaptureMode : int { global = 0, relaxed = 2 };
 enum class MapType : int { uint8 = 0, uint16 = 1, uint32 = 2, tfloat32 = 11 };
 enum class Swizzle : int { none = 0, bytes32 = 1, bytes64 = 2, bytes128 = 3 };
-enum class L2Promotion : int { none = 0, bytes128 = 2, bytes256 = 3 };
+enum class L2Promotion : int { bytes256 = 3 };
 
 inline constexpr int out_of_memory_result = 2;
 inline constexpr unsigned non_blocking_stream = 1;

@@ -17,7 +17,7 @@ namespace gemmsmith::detail::cuda {
 inline std::int64_t group_along_k(const Formula& formula, Role role) {
   const Side* const side = formula.find(role);
   if (side == nullptr || !formula.is_inside_sum(role) || !side->varies_along_k()) return 0;
-  return static_cast<int>(role) % 2 == 0 ? side->group_columns : side->group_rows;
+  return side->group_along_k();
 }
 
 /// Whether the tables inside the sum can be addressed with 32 bits.
@@ -30,12 +30,10 @@ inline bool has_compact_tables(const Task& task) {
 }
 inline constexpr std::string_view huge_tables = "a table of scales or zero points spans over 2^31 entries";
 
-constexpr bool is_weight_type(DType type) { return type >= DType::s4 && type <= DType::u8; }
 constexpr bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
-constexpr bool is_int8(DType type) { return type == DType::s8 || type == DType::u8; }
 constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 
-inline bool has_weights(const Task& task) { return is_weight_type(task.a.type) && is_half(task.b.type); }
+inline bool has_weights(const Task& task) { return is_narrow_integer(task.a.type) && is_half(task.b.type); }
 
 /// Why the decoder cannot take this task's A as its weights, or nothing if it can.
 inline std::string_view decoder_rejects(const Task& task) {

@@ -16,10 +16,7 @@ constexpr int side_output_threads = lines_per_block * lines_per_block;
 Number number_of(double value) { return {value, static_cast<float>(value)}; }
 
 std::vector<KernelSource> side_output_sources(const Task& task) {
-  const auto is_written_ahead = [](const Side& side) {
-    return is_output(side.role) && side.role != Role::pre_activation;
-  };
-  if (std::ranges::none_of(task.formula.sides, is_written_ahead)) return {};
+  if (!task.formula.has_early_outputs()) return {};
   return {{.name = "side_outputs",
            .constants = {{"a_type", task.a.type},
                          {"b_type", task.b.type},

@@ -3,15 +3,11 @@
 #include <chrono>
 
 #include "core/compile_gate.hpp"
+#include "core/inspection.hpp"
 #include "core/log.hpp"
 #include "jit/disk_cache.hpp"
 
 namespace gemmsmith::detail::cuda {
-namespace {
-
-thread_local std::vector<KernelResources>* inspected = nullptr;
-
-}  // namespace
 
 Hardware query_hardware(int device) {
   const auto query = [&](Attribute attribute) { return device_attribute(device, attribute); };
@@ -38,16 +34,9 @@ KernelResources Function::resources(const LaunchShape& shape) const {
           registers,          resident_blocks * shape.threads / room};
 }
 
-std::vector<KernelResources> Function::inspect(const std::function<void()>& work) {
-  std::vector<KernelResources> launches;
-  const std::unique_ptr<void, void (*)(void*)> scope(inspected = &launches, [](void*) { inspected = nullptr; });
-  work();
-  return std::exchange(launches, {});
-}
-
 void Function::launch(const LaunchShape& shape, const void* parameters, Handle stream) const {
-  if (inspected != nullptr) [[unlikely]] {
-    inspected->push_back(resources(shape));
+  if (caught_launches != nullptr) [[unlikely]] {
+    caught_launches->push_back(resources(shape));
     return;
   }
   const std::array attributes{

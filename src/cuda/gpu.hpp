@@ -40,9 +40,6 @@ class Function {
   Function(std::string_view name, Handle handle, bool overlaps) : name_(name), handle_(handle), overlaps_(overlaps) {}
   void launch(const LaunchShape& shape, const void* parameters, Handle stream) const;
 
-  /// The launches that `work` asks for on this thread. None of them takes place.
-  static std::vector<KernelResources> inspect(const std::function<void()>& work);
-
  private:
   [[nodiscard]] KernelResources resources(const LaunchShape& shape) const;
 

@@ -60,7 +60,7 @@ class PackAdapter final : public CudaFamily {
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
 
   [[nodiscard]] std::uint64_t packing_for(const Task& task) const override {
-    const bool fits = hardware().capability >= 80 && is_half(task.a.type) && is_weight_type(task.b.type);
+    const bool fits = hardware().capability >= 80 && is_half(task.a.type) && is_narrow_integer(task.b.type);
     return fits ? weight_packing(facts(task.b.type).bits) : 0;
   }
 

@@ -6,9 +6,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <filesystem>
-#include <fstream>
 #include <iomanip>
+#include <memory>
 #include <vector>
 
 #include "core/arithmetic.hpp"
@@ -36,7 +37,7 @@ std::string default_folder() {
 
 struct Folder {
   ForkSafeMutex mutex;
-  std::string path = default_folder();
+  std::string path = anchored(default_folder());
   std::atomic<bool> has_warned{false};
 };
 
@@ -46,10 +47,11 @@ std::string digest(std::string_view bytes) {
 
 fs::path entry_path(const fs::path& folder, std::string_view key) { return folder / digest(key).append(extension); }
 
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
 /// An entry becomes code in this process, so one that another user could have written is not trusted.
-bool is_private(const fs::path& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+bool is_private(const struct stat& status) {
+  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
 void evict(const fs::path& folder) {
@@ -82,12 +84,10 @@ void write_entry(const fs::path& folder, std::string_view key, std::string_view 
   const fs::path path = entry_path(folder, key);
   std::string draft = path.string() + ".XXXXXX";
   const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) throw std::system_error(errno, std::generic_category());
-  close(descriptor);
-  std::ofstream file(draft, std::ios::binary);
-  file << key << binary << digest(binary);
-  file.close();
-  if (file.fail()) {
+  const File file(descriptor < 0 ? nullptr : fdopen(descriptor, "w"), std::fclose);
+  if (!file) throw std::system_error(errno, std::generic_category());
+  const std::string entry = concat(key, binary, digest(binary));
+  if (std::fwrite(entry.data(), 1, entry.size(), file.get()) != entry.size() || std::fflush(file.get()) != 0) {
     fs::remove(draft);
     throw std::runtime_error("writing failed; the disk may be full");
   }
@@ -99,16 +99,17 @@ void write_entry(const fs::path& folder, std::string_view key, std::string_view 
 std::optional<std::string> load_binary(std::string_view key) {
   const fs::path folder = cache_dir();
   const fs::path path = entry_path(folder, key);
-  std::error_code error;
-  const std::uintmax_t bytes = fs::file_size(path, error);
-  if (folder.empty() || error || bytes <= key.size() + digest_length || bytes > max_entry_bytes || !is_private(path)) {
-    return std::nullopt;
-  }
+  // What is checked must be what is read, so both go through one descriptor.
+  const File file(folder.empty() ? nullptr : std::fopen(path.c_str(), "re"), std::fclose);
+  struct stat status{};
+  if (!file || fstat(fileno(file.get()), &status) != 0 || !is_private(status)) return std::nullopt;
+  const auto bytes = static_cast<std::size_t>(status.st_size);
+  if (bytes <= key.size() + digest_length || bytes > max_entry_bytes) return std::nullopt;
   std::string entry(bytes, '\0');
-  std::ifstream(path, std::ios::binary).read(entry.data(), static_cast<std::streamsize>(bytes));
+  if (std::fread(entry.data(), 1, bytes, file.get()) != bytes) return std::nullopt;
   std::string binary = entry.substr(key.size(), bytes - key.size() - digest_length);
   if (!entry.starts_with(key) || !entry.ends_with(digest(binary))) return std::nullopt;
-  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  futimens(fileno(file.get()), nullptr);
   return binary;
 }
 
@@ -131,7 +132,7 @@ void store_binary(std::string_view key, std::string_view binary) {
 void set_cache_dir(std::string_view path) {
   auto& folder = detail::immortal<detail::Folder>();
   const std::scoped_lock lock(folder.mutex);
-  folder.path = path;
+  folder.path = detail::anchored(path);
   folder.has_warned = false;
 }
 

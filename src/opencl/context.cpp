@@ -5,16 +5,12 @@
 #include <utility>
 
 #include "core/compile_gate.hpp"
+#include "core/inspection.hpp"
 #include "core/log.hpp"
 #include "gemmsmith/settings.hpp"
 #include "jit/disk_cache.hpp"
 
 namespace gemmsmith::detail::opencl {
-namespace {
-
-thread_local std::vector<KernelResources>* inspected = nullptr;
-
-}  // namespace
 
 void keep_order(Handle queue) {
   if ((ask<std::uint64_t>(runtime().queue_info, queue, Query::queue_properties) & out_of_order_queue) != 0) {
@@ -26,9 +22,9 @@ Function::Function(const KernelSource& source, Owned kernel, Handle device)
     : name_(source.name()), items_(source.items()), kernel_(std::move(kernel)), device_(device) {}
 
 void Function::launch(Handle queue, std::int64_t groups, std::span<const Argument> arguments) const {
-  if (inspected != nullptr) [[unlikely]] {
+  if (caught_launches != nullptr) [[unlikely]] {
     const auto bytes = ask<std::uint64_t>(runtime().group_info, kernel_.get(), device_, Query::kernel_local_bytes);
-    inspected->push_back({std::string(name_), groups, items_, static_cast<int>(bytes)});
+    caught_launches->push_back({std::string(name_), groups, items_, static_cast<int>(bytes)});
     return;
   }
   const auto group_size = static_cast<std::size_t>(items_);
@@ -49,13 +45,6 @@ void Function::try_out(Handle queue, std::size_t parameter_bytes) const {
   arguments.front().bytes = parameter_bytes;
   launch(queue, 1, arguments);
   runtime().finish(queue);
-}
-
-std::vector<KernelResources> Function::inspect(const std::function<void()>& work) {
-  std::vector<KernelResources> launches;
-  const std::unique_ptr<void, void (*)(void*)> scope(inspected = &launches, [](void*) { inspected = nullptr; });
-  work();
-  return std::exchange(launches, {});
 }
 
 Context::Context(Owned context, Handle device, Hardware hardware)

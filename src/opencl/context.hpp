@@ -33,9 +33,6 @@ class Function {
   /// say that it needs more than the device has.
   void try_out(Handle queue, std::size_t parameter_bytes) const;
 
-  /// The launches that `work` asks for on this thread. None of them takes place.
-  static std::vector<KernelResources> inspect(const std::function<void()>& work);
-
  private:
   std::string_view name_;
   int items_;

@@ -3,28 +3,25 @@
 #include <array>
 
 #include "core/arithmetic.hpp"
-#include "core/layouts.hpp"
 #include "opencl/operands.hpp"
 
 namespace gemmsmith::detail::opencl {
 namespace {
 
 ConversionParameters parameters_of(const Conversion& conversion) {
-  const Side scale = conversion.scale.value_or(Side{});
-  const std::uint64_t packing = conversion.to.packing;
   return {.pass = pass_write,
           .rows = conversion.rows,
           .columns = conversion.columns,
-          .stored_rows = round_up(conversion.rows, std::int64_t{1} << tile_bits(packing, 0)),
-          .stored_columns = round_up(conversion.columns, std::int64_t{1} << tile_bits(packing, 1)),
+          .stored_rows = conversion.stored_rows(),
+          .stored_columns = conversion.stored_columns(),
           .extents = extents_of(conversion.batch),
           .from = strided(conversion.from, conversion.source.offset),
           .to = strided(conversion.to, conversion.destination.offset),
           .from_packing = conversion.from.packing,
-          .to_packing = packing,
-          .group_rows = scale.varies_by_row() ? scale.group_rows : conversion.rows,
-          .group_columns = scale.varies_by_column() ? scale.group_columns : conversion.columns,
-          .scales = strided(scale.layout, conversion.scales.offset),
+          .to_packing = conversion.to.packing,
+          .group_rows = conversion.group_rows(),
+          .group_columns = conversion.group_columns(),
+          .scales = strided(conversion.scale.value_or(Side{}).layout, conversion.scales.offset),
           .zero_points = strided(conversion.zero_point.value_or(Side{}).layout, conversion.zero_points.offset),
           .ranges = strided(conversion.range_layout),
           .range_count = conversion.range_count};

@@ -26,7 +26,7 @@ Hardware query_hardware(Handle device) {
   const auto number = [&](Query query) { return ask<unsigned>(info, device, query); };
   const auto wide = [&](Query query) { return ask<std::uint64_t>(info, device, query); };
   const auto bytes = [&](Query query) { return static_cast<std::int64_t>(wide(query)); };
-  const std::string extensions = " " + ask_text(info, device, Query::extensions) + " ";
+  const std::string extensions = concat(" ", ask_text(info, device, Query::extensions), " ");
   const auto has = [&](const char* name) { return extensions.find(concat(" ", name, " ")) != std::string::npos; };
   auto* const platform = ask<Handle>(info, device, Query::device_platform);
 

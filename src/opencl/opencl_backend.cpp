@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "core/inspection.hpp"
 #include "jit/embedded_files.hpp"
 #include "opencl/catalog.hpp"
 #include "opencl/converter.hpp"
@@ -23,6 +24,17 @@ Owned own_context(Handle context, Handle device) {
   return runtime().context.own(context);
 }
 
+void write_through(Handle queue, Memory destination, std::span<const std::byte> source) {
+  runtime().write(queue, destination.base, blocking, destination.offset, source.size(), source.data(), 0, nullptr,
+                  nullptr);
+  runtime().finish(queue);  // A blocking write returns once it is staged.
+}
+
+void read_through(Handle queue, std::span<std::byte> destination, ConstMemory source) {
+  runtime().read(queue, buffer_of(source), blocking, source.offset, destination.size(), destination.data(), 0, nullptr,
+                 nullptr);
+}
+
 /// Timed by the host's clock, over enough launches to hide the wait at the end.
 class OwnQueue final : public TrialQueue {
  public:
@@ -33,13 +45,10 @@ class OwnQueue final : public TrialQueue {
 
   [[nodiscard]] void* stream() const override { return queue_.get(); }
   void write(Memory destination, std::span<const std::byte> source) override {
-    runtime().write(stream(), destination.base, blocking, destination.offset, source.size(), source.data(), 0, nullptr,
-                    nullptr);
-    runtime().finish(stream());
+    write_through(stream(), destination, source);
   }
   void read(std::span<std::byte> destination, ConstMemory source) override {
-    runtime().read(stream(), buffer_of(source), blocking, source.offset, destination.size(), destination.data(), 0,
-                   nullptr, nullptr);
+    read_through(stream(), destination, source);
   }
 
   [[nodiscard]] double usual_seconds() const override { return 1.2; }
@@ -109,13 +118,10 @@ class OpenclBackend final : public Backend {
   void release(void* memory) const noexcept override { runtime().buffer.release(memory); }
 
   void write(Memory destination, std::span<const std::byte> source) const override {
-    runtime().write(queue_.get(), destination.base, blocking, destination.offset, source.size(), source.data(), 0,
-                    nullptr, nullptr);
-    runtime().finish(queue_.get());  // A blocking write returns once it is staged.
+    write_through(queue_.get(), destination, source);
   }
   void read(std::span<std::byte> destination, ConstMemory source) const override {
-    runtime().read(queue_.get(), buffer_of(source), blocking, source.offset, destination.size(), destination.data(), 0,
-                   nullptr, nullptr);
+    read_through(queue_.get(), destination, source);
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> converter(const Conversion& conversion) const override {
@@ -138,7 +144,7 @@ class OpenclBackend final : public Backend {
 
   [[nodiscard]] std::vector<KernelResources> resources(const Kernel& kernel, const Geometry& geometry,
                                                        const Arguments& arguments) const override {
-    return Function::inspect([&] { kernel.run(geometry, arguments); });
+    return inspect([&] { kernel.run(geometry, arguments); });
   }
   [[nodiscard]] std::unique_ptr<TrialQueue> make_trial_queue() const override {
     return std::make_unique<OwnQueue>(*this, context_);

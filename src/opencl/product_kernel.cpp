@@ -118,12 +118,8 @@ std::size_t workspace_bytes(const Task& task, const Settings& settings) {
 
 std::vector<KernelSource> helper_sources(const Task& task, const Settings& settings, const Hardware& hardware) {
   const int items = std::min(hardware.max_items, 128);
-  const auto is_written_ahead = [](const Side& side) {
-    return is_output(side.role) && side.role != Role::pre_activation;
-  };
   std::vector<KernelSource> sources;
-  if (std::ranges::any_of(task.formula.sides, is_written_ahead))
-    sources.push_back(product_source(first_pass, items, task, hardware));
+  if (task.formula.has_early_outputs()) sources.push_back(product_source(first_pass, items, task, hardware));
   if (settings.parts != 1) sources.push_back(product_source(last_pass, items, task, hardware));
   return sources;
 }

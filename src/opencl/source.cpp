@@ -32,7 +32,7 @@ void append_file(std::string& text, std::string_view path, std::set<std::string_
 }
 
 int code_of(const Side& side, const Formula& formula) {
-  const std::int64_t group_along_k = static_cast<int>(side.role) % 2 == 0 ? side.group_columns : side.group_rows;
+  const std::int64_t group_along_k = side.group_along_k();
   const bool is_inside_sum = formula.is_inside_sum(side.role);
   const std::pair<SideFlag, bool> flags[] = {
       {side_on_host, side.on_host},

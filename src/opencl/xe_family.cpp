@@ -11,8 +11,6 @@ namespace {
 constexpr int panel_bytes = 64;
 constexpr int pitch_bytes = panel_bytes + 16;
 
-bool is_byte(DType type) { return type == DType::s8 || type == DType::u8; }
-
 class XeFamily final : public OpenclFamily {
  public:
   using OpenclFamily::OpenclFamily;
@@ -25,7 +23,7 @@ class XeFamily final : public OpenclFamily {
     if (hardware().matrix_lanes == 0) return "the device has no Intel sub-group matrix instructions";
     if (is_withdrawn_) return "its results differed from those of the tiled kernel on this device";
     const Formula& formula = task.formula;
-    if (is_byte(task.a.type) && is_byte(task.b.type)) {
+    if (is_int8(task.a.type) && is_int8(task.b.type)) {
       if (formula.reaches_inside_sum()) return "integers have a zero point or scale that belongs inside the sum";
       return compute_type(task) == DType::s32 ? OpenclFamily::rejects(task) : "the sums might overflow 32 bits";
     }
@@ -58,7 +56,7 @@ class XeFamily final : public OpenclFamily {
 
   [[nodiscard]] KernelSource source(const Task& task, const Shape& shape) const override {
     const int lanes = hardware().matrix_lanes;
-    const bool takes_bytes = is_byte(task.a.type);
+    const bool takes_bytes = is_int8(task.a.type);
     const auto word_for = [&](DType type) {
       return !takes_bytes ? name_of(task.a.type) : type == DType::u8 ? "u8" : "i8";
     };

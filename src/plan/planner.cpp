@@ -151,12 +151,16 @@ Planner::Advice Planner::advise(const TuningKey& key, double reach) const {
 
 Planner::Advice Planner::tune(const TuningKey& key, double reach, void* stream, const Allocator& allocator) const {
   const SearchTurn turn;
-  refresh_results();
-  if (Advice found = advise(key, reach); found.candidate) return found;  // By another thread or process.
-  const Request request = request_for(key.task, key.limits, true);
-  compile_leaders(request, std::ranges::min(untuned_candidates(key.task, key.limits), {}, &Candidate::seconds));
-  const Candidate untuned = plan_by_estimate(key.task, key.limits)->candidate;
+  const std::string text = key.text();
+  // Each new result empties the cache of plans, and would otherwise bring this stall and its warning back.
+  if (reach == online_reach && failed_searches_.contains(text)) return {.miss = "tuning failed"};
+  const Candidate estimated = std::ranges::min(untuned_candidates(key.task, key.limits), {}, &Candidate::seconds);
   try {
+    refresh_results();
+    if (Advice found = advise(key, reach); found.candidate) return found;  // By another thread or process.
+    const Request request = request_for(key.task, key.limits, true);
+    compile_leaders(request, estimated);
+    const Candidate untuned = plan_by_estimate(key.task, key.limits)->candidate;
     const auto [candidate, seconds, untuned_seconds] =
         search(backend_, request, untuned, scratch_source(backend_, allocator, stream));
     const TuningResult result{key.task.m, candidate.name(), seconds, untuned_seconds};
@@ -165,8 +169,11 @@ Planner::Advice Planner::tune(const TuningKey& key, double reach, void* stream, 
   } catch (const Error& error) {
     warn(describe(key.task), " stays untuned, because ",
          error.status() == Status::out_of_memory ? "its trial operands do not fit in memory: " : "", error.what());
-    return {.miss = "tuning failed"};
+  } catch (const std::bad_alloc&) {
+    warn(describe(key.task), " stays untuned, because the host is short of memory");
   }
+  failed_searches_.insert(text);
+  return {.miss = "tuning failed"};
 }
 
 std::shared_ptr<const Prepared> Planner::plan_by_advice(const TuningKey& key, Advice advice) const {
@@ -194,7 +201,7 @@ std::shared_ptr<const Prepared> Planner::plan(const Problem& problem, const Plan
   double reach = options.tune ? exact_reach : tunes_online() ? online_reach : untuned_reach;
   PlanCache::Circumstances circumstances{limits, backend_.catalog_revision(), tuning_revision(), reach};
   auto made = cache_.find(task, circumstances);
-  if (!made && reach != untuned_reach && (task.multiply_adds() == 0 || backend_.is_capturing(options.stream))) {
+  if (!made && reach != untuned_reach && (task.multiply_adds() == 0 || backend_.forbids_trials(options.stream))) {
     circumstances.reach = reach = untuned_reach;
     made = cache_.find(task, circumstances);
   }

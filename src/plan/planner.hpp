@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "core/backend.hpp"
@@ -54,6 +55,7 @@ class Planner {
   const Backend& backend_;
   PlanCache cache_;
   mutable Proofs proofs_;
+  mutable std::set<std::string> failed_searches_;  ///< Their keys. A SearchTurn guards it.
 };
 
 }  // namespace gemmsmith::detail

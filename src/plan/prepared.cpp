@@ -140,6 +140,14 @@ void check_whole(const char* name, double value, int bits) {
   }
 }
 
+/// The type of the sums was chosen for zero points within their operands' ranges.
+void check_range(Role role, double zero_point, DType type) {
+  const double values = std::ldexp(1.0, facts(type).bits);
+  const double least = type == DType::u4 || type == DType::u8 ? 0 : -values / 2;
+  if (zero_point < least || zero_point >= least + values)
+    refuse("matmul: ", name_of(role), " is ", zero_point, ", which is outside the range of ", name_of(type));
+}
+
 TableData data_of(Role role, const Operands& operands, std::size_t& post_op_inputs) {
   switch (role) {
     case Role::a_scale:
@@ -203,6 +211,8 @@ void gather_sides(const std::vector<Side>& sides, const Geometry& geometry, cons
              ", but the run gives ", side.on_host ? "no number" : "a number");
     }
     if (side.on_host && is_integer(side.layout.type)) check_whole(name_of(side.role), data.value.value_or(0), 32);
+    if (data.value && (side.role == Role::a_zero_point || side.role == Role::b_zero_point))
+      check_range(side.role, *data.value, side.is_of_a() ? geometry.a.type : geometry.b.type);
     *gathered++ = {data.memory, data.value.value_or(0),
                    side.role == Role::old_d ? &geometry.d.batch_strides : &side.layout.batch_strides};
   }

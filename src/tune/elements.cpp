@@ -11,8 +11,6 @@
 namespace gemmsmith::detail {
 namespace {
 
-DType part_of(DType type) { return type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type; }
-
 std::uint64_t encode(DType type, double number) {
   if (type == DType::f64) return std::bit_cast<std::uint64_t>(number);
   if (type == DType::f32) return bits_of_float(static_cast<float>(number));

@@ -17,7 +17,8 @@ constexpr int max_samples = 1'000'000;
 constexpr int max_mebibytes = 1 << 20;
 
 struct State {
-  std::atomic<bool> is_online{integer_variable("GEMMSMITH_TUNE", 0, 1) == 1};
+  const bool starts_online = integer_variable("GEMMSMITH_TUNE", 0, 1) == 1;
+  std::atomic<bool> is_online{starts_online};
   detail::ForkSafeMutex mutex;
   TuningOptions options;
 
@@ -42,6 +43,7 @@ void check_range(const char* name, int value, int least, int most) {
 
 }  // namespace
 
+bool detail::starts_online() { return immortal<State>().starts_online; }
 bool detail::tunes_online() { return immortal<State>().is_online.load(std::memory_order_relaxed); }
 void set_online_tuning(bool is_on) { detail::immortal<State>().is_online = is_on; }
 

@@ -4,5 +4,7 @@
 namespace gemmsmith::detail {
 
 bool tunes_online();
+/// What the environment asked for, whatever was set since.
+bool starts_online();
 
 }  // namespace gemmsmith::detail

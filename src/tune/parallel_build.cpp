@@ -44,7 +44,8 @@ class Builder {
       for (std::size_t place = next++; place < pass.size(); place = next++) attempt(pass[place], may_compile);
     };
     std::vector<std::future<void>> others;
-    while (others.size() + 1 < threads) others.push_back(std::async(std::launch::async, work));
+    // Where no thread can start, the second policy leaves the work to this one.
+    while (others.size() + 1 < threads) others.push_back(std::async(std::launch::async | std::launch::deferred, work));
     work();
     for (auto& other : others) other.get();
     std::ranges::sort(pending_);

@@ -13,7 +13,7 @@ const Family* unproven_family(const Candidate& candidate) {
   return candidate.inner ? unproven_family(*candidate.inner) : nullptr;
 }
 
-/// Of what decides the compiled code, which extents and the size of strides do not.
+/// Of what decides the main loop's code. The epilogue is shared with proven families.
 std::uint64_t likeness_of(const Task& task, const Candidate& candidate) {
   std::uint64_t hash = hash_bytes(candidate.name());
   const auto add = [&](const Layout& layout) {

@@ -78,7 +78,7 @@ std::vector<std::vector<double>> Race::interleave(const std::vector<std::size_t>
   std::iota(places.begin(), places.end(), 0);
   double round_seconds = 0;
   for (const std::size_t entrant : field) round_seconds += seconds_of(entrant) * static_cast<double>(calls_);
-  for (int round = 0; round < max_rounds_ && (round < min_rounds || watch_.seconds() + round_seconds < until);
+  for (int round = 0; round < min_rounds || (round < max_rounds_ && watch_.seconds() + round_seconds < until);
        ++round) {
     std::ranges::shuffle(places, engine_);
     for (const std::size_t place : places) samples[place].push_back(std::max(sampler_of(field[place])(), 1e-12));

@@ -24,7 +24,7 @@ class Recorder {
   }
 
   void open(const std::string& path) {
-    const SharedFile file{path, "record"};
+    const SharedFile file{anchored(path), "record"};
     std::unordered_set<std::size_t> lines;
     if (!path.empty()) file.for_each_line([&](std::size_t, std::string_view line) { lines.insert(hash(line)); });
     const std::scoped_lock lock(mutex_);

@@ -14,6 +14,7 @@
 #include "core/lock.hpp"
 #include "core/log.hpp"
 #include "gemmsmith/tuning.hpp"
+#include "tune/options.hpp"
 #include "tune/shared_file.hpp"
 
 namespace gemmsmith {
@@ -43,7 +44,7 @@ std::string device_of(const Backend& backend) {
 }
 
 std::uint64_t catalog_of(const Backend& backend) {
-  std::uint64_t hash = mix(hash_bytes(GEMMSMITH_VERSION), backend.kernel_identity());
+  std::uint64_t hash = backend.kernel_identity();
   for (const auto& family : backend.families()) hash = mix(hash, hash_bytes(family->name()));
   return mix(hash, static_cast<std::uint64_t>(backend.catalog_revision()));
 }
@@ -219,9 +220,8 @@ struct Store {
   RecentPositions recent;
 
   Store() {
-    const bool is_online = text_variable("GEMMSMITH_TUNE") == "1";
-    path = text_variable("GEMMSMITH_TUNING_FILE").value_or(is_online ? "gemmsmith-tuning.txt" : "");
     try {
+      path = anchored(text_variable("GEMMSMITH_TUNING_FILE").value_or(starts_online() ? "gemmsmith-tuning.txt" : ""));
       table = read_table(path, true);
     } catch (const Error& error) {
       warn("GEMMSMITH_TUNING_FILE is ignored: ", error.what());
@@ -249,12 +249,15 @@ Recollection recall(const TuningKey& key, double reach) {
   lock.unlock();
   if (found.result || reach == 0) return found;
   // Workload files name neither a cap on the workspace nor a constant B.
+  const auto take = [&](const TuningKey& similar) {
+    if (Recollection other = recall(similar, reach); other.result || other.is_stale) found = std::move(other);
+  };
   if (key.limits.workspace_bytes != Limits{}.workspace_bytes)
-    found = recall({key.backend, key.task, {.processors = key.limits.processors}}, reach);
+    take({key.backend, key.task, {.processors = key.limits.processors}});
   if (!found.result && key.task.b_is_constant) {
     Task varying = key.task;
     varying.b_is_constant = false;
-    if (Recollection other = recall({key.backend, varying, key.limits}, reach); other.result) found = std::move(other);
+    take({key.backend, varying, key.limits});
   }
   if (found.result) found.result->is_exact = false;
   return found;
@@ -299,11 +302,12 @@ void advance_tuning_revision() { ++revision; }
 }  // namespace detail
 
 void set_tuning_file(std::string_view path) {
-  detail::Table table = detail::read_table(std::string(path), true);
+  std::string whole_path = detail::anchored(path);
+  detail::Table table = detail::read_table(whole_path, true);
   {
     auto& store = detail::immortal<detail::Store>();
     const std::scoped_lock lock(store.mutex);
-    store.path = path;
+    store.path = std::move(whole_path);
     std::swap(store.table, table);
   }
   detail::advance_tuning_revision();

@@ -67,16 +67,14 @@ std::string read_text(const SharedFile& file) {
   return text;
 }
 
-}  // namespace
-
-void SharedFile::for_each_line(const std::function<void(std::size_t, std::string_view)>& visitor) const {
-  const std::string contents = read_text(*this);
-  if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF")) {
+/// Returns whether the text has a title.
+bool read_lines(const SharedFile& file, std::string_view text, const SharedFile::Visitor& visitor) {
+  const auto& [path, kind] = file;
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     refuse(path, ": the file is UTF-16; save it as UTF-8 text");
   }
-  const std::string title = title_of(*this);
+  const std::string title = title_of(file);
   bool has_title = false;
-  std::string_view text = contents;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::size_t length = std::min(text.find('\n'), text.size());
     std::string_view line = trimmed(text.substr(0, length));
@@ -96,7 +94,12 @@ void SharedFile::for_each_line(const std::function<void(std::size_t, std::string
       visitor(number, line);
     }
   }
+  return has_title;
 }
+
+}  // namespace
+
+void SharedFile::for_each_line(const Visitor& visitor) const { read_lines(*this, read_text(*this), visitor); }
 
 void SharedFile::append(std::string_view line) const {
   const LockedFile locked(*this, O_RDWR | O_APPEND | O_CREAT, LOCK_EX);
@@ -105,10 +108,13 @@ void SharedFile::append(std::string_view line) const {
   char last = '\n';
   if (status.st_size != 0 && pread(locked.descriptor(), &last, 1, status.st_size - 1) != 1) refuse_access(*this);
   std::string text = last == '\n' ? "" : "\n";
-  std::string start(4096, '\0');
+  // Another file may have taken this name since it was read.
+  std::string start(std::min<std::size_t>(static_cast<std::size_t>(status.st_size), 4096), '\0');
   if (pread(locked.descriptor(), start.data(), start.size(), 0) < 0) refuse_access(*this);
-  if (start.find(title_of(*this)) == std::string::npos) text += concat(title_of(*this), version, "\n");
+  if (!read_lines(*this, start, [](std::size_t, std::string_view) {})) text += concat(title_of(*this), version, "\n");
   text += concat(line, "\n");
+  if (static_cast<std::size_t>(status.st_size) + text.size() > max_bytes)
+    refuse(path, ": the file has reached the limit of ", max_bytes >> 20U, " MiB");
   errno = ENOSPC;  // A short write sets none.
   if (write(locked.descriptor(), text.data(), text.size()) != std::ssize(text)) refuse_access(*this);
 }

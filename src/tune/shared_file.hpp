@@ -9,6 +9,7 @@
 namespace gemmsmith::detail {
 
 struct SharedFile {
+  using Visitor = std::function<void(std::size_t, std::string_view)>;
   static constexpr std::size_t max_bytes = std::size_t{64} << 20U;
 
   std::string path;
@@ -16,9 +17,10 @@ struct SharedFile {
 
   /// Calls `visitor` with the number and the text of each line that has more than spaces and a '#' comment. A missing
   /// file has none. Throws if the file cannot be read, or is of another kind or version.
-  void for_each_line(const std::function<void(std::size_t, std::string_view)>& visitor) const;
+  void for_each_line(const Visitor& visitor) const;
 
-  /// Adds a line with one write, so that a killed writer harms no other line. Throws if that fails.
+  /// Adds a line with one write, so that a killed writer harms no other line. Throws if that fails, or
+  /// would give a file that cannot be read.
   void append(std::string_view line) const;
 };
 

@@ -1,4 +1,5 @@
-/* Prints how many threads the process has after products inside a parallel region of two, and after one outside. */
+/* Prints how many threads the process has after products inside a parallel region of two, and after one outside,
+ * which any argument leaves out. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -20,10 +21,11 @@ static int threads(void) {
   return count;
 }
 
-int main(void) {
+int main(int count, char** arguments) {
+  (void)arguments;
 #pragma omp parallel num_threads(2)
   multiply();
   const int inside = threads();
-  multiply();
+  if (count == 1) multiply();
   printf("inside %d, outside %d\n", inside, threads());
 }

@@ -129,6 +129,13 @@ def test_threads_follow_openmp(run, library, tmp_path):
     )
     assert "inside 2, outside 3" in run(["./openmp"], GEMMSMITH_NUM_THREADS=2)[0]
     assert "inside 2, outside 2" in run(["./openmp"], GEMMSMITH_NUM_THREADS="", OMP_NUM_THREADS="1,4")[0]
+    # OpenMP binds the main thread to one core before the program starts.
+    settings = {"GEMMSMITH_NUM_THREADS": "", "OMP_NUM_THREADS": 2}
+    assert run(["./openmp"], OMP_PROC_BIND="true", **settings)[0] == run(["./openmp"], **settings)[0]
+    run(["./openmp", "inside"], GEMMSMITH_NUM_THREADS=2, GEMMSMITH_TUNE=1)
+    assert not (tmp_path / "gemmsmith-tuning.txt").exists()
+    run(["./openmp"], GEMMSMITH_NUM_THREADS=2, GEMMSMITH_TUNE=1)
+    assert "processors=2" in (tmp_path / "gemmsmith-tuning.txt").read_text()
 
 
 @pytest.mark.skipif(

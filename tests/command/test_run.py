@@ -48,9 +48,10 @@ def test_integers_are_exact_in_int64(gemmsmith, types):
     np.testing.assert_array_equal(product(gemmsmith, a.astype(types[0]), b.astype(types[1])), a @ b, strict=True)
 
 
-def test_integers_beside_floats_give_floats(gemmsmith):
-    a, b = integers((5, 7), "i8"), integers((7, 4)) / 2
-    np.testing.assert_array_equal(product(gemmsmith, a, b), a.astype("f4") @ b, strict=True)
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+def test_integers_beside_floats_are_promoted_as_in_numpy(gemmsmith, dtype):
+    a, b = integers((5, 7), dtype), integers((7, 4), "f2") / 2
+    np.testing.assert_array_equal(product(gemmsmith, a, b), a @ b, strict=True)
 
 
 def test_batches_that_do_not_broadcast_are_named(gemmsmith):
@@ -64,6 +65,15 @@ def test_alpha_beta_and_a_broadcast_c(gemmsmith):
     np.save("c.npy", c)
     d = product(gemmsmith, a, b, "-c", "c.npy", "--alpha", 2, "--beta", 3)
     np.testing.assert_array_equal(d, 2 * a @ b + 3 * c)
+
+
+@pytest.mark.parametrize("shapes", [((3, 3, 5), (5,)), ((5,), (2, 3, 5, 4)), ((4, 5), (5,)), ((5,), (5,))])
+def test_c_broadcasts_to_a_result_that_lacks_a_dimension(gemmsmith, shapes):
+    a, b = map(integers, shapes)
+    shape = (a @ b).shape or (1,)
+    for c in (integers(shape), integers((*shape[:-1], 1)), integers(shape[-1:])):
+        np.save("c.npy", c)
+        np.testing.assert_array_equal(product(gemmsmith, a, b, "-c", "c.npy", "--beta", 1), a @ b + c)
 
 
 @pytest.mark.parametrize("version", [(2, 0), (3, 0)])

@@ -59,8 +59,8 @@ def test_the_command_and_the_blas_find_the_library_beside_them(prefix, library):
 
 
 def test_the_exported_symbols_are_the_listed_ones(library):
-    listing = output_of("nm", "--dynamic", "--defined-only", "--demangle", library)
-    exported = {line.split(maxsplit=2)[2] for line in listing.splitlines()}
+    listing = output_of("nm", "--dynamic", "--defined-only", "--demangle", "--without-symbol-versions", library)
+    exported = {line.split(maxsplit=2)[2] for line in listing.splitlines() if " A " not in line}
     assert exported == set((ROOT / "src" / "api" / "exported_symbols.txt").read_text().splitlines())
 
 

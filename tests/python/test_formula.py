@@ -100,7 +100,7 @@ def test_overflow_and_rounding():
 def test_options_reach_the_problem(tmp_path):
     a = integers(31, 31)
     gemmsmith.configure(record_file=tmp_path / "record.txt")
-    options = {"math": "tf32", "accumulation": "relaxed", "reproducibility": "none"}
+    options = {"math": "tf32", "accumulation": "relaxed", "reproducibility": "invariant"}
     gemmsmith.matmul(a, a, **options, b_is_constant=True, max_processors=1, max_workspace_bytes=4096)
     gemmsmith.configure(record_file="")
     recorded = (tmp_path / "record.txt").read_text()
@@ -208,6 +208,43 @@ def test_tuning_a_problem(device, tuning_file):
     assert tuned.kernel == gemmsmith.Plan(a, b).kernel
     assert f"kernel={tuned.kernel} " in tuning_file.read_text()
     assert not out.any()
+
+
+def test_matmul_takes_what_was_tuned(device, tuning_file, capfd):
+    a, b = (torch.ones(shape, device=device) for shape in ((24, 72), (72, 48)))
+    gemmsmith.tune(a, b)
+    gemmsmith.configure(verbose=1)
+    gemmsmith.matmul(a, b)
+    gemmsmith.configure(verbose=0)
+    assert "; tuned, at" in capfd.readouterr().err
+
+
+def test_only_a_product_counts_as_a_write(device):
+    a, out, amax = torch.ones(4, 4, device=device), torch.ones(4, 4, device=device), torch.ones(1, device=device)
+    gemmsmith.explain(a, a, out, amax=amax)
+    with pytest.raises(ValueError, match="shape"):
+        gemmsmith.matmul(a, a[:3], out)
+    assert (out._version, amax._version) == (0, 0)
+    gemmsmith.matmul(a, a, out, amax=amax)
+    assert (out._version, amax._version) == (1, 1)
+
+
+def test_a_whole_bias_keeps_integers_exact(kit):
+    a, b = np.full((3, 2001), 127, np.int8), np.full((2001, 2), 127, np.int8)
+    result = gemmsmith.matmul(kit.put(a), kit.put(b), bias=2)
+    assert "int32" in str(result.dtype)
+    assert result.tolist() == [[2001 * 127 * 127 + 2] * 2] * 3
+
+
+def test_a_plan_keeps_the_type_of_its_result(kit):
+    a = np.full((2, 2), 3, np.int8)
+    plan = gemmsmith.Plan(kit.put(a), kit.put(a), alpha=0.5, bias=0.5)
+    kit.check(plan(kit.put(a), kit.put(a), alpha=1, bias=2), np.full((2, 2), 20, np.float32))
+
+
+def test_pickles_name_no_private_module():
+    weights = gemmsmith.pack(gemmsmith.quantize(integers(32, 8), "uint4"))
+    assert b"gemmsmith._" not in pickle.dumps((weights, gemmsmith.torch.FusedLinear(4, 4)))
 
 
 def test_tuning_a_workload_serves_later_calls(tmp_path, tuning_file):

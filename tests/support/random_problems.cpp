@@ -175,7 +175,7 @@ class Drawer {
   /// One entry for all, for each row, for each column, for each element, or for each block.
   Table draw_table(DType type, std::int64_t rows, std::int64_t columns, bool may_be_on_host = true) {
     const std::int64_t shape = kind_.below(may_be_on_host ? 8 : 7);
-    if (shape == 7) return Table::host_scalar();
+    if (shape == 7) return Table::host_scalar(type);
     const std::int64_t group = kind_.among({3, 16, 32, 64, 128, 128});
     Table table = shape == 0   ? Table::scalar(type)
                   : shape == 1 ? Table::per_row(type, rows)

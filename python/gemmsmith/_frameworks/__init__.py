@@ -49,6 +49,10 @@ class Framework(Viewer):
         """Of those that the framework's arrays can have now."""
         return type
 
+    def note_write(self, array: Any) -> None:
+        """Tells the framework that the caller's array has changed."""
+        return None
+
     def try_plain_product(self, a: Any, b: Any) -> Any:
         """a @ b if the framework has a shortcut for it, else None."""
         return None

@@ -42,8 +42,10 @@ class PyTorch(Framework):
             return array.resolve_neg() if array.is_neg() else array
         if array.is_neg() or array.is_conj():
             raise ValueError(f"{name} is a lazily negated or conjugated view, which cannot be written")
-        torch.autograd.graph.increment_version(array)
         return array
+
+    def note_write(self, array: torch.Tensor) -> None:
+        torch.autograd.graph.increment_version(array)
 
     def device_of(self, array: torch.Tensor) -> int:
         return array.get_device()

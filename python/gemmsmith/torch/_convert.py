@@ -23,6 +23,8 @@ _ACTIVATIONS: dict[str, Activation] = {
 
 
 class GatedMlp(nn.Module):
+    """What convert() makes of a Llama-style MLP. `gate_proj` is one of our layers, and fuses the product."""
+
     def __init__(self, gate_proj: nn.Module, up_proj: nn.Module, down_proj: nn.Module) -> None:
         super().__init__()
         self.gate_proj, self.up_proj, self.down_proj = gate_proj, up_proj, down_proj
