@@ -59,8 +59,8 @@ struct Input {
 View addend_of(const Input& c, bool a_is_vector, bool b_is_vector) {
   View view = c.view;
   if (a_is_vector == b_is_vector) return view;
-  std::shift_left(view.batch.extents.begin(), view.batch.extents.end(), 1);
-  std::shift_left(view.layout.batch_strides.begin(), view.layout.batch_strides.end(), 1);
+  std::ranges::rotate(view.batch.extents, view.batch.extents.begin() + 1);
+  std::ranges::rotate(view.layout.batch_strides, view.layout.batch_strides.begin() + 1);
   if (c.view.batch[0] != 1) refuse("C has more dimensions than the result");
   view.batch.extents.back() = std::exchange(view.rows, 1);
   view.layout.batch_strides.back() = view.layout.row_stride;

@@ -61,6 +61,10 @@ def test_neon_under_qemu(tmp_path):
     flags = ["-std=c++20", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/src", f"-I{ROOT}/include"]
     neon, program = tmp_path / "neon.o", tmp_path / "check"
     output_of(ARM_COMPILER, *flags, "-O3", "-c", ROOT / "src/cpu/kernels/neon.cpp", "-o", neon)
+    usual = tmp_path / "usual.hpp"
+    usual.write_text('#include "core/backend.hpp"\n#include <algorithm>\n')
+    output_of(ARM_COMPILER, *flags, usual)
+    flags += ["-include", usual, "-Winvalid-pch"]
     output_of(ARM_COMPILER, *flags, Path(__file__).with_name("check_arm.cpp"), *sources, neon, "-o", program)
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
     assert output_of(*qemu, "neoverse-n1", program) == "neon, 4 bytes at a time\n"
