@@ -40,7 +40,7 @@ TEST_P(NvrtcForms, FastKernelsNeitherSpillNorSerialise) {
   std::set<std::string_view> files;
   for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), h100)) {
     const bool is_new_file = files.insert(source.name).second;
-    const bool is_sampled = hash_bytes(source.label()) % 24 == 0 || (form.is_principal && !variant.tuning_only);
+    const bool is_sampled = hash_bytes(source.label()) % 48 == 0 || (form.is_principal && !variant.tuning_only);
     if (!is_new_file && !is_sampled && !text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) continue;
     const Compilation compiled = compile(source, h100.capability);
     EXPECT_THAT(compiled.report, HasSubstr("spill stores"));

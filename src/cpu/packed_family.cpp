@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -50,6 +51,20 @@ std::vector<Blocking> blockings_to_tune(const Microkernel& kernel, std::int64_t 
     }
   }
   return blockings;
+}
+
+/// Whether a name, unless empty, has this blocking's depth and columns. Spelling all names would take five times as
+/// long as the rest of planning.
+bool may_be_named(const Blocking& blocking, std::string_view name) {
+  constexpr std::string_view label = "-block";
+  const std::size_t start = name.find(label);
+  if (start == std::string_view::npos) return name.empty();
+  int depth = 0;
+  int columns = 0;
+  const char* const end = name.data() + name.size();
+  const char* const cross = std::from_chars(name.data() + start + label.size(), end, depth).ptr;
+  return depth == blocking.depth && cross != end && std::from_chars(cross + 1, end, columns).ec == std::errc{} &&
+         columns == blocking.columns;
 }
 
 /// Predicts the time of one task, turned one way, under different settings.
@@ -218,7 +233,7 @@ class PackedFamily final : public Family {
     PackedSettings settings = usual;
     for (const Blocking& other : blockings_to_tune(kernel, is_skinny ? row_bytes : 0)) {
       settings.blocking = other;
-      add(settings, true);
+      if (may_be_named(other, request.wanted)) add(settings, true);
     }
     if (threads == 1) return;
     add({blocking, is_swapped}, true);

@@ -1,12 +1,13 @@
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 target_sources(gemmsmith_objects PRIVATE ${cpu_sources})
 
-# Loops over an epilogue's functions vectorise only if the compiler may compute both sides of a choice. The loops
-# are written with the pointers and offsets that they should have, so g++ is told not to choose others.
+# Loops over an epilogue's functions vectorise only if the compiler may compute both sides of a choice, and g++
+# would lengthen them with a path for each clamped value. The other loops are written with the pointers and offsets that
+# they should have, so g++ is told not to choose others.
 function(add_kernel_file name)
   target_sources(gemmsmith_objects PRIVATE cpu/kernels/${name}.cpp)
   set_source_files_properties(cpu/kernels/${name}.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
-    "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fno-ivopts>;${ARGN}")
+    "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-ivopts>;${ARGN}")
 endfunction()
 
 add_kernel_file(portable)

@@ -52,12 +52,22 @@ FORMAT_FUNCTION float exp_from(float least, float x) {
 FORMAT_FUNCTION float quick_exp(float x) { return exp_from(-40.0F, x); }
 FORMAT_FUNCTION float exp(float x) { return exp_from(-104.0F, x); }
 
-/// Formula 7.1.26 of Abramowitz and Stegun. Its error is absolute, which is what GELU needs.
+/// The quotient of polynomials that is nearest to erf up to 3.9. Its error is absolute, which is what GELU needs, and
+/// under 4e-7. From there it rises just past 1, so the tails are exact.
 FORMAT_FUNCTION float erf(float x) {
-  const float t = 1 / multiply_add(fabs(x), 0.3275911F, 1);
-  const float high = multiply_add(t * t, 1.061405429F, multiply_add(t, -1.453152027F, 1.421413741F));
-  const float series = t * multiply_add(t * t, high, multiply_add(t, -0.284496736F, 0.254829592F));
-  return __builtin_copysignf(multiply_add(-series, quick_exp(-x * x), 1), x);
+  const auto within = [](float value, float limit) {
+    value = value < -limit ? -limit : value;
+    return value > limit ? limit : value;
+  };
+  x = within(x, 5);
+  const float square = x * x;
+  float above = multiply_add(square, 2.0503846e-6F, 2.8745798e-4F);
+  float below = multiply_add(square, 3.8230755e-5F, 1.1817408e-3F);
+  above = multiply_add(square, multiply_add(square, above, 3.8369012e-3F), 0.052966993F);
+  below = multiply_add(square, multiply_add(square, below, 0.015109253F), 0.11475843F);
+  above = multiply_add(square, multiply_add(square, above, 0.19194157F), 1.128379F);
+  below = multiply_add(square, multiply_add(square, below, 0.50343555F), 1);
+  return within(x * above / below, 1);
 }
 
 #include "core/epilogue.h"
