@@ -38,9 +38,17 @@ target_compile_options(gemmsmith_options INTERFACE
   # g++ 12 reports overlaps inside std::string that cannot happen.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
-# Most files take longer to read these than to compile. `make lint` does without, so none can come to depend on them.
-set(gemmsmith_usual_headers <algorithm> <atomic> <chrono> <complex> <filesystem> <functional> <future> <map> <memory>
-  <mutex> <optional> <span> <sstream> <vector>)
+# Most files take far longer to read their headers than to compile, so those of one folder are compiled as one. Names in
+# their unnamed namespaces must therefore differ. A file with options of its own stays apart.
+function(gemmsmith_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    if(source MATCHES "([a-z]+)/[a-z0-9_]+\.cpp$")
+      set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+    endif()
+  endforeach()
+endfunction()
 
 add_subdirectory(src)
 if(GEMMSMITH_BUILD_BLAS)

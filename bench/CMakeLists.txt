@@ -13,6 +13,7 @@ add_executable(launch_costs launch_costs.cpp ../src/cuda/driver.cpp ../cli/bench
   ../cli/bench/cublas_peer.cpp ../cli/bench/gate_pass.cpp ../cli/bench/peer.cpp)
 target_include_directories(launch_costs PRIVATE ../src)
 target_link_libraries(launch_costs PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith gemmsmith_options ${CMAKE_DL_LIBS})
+gemmsmith_compile_by_folder(launch_costs)
 target_compile_options(launch_costs PRIVATE -O1)
 
 add_executable(beside_f32 beside_f32.cpp)

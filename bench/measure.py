@@ -23,11 +23,6 @@ RESULTS = ROOT / "bench" / "results"
 _CPU_PEERS = ("libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.3")
 _GPU_SUITES = "large decode small deepbench ragged deepbench_ragged wide split fp8 int8 int4 fused"
 _ONE_THREAD = "GEMMSMITH_NUM_THREADS=1"
-#: OpenBLAS's Haswell kernels overrun their stack when it sizes their blocks for an L2 cache of 1 MiB.
-_ALL_ON_AVX2 = (
-    "GEMMSMITH_ISA=avx2 OPENBLAS_CORETYPE=Haswell BLIS_ARCH_TYPE=haswell MKL_ENABLE_INSTRUCTIONS=AVX2 "
-    "LIBXSMM_TARGET=hsw OPENBLAS_L2_SIZE=512"
-)
 _FACTS = ("model", "instruction set", "driver", "compiler")
 
 
@@ -50,17 +45,17 @@ def gpu_runs() -> Iterator[Run]:
     for tool in ("cold_costs", "planning_costs"):
         yield Run(f"gpu_{tool}", "cuda", f"{tool} cuda")
     yield Run("gpu_launch_costs", "cuda", "launch_costs bench/gpu_small.csv")
-    for script in ("decode", "training"):
+    for script in ("decode", "training", "overhead"):
         yield Run(f"gpu_torch_{script}", "cuda", f"python3 bench/torch_{script}.py")
-        yield Run(f"gpu_torch_{script}_tuned", "cuda", f"python3 bench/torch_{script}.py --tune")
-    yield Run("gpu_torch_overhead", "cuda", "python3 bench/torch_overhead.py")
+    yield Run("gpu_torch_decode_tuned", "cuda", "python3 bench/torch_decode.py --tune")
     yield Run("gpu_strict_f32", "cuda", "gemmsmith bench -m 2048 -n 2048 -k 2048 --device cuda --vs cublas")
     yield Run("gpu_opencl", "opencl", "gemmsmith bench bench/opencl.csv --device opencl --tune --vs clblast")
 
 
 def cpu_runs() -> Iterator[Run]:
     peers = " ".join(f"--vs {peer}" for peer in _CPU_PEERS)
-    for suffix, settings in (("one", _ONE_THREAD), ("all", ""), ("avx2", f"{_ONE_THREAD} {_ALL_ON_AVX2}")):
+    isa = facts_of("cpu")["instruction set"]  # Each kind of CPU keeps its own results.
+    for suffix, settings in ((f"{isa}_one", _ONE_THREAD), (f"{isa}_all", "")):
         for suite in ("large", "complex", "skinny"):
             command = f"gemmsmith bench bench/cpu_{suite}.csv --device cpu --tune {peers}"
             yield Run(f"cpu_{suite}_{suffix}", "cpu", command, settings)
@@ -78,14 +73,18 @@ def output_of(line: list[str], variables: dict[str, str] | None = None) -> str:
     return subprocess.run(line, cwd=ROOT, env=variables, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
+def facts_of(device: str) -> dict[str, str]:
+    facts = dict(re.findall(r"^  (.+?) {2,}(.+)$", output_of(["gemmsmith", "info", "--device", device]), re.M))
+    return {label: re.split(r" \(|  ", facts[label])[0] for label in _FACTS if label in facts}
+
+
 def measure(run: Run) -> dict[str, Any]:
     variables = dict(os.environ, **dict(setting.split("=") for setting in run.settings.split()))
     steering = "GEMMSMITH_(TUNE_|NUM_|ISA)" + ("|OPENBLAS_|BLIS_|MKL_|LIBXSMM_" if _CPU_PEERS[0] in run.command else "")
     shown = [f"{name}={value}" for name, value in sorted(variables.items()) if re.match(steering, name)]
-    facts = dict(re.findall(r"^  (.+?) {2,}(.+)$", output_of(["gemmsmith", "info", "--device", run.device]), re.M))
     result: dict[str, Any] = {
         "command": " ".join([*shown, run.command]),
-        "machine": ", ".join(re.split(r" \(|  ", facts[label])[0] for label in _FACTS if label in facts),
+        "machine": ", ".join(facts_of(run.device).values()),
     }
     line = shlex.split(run.command)
     if line[0] != "gemmsmith":
@@ -110,7 +109,7 @@ def text_of(result: dict[str, Any]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("patterns", nargs="+", help="the runs to make, in this order, such as 'gpu_*' or cpu_large_one")
+    parser.add_argument("patterns", nargs="+", help="the runs to make, in this order, such as 'gpu_*' or gpu_large")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="a folder that make test has filled")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--commit", help="what was built, if this is no git checkout")

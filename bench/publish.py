@@ -46,9 +46,17 @@ def over_peer(key: str = "ratio", *, is_best_of_eight: bool = False) -> Callable
     return read
 
 
-def cpu_suites(suffix: str, threads: str) -> Iterator[Suite]:
-    for name, kind in (("large", "Large f32 and f64"), ("complex", "Complex"), ("skinny", "Skinny")):
-        yield Suite(f"{kind}, {threads}", f"cpu_{name}_{suffix}", "The fastest BLAS")
+_CPUS = {
+    f"{isa}_{threads}": f"{name}, {threads} thread{'s' * (threads == 'all')}"
+    for isa, name in (("avx2", "AVX2"), ("avx512", "AVX-512"))
+    for threads in ("one", "all")
+}
+
+
+def cpu_suites() -> Iterator[Suite]:
+    for suffix, cpu in _CPUS.items():
+        for name in ("large", "complex", "skinny"):
+            yield Suite(f"{name.title()}, {cpu}", f"cpu_{name}_{suffix}", "The fastest BLAS")
 
 
 SUITES = {
@@ -68,11 +76,7 @@ SUITES = {
         Suite("4-bit weights, m = 512", "gpu_int4", "cuBLAS, bf16", lambda row: m_of(row) == 512),
         Suite("Bias, SiLU and gate", "gpu_fused", "cuBLAS, then one pass"),
     ],
-    "cpu": [
-        *cpu_suites("one", "one thread"),
-        *cpu_suites("all", "all threads"),
-        *cpu_suites("avx2", "AVX2, one thread"),
-    ],
+    "cpu": [*cpu_suites()],
     "opencl": [Suite("On the GPU", "gpu_opencl", "CLBlast"), Suite("On the CPU", "cpu_opencl", "CLBlast")],
 }
 
@@ -126,11 +130,11 @@ def figure(run: str, row: str, key: str) -> str:
     return f"{found[key]:.3g}"
 
 
-def output(run: str, last: str = "0") -> str:
-    """A tool's command and what it printed, or only so many last lines."""
+def output(run: str) -> str:
+    """A tool's command and what it printed."""
     if not (result := result_of(run)):
         return f"`{run}` is {_ABSENT}."
-    return "\n".join(["```text", f"$ {result['command']}", *result["lines"][-int(last) :], "```"])
+    return "\n".join(["```text", f"$ {result['command']}", *result["lines"], "```"])
 
 
 def side_by_side(*suites: str) -> str:
@@ -140,9 +144,19 @@ def side_by_side(*suites: str) -> str:
         lines = (line for suite in suites for line in result_of(f"cpu_{suite}_{suffix}").get("lines", []))
         return [line.partition(" times")[0].rsplit(maxsplit=1) for line in lines]
 
-    rows = zip(*map(lines_of, ("one", "all", "avx2")), strict=True)
+    rows = zip(*map(lines_of, _CPUS), strict=True)
     cells = ([row[0][0], *(ratio for _, ratio in row)] for row in rows)
-    return table("Product | One thread | All threads | AVX2, one thread", cells)
+    return table(" | ".join(("Product", *_CPUS.values())), cells)
+
+
+def small_products() -> str:
+    """The two summaries that small_products printed last."""
+
+    def cells(suffix: str) -> list[str]:
+        summaries = " ".join(result_of(f"cpu_small_{suffix}").get("lines", [])[-2:])
+        return [f"[{_CPUS[suffix]}](../bench/results/cpu_small_{suffix}.json)", *re.findall(r"\d+\.\d+", summaries)]
+
+    return table("CPU | A plan over LIBXSMM | Worst row | CBLAS over the fastest BLAS | Worst row", map(cells, _CPUS))
 
 
 def command(run: str) -> str:
@@ -161,7 +175,7 @@ def machines() -> str:
 
 def page() -> str:
     """In the template, {{name first second}} stands for name(first, second)."""
-    known = (suites, losses, invariance, search, figure, output, side_by_side, command, machines)
+    known = (suites, losses, invariance, search, figure, output, side_by_side, small_products, command, machines)
     functions: dict[str, Callable[..., str]] = {function.__name__: function for function in known}
     template = Path(__file__).with_name("performance.template.md").read_text()
     return re.sub(r"\{\{(\w+)(.*?)\}\}", lambda call: functions[call[1]](*call[2].split()), template)

@@ -8,8 +8,7 @@ target_link_libraries(gemmsmith_command PRIVATE gemmsmith_oracle gemmsmith_workl
 set_target_properties(gemmsmith_command PROPERTIES OUTPUT_NAME gemmsmith)
 # Little here is hot, and optimising it fully doubles the time of the build.
 target_compile_options(gemmsmith_command PRIVATE -O1)
-target_precompile_headers(gemmsmith_command PRIVATE ${gemmsmith_usual_headers} <fmt/format.h>)
-set_source_files_properties(main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0)
+gemmsmith_compile_by_folder(gemmsmith_command)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # The loop that measures the peak rate must become fused multiply-adds.
-set_source_files_properties(bench/cpu_ceilings.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_OPTIONS "-O3;-ffp-contract=fast")
+set_source_files_properties(bench/cpu_ceilings.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")

@@ -65,7 +65,7 @@ Json or_null(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json json_of(const workload::Entry& entry, const Report& report) {
+Json json_of_report(const workload::Entry& entry, const Report& report) {
   const auto& [explanation, resources] = report;
   Json object = cli::json_of(entry.problem);
   object["kernel"] = explanation.candidates.empty() ? Json() : Json(explanation.kernel);
@@ -110,7 +110,7 @@ int explain(const Options& options) {
       const auto line = (options.format == "yaml" ? workload::yaml_line_of : workload::tunableop_signature_of)(entry);
       fmt::print("{}\n", line.value_or(fmt::format("# {} cannot be written in this format", label)));
     }
-    if (!options.json.empty()) results.push_back(json_of(entry, report));
+    if (!options.json.empty()) results.push_back(json_of_report(entry, report));
   }
   write_json(options.json, results);
   return 0;

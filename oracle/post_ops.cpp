@@ -10,17 +10,17 @@
 namespace gemmsmith::oracle {
 namespace {
 
-using Wide = long double;
+using WideReal = long double;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double unbounded = std::numeric_limits<double>::infinity();
 
-Wide logistic(Wide x) { return 1 / (1 + std::exp(-x)); }
-Wide soft_plus(Wide x) { return x > 1000 ? x : std::log1p(std::exp(x)); }
+WideReal logistic(WideReal x) { return 1 / (1 + std::exp(-x)); }
+WideReal soft_plus(WideReal x) { return x > 1000 ? x : std::log1p(std::exp(x)); }
 
-Wide function_of(const PostOp& post_op, Wide x) {
-  const auto alpha = [&](double by_default) -> Wide { return post_op.alpha.value_or(by_default); };
-  const auto beta = [&](double by_default) -> Wide { return post_op.beta.value_or(by_default); };
-  const auto hard_sigmoid = [&] { return std::clamp<Wide>(alpha(1.0 / 6) * x + beta(0.5), 0, 1); };
+WideReal function_of(const PostOp& post_op, WideReal x) {
+  const auto alpha = [&](double by_default) -> WideReal { return post_op.alpha.value_or(by_default); };
+  const auto beta = [&](double by_default) -> WideReal { return post_op.beta.value_or(by_default); };
+  const auto hard_sigmoid = [&] { return std::clamp<WideReal>(alpha(1.0 / 6) * x + beta(0.5), 0, 1); };
   switch (post_op.op) {
     case Op::relu:
       return x <= 0 && alpha(0) == 0 ? 0 : x > 0 ? x : alpha(0) * x;
@@ -29,7 +29,7 @@ Wide function_of(const PostOp& post_op, Wide x) {
     case Op::linear:
       return alpha(1) * x + beta(0);
     case Op::clip:
-      return std::clamp(x, alpha(-infinity), beta(infinity));
+      return std::clamp(x, alpha(-unbounded), beta(unbounded));
     case Op::pow:
       return alpha(1) * std::pow(x, beta(1));
     case Op::logistic:
@@ -45,9 +45,9 @@ Wide function_of(const PostOp& post_op, Wide x) {
     case Op::hardswish:
       return x * hard_sigmoid();
     case Op::gelu_erf:
-      return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<Wide>));
+      return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<WideReal>));
     case Op::gelu_tanh:
-      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<Wide>) * (x + 0.044715L * x * x * x)));
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<WideReal>) * (x + 0.044715L * x * x * x)));
     case Op::abs:
       return std::abs(x);
     case Op::exp:
@@ -97,7 +97,7 @@ double result_of(const PostOp& post_op, double x, double y, double condition) {
       return x > 0 ? x : x * y;
     case Op::sum:
       if (!post_op.alpha && !post_op.beta) return x + y;
-      return static_cast<double>(x + post_op.alpha.value_or(1) * (Wide{y} - post_op.beta.value_or(0)));
+      return static_cast<double>(x + post_op.alpha.value_or(1) * (WideReal{y} - post_op.beta.value_or(0)));
     case Op::select:
       return condition != 0 ? x : y;
     default:
@@ -144,7 +144,7 @@ std::optional<double> cancelling_terms(const PostOp& post_op, double x, double y
 Estimate Estimate::rounded_to(DType type) const {
   const Format format = format_of(type);
   if (format.is_integer() || !std::isfinite(value) || (error == 0 && rounded(type, value) == value)) return *this;
-  if (std::abs(value) + error > format.largest()) return {value, infinity};
+  if (std::abs(value) + error > format.largest()) return {value, unbounded};
   return {value, error + format.spacing(std::abs(value) + error)};
 }
 
@@ -161,9 +161,9 @@ Estimate apply(const PostOp& post_op, const Estimate& x, double operand, double 
     const double other = at(argument);
     if (other == result.value || (std::isnan(other) && std::isnan(result.value))) continue;
     result.error =
-        std::isfinite(other - result.value) ? std::max(result.error, std::abs(other - result.value)) : infinity;
+        std::isfinite(other - result.value) ? std::max(result.error, std::abs(other - result.value)) : unbounded;
   }
-  if (std::isinf(x.error)) result.error = infinity;
+  if (std::isinf(x.error)) result.error = unbounded;
   // A quick exponential flushes what would be subnormal.
   if (terms && std::isfinite(result.value)) {
     result.error += 4 * unit * (std::abs(result.value) + *terms) + 0x1p-125 * (1 + std::abs(x.value));

@@ -6,11 +6,13 @@ target_link_libraries(gemmsmith_tests PRIVATE gemmsmith_objects gemmsmith_oracle
   gemmsmith_json gemmsmith_options)
 # The work is done in the library and the reference, so optimising the tests would only slow the build.
 target_compile_options(gemmsmith_tests PRIVATE -O0)
-target_precompile_headers(gemmsmith_tests PRIVATE ${gemmsmith_usual_headers} <random> <fmt/core.h> <gmock/gmock.h>)
+gemmsmith_compile_by_folder(gemmsmith_tests)
 # The stand-in's vectors are wider than the registers, and no function that passes them leaves its file.
 set_source_files_properties(support/stand_in.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 
 find_path(GEMMSMITH_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+# The vendors' headers define common words as macros.
+set_source_files_properties(cuda_abi_test.cpp opencl_abi_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(GEMMSMITH_CUDA_HEADERS)
   target_include_directories(gemmsmith_tests SYSTEM PRIVATE "${GEMMSMITH_CUDA_HEADERS}")
 endif()
@@ -44,6 +46,7 @@ add_executable(write_kernel_variants lint/write_kernel_variants.cpp support/cuda
   support/formulas.cpp)
 target_link_libraries(write_kernel_variants PRIVATE gemmsmith_objects gemmsmith_fmt gemmsmith_options)
 target_include_directories(write_kernel_variants PRIVATE "${PROJECT_SOURCE_DIR}")
+gemmsmith_compile_by_folder(write_kernel_variants)
 target_compile_options(write_kernel_variants PRIVATE -O0)
 
 add_library(test_blas_plain MODULE command/test_blas.c)

@@ -15,15 +15,15 @@ std::string refusal_to_plan(const Form& form, const std::function<void(Problem&)
   return refusal_of([&] { Plan(Device::cpu(), problem); });
 }
 
-const Form weights{.a = f16, .b = u4};
+const Form four_bit_weights{.a = f16, .b = u4};
 
 TEST(BadFormula, TablesMustFit) {
-  EXPECT_THAT(
-      refusal_to_plan(weights, [](Problem& one) { one.b_quantization.scale = Table::per_block(f16, 100, 10, 0, 1); }),
-      AllOf(HasSubstr("B's scale"), HasSubstr("groups of 0x1")));
-  EXPECT_THAT(
-      refusal_to_plan(weights, [](Problem& one) { one.b_quantization.scale = Table::per_block(f16, 96, 10, 32, 1); }),
-      AllOf(HasSubstr("B's scale is 3x10"), HasSubstr("must be 4x10")));
+  EXPECT_THAT(refusal_to_plan(four_bit_weights,
+                              [](Problem& one) { one.b_quantization.scale = Table::per_block(f16, 100, 10, 0, 1); }),
+              AllOf(HasSubstr("B's scale"), HasSubstr("groups of 0x1")));
+  EXPECT_THAT(refusal_to_plan(four_bit_weights,
+                              [](Problem& one) { one.b_quantization.scale = Table::per_block(f16, 96, 10, 32, 1); }),
+              AllOf(HasSubstr("B's scale is 3x10"), HasSubstr("must be 4x10")));
   EXPECT_THAT(refusal_to_plan({}, [](Problem& one) { one.epilogue.bias = Table::per_column(f32, 6); }),
               AllOf(HasSubstr("the bias is 1x6"), HasSubstr("6x10")));
   EXPECT_THAT(refusal_to_plan({},

@@ -11,7 +11,8 @@ function(add_sanitized_tests name sanitizers problems report filters)
     BUILD_ALWAYS ON BUILD_BYPRODUCTS "${folder}/libinsides.a" INSTALL_COMMAND "")
 
   set(tests gemmsmith_tests_${name})
-  add_executable(${tests} ${ARGN} "$<FILTER:$<TARGET_OBJECTS:gemmsmith_tests>,EXCLUDE,/cli/|cmake_pch>")
+  add_executable(${tests} ${ARGN} "$<FILTER:$<TARGET_OBJECTS:gemmsmith_tests>,EXCLUDE,unity_cli_>")
+  gemmsmith_compile_by_folder(${tests})
   add_dependencies(${tests} ${name}_library gemmsmith_tests)
   # The first definition of an inline function is the one that is kept, and it must be a sanitized one.
   target_link_options(${tests} PRIVATE -fsanitize=${sanitizers}

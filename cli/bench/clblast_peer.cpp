@@ -14,8 +14,8 @@ constexpr int transposed = 112;
 
 using ScratchSize = int(int, int, int, Size, Size, Size, Size, Size, Size, Size, Size, Size, Handle*, Size*);
 template <class Real>
-using Gemm = int(int, int, int, Size, Size, Size, Real, const void*, Size, Size, const void*, Size, Size, Real, Handle,
-                 Size, Size, Handle*, Handle*, Handle);
+using ClblastGemm = int(int, int, int, Size, Size, Size, Real, const void*, Size, Size, const void*, Size, Size, Real,
+                        Handle, Size, Size, Handle*, Handle*, Handle);
 
 void check(int status) {
   if (status != 0) detail::fail(Status::device_error, "CLBlast failed with status ", status);
@@ -53,17 +53,19 @@ class ClblastPeer final : public Peer {
         column_major, first_operation, second_operation, size(blas.m), size(blas.n), size(blas.k), 1,
         size(blas.first.leading), 1, size(blas.second.leading), 1, size(blas.result.leading), &own_queue, &bytes));
     const auto scratch = std::make_shared<Buffer>(device_, bytes);
-    return [=, gemm = library_.require<Gemm<Real>>(gemm_function)](const Operands& operands, const Stream& stream) {
-      const ConstMemory first = blas.is_swapped ? operands.b : operands.a;
-      const ConstMemory second = blas.is_swapped ? operands.a : operands.b;
-      Handle queue = stream.handle == nullptr ? own_queue : stream.handle;
-      check(gemm(column_major, first_operation, second_operation, size(blas.m), size(blas.n), size(blas.k),
-                 static_cast<Real>(operands.alpha.real()), first.base, first.offset / sizeof(Real),
-                 size(blas.first.leading), second.base, second.offset / sizeof(Real), size(blas.second.leading),
-                 static_cast<Real>(operands.beta.real()), operands.d.base, operands.d.offset / sizeof(Real),
-                 size(blas.result.leading), &queue, nullptr, scratch->memory().base));
-      if (stream.handle == nullptr) runtime().finish(queue);  // The result is read through the device's default queue.
-    };
+    return
+        [=, gemm = library_.require<ClblastGemm<Real>>(gemm_function)](const Operands& operands, const Stream& stream) {
+          const ConstMemory first = blas.is_swapped ? operands.b : operands.a;
+          const ConstMemory second = blas.is_swapped ? operands.a : operands.b;
+          Handle queue = stream.handle == nullptr ? own_queue : stream.handle;
+          check(gemm(column_major, first_operation, second_operation, size(blas.m), size(blas.n), size(blas.k),
+                     static_cast<Real>(operands.alpha.real()), first.base, first.offset / sizeof(Real),
+                     size(blas.first.leading), second.base, second.offset / sizeof(Real), size(blas.second.leading),
+                     static_cast<Real>(operands.beta.real()), operands.d.base, operands.d.offset / sizeof(Real),
+                     size(blas.result.leading), &queue, nullptr, scratch->memory().base));
+          if (stream.handle == nullptr)
+            runtime().finish(queue);  // The result is read through the device's default queue.
+        };
   }
 
   detail::SharedLibrary library_{

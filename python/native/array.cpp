@@ -71,7 +71,7 @@ DType type_of(std::string_view name, nb::dlpack::dtype type) {
   refuse("{} has a dtype that gemmsmith does not take; convert it", name);
 }
 
-Array array_of(std::string_view name, const dltensor& tensor) {
+Array array_of_tensor(std::string_view name, const dltensor& tensor) {
   const int kind = tensor.device.device_type;
   if (kind != nb::device::cpu::value && kind != nb::device::cuda::value) {
     refuse("{} is on a device that is neither the CPU nor an NVIDIA GPU", name);
@@ -98,7 +98,7 @@ Array array_of(std::string_view name, nb::handle object) {
     nb::raise_from(cause, PyExc_ValueError, "%s is no dense tensor of a type and on a device that gemmsmith takes",
                    std::string(name).c_str());
   }
-  Array array = array_of(name, tensor);
+  Array array = array_of_tensor(name, tensor);
   if (array.device != on_cpu && table.current_stream(tensor.device.device_type, array.device, &array.stream) != 0) {
     throw nb::python_error();
   }
@@ -126,7 +126,7 @@ Array input_of(std::string_view name, nb::handle object) {
 }
 
 Array array_of_capsule(std::string_view name, const nb::capsule& capsule, void* stream) {
-  Array array = array_of(name, *static_cast<const dltensor*>(capsule.data("dltensor")));
+  Array array = array_of_tensor(name, *static_cast<const dltensor*>(capsule.data("dltensor")));
   array.stream = stream;
   array.owner = capsule;
   return array;

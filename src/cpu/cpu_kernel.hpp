@@ -43,8 +43,8 @@ inline constexpr double memory_bytes_per_cycle = 6;
 inline double cycles_to_engage(int threads) { return threads == 1 ? 0 : 4000 + 600 * threads; }
 
 /// Fewer threads than allowed are faster when `cycles` of work, which can be cut into `parts`, are few.
-inline int threads_for(double cycles, std::int64_t parts, int max_threads) {
-  auto threads = static_cast<int>(std::clamp<std::int64_t>(parts, 1, max_threads));
+inline int threads_for(double cycles, std::int64_t parts, int allowed) {
+  auto threads = static_cast<int>(std::clamp<std::int64_t>(parts, 1, allowed));
   const auto time = [&](int count) { return cycles / count + cycles_to_engage(count); };
   while (threads > 1 && time(threads / 2) < time(threads)) threads /= 2;
   return threads;

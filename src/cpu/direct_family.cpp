@@ -14,7 +14,7 @@ constexpr std::int64_t max_cached_bytes = std::int64_t{256} << 10;
 constexpr std::int64_t max_streamed_rows = 8;
 constexpr int streams = 8;
 
-struct Settings {
+struct DirectSettings {
   const InstructionSet* set;
   bool is_swapped;
   bool is_streamed;
@@ -34,7 +34,7 @@ DirectShape shape_of(const Geometry& geometry, bool is_swapped) {
 /// One matrix in one call. It is apart from the rest, because its whole time may be a few nanoseconds.
 class SingleProduct final : public Kernel {
  public:
-  SingleProduct(const Task& task, const Settings& settings)
+  SingleProduct(const Task& task, const DirectSettings& settings)
       : choose_(function_for(*settings.set, task.d.type)),
         is_swapped_(settings.is_swapped),
         planned_(shape_of(task, is_swapped_)) {}
@@ -60,7 +60,7 @@ class SingleProduct final : public Kernel {
 
 class ManyProducts final : public CpuKernel {
  public:
-  ManyProducts(const Task& task, const Settings& settings)
+  ManyProducts(const Task& task, const DirectSettings& settings)
       : CpuKernel(task, settings.is_swapped, *settings.set->kernels().lines, settings.threads),
         settings_(settings),
         choose_(function_for(*settings.set, task.d.type)) {}
@@ -129,7 +129,7 @@ class ManyProducts final : public CpuKernel {
     } while (done < geometry.k);
   }
 
-  Settings settings_;
+  DirectSettings settings_;
   DirectChooser choose_;
 };
 
@@ -171,7 +171,7 @@ class DirectFamily final : public Family {
     const auto add = [&](int threads) {
       candidates.push_back(
           {.family = this,
-           .configuration = Configuration(Settings{&set, is_swapped, is_streamed, threads}),
+           .configuration = Configuration(DirectSettings{&set, is_swapped, is_streamed, threads}),
            .seconds = (cycles / threads + cycles_to_engage(threads)) / cycles_per_second,
            .order = is_streamed || task.k > max_chain ? varying_order : order_of(kernel, set.rank(), task.k),
            .tuning_only = threads != usual});
@@ -181,13 +181,13 @@ class DirectFamily final : public Family {
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto settings = configuration.as<Settings>();
+    const auto settings = configuration.as<DirectSettings>();
     return concat(settings.set->name(), settings.is_swapped ? "-swapped" : "", settings.is_streamed ? "-streamed" : "",
                   "-threads", settings.threads);
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    const auto settings = candidate.configuration.as<Settings>();
+    const auto settings = candidate.configuration.as<DirectSettings>();
     const bool has_pointers =
         task.a.pointer_array || task.b.pointer_array || task.c.pointer_array || task.d.pointer_array;
     if (settings.threads > 1 || settings.is_streamed || task.k > max_chain || task.batch.count() != 1 || has_pointers) {

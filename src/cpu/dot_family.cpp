@@ -34,7 +34,7 @@ struct Passes {
       : count(std::max<std::int64_t>(divide_up(m, max_dot_rows), 1)), rows(divide_up(m, count)) {}
 };
 
-struct Settings {
+struct DotSettings {
   const InstructionSet* set;
   const DotKernels* kernels;
   bool is_swapped;
@@ -53,7 +53,7 @@ NextEntries entries_after(const Entries& entries, const WeightLines& weights) {
 
 class DotProducts final : public CpuKernel {
  public:
-  DotProducts(const Task& task, const Settings& settings)
+  DotProducts(const Task& task, const DotSettings& settings)
       : CpuKernel(task, settings.is_swapped, *settings.set->kernels().lines, settings.threads), settings_(settings) {}
 
  private:
@@ -123,7 +123,7 @@ class DotProducts final : public CpuKernel {
     return {to, type_f32, -first_group * table_stride, 1, table_stride, 0};
   }
 
-  Settings settings_;
+  DotSettings settings_;
 };
 
 class DotFamily final : public Family {
@@ -155,23 +155,24 @@ class DotFamily final : public Family {
     const double cycles = 400 + static_cast<double>(lines) * rows * (12 + static_cast<double>(task.k) / rate);
     const int usual = threads_for(cycles, lines / 16, request.limits.processors);
     const auto add = [&](int threads) {
-      candidates.push_back({.family = this,
-                            .configuration = Configuration(Settings{&usual_set(sets_), kernels, is_swapped, threads}),
-                            .seconds = (cycles / threads + cycles_to_engage(threads)) / cycles_per_second,
-                            .order = kernels->sum_type == type_s32 ? exact_order : varying_order,
-                            .tuning_only = threads != usual});
+      candidates.push_back(
+          {.family = this,
+           .configuration = Configuration(DotSettings{&usual_set(sets_), kernels, is_swapped, threads}),
+           .seconds = (cycles / threads + cycles_to_engage(threads)) / cycles_per_second,
+           .order = kernels->sum_type == type_s32 ? exact_order : varying_order,
+           .tuning_only = threads != usual});
     };
     add(usual);
     if (request.is_exhaustive && request.limits.processors > 1) add(usual == 1 ? request.limits.processors : 1);
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto settings = configuration.as<Settings>();
+    const auto settings = configuration.as<DotSettings>();
     return concat(settings.set->name(), settings.is_swapped ? "-swapped" : "", "-threads", settings.threads);
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<DotProducts>(task, candidate.configuration.as<Settings>());
+    return std::make_unique<DotProducts>(task, candidate.configuration.as<DotSettings>());
   }
 
  private:

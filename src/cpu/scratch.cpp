@@ -12,11 +12,11 @@ namespace {
 
 constexpr std::size_t huge_page = std::size_t{2} << 20U;
 
-thread_local std::byte* scratch = nullptr;
+thread_local std::byte* own_scratch = nullptr;
 
 void unmap(void* memory) {
   munmap(memory, scratch_bytes);
-  scratch = nullptr;
+  own_scratch = nullptr;
 }
 
 /// A key's destructor runs after those of thread_local objects, which may still multiply.
@@ -43,16 +43,16 @@ std::byte* map() {
 }  // namespace
 
 std::byte* thread_scratch() {
-  if (scratch == nullptr) {
+  if (own_scratch == nullptr) {
     static const pthread_key_t key = make_key();
-    scratch = map();
-    pthread_setspecific(key, scratch);
+    own_scratch = map();
+    pthread_setspecific(key, own_scratch);
   }
-  return scratch;
+  return own_scratch;
 }
 
 void release_thread_scratch() {
-  if (scratch != nullptr) madvise(scratch, scratch_bytes, MADV_DONTNEED);
+  if (own_scratch != nullptr) madvise(own_scratch, scratch_bytes, MADV_DONTNEED);
 }
 
 }  // namespace gemmsmith::detail::cpu

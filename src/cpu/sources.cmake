@@ -6,7 +6,7 @@ target_sources(gemmsmith_objects PRIVATE ${cpu_sources})
 # they should have, so g++ is told not to choose others.
 function(add_kernel_file name)
   target_sources(gemmsmith_objects PRIVATE cpu/kernels/${name}.cpp)
-  set_source_files_properties(cpu/kernels/${name}.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
+  set_source_files_properties(cpu/kernels/${name}.cpp PROPERTIES COMPILE_OPTIONS
     "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-ivopts>;${ARGN}")
 endfunction()
 

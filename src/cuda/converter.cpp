@@ -9,7 +9,7 @@
 namespace gemmsmith::detail::cuda {
 namespace {
 
-constexpr int threads = 256;
+constexpr int convert_threads = 256;
 constexpr int run_length = 4;
 
 ConversionParameters parameters_of(const Conversion& conversion) {
@@ -44,8 +44,9 @@ class Converter final : public Kernel {
     ConversionParameters parameters = parameters_;
     const auto launch = [&](ConversionPass pass, std::int64_t elements) {
       parameters.pass = pass;
-      const auto blocks = std::min<std::int64_t>(divide_up(elements, std::int64_t{threads} * run_length), max_blocks_);
-      function_.launch({static_cast<int>(blocks), threads}, &parameters, arguments.stream);
+      const auto blocks =
+          std::min<std::int64_t>(divide_up(elements, std::int64_t{convert_threads} * run_length), max_blocks_);
+      function_.launch({static_cast<int>(blocks), convert_threads}, &parameters, arguments.stream);
     };
     const std::int64_t elements = parameters.matrices * parameters.stored_rows * parameters.stored_columns;
     if (parameters.range_count != 0) {
@@ -72,7 +73,7 @@ KernelSource converter_source(const Conversion& conversion) {
            {"to_is_packed", conversion.to.packing != 0},
            {"scale_type", type_of(conversion.scale)},
            {"zero_point_type", type_of(conversion.zero_point)},
-           {"threads", threads},
+           {"threads", convert_threads},
            {"run", run_length}}};
 }
 

@@ -68,6 +68,7 @@ class CudaBackend final : public Backend {
     driver().allocate(&memory, bytes);
     return memory;
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): only loading the driver throws, and it gave this memory.
   void release(void* memory) const noexcept override { driver().release.attempt(memory); }
 
   [[nodiscard]] void* allocate_on(void* stream, std::size_t bytes) const override {
@@ -77,6 +78,7 @@ class CudaBackend final : public Backend {
     driver().allocate_from_pool(&memory, bytes, pool_, stream);
     return memory;
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): likewise.
   void release_on(void* stream, void* memory) const noexcept override {
     Handle popped = nullptr;
     if (!driver().push_context.attempt(gpu_.context())) return;

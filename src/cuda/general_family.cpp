@@ -10,9 +10,9 @@ namespace gemmsmith::detail::cuda {
 namespace {
 
 constexpr int tile = 64;
-constexpr int threads = 256;
+constexpr int general_threads = 256;
 
-struct Settings {
+struct GeneralSettings {
   int max_blocks;
 };
 
@@ -22,7 +22,7 @@ std::int64_t tile_count(const Geometry& geometry) {
 
 class GeneralKernel final : public Kernel {
  public:
-  GeneralKernel(Function function, FormulaLaunch formula, Settings settings)
+  GeneralKernel(Function function, FormulaLaunch formula, GeneralSettings settings)
       : function_(function), formula_(std::move(formula)), settings_(settings) {}
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
@@ -31,13 +31,13 @@ class GeneralKernel final : public Kernel {
     formula_.fill(parameters.formula, arguments);
     formula_.begin(geometry, arguments);
     const auto blocks = static_cast<int>(std::min<std::int64_t>(tile_count(geometry), settings_.max_blocks));
-    function_.launch({blocks, threads}, &parameters, arguments.stream);
+    function_.launch({blocks, general_threads}, &parameters, arguments.stream);
   }
 
  private:
   Function function_;
   FormulaLaunch formula_;
-  Settings settings_;
+  GeneralSettings settings_;
 };
 
 class GeneralFamily final : public CudaFamily {
@@ -58,7 +58,7 @@ class GeneralFamily final : public CudaFamily {
     const TypeFacts& compute = facts(compute_type(request.task));
     const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
     const auto waves = static_cast<double>(divide_up(tile_count(request.task), processors));
-    const Settings settings{max_blocks(request)};
+    const GeneralSettings settings{max_blocks(request)};
     candidates.push_back(
         {.family = this,
          .configuration = Configuration(settings),
@@ -76,13 +76,13 @@ class GeneralFamily final : public CudaFamily {
                                                   {"a_is_packed", task.a.packing != 0},
                                                   {"b_is_packed", task.b.packing != 0},
                                                   {"tile", tile},
-                                                  {"threads", threads}},
+                                                  {"threads", general_threads}},
                                     .formula = formula_constants(task)});
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
     return std::make_unique<GeneralKernel>(gpu().load(sources(task, candidate).front()), FormulaLaunch(gpu(), task),
-                                           candidate.configuration.as<Settings>());
+                                           candidate.configuration.as<GeneralSettings>());
   }
 };
 

@@ -9,7 +9,7 @@
 namespace gemmsmith::detail::cuda {
 namespace {
 
-constexpr int threads = weight_page_bytes / 16;
+constexpr int pack_threads = weight_page_bytes / 16;
 
 /// Each matrix of the batch has its own copy, since a run may change the strides.
 Layout packed_b(const Geometry& geometry) {
@@ -36,8 +36,8 @@ class PackingKernel final : public Kernel {
     moved.d = arguments.workspace;
     const PackedProduct copy = packed_product(transposed(geometry), moved);
     if (bytes != 0)
-      pack_.launch({static_cast<int>(std::min<std::int64_t>(bytes / weight_page_bytes, max_blocks_)), threads}, &copy,
-                   arguments.stream);
+      pack_.launch({static_cast<int>(std::min<std::int64_t>(bytes / weight_page_bytes, max_blocks_)), pack_threads},
+                   &copy, arguments.stream);
     Geometry packed = geometry;
     packed.b = packed_b(geometry);
     moved = arguments;
@@ -96,7 +96,7 @@ class PackAdapter final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
-    return {{"pack_weights", {{"type", task.b.type}, {"is_packed", task.b.packing != 0}, {"threads", threads}}}};
+    return {{"pack_weights", {{"type", task.b.type}, {"is_packed", task.b.packing != 0}, {"threads", pack_threads}}}};
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {

@@ -12,11 +12,11 @@
 namespace gemmsmith::detail::cuda {
 namespace {
 
-constexpr int threads = 128;
+constexpr int reduce_threads = 128;
 constexpr std::int64_t least_part = 256;
 constexpr std::size_t last = max_batch_rank - 1;
 
-struct Settings {
+struct ParallelSettings {
   int parts;
   int max_blocks;
 };
@@ -53,7 +53,8 @@ int parts_near(const Task& task, std::int64_t wanted) {
 
 class ParallelKernel final : public Kernel {
  public:
-  ParallelKernel(Gpu& gpu, Function reduce, const Task& task, const Settings& settings, std::unique_ptr<Kernel> inner)
+  ParallelKernel(Gpu& gpu, Function reduce, const Task& task, const ParallelSettings& settings,
+                 std::unique_ptr<Kernel> inner)
       : reduce_(reduce),
         formula_(gpu, task),
         settings_(settings),
@@ -76,15 +77,15 @@ class ParallelKernel final : public Kernel {
     product.a = strided(arguments.workspace, parts.d);
     product.a.column_stride = settings_.parts;
     formula_.fill(parameters.formula, arguments);
-    const std::int64_t blocks = divide_up(product.matrices * product.m * sums_.row_stride, threads);
-    reduce_.launch({static_cast<int>(std::min<std::int64_t>(blocks, settings_.max_blocks)), threads}, &parameters,
-                   arguments.stream);
+    const std::int64_t blocks = divide_up(product.matrices * product.m * sums_.row_stride, reduce_threads);
+    reduce_.launch({static_cast<int>(std::min<std::int64_t>(blocks, settings_.max_blocks)), reduce_threads},
+                   &parameters, arguments.stream);
   }
 
  private:
   Function reduce_;
   FormulaLaunch formula_;
-  Settings settings_;
+  ParallelSettings settings_;
   Layout sums_;
   std::unique_ptr<Kernel> inner_;
 };
@@ -124,13 +125,13 @@ class ParallelAdapter final : public CudaFamily {
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    return concat(configuration.as<Settings>().parts);
+    return concat(configuration.as<ParallelSettings>().parts);
   }
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& candidate) const override {
     Task inner = task;
-    static_cast<Geometry&>(inner) = in_parts(static_cast<const Geometry&>(task),
-                                             candidate.configuration.as<Settings>().parts, layout_of_sums(task));
+    static_cast<Geometry&>(inner) = in_parts(
+        static_cast<const Geometry&>(task), candidate.configuration.as<ParallelSettings>().parts, layout_of_sums(task));
     inner.has_own_c = false;
     inner.formula = {};
     return inner;
@@ -141,13 +142,13 @@ class ParallelAdapter final : public CudaFamily {
                                     .constants = {{"sum_type", compute_type(task)},
                                                   {"c_type", task.c.type},
                                                   {"d_type", task.d.type},
-                                                  {"threads", threads}},
+                                                  {"threads", reduce_threads}},
                                     .formula = formula_constants(task)});
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
     return std::make_unique<ParallelKernel>(
-        gpu(), gpu().load(sources(task, candidate).front()), task, candidate.configuration.as<Settings>(),
+        gpu(), gpu().load(sources(task, candidate).front()), task, candidate.configuration.as<ParallelSettings>(),
         candidate.inner->family->build(subproblem(task, candidate), *candidate.inner));
   }
 
@@ -156,7 +157,7 @@ class ParallelAdapter final : public CudaFamily {
     constexpr std::size_t max_listed = 24;
     constexpr double reduce_seconds = 1.8e-6;
     const std::size_t bytes = sum_bytes(request.task, parts);
-    const Candidate own{.family = this, .configuration = Configuration(Settings{parts, max_blocks(request)})};
+    const Candidate own{.family = this, .configuration = Configuration(ParallelSettings{parts, max_blocks(request)})};
     // The parts get no workspace, so they are not split again.
     Request lent = request;
     lent.limits.workspace_bytes = std::min(request.limits.workspace_bytes, bytes);

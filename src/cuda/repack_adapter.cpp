@@ -12,7 +12,7 @@
 namespace gemmsmith::detail::cuda {
 namespace {
 
-struct Settings {
+struct RepackSettings {
   CopyForm a;
   CopyForm b;
   int max_blocks;
@@ -23,7 +23,7 @@ struct Copies {
   std::optional<OperandCopy> a;
   std::optional<OperandCopy> b;
 
-  Copies(const Geometry& geometry, const Settings& settings) {
+  Copies(const Geometry& geometry, const RepackSettings& settings) {
     if (settings.a.is_copied) a.emplace(geometry.a, geometry.m, geometry.k, geometry.batch, settings.a);
     if (settings.b.is_copied) b.emplace(transposed(geometry.b), geometry.n, geometry.k, geometry.batch, settings.b);
   }
@@ -40,7 +40,7 @@ struct Copies {
 
 /// A run may give batch strides to an operand that was planned as a broadcast. A plain product then takes one matrix at
 /// a time. Parts of a formula concern the whole batch, so with one there is room for every matrix.
-std::size_t room_for(const Task& task, const Settings& settings) {
+std::size_t room_for(const Task& task, const RepackSettings& settings) {
   Geometry largest = static_cast<const Geometry&>(task);
   if (!task.is_plain()) largest.a.batch_strides = largest.b.batch_strides = {1, 1, 1, 1};
   return Copies(largest, settings).bytes();
@@ -60,7 +60,7 @@ Arguments arguments_of_matrix(const Geometry& geometry, Arguments arguments, std
 
 class RepackedKernel final : public Kernel {
  public:
-  RepackedKernel(Gpu& gpu, const Task& task, const Settings& settings, std::unique_ptr<Kernel> inner)
+  RepackedKernel(Gpu& gpu, const Task& task, const RepackSettings& settings, std::unique_ptr<Kernel> inner)
       : settings_(settings), planned_(task, settings), room_(room_for(task, settings)), inner_(std::move(inner)) {
     if (planned_.a) copy_a_ = gpu.load(planned_.a->source());
     if (planned_.b) copy_b_ = gpu.load(planned_.b->source());
@@ -100,7 +100,7 @@ class RepackedKernel final : public Kernel {
     inner_->run(geometry, arguments);
   }
 
-  Settings settings_;
+  RepackSettings settings_;
   Copies planned_;
   std::size_t room_;
   std::optional<Function> copy_a_;
@@ -113,7 +113,7 @@ class CopyingAdapter : public CudaFamily {
   using CudaFamily::CudaFamily;
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& candidate) const override {
-    const auto settings = candidate.configuration.as<Settings>();
+    const auto settings = candidate.configuration.as<RepackSettings>();
     Task inner = task;
     Copies(task, settings).substitute(inner);
     inner.a_is_constant = task.a_is_constant && !settings.a.is_copied;
@@ -123,7 +123,7 @@ class CopyingAdapter : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
-    const Copies copies(task, candidate.configuration.as<Settings>());
+    const Copies copies(task, candidate.configuration.as<RepackSettings>());
     std::vector<KernelSource> sources;
     if (copies.a) sources.push_back(copies.a->source());
     if (copies.b) sources.push_back(copies.b->source());
@@ -132,7 +132,7 @@ class CopyingAdapter : public CudaFamily {
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
     return std::make_unique<RepackedKernel>(
-        gpu(), task, candidate.configuration.as<Settings>(),
+        gpu(), task, candidate.configuration.as<RepackSettings>(),
         candidate.inner->family->build(subproblem(task, candidate), *candidate.inner));
   }
 
@@ -144,7 +144,7 @@ class CopyingAdapter : public CudaFamily {
     const bool sums_lines =
         task.formula.find(Role::a_row_sums) != nullptr || task.formula.find(Role::b_column_sums) != nullptr;
     if ((!a.is_copied && !b.is_copied) || (sums_lines && (a.type != task.a.type || b.type != task.b.type))) return;
-    const Settings settings{a, b, max_blocks(request)};
+    const RepackSettings settings{a, b, max_blocks(request)};
     const Copies copies(task, settings);
     const std::size_t room = room_for(task, settings);
     if (!(copies.a ? copies.a->is_possible() : true) || !(copies.b ? copies.b->is_possible() : true)) return;
@@ -246,7 +246,7 @@ class RepackAdapter final : public CopyingAdapter {
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto [a, b, unused] = configuration.as<Settings>();
+    const auto [a, b, unused] = configuration.as<RepackSettings>();
     std::string text(name_of(a.is_copied ? a.type : b.type));
     if (a.is_copied) text += a.is_k_major ? "-arow" : "-acol";
     if (b.is_copied) text += b.is_k_major ? "-bcol" : "-brow";

@@ -115,6 +115,7 @@ class OpenclBackend final : public Backend {
     }
   }
   /// The driver keeps a buffer until the work queued on it is done.
+  // NOLINTNEXTLINE(bugprone-exception-escape): only loading the driver throws, and it gave this memory.
   void release(void* memory) const noexcept override { runtime().buffer.release(memory); }
 
   void write(Memory destination, std::span<const std::byte> source) const override {

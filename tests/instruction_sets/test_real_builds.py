@@ -57,15 +57,14 @@ def test_no_code_is_shared_between_instruction_sets():
     not (shutil.which(ARM_COMPILER) and shutil.which("qemu-aarch64")), reason="it needs qemu-user and g++ for Arm"
 )
 def test_neon_under_qemu(tmp_path):
-    sources = [*ROOT.glob("src/cpu/*.cpp"), *ROOT.glob("src/core/*.cpp"), ROOT / "src/cpu/kernels/portable.cpp"]
+    sources = [*ROOT.glob("src/cpu/*.cpp"), *ROOT.glob("src/core/*.cpp")]
+    portable = ROOT / "src/cpu/kernels/portable.cpp"
     flags = ["-std=c++20", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/src", f"-I{ROOT}/include"]
     neon, program = tmp_path / "neon.o", tmp_path / "check"
     output_of(ARM_COMPILER, *flags, "-O3", "-c", ROOT / "src/cpu/kernels/neon.cpp", "-o", neon)
-    usual = tmp_path / "usual.hpp"
-    usual.write_text('#include "core/backend.hpp"\n#include <algorithm>\n')
-    output_of(ARM_COMPILER, *flags, usual)
-    flags += ["-include", usual, "-Winvalid-pch"]
-    output_of(ARM_COMPILER, *flags, Path(__file__).with_name("check_arm.cpp"), *sources, neon, "-o", program)
+    together = tmp_path / "together.cpp"
+    together.write_text("".join(f'#include "{source}"\n' for source in sources))
+    output_of(ARM_COMPILER, *flags, Path(__file__).with_name("check_arm.cpp"), together, portable, neon, "-o", program)
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
     assert output_of(*qemu, "neoverse-n1", program) == "neon, 4 bytes at a time\n"
     assert output_of(*qemu, "cortex-a53", program) == "neon, 2 bytes at a time\n"
