@@ -1,5 +1,6 @@
 # The two commands of the README. Each installs what it needs first. CMake alone builds the library.
 export PATH := $(CURDIR)/build/venv/bin:$(PATH)
+MAKEFLAGS += --no-print-directory
 JOBS ?= $(shell nproc)
 
 .PHONY: demo test lint clean
