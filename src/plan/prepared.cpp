@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "core/formats.hpp"
 #include "core/log.hpp"
 #include "core/types.hpp"
 
@@ -142,9 +143,9 @@ void check_whole(const char* name, double value, int bits) {
 
 /// The type of the sums was chosen for zero points within their operands' ranges.
 void check_range(Role role, double zero_point, DType type) {
-  const double values = std::ldexp(1.0, facts(type).bits);
-  const double least = type == DType::u4 || type == DType::u8 ? 0 : -values / 2;
-  if (zero_point < least || zero_point >= least + values)
+  const auto code = static_cast<int>(type);
+  if (zero_point < static_cast<double>(least_integer_of(code)) ||
+      zero_point > static_cast<double>(largest_integer_of(code)))
     refuse("matmul: ", name_of(role), " is ", zero_point, ", which is outside the range of ", name_of(type));
 }
 

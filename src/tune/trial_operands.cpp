@@ -114,10 +114,11 @@ TrialOperands::TrialOperands(const Task& task, TrialQueue& queue, const ScratchS
 
   std::size_t set_bytes = 0;
   for (const Operand& operand : operands_) set_bytes += operand.set_bytes;
-  if (set_bytes > queue.max_bytes()) {
-    fail(Status::out_of_memory, "they take ", set_bytes >> 20U, " MiB, and trials may have ", queue.max_bytes() >> 20U);
+  const std::size_t max_bytes = queue.max_bytes();
+  if (set_bytes > max_bytes) {
+    fail(Status::out_of_memory, "they take ", set_bytes >> 20U, " MiB, and trials may have ", max_bytes >> 20U);
   }
-  const std::size_t max_sets = std::min<std::size_t>(queue.max_bytes() / set_bytes, 4096);
+  const std::size_t max_sets = std::min<std::size_t>(max_bytes / set_bytes, 4096);
   if (workspace_bytes != 0) workspace_ = source(workspace_bytes);
   const std::size_t sets =
       allocate(source, rotating_mebibytes

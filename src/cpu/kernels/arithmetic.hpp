@@ -52,14 +52,12 @@ FORMAT_FUNCTION float exp_from(float least, float x) {
 FORMAT_FUNCTION float quick_exp(float x) { return exp_from(-40.0F, x); }
 FORMAT_FUNCTION float exp(float x) { return exp_from(-104.0F, x); }
 
+FORMAT_FUNCTION Real clamped(Real x, Real least, Real largest);
+
 /// The quotient of polynomials that is nearest to erf up to 3.9. Its error is absolute, which is what GELU needs, and
 /// under 4e-7. From there it rises just past 1, so the tails are exact.
 FORMAT_FUNCTION float erf(float x) {
-  const auto within = [](float value, float limit) {
-    value = value < -limit ? -limit : value;
-    return value > limit ? limit : value;
-  };
-  x = within(x, 5);
+  x = clamped(x, -5, 5);
   const float square = x * x;
   float above = multiply_add(square, 2.0503846e-6F, 2.8745798e-4F);
   float below = multiply_add(square, 3.8230755e-5F, 1.1817408e-3F);
@@ -67,7 +65,7 @@ FORMAT_FUNCTION float erf(float x) {
   below = multiply_add(square, multiply_add(square, below, 0.015109253F), 0.11475843F);
   above = multiply_add(square, multiply_add(square, above, 0.19194157F), 1.128379F);
   below = multiply_add(square, multiply_add(square, below, 0.50343555F), 1);
-  return within(x * above / below, 1);
+  return clamped(x * above / below, -1, 1);
 }
 
 #include "core/epilogue.h"
