@@ -24,6 +24,14 @@ add_test(NAME capped_at_avx2
   COMMAND gemmsmith_tests --gtest_filter=CpuDirect.*:CpuDots.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
 set_tests_properties(capped_at_avx2 PROPERTIES ENVIRONMENT GEMMSMITH_ISA=avx2)
 
+add_library(old_cuda_driver SHARED support/old_cuda_driver.c)
+set_target_properties(old_cuda_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY old-driver)
+add_test(NAME nvrtc_too_new_for_the_driver COMMAND gemmsmith_tests --gtest_filter=Nvrtc.ConversionsCompile)
+set_tests_properties(nvrtc_too_new_for_the_driver PROPERTIES
+  ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/old-driver"
+  PASS_REGULAR_EXPRESSION "too new for a driver of CUDA 11" SKIP_REGULAR_EXPRESSION "was not found")
+
 if(GEMMSMITH_SANITIZE_TESTS)
   include(sanitizers.cmake)
 endif()

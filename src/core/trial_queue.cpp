@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "core/backend.hpp"
 #include "core/control_groups.hpp"
+#include "core/stopwatch.hpp"
 
 namespace gemmsmith::detail {
 
@@ -33,9 +33,9 @@ TrialQueue::Sampler TrialQueue::sampler(const Launch& launch, std::size_t sets, 
       backend_.synchronize(stream());
     };
     if (calls > 1) run(1);  // It wakes the threads, which only a short product would notice.
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     run(calls);
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(calls);
+    return watch.seconds() / static_cast<double>(calls);
   };
 }
 

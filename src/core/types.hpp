@@ -48,6 +48,8 @@ constexpr int bytes_of(DType type) { return (facts(type).bits + 7) / 8; }
 constexpr bool is_four_bits(DType type) { return facts(type).bits == 4; }
 constexpr bool is_integer(DType type) { return facts(type).is_integer; }
 constexpr bool is_int8(DType type) { return type == DType::s8 || type == DType::u8; }
+constexpr bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }  ///< Not the fnuz forms.
+constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 constexpr bool is_narrow_integer(DType type) { return type >= DType::s4 && type <= DType::u8; }
 /// The type of a complex number's parts. Any other is its own.
 constexpr DType part_of(DType type) {

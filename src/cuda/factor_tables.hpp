@@ -30,9 +30,6 @@ inline bool has_compact_tables(const Task& task) {
 }
 inline constexpr std::string_view huge_tables = "a table of scales or zero points spans over 2^31 entries";
 
-constexpr bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
-constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
-
 inline bool has_weights(const Task& task) { return is_narrow_integer(task.a.type) && is_half(task.b.type); }
 
 /// Why the decoder cannot take this task's A as its weights, or nothing if it can.

@@ -1,10 +1,9 @@
 #include "cuda/gpu.hpp"
 
-#include <chrono>
-
 #include "core/compile_gate.hpp"
 #include "core/inspection.hpp"
 #include "core/log.hpp"
+#include "core/stopwatch.hpp"
 #include "jit/disk_cache.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -59,7 +58,7 @@ Function Gpu::load(const KernelSource& source) {
 }
 
 Function Gpu::load_new(const KernelSource& source) const {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   const CurrentContext current(context_);
   const BesideCapture beside_capture;
   const std::string key = cache_key(source, hardware_.capability);
@@ -77,8 +76,7 @@ Function Gpu::load_new(const KernelSource& source) const {
   driver().function_attribute(&static_bytes, FunctionAttribute::static_shared_bytes, function);
   driver().set_function_attribute(function, FunctionAttribute::max_dynamic_shared_bytes,
                                   hardware_.shared_bytes - static_bytes);
-  const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-  log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", elapsed.count(),
+  log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", 1e3 * watch.seconds(),
       " ms: ", source.label());
   return {source.name, function, hardware_.capability >= 90};
 }

@@ -1,12 +1,12 @@
 #include "opencl/context.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "core/compile_gate.hpp"
 #include "core/inspection.hpp"
 #include "core/log.hpp"
+#include "core/stopwatch.hpp"
 #include "gemmsmith/settings.hpp"
 #include "jit/disk_cache.hpp"
 
@@ -52,6 +52,7 @@ Context::Context(Owned context, Handle device, Hardware hardware)
 
 const Function& Context::load(const KernelSource& source) {
   if (const auto* loaded = functions_.find(source.prelude())) return **loaded;
+  // Even a cached binary counts as a compilation, because it may be intermediate code that the driver must finish.
   CompileGate::pass(source.prelude());
   return *functions_.get(source.prelude(), [&] { return load_new(source); });
 }
@@ -101,7 +102,7 @@ std::string Context::binary_of(Handle program) const {
 }
 
 std::shared_ptr<const Function> Context::load_new(const KernelSource& source) const {
-  const auto start = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   const std::string text = source.text();
   const std::string key = concat("OpenCL ", hardware_.name, "\n", hardware_.driver, "\n", options(), "\n", text);
   const std::optional<std::string> cached = load_binary(key);
@@ -112,8 +113,7 @@ std::shared_ptr<const Function> Context::load_new(const KernelSource& source) co
       source, runtime().kernel(program.get(), std::string(source.name()).c_str()), device_);
   function->try_out(runtime().queue(handle(), device_, 0).get(), source.parameter_bytes());
   if (!is_cached && !cache_dir().empty()) store_binary(key, binary_of(program.get()));
-  const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-  log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", elapsed.count(),
+  log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", 1e3 * watch.seconds(),
       " ms: ", source.name());
   return function;
 }

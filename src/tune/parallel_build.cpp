@@ -9,8 +9,8 @@
 
 #include "core/compile_gate.hpp"
 #include "core/log.hpp"
+#include "core/stopwatch.hpp"
 #include "cpu/thread_count.hpp"
-#include "tune/clock.hpp"
 
 namespace gemmsmith::detail {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "core/stopwatch.hpp"
 #include "core/trial_queue.hpp"
 #include "gemmsmith/tuning.hpp"
-#include "tune/clock.hpp"
 
 namespace gemmsmith::detail {
 

@@ -8,7 +8,7 @@
 #include "cuda/catalog.hpp"
 #include "cuda/factor_tables.hpp"
 #include "cuda/formula_launch.hpp"
-#include "cuda/staged/settings.hpp"
+#include "cuda/staged/kernel.hpp"
 #include "cuda/staged/tiles.hpp"
 
 namespace gemmsmith::detail::cuda {

@@ -1,4 +1,4 @@
-#include "cuda/staged/settings.hpp"
+#include "cuda/staged/kernel.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-// Budgets of wall-clock time.
+// Wall-clock time, for budgets and for the log.
 #pragma once
 
 #include <chrono>
