@@ -11,8 +11,10 @@ BLAS, LAPACK = SYSTEM / "blas", SYSTEM / "lapack"
 FAILURE = re.compile(r"FAIL|FATAL|SUSPECT|ILLEGAL|NOT DETECTED|failed|\*\*\*")
 
 pytestmark = pytest.mark.skipif(
-    not (BLAS / "xblat3d").exists() or not (LAPACK / "xlintstd").exists(),
-    reason="Debian's libblas-test and liblapack-test are not installed",
+    not all(
+        map(Path.exists, (BLAS / "libblas.so.3", BLAS / "xblat3d", LAPACK / "liblapack.so.3", LAPACK / "xlintstd"))
+    ),
+    reason="they need Debian's libblas3, libblas-test, liblapack3 and liblapack-test",
 )
 
 
