@@ -220,6 +220,37 @@ TEST(CpuDots, KeepEveryBitOfTinyAndHugeRowsBesideNibbles) {
   }
 }
 
+TEST(CpuDots, WidenEveryNibbleExactlyInEveryPlace) {
+  constexpr std::int64_t k = 128;
+  constexpr std::int64_t n = 256;  // Each code, in every step of a column, with each zero point.
+  for (const DType type : {DType::u4, DType::s4}) {
+    const int lowest = type == DType::s4 ? -8 : 0;
+    std::vector<std::uint8_t> codes;
+    std::vector<std::int8_t> zero_points;
+    const auto code_at = [](std::int64_t step, std::int64_t column) { return static_cast<int>((step + column) % 16); };
+    for (std::int64_t column = 0; column < n; ++column) {
+      zero_points.push_back(static_cast<std::int8_t>(lowest + column / 16));
+      for (std::int64_t step = 0; step < k; step += 2)
+        codes.push_back(static_cast<std::uint8_t>(code_at(step, column) + 16 * code_at(step + 1, column)));
+    }
+    Problem problem = Form{.b = type, .orders = "rcr"}.tight(1, n, k);
+    problem.b_quantization.zero_point = Table::per_column(DType::s8, n);
+    const Plan plan(Device::cpu(), problem);
+    for (std::int64_t step = 0; step < k; ++step) {
+      std::vector<float> row(k);
+      row[static_cast<std::size_t>(step)] = 1;
+      std::vector<float> d(n);
+      plan.run({.a = row.data(), .b = codes.data(), .d = d.data(), .b_zero_point = zero_points.data()});
+      std::vector<float> expected;
+      for (std::int64_t column = 0; column < n; ++column) {
+        const int value = (code_at(step, column) - lowest) % 16 + lowest;
+        expected.push_back(static_cast<float>(value - zero_points[static_cast<std::size_t>(column)]));
+      }
+      ASSERT_EQ(d, expected) << "at step " << step;
+    }
+  }
+}
+
 TEST(CpuScratch, DoesNotGrowWithTheProblem) {
   EXPECT_TRUE(holds_after_fork([] {
     // A packed copy of either operand would take 128 MiB.

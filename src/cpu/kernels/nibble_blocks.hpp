@@ -1,8 +1,8 @@
 // A single row times 4-bit weights, whose time goes into widening them.
 //
-// A block is a whole vector of nibbles. The zero point is taken from all its bytes at once, and each byte then goes to
-// the top of its word, sign and all. So a block yields its steps out of order and 2^24 times too large, and the row is
-// copied to match. Every product is still that of a step of A and an exact whole number.
+// A block is a whole vector of nibbles. Each 16 bits of it go to a word whose upper half is all ones. One mask then
+// keeps a nibble, and the bits of an exponent that makes it count in ones. Taking away that power of two and the zero
+// point leaves the exact weight. A block yields its steps out of order, and the row is copied to match.
 #pragma once
 
 #include "cpu/kernels/weights.hpp"
@@ -13,21 +13,24 @@ template <class Set, int Type>
 class NibbleBlocks {
  public:
   /// As a DotKernel, but for the whole blocks only. Returns how many steps that was, which is none if the groups split
-  /// the blocks, or if the copy of the row would lose bits.
+  /// the blocks.
   static std::int64_t multiply(const WeightLines& weights, const DotRows& rows, float* sums) {
+    if (weights.group % block_steps != 0) return 0;
     const std::int64_t depth = weights.depth / block_steps * block_steps;
     const auto* const row = reinterpret_cast<const float*>(rows.data);
-    if (weights.group % block_steps != 0 || has_tiny_element(row, depth)) return 0;
     auto* const copy = reinterpret_cast<float*>(rows.data + rows.stride);
     for (std::int64_t block = 0; block < depth && rows.are_new; block += block_steps) {
 #pragma GCC unroll 128
       for (int step = 0; step < block_steps; ++step)
-        copy[block + step % 2 * block_steps / 2 + step % 8 / 2 * lanes + step / 8] = row[block + step] * 0x1p-24F;
+        copy[block + (step / 16 % 2 * 4 + step % 4) * lanes + step / 32 * 4 + step / 4 % 4] = row[block + step];
     }
     if (weights.lines < lines) return 0;
+    const std::int64_t groups = depth / weights.group;
     for (std::int64_t line = 0; line < weights.lines; line += lines) {
       // The last tile moves back to end with the lines.
       const std::int64_t first = least(line, weights.lines - lines);
+      prefetch_share(weights.next_scales, line, groups);
+      prefetch_share(weights.next_zero_points, line, groups);
       Floats totals[lines]{};
       add_tile(weights, first, copy, depth, totals);
       for (std::int64_t own = line; own < first + lines; ++own) sums[own] += sum_of_lanes(totals[own - first]);
@@ -38,19 +41,36 @@ class NibbleBlocks {
  private:
   using Floats = typename Set::Floats;
   using Words = typename Set::Words;
-  using Bytes = typename Set::Bytes;
-  using Integers = Vector<std::int32_t, Set::bytes>;
+  using Halves = Vector<std::uint16_t, Set::bytes>;
   static constexpr int lines = 4;
   static constexpr int lanes = Set::bytes / 4;
   static constexpr int block_steps = 2 * Set::bytes;
 
-  static bool has_tiny_element(const float* row, std::int64_t depth) {
-    std::uint32_t smallest = ~0U;  // Of the magnitudes, less one, so that zero counts as the largest.
-    for (std::int64_t step = 0; step < depth; ++step) {
-      const std::uint32_t magnitude = (load<std::uint32_t>(row + step) & 0x7FFFFFFFU) - 1;
-      smallest = magnitude < smallest ? magnitude : smallest;
+  /// The float whose last place is the lowest bit of a word's nibble.
+  static constexpr float power_for(int nibble) { return static_cast<float>(1 << (23 - 4 * nibble)); }
+
+  /// What is taken from each nibble of a word. Looking it up is 8% faster than working it out for each group.
+  using Offsets = Floats[4];
+  struct OffsetTable {
+    Offsets by_zero_point[256];  ///< By its low byte.
+  };
+  static constexpr OffsetTable table = [] {
+    OffsetTable all{};
+    for (int index = 0; index < 256; ++index) {
+      const auto zero_point = static_cast<float>(static_cast<std::int8_t>(index) + (Type == type_s4 ? 8 : 0));
+      for (int nibble = 0; nibble < 4; ++nibble)
+        all.by_zero_point[index][nibble] = broadcast<Floats>(power_for(nibble) + zero_point);
     }
-    return smallest < __builtin_bit_cast(std::uint32_t, 0x1p-100F);
+    return all;
+  }();
+
+  /// Four tiles usually have their entries in one cache line, so each fetches a quarter of the groups.
+  static void prefetch_share(const NextEntries& next, std::int64_t line, std::int64_t groups) {
+    for (std::int64_t group = line / lines % 4; group < groups; group += 4) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the table, where no pointer may go.
+      __builtin_prefetch(reinterpret_cast<const void*>(next.start + line * next.line_bytes + group * next.group_bytes),
+                         0, 2);
+    }
   }
 
   /// Apart from its caller, whose variables would take its registers.
@@ -59,8 +79,6 @@ class NibbleBlocks {
     const std::int64_t group = weights.first_step / weights.group;
     const float* scales = floats_of(weights.scales, group) + first;
     const float* zero_points = floats_of(weights.zero_points, group) + first;
-    std::uintptr_t next_scales = weights.next_scales.start + first * weights.next_scales.line_bytes;
-    std::uintptr_t next_zero_points = weights.next_zero_points.start + first * weights.next_zero_points.line_bytes;
     const std::int64_t stride = weights.stride;
     const std::byte* codes = weights.data + first * stride + weights.first_step / 2;
     // The next tile is fetched a line after another, which is an eighth faster than all its lines side by side.
@@ -68,24 +86,21 @@ class NibbleBlocks {
     const std::byte* next_line = codes + lines * stride;
     std::int64_t fetched = 0;
     for (std::int64_t steps = (group + 1) * weights.group - weights.first_step; depth != 0; steps = weights.group) {
-      Bytes centres[lines];
+      const Floats* offsets[lines];
       Floats sums[lines]{};
 #pragma GCC unroll 4
-      for (int line = 0; line < lines; ++line) {
-        centres[line] = Set::spread_low_byte(
-            __builtin_bit_cast(Words, __builtin_convertvector(broadcast<Floats>(zero_points[line]), Integers)));
-        if constexpr (Type == type_s4) centres[line] += 8;
-      }
+      for (int line = 0; line < lines; ++line)
+        offsets[line] = table.by_zero_point[static_cast<std::uint8_t>(static_cast<int>(zero_points[line]))];
       steps = least(steps, depth);
       depth -= steps;
       do {
         for (int done = 0; done < lines * Set::bytes; done += 64, fetched += 64)
-          __builtin_prefetch(next_line + fetched, 0, Set::bytes == 64 ? 2 : 3);
+          __builtin_prefetch(next_line + fetched, 0, 2);
         if (fetched >= line_bytes) [[unlikely]] {
           next_line += stride;
           fetched = 0;
         }
-        add_block(a, codes, stride, centres, sums);
+        add_block(a, codes, stride, offsets, sums);
         a += block_steps;
         codes += Set::bytes;
         steps -= block_steps;
@@ -94,36 +109,39 @@ class NibbleBlocks {
 #pragma GCC unroll 4
       for (int line = 0; line < lines; ++line)
         totals[line] = Set::multiply_add(broadcast<Floats>(scales[line]), sums[line], totals[line]);
-      // NOLINTBEGIN(performance-no-int-to-ptr): these may lie outside the tables, where no pointer may go.
-      __builtin_prefetch(reinterpret_cast<const void*>(next_scales), 0, 2);
-      __builtin_prefetch(reinterpret_cast<const void*>(next_zero_points), 0, 2);
-      // NOLINTEND(performance-no-int-to-ptr)
-      next_scales += weights.next_scales.group_bytes;
-      next_zero_points += weights.next_zero_points.group_bytes;
       scales += weights.scales.group_stride;
       zero_points += weights.zero_points.group_stride;
     }
   }
 
-  static void add_block(const float* a, const std::byte* codes, std::int64_t stride, const Bytes (&centres)[lines],
-                        Floats (&sums)[lines]) {
-    constexpr std::uint32_t sign_bits = Type == type_s4 ? 0x88888888U : 0;
-#pragma GCC unroll 2
-    for (unsigned half = 0; half < 2; ++half, a += 4 * lanes) {
-      Words centred[lines];
+  /// Half of the pieces in each 128 bits, which is one instruction.
+  template <int Half>
+  static Words under_ones(Halves pieces) {
+    return [pieces]<int... Place>(std::integer_sequence<int, Place...>) {
+      return __builtin_bit_cast(
+          Words, __builtin_shufflevector(pieces, ~Halves{},
+                                         (Place % 2 * 2 * lanes + Place / 8 * 8 + Half * 4 + Place % 8 / 2)...));
+    }(std::make_integer_sequence<int, 2 * lanes>{});
+  }
+
+  static void add_block(const float* a, const std::byte* codes, std::int64_t stride,
+                        const Floats* const (&offsets)[lines], Floats (&sums)[lines]) {
+    constexpr std::uint16_t sign_bits = Type == type_s4 ? 0x8888 : 0;
+    for_each_index<2>([&]<int Half> {
+      asm volatile("" : : : "memory");  // The offsets are read where they are used.
+      Words words[lines];
 #pragma GCC unroll 4
-      for (int line = 0; line < lines; ++line) {
-        const Words nibbles = ((load<Words>(codes + line * stride) ^ sign_bits) >> (4 * half)) & 0x0F0F0F0FU;
-        centred[line] = __builtin_bit_cast(Words, __builtin_bit_cast(Bytes, nibbles) - centres[line]);
-      }
+      for (int line = 0; line < lines; ++line)
+        words[line] = under_ones<Half>(load<Halves>(codes + line * stride) ^ sign_bits);
       // The lines take turns, so that no multiply-add waits for the one before it.
       for_each_index<4 * lines>([&]<int Index> {
-        const auto raised =
-            __builtin_bit_cast(Integers, Set::template raise_byte<Index / lines>(centred[Index % lines]));
-        Floats& sum = sums[Index % lines];
-        sum = Set::multiply_add(load<Floats>(a + Index / lines * lanes), __builtin_convertvector(raised, Floats), sum);
+        constexpr int nibble = Index / lines;
+        constexpr int line = Index % lines;
+        constexpr std::uint32_t mask = __builtin_bit_cast(std::uint32_t, power_for(nibble)) | 0xFU << (4 * nibble);
+        const Floats weights = __builtin_bit_cast(Floats, words[line] & mask) - offsets[line][nibble];
+        sums[line] = Set::multiply_add(load<Floats>(a + (4 * Half + nibble) * lanes), weights, sums[line]);
       });
-    }
+    });
   }
 };
 

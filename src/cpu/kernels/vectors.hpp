@@ -38,7 +38,7 @@ template <class Value>
 
 /// Subtracting zero keeps every value, the sign of a zero included.
 template <class Lanes, class Element>
-[[gnu::always_inline]] static inline Lanes broadcast(Element value) {
+[[gnu::always_inline]] static constexpr Lanes broadcast(Element value) {
   return value - Lanes{};
 }
 
@@ -73,7 +73,6 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
   static constexpr int bytes = Width;
   using Floats = Vector<float, Width>;
   using Words = Vector<std::uint32_t, Width>;
-  using Bytes = Vector<std::uint8_t, Width>;
   /// Whether load_start() and store_start() are fast enough to be used.
   static constexpr bool has_masks = Width == 64;
 
@@ -114,15 +113,6 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
     for (int lane = 0; lane < Width / 4; ++lane) values[lane] = table[indices[lane] % (Width / 4)];
     return values;
   }
-
-  /// Moves one byte of each word to its top, and clears the others.
-  template <int Place>
-  static Words raise_byte(Words words) {
-    return Place == 0 ? words << 24U : (words << (24U - 8 * Place)) & 0xFF000000U;
-  }
-
-  /// The low byte of the words, which are all equal, in every byte.
-  static Bytes spread_low_byte(Words words) { return broadcast<Bytes>(static_cast<std::uint8_t>(words[0])); }
 
   static Floats load_halves(const std::byte* source) {
     Floats values{};

@@ -134,7 +134,8 @@ class GroupDecoder {
 
 template <class Set, int Type>
 void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_stride) {
-  constexpr std::int64_t lanes = Set::bytes / 4;
+  constexpr int lanes = Set::bytes / 4;
+  constexpr int bits = is_nibble<Type> ? 4 : 8;
   const WeightLines weights = given;  // No store can reach a copy.
   const std::int64_t end = weights.first_step + weights.depth;
   const std::int64_t first_group = weights.first_step / weights.group;
@@ -147,10 +148,17 @@ void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_s
       const GroupDecoder<Set, Type> decoder(entry_at(weights.scales, line, group),
                                             entry_at(weights.zero_points, line, group));
       const std::int64_t stop = least((group + 1) * weights.group, end);
-#pragma GCC unroll 4
-      for (; step + lanes <= stop; step += lanes, output += lanes) {
-        store(output, decoder.vector_at(source, step));
-      }
+      const auto decode_runs = [&]<int Steps> {
+        const std::byte* codes = source + (step * bits >> 3);
+        for (; step + Steps <= stop; step += Steps, output += Steps, codes += Steps * bits / 8) {
+#pragma GCC unroll 8
+          for (int done = 0; done < Steps; done += lanes) store(output + done, decoder.vector_at(codes, done));
+        }
+      };
+      decode_runs.template operator()<32>();
+      if (step == stop) [[likely]]
+        continue;
+      decode_runs.template operator()<lanes>();
       for (; step < stop; ++step) *output++ = decoder.number_at(source, step);
     }
   }

@@ -86,24 +86,6 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     return values;
   }
 
-  template <int Place>
-  static Words raise_byte(Words words) {
-    if constexpr (Place == 0 || Place == 3) return Instructions<Set, Width>::template raise_byte<Place>(words);
-    // An index with its top bit set clears the byte.
-    const Words indices = []<unsigned... Lane>(std::integer_sequence<unsigned, Lane...>) {
-      return Words{((Lane % 4 * 4 + Place) << 24U | 0x808080U)...};
-    }(std::make_integer_sequence<unsigned, Width / 4>{});
-    Words raised;
-    asm("vpshufb %2, %1, %0" : "=v"(raised) : "v"(words), "vm"(indices));
-    return raised;
-  }
-
-  static Vector<std::uint8_t, Width> spread_low_byte(Words words) {
-    Vector<std::uint8_t, Width> spread;
-    asm("vpshufb %2, %1, %0" : "=v"(spread) : "v"(words), "vm"(Words{}));
-    return spread;
-  }
-
   static Floats load_halves(const std::byte* source) {
     Floats values;
     asm("vcvtph2ps %1, %0" : "=v"(values) : "m"(*reinterpret_cast<const Memory<Width / 2>*>(source)));
