@@ -1,5 +1,6 @@
 #include "cpu/finisher.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <complex>
 
@@ -71,6 +72,11 @@ void merge_amax(std::byte* place, const Value* x, std::int64_t count) {
 }
 
 }  // namespace
+
+bool ends_with_sum(const Formula& formula) {
+  return formula.steps.empty() && formula.overflow == Overflow::standard && formula.rounding == Rounding::nearest_even &&
+         std::ranges::all_of(formula.sides, [&](const Side& side) { return formula.is_inside_sum(side.role); });
+}
 
 Matrix output_of(const Side& side, const SideData& data, const Batch& batch, std::int64_t matrix) {
   // NOLINTNEXTLINE(*-const-cast): one struct serves inputs and outputs.
@@ -222,7 +228,7 @@ void Finisher::finish_as(const Run& run, const std::byte* sums) const {
 }
 
 void Finisher::finish(const Run& run, const std::byte* sums) const {
-  const bool is_bare = formula_.is_empty() && arguments_.alpha == 1.0 && c_.data == nullptr;
+  const bool is_bare = recipe_.has_no_epilogue && arguments_.alpha == 1.0 && c_.data == nullptr;
   if (is_bare && (d_.type == recipe_.compute || !is_integer(recipe_.compute))) {
     if (sums != d_.at(run.row, run.column)) write_run(recipe_.lines, d_, run, recipe_.compute, sums);
     return;

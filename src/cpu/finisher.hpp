@@ -5,6 +5,9 @@
 
 namespace gemmsmith::detail::cpu {
 
+/// Whether the formula leaves nothing to do to a finished sum, as when its only tables are those of weights in groups.
+bool ends_with_sum(const Formula& formula);
+
 /// What every CPU kernel knows of its task, which is turned the way that the kernel computes it.
 struct Recipe {
   Task task;
@@ -14,6 +17,7 @@ struct Recipe {
   DType epilogue = epilogue_type(task);
   bool a_is_regular = is_regular(task, true);
   bool b_is_regular = is_regular(task, false);
+  bool has_no_epilogue = ends_with_sum(task.formula);
 };
 
 /// One matrix of the batch, in one run.

@@ -89,25 +89,31 @@ struct RegisterTile {
   }
 };
 
-/// Walks through a strip's `ahead` a cache line at a time, taking its lines in turn.
-template <class Algebra>
+/// Walks through a strip's `ahead` at an even pace, and a line after another, which is an eighth faster than all its
+/// lines side by side.
+template <class Algebra, int Rows>
 class Lookahead {
  public:
-  explicit Lookahead(const Strip& strip)
-      : next_(strip.ahead), stride_(strip.ahead_stride), rows_(strip.rows), left_((strip.ahead_bytes + 63) / 64) {}
+  /// fetch() will be called about `calls` times.
+  Lookahead(const Strip& strip, std::int64_t calls)
+      : strip_(strip), line_(strip.ahead), step_(strip.ahead_bytes / (calls + 1) + 1) {}
 
   [[gnu::always_inline]] void fetch() {
-    if (left_ == 0) return;
-    for (int row = 0; row < rows_; ++row) __builtin_prefetch(next_ + row * stride_, 0, 2);
-    next_ += 64;
-    --left_;
+    if (lines_left_ == 0) return;
+#pragma GCC unroll 16
+    for (int index = 0; index < Rows; ++index, done_ += step_) __builtin_prefetch(line_ + done_, 0, 2);
+    if (done_ < strip_.ahead_bytes) return;
+    line_ += strip_.ahead_stride;
+    done_ = 0;
+    --lines_left_;
   }
 
  private:
-  const std::byte* next_;
-  std::int64_t stride_;
-  int rows_;
-  std::int64_t left_;
+  const Strip& strip_;
+  const std::byte* line_;
+  std::int64_t step_;  ///< Bytes.
+  std::int64_t done_ = 0;
+  int lines_left_ = Rows;
 };
 
 template <class Algebra, int PanelVectors, int Rows, int Vectors, bool LooksAhead>
@@ -115,7 +121,7 @@ template <class Algebra, int PanelVectors, int Rows, int Vectors, bool LooksAhea
   constexpr std::int64_t unit = sizeof(typename Algebra::Element);
   constexpr std::int64_t panel_row = PanelVectors * sizeof(typename Algebra::Lanes);
   constexpr int unroll = Rows * Vectors * sizeof(typename Algebra::Sum) >= 6 * sizeof(typename Algebra::Lanes) ? 4 : 1;
-  Lookahead<Algebra> lookahead(strip);
+  Lookahead<Algebra, Rows> lookahead(strip, strip.panels * strip.depth * unit / 64);
   for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
     std::byte* const d = strip.d + panel * panel_row;
     const std::byte* a[Rows];
