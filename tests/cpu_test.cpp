@@ -220,7 +220,7 @@ TEST(CpuDots, KeepEveryBitOfTinyAndHugeRowsBesideNibbles) {
   }
 }
 
-TEST(CpuDots, WidenEveryNibbleExactlyInEveryPlace) {
+TEST(CpuNibbles, WidenExactlyInEveryPlace) {
   constexpr std::int64_t k = 128;
   constexpr std::int64_t n = 256;  // Each code, in every step of a column, with each zero point.
   for (const DType type : {DType::u4, DType::s4}) {
@@ -233,20 +233,28 @@ TEST(CpuDots, WidenEveryNibbleExactlyInEveryPlace) {
       for (std::int64_t step = 0; step < k; step += 2)
         codes.push_back(static_cast<std::uint8_t>(code_at(step, column) + 16 * code_at(step + 1, column)));
     }
-    Problem problem = Form{.b = type, .orders = "rcr"}.tight(1, n, k);
-    problem.b_quantization.zero_point = Table::per_column(DType::s8, n);
-    const Plan plan(Device::cpu(), problem);
+    // A is the identity, taken so many rows at a time.
+    std::vector<float> identity;
+    std::vector<float> expected;
     for (std::int64_t step = 0; step < k; ++step) {
-      std::vector<float> row(k);
-      row[static_cast<std::size_t>(step)] = 1;
-      std::vector<float> d(n);
-      plan.run({.a = row.data(), .b = codes.data(), .d = d.data(), .b_zero_point = zero_points.data()});
-      std::vector<float> expected;
+      for (std::int64_t other = 0; other < k; ++other) identity.push_back(other == step ? 1 : 0);
       for (std::int64_t column = 0; column < n; ++column) {
         const int value = (code_at(step, column) - lowest) % 16 + lowest;
         expected.push_back(static_cast<float>(value - zero_points[static_cast<std::size_t>(column)]));
       }
-      ASSERT_EQ(d, expected) << "at step " << step;
+    }
+    for (const std::int64_t m : {1, 4, 32}) {
+      Problem problem = Form{.b = type, .orders = "rcr"}.tight(m, n, k);
+      problem.b_quantization.zero_point = Table::per_column(DType::s8, n);
+      const Plan plan(Device::cpu(), problem);
+      std::vector<float> d(k * n, 99);
+      for (std::int64_t row = 0; row < k; row += m) {
+        plan.run({.a = identity.data() + row * k,
+                  .b = codes.data(),
+                  .d = d.data() + row * n,
+                  .b_zero_point = zero_points.data()});
+      }
+      EXPECT_EQ(d, expected) << "with " << m << " rows";
     }
   }
 }

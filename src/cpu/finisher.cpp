@@ -74,7 +74,8 @@ void merge_amax(std::byte* place, const Value* x, std::int64_t count) {
 }  // namespace
 
 bool ends_with_sum(const Formula& formula) {
-  return formula.steps.empty() && formula.overflow == Overflow::standard && formula.rounding == Rounding::nearest_even &&
+  return formula.steps.empty() && formula.overflow == Overflow::standard &&
+         formula.rounding == Rounding::nearest_even &&
          std::ranges::all_of(formula.sides, [&](const Side& side) { return formula.is_inside_sum(side.role); });
 }
 

@@ -5,7 +5,27 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
-struct Avx2 : X86Instructions<Avx2, 32> {};
+struct Avx2 : X86Instructions<Avx2, 32> {
+  /// Sixteen bytes, in both halves.
+  static Words load_twice(const std::byte* source) {
+    Words words;
+    asm("vbroadcasti128 %1, %0" : "=x"(words) : "m"(*reinterpret_cast<const std::byte(*)[16]>(source)));
+    return words;
+  }
+
+  /// Of words whose halves are equal, a pair's first fills the low half, and its second the high half. g++ would take
+  /// a slower instruction, which can cross halves.
+  template <unsigned Pair>
+  static Words spread_pair(Words words) {
+    constexpr std::uint32_t first = 0x03020100U + Pair * 0x08080808U;
+    constexpr std::uint32_t second = first + 0x04040404U;
+    Words spread;
+    asm("vpshufb %2, %1, %0"
+        : "=x"(spread)
+        : "x"(words), "x"(Words{first, first, first, first, second, second, second, second}));
+    return spread;
+  }
+};
 
 }  // namespace
 

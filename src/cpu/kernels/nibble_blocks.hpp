@@ -1,8 +1,6 @@
 // A single row times 4-bit weights, whose time goes into widening them.
 //
-// A block is a whole vector of nibbles. Each 16 bits of it go to a word whose upper half is all ones. One mask then
-// keeps a nibble, and the bits of an exponent that makes it count in ones. Taking away that power of two and the zero
-// point leaves the exact weight. A block yields its steps out of order, and the row is copied to match.
+// A block is a whole vector of nibbles. It yields its steps out of order, and the row is copied to match.
 #pragma once
 
 #include "cpu/kernels/weights.hpp"
@@ -41,13 +39,10 @@ class NibbleBlocks {
  private:
   using Floats = typename Set::Floats;
   using Words = typename Set::Words;
-  using Halves = Vector<std::uint16_t, Set::bytes>;
+  using Nibbles = NibbleFloats<Set, Type>;
   static constexpr int lines = 4;
   static constexpr int lanes = Set::bytes / 4;
   static constexpr int block_steps = 2 * Set::bytes;
-
-  /// The float whose last place is the lowest bit of a word's nibble.
-  static constexpr float power_for(int nibble) { return static_cast<float>(1 << (23 - 4 * nibble)); }
 
   /// What is taken from each nibble of a word. Looking it up is 8% faster than working it out for each group.
   using Offsets = Floats[4];
@@ -57,9 +52,9 @@ class NibbleBlocks {
   static constexpr OffsetTable table = [] {
     OffsetTable all{};
     for (int index = 0; index < 256; ++index) {
-      const auto zero_point = static_cast<float>(static_cast<std::int8_t>(index) + (Type == type_s4 ? 8 : 0));
+      const auto zero_point = static_cast<float>(static_cast<std::int8_t>(index));
       for (int nibble = 0; nibble < 4; ++nibble)
-        all.by_zero_point[index][nibble] = broadcast<Floats>(power_for(nibble) + zero_point);
+        all.by_zero_point[index][nibble] = broadcast<Floats>(Nibbles::zero(nibble) + zero_point);
     }
     return all;
   }();
@@ -114,31 +109,19 @@ class NibbleBlocks {
     }
   }
 
-  /// Half of the pieces in each 128 bits, which is one instruction.
-  template <int Half>
-  static Words under_ones(Halves pieces) {
-    return [pieces]<int... Place>(std::integer_sequence<int, Place...>) {
-      return __builtin_bit_cast(
-          Words, __builtin_shufflevector(pieces, ~Halves{},
-                                         (Place % 2 * 2 * lanes + Place / 8 * 8 + Half * 4 + Place % 8 / 2)...));
-    }(std::make_integer_sequence<int, 2 * lanes>{});
-  }
-
   static void add_block(const float* a, const std::byte* codes, std::int64_t stride,
                         const Floats* const (&offsets)[lines], Floats (&sums)[lines]) {
-    constexpr std::uint16_t sign_bits = Type == type_s4 ? 0x8888 : 0;
     for_each_index<2>([&]<int Half> {
       asm volatile("" : : : "memory");  // The offsets are read where they are used.
       Words words[lines];
 #pragma GCC unroll 4
       for (int line = 0; line < lines; ++line)
-        words[line] = under_ones<Half>(load<Halves>(codes + line * stride) ^ sign_bits);
+        words[line] = Nibbles::template words_of<Half>(load<typename Nibbles::Pieces>(codes + line * stride));
       // The lines take turns, so that no multiply-add waits for the one before it.
       for_each_index<4 * lines>([&]<int Index> {
         constexpr int nibble = Index / lines;
         constexpr int line = Index % lines;
-        constexpr std::uint32_t mask = __builtin_bit_cast(std::uint32_t, power_for(nibble)) | 0xFU << (4 * nibble);
-        const Floats weights = __builtin_bit_cast(Floats, words[line] & mask) - offsets[line][nibble];
+        const Floats weights = __builtin_bit_cast(Floats, words[line] & Nibbles::mask(nibble)) - offsets[line][nibble];
         sums[line] = Set::multiply_add(load<Floats>(a + (4 * Half + nibble) * lanes), weights, sums[line]);
       });
     });

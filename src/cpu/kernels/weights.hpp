@@ -3,6 +3,7 @@
 
 #include "cpu/kernels/algebras.hpp"
 #include "cpu/kernels/elements.hpp"
+#include "cpu/kernels/nibble_floats.hpp"
 
 namespace gemmsmith::detail::cpu {
 
@@ -107,6 +108,27 @@ class GroupDecoder {
     }
   }
 
+  static constexpr int run_steps = 32;
+
+  /// Widens `run_steps` steps. The way for AVX2 is a sixth faster than vector_at().
+  [[gnu::always_inline]] void store_run(const std::byte* codes, float* to) const {
+    if constexpr (is_nibble<Type> && requires { Set::load_twice(codes); }) {
+      using Nibbles = NibbleFloats<Set, Type>;
+      using Words = typename Set::Words;
+      const auto [masks, zeros] = []<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return std::pair{Words{Nibbles::mask(Lane % 4)...}, Floats{Nibbles::zero(Lane % 4)...}};
+      }(std::make_integer_sequence<int, 8>{});
+      const auto pieces = __builtin_bit_cast(typename Nibbles::Pieces, Set::load_twice(codes));
+      for_each_index<4>([&]<int Index> {
+        const Words words = Set::template spread_pair<Index % 2>(Nibbles::template words_of<Index / 2>(pieces));
+        store(to + 8 * Index, (__builtin_bit_cast(Floats, words & masks) - (zeros + zero_point_)) * scale_);
+      });
+    } else {
+#pragma GCC unroll 8
+      for (int step = 0; step < run_steps; step += Set::bytes / 4) store(to + step, vector_at(codes, step));
+    }
+  }
+
   /// In the order that interleave() gives, which takes half the instructions.
   [[nodiscard, gnu::always_inline]] Floats interleaved_at(const std::byte* codes) const {
     using Words = typename Set::Words;
@@ -133,8 +155,9 @@ class GroupDecoder {
 };
 
 template <class Set, int Type>
-void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_stride) {
+[[gnu::flatten]] void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_stride) {
   constexpr int lanes = Set::bytes / 4;
+  constexpr int run = GroupDecoder<Set, Type>::run_steps;
   constexpr int bits = is_nibble<Type> ? 4 : 8;
   const WeightLines weights = given;  // No store can reach a copy.
   const std::int64_t end = weights.first_step + weights.depth;
@@ -148,17 +171,11 @@ void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_s
       const GroupDecoder<Set, Type> decoder(entry_at(weights.scales, line, group),
                                             entry_at(weights.zero_points, line, group));
       const std::int64_t stop = least((group + 1) * weights.group, end);
-      const auto decode_runs = [&]<int Steps> {
-        const std::byte* codes = source + (step * bits >> 3);
-        for (; step + Steps <= stop; step += Steps, output += Steps, codes += Steps * bits / 8) {
-#pragma GCC unroll 8
-          for (int done = 0; done < Steps; done += lanes) store(output + done, decoder.vector_at(codes, done));
-        }
-      };
-      decode_runs.template operator()<32>();
+      const std::byte* codes = source + (step * bits >> 3);
+      for (; step + run <= stop; step += run, output += run, codes += run * bits / 8) decoder.store_run(codes, output);
       if (step == stop) [[likely]]
         continue;
-      decode_runs.template operator()<lanes>();
+      for (; step + lanes <= stop; step += lanes, output += lanes) store(output, decoder.vector_at(source, step));
       for (; step < stop; ++step) *output++ = decoder.number_at(source, step);
     }
   }
