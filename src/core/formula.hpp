@@ -91,9 +91,11 @@ struct Formula {
   /// Rows and columns are the reverse of the caller's. Recorded only for stochastic rounding, which depends on it.
   bool is_transposed = false;
 
-  [[nodiscard]] bool is_empty() const {
-    return sides.empty() && steps.empty() && overflow == Overflow::standard && rounding == Rounding::nearest_even;
+  /// No post-op, and the usual conversion to D's type.
+  [[nodiscard]] bool has_nothing_but_sides() const {
+    return steps.empty() && overflow == Overflow::standard && rounding == Rounding::nearest_even;
   }
+  [[nodiscard]] bool is_empty() const { return sides.empty() && has_nothing_but_sides(); }
   /// The first side of a role, or -1 and null.
   [[nodiscard]] int index_of(Role role) const;
   [[nodiscard]] const Side* find(Role role) const;

@@ -74,8 +74,7 @@ void merge_amax(std::byte* place, const Value* x, std::int64_t count) {
 }  // namespace
 
 bool ends_with_sum(const Formula& formula) {
-  return formula.steps.empty() && formula.overflow == Overflow::standard &&
-         formula.rounding == Rounding::nearest_even &&
+  return formula.has_nothing_but_sides() &&
          std::ranges::all_of(formula.sides, [&](const Side& side) { return formula.is_inside_sum(side.role); });
 }
 
