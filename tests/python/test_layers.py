@@ -227,6 +227,19 @@ def test_convert_serves_a_module_that_reads_its_layers_weights():
     assert relative_error(convert(model, "int8")(x), expected) < 0.01
 
 
+@torch.no_grad()
+def test_a_fused_layer_keeps_its_activation_when_it_is_quantised():
+    model = convert(nn.Sequential(nn.Linear(64, 64), nn.ReLU(), FusedLinear(64, 64, activation="silu"), nn.SiLU()))
+    x = torch.randn(5, 64)
+    expected = model(x)
+    assert FusedLinear.from_linear(model[0]).activation == "relu"
+    with pytest.raises(ValueError, match="linear already has 'relu'"):
+        QuantizedLinear.from_linear(model[0], "int8", activation="gelu")
+    convert(model, "int8")
+    assert [type(module) for module in model] == [QuantizedLinear, nn.Identity, QuantizedLinear, nn.SiLU]
+    assert relative_error(model(x), expected) < 0.02
+
+
 def test_a_failed_conversion_leaves_the_model_as_it_was():
     model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 8))
     model[2].weight.data[0, 0] = torch.nan

@@ -35,8 +35,8 @@ class GatedMlp(nn.Module):
 
 
 def _stock_name(module: nn.Module | None) -> str:
-    """The class of a module whose behaviour is known: PyTorch's or Hugging Face's own, with no hooks."""
-    if module is None or not type(module).__module__.startswith(("torch.nn.modules.", "transformers.")):
+    """The class of a module whose behaviour is known: PyTorch's, Hugging Face's or ours, with no hooks."""
+    if module is None or not type(module).__module__.startswith(("torch.nn.modules.", "transformers.", "gemmsmith.")):
         return ""
     hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks)
     return "" if any(hooks) or "forward" in vars(module) else type(module).__name__
@@ -57,7 +57,9 @@ class _Converter:
 
     def _layer(self, module: Any, path: str, activation: Activation | None) -> nn.Module | None:
         kind = _stock_name(module)
-        if kind not in (("Linear", "Conv1D") if self._weights else ("Linear",)) or self._skips(path):
+        if kind not in (("Linear", "Conv1D", "FusedLinear") if self._weights else ("Linear",)) or self._skips(path):
+            return None
+        if kind == "FusedLinear" and module.activation and activation:  # A layer has room for one.
             return None
         if type(module.weight) is not nn.Parameter or not module.weight.is_floating_point():
             return None

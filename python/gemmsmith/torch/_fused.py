@@ -81,7 +81,8 @@ class FusedLinear(nn.Linear):
 
     @classmethod
     def from_linear(cls, linear: nn.Linear, *, activation: Activation | None = None) -> "FusedLinear":
-        """A layer that shares the parameters of `linear`."""
+        """A layer that shares the parameters of `linear`, and keeps its activation if it has one."""
+        activation = activation_after(linear, activation)
         layer = cls(linear.in_features, linear.out_features, device="meta", activation=activation)
         layer.weight, layer.bias = linear.weight, linear.bias
         return layer.train(linear.training)
@@ -97,3 +98,12 @@ class FusedLinear(nn.Linear):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, activation={self.activation}"
+
+
+def activation_after(linear: nn.Linear, activation: Activation | None) -> Activation | None:
+    """That of a layer made from `linear`, which must go on computing what `linear` did."""
+    if not isinstance(linear, FusedLinear) or linear.activation is None:
+        return activation
+    if activation not in (None, linear.activation):
+        raise ValueError(f"activation is {activation!r}, but linear already has {linear.activation!r}")
+    return linear.activation

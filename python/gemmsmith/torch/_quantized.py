@@ -11,6 +11,7 @@ from gemmsmith._operands import Packed
 from gemmsmith._weights import quantize
 from gemmsmith.torch import _checkpoints, _epilogue
 from gemmsmith.torch._epilogue import Activation
+from gemmsmith.torch._fused import activation_after
 from gemmsmith.torch._quantized_ops import Layout, unpack, view_packed, view_rows
 from gemmsmith.torch._stored import OPTIONAL_KEYS, REQUIRED_KEYS, Stored
 
@@ -57,12 +58,13 @@ class QuantizedLinear(nn.Module):
     def from_linear(
         cls, linear: nn.Linear, weights: Weights, *, group_size: int = 128, activation: Activation | None = None
     ) -> Self:
-        """Rounds each weight to the nearest step.
+        """Rounds each weight to the nearest step. A FusedLinear keeps its activation.
 
         "int4" has a scale and a zero point for each `group_size` inputs. "int8" and "fp8" have a scale for each output,
         and "fp8" also quantises each row of the input.
         """
         check_scheme(weights, group_size)
+        activation = activation_after(linear, activation)
         weight = linear.weight.detach()
         n, k = weight.shape
         if weight.is_meta:
