@@ -75,8 +75,11 @@ int run(const Options& options) {
   const Input a(device, options.a_file);
   Input b(device, options.b_file);
   if (b.array.shape.size() == 1) b.view = b.view.transposed();
+  std::optional<Input> c;
+  if (!options.c_file.empty()) c.emplace(device, options.c_file);
 
   Array result{.type = result_type(a.array.type, b.array.type)};
+  if (c) result.type = result_type(result.type, c->array.type);
   if (const std::string& chosen = options.problem.at("d"); !chosen.empty()) result.type = parse<DType>(chosen);
   check_npy_type(result.type);
   const std::size_t rank = std::max({a.array.shape.size(), b.array.shape.size(), std::size_t{2}});
@@ -96,9 +99,8 @@ int run(const Options& options) {
 
   MatmulOptions settings{.alpha = options.alpha, .device = device};
   if (const std::string& math = options.problem.at("math"); !math.empty()) settings.numerics.math = parse<Math>(math);
-  std::optional<Input> c;
-  if (!options.c_file.empty()) {
-    settings.c = addend_of(c.emplace(device, options.c_file), a.array.shape.size() == 1, b.array.shape.size() == 1);
+  if (c) {
+    settings.c = addend_of(*c, a.array.shape.size() == 1, b.array.shape.size() == 1);
     settings.beta = options.beta;
   }
   matmul(a.view, b.view, d, settings);

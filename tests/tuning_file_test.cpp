@@ -135,6 +135,8 @@ TEST_F(TuningFile, FilesAreMergedByJoiningThemHoweverTheyWereSaved) {
   load(
       replaced(replaced("\xEF\xBB\xBF" + first + "\xEF\xBB\xBF" + second, "\n", " \r\n\r\n"), " kernel", " \t kernel"));
   EXPECT_TRUE(is_served(shape(16)) && is_served(shape(16, 9)));
+  load(replaced(first + second, "\n", "\r"));
+  EXPECT_TRUE(is_served(shape(16)) && is_served(shape(16, 9)));
   EXPECT_EQ(log(), "");
 }
 

@@ -23,6 +23,7 @@ BlasCall fields_of(const YAML::Node& item) {
       call.set(previous, call.get(previous) + "," + key);
       continue;
     }
+    if (key == "<<") refuse("the merge key '<<' is not supported; write the problem's keys out");
     if (!call.get(key).empty()) refuse("the key '{:.40}' is given twice", key);
     // A list or a map is an error only if the key is one that is read.
     call.set(key, field.second.IsScalar() || field.second.IsNull() ? field.second.Scalar() : "[...]");

@@ -103,6 +103,7 @@ def test_every_command_runs_them(gemmsmith, command, contents):
         ("- { M: 1, N: 1, K: 1, a_type: f6_r }\n", "a_type is 'f6_r'"),
         ("- { M: 1, N: 1, K: 1, m: 2 }\n", "given twice"),
         ("- M: 1\n  N: 1\n, K: 1\n", "w:3: this is not valid YAML: a stray comma"),
+        ("- &x { M: 1, N: 1, K: 1, a_type: f16_r }\n- { <<: *x, M: 2 }\n", "w:2: the merge key '<<'"),
         ("- 7\n", "w:1: each problem must be"),
         ("[" * 100_000, "not valid YAML"),
     ],

@@ -54,6 +54,13 @@ def test_integers_beside_floats_are_promoted_as_in_numpy(gemmsmith, dtype):
     np.testing.assert_array_equal(product(gemmsmith, a, b), a @ b, strict=True)
 
 
+@pytest.mark.parametrize("types", [("i4", "f4"), ("i4", "f8"), ("f4", "f8"), ("f8", "f2")])
+def test_c_takes_part_in_choosing_the_type(gemmsmith, types):
+    a, b, c = np.array([[123456789]], types[0]), np.ones((1, 1), types[0]), np.array([[0.25]], types[1])
+    np.save("c.npy", c)
+    np.testing.assert_array_equal(product(gemmsmith, a, b, "-c", "c.npy"), a @ b + c, strict=True)
+
+
 def test_batches_that_do_not_broadcast_are_named(gemmsmith):
     np.save("a.npy", integers((2, 3, 4)))
     np.save("b.npy", integers((3, 4, 5)))
