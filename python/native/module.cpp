@@ -160,8 +160,8 @@ std::tuple<std::array<std::int64_t, 2>, std::uint64_t, std::size_t> best_layout(
                                                                                 std::int64_t n) {
   constexpr std::int64_t any_m = 256;
   const auto a = parse<DType>(a_type);
-  const Problem problem{
-      .m = any_m, .n = n, .k = k, .a = {.type = a}, .b = {.type = parse<DType>(b_type)}, .d = Layout::row_major(a, n)};
+  const Layout d = Layout::row_major(bits_of(a) < 8 ? DType::f32 : a, n);
+  const Problem problem{.m = any_m, .n = n, .k = k, .a = {.type = a}, .b = {.type = parse<DType>(b_type)}, .d = d};
   const Layout layout = best_layouts(open_device(device), problem, Weights::packed).b;
   return {{layout.row_stride, layout.column_stride}, layout.packing, storage_bytes(layout, k, n)};
 }

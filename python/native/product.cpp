@@ -145,7 +145,8 @@ Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict&
   if (!shapes_.batch.empty()) {
     std::vector<Placement*> placements(arguments_.size());
     std::ranges::transform(arguments_, placements.begin(), [](Argument& one) { return &one.placement; });
-    shapes_.simplify(placements);
+    // An element's random bits depend on its row, which must then not depend on the strides.
+    shapes_.simplify(placements, problem.epilogue.rounding != Rounding::stochastic);
   }
   assemble();
 }

@@ -134,10 +134,13 @@ void check_workspace(const Workspace& workspace, const Placed& placed, std::init
   check_apart_from_all(placed, operands);
 }
 
+/// With its sign. A larger integer may have been rounded on its way into a double.
+constexpr int factor_bits = 54;
+
 void check_whole(const char* name, double value, int bits) {
   if (value != std::floor(value) || std::abs(value) >= std::ldexp(1.0, bits - 1)) {
     refuse("matmul: ", name, " is ", value, ", but must be a whole number of ", bits, " bits here",
-           bits == 64 ? "; a product that is integer throughout takes a fraction as a scale" : "");
+           bits == factor_bits ? "; a product that is integer throughout takes a fraction as a scale" : "");
   }
 }
 
@@ -260,8 +263,8 @@ void check_sides(const std::vector<Side>& sides, const Geometry& geometry, const
   const bool reads_c = operands.beta != 0.0;
   const bool d_is_c = operands.c.base == nullptr && !plan.task.has_own_c;
   if (plan.is_integer_throughout) {
-    check_whole("alpha", operands.alpha.real(), 64);
-    check_whole("beta", operands.beta.real(), 64);
+    check_whole("alpha", operands.alpha.real(), factor_bits);
+    check_whole("beta", operands.beta.real(), factor_bits);
   }
   Arguments arguments{.a = operands.a,
                       .b = operands.b,

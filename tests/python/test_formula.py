@@ -97,6 +97,29 @@ def test_overflow_and_rounding():
     assert not np.array_equal(first, other)
 
 
+def test_stochastic_rounding_does_not_depend_on_the_strides():
+    a, b = integers(3, 20, 40) / 8, integers(40, 50)
+    keywords = {"dtype": "int8", "rounding": "stochastic", "seed": 5}
+    first, second = (gemmsmith.matmul(x, b, **keywords) for x in (a, np.asfortranarray(a)))
+    np.testing.assert_array_equal(first, second)
+
+
+def test_numbers_that_are_only_equal_are_told_apart(kit):
+    a = np.full((1, 2000), 127, np.int8)
+    a, b = kit.put(a), kit.put(a.T.copy())
+    sums = [kit.get(gemmsmith.matmul(a, b, bias=bias, dtype="int32")).item() for bias in (1.0, 1)]
+    assert sums == [32258000, 32258001]
+    quotients = [kit.get(gemmsmith.matmul(a, b, post_ops=[("div", zero)])).item() for zero in (0.0, -0.0)]
+    assert quotients == [np.inf, -np.inf]
+
+
+def test_a_whole_alpha_is_never_rounded():
+    one = np.ones((1, 1), np.int64)
+    assert gemmsmith.matmul(one, one, alpha=2**53 - 1).item() == 2**53 - 1
+    with pytest.raises(ValueError, match=r"alpha .* must be a whole number of 54 bits"):
+        gemmsmith.matmul(one, one, alpha=2**53 + 1)
+
+
 def test_options_reach_the_problem(tmp_path):
     a = integers(31, 31)
     gemmsmith.configure(record_file=tmp_path / "record.txt")
@@ -138,6 +161,12 @@ def test_packed_describes_a_checkpoints_nibbles(kit):
     kit.check(gemmsmith.matmul(kit.put(a), gemmsmith.Packed(data, "uint4", (8, 5), (1, 8))), a @ codes.T)
     with pytest.raises(ValueError, match="b needs 24 bytes, but its data has 20"):
         gemmsmith.matmul(kit.put(a), gemmsmith.Packed(data, "uint4", (8, 6), (1, 8)))
+
+
+@pytest.mark.parametrize("dtype", ["uint4", "float4_e2m1fn"])
+def test_pack_for_activations_of_four_bits(dtype):
+    a, b = integers(3, 9), gemmsmith.quantize(integers(9, 7), dtype)
+    np.testing.assert_allclose(gemmsmith.matmul(a, gemmsmith.pack(b, dtype)), gemmsmith.matmul(a, b), rtol=1e-6)
 
 
 def test_empty_weights():

@@ -51,7 +51,7 @@ class _Buffers(Viewer):
 @functools.partial(jax.jit, static_argnums=range(1, 7))
 def _call(
     arrays: list[Any],
-    constants: tuple[Any, ...],
+    constants: tuple[tuple[Any, str], ...],
     structure: Any,
     results: tuple[Any, ...],
     fill: Callable[..., None],
@@ -60,7 +60,7 @@ def _call(
 ) -> Any:
     def arguments(arrays: Sequence[Any]) -> Any:
         pairs = zip(arrays, constants, strict=True)
-        return jax.tree.unflatten(structure, [constant if array is None else array for array, constant in pairs])
+        return jax.tree.unflatten(structure, [constant if array is None else array for array, (constant, _) in pairs])
 
     def callback(context: Any, outputs: Any, *buffers: Any) -> None:
         fill(_Buffers(context, outputs[1]), outputs[0], *arguments(buffers))
@@ -103,7 +103,8 @@ class Jax(Framework):
     ) -> Sequence[Any]:
         leaves, structure = jax.tree.flatten(arguments)
         arrays = [leaf if isinstance(leaf, jax.Array) else None for leaf in leaves]
-        constants = tuple(None if isinstance(leaf, jax.Array) else leaf for leaf in leaves)
+        # jit takes equal constants for the same, so their spelling must tell 1 from 1.0, and 0.0 from -0.0.
+        constants = tuple((None, "") if isinstance(leaf, jax.Array) else (leaf, repr(leaf)) for leaf in leaves)
         described = tuple(self.empty(like, *result) for result in results)
         return list(_call(arrays, constants, structure, described, fill, check, workspace_bytes))
 
