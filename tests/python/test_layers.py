@@ -4,10 +4,12 @@ import copy
 import gc
 import io
 
+import gemmsmith
 import pytest
 import torch
 from gemmsmith.torch import FusedLinear, QuantizedLinear, convert
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn import functional
 
 FUNCTIONS = {
@@ -238,6 +240,29 @@ def test_a_fused_layer_keeps_its_activation_when_it_is_quantised():
     convert(model, "int8")
     assert [type(module) for module in model] == [QuantizedLinear, nn.Identity, QuantizedLinear, nn.SiLU]
     assert relative_error(model(x), expected) < 0.02
+    with pytest.raises(TypeError, match="linear is a QuantizedLinear"):
+        QuantizedLinear.from_linear(model[0], "int4")
+
+
+def test_a_skipped_activation_stays():
+    model = convert(nn.Sequential(nn.Linear(4, 4), nn.ReLU()), skip=["1"])
+    assert (model[0].activation, type(model[1])) == (None, nn.ReLU)
+
+
+@pytest.mark.parametrize("scheme", [None, *SCHEMES])
+def test_forward_mode_and_torch_func(device, scheme):
+    layer = FusedLinear(32, 8, device=device, activation="silu")
+    layer = QuantizedLinear.from_linear(layer, scheme) if scheme else layer
+    x, tangent, gate = (torch.randn(3, width, device=device) for width in (32, 32, 8))
+    ours, theirs = (lambda x: layer(x, gate=gate, residual=gate)), (lambda x: reference(layer, x, gate, gate).float())
+    expected = torch.func.jvp(theirs, (x,), (tangent,))
+    torch.testing.assert_close(torch.func.jvp(ours, (x,), (tangent,)), expected)
+    torch.testing.assert_close(torch.func.jacrev(ours)(x), torch.func.jacrev(theirs)(x))
+    with torch.no_grad(), forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, tangent)
+        torch.testing.assert_close(forward_ad.unpack_dual(ours(dual)).tangent, expected[1])
+        with pytest.raises(ValueError, match="a has a tangent"):
+            gemmsmith.matmul(dual, x.t())
 
 
 def test_a_failed_conversion_leaves_the_model_as_it_was():

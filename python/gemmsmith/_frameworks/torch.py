@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from gemmsmith import _gemmsmith
 from gemmsmith._frameworks import CPU, Framework
@@ -38,6 +39,8 @@ class PyTorch(Framework):
                 f"{name} requires a gradient, which this function does not record; detach it, call this under "
                 "torch.no_grad(), or use gemmsmith.torch"
             )
+        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None:
+            raise ValueError(f"{name} has a tangent, which this function does not carry; use gemmsmith.torch")
         if not is_written:
             return array.resolve_neg() if array.is_neg() else array
         if array.is_neg() or array.is_conj():
@@ -55,6 +58,8 @@ class PyTorch(Framework):
         return like.new_empty(*shape, dtype=DTYPES[type]) if shape else like.new_empty((), dtype=DTYPES[type])
 
     def try_plain_product(self, a: torch.Tensor, b: Any) -> Any:
+        if forward_ad._current_level >= 0:
+            return None
         if type(a) is type(b) is torch.Tensor and not (a.requires_grad or b.requires_grad or a.is_neg() or b.is_neg()):
             return _gemmsmith.multiply_matrices(a, b, {}, allocate_workspace)
         return None

@@ -78,13 +78,17 @@ class _Converter:
     def _skips(self, path: str) -> bool:
         return any(fnmatch.fnmatchcase(path, pattern) for pattern in self._skip)
 
+    def _absorbable(self, prefix: str, name: str, module: nn.Module) -> Activation | None:
+        return None if self._skips(prefix + name) else _activation_of(module)
+
     def converted(self, module: Any, path: str) -> Any:
         if layer := self._layer(module, path, None):
             return layer
         if self._skips(path):
             return module
         prefix = f"{path}." if path else ""
-        activation = _activation_of(module.act_fn) if _stock_name(module) in _GATED_MLPS else None
+        is_gated = _stock_name(module) in _GATED_MLPS
+        activation = self._absorbable(prefix, "act_fn", module.act_fn) if is_gated else None
         if activation and (gate := self._layer(module.gate_proj, f"{prefix}gate_proj", activation)):
             up, down = (self.converted(getattr(module, name), prefix + name) for name in ("up_proj", "down_proj"))
             return GatedMlp(gate, up, down).train(module.training)
@@ -92,7 +96,7 @@ class _Converter:
         children = [(name, child) for name, child in module._modules.items() if child is not None]
         while children:
             name, child = children.pop(0)
-            activation = _activation_of(children[0][1]) if children and type(module) is nn.Sequential else None
+            activation = self._absorbable(prefix, *children[0]) if children and type(module) is nn.Sequential else None
             if activation and (layer := self._layer(child, prefix + name, activation)):
                 self.replacements += [(module, name, layer), (module, children.pop(0)[0], nn.Identity())]
             elif (new := self.converted(child, prefix + name)) is not child:

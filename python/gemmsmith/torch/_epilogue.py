@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.nn import functional
 
 from gemmsmith import _gemmsmith
@@ -59,6 +60,21 @@ def autocast(tensor: Tensor) -> Tensor:
     if device != "meta" and torch.is_autocast_enabled(device) and tensor.dtype is not torch.float64:
         return tensor.to(torch.get_autocast_dtype(device))
     return tensor
+
+
+def is_transformed() -> bool:
+    """Under torch.func or forward-mode differentiation, where an operator of ours would silently lose its tangents."""
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def unfused(
+    x: Tensor, weight: Tensor, bias: Tensor | None, gate: Tensor | None, residual: Tensor | None, activation: str | None
+) -> Tensor:
+    """A layer in PyTorch's own operators."""
+    out = functional.linear(x, weight, None if bias is None else bias.to(x.dtype))
+    out = _FUNCTIONS[activation].forward(out) if activation else out
+    out = out if gate is None else out * gate
+    return out if residual is None else out + residual
 
 
 def needs_pre_activation(activation: str | None, gate: Tensor | None, *inputs: Tensor | None) -> bool:

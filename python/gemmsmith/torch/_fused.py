@@ -90,6 +90,8 @@ class FusedLinear(nn.Linear):
     def forward(self, x: Tensor, *, gate: Tensor | None = None, residual: Tensor | None = None) -> Tensor:
         """`gate` and `residual` have the shape of the result."""
         x, weight = _epilogue.autocast(x), _epilogue.autocast(self.weight)
+        if _epilogue.is_transformed():
+            return _epilogue.unfused(x, weight, self.bias, gate, residual, self.activation)
         keeps = _epilogue.needs_pre_activation(self.activation, gate, x, weight, self.bias)
         out: Tensor = torch.ops.gemmsmith.linear.default(x, self.bias, gate, residual, self.activation, keeps, weight)[
             0
@@ -102,6 +104,8 @@ class FusedLinear(nn.Linear):
 
 def activation_after(linear: nn.Linear, activation: Activation | None) -> Activation | None:
     """That of a layer made from `linear`, which must go on computing what `linear` did."""
+    if not isinstance(linear, nn.Linear):
+        raise TypeError(f"linear is a {type(linear).__name__}, but must be an nn.Linear")
     if not isinstance(linear, FusedLinear) or linear.activation is None:
         return activation
     if activation not in (None, linear.activation):

@@ -204,6 +204,8 @@ class QuantizedLinear(nn.Module):
     def forward(self, x: Tensor, *, gate: Tensor | None = None, residual: Tensor | None = None) -> Tensor:
         """`gate` and `residual` have the shape of the result."""
         x = _epilogue.autocast(x)
+        if _epilogue.is_transformed():
+            return _epilogue.unfused(x, self.dequantize(x.dtype), self.bias, gate, residual, self.activation)
         if self.input_order is not None and x.shape[-1:] == (self.in_features,):
             x = x.index_select(-1, self.input_order)
         keeps = _epilogue.needs_pre_activation(self.activation, gate, x)
