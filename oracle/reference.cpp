@@ -191,7 +191,11 @@ struct Storing {
       return is_unknown ? std::pair{-infinity, infinity} : pair;
     };
     const auto [low, high] = ends(value.real());
-    if (!format_of(type).is_complex) return {place, low == high && error == 0 ? low : value, low, high};
+    if (const Format format = format_of(type); !format.is_complex) {
+      // What saturating or wrapping takes from a value is no error.
+      const bool is_out_of_range = value.real() < format.least() || value.real() > format.largest();
+      return {place, (low == high && error == 0) || is_out_of_range ? (*this)(value.real(), false) : value, low, high};
+    }
     const auto [imaginary_low, imaginary_high] = ends(value.imag());
     return {place, value, {low, imaginary_low}, {high, imaginary_high}};
   }

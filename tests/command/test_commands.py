@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -78,6 +79,12 @@ def test_verify_checks_every_candidate(gemmsmith):
     count = len(results()[0]["candidates"])
     assert "1 passed, 0 failed" in gemmsmith("verify", *SHAPE, "--json", "out.json")
     assert results()[0]["kernels_checked"] == count
+
+
+def test_saturating_is_not_reported_as_an_error(gemmsmith):
+    problem = "m=20;n=24;k=64;a=s8@1:64,1;b=u8@1:24,1;d=s8@1:24,1;d_scale=host on=cpu"
+    Path("record.txt").write_text(f"# gemmsmith record file, version 1\n{problem}\n")
+    assert float(re.search(r"largest error (\S+): ok", gemmsmith("verify", "record.txt"))[1]) < 0.01
 
 
 @pytest.mark.parametrize(
