@@ -44,6 +44,7 @@ TEST(CpuVectors, BooleansOrIntegersWrapAndAStillYAddsUp) {
   cpu::axpy(u8, 3, 1.0, terms.data(), 1, &sum, 0);
   EXPECT_EQ(sum, 45);
   EXPECT_THAT(refusal_of([&] { cpu::axpy(u8, 3, 0.5, terms.data(), 1, &sum, 0); }), HasSubstr("alpha"));
+  EXPECT_THAT(refusal_of([&] { cpu::axpy(u8, 3, 0x1p53, terms.data(), 1, &sum, 0); }), HasSubstr("alpha"));
 }
 
 /// The blocks are stretches of the depth of one product.

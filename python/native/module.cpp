@@ -86,8 +86,7 @@ class PlannedProduct {
   [[nodiscard]] const Plan& plan() const { return plan_; }
 
   void run(nb::handle a, nb::handle b, nb::handle out, const nb::dict& keywords, nb::handle allocate) const {
-    Product product(a, b, out, keywords);
-    product.conform_to(product_);
+    Product product(a, b, out, keywords, &product_);
     const std::size_t bytes = plan_.workspace_bytes();
     const nb::object workspace = bytes == 0 ? nb::none() : allocate(product.device, bytes);
     if (bytes != 0) product.operands.workspace = {array_of("the workspace", workspace).data, bytes};

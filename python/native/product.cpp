@@ -122,10 +122,10 @@ Group group_of(std::string_view name, nb::handle value) {
   return group;
 }
 
-Product::Product(nb::handle a, nb::handle b, nb::handle out, const nb::dict& keywords)
-    : Product(input_of("a", a), input_of("b", b), out, keywords) {}
+Product::Product(nb::handle a, nb::handle b, nb::handle out, const nb::dict& keywords, const Product* planned)
+    : Product(input_of("a", a), input_of("b", b), out, keywords, planned) {}
 
-Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict& keywords)
+Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict& keywords, const Product* planned)
     : device(a.device), shapes_(a.shape, b.shape) {
   options.stream = a.stream;
   arguments_.reserve(3 + keywords.size());
@@ -146,9 +146,11 @@ Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict&
     std::vector<Placement*> placements(arguments_.size());
     std::ranges::transform(arguments_, placements.begin(), [](Argument& one) { return &one.placement; });
     // An element's random bits depend on its row, which must then not depend on the strides.
-    shapes_.simplify(placements, problem.epilogue.rounding != Rounding::stochastic);
+    const bool keeps_rows = problem.epilogue.rounding == Rounding::stochastic;
+    shapes_.simplify(placements, keeps_rows ? shapes_.batch.size() : planned ? planned->shapes_.batch.size() : 0);
   }
   assemble();
+  if (planned) conform_to(*planned);
 }
 
 void read_option(std::string_view name, nb::handle value, Problem& problem, Operands& operands, PlanOptions& options) {
@@ -263,8 +265,10 @@ void Product::conform_to(const Product& planned) {
   const Shapes& most = planned.shapes_;
   check_same_device("a", {.device = device}, "the plan", planned.device);
   if (shapes_.m > most.m || shapes_.n != most.n || shapes_.k != most.k || shapes_.batch != most.batch) {
-    refuse("a and b have m = {}, n = {}, k = {} and the batch {}, but the plan is for m <= {}, n = {}, k = {} and {}",
-           shapes_.m, shapes_.n, shapes_.k, text_of(shapes_.batch), most.m, most.n, most.k, text_of(most.batch));
+    refuse(
+        "a and b have m = {}, n = {}, k = {} and the batch {}, but the plan is for m <= {}, n = {}, k = {} and {}{}",
+        shapes_.m, shapes_.n, shapes_.k, text_of(shapes_.batch), most.m, most.n, most.k, text_of(most.batch),
+        shapes_.batch.size() > most.batch.size() ? "; a stack of matrices counts as rows only if it has no gaps" : "");
   }
   const std::array run_strides{&operands.a_batch_strides, &operands.b_batch_strides, &operands.d_batch_strides,
                                &operands.c_batch_strides};

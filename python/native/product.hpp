@@ -13,14 +13,13 @@ namespace gemmsmith::python {
 /// The arguments must outlive any run. Its public data can be used without the GIL.
 class Product {
  public:
-  /// `keywords` are those of gemmsmith.matmul(), with each array in a form that array_of() takes.
-  Product(nb::handle a, nb::handle b, nb::handle out, const nb::dict& keywords);
+  /// `keywords` are those of gemmsmith.matmul(), with each array in a form that array_of() takes. With `planned`,
+  /// this becomes a run of the plan that was made for that, or says what differs.
+  Product(nb::handle a, nb::handle b, nb::handle out, const nb::dict& keywords, const Product* planned = nullptr);
   Product(const Product&) = delete;
   Product& operator=(const Product&) = delete;
   ~Product() = default;
 
-  /// Makes this a run of the plan that was made for `planned`, or says what differs.
-  void conform_to(const Product& planned);
   /// For one that is kept only as a description.
   void release_arrays();
   /// The problem as matmul() plans it: on a GPU, with the alignments that the addresses have.
@@ -43,12 +42,13 @@ class Product {
     nb::object owner{};
   };
 
-  Product(const Array& a, const Array& b, nb::handle out, const nb::dict& keywords);
+  Product(const Array& a, const Array& b, nb::handle out, const nb::dict& keywords, const Product* planned);
   void read_post_op(nb::handle step);
   [[nodiscard]] bool is_whole_bias(std::size_t role, nb::handle number) const;
   void add(std::size_t role, nb::handle value, Group group = {1, 1});
   void add(std::size_t role, const Array& array, Group group = {1, 1});
   void assemble();
+  void conform_to(const Product& planned);
 
   Shapes shapes_;
   std::vector<Argument> arguments_;

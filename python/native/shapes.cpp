@@ -89,7 +89,7 @@ Placement Shapes::place(std::string_view name, const Array& array, Over over, Gr
   return placement;
 }
 
-void Shapes::simplify(std::span<Placement* const> placements, bool may_add_rows) {
+void Shapes::simplify(std::span<Placement* const> placements, std::size_t least_rank) {
   const auto erase = [&](std::size_t index) {
     batch.erase(batch.begin() + static_cast<std::ptrdiff_t>(index));
     for (Placement* const one : placements) {
@@ -112,7 +112,7 @@ void Shapes::simplify(std::span<Placement* const> placements, bool may_add_rows)
     if (!one->follows_m()) return one->batch_strides.back() == 0 && one->over == Over::b;
     return one->group[0] == 1 && (m == 1 || one->batch_strides.back() == one->row_stride * m);
   };
-  if (may_add_rows && !batch.empty() && std::ranges::all_of(placements, continues_rows)) {
+  if (batch.size() > least_rank && std::ranges::all_of(placements, continues_rows)) {
     for (Placement* const one : placements) {
       if (m == 1 && one->follows_m()) one->row_stride = one->batch_strides.back();
     }

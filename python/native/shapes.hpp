@@ -47,9 +47,9 @@ struct Shapes {
   [[nodiscard]] Placement place(std::string_view name, const Array& array, Over over, Group group,
                                 bool is_written) const;
 
-  /// Leaves as few batch dimensions as the strides allow. If B is shared and `may_add_rows`, the last ones become
-  /// rows, so that a stack of activations times a layer's weights is one product.
-  void simplify(std::span<Placement* const> placements, bool may_add_rows);
+  /// Leaves as few batch dimensions as the strides allow. If B is shared and more than `least_rank` are left, the
+  /// last becomes rows, so that a stack of activations times a layer's weights is one product.
+  void simplify(std::span<Placement* const> placements, std::size_t least_rank);
 };
 
 }  // namespace gemmsmith::python

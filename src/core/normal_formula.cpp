@@ -74,9 +74,10 @@ class Builder {
     if (post_op.condition.has_value() != (inputs == 2)) {
       refuse("matmul: ", name, inputs == 2 ? " needs a condition" : " takes no condition");
     }
+    // Adding zero turns -0 into 0. They compare equal, so they share a plan, and must then give the same result.
     const Step step{.op = post_op.op,
-                    .alpha = op.arity.parameters >= 1 ? post_op.alpha.value_or(op.default_alpha) : 0,
-                    .beta = op.arity.parameters >= 2 ? post_op.beta.value_or(op.default_beta) : 0,
+                    .alpha = op.arity.parameters >= 1 ? post_op.alpha.value_or(op.default_alpha) + 0.0 : 0,
+                    .beta = op.arity.parameters >= 2 ? post_op.beta.value_or(op.default_beta) + 0.0 : 0,
                     .side = inputs == 0 ? -1 : static_cast<int>(formula_.sides.size())};
     if (std::isnan(step.alpha) || std::isnan(step.beta) || (step.op == Op::clip && step.alpha > step.beta) ||
         (step.op == Op::soft_relu && step.alpha == 0)) {

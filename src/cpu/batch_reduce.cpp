@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "cpu/catalog.hpp"
 #include "cpu/cpu_kernel.hpp"
@@ -45,7 +46,6 @@ DType sum_type_of(const BlockProduct& product) {
     refuse("batch_reduce: A is ", name_of(types[0]), ", B is ", name_of(types[1]), " and C is ", name_of(types[2]),
            "; either all are complex or none is, and integers need a C of s64, or of s32 if they have at most 16 bits");
   }
-  const auto is_whole = [](double value) { return value == std::floor(value) && std::abs(value) < 0x1p63; };
   if (product.alpha.imag() != 0 || product.beta.imag() != 0 ||
       (are_integers && !(is_whole(product.alpha.real()) && is_whole(product.beta.real())))) {
     refuse("batch_reduce: alpha is ", product.alpha, " and beta is ", product.beta, ", which do not suit ",

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "cpu/isa.hpp"
 #include "cpu/matrix.hpp"
@@ -41,8 +42,7 @@ void axpy(DType type, std::int64_t count, Scalar alpha, const void* x, std::int6
   if (!check("axpy", type, count, x, y)) return;
   const double real = alpha.real();
   if (type > DType::c128 && !is_integer(type)) refuse("axpy: it takes no ", name_of(type));
-  if ((alpha.imag() != 0 && !facts(type).is_complex) ||
-      (is_integer(type) && (real != std::floor(real) || std::abs(real) >= 0x1p63))) {
+  if ((alpha.imag() != 0 && !facts(type).is_complex) || (is_integer(type) && !is_whole(real))) {
     refuse("axpy: alpha is ", alpha, ", which does not suit ", name_of(type));
   }
   if (alpha == 0.0) return;

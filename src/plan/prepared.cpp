@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "core/formats.hpp"
 #include "core/log.hpp"
@@ -134,13 +135,10 @@ void check_workspace(const Workspace& workspace, const Placed& placed, std::init
   check_apart_from_all(placed, operands);
 }
 
-/// With its sign. A larger integer may have been rounded on its way into a double.
-constexpr int factor_bits = 54;
-
 void check_whole(const char* name, double value, int bits) {
-  if (value != std::floor(value) || std::abs(value) >= std::ldexp(1.0, bits - 1)) {
+  if (!is_whole(value, bits)) {
     refuse("matmul: ", name, " is ", value, ", but must be a whole number of ", bits, " bits here",
-           bits == factor_bits ? "; a product that is integer throughout takes a fraction as a scale" : "");
+           bits == bits_exact_in_double ? "; a product that is integer throughout takes a fraction as a scale" : "");
   }
 }
 
@@ -263,8 +261,8 @@ void check_sides(const std::vector<Side>& sides, const Geometry& geometry, const
   const bool reads_c = operands.beta != 0.0;
   const bool d_is_c = operands.c.base == nullptr && !plan.task.has_own_c;
   if (plan.is_integer_throughout) {
-    check_whole("alpha", operands.alpha.real(), factor_bits);
-    check_whole("beta", operands.beta.real(), factor_bits);
+    check_whole("alpha", operands.alpha.real(), bits_exact_in_double);
+    check_whole("beta", operands.beta.real(), bits_exact_in_double);
   }
   Arguments arguments{.a = operands.a,
                       .b = operands.b,

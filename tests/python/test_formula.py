@@ -113,6 +113,12 @@ def test_numbers_that_are_only_equal_are_told_apart(kit):
     assert quotients == [np.inf, -np.inf]
 
 
+def test_a_parameter_of_minus_zero_counts_as_zero():
+    one = np.ones((1, 1), np.float32)
+    for zero in (-0.0, 0.0):
+        assert gemmsmith.matmul(one, one, post_ops=[("linear", zero, zero), ("pow", 1, -1)]).item() == np.inf
+
+
 def test_a_whole_alpha_is_never_rounded():
     one = np.ones((1, 1), np.int64)
     assert gemmsmith.matmul(one, one, alpha=2**53 - 1).item() == 2**53 - 1
@@ -199,6 +205,13 @@ def test_a_batched_plan_takes_fewer_rows(mutable_kit):
     a, b = integers(3, 5, 16), integers(3, 16, 8)
     plan = gemmsmith.Plan(mutable_kit.put(integers(3, 12, 16)), mutable_kit.put(b))
     mutable_kit.check(plan(mutable_kit.put(a), mutable_kit.put(b)), a @ b)
+
+
+def test_a_plan_for_a_stack_with_gaps_takes_one_row_of_each():
+    a, b = integers(4, 8, 16), integers(16, 6)
+    np.testing.assert_array_equal(gemmsmith.Plan(a[:, :5], b)(a[:, :1], b), a[:, :1] @ b)
+    with pytest.raises(ValueError, match="only if it has no gaps"):
+        gemmsmith.Plan(a, b)(a[:, :5], b)
 
 
 def test_a_plan_refuses_another_problem():
