@@ -20,13 +20,21 @@ constexpr auto clusters =
     std::to_array<Cluster>({single, shares_b, shares_a, halves_k, quarters_k, {2, 2}, {4, 1}, {1, 4}});
 
 constexpr auto tiles = std::to_array<Tile>({
-    {128, 256, cooperative}, {128, 224, cooperative}, {128, 192, cooperative}, {128, 160, cooperative},
-    {128, 128, cooperative}, {128, 96, cooperative},  {128, 64, cooperative},  {128, 48, cooperative},
-    {128, 32, cooperative},  {128, 16, cooperative},  {256, 160, cooperative}, {256, 128, cooperative},
-    {128, 160, pingpong},    {128, 128, pingpong},    {64, 256, pingpong},     {64, 128, pingpong},
-    {64, 64, pingpong},      {64, 128, one},          {64, 96, one},           {64, 64, one},
-    {64, 48, one},           {64, 32, one},           {64, 16, one},           {64, 8, one},
-    {64, 64, one, 2},        {64, 32, one, 2},        {64, 16, one, 2},        {64, 8, one, 2},
+    {128, 256, cooperative}, {128, 224, cooperative},
+    {128, 192, cooperative}, {128, 160, cooperative},
+    {128, 128, cooperative}, {128, 96, cooperative},
+    {128, 64, cooperative},  {128, 48, cooperative},
+    {128, 32, cooperative},  {128, 16, cooperative},
+    {256, 160, cooperative}, {256, 128, cooperative},
+    {128, 192, pingpong},    {128, 176, pingpong},
+    {128, 160, pingpong},    {128, 128, pingpong},
+    {64, 256, pingpong},     {64, 128, pingpong},
+    {64, 64, pingpong},      {64, 128, one},
+    {64, 96, one},           {64, 64, one},
+    {64, 48, one},           {64, 32, one},
+    {64, 16, one},           {64, 8, one},
+    {64, 64, one, 2},        {64, 32, one, 2},
+    {64, 16, one, 2},        {64, 8, one, 2},
     {64, 16, one, 3},        {64, 8, one, 3},
 });
 
@@ -70,6 +78,7 @@ constexpr auto untuned_decoded = std::to_array<Variant>({
 bool fits(Method method, const Variant& variant) {
   const auto& [tile, cluster, residents] = variant;
   // Only with packed weights is a step so few bytes that one producer and one consumer fall behind memory.
+  // The parts meet by st.async, which needs a cluster of more than one block.
   if (tile.parts_of_k > 1) return method == decoded && cluster == halves_k && residents <= 2;
   if (residents > 2 && (method != decoded || tile.consumers != one || tile.n > (residents == 3 ? 64 : 32)))
     return false;
@@ -166,7 +175,10 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.b().lines % shape.cluster_m != 0 ||
                              shape.slab_columns() * shape.d_bytes < 16;
   const bool has_too_many_scales = tile.n > 64 && scales_each_column(task, tile.n);
-  if (shape.stages < 3 || is_crowded || splits_badly || has_bad_boxes || has_too_many_scales) return std::nullopt;
+  // Beside so many sums, ping-pong has registers only for the simplest epilogue.
+  const bool spills = shape.is_pingpong && sums > 176 && !(task.formula.is_empty() && is_half(task.d.type));
+  if (shape.stages < 3 || is_crowded || splits_badly || has_bad_boxes || has_too_many_scales || spills)
+    return std::nullopt;
   return shape;
 }
 
