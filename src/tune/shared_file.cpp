@@ -17,6 +17,7 @@ namespace {
 constexpr std::string_view version = "1";
 
 bool is_space(char character) { return character == ' ' || character == '\t'; }
+bool ends_line(char character) { return character == '\r' || character == '\n'; }
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";  // Joined files have one at each joint.
@@ -76,7 +77,7 @@ bool read_lines(const SharedFile& file, std::string_view text, const SharedFile:
   const std::string title = title_of(file);
   bool has_title = false;
   for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::size_t length = std::min(text.find_first_of("\r\n"), text.size());
+    const std::size_t length = std::string_view(text.begin(), std::ranges::find_if(text, ends_line)).size();
     std::string_view line = trimmed(text.substr(0, length));
     text.remove_prefix(std::min(length + (text.substr(length).starts_with("\r\n") ? 2 : 1), text.size()));
     if (line.starts_with(title)) {
