@@ -67,6 +67,19 @@ TEST_P(NvrtcFormulas, OneVariantOfEachKernelCompiles) {
 INSTANTIATE_TEST_SUITE_P(In, NvrtcFormulas, testing::Range(std::size_t{0}, all_formulas().size()),
                          [](const auto& one) { return all_formulas()[one.param].name; });
 
+TEST_F(Nvrtc, KernelsForOneRowOfActivationsDoNotSpill) {
+  for (const std::string_view name : {"bf16_u4_packed", "f16_s4_groups_of_32"}) {
+    const FormulaForm& form = *std::ranges::find(all_formulas(), name, &FormulaForm::name);
+    int compiled = 0;
+    for (const auto& [source, variant] : variants_of(form.padded(1, 4096, 4096), h100)) {
+      if (variant.tuning_only || source.name != "hopper_product") continue;
+      EXPECT_EQ(slowness_in(compile(source, h100.capability).report), "") << source.label();
+      ++compiled;
+    }
+    EXPECT_GT(compiled, 0);
+  }
+}
+
 TEST_F(Nvrtc, ConversionsCompile) {
   const Layout packed = packed_layout(DType::u4, 0x21A9, 64);
   const Side scale{.layout = {.type = DType::bf16}};

@@ -137,6 +137,20 @@ TEST_P(Formula, GroupsMayOutnumberTheirSize) {
   expect_everywhere(inputs, 16512);
 }
 
+TEST_P(Formula, AFewRowsMeetLongColumnsOfWeights) {
+  for (const std::int64_t m : {1, 7}) {
+    Problem problem = Form{.a = bf16, .b = u4, .orders = "rcr"}.padded(m, 200, 5000);
+    problem.b_quantization = {Table::per_block(bf16, 5000, 200, 128, 1), Table::per_block(u8, 5000, 200, 128, 1)};
+    problem.epilogue.bias = Table::per_column(bf16, 200);
+    problem.b = best_layouts(device(), problem, Weights::packed).b;
+    oracle::Rig rig(device(), Inputs(problem));
+    auto candidates = explain(device(), problem).candidates;
+    std::erase_if(candidates, [](const auto& one) { return one.tuning_only; });
+    for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
+      EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel();
+  }
+}
+
 TEST_P(Formula, TheIdentityGivesTheWeightsOnEveryRun) {
   Problem problem = Form{.a = f16, .b = u4, .orders = "rcr"}.padded(256, 512, 256);
   problem.b_quantization = {Table::per_block(f16, 256, 512, 128, 1), Table::per_block(u8, 256, 512, 128, 1)};

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cuda/alignment.hpp"
+#include "cuda/factor_tables.hpp"
 #include "cuda/hopper/method.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -72,6 +73,9 @@ constexpr auto untuned_decoded = std::to_array<Variant>({
     {{64, 16, one}, single, 3},
     {{64, 16, one, 2}, halves_k, 2},
     {{128, 16, cooperative}, single, 2},
+    {{64, 8, one, 4}, halves_k, 2},
+    {{64, 8, one, 2}, halves_k, 4},
+    {{64, 8, one}, halves_k, 7},
 });
 
 /// Whether the sums, and whatever else the main loop holds, fit in the registers.
@@ -92,6 +96,14 @@ bool fits(Method method, const Variant& variant) {
   if (method == in_pieces)
     return tile.m <= 128 && tile.n <= 128 && tile.n % 32 == 0 && cluster.n * cluster.k == 1 && residents == 1;
   return tile.n <= (tile.m == 256 ? 128 : 160);
+}
+
+/// Whether a task suits a variant that puts over a thousand threads on a multiprocessor, with some 48 registers each.
+/// Those are for one narrow tile of columns, and a post-op or an unusual group of zero points would make them spill.
+bool is_light(const Task& task) {
+  const std::int64_t group = group_along_k(task.formula, Role::a_zero_point);
+  return task.n <= 8 && task.formula.has_nothing_but_sides() && task.formula.sides.size() <= 3 &&
+         (group == 0 || group == weight_tile_depth);
 }
 
 std::vector<Variant> list_tuning_variants(Method method) {
@@ -168,7 +180,8 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.slab_bytes());
   shape.store_buffers = std::clamp(shape.slabs(), shape.store_buffers, shape.store_buffers + std::max(spare, 0));
 
-  const bool is_crowded = residents > 1 && (shape.lends_registers || shape.stages < (method == decoded ? 3 : 4));
+  const bool is_crowded = residents > 1 && (shape.lends_registers || shape.stages < (method == decoded ? 3 : 4) ||
+                                            (residents * shape.threads() > 1024 && !is_light(task)));
   const bool splits_badly = shape.joined_parts() > 1 && (shape.is_pingpong || shape.stages < 3 * shape.block_k ||
                                                          shape.inbox_bytes() > max_inbox_bytes);
   // Boxes are whole swizzle patterns of eight rows, and at least 16 bytes wide.
