@@ -33,7 +33,7 @@ int main(int count, char** arguments) try {
     Problem plain{.m = problem.m, .n = problem.n, .k = problem.k, .a = problem.a, .b = problem.b, .d = problem.d};
     plain.a.type = plain.b.type = plain.d.type = DType::f32;
     if (entry.packs_b) problem.b = best_layouts(Device::cpu(), problem, Weights::packed).b;
-    const auto samples = bench::interleave({loop_for(problem), loop_for(plain)}, 0, problem.m <= 32 ? 41 : 21);
+    const auto samples = bench::interleave({loop_for(problem), loop_for(plain)}, 0, 101);
     fmt::print("{:44} {:5.2f} times f32: {:7.0f} us beside {:7.0f}\n", workload::label_of(problem),
                bench::speed_over(samples[0], samples[1]), cli::estimate(samples[0]).median * 1e6,
                cli::estimate(samples[1]).median * 1e6);

@@ -254,7 +254,7 @@ class Driver {
   void finish(const Strip& strip, Run run) const {
     if (product_.finisher == nullptr && !is_staged_) return;
     for (int row = 0; row < strip.rows; ++row, ++run.row) {
-      const std::byte* const sums = strip.d + row * strip.d_stride;
+      std::byte* const sums = strip.d + row * strip.d_stride;
       if (product_.finisher != nullptr) {
         product_.finisher->finish(run, sums);
       } else {

@@ -150,7 +150,7 @@ void Finisher::scale(const Run& run, const std::byte* sums, Value* x) const {
     subtract_group_sums(run, corrected.data());
     source = {reinterpret_cast<const std::byte*>(corrected.data()), Layout::row_major(DType::s64, 0)};
   }
-  read_run(lines, source, whole, format_of<Value>, x);
+  if (source.data != reinterpret_cast<std::byte*>(x)) read_run(lines, source, whole, format_of<Value>, x);
 
   alignas(Value) std::array<std::byte, sizeof(Piece<Value>)> storage;  // A complex number would clear itself.
   auto* const other = reinterpret_cast<Value*>(storage.data());
@@ -182,9 +182,9 @@ void Finisher::apply_epilogue(const Run& run, Value* x) const {
   Piece<Value> operand;
   Piece<Value> condition;
   const auto take = [&](const Step& step) {
-    if (step.side >= 0) table(step.side).read(lines, run, operand.data());
+    const Value* const y = step.side < 0 ? nullptr : table(step.side).find_or_read(lines, run, operand.data());
     if (step.op == Op::select) table(step.side + 1).read(lines, run, condition.data());
-    apply(lines, step, x, operand.data(), condition.data(), run.count);
+    apply(lines, step, x, y, condition.data(), run.count);
   };
   const auto take_side = [&](Role role, Op op) {
     if (const int side = formula_.index_of(role); side >= 0) take({.op = op, .side = side});
@@ -216,18 +216,21 @@ void Finisher::round(const Run& run, Real* x) const {
 }
 
 template <class Value>
-void Finisher::finish_as(const Run& run, const std::byte* sums) const {
+void Finisher::finish_as(const Run& run, std::byte* sums) const {
   for_each_piece(run, [&](const Run& piece, std::int64_t done) {
     alignas(64) std::array<std::byte, sizeof(Piece<Value>)> storage;
-    auto* const x = reinterpret_cast<Value*>(storage.data());
-    scale(piece, sums + done * bytes_of(recipe_.compute), x);
+    std::byte* const own = sums + done * bytes_of(recipe_.compute);
+    std::byte* const place = recipe_.compute == format_of<Value> ? own : storage.data();
+    auto* const x = reinterpret_cast<Value*>(place);
+    scale(piece, own, x);
     if constexpr (std::is_arithmetic_v<Value>) apply_epilogue(piece, x);
     if constexpr (std::is_floating_point_v<Value>) round(piece, x);
+    if (place == d_.at(piece.row, piece.column)) return;
     write_run(recipe_.lines, d_, piece, format_of<Value>, x, formula_.overflow == Overflow::wrap);
   });
 }
 
-void Finisher::finish(const Run& run, const std::byte* sums) const {
+void Finisher::finish(const Run& run, std::byte* sums) const {
   const bool is_bare = recipe_.has_no_epilogue && arguments_.alpha == 1.0 && c_.data == nullptr;
   if (is_bare && (d_.type == recipe_.compute || !is_integer(recipe_.compute))) {
     if (sums != d_.at(run.row, run.column)) write_run(recipe_.lines, d_, run, recipe_.compute, sums);

@@ -34,8 +34,8 @@ class Finisher {
   /// Whether finish() reads what D holds, which then cannot be used for sums on the way.
   [[nodiscard]] bool reads_d() const;
 
-  /// `sums` are of the compute type, and may be this very run of D.
-  void finish(const Run& run, const std::byte* sums) const;
+  /// `sums` are of the compute type, and may be this very run of D. They may be overwritten.
+  void finish(const Run& run, std::byte* sums) const;
 
  private:
   [[nodiscard]] Factor factor(bool is_a) const;
@@ -48,7 +48,7 @@ class Finisher {
   template <class Real>
   void round(const Run& run, Real* x) const;
   template <class Value>
-  void finish_as(const Run& run, const std::byte* sums) const;
+  void finish_as(const Run& run, std::byte* sums) const;
 
   const Recipe& recipe_;
   const Formula& formula_;

@@ -104,6 +104,14 @@ void read_run(const LineKernels& lines, const ConstMatrix& matrix, const Run& ru
 void write_run(const LineKernels& lines, const Matrix& matrix, const Run& run, DType format, const void* values,
                bool wraps = false);
 
+template <class Value>
+inline constexpr DType format_of = std::is_same_v<Value, float>          ? DType::f32
+                                   : std::is_same_v<Value, double>       ? DType::f64
+                                   : std::is_same_v<Value, std::int16_t> ? DType::s16
+                                   : std::is_same_v<Value, std::int64_t> ? DType::s64
+                                   : sizeof(Value) == 2 * sizeof(float)  ? DType::c64
+                                                                         : DType::c128;
+
 /// A side operand for one matrix of the batch.
 struct TableView {
   ConstMatrix matrix{};  ///< Without data for a host scalar.
@@ -119,14 +127,14 @@ struct TableView {
   /// The entries over at most piece_length elements of the matrix that the table covers.
   template <class Value>
   void read(const LineKernels& lines, const Run& run, Value* values) const;
+  /// The same entries: in the table itself if they lie there as an array, and otherwise in `spare`.
+  template <class Value>
+  const Value* find_or_read(const LineKernels& lines, const Run& run, Value* spare) const {
+    if (group_rows == 1 && group_columns == 1 && matrix.has_rows_of(format_of<Value>))
+      return reinterpret_cast<const Value*>(matrix.at(run.row, run.column));
+    read(lines, run, spare);
+    return spare;
+  }
 };
-
-template <class Value>
-inline constexpr DType format_of = std::is_same_v<Value, float>          ? DType::f32
-                                   : std::is_same_v<Value, double>       ? DType::f64
-                                   : std::is_same_v<Value, std::int16_t> ? DType::s16
-                                   : std::is_same_v<Value, std::int64_t> ? DType::s64
-                                   : sizeof(Value) == 2 * sizeof(float)  ? DType::c64
-                                                                         : DType::c128;
 
 }  // namespace gemmsmith::detail::cpu
