@@ -210,7 +210,7 @@ class Driver {
         strip.ahead_bytes = part.depth * facts(a.type).bits / 8;
       }
       multiply_strip(strip, columns);
-      if (slice.is_last) finish(strip, {part.row + row, part.column + column, columns});
+      if (slice.is_last) finish({{part.row + row, part.column + column, columns}, strip.rows, strip.d, strip.d_stride});
     }
   }
 
@@ -251,15 +251,11 @@ class Driver {
     }
   }
 
-  void finish(const Strip& strip, Run run) const {
-    if (product_.finisher == nullptr && !is_staged_) return;
-    for (int row = 0; row < strip.rows; ++row, ++run.row) {
-      std::byte* const sums = strip.d + row * strip.d_stride;
-      if (product_.finisher != nullptr) {
-        product_.finisher->finish(run, sums);
-      } else {
-        write_run(lines_, product_.d, run, type_, sums);
-      }
+  void finish(const Block<std::byte>& sums) const {
+    if (product_.finisher != nullptr) {
+      product_.finisher->finish(sums);
+    } else if (is_staged_) {
+      sums.for_each_row([&](const Run& run, const std::byte* row) { write_run(lines_, product_.d, run, type_, row); });
     }
   }
 

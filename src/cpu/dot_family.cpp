@@ -100,9 +100,7 @@ class DotProducts final : public CpuKernel {
         }
         settings_.kernels->by_rows[passes.rows - 1](weights, rows, sums);
       }
-      for (std::int64_t row = 0; row < geometry.m; ++row) {
-        finisher.finish({row, piece.column, piece.count}, sums + row * piece.count * sum_bytes);
-      }
+      finisher.finish({{0, piece.column, piece.count}, geometry.m, sums, piece.count * sum_bytes});
     });
   }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <complex>
+#include <optional>
 
+#include "core/arithmetic.hpp"
 #include "core/ops.hpp"
 #include "cpu/kernels/arithmetic.hpp"
 
@@ -138,119 +140,175 @@ void Finisher::subtract_group_sums(const Run& run, std::int64_t* sums) const {
   }
 }
 
-/// x = alpha * scales * sums + beta * C.
+/// Takes the sums into `values`, unless that is where they are.
 template <class Value>
-void Finisher::scale(const Run& run, const std::byte* sums, Value* x) const {
-  const LineKernels& lines = recipe_.lines;
-  const Run whole{0, 0, run.count};
-  ConstMatrix source(sums, Layout::row_major(recipe_.compute, 0));
-  Piece<std::int64_t> corrected;
-  if (geometry_.k != 0 && (formula_.find(Role::a_group_sums) || formula_.find(Role::b_group_sums))) {
-    read_run(lines, source, whole, DType::s64, corrected.data());
-    subtract_group_sums(run, corrected.data());
-    source = {reinterpret_cast<const std::byte*>(corrected.data()), Layout::row_major(DType::s64, 0)};
-  }
-  if (source.data != reinterpret_cast<std::byte*>(x)) read_run(lines, source, whole, format_of<Value>, x);
+void Finisher::load(const Block<std::byte>& sums, const Block<Value>& values) const {
+  const bool has_group_sums =
+      geometry_.k != 0 && (formula_.find(Role::a_group_sums) || formula_.find(Role::b_group_sums));
+  if (!has_group_sums && sums.data == reinterpret_cast<std::byte*>(values.data)) return;
+  values.for_each_row([&](const Run& run, Value* x) {
+    const Run whole{0, 0, run.count};
+    ConstMatrix source(sums.data + (run.row - sums.first.row) * sums.stride, Layout::row_major(recipe_.compute, 0));
+    Piece<std::int64_t> corrected;
+    if (has_group_sums) {
+      read_run(recipe_.lines, source, whole, DType::s64, corrected.data());
+      subtract_group_sums(run, corrected.data());
+      source = {reinterpret_cast<const std::byte*>(corrected.data()), Layout::row_major(DType::s64, 0)};
+    }
+    read_run(recipe_.lines, source, whole, format_of<Value>, x);
+  });
+}
 
-  alignas(Value) std::array<std::byte, sizeof(Piece<Value>)> storage;  // A complex number would clear itself.
-  auto* const other = reinterpret_cast<Value*>(storage.data());
-  if constexpr (std::is_floating_point_v<Value>) {
-    const auto outside = [&](Role role) {
-      return geometry_.k == 0 || formula_.is_inside_sum(role) ? -1 : formula_.index_of(role);
-    };
-    const int a_side = outside(Role::a_scale);
-    const int b_side = outside(Role::b_scale);
-    Value a_scale = 1;
-    if (a_side >= 0) table(a_side).read(lines, {run.row, 0, 1}, &a_scale);
-    if (b_side >= 0) table(b_side).read(lines, {0, run.column, run.count}, other);
+/// Those of A's rows and B's columns, which did not have to be applied inside the sum.
+template <class Real>
+void Finisher::apply_scales(const Block<Real>& values) const {
+  const auto outside = [&](Role role) {
+    const int side = formula_.index_of(role);
+    return side < 0 || geometry_.k == 0 || formula_.is_inside_sum(role) ? std::nullopt : std::optional(table(side));
+  };
+  const std::optional<TableView> of_a = outside(Role::a_scale);
+  const std::optional<TableView> of_b = outside(Role::b_scale);
+  if (!of_a && !of_b) return;
+  Piece<Real> spare;
+  const Real* const b_scales =
+      of_b ? of_b->find_or_read(recipe_.lines, {0, values.first.column, values.first.count}, spare.data()) : nullptr;
+  values.for_each_row([&](const Run& run, Real* x) {
+    Real a_scale = 1;
+    if (of_a) of_a->read(recipe_.lines, {run.row, 0, 1}, &a_scale);
     // The scales meet first, so that swapping A and B keeps the bits.
-    for (std::int64_t index = 0; index < run.count && b_side >= 0; ++index) x[index] *= a_scale * other[index];
-    for (std::int64_t index = 0; index < run.count && b_side < 0 && a_side >= 0; ++index) x[index] *= a_scale;
-  }
-  if (const auto alpha = scalar<Value>(arguments_.alpha); arguments_.alpha != 1.0) {
-    for (std::int64_t index = 0; index < run.count; ++index) x[index] = times(alpha, x[index]);
-  }
-  if (const auto beta = scalar<Value>(arguments_.beta); c_.data != nullptr) {
-    read_run(lines, c_, run, format_of<Value>, other);
-    for (std::int64_t index = 0; index < run.count; ++index) x[index] = plus(x[index], times(beta, other[index]));
-  }
+    for (std::int64_t index = 0; index < run.count && of_b; ++index) x[index] *= a_scale * b_scales[index];
+    for (std::int64_t index = 0; index < run.count && !of_b; ++index) x[index] *= a_scale;
+  });
 }
 
 template <class Value>
-void Finisher::apply_epilogue(const Run& run, Value* x) const {
+void Finisher::apply_alpha_and_beta(const Block<Value>& values) const {
+  if (const auto alpha = scalar<Value>(arguments_.alpha); arguments_.alpha != 1.0) {
+    values.for_each_row([=](const Run& run, Value* x) {
+      for (std::int64_t index = 0; index < run.count; ++index) x[index] = times(alpha, x[index]);
+    });
+  }
+  if (c_.data == nullptr) return;
+  values.for_each_row([this, beta = scalar<Value>(arguments_.beta)](const Run& run, Value* x) {
+    alignas(Value) std::array<std::byte, sizeof(Piece<Value>)> storage;  // A complex number would clear itself.
+    auto* const c = reinterpret_cast<Value*>(storage.data());
+    read_run(recipe_.lines, c_, run, format_of<Value>, c);
+    for (std::int64_t index = 0; index < run.count; ++index) x[index] = plus(x[index], times(beta, c[index]));
+  });
+}
+
+template <class Value>
+void Finisher::apply_step(const Step& step, const Block<Value>& values) const {
   const LineKernels& lines = recipe_.lines;
-  Piece<Value> operand;
+  if (step.side < 0) {
+    values.for_each_row([&](const Run& run, Value* x) { apply<Value>(lines, step, x, nullptr, nullptr, run.count); });
+    return;
+  }
+  const TableView operand = table(step.side);
+  Piece<Value> spare;
   Piece<Value> condition;
-  const auto take = [&](const Step& step) {
-    const Value* const y = step.side < 0 ? nullptr : table(step.side).find_or_read(lines, run, operand.data());
+  const Value* y = nullptr;
+  values.for_each_row([&](const Run& run, Value* x) {
+    if (y == nullptr || operand.matrix.row_stride != 0) y = operand.find_or_read(lines, run, spare.data());
     if (step.op == Op::select) table(step.side + 1).read(lines, run, condition.data());
     apply(lines, step, x, y, condition.data(), run.count);
+  });
+}
+
+template <class Value>
+void Finisher::apply_epilogue(const Block<Value>& values) const {
+  const auto apply_side = [&](Role role, Op op) {
+    if (const int side = formula_.index_of(role); side >= 0) apply_step({.op = op, .side = side}, values);
   };
-  const auto take_side = [&](Role role, Op op) {
-    if (const int side = formula_.index_of(role); side >= 0) take({.op = op, .side = side});
+  const auto write_side = [&](Role role, auto write) {
+    const int side = formula_.index_of(role);
+    if (side < 0) return;
+    const Matrix output = output_of(*formula_.find(role), arguments_.sides[side], geometry_.batch, matrix_);
+    values.for_each_row([&](const Run& run, const Value* x) { write(output, run, x); });
   };
-  const auto output = [&](Role role) {
-    return output_of(*formula_.find(role), arguments_.sides[formula_.index_of(role)], geometry_.batch, matrix_);
-  };
-  take_side(Role::bias, Op::add);
-  if (formula_.find(Role::pre_activation)) write_run(lines, output(Role::pre_activation), run, format_of<Value>, x);
-  for (const Step& step : formula_.steps) take(step);
-  if (formula_.find(Role::amax)) merge_amax(output(Role::amax).data, x, run.count);
-  take_side(Role::d_scale, Op::mul);
-  take_side(Role::d_zero_point, Op::add);
+  apply_side(Role::bias, Op::add);
+  write_side(Role::pre_activation, [&](const Matrix& output, const Run& run, const Value* x) {
+    write_run(recipe_.lines, output, run, format_of<Value>, x);
+  });
+  for (const Step& step : formula_.steps) apply_step(step, values);
+  write_side(Role::amax,
+             [](const Matrix& output, const Run& run, const Value* x) { merge_amax(output.data, x, run.count); });
+  apply_side(Role::d_scale, Op::mul);
+  apply_side(Role::d_zero_point, Op::add);
 }
 
 /// What write_run() does not do by itself: stochastic rounding, and the saturation of floats.
 template <class Real>
-void Finisher::round(const Run& run, Real* x) const {
+void Finisher::round(const Block<Real>& values) const {
   const auto type = static_cast<int>(d_.type);
-  for (std::int64_t index = 0; index < run.count && formula_.rounding == Rounding::stochastic; ++index) {
-    const std::int64_t column = run.column + index;
-    x[index] = round_stochastically(type, x[index],
-                                    random_bits(arguments_.seed, matrix_, formula_.is_transposed ? column : run.row,
-                                                formula_.is_transposed ? run.row : column));
+  if (formula_.rounding == Rounding::stochastic) {
+    values.for_each_row([&](const Run& run, Real* x) {
+      for (std::int64_t index = 0; index < run.count; ++index) {
+        const std::int64_t column = run.column + index;
+        x[index] = round_stochastically(type, x[index],
+                                        random_bits(arguments_.seed, matrix_, formula_.is_transposed ? column : run.row,
+                                                    formula_.is_transposed ? run.row : column));
+      }
+    });
   }
   if (formula_.overflow != Overflow::saturate) return;
   const Real largest = limit_float(type, in_f32::overflow_saturate, std::numeric_limits<Real>::infinity());
-  apply<Real>(recipe_.lines, {Op::clip, -largest, largest}, x, nullptr, nullptr, run.count);
+  apply_step({Op::clip, -largest, largest}, values);
 }
 
+/// Each stage of the formula looks its operands up once for several rows, since that takes as long as a short row.
 template <class Value>
-void Finisher::finish_as(const Run& run, std::byte* sums) const {
-  for_each_piece(run, [&](const Run& piece, std::int64_t done) {
-    alignas(64) std::array<std::byte, sizeof(Piece<Value>)> storage;
-    std::byte* const own = sums + done * bytes_of(recipe_.compute);
-    std::byte* const place = recipe_.compute == format_of<Value> ? own : storage.data();
-    auto* const x = reinterpret_cast<Value*>(place);
-    scale(piece, own, x);
-    if constexpr (std::is_arithmetic_v<Value>) apply_epilogue(piece, x);
-    if constexpr (std::is_floating_point_v<Value>) round(piece, x);
-    if (place == d_.at(piece.row, piece.column)) return;
-    write_run(recipe_.lines, d_, piece, format_of<Value>, x, formula_.overflow == Overflow::wrap);
+void Finisher::finish_as(const Block<std::byte>& sums) const {
+  constexpr std::int64_t rows_at_once = 8;
+  constexpr std::int64_t unit = sizeof(Value);
+  alignas(64) std::array<std::byte, rows_at_once * sizeof(Piece<Value>)> storage;
+  for (std::int64_t row = 0; row < sums.rows; row += rows_at_once) {
+    for_each_piece({sums.first.row + row, sums.first.column, sums.first.count}, [&](const Run& first,
+                                                                                    std::int64_t done) {
+      const Block<std::byte> part{first, std::min(rows_at_once, sums.rows - row),
+                                  sums.data + row * sums.stride + done * bytes_of(recipe_.compute), sums.stride};
+      const bool is_in_place = recipe_.compute == format_of<Value>;
+      const Block<Value> values{first, part.rows, reinterpret_cast<Value*>(is_in_place ? part.data : storage.data()),
+                                is_in_place ? part.stride / unit : round_up(first.count, 64 / unit)};
+      load(part, values);
+      if constexpr (std::is_floating_point_v<Value>) apply_scales(values);
+      apply_alpha_and_beta(values);
+      if constexpr (std::is_arithmetic_v<Value>) apply_epilogue(values);
+      if constexpr (std::is_floating_point_v<Value>) round(values);
+      store(values, format_of<Value>);
+    });
+  }
+}
+
+template <class Element>
+void Finisher::store(const Block<Element>& values, DType format) const {
+  if (reinterpret_cast<std::byte*>(values.data) == d_.at(values.first.row, values.first.column)) return;
+  values.for_each_row([&](const Run& run, const Element* x) {
+    write_run(recipe_.lines, d_, run, format, x, formula_.overflow == Overflow::wrap);
   });
 }
 
-void Finisher::finish(const Run& run, std::byte* sums) const {
+void Finisher::finish(const Block<std::byte>& sums) const {
   const bool is_bare = recipe_.has_no_epilogue && arguments_.alpha == 1.0 && c_.data == nullptr;
   if (is_bare && (d_.type == recipe_.compute || !is_integer(recipe_.compute))) {
-    if (sums != d_.at(run.row, run.column)) write_run(recipe_.lines, d_, run, recipe_.compute, sums);
+    store(sums, recipe_.compute);
     return;
   }
   switch (recipe_.epilogue) {
     case DType::f32:
-      finish_as<float>(run, sums);
+      finish_as<float>(sums);
       break;
     case DType::f64:
-      finish_as<double>(run, sums);
+      finish_as<double>(sums);
       break;
     case DType::c64:
-      finish_as<std::complex<float>>(run, sums);
+      finish_as<std::complex<float>>(sums);
       break;
     case DType::c128:
-      finish_as<std::complex<double>>(run, sums);
+      finish_as<std::complex<double>>(sums);
       break;
     default:
-      finish_as<std::int64_t>(run, sums);
+      finish_as<std::int64_t>(sums);
       break;
   }
 }

@@ -1,4 +1,4 @@
-// Turns finished sums into elements of D, a piece of a row at a time, by the task's whole formula.
+// Turns finished sums into elements of D, a few pieces of rows at a time, by the task's whole formula.
 #pragma once
 
 #include "cpu/factor.hpp"
@@ -20,6 +20,21 @@ struct Recipe {
   bool has_no_epilogue = ends_with_sum(task.formula);
 };
 
+/// What is held for a run of D and for those below it.
+template <class Element>
+struct Block {
+  Run first;
+  std::int64_t rows;
+  Element* data;
+  std::int64_t stride;
+
+  template <class Visit>
+  void for_each_row(Visit visit) const {
+    for (std::int64_t row = 0; row < rows; ++row)
+      visit(Run{first.row + row, first.column, first.count}, data + row * stride);
+  }
+};
+
 /// One matrix of the batch, in one run.
 class Finisher {
  public:
@@ -34,21 +49,29 @@ class Finisher {
   /// Whether finish() reads what D holds, which then cannot be used for sums on the way.
   [[nodiscard]] bool reads_d() const;
 
-  /// `sums` are of the compute type, and may be this very run of D. They may be overwritten.
-  void finish(const Run& run, std::byte* sums) const;
+  /// `sums` are of the compute type, and may be this very block of D. They may be overwritten.
+  void finish(const Block<std::byte>& sums) const;
 
  private:
   [[nodiscard]] Factor factor(bool is_a) const;
   [[nodiscard]] TableView table(int side) const;
   void subtract_group_sums(const Run& run, std::int64_t* sums) const;
   template <class Value>
-  void scale(const Run& run, const std::byte* sums, Value* x) const;
-  template <class Value>
-  void apply_epilogue(const Run& run, Value* x) const;
+  void load(const Block<std::byte>& sums, const Block<Value>& values) const;
   template <class Real>
-  void round(const Run& run, Real* x) const;
+  void apply_scales(const Block<Real>& values) const;
   template <class Value>
-  void finish_as(const Run& run, std::byte* sums) const;
+  void apply_alpha_and_beta(const Block<Value>& values) const;
+  template <class Value>
+  void apply_step(const Step& step, const Block<Value>& values) const;
+  template <class Value>
+  void apply_epilogue(const Block<Value>& values) const;
+  template <class Real>
+  void round(const Block<Real>& values) const;
+  template <class Element>
+  void store(const Block<Element>& values, DType format) const;
+  template <class Value>
+  void finish_as(const Block<std::byte>& sums) const;
 
   const Recipe& recipe_;
   const Formula& formula_;

@@ -79,7 +79,7 @@ class PackedKernel final : public CpuKernel {
       add(total.data, sums_of(geometry, arguments, matrix, part).data, geometry.m * total.row_bytes());
     }
     const Finisher finisher(recipe(), geometry, arguments, matrix);
-    for (std::int64_t row = 0; row < geometry.m; ++row) finisher.finish({row, 0, geometry.n}, total.at(row, 0));
+    finisher.finish({{0, 0, geometry.n}, geometry.m, total.data, total.row_bytes()});
   }
 
   PackedSettings settings_;
