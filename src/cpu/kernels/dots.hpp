@@ -16,9 +16,8 @@ class DotTile {
 
   DotTile(const WeightLines& weights, std::int64_t first, std::int64_t spacing, int pass, int passes)
       : weights_(weights),
-        ahead_(weights.first_step * bits / 8 + (passes == 1
-                                                    ? (fetches_to_l2 ? 1024 : 512)
-                                                    : weights.stride + weights.depth * bits / 8 * pass / passes)),
+        ahead_(weights.first_step * bits / 8 +
+               (passes == 1 ? lead : weights.stride + weights.depth * bits / 8 * pass / passes)),
         ahead_step_((63 + passes) / passes) {
 #pragma GCC unroll 8
     for (int line = 0; line < Lines; ++line) {
@@ -63,6 +62,8 @@ class DotTile {
   static constexpr std::int64_t line_steps = 512 / bits;  ///< In a cache line.
   /// A Zen 4 reads memory a fifth faster that way.
   static constexpr bool fetches_to_l2 = Set::bytes == 64;
+  /// The bytes by which a single pass fetches ahead. Three streams need more, to keep as many lines on their way.
+  static constexpr std::int64_t lead = fetches_to_l2 ? 1024 : Lines == 3 ? 1536 : 512;
 
   [[nodiscard]] Lanes widened(const std::byte* place, int line) const {
     if constexpr (is_integer) {
