@@ -263,8 +263,8 @@ void Finisher::finish_as(const Block<std::byte>& sums) const {
   constexpr std::int64_t unit = sizeof(Value);
   alignas(64) std::array<std::byte, rows_at_once * sizeof(Piece<Value>)> storage;
   for (std::int64_t row = 0; row < sums.rows; row += rows_at_once) {
-    for_each_piece({sums.first.row + row, sums.first.column, sums.first.count}, [&](const Run& first,
-                                                                                    std::int64_t done) {
+    const Run top{sums.first.row + row, sums.first.column, sums.first.count};
+    for_each_piece(top, [&](const Run& first, std::int64_t done) {
       const Block<std::byte> part{first, std::min(rows_at_once, sums.rows - row),
                                   sums.data + row * sums.stride + done * bytes_of(recipe_.compute), sums.stride};
       const bool is_in_place = recipe_.compute == format_of<Value>;
