@@ -1,4 +1,6 @@
 // What is remembered, whom it serves, and what it survives.
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -181,6 +183,7 @@ TEST_F(TuningFile, EightWritersLoseNothingThoughOneIsKilled) {
     if (children.back() != 0) continue;
     for (int index = 0; index < shapes; ++index) {
       if (writer == 0 && index == 3) {
+        flock(open(file().c_str(), O_RDONLY | O_CLOEXEC), LOCK_EX);  // A writer that dies in a line holds the lock.
         std::ofstream(file(), std::ios::app) << "m=16;n=8;k=4;a=f32@4:4,1;b=f32@4:8,1;d=f32@4:8,1;processors=1 ker";
         raise(SIGKILL);
       }
