@@ -1,6 +1,7 @@
 #include "tests/support/planted_backend.hpp"
 
 #include "api/device_state.hpp"
+#include "core/arithmetic.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -65,6 +66,12 @@ class PlantedBackend final : public Backend {
   [[nodiscard]] Device::Kind kind() const override { return Device::Kind::cpu; }
   [[nodiscard]] std::string name() const override { return "planted"; }
   [[nodiscard]] Properties properties() const override { return cpu().properties(); }
+  /// Real devices that agree in model and identity have the same families, and the tuner counts on that.
+  [[nodiscard]] std::uint64_t kernel_identity() const override {
+    std::uint64_t identity = 0;
+    for (const auto& family : families_) identity = mix(identity, hash_bytes(family->name()));
+    return identity;
+  }
   [[nodiscard]] Families families() const override { return families_; }
   [[nodiscard]] int default_alignment() const override { return cpu().default_alignment(); }
   [[nodiscard]] int processors(int limit) const override { return cpu().processors(limit); }
