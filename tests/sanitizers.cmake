@@ -41,8 +41,8 @@ set(array_reader ../cli/npy.cpp ../cli/output.cpp)
 get_target_property(workload_readers gemmsmith_workload SOURCES)
 # GPU drivers are left out: they are not built for sanitizers, and some refuse to load under one.
 set(for_addresses On/RandomProblems*cpu Fuzzing.* Shortage.* Bad* On/Bad*cpu CInterface.* DiskCache.* Workload.* Schedule.*
-  CpuVectors.* CpuBatchReduce.* CpuDots.* CpuThreads.* On/Preparing*cpu On/PointerArrays*cpu On/LargeOperands*Offsets*cpu
-  On/Tuning.*cpu TuningFile.* CudaCatalog.Only*)
+  CpuVectors.* CpuBatchReduce.* CpuDots.* CpuWidening.* CpuThreads.* On/Preparing*cpu On/PointerArrays*cpu
+  On/LargeOperands*Offsets*cpu On/Tuning.*cpu TuningFile.* CudaCatalog.Only*)
 set(for_threads On/RandomProblems*cpu CpuThreads.Serve* Search.Threads* Search.AShared*
   On/Tuning.Precompiling*cpu TuningFile.*)
 add_sanitized_tests(address_sanitizer address,undefined 300 heap-buffer-overflow "${for_addresses}"

@@ -144,7 +144,8 @@ class Driver {
 
   void add_term(Slice slice) const {
     const std::int64_t end = slice.part.step + slice.part.depth;
-    const std::int64_t depth = even_part(slice.part.depth, blocking_.depth, 16 * kernel_.steps_per_unit);
+    const std::int64_t depth =
+        even_part(slice.part.depth, blocking_.depth, std::max(16 * kernel_.steps_per_unit, widening_run));
     const bool is_last_term = slice.is_last;
     do {
       slice.part.depth = std::min(depth, end - slice.part.step);
@@ -181,6 +182,15 @@ class Driver {
     }
   }
 
+  /// The kernel that takes the slice's whole strips of A as they are stored, if there is one.
+  [[nodiscard]] StripKernel widening_kernel(const Slice& slice) const {
+    const Part& part = slice.part;
+    if (part.columns > panel_ || !slice.a.is_regular || part.depth == 0 || part.depth > max_widening_depth)
+      return nullptr;
+    const bool has_whole_runs = (part.step | part.depth | slice.a.group()) % widening_run == 0;
+    return has_whole_runs ? kernel_.multiply_weights[static_cast<std::size_t>(slice.a.matrix.type)] : nullptr;
+  }
+
   void multiply_block(const Slice& slice, Strip strip, std::int64_t column, std::int64_t columns) const {
     const Part& part = slice.part;
     const ConstMatrix& a = slice.a.matrix;
@@ -191,7 +201,9 @@ class Driver {
     const std::int64_t group = strip_group(packed_row_bytes(std::min<std::int64_t>(blocking_.depth, part.depth)));
     const bool keeps_strips = columns != part.columns;
     const bool looks_ahead = part.columns <= few_columns && part.depth >= 64 && a.has_rows_of(a.type);
-    std::int64_t packed_end = column == 0 && !a_is_in_place && part.depth != 0 ? 0 : part.rows;
+    const StripKernel widening = widening_kernel(slice);
+    const std::int64_t widened_end = widening == nullptr ? 0 : part.rows / kernel_.rows * kernel_.rows;
+    std::int64_t packed_end = column == 0 && !a_is_in_place && part.depth != 0 ? widened_end : part.rows;
     strip.a = a_is_in_place ? a.at(part.row, part.step) : strips_;
     for (std::int64_t row = 0; row < part.rows; row += kernel_.rows, strip.a += kernel_.rows * strip.a_stride) {
       if (row == packed_end) {
@@ -209,16 +221,22 @@ class Driver {
         strip.ahead_stride = a.row_stride * facts(a.type).bits / 8;
         strip.ahead_bytes = part.depth * facts(a.type).bits / 8;
       }
-      multiply_strip(strip, columns);
+      if (row < widened_end) {
+        const WeightLines weights = slice.a.weight_lines({part.row + row, kernel_.rows, part.step, part.depth});
+        strip.weights = &weights;
+        multiply_strip(widening, strip, columns);
+      } else {
+        multiply_strip(kernel_.multiply, strip, columns);
+      }
       if (slice.is_last) finish({{part.row + row, part.column + column, columns}, strip.rows, strip.d, strip.d_stride});
     }
   }
 
   /// Multiplies a strip by the block's whole panels, then by what is left of one.
-  void multiply_strip(Strip strip, std::int64_t columns) const {
+  void multiply_strip(StripKernel multiply, Strip strip, std::int64_t columns) const {
     strip.vectors = kernel_.vectors;
     strip.panels = columns >> std::countr_zero(static_cast<std::uint64_t>(panel_));
-    if (strip.panels != 0) kernel_.multiply(strip);
+    if (strip.panels != 0) multiply(strip);
     const std::int64_t done = strip.panels * panel_ * unit_;
     const std::int64_t bytes = columns * unit_ - done;
     if (bytes == 0) return;
@@ -231,7 +249,7 @@ class Driver {
     strip.d += done;
     if (strip.c != nullptr) strip.c += done;
     if (bytes == strip.vectors * vector_bytes) {
-      kernel_.multiply(strip);
+      multiply(strip);
       return;
     }
     // Whole vectors would pass the end of the rows, so the tile goes through a copy.
@@ -245,7 +263,7 @@ class Driver {
       std::memcpy(to, strip.c + row * strip.c_stride, static_cast<std::size_t>(bytes));
       inner.c = copy.data();
     }
-    kernel_.multiply(inner);
+    multiply(inner);
     for (int row = 0; row < strip.rows; ++row) {
       std::memcpy(strip.d + row * strip.d_stride, inner.d + row * inner.d_stride, static_cast<std::size_t>(bytes));
     }

@@ -41,16 +41,6 @@ struct DotSettings {
   int threads;
 };
 
-/// Those of the lines that follow the given ones. Unless fetched ahead, they cost a single row a tenth of its time.
-NextEntries entries_after(const Entries& entries, const WeightLines& weights) {
-  const auto bytes = [&](std::int64_t count) { return count * bits_of_type(entries.type) / 8; };
-  const std::int64_t first =
-      entries.first + weights.lines * entries.line_stride + weights.first_step / weights.group * entries.group_stride;
-  const void* const start = entries.data == nullptr ? weights.data : entries.data;
-  return {reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(bytes(first)),
-          bytes(entries.line_stride), bytes(entries.group_stride)};
-}
-
 class DotProducts final : public CpuKernel {
  public:
   DotProducts(const Task& task, const DotSettings& settings)
@@ -93,8 +83,6 @@ class DotProducts final : public CpuKernel {
         }
         WeightLines weights = b.weight_lines({piece.column, piece.count, step, depth});
         if (is_integer(b.matrix.type) && !is_integer(recipe().compute)) {
-          weights.next_scales = entries_after(weights.scales, weights);
-          weights.next_zero_points = entries_after(weights.zero_points, weights);
           weights.scales = widen_table(b.scale, 1, weights, piece, tables);
           weights.zero_points = widen_table(b.zero_point, 0, weights, piece, tables + table_floats);
         }

@@ -40,6 +40,16 @@ Entries entries_of(const std::optional<TableView>& table, std::int64_t first_lin
           matrix.column_stride, static_cast<float>(table->value)};
 }
 
+/// Those of the lines that follow the given ones. Unless fetched ahead, they cost a single row a tenth of its time.
+NextEntries entries_after(const Entries& entries, const WeightLines& weights) {
+  const auto bytes = [&](std::int64_t count) { return count * bits_of_type(entries.type) / 8; };
+  const std::int64_t first =
+      entries.first + weights.lines * entries.line_stride + weights.first_step / weights.group * entries.group_stride;
+  const void* const start = entries.data == nullptr ? weights.data : entries.data;
+  return {reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(bytes(first)),
+          bytes(entries.line_stride), bytes(entries.group_stride)};
+}
+
 }  // namespace
 
 void Factor::read_lines(const LineKernels& lines, const Patch& patch, DType format, std::byte* to,
@@ -59,18 +69,25 @@ void Factor::read_steps(const LineKernels& lines, const Patch& patch, DType form
   read_rows(lines, turned, {patch.step, patch.depth, patch.line, patch.lines}, format, to, stride);
 }
 
-WeightLines Factor::weight_lines(const Patch& patch) const {
+std::int64_t Factor::group() const {
   const auto group_of = [](const std::optional<TableView>& table) {
     return table && table->matrix.column_stride != 0 ? table->group_columns : endless_group;
   };
-  return {.data = matrix.at(patch.line, 0),
-          .stride = matrix.row_stride * (facts(matrix.type).bits / 4) / 2,
-          .lines = patch.lines,
-          .first_step = patch.step,
-          .depth = patch.depth,
-          .group = std::min(group_of(scale), group_of(zero_point)),
-          .scales = entries_of(scale, patch.line, 1),
-          .zero_points = entries_of(zero_point, patch.line, 0)};
+  return std::min(group_of(scale), group_of(zero_point));
+}
+
+WeightLines Factor::weight_lines(const Patch& patch) const {
+  WeightLines weights{.data = matrix.at(patch.line, 0),
+                      .stride = matrix.row_stride * (facts(matrix.type).bits / 4) / 2,
+                      .lines = patch.lines,
+                      .first_step = patch.step,
+                      .depth = patch.depth,
+                      .group = group(),
+                      .scales = entries_of(scale, patch.line, 1),
+                      .zero_points = entries_of(zero_point, patch.line, 0)};
+  weights.next_scales = entries_after(weights.scales, weights);
+  weights.next_zero_points = entries_after(weights.zero_points, weights);
+  return weights;
 }
 
 bool is_regular(const Task& task, bool is_a) {

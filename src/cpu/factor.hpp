@@ -32,6 +32,8 @@ struct Factor {
   /// Writes each step likewise.
   void read_steps(const LineKernels& lines, const Patch& patch, DType format, std::byte* to, std::int64_t stride) const;
 
+  /// For a factor that is regular: the steps that share their entries, which is more than any k if all do.
+  [[nodiscard]] std::int64_t group() const;
   /// For a factor that is regular, with a patch that starts at a multiple of 16 steps.
   [[nodiscard]] WeightLines weight_lines(const Patch& patch) const;
 

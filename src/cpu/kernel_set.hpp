@@ -14,6 +14,8 @@ namespace gemmsmith::detail::cpu {
 inline constexpr int type_count = type_boolean + 1;
 inline constexpr int op_count = 35;
 
+struct WeightLines;
+
 /// A row of register tiles: D = alpha * A * B + beta * C for a few rows of A and `panels` panels of B.
 ///
 /// A and B are made of units. A unit is as wide as a sum, and holds one step of k, or two or four consecutive steps of
@@ -41,7 +43,13 @@ struct Strip {
   const std::byte* ahead;
   std::int64_t ahead_stride;
   std::int64_t ahead_bytes;
+  const WeightLines* weights;  ///< Only for multiply_weights, where they stand for `a`.
 };
+using StripKernel = void (*)(const Strip&);
+
+/// The steps that multiply_weights widens at a time, and the most that it takes.
+inline constexpr int widening_run = 32;
+inline constexpr int max_widening_depth = 4096;
 
 /// Moves `lines` contiguous lines of `length` units. Strides count bytes.
 struct Move {
@@ -70,7 +78,10 @@ struct Microkernel {
   Extension extension;
   double multiply_adds_per_cycle;
   /// Every tile shape sums in the same order.
-  void (*multiply)(const Strip&);
+  StripKernel multiply;
+  /// By the type of the weights, where a set has one. It gives the bits that `multiply` gives after widening them, but
+  /// takes only one panel and all `rows`. The first step, the depth and the group are multiples of `widening_run`.
+  StripKernel multiply_weights[type_count]{};
   /// Unit j of line i becomes unit i of line j.
   void (*transpose)(const Move&);
   /// Cuts lines into rows of panels. `to_stride` leads from panel to panel.

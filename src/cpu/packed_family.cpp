@@ -82,7 +82,10 @@ class CostModel {
     const double copy = static_cast<double>(unit_bytes(kernel)) / kernel.steps_per_unit / memory_bytes_per_cycle;
     // Elements that are gathered one at a time are far slower than those that are copied.
     const auto cycles_to_pack = [&](const Layout& layout) { return layout.packing != 0 ? 8 : copy; };
-    a_cycles_ = cycles_to_pack(a) * (is_skinny() && a.column_stride == 1 ? 0.25 : 1);
+    const bool tile_widens_a = n_ <= std::int64_t{kernel.vectors} * kernel.lanes &&
+                               kernel.multiply_weights[static_cast<std::size_t>(a.type)] != nullptr &&
+                               is_regular(task, !is_swapped);
+    a_cycles_ = tile_widens_a ? 0 : cycles_to_pack(a) * (is_skinny() && a.column_stride == 1 ? 0.25 : 1);
     b_cycles_ = b.packing != 0 && b.packing == panel_packing(kernel) ? 0 : cycles_to_pack(b);
     d_cycles_ = (is_swapped ? task.d.row_stride : task.d.column_stride) == 1 ? copy / 4 : 3;
   }

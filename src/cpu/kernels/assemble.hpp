@@ -5,6 +5,7 @@
 #include "cpu/kernels/dots.hpp"
 #include "cpu/kernels/lines.hpp"
 #include "cpu/kernels/pack.hpp"
+#include "cpu/kernels/widening_tile.hpp"
 
 namespace gemmsmith::detail::cpu {
 
@@ -27,6 +28,14 @@ consteval Microkernel assemble_microkernel(double multiply_adds_per_cycle, Exten
           .cut_into_panels = cut_into_panels<Set, unit, Vectors>};
 }
 
+/// Only vectors of eight floats fit a run of nibbles. Wider ones look them up, in dot products.
+template <class Set, int Rows, int Vectors, int... Types>
+consteval Microkernel with_widening_tiles(Microkernel kernel) {
+  if constexpr (Set::bytes == 32)
+    ((kernel.multiply_weights[Types] = WideningTile<Set, Types, Rows, Vectors>::multiply), ...);
+  return kernel;
+}
+
 template <class Set, class Algebra, TypeCode Type>
 consteval DotKernels assemble_dots() {
   return {Algebra::a_format,
@@ -44,9 +53,11 @@ consteval KernelSet assemble(double speed, double pair_speed, Own... own) {
   using F64 = RealAlgebra<Set, double, type_f64>;
   constexpr int direct_sums = Rows * Vectors > 12 ? Rows * Vectors : 12;
   const double f32_rate = speed * F32::lanes;
+  const Microkernel f32 =
+      with_widening_tiles<Set, Rows, Vectors, type_f16, type_bf16, type_s4, type_u4, type_s8, type_u8>(
+          assemble_microkernel<Set, F32, Rows, Vectors>(f32_rate));
   return {
-      .microkernels = {own..., assemble_microkernel<Set, F32, Rows, Vectors>(f32_rate),
-                       assemble_microkernel<Set, F64, Rows, Vectors>(f32_rate / 2),
+      .microkernels = {own..., f32, assemble_microkernel<Set, F64, Rows, Vectors>(f32_rate / 2),
                        assemble_microkernel<Set, ComplexAlgebra<Set, float, type_c64>, Rows / 2, Vectors>(f32_rate / 4),
                        assemble_microkernel<Set, ComplexAlgebra<Set, double, type_c128>, Rows / 2, Vectors>(f32_rate /
                                                                                                             8),

@@ -61,11 +61,7 @@ class NibbleBlocks {
 
   /// Four tiles usually have their entries in one cache line, so each fetches a quarter of the groups.
   static void prefetch_share(const NextEntries& next, std::int64_t line, std::int64_t groups) {
-    for (std::int64_t group = line / lines % 4; group < groups; group += 4) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the table, where no pointer may go.
-      __builtin_prefetch(reinterpret_cast<const void*>(next.start + line * next.line_bytes + group * next.group_bytes),
-                         0, 2);
-    }
+    for (std::int64_t group = line / lines % 4; group < groups; group += 4) prefetch_next(next, line, group);
   }
 
   /// Apart from its caller, whose variables would take its registers.

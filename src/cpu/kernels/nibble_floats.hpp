@@ -14,6 +14,9 @@ struct NibbleFloats {
   using Pieces = Vector<std::uint16_t, Set::bytes>;
   using Words = typename Set::Words;
 
+  /// Makes a word of a piece that has zeros above it.
+  static constexpr std::uint32_t flipped_bits = Type == type_s4 ? 0xFFFF8888U : 0xFFFF0000U;
+
   static constexpr std::uint32_t mask(int place) {
     return __builtin_bit_cast(std::uint32_t, power(place)) | 0xFU << (4 * place);
   }

@@ -7,25 +7,44 @@
 
 namespace gemmsmith::detail::cpu {
 
-[[gnu::always_inline]] static inline float entry_at(const Entries& entries, std::int64_t line, std::int64_t group) {
-  if (entries.data == nullptr) return entries.constant;
-  const std::int64_t index = entries.first + line * entries.line_stride + group * entries.group_stride;
-  if (entries.type == type_f32) return element_at<float, type_f32>(entries.data, index);
-  if (entries.type == type_u8) return element_at<float, type_u8>(entries.data, index);
+template <int Count, int Type>
+[[gnu::always_inline]] static inline void read_entries_as(const Entries& entries, std::int64_t first, float* to) {
+#pragma GCC unroll 8
+  for (int line = 0; line < Count; ++line)
+    to[line] = element_at<float, Type>(entries.data, first + line * entries.line_stride);
+}
+
+/// One group's entries of `Count` lines.
+template <int Count>
+[[gnu::always_inline]] static inline void read_entries(const Entries& entries, std::int64_t line, std::int64_t group,
+                                                       float* to) {
+  if (entries.data == nullptr) {
+    for (int index = 0; index < Count; ++index) to[index] = entries.constant;
+    return;
+  }
+  const std::int64_t first = entries.first + line * entries.line_stride + group * entries.group_stride;
+  if (entries.type == type_f32) return read_entries_as<Count, type_f32>(entries, first, to);
+  if (entries.type == type_u8) return read_entries_as<Count, type_u8>(entries, first, to);
   switch (entries.type) {
     case type_f16:
-      return element_at<float, type_f16>(entries.data, index);
+      return read_entries_as<Count, type_f16>(entries, first, to);
     case type_bf16:
-      return element_at<float, type_bf16>(entries.data, index);
+      return read_entries_as<Count, type_bf16>(entries, first, to);
     case type_s4:
-      return element_at<float, type_s4>(entries.data, index);
+      return read_entries_as<Count, type_s4>(entries, first, to);
     case type_u4:
-      return element_at<float, type_u4>(entries.data, index);
+      return read_entries_as<Count, type_u4>(entries, first, to);
     case type_s8:
-      return element_at<float, type_s8>(entries.data, index);
+      return read_entries_as<Count, type_s8>(entries, first, to);
     default:
-      return element_at<float, type_s32>(entries.data, index);
+      return read_entries_as<Count, type_s32>(entries, first, to);
   }
+}
+
+[[gnu::always_inline]] static inline float entry_at(const Entries& entries, std::int64_t line, std::int64_t group) {
+  float entry = 0;
+  read_entries<1>(entries, line, group, &entry);
+  return entry;
 }
 
 /// A group's entries, in a table of f32 that is contiguous across lines.
@@ -43,6 +62,13 @@ namespace gemmsmith::detail::cpu {
   __builtin_prefetch(reinterpret_cast<const void*>(place + ((index + 3 * entries.group_stride) * bits >> 3)));
   __builtin_prefetch(reinterpret_cast<const void*>(place + (index * bits >> 3) + 64), 0, 2);
   // NOLINTEND(performance-no-int-to-ptr)
+}
+
+[[gnu::always_inline]] static inline void prefetch_next(const NextEntries& next, std::int64_t line,
+                                                        std::int64_t group) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the table, where no pointer may go.
+  __builtin_prefetch(reinterpret_cast<const void*>(next.start + line * next.line_bytes + group * next.group_bytes), 0,
+                     2);
 }
 
 /// Each byte gets two lanes, with one of its nibbles at the bottom of each. The bits above are not cleared.
