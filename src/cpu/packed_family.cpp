@@ -36,35 +36,48 @@ Blocking blocking_for(const Microkernel& kernel, int units, std::int64_t block_b
   return {&kernel, units * kernel.steps_per_unit, static_cast<int>(panels * panel), packs_a};
 }
 
+/// The blocking in the name that a request wants. Spelling all names would take five times as long as the rest of
+/// planning.
+class WantedBlocking {
+ public:
+  explicit WantedBlocking(std::string_view name)
+      : is_any_(name.empty()), packs_a_(name.find("-inplace") == std::string_view::npos) {
+    constexpr std::string_view label = "-block";
+    const std::size_t start = name.find(label);
+    if (start == std::string_view::npos) return;
+    const char* const end = name.data() + name.size();
+    const char* const cross = std::from_chars(name.data() + start + label.size(), end, depth_).ptr;
+    if (cross != end) std::from_chars(cross + 1, end, columns_);
+  }
+
+  [[nodiscard]] bool admits_depth(int depth) const { return is_any_ || depth == depth_; }
+  [[nodiscard]] bool admits(const Blocking& blocking) const {
+    return is_any_ || (blocking.depth == depth_ && blocking.columns == columns_ && blocking.packs_a == packs_a_);
+  }
+
+ private:
+  bool is_any_;
+  bool packs_a_;
+  int depth_ = 0;
+  int columns_ = 0;
+};
+
 /// `skinny_row_bytes` is the size of one unit of all of a skinny B's columns, and otherwise 0.
-std::vector<Blocking> blockings_to_tune(const Microkernel& kernel, std::int64_t skinny_row_bytes) {
-  std::vector<Blocking> blockings;
+template <class Visit>
+void for_each_blocking_to_tune(const Microkernel& kernel, std::int64_t skinny_row_bytes, const WantedBlocking& wanted,
+                               Visit visit) {
   if (skinny_row_bytes != 0) {
     for (int units = usual_units; units <= 4096 && units * skinny_row_bytes <= l2_bytes(); units *= 2) {
-      blockings.push_back(blocking_for(kernel, units, units * skinny_row_bytes, false));
+      visit(blocking_for(kernel, units, units * skinny_row_bytes, false));
     }
-    return blockings;
+    return;
   }
   for (const int units : {128, 256, 384, 512}) {
+    if (!wanted.admits_depth(units * kernel.steps_per_unit)) continue;
     for (const std::int64_t block_bytes : {l2_bytes() / 4, l2_bytes() / 2, l2_bytes()}) {
-      for (const bool packs_a : {true, false}) blockings.push_back(blocking_for(kernel, units, block_bytes, packs_a));
+      for (const bool packs_a : {true, false}) visit(blocking_for(kernel, units, block_bytes, packs_a));
     }
   }
-  return blockings;
-}
-
-/// Whether a name, unless empty, has this blocking's depth and columns. Spelling all names would take five times as
-/// long as the rest of planning.
-bool may_be_named(const Blocking& blocking, std::string_view name) {
-  constexpr std::string_view label = "-block";
-  const std::size_t start = name.find(label);
-  if (start == std::string_view::npos) return name.empty();
-  int depth = 0;
-  int columns = 0;
-  const char* const end = name.data() + name.size();
-  const char* const cross = std::from_chars(name.data() + start + label.size(), end, depth).ptr;
-  return depth == blocking.depth && cross != end && std::from_chars(cross + 1, end, columns).ec == std::errc{} &&
-         columns == blocking.columns;
 }
 
 /// Predicts the time of one task, turned one way, under different settings.
@@ -192,7 +205,9 @@ class PackedFamily final : public Family {
     const Microkernel& kernel = *microkernel_for(task, is_swapped);
     const CostModel model(task, kernel, is_swapped);
     const std::size_t own_first = candidates.size();
+    const WantedBlocking wanted(request.wanted);
     const auto add = [&](const PackedSettings& settings, bool tuning_only) {
+      if (!wanted.admits(settings.blocking)) return;
       const Configuration configuration(settings);
       const auto is_same = [&](const Candidate& other) {
         const auto fields = [](const PackedSettings& one) {
@@ -233,11 +248,11 @@ class PackedFamily final : public Family {
     }
     if (!request.is_exhaustive || is_general()) return;
 
-    PackedSettings settings = usual;
-    for (const Blocking& other : blockings_to_tune(kernel, is_skinny ? row_bytes : 0)) {
+    for_each_blocking_to_tune(kernel, is_skinny ? row_bytes : 0, wanted, [&](const Blocking& other) {
+      PackedSettings settings = usual;
       settings.blocking = other;
-      if (may_be_named(other, request.wanted)) add(settings, true);
-    }
+      add(settings, true);
+    });
     if (threads == 1) return;
     add({blocking, is_swapped}, true);
     for (const auto& [rows, columns] : {std::pair{threads, 1}, std::pair{1, threads}, std::pair{threads, 2}}) {
