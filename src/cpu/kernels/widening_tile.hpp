@@ -81,7 +81,8 @@ class WideningTile {
       const float* const current = next;
       next = current == buffer[0] ? buffer[1] : buffer[0];
       codes += widening_run * bits / 8;
-      if (is_scaled && (left_in_group -= widening_run) == 0) {
+      left_in_group -= widening_run;
+      if (is_scaled && left_in_group == 0) {
         prefetch_next(weights.next_scales, Rows - 1, group - groups);
         prefetch_next(weights.next_zero_points, Rows - 1, group - groups);
         ++group;
