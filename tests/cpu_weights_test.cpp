@@ -104,8 +104,11 @@ std::vector<Problem> widened_products(std::int64_t m, std::int64_t n, std::int64
 TEST(CpuWidening, TakesPartPanelsAndGroupsThatCrossSlices) {
   Conformance suite(Device::cpu(), Form{});
   for (const auto& [m, n, k] : {std::array{16, 18, 32}, {11, 29, 416}, {8, 12, 4096}, {3, 7, 4128}, {9, 13, 530}}) {
-    for (const Problem& problem : widened_products(m, n, k))
+    for (const Problem& problem : widened_products(m, n, k)) {
+      const std::size_t runs = suite.runs();
       suite.check({problem, 2.0, static_cast<double>(m % 2), {.processors = 2}}, "swapped");
+      EXPECT_GT(suite.runs(), runs) << describe(detail::normalise(problem, 1));
+    }
   }
   EXPECT_THAT(suite.faults(), testing::IsEmpty());
 }
