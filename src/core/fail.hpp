@@ -1,9 +1,9 @@
 // Builds messages and throws them.
 #pragma once
 
-#include <array>
 #include <charconv>
 #include <cstdint>
+#include <limits>
 #include <locale>
 #include <sstream>
 #include <string>
@@ -20,17 +20,24 @@ template <class... Parts>
 std::string concat(const Parts&... parts) {
   if constexpr (((std::is_convertible_v<Parts, std::string_view> || WholeNumber<Parts>) && ...)) {
     // Planning beside a tuning result spells keys and names, and a stream is slow to make.
-    std::string text;
-    text.reserve(64);
+    const auto most_letters = []<class Part>(const Part& part) -> std::size_t {
+      if constexpr (WholeNumber<Part>) {
+        return std::numeric_limits<Part>::digits10 + 2;
+      } else {
+        return std::string_view(part).size();
+      }
+    };
+    std::string text((most_letters(parts) + ... + 0), '\0');
+    char* end = text.data();
     const auto append = [&]<class Part>(const Part& part) {
       if constexpr (WholeNumber<Part>) {
-        std::array<char, 20> digits;  // NOLINT(*-member-init): to_chars fills what is read.
-        text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), part).ptr);
+        end = std::to_chars(end, end + most_letters(part), part).ptr;
       } else {
-        text += part;
+        end += std::string_view(part).copy(end, std::string_view::npos);
       }
     };
     (append(parts), ...);
+    text.resize(static_cast<std::size_t>(end - text.data()));
     return text;
   } else {
     std::ostringstream text;

@@ -28,12 +28,15 @@ Candidates collect(const Request& request, bool with_general) {
   return candidates;
 }
 
-/// A cheap test of the families in a name, which spares most candidates the spelling of theirs.
-bool may_have_name(const Candidate& candidate, std::string_view name) {
+/// The same as comparing with name(), but most candidates fail before their configuration is spelt.
+bool has_name(const Candidate& candidate, std::string_view name) {
   const std::size_t slash = name.find('/');
-  if (!name.starts_with(candidate.family->name())) return false;
-  if (slash == std::string_view::npos) return !candidate.inner;
-  return candidate.inner && may_have_name(*candidate.inner, name.substr(slash + 1));
+  const std::string_view family = candidate.family->name();
+  if (!name.starts_with(family) || (slash == std::string_view::npos) != !candidate.inner) return false;
+  if (candidate.inner && !has_name(*candidate.inner, name.substr(slash + 1))) return false;
+  const std::string_view rest = name.substr(0, slash).substr(family.size());
+  const std::string configuration = candidate.family->describe(candidate.configuration);
+  return configuration.empty() ? rest.empty() : rest.starts_with('-') && rest.substr(1) == configuration;
 }
 
 }  // namespace
@@ -73,8 +76,7 @@ Candidates Request::delegate(const Task& subproblem, std::size_t own_workspace) 
 }
 
 const Candidate* find_named(const Candidates& candidates, std::string_view name) {
-  const auto found = std::ranges::find_if(
-      candidates, [&](const Candidate& one) { return may_have_name(one, name) && one.name() == name; });
+  const auto found = std::ranges::find_if(candidates, [&](const Candidate& one) { return has_name(one, name); });
   return found == candidates.end() ? nullptr : &*found;
 }
 
