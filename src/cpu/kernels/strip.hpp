@@ -65,6 +65,15 @@ struct RegisterTile {
     }
   }
 
+  /// Writes to `d` the tile that lies `offset` bytes into a strip's rows.
+  [[gnu::always_inline]] void finish(const Strip& strip, std::int64_t offset, std::byte* d) const {
+    if (strip.c == nullptr) {
+      write<false>(strip.alpha, strip.beta, nullptr, 0, d, strip.d_stride);
+    } else {
+      write<true>(strip.alpha, strip.beta, strip.c + offset, strip.c_stride, d, strip.d_stride);
+    }
+  }
+
  private:
   static constexpr bool has_short_rows = requires { &Algebra::load_row; };
 
@@ -156,12 +165,7 @@ template <class Algebra, int PanelVectors, int Rows, int Vectors, bool LooksAhea
       advance.template operator()<unroll>(b + strip.depth / unroll * unroll * panel_row);
     }
     advance.template operator()<1>(end);
-    if (strip.c == nullptr) {
-      tile.template write<false>(strip.alpha, strip.beta, nullptr, 0, d, strip.d_stride);
-    } else {
-      tile.template write<true>(strip.alpha, strip.beta, strip.c + panel * panel_row, strip.c_stride, d,
-                                strip.d_stride);
-    }
+    tile.finish(strip, panel * panel_row, d);
   }
 }
 

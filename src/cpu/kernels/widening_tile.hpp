@@ -96,11 +96,7 @@ class WideningTile {
         take_turn(tile, current + turn * place_of(turn_steps), b);
       }
     }
-    if (strip.c == nullptr) {
-      tile.template write<false>(strip.alpha, strip.beta, nullptr, 0, strip.d, strip.d_stride);
-    } else {
-      tile.template write<true>(strip.alpha, strip.beta, strip.c, strip.c_stride, strip.d, strip.d_stride);
-    }
+    tile.finish(strip, 0, strip.d);
   }
 
   template <class Tile>
