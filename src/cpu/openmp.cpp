@@ -26,9 +26,9 @@ void look_for_openmp() {
     *static_cast<unsigned long long*>(count) = first->dlpi_adds;
     return 1;
   };
-  if (omp_in_parallel != nullptr || dl_iterate_phdr(count_loads, &loads) == 0 || searched_at.exchange(loads) == loads)
-    return;
-  omp_in_parallel = find<int()>("omp_in_parallel");
+  if (omp_in_parallel != nullptr || dl_iterate_phdr(count_loads, &loads) == 0 || searched_at == loads) return;
+  if (auto* const found = find<int()>("omp_in_parallel")) omp_in_parallel = found;
+  searched_at = loads;  // Only now, since the threads of a region arrive together and each needs the answer.
 }
 
 bool is_inside_openmp() {

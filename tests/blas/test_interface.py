@@ -132,8 +132,9 @@ def test_threads_follow_openmp(run, library, tmp_path):
     # OpenMP binds the main thread to one core before the program starts.
     settings = {"GEMMSMITH_NUM_THREADS": "", "OMP_NUM_THREADS": 2}
     assert run(["./openmp"], OMP_PROC_BIND="true", **settings)[0] == run(["./openmp"], **settings)[0]
-    run(["./openmp", "inside"], GEMMSMITH_NUM_THREADS=2, GEMMSMITH_TUNE=1)
-    assert not (tmp_path / "gemmsmith-tuning.txt").exists()
+    for _ in range(100):  # The threads race to find the runtime, once in each process.
+        run(["./openmp", "inside"], GEMMSMITH_NUM_THREADS=2, GEMMSMITH_TUNE=1)
+        assert not (tmp_path / "gemmsmith-tuning.txt").exists()
     run(["./openmp"], GEMMSMITH_NUM_THREADS=2, GEMMSMITH_TUNE=1)
     assert "processors=2" in (tmp_path / "gemmsmith-tuning.txt").read_text()
 
