@@ -7,6 +7,7 @@ option(GEMMSMITH_BUILD_PYTHON "Build the Python package" OFF)
 option(GEMMSMITH_BUILD_TESTS "Build the tests and examples" OFF)
 option(GEMMSMITH_SANITIZE_TESTS "Also run the tests under sanitizers, which builds the library twice more" OFF)
 option(GEMMSMITH_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
+option(GEMMSMITH_SMALL_UNITS "Compile each folder apart: slower in all, but sooner after a small change" OFF)
 option(GEMMSMITH_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -40,15 +41,27 @@ target_compile_options(gemmsmith_options INTERFACE
   # g++ 12 reports overlaps inside std::string that cannot happen.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
-# Most files take far longer to read their headers than to compile, so those of one folder are compiled as one. Names in
-# their unnamed namespaces must therefore differ. A file with options of its own stays apart.
-function(gemmsmith_compile_by_folder target)
+# Most files take far longer to read their headers than to compile, so those under one folder are compiled as one, and the
+# names in their unnamed namespaces must differ. `depth` says how many levels of folders part the units. A file with
+# options of its own stays apart.
+function(gemmsmith_compile_by_folder target depth)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
   foreach(source IN LISTS sources)
-    if(source MATCHES "([a-z]+)/[a-z0-9_]+\.cpp$")
-      set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${CMAKE_MATCH_1})
+    cmake_path(ABSOLUTE_PATH source NORMALIZE OUTPUT_VARIABLE folder)
+    cmake_path(IS_PREFIX PROJECT_BINARY_DIR "${folder}" is_generated)
+    if(is_generated)
+      continue()
     endif()
+    cmake_path(GET folder PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    string(REPLACE "/" ";" levels "${folder}")
+    if(NOT GEMMSMITH_SMALL_UNITS)
+      list(SUBLIST levels 0 ${depth} levels)
+    endif()
+    list(JOIN levels _ group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
 

@@ -1,28 +1,28 @@
 # Tools for those who work on the library. They reach inside it, and are built with the tests.
-add_executable(fit_cost_model fit_cost_model.cpp)
+add_executable(fit_cost_model cost_model/fit_cost_model.cpp)
 target_link_libraries(fit_cost_model PRIVATE gemmsmith_objects gemmsmith_workload gemmsmith_json gemmsmith_options)
 target_compile_options(fit_cost_model PRIVATE -O1)
 
 foreach(tool IN ITEMS cold_costs planning_costs)
-  add_executable(${tool} ${tool}.cpp)
+  add_executable(${tool} tools/${tool}.cpp)
   target_include_directories(${tool} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${tool} PRIVATE gemmsmith gemmsmith_fmt gemmsmith_options)
 endforeach()
 
-add_executable(launch_costs launch_costs.cpp ../src/cuda/driver.cpp ../cli/bench/cublas_formula.cpp
-  ../cli/bench/cublas_peer.cpp ../cli/bench/gate_pass.cpp ../cli/bench/peer.cpp)
+add_executable(launch_costs tools/launch_costs.cpp ../src/cuda/runtime/driver.cpp ../cli/bench/peers/cublas_formula.cpp
+  ../cli/bench/peers/cublas_peer.cpp ../cli/bench/peers/gate_pass.cpp ../cli/bench/peers/peer.cpp)
 target_include_directories(launch_costs PRIVATE ../src)
 target_link_libraries(launch_costs PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith gemmsmith_options ${CMAKE_DL_LIBS})
-gemmsmith_compile_by_folder(launch_costs)
+gemmsmith_compile_by_folder(launch_costs 1)
 target_compile_options(launch_costs PRIVATE -O1)
 
-add_executable(beside_f32 beside_f32.cpp)
+add_executable(beside_f32 tools/beside_f32.cpp)
 target_link_libraries(beside_f32 PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith::gemmsmith gemmsmith_options)
 
 find_library(GEMMSMITH_XSMM xsmm)
 find_library(GEMMSMITH_XSMM_WITHOUT_BLAS xsmmnoblas)
 if(GEMMSMITH_XSMM AND GEMMSMITH_XSMM_WITHOUT_BLAS)
-  add_executable(small_products small_products.cpp)
+  add_executable(small_products tools/small_products.cpp)
   target_link_libraries(small_products PRIVATE gemmsmith::gemmsmith gemmsmith_workload gemmsmith_options
     "${GEMMSMITH_XSMM}" "${GEMMSMITH_XSMM_WITHOUT_BLAS}" Threads::Threads ${CMAKE_DL_LIBS})
 endif()

@@ -19,7 +19,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(gemmsmith_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources} $<TARGET_OBJECTS:gemmsmith_objects>)
 target_link_libraries(gemmsmith_python PRIVATE gemmsmith_workload gemmsmith_options Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(gemmsmith_python PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
-gemmsmith_compile_by_folder(gemmsmith_python)
+gemmsmith_compile_by_folder(gemmsmith_python 1)
 target_compile_options(gemmsmith_python PRIVATE -O2)
 set_target_properties(gemmsmith_python PROPERTIES OUTPUT_NAME _gemmsmith
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/gemmsmith")

@@ -1,5 +1,5 @@
-file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cuda/kernels/* opencl/kernels/*)
-list(APPEND kernel_files core/formats.h core/epilogue.h core/packing.h core/quantizing.h)
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" cuda/* opencl/* numerics/*)
+list(FILTER kernel_files INCLUDE REGEX "/device/|\\.h$")
 set(embedded "${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp")
 add_custom_command(
   OUTPUT "${embedded}"
@@ -11,10 +11,11 @@ add_custom_command(
 
 # The whole library with its insides visible, for tests. Programs link the shared one.
 add_library(gemmsmith_objects OBJECT "${embedded}")
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp jit/*.cpp cuda/*.cpp opencl/*.cpp tune/*.cpp plan/*.cpp api/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/cpu/kernels/") # Each needs the options of its instruction set.
 target_sources(gemmsmith_objects PRIVATE ${sources})
 include(cpu/sources.cmake)
-gemmsmith_compile_by_folder(gemmsmith_objects)
+gemmsmith_compile_by_folder(gemmsmith_objects 2)
 target_include_directories(gemmsmith_objects PUBLIC . "${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(gemmsmith_objects PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gemmsmith_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE gemmsmith_options)

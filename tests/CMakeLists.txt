@@ -1,18 +1,18 @@
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp harness/*.cpp)
 add_executable(gemmsmith_tests ${sources} ../cli/npy.cpp ../cli/output.cpp)
 target_link_libraries(gemmsmith_tests PRIVATE gemmsmith_objects gemmsmith_oracle gemmsmith_workload gemmsmith_googletest
   gemmsmith_json gemmsmith_options)
 # The work is done in the library and the reference, so optimising the tests would only slow the build.
 target_compile_options(gemmsmith_tests PRIVATE -O0)
-gemmsmith_compile_by_folder(gemmsmith_tests)
+gemmsmith_compile_by_folder(gemmsmith_tests 1)
 # The stand-in's vectors are wider than the registers, and no function that passes them leaves its file.
-set_source_files_properties(support/stand_in.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
+set_source_files_properties(harness/stand_in.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 
 find_path(GEMMSMITH_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 # The vendors' headers define common words as macros.
-set_source_files_properties(cuda_abi_test.cpp opencl_abi_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cuda/abi_test.cpp opencl/abi_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(GEMMSMITH_CUDA_HEADERS)
   target_include_directories(gemmsmith_tests SYSTEM PRIVATE "${GEMMSMITH_CUDA_HEADERS}")
 endif()
@@ -25,7 +25,7 @@ add_test(NAME capped_at_avx2
     --gtest_filter=CpuDirect.*:CpuDots.*:CpuNibbles.*:CpuWidening.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
 set_tests_properties(capped_at_avx2 PROPERTIES ENVIRONMENT GEMMSMITH_ISA=avx2)
 
-add_library(old_cuda_driver SHARED support/old_cuda_driver.c)
+add_library(old_cuda_driver SHARED harness/old_cuda_driver.c)
 set_target_properties(old_cuda_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
   LIBRARY_OUTPUT_DIRECTORY old-driver)
 add_test(NAME nvrtc_too_new_for_the_driver COMMAND gemmsmith_tests --gtest_filter=Nvrtc.ConversionsCompile)
@@ -51,11 +51,11 @@ else()
   message(WARNING "gemmsmith: Oclgrind is not installed, so the OpenCL kernels are not checked for races")
 endif()
 
-add_executable(write_kernel_variants lint/write_kernel_variants.cpp support/cuda_variants.cpp support/forms.cpp
-  support/formulas.cpp)
+add_executable(write_kernel_variants lint/write_kernel_variants.cpp harness/cuda_variants.cpp harness/forms.cpp
+  harness/formulas.cpp)
 target_link_libraries(write_kernel_variants PRIVATE gemmsmith_objects gemmsmith_fmt gemmsmith_options)
 target_include_directories(write_kernel_variants PRIVATE "${PROJECT_SOURCE_DIR}")
-gemmsmith_compile_by_folder(write_kernel_variants)
+gemmsmith_compile_by_folder(write_kernel_variants 1)
 target_compile_options(write_kernel_variants PRIVATE -O0)
 
 add_library(test_blas_plain MODULE command/test_blas.c)

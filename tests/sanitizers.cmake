@@ -12,7 +12,7 @@ function(add_sanitized_tests name sanitizers problems report filters)
 
   set(tests gemmsmith_tests_${name})
   add_executable(${tests} ${ARGN} "$<FILTER:$<TARGET_OBJECTS:gemmsmith_tests>,EXCLUDE,unity_cli_>")
-  gemmsmith_compile_by_folder(${tests})
+  gemmsmith_compile_by_folder(${tests} 1)
   add_dependencies(${tests} ${name}_library gemmsmith_tests)
   # The first definition of an inline function is the one that is kept, and it must be a sanitized one.
   target_link_options(${tests} PRIVATE -fsanitize=${sanitizers}

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/bench/peer.hpp"
+#include "cli/bench/peers/peer.hpp"
 #include "cli/bench/statistics.hpp"
 #include "cli/commands.hpp"
 

@@ -11,7 +11,7 @@
 #include "python/native/openmp.hpp"
 #include "python/native/product.hpp"
 #include "python/native/workspace.hpp"
-#include "src/cuda/compiler.hpp"
+#include "src/cuda/runtime/compiler.hpp"
 #include "workload/refuse.hpp"
 #include "workload/workload.hpp"
 

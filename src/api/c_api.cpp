@@ -5,9 +5,9 @@
 #include <string>
 
 #include "api/c_structs.hpp"
-#include "core/fail.hpp"
 #include "gemmsmith/gemmsmith.h"
 #include "gemmsmith/gemmsmith.hpp"
+#include "support/fail.hpp"
 
 struct gemmsmith_device {
   gemmsmith::Device device;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/fail.hpp"
+#include "support/fail.hpp"
 
 namespace gemmsmith::detail {
 namespace {

@@ -3,11 +3,11 @@
 #include <charconv>
 
 #include "api/device_state.hpp"
-#include "core/fail.hpp"
-#include "core/once_map.hpp"
 #include "cpu/cpu_backend.hpp"
 #include "cuda/cuda_backend.hpp"
 #include "opencl/opencl_backend.hpp"
+#include "support/fail.hpp"
+#include "support/once_map.hpp"
 
 namespace gemmsmith {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "core/backend.hpp"
+#include "backend/backend.hpp"
 #include "gemmsmith/device.hpp"
 #include "plan/planner.hpp"
 

@@ -1,7 +1,7 @@
 // Turns views into a problem.
 #include "gemmsmith/matmul.hpp"
 
-#include "core/fail.hpp"
+#include "support/fail.hpp"
 
 namespace gemmsmith {
 namespace {

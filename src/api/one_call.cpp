@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "api/device_state.hpp"
-#include "core/fail.hpp"
 #include "gemmsmith/matmul.hpp"
+#include "support/fail.hpp"
 
 namespace gemmsmith {
 namespace {

@@ -23,9 +23,10 @@ std::vector<KernelResources> Plan::resources() const {
   // No kernel runs, so one allocation can stand for every operand.
   const Buffer buffer(device_, std::max<std::size_t>(workspace_bytes(), 256));
   const Memory memory = buffer.memory();
-  std::vector<detail::SideData> sides;
-  sides.reserve(task.formula.sides.size());
-  for (const detail::Side& side : task.formula.sides) sides.push_back({memory, 1, &side.layout.batch_strides});
+  std::vector<detail::AuxiliaryData> auxiliaries;
+  auxiliaries.reserve(task.formula.auxiliaries.size());
+  for (const detail::Auxiliary& auxiliary : task.formula.auxiliaries)
+    auxiliaries.push_back({memory, 1, &auxiliary.layout.batch_strides});
   const detail::Arguments arguments{.a = memory,
                                     .b = memory,
                                     .c = memory,
@@ -34,7 +35,7 @@ std::vector<KernelResources> Plan::resources() const {
                                     .beta = 0.0,
                                     .workspace = memory,
                                     .stream = nullptr,
-                                    .sides = sides.data()};
+                                    .auxiliaries = auxiliaries.data()};
   return Access::backend(device_).resources(*prepared_->kernel, task, arguments);
 }
 

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "api/device_state.hpp"
-#include "core/arithmetic.hpp"
-#include "core/conversion.hpp"
-#include "core/fail.hpp"
-#include "core/normal_formula.hpp"
-#include "core/types.hpp"
+#include "problem/conversion.hpp"
+#include "problem/normal_formula.hpp"
+#include "problem/types.hpp"
+#include "support/fail.hpp"
+#include "support/integers.hpp"
 
 namespace gemmsmith {
 namespace {
@@ -91,13 +91,13 @@ Conversion conversion_of(const char* operation, const ConstView& from, const Vie
 }
 
 /// A table with the dimensions that it broadcasts left out.
-Footprint entries_of(const Side& side, const Conversion& conversion) {
+Footprint entries_of(const Auxiliary& auxiliary, const Conversion& conversion) {
   Batch batch = conversion.batch;
   for (std::size_t index = 0; index < max_batch_rank; ++index) {
-    if (side.layout.batch_strides[index] == 0) batch.extents[index] = 1;
+    if (auxiliary.layout.batch_strides[index] == 0) batch.extents[index] = 1;
   }
-  return {side.layout, side.varies_by_row() ? divide_up(conversion.rows, side.group_rows) : 1,
-          side.varies_by_column() ? divide_up(conversion.columns, side.group_columns) : 1, batch};
+  return {auxiliary.layout, auxiliary.varies_by_row() ? divide_up(conversion.rows, auxiliary.group_rows) : 1,
+          auxiliary.varies_by_column() ? divide_up(conversion.columns, auxiliary.group_columns) : 1, batch};
 }
 
 void run(const char* operation, const Device& device, Conversion conversion, const Stream& stream) {
@@ -185,13 +185,14 @@ void quantize(const Device& device, const ConstView& from, const View& to, const
   if (!scale || scale->on_host || (zero_point && zero_point->on_host)) {
     refuse("quantize: it needs a scale, and writes its tables to the device's memory, not as host scalars");
   }
-  const Side scales = normal_side({"the scale", "quantize"}, Role::b_scale, *scale, to.rows, to.columns, to.batch);
+  const Auxiliary scales =
+      normal_auxiliary({"the scale", "quantize"}, Role::b_scale, *scale, to.rows, to.columns, to.batch);
   if (is_integer(scales.layout.type) || is_four_bits(scales.layout.type)) {
     refuse("quantize: the scale is ", name_of(scales.layout.type), "; it must be a float of 8 bits or more");
   }
   if (zero_point) {
-    const Side zeros =
-        normal_side({"the zero point", "quantize"}, Role::b_zero_point, *zero_point, to.rows, to.columns, to.batch);
+    const Auxiliary zeros = normal_auxiliary({"the zero point", "quantize"}, Role::b_zero_point, *zero_point, to.rows,
+                                             to.columns, to.batch);
     check_zero_point(zeros, type);
     const Footprint own = entries_of(zeros, conversion);
     const Footprint theirs = entries_of(scales, conversion);

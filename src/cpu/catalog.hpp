@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "core/family.hpp"
-#include "cpu/blocked_product.hpp"
+#include "backend/family.hpp"
 #include "cpu/isa.hpp"
+#include "cpu/packed/blocked_product.hpp"
 
 namespace gemmsmith::detail::cpu {
 

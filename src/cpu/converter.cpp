@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "core/arithmetic.hpp"
 #include "cpu/kernels/arithmetic.hpp"
-#include "cpu/matrix.hpp"
+#include "cpu/operands/matrix.hpp"
+#include "support/integers.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
@@ -16,9 +16,9 @@ Conversion along_rows(Conversion conversion) {
   }
   std::swap(conversion.rows, conversion.columns);
   for (Layout* layout : {&conversion.from, &conversion.to, &conversion.range_layout}) *layout = transposed(*layout);
-  for (std::optional<Side>* side : {&conversion.scale, &conversion.zero_point}) {
-    if (!side->has_value()) continue;
-    Side& table = **side;
+  for (std::optional<Auxiliary>* auxiliary : {&conversion.scale, &conversion.zero_point}) {
+    if (!auxiliary->has_value()) continue;
+    Auxiliary& table = **auxiliary;
     table.layout = transposed(table.layout);
     std::swap(table.group_rows, table.group_columns);
   }
@@ -80,7 +80,7 @@ class Converter final : public Kernel {
 
   /// Calls `visit(range, entry, values, count)` for each stretch of a run that lies in one group.
   template <class Visit>
-  void for_each_group(const Side& scale, std::int64_t matrix, const Run& run, float* values, Visit visit) const {
+  void for_each_group(const Auxiliary& scale, std::int64_t matrix, const Run& run, float* values, Visit visit) const {
     const Layout& layout = job_.range_layout;
     const std::int64_t row = scale.varies_by_row() ? run.row / scale.group_rows : 0;
     Range* const ranges = reinterpret_cast<Range*>(address(job_.ranges)) +
@@ -93,7 +93,7 @@ class Converter final : public Kernel {
     }
   }
 
-  void quantize(const Side& scale) const {
+  void quantize(const Auxiliary& scale) const {
     std::memset(address(job_.ranges), 0, static_cast<std::size_t>(job_.range_count) * sizeof(Range));
     Piece<float> values;
     for_each_run([&](std::int64_t matrix, const Run& run) {
@@ -123,13 +123,13 @@ class Converter final : public Kernel {
   }
 
   /// Writes a group's entries, and brings its values to the destination's range.
-  void normalise_group(const Side& side, std::int64_t matrix, const Range& range, const Run& entry,
+  void normalise_group(const Auxiliary& auxiliary, std::int64_t matrix, const Range& range, const Run& entry,
                        std::span<float> values) const {
     const auto type = static_cast<int>(job_.to.type);
     const float least = -float_of_bits(range.below);
-    const float scale = in_f32::choose_scale(type, static_cast<int>(side.layout.type), job_.zero_point ? 1 : 0, least,
-                                             float_of_bits(range.above));
-    write_run(lines_, matrix_of(address(job_.scales), side.layout, job_.batch, matrix), entry, DType::f32, &scale);
+    const float scale = in_f32::choose_scale(type, static_cast<int>(auxiliary.layout.type), job_.zero_point ? 1 : 0,
+                                             least, float_of_bits(range.above));
+    write_run(lines_, matrix_of(address(job_.scales), auxiliary.layout, job_.batch, matrix), entry, DType::f32, &scale);
     float zero_point = 0;
     if (job_.zero_point) {
       zero_point = static_cast<float>(in_f32::choose_zero_point(type, scale, least));

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "core/conversion.hpp"
-#include "core/family.hpp"
+#include "backend/family.hpp"
 #include "cpu/kernel_set.hpp"
+#include "problem/conversion.hpp"
 
 namespace gemmsmith::detail::cpu {
 

@@ -7,12 +7,12 @@
 #include <fstream>
 #include <new>
 
-#include "core/fail.hpp"
 #include "cpu/catalog.hpp"
 #include "cpu/converter.hpp"
-#include "cpu/openmp.hpp"
-#include "cpu/thread_count.hpp"
+#include "cpu/runtime/openmp.hpp"
+#include "cpu/runtime/thread_count.hpp"
 #include "gemmsmith/settings.hpp"
+#include "support/fail.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/backend.hpp"
+#include "backend/backend.hpp"
 #include "cpu/isa.hpp"
 
 namespace gemmsmith::detail::cpu {

@@ -13,12 +13,12 @@
 #include <sys/auxv.h>
 #endif
 
-#include "core/environment.hpp"
-#include "core/fail.hpp"
-#include "core/lock.hpp"
-#include "core/log.hpp"
 #include "cpu/self_check.hpp"
 #include "gemmsmith/settings.hpp"
+#include "support/environment.hpp"
+#include "support/fail.hpp"
+#include "support/lock.hpp"
+#include "support/log.hpp"
 
 namespace gemmsmith {
 namespace detail::cpu {

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/formats.hpp"
+#include "numerics/host_formats.hpp"
 
 namespace gemmsmith::detail::cpu {
 

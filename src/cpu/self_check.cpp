@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cpu/catalog.hpp"
-#include "cpu/matrix.hpp"
+#include "cpu/operands/matrix.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {

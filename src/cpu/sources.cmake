@@ -1,6 +1,3 @@
-file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
-target_sources(gemmsmith_objects PRIVATE ${cpu_sources})
-
 # Loops over an epilogue's functions vectorise only if the compiler may compute both sides of a choice, and g++
 # would lengthen them with a path for each clamped value. The other loops are written with the pointers and offsets that
 # they should have, so g++ is told not to choose others.
@@ -21,4 +18,4 @@ else()
 endif()
 
 # It reads numbers that its caller has just stored one by one, and reading two at once would wait for those stores.
-set_source_files_properties(cpu/batch_reduce.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+set_source_files_properties(cpu/blocks/batch_reduce.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

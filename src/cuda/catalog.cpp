@@ -1,6 +1,6 @@
 #include "cuda/catalog.hpp"
 
-#include "core/swap_adapter.hpp"
+#include "backend/swap_adapter.hpp"
 
 namespace gemmsmith::detail::cuda {
 

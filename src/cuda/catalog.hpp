@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "core/arithmetic.hpp"
-#include "core/family.hpp"
-#include "cuda/gpu.hpp"
+#include "backend/family.hpp"
+#include "cuda/runtime/gpu.hpp"
+#include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
 

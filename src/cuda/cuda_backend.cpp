@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <array>
 
-#include "core/arithmetic.hpp"
-#include "core/inspection.hpp"
+#include "backend/inspection.hpp"
 #include "cuda/catalog.hpp"
-#include "cuda/converter.hpp"
-#include "cuda/graph_queue.hpp"
-#include "cuda/graph_timer.hpp"
+#include "cuda/convert/converter.hpp"
+#include "cuda/runtime/graph_queue.hpp"
+#include "cuda/runtime/graph_timer.hpp"
 #include "gemmsmith/settings.hpp"
-#include "jit/embedded_files.hpp"
+#include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace {
@@ -51,7 +50,7 @@ class CudaBackend final : public Backend {
   }
 
   [[nodiscard]] std::uint64_t kernel_identity() const override {
-    static const std::uint64_t identity = mix(embedded_files_hash(), hash_bytes(compiler_name()));
+    static const std::uint64_t identity = mix(source_identity(), hash_bytes(compiler_name()));
     return identity;
   }
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/backend.hpp"
-#include "cuda/driver.hpp"
+#include "backend/backend.hpp"
+#include "cuda/runtime/driver.hpp"
 
 namespace gemmsmith::detail::cuda {
 

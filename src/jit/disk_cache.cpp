@@ -12,11 +12,11 @@
 #include <memory>
 #include <vector>
 
-#include "core/arithmetic.hpp"
-#include "core/environment.hpp"
-#include "core/lock.hpp"
-#include "core/log.hpp"
 #include "gemmsmith/settings.hpp"
+#include "support/environment.hpp"
+#include "support/integers.hpp"
+#include "support/lock.hpp"
+#include "support/log.hpp"
 
 namespace gemmsmith {
 namespace detail {

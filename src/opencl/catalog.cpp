@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/arithmetic.hpp"
-#include "core/swap_adapter.hpp"
-#include "core/types.hpp"
+#include "backend/swap_adapter.hpp"
+#include "problem/types.hpp"
+#include "support/integers.hpp"
 
 namespace gemmsmith::detail::opencl {
 namespace {
@@ -31,8 +31,9 @@ bool runs_along_k(const Layout& lines) {
 std::string_view OpenclFamily::rejects(const Task& task) const {
   const auto any_layout = [&](auto holds) {
     return holds(task.a) || holds(task.b) || holds(task.c) || holds(task.d) ||
-           std::ranges::any_of(task.formula.sides,
-                               [&](const Side& side) { return !side.on_host && holds(side.layout); });
+           std::ranges::any_of(task.formula.auxiliaries, [&](const Auxiliary& auxiliary) {
+             return !auxiliary.on_host && holds(auxiliary.layout);
+           });
   };
   if (!hardware().has_f64 && any_layout([](const Layout& layout) { return facts(layout.type).is_double; })) {
     return "the device has no f64; use f32, or another device";

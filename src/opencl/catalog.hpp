@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/family.hpp"
-#include "opencl/product_kernel.hpp"
+#include "backend/family.hpp"
+#include "opencl/common/product_kernel.hpp"
 
 namespace gemmsmith::detail::opencl {
 

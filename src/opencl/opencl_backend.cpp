@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "core/arithmetic.hpp"
-#include "core/inspection.hpp"
+#include "backend/inspection.hpp"
 #include "jit/embedded_files.hpp"
 #include "opencl/catalog.hpp"
-#include "opencl/converter.hpp"
+#include "opencl/convert/converter.hpp"
+#include "support/integers.hpp"
 
 namespace gemmsmith::detail::opencl {
 namespace {
@@ -94,7 +94,7 @@ class OpenclBackend final : public Backend {
             {"driver", hardware.driver}};
   }
   [[nodiscard]] std::uint64_t kernel_identity() const override {
-    return mix(embedded_files_hash(), hash_bytes(context_.hardware().driver));
+    return mix(embedded_files_hash("opencl/"), hash_bytes(context_.hardware().driver));
   }
 
   [[nodiscard]] Families families() const override { return families_; }

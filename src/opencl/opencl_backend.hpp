@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "core/backend.hpp"
-#include "opencl/hardware.hpp"
+#include "backend/backend.hpp"
+#include "opencl/runtime/hardware.hpp"
 
 namespace gemmsmith::detail::opencl {
 

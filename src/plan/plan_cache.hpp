@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/lock.hpp"
 #include "plan/prepared.hpp"
+#include "support/lock.hpp"
 
 namespace gemmsmith::detail {
 

@@ -4,13 +4,13 @@
 #include <deque>
 #include <tuple>
 
-#include "core/arithmetic.hpp"
-#include "core/fail.hpp"
-#include "core/log.hpp"
+#include "support/fail.hpp"
+#include "support/integers.hpp"
+#include "support/log.hpp"
 #include "tune/options.hpp"
-#include "tune/parallel_build.hpp"
-#include "tune/recorder.hpp"
-#include "tune/search.hpp"
+#include "tune/search/parallel_build.hpp"
+#include "tune/search/search.hpp"
+#include "tune/store/recorder.hpp"
 
 namespace gemmsmith::detail {
 namespace {

@@ -7,13 +7,13 @@
 #include <set>
 #include <string>
 
-#include "core/backend.hpp"
+#include "backend/backend.hpp"
 #include "gemmsmith/matmul.hpp"
 #include "gemmsmith/plan.hpp"
 #include "plan/plan_cache.hpp"
 #include "plan/prepared.hpp"
-#include "tune/proof.hpp"
-#include "tune/results.hpp"
+#include "tune/search/proof.hpp"
+#include "tune/store/results.hpp"
 
 namespace gemmsmith::detail {
 

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "core/arithmetic.hpp"
-#include "core/fail.hpp"
-#include "core/formats.hpp"
-#include "core/log.hpp"
-#include "core/types.hpp"
+#include "numerics/host_formats.hpp"
+#include "problem/types.hpp"
+#include "support/fail.hpp"
+#include "support/integers.hpp"
+#include "support/log.hpp"
 
 namespace gemmsmith::detail {
 namespace {
@@ -186,65 +186,67 @@ TableData data_of(Role role, const Operands& operands, std::size_t& post_op_inpu
 }
 
 /// Whether an input of the epilogue is D itself. Each element is then read before it is replaced.
-bool is_in_place(const Side& side, Place place, const Placed& d) {
+bool is_in_place(const Auxiliary& auxiliary, Place place, const Placed& d) {
   const auto same_stride = [](std::int64_t extent, std::int64_t own, std::int64_t theirs) {
     return extent <= 1 || own == theirs;
   };
-  const Layout& layout = side.layout;
-  return side.role == Role::post_op_input && place == d.place && !side.is_grouped() &&
+  const Layout& layout = auxiliary.layout;
+  return auxiliary.role == Role::post_op_input && place == d.place && !auxiliary.is_grouped() &&
          facts(layout.type).bits == facts(d.layout.type).bits && layout.batch_strides == d.layout.batch_strides &&
          layout.pointer_array == d.layout.pointer_array &&
          same_stride(d.rows, layout.row_stride, d.layout.row_stride) &&
          same_stride(d.columns, layout.column_stride, d.layout.column_stride);
 }
 
-void gather_sides(const std::vector<Side>& sides, const Geometry& geometry, const Operands& operands,
-                  SideData* gathered) {
-  if (const auto wanted = std::ranges::count(sides, Role::post_op_input, &Side::role);
+void gather_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry& geometry, const Operands& operands,
+                        AuxiliaryData* gathered) {
+  if (const auto wanted = std::ranges::count(auxiliaries, Role::post_op_input, &Auxiliary::role);
       wanted != 0 && wanted != std::ssize(operands.post_op_inputs)) {
     refuse("matmul: the post-ops take ", wanted, " inputs, but the run gives ", operands.post_op_inputs.size());
   }
   std::size_t post_op_inputs = 0;
-  for (const Side& side : sides) {
-    const TableData data = data_of(side.role, operands, post_op_inputs);
-    const bool is_read = geometry.k != 0 || !describes_a_factor(side.role);
-    if (is_read && side.on_host != data.value.has_value()) {
-      refuse("matmul: ", name_of(side.role), " was planned as ", side.on_host ? "a host scalar" : "an array",
-             ", but the run gives ", side.on_host ? "no number" : "a number");
+  for (const Auxiliary& auxiliary : auxiliaries) {
+    const TableData data = data_of(auxiliary.role, operands, post_op_inputs);
+    const bool is_read = geometry.k != 0 || !describes_an_input(auxiliary.role);
+    if (is_read && auxiliary.on_host != data.value.has_value()) {
+      refuse("matmul: ", name_of(auxiliary.role), " was planned as ", auxiliary.on_host ? "a host scalar" : "an array",
+             ", but the run gives ", auxiliary.on_host ? "no number" : "a number");
     }
-    if (side.on_host && is_integer(side.layout.type)) check_whole(name_of(side.role), data.value.value_or(0), 32);
-    if (data.value && (side.role == Role::a_zero_point || side.role == Role::b_zero_point))
-      check_range(side.role, *data.value, side.is_of_a() ? geometry.a.type : geometry.b.type);
+    if (auxiliary.on_host && is_integer(auxiliary.layout.type))
+      check_whole(name_of(auxiliary.role), data.value.value_or(0), 32);
+    if (data.value && (auxiliary.role == Role::a_zero_point || auxiliary.role == Role::b_zero_point))
+      check_range(auxiliary.role, *data.value, auxiliary.is_of_a() ? geometry.a.type : geometry.b.type);
     *gathered++ = {data.memory, data.value.value_or(0),
-                   side.role == Role::old_d ? &geometry.d.batch_strides : &side.layout.batch_strides};
+                   auxiliary.role == Role::old_d ? &geometry.d.batch_strides : &auxiliary.layout.batch_strides};
   }
 }
 
 /// Checks that nothing written overlaps anything else. `others` are the operands that this run touches, or null, with
 /// the workspace first and D last.
-void check_sides(const std::vector<Side>& sides, const Geometry& geometry, const Backend& backend,
-                 std::initializer_list<const Placed*> others, const SideData* gathered) {
+void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry& geometry, const Backend& backend,
+                       std::initializer_list<const Placed*> others, const AuxiliaryData* gathered) {
   const Placed& d = **std::prev(others.end());
   const auto with_placed = [&](std::size_t index, auto use) {
-    const Side& side = sides[index];
-    if (side.on_host || side.role == Role::old_d || (geometry.k == 0 && describes_a_factor(side.role))) return;
-    const auto [layout, rows, columns, batch] = footprint_of(side, geometry);
+    const Auxiliary& auxiliary = auxiliaries[index];
+    if (auxiliary.on_host || auxiliary.role == Role::old_d || (geometry.k == 0 && describes_an_input(auxiliary.role)))
+      return;
+    const auto [layout, rows, columns, batch] = footprint_of(auxiliary, geometry);
     const Bounds bounds = bounds_of(footprint_at_address(layout, rows, columns, batch));
-    use(Placed{name_of(side.role), backend.place_of(name_of(side.role), gathered[index].memory, bounds), layout, rows,
-               columns, batch, bounds});
+    use(Placed{name_of(auxiliary.role), backend.place_of(name_of(auxiliary.role), gathered[index].memory, bounds),
+               layout, rows, columns, batch, bounds});
   };
-  for (std::size_t index = 0; index < sides.size(); ++index) {
+  for (std::size_t index = 0; index < auxiliaries.size(); ++index) {
     with_placed(index, [&](const Placed& own) {
       check_address(own, backend);
-      if (!is_in_place(sides[index], own.place, d)) check_apart(d, own);
+      if (!is_in_place(auxiliaries[index], own.place, d)) check_apart(d, own);
       if (const Placed* const workspace = *others.begin()) check_apart(*workspace, own);
     });
   }
-  for (std::size_t index = 0; index < sides.size(); ++index) {
-    if (!is_output(sides[index].role)) continue;
+  for (std::size_t index = 0; index < auxiliaries.size(); ++index) {
+    if (!is_output(auxiliaries[index].role)) continue;
     with_placed(index, [&](const Placed& written) {
       check_apart_from_all(written, others);
-      for (std::size_t other = 0; other < sides.size(); ++other) {
+      for (std::size_t other = 0; other < auxiliaries.size(); ++other) {
         if (other != index) with_placed(other, [&](const Placed& placed) { check_apart(written, placed); });
       }
     });
@@ -306,13 +308,14 @@ void check_sides(const std::vector<Side>& sides, const Geometry& geometry, const
   const Placed* const read_b = reads_factors ? &b : nullptr;
   const Placed* const read_c = reads_c ? &c : nullptr;
   if (used.end != 0) check_workspace(operands.workspace, workspace, {read_a, read_b, read_c, &d});
-  alignas(SideData) std::array<std::byte, max_sides * sizeof(SideData)> side_storage;  // Too long to clear on each run.
-  if (!plan.task.formula.sides.empty()) {
-    auto* const sides = reinterpret_cast<SideData*>(side_storage.data());
-    gather_sides(plan.task.formula.sides, geometry, operands, sides);
-    check_sides(plan.task.formula.sides, geometry, backend,
-                {used.end != 0 ? &workspace : nullptr, read_a, read_b, read_c, &d}, sides);
-    arguments.sides = sides;
+  alignas(AuxiliaryData) std::array<std::byte, max_auxiliaries * sizeof(AuxiliaryData)>
+      auxiliary_storage;  // Too long to clear on each run.
+  if (!plan.task.formula.auxiliaries.empty()) {
+    auto* const auxiliaries = reinterpret_cast<AuxiliaryData*>(auxiliary_storage.data());
+    gather_auxiliaries(plan.task.formula.auxiliaries, geometry, operands, auxiliaries);
+    check_auxiliaries(plan.task.formula.auxiliaries, geometry, backend,
+                      {used.end != 0 ? &workspace : nullptr, read_a, read_b, read_c, &d}, auxiliaries);
+    arguments.auxiliaries = auxiliaries;
   }
   if (is_logged(Level::calls)) {
     log(Level::calls, "run ", describe(plan.task), " with m=", geometry.m, " alpha=", operands.alpha.real(),

@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "core/backend.hpp"
-#include "core/family.hpp"
-#include "core/footprint.hpp"
-#include "core/task.hpp"
+#include "backend/backend.hpp"
+#include "backend/family.hpp"
 #include "plan/shortcut.hpp"
+#include "problem/footprint.hpp"
+#include "problem/task.hpp"
 
 namespace gemmsmith::detail {
 

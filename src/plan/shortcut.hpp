@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "core/family.hpp"
-#include "core/log.hpp"
+#include "backend/family.hpp"
+#include "support/log.hpp"
 
 namespace gemmsmith::detail {
 

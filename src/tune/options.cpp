@@ -2,10 +2,10 @@
 
 #include <atomic>
 
-#include "core/environment.hpp"
-#include "core/fail.hpp"
-#include "core/lock.hpp"
 #include "gemmsmith/tuning.hpp"
+#include "support/environment.hpp"
+#include "support/fail.hpp"
+#include "support/lock.hpp"
 
 namespace gemmsmith {
 namespace {

@@ -57,7 +57,8 @@ def test_no_code_is_shared_between_instruction_sets():
     not (shutil.which(ARM_COMPILER) and shutil.which("qemu-aarch64")), reason="it needs qemu-user and g++ for Arm"
 )
 def test_neon_under_qemu(tmp_path):
-    sources = [*ROOT.glob("src/cpu/*.cpp"), *ROOT.glob("src/core/*.cpp")]
+    folders = ("support", "problem", "backend", "cpu")
+    sources = [path for name in folders for path in (ROOT / "src" / name).rglob("*.cpp") if "kernels" not in path.parts]
     portable = ROOT / "src/cpu/kernels/portable.cpp"
     flags = ["-std=c++20", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/src", f"-I{ROOT}/include"]
     neon, program = tmp_path / "neon.o", tmp_path / "check"

@@ -4,9 +4,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "cuda/converter.hpp"
-#include "tests/support/cuda_variants.hpp"
-#include "tests/support/formulas.hpp"
+#include "cuda/convert/converter.hpp"
+#include "tests/harness/cuda_variants.hpp"
+#include "tests/harness/formulas.hpp"
 
 int main(int count, char** arguments) try {
   using namespace gemmsmith::test;
@@ -21,7 +21,7 @@ int main(int count, char** arguments) try {
     std::ofstream(folder / (name + ".cu")) << source.text();
   };
   write(gemmsmith::detail::cuda::converter_source(
-      {.to = {.type = gemmsmith::DType::s4}, .scale = gemmsmith::detail::Side{}}));
+      {.to = {.type = gemmsmith::DType::s4}, .scale = gemmsmith::detail::Auxiliary{}}));
   for (const FormulaForm& form : all_formulas()) {
     for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), gemmsmith::detail::cuda::h100)) {
       if (!variant.tuning_only || source.name != "hopper_product" || source.constant("multiplies_by_warps") != 0)

@@ -2,7 +2,7 @@
 // without branches or calls, so that loops over them vectorise.
 #pragma once
 
-#include "core/formats.hpp"
+#include "numerics/host_formats.hpp"
 
 namespace gemmsmith::detail::cpu {
 
@@ -68,8 +68,8 @@ FORMAT_FUNCTION float erf(float x) {
   return clamped(x * above / below, -1, 1);
 }
 
-#include "core/epilogue.h"
-#include "core/quantizing.h"
+#include "numerics/epilogue.h"
+#include "numerics/quantizing.h"
 }  // namespace in_f32
 
 namespace in_f64 {
@@ -79,7 +79,7 @@ BORROW(exp, )
 BORROW(erf, )
 FORMAT_FUNCTION double quick_exp(double x) { return exp(x); }
 FORMAT_FUNCTION double largest_real() { return __DBL_MAX__; }
-#include "core/epilogue.h"  // NOLINT(readability-duplicate-include)
+#include "numerics/epilogue.h"  // NOLINT(readability-duplicate-include)
 }  // namespace in_f64
 
 #undef BORROW_FROM_THE_C_LIBRARY

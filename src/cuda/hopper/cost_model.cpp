@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/types.hpp"
+#include "problem/types.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
@@ -107,7 +107,7 @@ class Model {
   [[nodiscard]] double store_time() const {
     double factor = shape_.d_is_transposed ? costs_.transposed_store_factor : 1;
     if (!stores_by_copy_engine(task_, shape_)) factor = costs_.plain_store_factor;
-    const auto operations = static_cast<double>(task_.formula.steps.size() + task_.formula.sides.size());
+    const auto operations = static_cast<double>(task_.formula.post_ops.size() + task_.formula.auxiliaries.size());
     return costs_.store +
            mega * rows_ * columns_ *
                (costs_.per_stored_megabyte * shape_.d_bytes * factor + costs_.per_million_operations * operations) +

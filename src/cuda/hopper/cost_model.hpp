@@ -1,13 +1,13 @@
 // Predicts the time of a Hopper launch by counting waves of tiles.
 #pragma once
 
-#include "core/task.hpp"
-#include "cuda/gpu.hpp"
 #include "cuda/hopper/settings.hpp"
+#include "cuda/runtime/gpu.hpp"
+#include "problem/task.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 
-/// In microseconds unless said otherwise. bench/fit_cost_model.cpp fits them to timings of an H100.
+/// In microseconds unless said otherwise. bench/cost_model/fit_cost_model.cpp fits them to timings of an H100.
 struct Costs {
   double launch = 2;
   double launch_beside_the_last = 0.396;  ///< When there is room for the next kernel's blocks.

@@ -2,14 +2,14 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/arithmetic.hpp"
-#include "core/fail.hpp"
 #include "cuda/catalog.hpp"
+#include "support/fail.hpp"
+#include "support/integers.hpp"
 
-#include "cuda/formula_launch.hpp"
+#include "cuda/common/formula_launch.hpp"
 #include "cuda/hopper/cost_model.hpp"
 #include "cuda/hopper/launch.hpp"
-#include "cuda/hopper/method.hpp"
+#include "cuda/hopper/main_loops.hpp"
 #include "cuda/hopper/source.hpp"
 #include "cuda/hopper/variants.hpp"
 
@@ -182,7 +182,7 @@ class HopperFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
-    return with_side_outputs(task, source_for(task, candidate.configuration.as<Settings>()));
+    return with_auxiliary_outputs(task, source_for(task, candidate.configuration.as<Settings>()));
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <span>
 
-#include "core/types.hpp"
-#include "cuda/formula_launch.hpp"
+#include "cuda/common/formula_launch.hpp"
+#include "cuda/common/strided_operands.hpp"
 #include "cuda/hopper/source.hpp"
 #include "cuda/hopper/tensor_map.hpp"
-#include "cuda/strided_operands.hpp"
+#include "problem/types.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
@@ -51,8 +51,8 @@ void describe_factors(Parameters& parameters, const Shape& shape, const Geometry
     constexpr std::int64_t least_bits = std::int64_t{32} << 20;
     const std::int64_t least = least_bits / facts(layout.type).bits;
     // The blocks of a small, deep product read each line together, and its output is what should stay.
-    const std::int64_t side = std::max(lines, other_lines);
-    if (side <= 256 && geometry.k >= 8 * side) return lines * geometry.k >= least / geometry.batch.count();
+    const std::int64_t longest = std::max(lines, other_lines);
+    if (longest <= 256 && geometry.k >= 8 * longest) return lines * geometry.k >= least / geometry.batch.count();
     return other_lines <= 128 && lines > other_lines && lines * geometry.k >= least;
   };
   parameters.a_is_read_once = is_read_once(geometry.a, geometry.m, geometry.n);

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "core/family.hpp"
-#include "cuda/gpu.hpp"
+#include "backend/family.hpp"
 #include "cuda/hopper/settings.hpp"
+#include "cuda/runtime/gpu.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 

@@ -4,10 +4,10 @@
 
 #include <limits>
 
-#include "core/arithmetic.hpp"
-#include "core/types.hpp"
-#include "cuda/alignment.hpp"
-#include "cuda/counter_pool.hpp"
+#include "cuda/common/alignment.hpp"
+#include "cuda/runtime/counter_pool.hpp"
+#include "problem/types.hpp"
+#include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {

@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/task.hpp"
-#include "cuda/gpu.hpp"
-#include "cuda/kernels/hopper/shape.hpp"
-#include "cuda/tile_order.hpp"
+#include "cuda/common/tile_order.hpp"
+#include "cuda/hopper/device/shape.hpp"
+#include "cuda/runtime/gpu.hpp"
+#include "problem/task.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 

@@ -2,10 +2,10 @@
 
 #include <array>
 
-#include "core/fail.hpp"
-#include "cuda/factor_tables.hpp"
-#include "cuda/formula_launch.hpp"
-#include "cuda/hopper/method.hpp"
+#include "cuda/common/formula_launch.hpp"
+#include "cuda/common/scale_tables.hpp"
+#include "cuda/hopper/main_loops.hpp"
+#include "support/fail.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
@@ -40,9 +40,9 @@ std::string define_wgmma(const KernelSource& source) {
 }
 
 std::string define_macros(const KernelSource& source) {
-  constexpr std::array loops{"multiply", "multiply", "multiply_promoted", "multiply_decoded"};
-  return concat("#define MAIN_LOOP \"cuda/kernels/hopper/", loops[static_cast<std::size_t>(source.constant("method"))],
-                source.constant("multiplies_by_warps") != 0 ? "_by_warps" : "", ".cuh\"\n", define_wgmma(source));
+  constexpr std::array loops{"main_loop", "main_loop", "main_loop_promoted", "main_loop_mixed_input"};
+  return concat("#define MAIN_LOOP \"cuda/hopper/device/", loops[static_cast<std::size_t>(source.constant("method"))],
+                source.constant("multiplies_by_warps") != 0 ? "_mma" : "", ".cuh\"\n", define_wgmma(source));
 }
 
 }  // namespace
@@ -73,13 +73,13 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                     {"stages", shape.stages},
                     {"store_buffers", shape.store_buffers},
                     {"max_slab_columns", shape.max_slab_columns},
-                    {"cached_sides", shape.cached_sides},
+                    {"cached_auxiliaries", shape.cached_auxiliaries},
                     {"weight_bits", shape.weight_bits},
                     {"a_is_k_major", shape.a_is_k_major},
                     {"b_is_k_major", shape.b_is_k_major},
                     {"d_is_transposed", shape.d_is_transposed},
                     {"blocks_per_multiprocessor", shape.consumers == shape.block_k ? settings.residents : 1},
-                    {"streamed_side", streamed_side(task)},
+                    {"streamed_auxiliary", streamed_auxiliary(task)},
                     {"scales_each_column", scales_each_column(task, shape.tile_n)}},
       .generate = define_macros,
       .formula = formula_constants(task)};

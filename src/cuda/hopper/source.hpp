@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/task.hpp"
-#include "cuda/compiler.hpp"
 #include "cuda/hopper/settings.hpp"
+#include "cuda/runtime/compiler.hpp"
+#include "problem/task.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 

@@ -4,9 +4,9 @@
 #include <array>
 #include <bit>
 
-#include "core/task.hpp"
-#include "core/types.hpp"
-#include "cuda/driver.hpp"
+#include "cuda/runtime/driver.hpp"
+#include "problem/task.hpp"
+#include "problem/types.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {

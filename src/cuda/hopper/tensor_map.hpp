@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "cuda/kernels/hopper/parameters.hpp"
+#include "cuda/hopper/device/parameters.hpp"
 #include "gemmsmith/problem.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {

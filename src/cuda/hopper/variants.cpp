@@ -4,9 +4,9 @@
 #include <array>
 #include <vector>
 
-#include "cuda/alignment.hpp"
-#include "cuda/factor_tables.hpp"
-#include "cuda/hopper/method.hpp"
+#include "cuda/common/alignment.hpp"
+#include "cuda/common/scale_tables.hpp"
+#include "cuda/hopper/main_loops.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
@@ -102,7 +102,7 @@ bool fits(Method method, const Variant& variant) {
 /// Those are for one narrow tile of columns, and a post-op or an unusual group of zero points would make them spill.
 bool is_light(const Task& task) {
   const std::int64_t group = group_along_k(task.formula, Role::a_zero_point);
-  return task.n <= 8 && task.formula.has_nothing_but_sides() && task.formula.sides.size() <= 3 &&
+  return task.n <= 8 && task.formula.has_nothing_but_auxiliaries() && task.formula.auxiliaries.size() <= 3 &&
          (group == 0 || group == weight_tile_depth);
 }
 
@@ -138,7 +138,7 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   constexpr int max_inbox_bytes = 48 << 10;
   const auto& [tile, cluster, residents] = variant;
   const int shared_bytes = (hardware.shared_bytes + reserved_per_block) / residents - reserved_per_block;
-  const bool streams = streamed_side(task) >= 0;
+  const bool streams = streamed_auxiliary(task) >= 0;
   Shape shape{.tile_m = tile.m,
               .tile_n = tile.n,
               .consumers = tile.consumers == one ? tile.parts_of_k : 2,
@@ -150,7 +150,7 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
               .store_buffers = 0,
               .max_slab_columns = 64,
               .d_bytes = bytes_of(task.d.type),
-              .cached_sides = cached_sides(task),
+              .cached_auxiliaries = cached_auxiliaries(task),
               .weight_bits = method == decoded ? facts(task.a.type).bits : 0,
               .method = method,
               .is_pingpong = tile.consumers == pingpong,
@@ -164,13 +164,14 @@ std::optional<Shape> make_shape(const Task& task, Method method, const Variant& 
   if (sums > 128 || residents > 2 ||
       (sums == 128 && (method != direct || is_integer(task.d.type) || shape.d_is_transposed)))
     shape.max_slab_columns = 32;
-  if (task.formula.steps.size() + task.formula.sides.size() > 6) shape.max_slab_columns = 16;
+  if (task.formula.post_ops.size() + task.formula.auxiliaries.size() > 6) shape.max_slab_columns = 16;
   if (method == decoded && tile.n >= 192) shape.max_slab_columns = 32 / shape.d_bytes;  // Leaves room for a stage.
   const auto stages_with = [&](int buffers) {
     shape.store_buffers = buffers;
     return std::min(max_stages, (shared_bytes - shape.shared_bytes()) / (shape.stage_bytes() + 16));
   };
-  // A streamed side waits in the store buffers: all of it if there is room, else four small slabs at a time.
+  // A streamed auxiliary operand waits in the store buffers: all of it if there is room, else four small slabs at a
+  // time.
   int stages = stages_with(streams ? std::max(shape.slabs(), 2) : 2);
   if (streams && stages < 4) {
     shape.max_slab_columns = std::min(shape.max_slab_columns, 64 / shape.d_bytes);

@@ -5,9 +5,9 @@
 #include <optional>
 #include <span>
 
-#include "core/task.hpp"
-#include "cuda/gpu.hpp"
-#include "cuda/kernels/hopper/shape.hpp"
+#include "cuda/hopper/device/shape.hpp"
+#include "cuda/runtime/gpu.hpp"
+#include "problem/task.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 

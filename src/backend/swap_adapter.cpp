@@ -1,0 +1,54 @@
+#include "backend/swap_adapter.hpp"
+
+#include <utility>
+
+#include "problem/types.hpp"
+
+namespace gemmsmith::detail {
+namespace {
+
+class SwappedKernel final : public Kernel {
+ public:
+  explicit SwappedKernel(std::unique_ptr<Kernel> inner) : inner_(std::move(inner)) {}
+
+  void run(const Geometry& geometry, const Arguments& arguments) const override {
+    Arguments exchanged = arguments;
+    std::swap(exchanged.a, exchanged.b);
+    inner_->run(transposed(geometry), exchanged);
+  }
+
+ private:
+  std::unique_ptr<Kernel> inner_;
+};
+
+class SwapAdapter final : public Family {
+ public:
+  [[nodiscard]] std::string_view name() const override { return "swap"; }
+  [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
+  [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    // The two halves of a complex product are added in turn, so exchanging its factors changes the bits.
+    if (request.required_order != varying_order && facts(request.task.d.type).is_complex) return;
+    for (const Candidate& inner : request.delegate(transposed(request.task))) {
+      Candidate& candidate = candidates.emplace_back(inner);
+      candidate.family = this;
+      candidate.seconds *= 1.0001;  // In a tie, the product stays as the caller gave it.
+      candidate.inner = std::make_shared<const Candidate>(inner);
+    }
+  }
+
+  [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {
+    return transposed(task);
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return std::make_unique<SwappedKernel>(candidate.inner->family->build(transposed(task), *candidate.inner));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> make_swap_adapter() { return std::make_unique<SwapAdapter>(); }
+
+}  // namespace gemmsmith::detail

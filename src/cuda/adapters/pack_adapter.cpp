@@ -1,0 +1,113 @@
+// Packs integer weights into the workspace, for callers who have not packed them beforehand. The copy is no wider.
+#include <algorithm>
+
+#include "cuda/catalog.hpp"
+#include "cuda/common/formula_launch.hpp"
+#include "cuda/common/scale_tables.hpp"
+#include "support/integers.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+constexpr int pack_threads = weight_page_bytes / 16;
+
+/// Each matrix of the batch has its own copy, since a run may change the strides.
+Layout packed_b(const Geometry& geometry) {
+  Layout layout = packed_layout(geometry.b.type, weight_packing(facts(geometry.b.type).bits), geometry.k);
+  layout.alignment = max_alignment;
+  layout.batch_strides = dense_strides(geometry.batch, packed_elements(layout, geometry.k, geometry.n));
+  return layout;
+}
+
+std::int64_t packed_bytes(const Geometry& geometry) {
+  return packed_elements(packed_b(geometry), geometry.k, geometry.n) * geometry.batch.count() *
+         facts(geometry.b.type).bits / 8;
+}
+
+class PackingKernel final : public Kernel {
+ public:
+  PackingKernel(Function pack, int max_blocks, std::unique_ptr<Kernel> inner)
+      : pack_(pack), max_blocks_(max_blocks), inner_(std::move(inner)) {}
+
+  void run(const Geometry& geometry, const Arguments& arguments) const override {
+    const std::int64_t bytes = packed_bytes(geometry);
+    Arguments moved = arguments;
+    moved.a = arguments.b;
+    moved.d = arguments.workspace;
+    const PackedProduct copy = packed_product(transposed(geometry), moved);
+    if (bytes != 0)
+      pack_.launch({static_cast<int>(std::min<std::int64_t>(bytes / weight_page_bytes, max_blocks_)), pack_threads},
+                   &copy, arguments.stream);
+    Geometry packed = geometry;
+    packed.b = packed_b(geometry);
+    moved = arguments;
+    moved.b = arguments.workspace;
+    moved.workspace = address(arguments.workspace) + bytes;
+    inner_->run(packed, moved);
+  }
+
+ private:
+  Function pack_;
+  int max_blocks_;
+  std::unique_ptr<Kernel> inner_;
+};
+
+class PackAdapter final : public CudaFamily {
+ public:
+  using CudaFamily::CudaFamily;
+
+  [[nodiscard]] std::string_view name() const override { return "pack"; }
+  [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
+
+  [[nodiscard]] std::uint64_t packing_for(const Task& task) const override {
+    const bool fits = hardware().capability >= 80 && is_half(task.a.type) && is_narrow_integer(task.b.type);
+    return fits ? weight_packing(facts(task.b.type).bits) : 0;
+  }
+
+  [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    if (packing_for(task) == 0) return "it needs sm_80 or newer, a 16-bit A, and integers of 4 or 8 bits in B";
+    return task.k == 0 || (task.b.packing == packing_for(task) && task.b.alignment == max_alignment)
+               ? "there is nothing to pack"
+               : "";
+  }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    constexpr double launch_seconds = 2e-6;
+    constexpr double seconds_per_weight = 2e-12;
+    const auto bytes = static_cast<std::size_t>(packed_bytes(request.task));
+    const double seconds =
+        launch_seconds + seconds_per_weight * static_cast<double>(bytes) * 8 / facts(request.task.b.type).bits;
+    for (const Candidate& inner : request.delegate(subproblem(request.task, {}), bytes)) {
+      candidates.push_back({.family = this,
+                            .configuration = Configuration(max_blocks(request)),
+                            .seconds = seconds + inner.seconds,
+                            .workspace_bytes = bytes + inner.workspace_bytes,
+                            .order = inner.order,
+                            .tuning_only = inner.tuning_only,
+                            .inner = std::make_shared<const Candidate>(inner)});
+    }
+  }
+
+  [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {
+    Task inner = task;
+    inner.b = packed_b(task);
+    inner.b_is_constant = false;
+    return inner;
+  }
+
+  [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
+    return {{"pack_weights", {{"type", task.b.type}, {"is_packed", task.b.packing != 0}, {"threads", pack_threads}}}};
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return std::make_unique<PackingKernel>(
+        gpu().load(sources(task, candidate).front()), candidate.configuration.as<int>(),
+        candidate.inner->family->build(subproblem(task, candidate), *candidate.inner));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> make_pack_adapter(Gpu& gpu) { return std::make_unique<PackAdapter>(gpu); }
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,99 @@
+// The adapter that pads, transposes and converts A and B.
+#include <utility>
+
+#include "cuda/adapters/copying_adapter.hpp"
+#include "cuda/common/alignment.hpp"
+#include "problem/types.hpp"
+#include "support/fail.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+/// The narrowest type that a fast family takes, and that holds every value of both factors.
+DType common_type(const Task& task) {
+  const DType compute = compute_type(task);
+  if (compute != DType::f32) return compute;
+  const auto is_held_by = [](DType half, DType type) { return type == half || bytes_of(type) == 1; };
+  for (const DType half : {DType::bf16, DType::f16}) {
+    if (is_held_by(half, task.a.type) && is_held_by(half, task.b.type)) return half;
+  }
+  return compute;
+}
+
+class RepackAdapter final : public CopyingAdapter {
+ public:
+  using CopyingAdapter::CopyingAdapter;
+
+  [[nodiscard]] std::string_view name() const override { return "repack"; }
+
+  [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    if (hardware().capability < 80) return "no fast family runs before sm_80";
+    if (task.a.packing != 0 || is_four_bits(task.a.type) || (is_four_bits(task.b.type) && task.b.packing == 0))
+      return "it reads no packed or 4-bit operand";
+    if (is_integer(compute_type(task)) && !(is_int8(task.a.type) && is_int8(task.b.type)))
+      return "tensor cores take integers of 8 bits only";
+    return task.k == 0 ? "there is nothing to copy" : "";
+  }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    const Task& task = request.task;
+    const Layout& rows = task.a;
+    const Layout columns = transposed(task.b);
+    const bool is_hopper = hardware().capability == 90;
+    const auto is_unfit = [&](const Layout& lines, DType type) {
+      return lines.type != type ||
+             (lines.pointer_array && is_hopper && (bytes_of(type) <= 2 || task.numerics.math >= Math::tf32));
+    };
+    const auto turned = [&](const Layout& lines, DType type, bool is_k_major) {
+      return CopyForm{is_unfit(lines, type) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), type,
+                      is_k_major};
+    };
+    if (columns.packing != 0) {
+      wrap(request, turned(rows, rows.type, true), {false, columns.type, true}, false, candidates);
+      return;
+    }
+    if ((is_int8(rows.type) && is_int8(columns.type)) || (is_hopper && is_fp8(rows.type) && is_fp8(columns.type))) {
+      wrap(request, turned(rows, rows.type, true), turned(columns, columns.type, true), false, candidates);
+      return;
+    }
+
+    const auto as_it_lies = [&](DType type) {
+      const auto form = [&](const Layout& lines, std::int64_t count) {
+        const bool is_k_major =
+            count < 8 || (task.k >= 8 && std::abs(lines.column_stride) <= std::abs(lines.row_stride));
+        return CopyForm{is_unfit(lines, type) || !has_aligned_rows_or_columns(lines), type, is_k_major};
+      };
+      return std::pair{form(rows, task.m), form(columns, task.n)};
+    };
+    const DType common = common_type(task);
+    const auto least = as_it_lies(common);
+    wrap(request, least.first, least.second, false, candidates);
+    const auto wrap_turned = [&](bool is_k_major, bool tuning_only) {
+      const CopyForm a = turned(rows, common, is_k_major);
+      const CopyForm b = turned(columns, common, is_k_major);
+      if (!a.is_same_as(least.first) || !b.is_same_as(least.second)) wrap(request, a, b, tuning_only, candidates);
+    };
+    if (common == DType::f32 && task.numerics.math >= Math::tf32) {
+      if (is_hopper) wrap_turned(true, false);  // WGMMA transposes only 16-bit types.
+      if (task.numerics.math == Math::tf32) return;
+      const auto narrowed = as_it_lies(task.numerics.math == Math::bf16 ? DType::bf16 : DType::f16);
+      wrap(request, narrowed.first, narrowed.second, false, candidates);
+    } else if (request.is_exhaustive && (common == DType::f32 || common == DType::c64)) {
+      wrap_turned(false, true);  // Spares the ordinary units from transposing every tile as they load it.
+    }
+  }
+
+  [[nodiscard]] std::string describe(const Configuration& configuration) const override {
+    const auto [a, b, unused] = configuration.as<CopySettings>();
+    std::string text(name_of(a.is_copied ? a.type : b.type));
+    if (a.is_copied) text += a.is_k_major ? "-arow" : "-acol";
+    if (b.is_copied) text += b.is_k_major ? "-bcol" : "-brow";
+    return text;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> make_repack_adapter(Gpu& gpu) { return std::make_unique<RepackAdapter>(gpu); }
+
+}  // namespace gemmsmith::detail::cuda

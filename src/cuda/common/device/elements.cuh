@@ -1,0 +1,188 @@
+// Element types on the device, and their arithmetic. Kernels are compiled without contraction, so every fused
+// multiply-add is written out and equal source gives equal bits in every variant.
+#pragma once
+
+#include "cuda/common/device/strided.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+inline unsigned bits_of_float(float value) { return __float_as_uint(value); }
+inline float float_of_bits(unsigned bits) { return __uint_as_float(bits); }
+#define FORMAT_FUNCTION inline
+#include "numerics/formats.h"
+#undef FORMAT_FUNCTION
+
+/// The values of DType.
+enum Type : unsigned char {
+  f32,
+  f64,
+  f16,
+  bf16,
+  c64,
+  c128,
+  e4m3,
+  e5m2,
+  e4m3fnuz,
+  e5m2fnuz,
+  e2m1,
+  e3m0,
+  e8m0,
+  s4,
+  u4,
+  s8,
+  u8,
+  s16,
+  s32,
+  s64,
+  boolean
+};
+static_assert(int{boolean} == int{type_boolean});
+
+template <class Real>
+struct Complex {
+  Real real;
+  Real imaginary;
+};
+
+/// For loads and stores of 16 bytes.
+template <class Word>
+struct alignas(16) Quad {
+  Word values[4];
+};
+
+/// Narrow types are held as their codes. A 4-bit one is the low half of its byte.
+template <int Code>
+struct TypeTraits {
+  using Stored = unsigned char;
+};
+template <int Code>
+  requires(Code == f16 || Code == bf16 || Code == s16)
+struct TypeTraits<Code> {
+  using Stored = unsigned short;
+};
+template <>
+struct TypeTraits<s32> {
+  using Stored = int;
+};
+template <>
+struct TypeTraits<s64> {
+  using Stored = long long;
+};
+template <>
+struct TypeTraits<f32> {
+  using Stored = float;
+};
+template <>
+struct TypeTraits<f64> {
+  using Stored = double;
+};
+template <>
+struct TypeTraits<c64> {
+  using Stored = Complex<float>;
+};
+template <>
+struct TypeTraits<c128> {
+  using Stored = Complex<double>;
+};
+template <int Code>
+using Stored = typename TypeTraits<Code>::Stored;
+
+constexpr bool is_complex(int code) { return code == c64 || code == c128; }
+constexpr bool is_integer(int code) { return code >= s4; }
+constexpr bool is_narrow_float(int code) { return code == f16 || code == bf16 || (code >= e4m3 && code <= e8m0); }
+
+/// Between two real types or two complex ones. An integer result must fit; to_output() rounds and saturates.
+template <int To, int From>
+Stored<To> convert(Stored<From> value) {
+  if constexpr (To == From) {
+    return value;
+  } else if constexpr (is_narrow_float(From)) {
+    return convert<To, f32>(decode_float(From, value));
+  } else if constexpr (is_integer(From) && sizeof value < 4) {
+    return convert<To, s32>(decode_integer(From, value));
+  } else if constexpr (is_narrow_float(To)) {
+    return static_cast<Stored<To>>(encode_float(To, static_cast<float>(value)));
+  } else if constexpr (is_complex(To)) {
+    using Real = decltype(Stored<To>::real);
+    return {static_cast<Real>(value.real), static_cast<Real>(value.imaginary)};
+  } else {
+    return static_cast<Stored<To>>(value);
+  }
+}
+
+/// The hardware's conversion of an f16, a bf16 or an f32 to f32.
+template <int From>
+float widen(Stored<From> value) {
+  if constexpr (From == f16) {
+    float wide = 0;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value));
+    return wide;
+  } else {
+    return convert<f32, From>(value);
+  }
+}
+
+/// The hardware's rounding of two neighbours to f16 or bf16, from sm_80 on.
+template <int To>
+unsigned narrow_pair(float first, float second) {
+  unsigned pair = 0;
+  if constexpr (To == f16) {  // NOLINT(bugprone-branch-clone): the instructions differ.
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+  return pair;
+}
+
+/// Like convert, but by the hardware where it can, from sm_80 on.
+template <int To, int From>
+Stored<To> narrow(Stored<From> value) {
+  if constexpr ((To == f16 || To == bf16) && From == f32) {
+    return static_cast<unsigned short>(narrow_pair<To>(value, 0));
+  } else {
+    return convert<To, From>(value);
+  }
+}
+
+template <int To>
+Stored<To> scalar(const ScalarParts& parts) {
+  if constexpr (is_complex(To)) {
+    return convert<To, c128>({parts.real, parts.imaginary});
+  } else {
+    return convert<To, f64>(parts.real);
+  }
+}
+
+inline bool is_zero(const ScalarParts& parts) { return parts.real == 0 && parts.imaginary == 0; }
+
+inline float multiply_add(float left, float right, float addend) { return fmaf(left, right, addend); }
+inline double multiply_add(double left, double right, double addend) { return fma(left, right, addend); }
+inline int multiply_add(int left, int right, int addend) { return left * right + addend; }
+inline long long multiply_add(long long left, long long right, long long addend) { return left * right + addend; }
+
+template <class Real>
+Real conjugate_if(bool /*is_wanted*/, Real value) {
+  return value;
+}
+template <class Real>
+Complex<Real> conjugate_if(bool is_wanted, Complex<Real> value) {
+  return {value.real, is_wanted ? -value.imaginary : value.imaginary};
+}
+
+template <class Real>
+Complex<Real> multiply_add(Complex<Real> left, Complex<Real> right, Complex<Real> addend) {
+  return {multiply_add(-left.imaginary, right.imaginary, multiply_add(left.real, right.real, addend.real)),
+          multiply_add(left.imaginary, right.real, multiply_add(left.real, right.imaginary, addend.imaginary))};
+}
+
+template <class Real>
+Complex<Real> operator+(Complex<Real> left, Complex<Real> right) {
+  return {left.real + right.real, left.imaginary + right.imaginary};
+}
+
+template <class Real>
+Complex<Real> operator*(Complex<Real> left, Complex<Real> right) {
+  return multiply_add(left, right, Complex<Real>{});
+}
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,256 @@
+// Applies a task's formula to finished sums, one element at a time, for any kernel. A step that the formula lacks
+// compiles to nothing.
+//
+// variant: formula
+#pragma once
+
+#include "cuda/common/device/access.cuh"
+#include "cuda/common/device/epilogue_math.cuh"
+#include "cuda/common/device/formula_arguments.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+inline constexpr int epilogue_type = variant::formula[header_epilogue_type];
+inline constexpr int auxiliary_count = variant::formula[header_auxiliaries];
+inline constexpr int step_count = variant::formula[header_steps];
+
+using KernelFormula = FormulaArguments<auxiliary_count + step_count>;
+template <class Parameters>
+using KernelParameters = WithFormula<Parameters, auxiliary_count + step_count>;
+
+template <int Auxiliary>
+inline constexpr AuxiliaryShape shape_of = AuxiliaryShape::of(variant::formula[header_size + Auxiliary]);
+
+/// The first auxiliary operand of a role, or -1.
+template <int Role, int From = 0>
+constexpr int auxiliary_of() {
+  if constexpr (From == auxiliary_count) {
+    return -1;
+  } else {
+    return shape_of<From>.role == Role ? From : auxiliary_of<Role, From + 1>();
+  }
+}
+
+/// Whether the formula has this scale or zero point, and needs it before the sum is complete or not.
+template <int Role, bool IsInsideSum>
+constexpr bool applies() {
+  if constexpr (auxiliary_of<Role>() < 0) {
+    return false;
+  } else {
+    return shape_of<auxiliary_of<Role>()>.is_inside_sum == IsInsideSum;
+  }
+}
+
+template <int Type>
+Stored<Type> number(const Number& both) {
+  if constexpr (Type == f32) {
+    return both.narrow;
+  } else {
+    return static_cast<Stored<Type>>(both.wide);
+  }
+}
+
+/// The auxiliary operands of one matrix of the batch. Both references must be to the kernel's __grid_constant__
+/// parameter.
+///
+/// A kernel that fetches some auxiliary operand in its own way derives from this, hides read(), and gives the result to
+/// Epilogue.
+struct Auxiliaries {
+  const KernelFormula& formula;
+  const BatchExtents& batch;
+  long long matrix;
+
+  template <int Auxiliary>
+  [[nodiscard]] Elements<shape_of<Auxiliary>.type> elements() const {
+    const Strided& strided = formula.entries[Auxiliary].strided;
+    if constexpr (shape_of<Auxiliary>.is_batched) {
+      return {strided, strided.batch_offset(batch, matrix)};
+    } else {
+      return Elements<shape_of<Auxiliary>.type>(strided.data);
+    }
+  }
+
+  /// Of the entry over element (row, column) of the matrix that the auxiliary operand covers.
+  template <int Auxiliary>
+  [[nodiscard]] long long offset(long long row, long long column) const {
+    constexpr AuxiliaryShape shape = shape_of<Auxiliary>;
+    const FormulaEntry& entry = formula.entries[Auxiliary];
+    if constexpr (shape.has_row_groups) row /= entry.group_rows;
+    if constexpr (shape.has_column_groups) column /= entry.group_columns;
+    return (shape.varies_by_row ? row * entry.strided.row_stride : 0) +
+           (shape.varies_by_column ? column * entry.strided.column_stride : 0);
+  }
+
+  template <int Auxiliary, int To>
+  [[nodiscard]] Stored<To> read(long long row, long long column) const {
+    if constexpr (shape_of<Auxiliary>.on_host) {
+      return number<To>(formula.entries[Auxiliary].alpha);
+    } else {
+      return elements<Auxiliary>().template read<To>(offset<Auxiliary>(row, column));
+    }
+  }
+
+  template <int Auxiliary, int From>
+  void write(long long row, long long column, Stored<From> value) const {
+    elements<Auxiliary>().write(offset<Auxiliary>(row, column), to_output<shape_of<Auxiliary>.type, From>(value));
+  }
+
+  /// Whether the element at hand is one of D's.
+  static bool counts() { return true; }
+};
+
+/// The stages from a sum to an element of D, in their order:
+///
+///     Value x = alpha * epilogue.scaled(sum, k, row, column) + beta * c;
+///     d = epilogue.encoded<d_type>(epilogue.finished(x, row, column), row, column);
+///
+/// Call them only for elements inside D, and once for each. Call flush() after the last.
+template <class Source = Auxiliaries, int ValueType = epilogue_type>
+class Epilogue {
+ public:
+  using Value = Stored<ValueType>;
+
+  explicit Epilogue(const Source& auxiliaries) : auxiliaries_(auxiliaries) {}
+
+  [[nodiscard]] Source& auxiliaries() { return auxiliaries_; }
+  [[nodiscard]] const Source& auxiliaries() const { return auxiliaries_; }
+
+  /// Applies the group sums, and the scales that do not vary along k. `k` is 0 in a run that reads neither A nor B.
+  template <class Sum>
+  [[nodiscard]] Value scaled(Sum sum, long long k, long long row, long long column) const {
+    if constexpr (is_complex(epilogue_type)) {
+      return sum;
+    } else {
+      if constexpr (auxiliary_of<role_a_group_sums>() >= 0 || auxiliary_of<role_b_group_sums>() >= 0) {
+        sum = static_cast<Sum>(sum - correction(k, row, column));
+      }
+      auto x = static_cast<Value>(sum);
+      constexpr bool has_a_scale = applies<role_a_scale, false>();
+      constexpr bool has_b_scale = applies<role_b_scale, false>();
+      if ((!has_a_scale && !has_b_scale) || k == 0) return x;
+      // The scales meet first, so that swapping A and B keeps the bits.
+      Value scale = 1;
+      if constexpr (has_a_scale) scale = read<auxiliary_of<role_a_scale>()>(row, 0);
+      if constexpr (has_b_scale) scale *= read<auxiliary_of<role_b_scale>()>(0, column);
+      return x * scale;
+    }
+  }
+
+  /// Applies the bias, the post-ops and D's scale and zero point. Writes the pre-activation.
+  [[nodiscard]] Value finished(Value x, long long row, long long column) {
+    if constexpr (auxiliary_count + step_count != 0) {
+      if constexpr (auxiliary_of<role_bias>() >= 0) x += read<auxiliary_of<role_bias>()>(row, column);
+      if constexpr (auxiliary_of<role_pre_activation>() >= 0) {
+        auxiliaries_.template write<auxiliary_of<role_pre_activation>(), epilogue_type>(row, column, x);
+      }
+      if constexpr (step_count != 0) x = after_steps<0>(x, row, column);
+      if constexpr (auxiliary_of<role_amax>() >= 0) {
+        if (auxiliaries_.counts()) amax_ = max(amax_, bits_of_float(static_cast<float>(x)) & 0x7FFFFFFFU);
+      }
+      if constexpr (auxiliary_of<role_d_scale>() >= 0) x *= read<auxiliary_of<role_d_scale>()>(row, column);
+      if constexpr (auxiliary_of<role_d_zero_point>() >= 0) x += read<auxiliary_of<role_d_zero_point>()>(row, column);
+    }
+    return x;
+  }
+
+  /// Rounds and saturates as the formula says.
+  template <int DType>
+  [[nodiscard]] Stored<DType> encoded(Value x, long long row, long long column) const {
+    if constexpr (variant::formula[header_is_stochastic] != 0 && !is_integer(epilogue_type)) {
+      constexpr bool is_transposed = variant::formula[header_is_transposed] != 0;
+      x = round_stochastically(DType, x,
+                               random_bits(auxiliaries_.formula.seed, auxiliaries_.matrix, is_transposed ? column : row,
+                                           is_transposed ? row : column));
+    }
+    return to_output<DType, epilogue_type, variant::formula[header_overflow]>(x);
+  }
+
+  /// Merges this thread's elements into amax.
+  void flush() const {
+    if constexpr (auxiliary_of<role_amax>() >= 0) {
+      auto* const amax = static_cast<unsigned*>(auxiliaries_.formula.entries[auxiliary_of<role_amax>()].strided.data);
+      if (amax_ > __ldcg(amax)) atomicMax(amax, amax_);
+    }
+  }
+
+ private:
+  template <int Auxiliary, int To = epilogue_type>
+  [[nodiscard]] Stored<To> read(long long row, long long column) const {
+    return auxiliaries_.template read<Auxiliary, To>(row, column);
+  }
+
+  /// What one factor's zero points take from the sum, given the other's group sums.
+  template <bool SumsAreOfA = (auxiliary_of<role_a_group_sums>() >= 0)>
+  [[nodiscard]] long long correction(long long k, long long row, long long column) const {
+    constexpr int sums = SumsAreOfA ? auxiliary_of<role_a_group_sums>() : auxiliary_of<role_b_group_sums>();
+    constexpr int zero_points = SumsAreOfA ? auxiliary_of<role_b_zero_point>() : auxiliary_of<role_a_zero_point>();
+    const FormulaEntry& entry = auxiliaries_.formula.entries[sums];
+    const bool has_groups = SumsAreOfA ? shape_of<sums>.varies_by_column : shape_of<sums>.varies_by_row;
+    const long long group = !has_groups ? k : SumsAreOfA ? entry.group_columns : entry.group_rows;
+    long long total = 0;
+    for (long long step = 0; step < k; step += group) {
+      total += read<SumsAreOfA ? sums : zero_points, s64>(row, step) *
+               read<SumsAreOfA ? zero_points : sums, s64>(step, column);
+    }
+    return total;
+  }
+
+  template <int Step>
+  [[nodiscard]] Value after_steps(Value x, long long row, long long column) const {
+    if constexpr (Step == step_count) {
+      return x;
+    } else {
+      constexpr int code = variant::formula[header_size + auxiliary_count + Step];
+      constexpr int op = code % 256;
+      constexpr int auxiliary = code / 256 - 1;
+      const FormulaEntry& entry = auxiliaries_.formula.entries[auxiliary_count + Step];
+      Value operand = 0;
+      Value condition = 0;
+      if constexpr (auxiliary >= 0) operand = read<auxiliary>(row, column);
+      if constexpr (op == in_f32::op_select) condition = read<auxiliary + 1>(row, column);
+      x = apply_post_op(op, x, operand, condition, number<epilogue_type>(entry.alpha),
+                        number<epilogue_type>(entry.beta));
+      return after_steps<Step + 1>(x, row, column);
+    }
+  }
+
+  Source auxiliaries_;
+  unsigned amax_ = 0;  ///< The bits of a magnitude, which order as integers do, with NaN on top.
+};
+
+/// The whole way from sums to the elements of one matrix of D, for kernels that write them one at a time.
+template <int CType, int DType>
+class FormulaOutput {
+ public:
+  /// `k` is the product's, which a kernel that adds up parts does not find in `product`.
+  FormulaOutput(const StridedProduct& product, const KernelFormula& formula, long long matrix, long long k)
+      : product_(product),
+        k_(k),
+        epilogue_({formula, product.batch, matrix}),
+        c_(is_zero(product.beta) ? Elements<CType>(nullptr)
+                                 : Elements<CType>(product.c, product.c.batch_offset(product.batch, matrix))),
+        d_(product.d, product.d.batch_offset(product.batch, matrix)) {}
+  FormulaOutput(const FormulaOutput&) = delete;
+  FormulaOutput& operator=(const FormulaOutput&) = delete;
+  ~FormulaOutput() { epilogue_.flush(); }
+
+  template <class Sum>
+  void write(long long row, long long column, Sum sum) {
+    auto x = scalar<epilogue_type>(product_.alpha) * epilogue_.scaled(sum, k_, row, column);
+    if (c_.base != nullptr) {
+      const auto addend = c_.template read<epilogue_type>(offset_of<false>(product_.c, 0, row, column));
+      x = multiply_add(scalar<epilogue_type>(product_.beta), conjugate_if(product_.c.conjugate, addend), x);
+    }
+    d_.write(offset_of<false>(product_.d, 0, row, column),
+             epilogue_.template encoded<DType>(epilogue_.finished(x, row, column), row, column));
+  }
+
+ private:
+  const StridedProduct& product_;
+  long long k_;
+  Epilogue<> epilogue_;
+  Elements<CType> c_;
+  Elements<DType> d_;
+};
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,125 @@
+// A scale or zero point that a main loop applies. A step is 128 of k.
+//
+// Lanes that need the same entries take turns along k: each fetches for a later part of it, and hands the value round
+// when that comes. A fetch so has several steps to arrive, which it needs while the weights keep memory busy.
+#pragma once
+
+#include "cuda/common/device/formula.cuh"
+
+namespace gemmsmith::detail::cuda {
+
+inline constexpr int table_step = 128;
+
+/// The entries over some of A's rows, which four neighbouring lanes share, or of B's columns, which every fourth lane
+/// shares. There are `PerStep` for each line in a step, so the groups must be that part of a step or, if `PerStep` is
+/// 1, any multiple of one. Offsets must fit in 32 bits. `Prepare::of<Type>(code)` turns an entry into the word that the
+/// loop wants. A table that the formula lacks, or applies to the finished sum, gives `Prepare::absent()`.
+template <int Role, class Prepare, int Lines, int PerStep = 1, bool IsPresent = applies<Role, true>()>
+class StepTable {
+ public:
+  static constexpr int type = -1;
+
+  template <class LineOf>
+  StepTable(const Auxiliaries& /*auxiliaries*/, long long /*k*/, LineOf /*line_of*/, unsigned /*first_step*/) {}
+  void prefetch(unsigned /*last_step*/) const {}
+  void start() {}
+  void advance(unsigned /*steps_done*/) {}
+  [[nodiscard]] static auto at(int /*line*/, int /*part*/ = 0) { return Prepare::absent(); }
+};
+
+template <int Role, class Prepare, int Lines, int PerStep>
+class StepTable<Role, Prepare, Lines, PerStep, true> {
+  static constexpr int auxiliary = auxiliary_of<Role>();
+  static constexpr bool is_of_a = Role % 2 == 0;
+  static constexpr bool on_host = shape_of<auxiliary>.on_host;
+  static constexpr bool varies_along_k =
+      is_of_a ? shape_of<auxiliary>.varies_by_column : shape_of<auxiliary>.varies_by_row;
+  static constexpr unsigned sharers = is_of_a ? 4 : 8;
+
+ public:
+  static constexpr int type = on_host ? s32 : shape_of<auxiliary>.type;
+
+  /// `line_of` gives the row or column for each index below `Lines`, inside the matrix. `k` is not 0.
+  template <class LineOf>
+  StepTable(const Auxiliaries& auxiliaries, long long k, LineOf line_of, unsigned first_step)
+      : entry_(auxiliaries.formula.entries[auxiliary]),
+        elements_(auxiliaries.elements<auxiliary>()),
+        last_part_(static_cast<unsigned>((k - 1) / (table_step / PerStep))),
+        next_part_(first_step * PerStep) {
+#pragma unroll
+    for (int line = 0; line < Lines; ++line) {
+      offsets_[line] = static_cast<int>(is_of_a ? auxiliaries.offset<auxiliary>(line_of(line), 0)
+                                                : auxiliaries.offset<auxiliary>(0, line_of(line)));
+    }
+  }
+
+  /// Starts the entries up to this step on their way to L2.
+  void prefetch(unsigned last_step) const {
+    if constexpr (varies_along_k) {
+#pragma unroll 1
+      for (unsigned part = next_part_; part < last_step * PerStep; part += sharers) {
+#pragma unroll
+        for (const int offset : offsets_) {
+          const long long place = elements_.first + (offset + along_k(part));
+          asm volatile(
+              "prefetch.global.L2 [%0];" ::"l"(elements_.base + (elements_.is_four_bits ? place >> 1 : place)));
+        }
+      }
+    }
+  }
+
+  /// Sends for the first entries. Nothing before it reads the table.
+  void start() { fetch(); }
+
+  /// Call it for each step in turn, the first too, in every lane. Tables that share a count share their branch.
+  void advance(unsigned steps_done) {
+    turn_ = steps_done * PerStep % sharers;
+    if (turn_ != 0) [[likely]]
+      return;
+#pragma unroll
+    for (int line = 0; line < Lines; ++line) held_[line] = Prepare::template of<type>(codes_[line]);
+    fetch();
+  }
+
+  /// Every lane must call it.
+  [[nodiscard]] auto at(int line, int part = 0) const {
+    if constexpr (!varies_along_k) return held_[line];
+    const unsigned turn = turn_ + static_cast<unsigned>(part);
+    return is_of_a ? __shfl_sync(~0U, held_[line], static_cast<int>(turn), 4)
+                   : __shfl_sync(~0U, held_[line], static_cast<int>(4 * turn + threadIdx.x % 4));
+  }
+
+ private:
+  /// Of this lane's turn among the parts from `first` on. Past the end of k, that of the last part.
+  [[nodiscard]] int along_k(unsigned first) const {
+    if constexpr (!varies_along_k) return 0;
+    unsigned index = min(first + (is_of_a ? threadIdx.x % 4 : threadIdx.x % 32 / 4), last_part_);
+    const auto group = static_cast<unsigned>(is_of_a ? entry_.group_columns : entry_.group_rows);
+    if (variant::has_long_groups != 0 && PerStep == 1) index /= group / table_step;
+    return static_cast<int>(index) *
+           static_cast<int>(is_of_a ? entry_.strided.column_stride : entry_.strided.row_stride);
+  }
+
+  void fetch() {
+#pragma unroll
+    for (int line = 0; line < Lines; ++line) {
+      if constexpr (on_host) {
+        codes_[line] = number<s32>(entry_.alpha);
+      } else {
+        codes_[line] = elements_.code(offsets_[line] + along_k(next_part_));
+      }
+    }
+    next_part_ += sharers;
+  }
+
+  const FormulaEntry& entry_;
+  Elements<shape_of<auxiliary>.type> elements_;
+  unsigned last_part_;
+  unsigned next_part_;
+  unsigned turn_ = 0;
+  int offsets_[Lines];
+  Stored<type> codes_[Lines];
+  decltype(Prepare::absent()) held_[Lines] = {};
+};
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,93 @@
+// The family that accepts every problem, on ordinary arithmetic units.
+#include <algorithm>
+
+#include "cuda/catalog.hpp"
+#include "cuda/common/formula_launch.hpp"
+#include "problem/types.hpp"
+#include "support/integers.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+constexpr int tile = 64;
+constexpr int general_threads = 256;
+
+struct GeneralSettings {
+  int max_blocks;
+};
+
+std::int64_t tile_count(const Geometry& geometry) {
+  return divide_up(geometry.m, tile) * divide_up(geometry.n, tile) * geometry.batch.count();
+}
+
+class GeneralKernel final : public Kernel {
+ public:
+  GeneralKernel(Function function, FormulaLaunch formula, GeneralSettings settings)
+      : function_(function), formula_(std::move(formula)), settings_(settings) {}
+
+  void run(const Geometry& geometry, const Arguments& arguments) const override {
+    HostParameters<PackedProduct> parameters;
+    parameters.own = packed_product(geometry, arguments);
+    formula_.fill(parameters.formula, arguments);
+    formula_.begin(geometry, arguments);
+    const auto blocks = static_cast<int>(std::min<std::int64_t>(tile_count(geometry), settings_.max_blocks));
+    function_.launch({blocks, general_threads}, &parameters, arguments.stream);
+  }
+
+ private:
+  Function function_;
+  FormulaLaunch formula_;
+  GeneralSettings settings_;
+};
+
+class GeneralFamily final : public CudaFamily {
+ public:
+  using CudaFamily::CudaFamily;
+
+  [[nodiscard]] std::string_view name() const override { return "general"; }
+  [[nodiscard]] bool is_general() const override { return true; }
+  [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
+  [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override {
+    return concat(tile, "x", tile);
+  }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    constexpr double launch_seconds = 4e-6;
+    constexpr double seconds_per_step = 35e-9;  // Of one real tile.
+    const int processors = request.limits.processors;
+    const TypeFacts& compute = facts(compute_type(request.task));
+    const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
+    const auto waves = static_cast<double>(divide_up(tile_count(request.task), processors));
+    const GeneralSettings settings{max_blocks(request)};
+    candidates.push_back(
+        {.family = this,
+         .configuration = Configuration(settings),
+         .seconds = launch_seconds + waves * weight * seconds_per_step * static_cast<double>(request.task.k + 32),
+         .order = fused_multiply_add_order});
+  }
+
+  [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
+    return with_auxiliary_outputs(task, {.name = "general",
+                                         .constants = {{"a_type", task.a.type},
+                                                       {"b_type", task.b.type},
+                                                       {"c_type", task.c.type},
+                                                       {"d_type", task.d.type},
+                                                       {"compute_type", compute_type(task)},
+                                                       {"a_is_packed", task.a.packing != 0},
+                                                       {"b_is_packed", task.b.packing != 0},
+                                                       {"tile", tile},
+                                                       {"threads", general_threads}},
+                                         .formula = formula_constants(task)});
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return std::make_unique<GeneralKernel>(gpu().load(sources(task, candidate).front()), FormulaLaunch(gpu(), task),
+                                           candidate.configuration.as<GeneralSettings>());
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> make_general_family(Gpu& gpu) { return std::make_unique<GeneralFamily>(gpu); }
+
+}  // namespace gemmsmith::detail::cuda

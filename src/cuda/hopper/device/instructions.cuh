@@ -1,0 +1,185 @@
+// Hopper's barriers and bulk copies. Shared memory is addressed by its 32-bit offsets throughout.
+#pragma once
+
+#include "cuda/common/device/shared_memory.cuh"
+#include "cuda/hopper/device/parameters.hpp"
+
+namespace gemmsmith::detail::cuda::hopper {
+
+/// True in one lane of a converged warp. Unlike a test of the lane number, it tells the compiler that only one runs.
+inline bool is_elected() {
+  unsigned elected = 0;
+  asm volatile("{ .reg .pred one; elect.sync _|one, 0xFFFFFFFF; selp.u32 %0, 1, 0, one; }" : "=r"(elected));
+  return elected != 0;
+}
+
+/// The same place in the shared memory of another block of the cluster.
+inline unsigned in_block(unsigned block, unsigned address) {
+  unsigned twin = 0;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(twin) : "r"(address), "r"(block));
+  return twin;
+}
+
+inline uint4 load_shared(unsigned address) {
+  uint4 words;
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "r"(address)
+               : "memory");
+  return words;
+}
+
+struct Barrier {
+  unsigned address;
+
+  void initialise(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+  }
+  void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+
+  /// Arrives on this barrier's twin in another block of the cluster.
+  void arrive_in(unsigned block) const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(block, address)) : "memory");
+  }
+
+  /// Arrives, and holds the phase open until copies have delivered this many bytes.
+  void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  }
+
+  /// Returns once the latest phase of this parity is complete. On a new barrier, parity 1 is.
+  void wait(unsigned parity) const {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra again; }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+/// Makes new barriers visible to the copy engine and to the cluster. Every thread calls this, and later, before it
+/// touches a barrier, await_barriers(). The warp that made them need not wait for its own block.
+template <int ClusterSize>
+void publish_barriers(bool made_them) {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  if constexpr (ClusterSize > 1) {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+  } else if (made_them) {  // NOLINT(bugprone-branch-clone): the instructions differ.
+    asm volatile("bar.arrive 0, %0;" ::"r"(blockDim.x) : "memory");
+  } else {
+    asm volatile("bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");
+  }
+}
+
+template <int ClusterSize>
+void await_barriers() {
+  if constexpr (ClusterSize > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
+}
+
+/// The coordinates of a box's first element in a tensor map, the contiguous dimension first.
+struct Corner {
+  int inner;
+  int outer;
+  unsigned long long distance;  ///< Of the matrix from the start of the map.
+
+  [[nodiscard]] unsigned low() const { return static_cast<unsigned>(distance) / 16; }
+  [[nodiscard]] unsigned high() const { return static_cast<unsigned>(distance >> 32U); }
+};
+
+/// How long L2 keeps what a load fetches. Data that is read once goes first, and leaves the rest in place.
+struct Retention {
+  bool is_brief;
+  unsigned long long policy = 0;
+
+  explicit Retention(bool is_read_once) : is_brief(is_read_once) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  }
+};
+
+inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+
+/// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
+inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
+                     Retention retention) {
+#define LOAD(hint, policy_operand)                                                                       \
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" hint        \
+               " [%0], [%1, {%3, %4, %5, %6}], [%2]" policy_operand ";" ::"r"(destination),              \
+               "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), \
+               "r"(corner.high()), "l"(retention.policy)                                                 \
+               : "memory")
+  if (retention.is_brief) LOAD(".L2::cache_hint", ", %7");
+  if (!retention.is_brief) LOAD("", "");
+#undef LOAD
+}
+
+/// The same, to the same addresses in each block that `blocks` has a bit for.
+inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
+                          Retention retention, unsigned short blocks) {
+#define LOAD(hint, policy_operand)                                                                                   \
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster" hint \
+               " [%0], [%1, {%3, %4, %5, %6}], [%2], %7" policy_operand ";" ::"r"(destination),                      \
+               "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()),             \
+               "r"(corner.high()), "h"(blocks), "l"(retention.policy)                                                \
+               : "memory")
+  if (retention.is_brief) LOAD(".L2::cache_hint", ", %8");
+  if (!retention.is_brief) LOAD("", "");
+#undef LOAD
+}
+
+/// Starts a box on its way to L2. That is where all writes meet, so it is harmless to data that is still to be written.
+inline void prefetch_box(const TensorMap& map, const Corner& corner) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map), "r"(corner.inner),
+               "r"(corner.outer), "r"(corner.low()), "r"(corner.high())
+               : "memory");
+}
+
+inline void prefetch_bytes(const void* source, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
+}
+
+/// Copies contiguous bytes, a multiple of 16.
+inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier, Retention retention) {
+#define LOAD(hint, policy_operand)                                                      \
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes" hint \
+               " [%0], [%1], %2, [%3]" policy_operand ";" ::"r"(destination),           \
+               "l"(source), "r"(bytes), "r"(barrier.address), "l"(retention.policy)     \
+               : "memory")
+  if (retention.is_brief) LOAD(".L2::cache_hint", ", %4");
+  if (!retention.is_brief) LOAD("", "");
+#undef LOAD
+}
+
+/// Stores into another block of the cluster, whose barrier counts the bytes.
+inline void send(unsigned destination, const uint4& words, Barrier barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+                   destination),
+               "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(barrier.address)
+               : "memory");
+}
+
+inline void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+/// Orders this thread's writes to shared memory before the copy engine's reads.
+inline void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+inline void store_box(const TensorMap& map, const Corner& corner, unsigned source) {
+  asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];" ::"l"(&map),
+               "r"(source), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high())
+               : "memory");
+  commit_stores();
+}
+
+/// Waits until all but this thread's latest `Pending` stores have read their shared memory.
+template <int Pending>
+void wait_for_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+/// Where the byte at `offset` lies in a box whose rows are `RowBytes` long, and swizzled over that span.
+template <int RowBytes>
+constexpr unsigned swizzled(unsigned offset) {
+  return offset ^ ((offset >> 3U) & (RowBytes - 16U));
+}
+
+}  // namespace gemmsmith::detail::cuda::hopper

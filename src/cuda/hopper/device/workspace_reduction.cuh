@@ -1,0 +1,123 @@
+// Joins the partial sums of a tile whose k was split among workers.
+//
+// Each warp does so on its own for its part of the tile, through one counter. The warp that arrives last adds up all
+// the parts, always in the order of k, so the bits do not depend on who that is. It waits only for warps that have
+// already arrived and are storing their sums, never for a block that might not be running.
+#pragma once
+
+#include "cuda/common/device/elements.cuh"
+#include "cuda/common/device/tile_scheduler.hpp"
+
+namespace gemmsmith::detail::cuda {
+
+struct PartialSums {
+  void* slots;
+  unsigned* counters;  ///< Zero before and after every launch.
+};
+
+/// This warp, among all those that hold sums of one tile.
+struct WarpInTile {
+  unsigned index;
+  unsigned count;
+};
+
+/// Counts the warps that have arrived, and those that have stored their sums. Every lane calls each function.
+struct Counter {
+  static constexpr unsigned one_stored = 1U << 16U;
+
+  unsigned* word;
+
+  /// Returns the word as it was before.
+  [[nodiscard]] unsigned arrive() const {
+    unsigned before = 0;
+    asm volatile("{ .reg .pred first; setp.eq.u32 first, %2, 0; @first atom.relaxed.gpu.global.add.u32 %0, [%1], 1; }"
+                 : "+r"(before)
+                 : "l"(word), "r"(threadIdx.x % 32)
+                 : "memory");
+    return __shfl_sync(~0U, before, 0);
+  }
+
+  void publish() const {
+    __syncwarp();  // Lane 0 releases the whole warp's stores.
+    asm volatile(
+        "{ .reg .pred first; setp.eq.u32 first, %1, 0; @first red.release.gpu.global.add.u32 [%0], %2; }" ::"l"(word),
+        "r"(threadIdx.x % 32), "n"(one_stored)
+        : "memory");
+    __syncwarp();  // Without it the compiler loses track of convergence, and of uniform registers in the main loop.
+  }
+
+  void wait_and_reset(unsigned publishers) const {
+    unsigned state = 0;
+    do {
+      asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(state) : "l"(word) : "memory");
+    } while (__any_sync(~0U, state / one_stored != publishers));
+    *word = 0;
+  }
+};
+
+template <class Sum>
+void store_in_l2(Quad<Sum>* place, const Quad<Sum>& quad) {
+  __stcg(reinterpret_cast<uint4*>(place), reinterpret_cast<const uint4&>(quad));
+}
+
+template <class Sum>
+Quad<Sum> load_from_l2(const Quad<Sum>* place) {
+  const uint4 words = __ldcg(reinterpret_cast<const uint4*>(place));
+  return reinterpret_cast<const Quad<Sum>&>(words);
+}
+
+/// Returns true in the one warp that now holds the complete sums. Every lane must call it.
+template <class Sum, int Count>
+bool join_partial_sums(Sum (&sums)[Count], const PartialSums& memory, const Schedule& schedule, unsigned tile,
+                       unsigned worker, WarpInTile warp) {
+  constexpr int quads = Count / 4;
+  constexpr auto nothing = static_cast<Sum>(-0.0);
+  const unsigned lane = threadIdx.x % 32;
+  const Sharers group = schedule.sharers(tile);
+  const unsigned own = worker - group.first;
+  const Counter counter{memory.counters + group.first * warp.count + warp.index};
+  const auto slot = [&](unsigned position) {
+    return static_cast<Quad<Sum>*>(memory.slots) +
+           (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane;
+  };
+
+  const unsigned state = counter.arrive();
+  const bool is_last = state % Counter::one_stored == group.count - 1;
+  // The first two parts commute, so they can stay in registers. A later one must wait for its turn in memory.
+  const bool stays_in_registers = is_last && own < 2;
+  if (!stays_in_registers) {
+    Quad<Sum>* const stored = slot(own);
+#pragma unroll
+    for (int quad = 0; quad < quads; ++quad) {
+      store_in_l2(stored + quad * 32, {sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]});
+    }
+#pragma unroll
+    for (Sum& sum : sums) sum = nothing;
+  }
+  if (!is_last) {
+    counter.publish();
+    return false;
+  }
+
+  counter.wait_and_reset(group.count - 1);
+  // Small parts are fetched several at a time, to pay the latency of L2 once.
+  constexpr int together = quads >= 8 ? 1 : 8 / quads;
+  const unsigned parts = group.count - (stays_in_registers ? 1 : 0);
+#pragma unroll 1
+  for (unsigned first = 0; first < parts; first += together) {
+#pragma unroll
+    for (unsigned part = first; part < first + together; ++part) {
+      const Quad<Sum>* const stored = slot(stays_in_registers && part >= own ? part + 1 : part);
+#pragma unroll
+      for (int quad = 0; quad < quads; ++quad) {
+        const Quad<Sum> loaded = together == 1 || part < parts ? load_from_l2(stored + quad * 32)
+                                                               : Quad<Sum>{nothing, nothing, nothing, nothing};
+#pragma unroll
+        for (int within = 0; within < 4; ++within) sums[4 * quad + within] += loaded.values[within];
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace gemmsmith::detail::cuda

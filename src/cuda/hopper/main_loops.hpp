@@ -1,0 +1,25 @@
+// Which tasks the Hopper kernel takes, and by which of its main loops.
+#pragma once
+
+#include <string_view>
+
+#include "cuda/hopper/device/shape.hpp"
+#include "problem/task.hpp"
+
+namespace gemmsmith::detail::cuda::hopper {
+
+/// Never `in_pieces`, which the task does not show.
+Method method_for(const Task& task);
+
+std::string_view rejection_of(const Task& task);
+
+/// The auxiliary operand that is fetched through the store buffers, or -1.
+int streamed_auxiliary(const Task& task);
+
+/// A bit for each of the first few vectors and scalars that the epilogue reads as f32.
+int cached_auxiliaries(const Task& task);
+
+/// Whether a tile of this width spans several of B's scales along k.
+bool scales_each_column(const Task& task, int tile_n);
+
+}  // namespace gemmsmith::detail::cuda::hopper

@@ -1,0 +1,206 @@
+// A warp's part of the tile, on the tensor cores of sm_80 and newer, as a grid of 16x8 blocks.
+#pragma once
+
+#include "cuda/common/device/mma.cuh"
+#include "cuda/multistage/device/variant.cuh"
+
+namespace gemmsmith::detail::cuda::multistage {
+
+/// How every form of mma.sync deals out its sums: four to a lane in each block.
+struct MmaGrid {
+  static constexpr int rows = variant::warp_m / 16;
+  static constexpr int columns = variant::warp_n / 8;
+  static constexpr int count = 4 * rows * columns;
+
+  static int row_of(int index) { return index / 4 / columns * 16 + index / 2 % 2 * 8 + lane() / 4; }
+  static int column_of(int index) { return index / 4 % columns * 8 + lane() % 4 * 2 + index % 2; }
+};
+
+/// For f16, bf16 and 8-bit integers, of which the last must be k-major.
+template <int Input>
+class HalfMmaMultiplier : public MmaGrid {
+ public:
+  static constexpr int slice_depth = 32 / sizeof(Element);
+
+  struct Fragments {
+    unsigned a[rows][4];
+    unsigned b[columns / 2][4];  ///< Two blocks each.
+
+    void load(const unsigned char* stage, int step) {
+#pragma unroll
+      for (int row = 0; row < rows; ++row) load_square<true>(a[row], stage, 16 * row, step);
+      load_b(stage, step);
+    }
+    void load_b(const unsigned char* stage, int step) {
+#pragma unroll
+      for (int pair = 0; pair < columns / 2; ++pair) load_square<false>(b[pair], stage, 16 * pair, step);
+    }
+  };
+
+  void multiply(const Fragments& fragments) {
+#pragma unroll
+    for (int block = 0; block < rows * columns; ++block) {
+      const int column = block % columns;
+      multiply_block(block, fragments.a[block / columns], fragments.b[column / 2] + column % 2 * 2);
+    }
+  }
+
+  [[nodiscard]] Sum sum(int index) const {
+    if constexpr (is_integer(Input)) return static_cast<Sum>(static_cast<int>(words_[index]));
+    if constexpr (variant::sums_in_f16 != 0)
+      return static_cast<Sum>(widen<f16>(static_cast<unsigned short>(words_[index / 2] >> (index % 2 * 16))));
+    return static_cast<Sum>(sums_[index]);
+  }
+
+ private:
+  /// Sixteen lines by one slice, as four 8x8 matrices: A's go down the lines first, and B's along k.
+  template <bool IsA>
+  static void load_square(unsigned (&registers)[4], const unsigned char* stage, int first_line, int first_step) {
+    using Place = InStage<IsA>;
+    const int line = lane() / (IsA ? 8 : 16) % 2 * 8 + (Place::is_k_major ? lane() % 8 : 0);
+    const int step = lane() / (IsA ? 16 : 8) % 2 * (slice_depth / 2) + (Place::is_k_major ? 0 : lane() % 8);
+    const unsigned address =
+        shared_address(stage) + Place::moved(Place::offset(Place::warp_line() + line, step), first_line, first_step);
+    load_matrices<!Place::is_k_major>(registers, address);
+  }
+
+  void multiply_block(int block, const unsigned* a, const unsigned* b) {
+    if constexpr (variant::sums_in_f16 != 0) {
+      asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%0, %1};"
+          : "+r"(words_[2 * block]), "+r"(words_[2 * block + 1])
+          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+    } else if constexpr (is_integer(Input)) {
+#define MULTIPLY(types)                                                                                                \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." types                                                                   \
+      ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                           \
+      : "+r"(words_[4 * block]), "+r"(words_[4 * block + 1]), "+r"(words_[4 * block + 2]), "+r"(words_[4 * block + 3]) \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+      if constexpr (variant::a_type == s8 && Input == s8) MULTIPLY("s8.s8");
+      if constexpr (variant::a_type == s8 && Input == u8) MULTIPLY("s8.u8");
+      if constexpr (variant::a_type == u8 && Input == s8) MULTIPLY("u8.s8");
+      if constexpr (variant::a_type == u8 && Input == u8) MULTIPLY("u8.u8");
+#undef MULTIPLY
+    } else {
+      multiply_halves<Input>(sums_ + 4 * block, a, b);
+    }
+  }
+
+  // Only one of these is used.
+  float sums_[count] = {};
+  unsigned words_[count] = {};
+};
+
+/// For tf32, f64 and c128.
+template <class Value>
+class WordMmaMultiplier : public MmaGrid {
+  /// The steps of k that a lane holds, four apart. In f64 two draw less power than one.
+  static constexpr int steps = sizeof(Value) == 4 || (sizeof(Value) == 8 && variant::has_tall_f64_mma != 0) ? 2 : 1;
+
+ public:
+  static constexpr int slice_depth = 4 * steps;
+
+  struct Fragments {
+    Value a[rows][2 * steps];
+    Value b[columns][steps];
+
+    void load(const unsigned char* stage, int step) {
+#pragma unroll
+      for (int index = 0; index < rows * 2 * steps; ++index) {
+        const int within = index % (2 * steps);
+        a[index / (2 * steps)][within] =
+            element<true>(stage, index / (2 * steps) * 16 + within % 2 * 8, step + within / 2 * 4);
+      }
+#pragma unroll
+      for (int index = 0; index < columns * steps; ++index) {
+        b[index / steps][index % steps] = element<false>(stage, index / steps * 8, step + index % steps * 4);
+      }
+    }
+  };
+
+  void multiply(const Fragments& fragments) {
+    // A complex sum takes two instructions, which are kept far apart because the second waits for the first.
+#pragma unroll
+    for (int pass = 0; pass < (is_complex(variant::b_type) ? 2 : 1); ++pass) {
+#pragma unroll
+      for (int block = 0; block < rows * columns; ++block) {
+        multiply_block(sums_ + 4 * block, fragments.a[block / columns], fragments.b[block % columns], pass);
+      }
+    }
+  }
+
+  [[nodiscard]] Value sum(int index) const { return sums_[index]; }
+
+ private:
+  struct alignas(sizeof(Value)) Aligned {
+    Value value;
+  };
+
+  template <bool IsA>
+  static Value element(const unsigned char* stage, int line, int step) {
+    using Place = InStage<IsA>;
+    int first = static_cast<int>(shared_address(stage)) + Place::offset(Place::warp_line() + lane() / 4, lane() % 4);
+    if constexpr (sizeof(Value) == 8) asm("" : "+r"(first));  // Or the compiler holds a register for each line.
+    const auto* const place = static_cast<const unsigned char*>(
+        __cvta_shared_to_generic(static_cast<unsigned>(Place::moved(first, line, step))));
+    Value value;
+    if constexpr (IsA && sizeof(Value) == 16) {
+      // The instruction wants like parts of two rows side by side. One wide load would cost moves at every use.
+      value = {*reinterpret_cast<const volatile double*>(place), *reinterpret_cast<const volatile double*>(place + 8)};
+    } else {
+      value = reinterpret_cast<const Aligned*>(place)->value;
+    }
+    // The tensor cores would truncate.
+    if constexpr (sizeof(Value) == 4)
+      asm("{ .reg .b32 rounded; cvt.rna.tf32.f32 rounded, %0; mov.b32 %0, rounded; }" : "+f"(value));
+    return conjugated_if_asked<IsA>(value);
+  }
+
+  // NOLINTNEXTLINE(readability-non-const-parameter): the instruction writes them.
+  static void multiply_block(float* sums, const float* a, const float* b, int /*pass*/) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
+        "%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(bits_of_float(a[0])), "r"(bits_of_float(a[1])), "r"(bits_of_float(a[2])), "r"(bits_of_float(a[3])),
+          "r"(bits_of_float(b[0])), "r"(bits_of_float(b[1])));
+  }
+
+  static void multiply_f64(double& sum0, double& sum1, double& sum2, double& sum3, double upper, double lower,
+                           double b) {
+    if constexpr (variant::has_tall_f64_mma != 0) {
+      asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+          : "+d"(sum0), "+d"(sum1), "+d"(sum2), "+d"(sum3)
+          : "d"(upper), "d"(lower), "d"(b));
+    } else {
+      asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+          : "+d"(sum0), "+d"(sum1)
+          : "d"(upper), "d"(b));
+      asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+          : "+d"(sum2), "+d"(sum3)
+          : "d"(lower), "d"(b));
+    }
+  }
+
+  static void multiply_block(double* sums, const double* a, const double* b, int /*pass*/) {
+    if constexpr (steps == 2) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
+          "%3};"
+          : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+          : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+    } else {
+      multiply_f64(sums[0], sums[1], sums[2], sums[3], a[0], a[1], b[0]);
+    }
+  }
+
+  static void multiply_block(Complex<double>* sums, const Complex<double>* a, const Complex<double>* b, int pass) {
+    const double upper = pass == 0 ? a[0].real : a[0].imaginary;
+    const double lower = pass == 0 ? a[1].real : a[1].imaginary;
+    multiply_f64(sums[0].real, sums[1].real, sums[2].real, sums[3].real, upper, lower,
+                 pass == 0 ? b->real : -b->imaginary);
+    multiply_f64(sums[0].imaginary, sums[1].imaginary, sums[2].imaginary, sums[3].imaginary, upper, lower,
+                 pass == 0 ? b->imaginary : b->real);
+  }
+
+  Value sums_[count] = {};
+};
+
+}  // namespace gemmsmith::detail::cuda::multistage

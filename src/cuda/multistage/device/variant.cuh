@@ -1,0 +1,64 @@
+// The shape and types of this variant of the multistage kernel, and each warp's place in the tile.
+#pragma once
+
+#include "cuda/common/device/elements.cuh"
+#include "cuda/common/device/shared_memory.cuh"
+#include "cuda/multistage/device/shape.hpp"
+
+namespace gemmsmith::detail::cuda::multistage {
+
+using Element = Stored<variant::b_type>;
+using Sum = Stored<variant::sum_type>;
+
+inline constexpr Shape shape{
+    {variant::tile_m, variant::tile_n, variant::warp_m, variant::warp_n, variant::depth, variant::stages},
+    static_cast<Unit>(variant::unit),
+    sizeof(Element),
+    variant::weight_bits,
+    variant::a_is_k_major != 0,
+    variant::b_is_k_major != 0};
+inline constexpr int threads = shape.threads();
+
+inline int lane() { return static_cast<int>(threadIdx.x % 32); }
+inline int warp() { return static_cast<int>(threadIdx.x / 32); }
+inline int warp_row() { return warp() % (variant::tile_m / variant::warp_m) * variant::warp_m; }
+inline int warp_column() { return warp() / (variant::tile_m / variant::warp_m) * variant::warp_n; }
+
+/// Where one operand lies in a stage, in bytes.
+template <bool IsA>
+struct InStage {
+  static constexpr Panel panel = IsA ? shape.a() : shape.b();
+  static constexpr bool is_k_major = panel.is_k_major;
+
+  /// Of element (line, step) of the block's panel.
+  static constexpr int offset(int line, int step) {
+    constexpr int start = IsA ? 0 : shape.a_bytes();
+    constexpr int pitch = panel.pitch();
+    constexpr int piece = panel.piece_bytes;
+    const int row = is_k_major ? line : step;
+    const int within = (is_k_major ? step : line) * static_cast<int>(sizeof(Element));
+    return start + row * pitch + (is_swizzled ? within ^ (row * piece % 128) : within);
+  }
+
+  /// Of the element that lies `lines` and `steps` on from the one at `from`, neither sum carrying a bit. Given
+  /// constants, this costs a load no instruction of its own.
+  static constexpr int moved(int from, int lines, int steps) {
+    const int distance = offset(lines, steps) - offset(0, 0);
+    return is_swizzled ? (from ^ (distance % 128)) + distance / 128 * 128 : from + distance;
+  }
+
+  static int warp_line() { return IsA ? warp_row() : warp_column(); }
+
+ private:
+  static constexpr bool is_swizzled = panel.is_swizzled();
+};
+
+/// An element as the product uses it.
+template <bool IsA, class Value>
+Value conjugated_if_asked(Value value) {
+  if constexpr (is_complex(variant::b_type) && (IsA ? variant::conjugates_a : variant::conjugates_b) != 0)
+    value.imaginary = -value.imaginary;
+  return value;
+}
+
+}  // namespace gemmsmith::detail::cuda::multistage

@@ -1,0 +1,29 @@
+// One configuration of the multistage kernel, and its launch.
+#pragma once
+
+#include <memory>
+
+#include "backend/family.hpp"
+#include "cuda/multistage/device/shape.hpp"
+#include "cuda/runtime/gpu.hpp"
+
+namespace gemmsmith::detail::cuda::multistage {
+
+struct Settings {
+  Shape shape;
+  short blocks_per_multiprocessor;
+  bool sums_in_f16;
+  bool has_tall_f64_mma;  ///< 16x8x4, from Hopper on, rather than 8x8x4.
+  // These are not compiled in.
+  int parts;
+  int max_blocks;
+};
+
+std::int64_t tile_count(const Geometry& geometry, const Tile& tile);
+/// Spare counters, then a slot of sums for each tile.
+std::size_t workspace_bytes(const Geometry& geometry, const Settings& settings);
+
+KernelSource source_for(const Task& task, const Settings& settings);
+std::unique_ptr<Kernel> make_kernel(Gpu& gpu, const Task& task, const Settings& settings);
+
+}  // namespace gemmsmith::detail::cuda::multistage

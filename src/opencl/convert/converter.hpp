@@ -1,0 +1,15 @@
+// Repacks and quantises on the device.
+#pragma once
+
+#include <memory>
+
+#include "backend/family.hpp"
+#include "opencl/runtime/context.hpp"
+#include "problem/conversion.hpp"
+
+namespace gemmsmith::detail::opencl {
+
+KernelSource converter_source(const Conversion& conversion, const Hardware& hardware);
+std::unique_ptr<Kernel> make_converter(Context& context, const Conversion& conversion);
+
+}  // namespace gemmsmith::detail::opencl

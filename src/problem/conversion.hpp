@@ -1,0 +1,58 @@
+// A call of repack() or quantize(), already checked.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <optional>
+
+#include "gemmsmith/device.hpp"
+#include "problem/formula.hpp"
+#include "problem/layouts.hpp"
+#include "support/integers.hpp"
+
+namespace gemmsmith::detail {
+
+/// The finite values of one group lie from -below to above. Both are bits of an f32 that is not negative, which order
+/// as integers do.
+struct Range {
+  std::uint32_t below;
+  std::uint32_t above;
+};
+
+struct Conversion {
+  std::int64_t rows = 0;  ///< The matrix is not empty.
+  std::int64_t columns = 0;
+  Batch batch{};
+  Layout from{};
+  Layout to{};
+  ConstMemory source{};
+  Memory destination{};
+
+  // Without a scale, the bits are copied.
+  std::optional<Auxiliary> scale{};
+  std::optional<Auxiliary> zero_point{};
+  Memory scales{};
+  Memory zero_points{};
+  /// Scratch of `range_count` Ranges, one for each scale. Its strides are zero where the scale's are.
+  Layout range_layout{};
+  Memory ranges{};
+  std::int64_t range_count = 0;
+
+  /// The destination's extents, with the padding of its tiles.
+  [[nodiscard]] std::int64_t stored_rows() const { return round_up(rows, std::int64_t{1} << tile_bits(to.packing, 0)); }
+  [[nodiscard]] std::int64_t stored_columns() const {
+    return round_up(columns, std::int64_t{1} << tile_bits(to.packing, 1));
+  }
+  /// How many rows, and columns, share a scale.
+  [[nodiscard]] std::int64_t group_rows() const { return scale && scale->varies_by_row() ? scale->group_rows : rows; }
+  [[nodiscard]] std::int64_t group_columns() const {
+    return scale && scale->varies_by_column() ? scale->group_columns : columns;
+  }
+  /// Whether neighbours in memory are neighbours in a row, in the first matrix that is not packed.
+  [[nodiscard]] bool runs_along_rows() const {
+    const Layout& walked = from.packing == 0 ? from : to;
+    return rows == 1 || (columns > 1 && std::abs(walked.column_stride) <= std::abs(walked.row_stride));
+  }
+};
+
+}  // namespace gemmsmith::detail

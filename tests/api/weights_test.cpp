@@ -1,0 +1,146 @@
+// Chosen layouts, repacking and quantisation, on each device.
+#include <cmath>
+
+#include "oracle/rig.hpp"
+#include "problem/layouts.hpp"
+#include "tests/harness/fixtures.hpp"
+#include "tests/harness/formulas.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+using enum DType;
+using oracle::HostOperand;
+using testing::HasSubstr;
+
+/// A host operand with its copy on a device.
+struct Mirrored {
+  HostOperand host;
+  Batch batch;
+  Buffer buffer;
+
+  Mirrored(const Device& device, const Layout& layout, std::int64_t rows, std::int64_t columns,
+           const Batch& extents = {})
+      : host(layout, rows, columns, extents), batch(extents), buffer(device, host.storage().size() + 4) {
+    upload();
+  }
+  void upload() { buffer.write(host.storage()); }
+  const HostOperand& download() {
+    buffer.read(host.storage());
+    EXPECT_EQ(host.census().changed_guard_bytes, 0);
+    return host;
+  }
+  [[nodiscard]] View view() const {
+    return {buffer.memory(host.origin()), host.rows(), host.columns(), host.layout(), batch};
+  }
+};
+
+class Preparing : public OnEachDevice {
+ protected:
+  /// Each value must come back to within half a step of its type, each group's range must be used, and zeros stay
+  /// zeros.
+  void expect_round_trip(DType from, const Layout& layout, const Table& scale,
+                         std::optional<DType> zero_point_type = {}) {
+    SCOPED_TRACE(name_of(layout.type));
+    Mirrored source(device(), Layout::row_major(from, columns, {rows * columns}), rows, columns, 2);
+    source.host.fill([](double draw) { return 30 * draw + 10; }, 1);
+    for (std::int64_t column = 0; column < columns; ++column) source.host.set({0, 0, column}, 0);
+    source.upload();
+    Mirrored stored(device(), layout, rows, columns, 2);
+    const Table scale_table = batched(scale, 2);
+    Table zero_table = scale_table;
+    zero_table.layout.type = zero_point_type.value_or(u8);
+    Mirrored scales(device(), scale_table.layout, scale.rows, scale.columns, 2);
+    Mirrored zeros(device(), zero_table.layout, scale.rows, scale.columns, 2);
+    quantize(device(), source.view(), stored.view(),
+             {{scale_table, zero_point_type ? std::optional(zero_table) : std::nullopt},
+              scales.view().data,
+              zeros.view().data});
+    const oracle::HostTable found_scales{nullptr, scale_table, scales.download()};
+    const oracle::HostTable found_zeros{nullptr, zero_table, zeros.download()};
+    stored.download();
+    const oracle::Format format = oracle::format_of(layout.type);
+    double largest = 0;
+    for (std::int64_t index = 0; index < 2 * rows * columns; ++index) {
+      const oracle::Place place{index / columns / rows, index / columns % rows, index % columns};
+      const double code = stored.host.at(place).real();
+      const double unit = found_scales.over(place);
+      const double value = source.host.at(place).real();
+      const double step = value == 0 ? 0 : unit * format.spacing(std::abs(code));
+      ASSERT_NEAR((code - (zero_point_type ? found_zeros.over(place) : 0)) * unit, value, 0.5001 * step) << index;
+      largest = std::max(largest, code);
+    }
+    EXPECT_GE(largest, format.largest() * (scale.layout.type == e8m0 ? 0.5 : 1));
+  }
+
+  static constexpr std::int64_t rows = 70;
+  static constexpr std::int64_t columns = 300;
+};
+RUN_ON_EACH_DEVICE(Preparing);
+
+TEST_P(Preparing, QuantisesPerTensorRowGroupAndBlock) {
+  const auto by_rows = [](DType type) { return Layout::row_major(type, columns, {rows * columns}); };
+  expect_round_trip(f32, by_rows(e4m3), Table::scalar(f32));
+  expect_round_trip(bf16, by_rows(e5m2fnuz), Table::per_row(f32, rows));
+  expect_round_trip(f16, by_rows(s8), Table::per_block(f32, rows, columns, 32, 128));
+  expect_round_trip(f32, by_rows(e2m1), Table::per_block(e8m0, rows, columns, 1, 32));
+  expect_round_trip(f64, by_rows(u8), Table::per_column(f32, columns), s32);
+  expect_round_trip(f32, Layout::column_major(u4, rows, {rows * columns}), Table::per_block(bf16, rows, columns, 16, 1),
+                    u4);
+}
+
+TEST_P(Preparing, PacksAndUnpacksBitForBit) {
+  for (const DType type : {u4, bf16, c128}) {
+    const Layout packed = detail::packed_layout(type, 0x5BA932C41, 37);
+    Mirrored plain(device(), Layout::row_major(type, 21), 37, 21);
+    Mirrored back(device(), Layout::column_major(type, 38), 37, 21);
+    Buffer storage(device(), storage_bytes(packed, 37, 21));
+    ASSERT_EQ(storage.bytes(), 64U * 32 * static_cast<unsigned>(bits_of(type)) / 8);
+    std::vector<std::byte> bytes(storage.bytes(), std::byte{0xFF});
+    storage.write(bytes);
+    const View view{storage.memory(), 37, 21, packed};
+    for (const std::uint64_t seed : {1U, 2U}) {
+      plain.host.fill(oracle::Data::random, seed);
+      plain.upload();
+      repack(device(), plain.view(), view);
+      repack(device(), view, back.view());
+      back.download();
+      for (std::int64_t index = 0; index < 37 * 21; ++index) {
+        ASSERT_EQ(back.host.at({0, index / 21, index % 21}), plain.host.at({0, index / 21, index % 21}));
+      }
+    }
+    storage.read(bytes);
+    EXPECT_EQ(bytes.back(), std::byte{}) << "the spare elements";
+  }
+}
+
+TEST_P(Preparing, WeightsPackedOnceServeEveryM) {
+  for (const Form& form : {Form{}, Form{.a = bf16, .b = s8}}) {
+    const Layout packed = best_layouts(device(), form.tight(1, 75, 130), Weights::packed).b;
+    for (const std::int64_t m : {1, 17, 200}) {
+      Problem problem = form.tight(m, 75, 130);
+      const Layouts best = best_layouts(device(), problem, Weights::packed);
+      EXPECT_EQ(best.b, packed);
+      EXPECT_EQ(best.a.row_stride * bits_of(form.a) % 128, 0);
+      problem.a = best.a;
+      problem.b = packed;
+      EXPECT_EQ(oracle::Rig(device(), oracle::Inputs(problem)).check(Plan(device(), problem)).fault, "");
+    }
+  }
+}
+
+TEST(BadWeights, AreRefused) {
+  std::array<float, 8> floats{};
+  std::array<std::uint8_t, 8> bytes{};
+  float scale = 0;
+  const View from = row_major(floats.data(), 2, 4);
+  const Device& cpu = Device::cpu();
+  EXPECT_THAT(refusal_of([&] { repack(cpu, from, from.transposed()); }), HasSubstr("2x4"));
+  EXPECT_THAT(refusal_of([&] { repack(cpu, from, from); }), HasSubstr("overlaps"));
+  EXPECT_THAT(refusal_of([&] { repack(cpu, from, row_major(bytes.data(), 2, 4)); }), HasSubstr("one type"));
+  EXPECT_THAT(refusal_of([&] { quantize(cpu, from, row_major(bytes.data(), 2, 4), {{Table::scalar(f32)}, &scale}); }),
+              HasSubstr("needs a zero point"));
+}
+
+}  // namespace
+}  // namespace gemmsmith::test

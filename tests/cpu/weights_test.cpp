@@ -1,0 +1,147 @@
+// A few rows times weights on the CPU, whose kernels widen them on the way.
+#include "backend/family.hpp"
+#include "oracle/rig.hpp"
+#include "tests/harness/conformance.hpp"
+#include "tests/harness/fenced_operands.hpp"
+#include "tests/harness/fixtures.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+Problem with_groups(Problem problem, std::int64_t group) {
+  problem.b_quantization = {Table::per_block(DType::f32, problem.k, problem.n, group, 1),
+                            Table::per_block(problem.b.type, problem.k, problem.n, group, 1)};
+  return problem;
+}
+
+TEST(CpuDots, TakeEveryNumberOfRowsAndGroupsThatCrossSlices) {
+  for (const DType weights : {DType::f32, DType::bf16, DType::u4, DType::s4}) {
+    const Form form{.b = weights, .orders = "rcr"};
+    Conformance suite(Device::cpu(), form);
+    const auto check = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
+      const Problem problem = form.padded(m, n, k);
+      suite.check({bits_of(weights) == 4 ? with_groups(problem, 192) : problem, 1.0, 0.0, {.processors = 1}}, "dots");
+    };
+    for (std::int64_t m = 1; m <= 16; ++m) check(m, 17 + m, 210 + m);
+    check(7, 261, 4300);
+    check(1, 259, 400);
+    check(1, 7, 16384 + 330);
+    EXPECT_EQ(suite.runs(), 2U * 19);
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
+TEST(CpuDots, KeepEveryBitOfTinyAndHugeRowsBesideNibbles) {
+  constexpr std::int64_t k = 256;
+  const std::vector<std::uint8_t> twos(8 * k / 2, 0x22);
+  for (const float value : {0x1.234566p-120F, 0x1.234566p-99F, 0x1.234566p120F}) {
+    std::vector<float> row(k);
+    row[77] = value;
+    std::vector<float> d(8);
+    matmul(row_major(row.data(), 1, k), {twos.data(), k, 8, Layout::column_major(DType::u4, k)},
+           row_major(d.data(), 1, 8));
+    EXPECT_THAT(d, testing::Each(2 * value));
+  }
+}
+
+TEST(CpuNibbles, WidenExactlyInEveryPlace) {
+  constexpr std::int64_t k = 128;
+  constexpr std::int64_t n = 256;  // Each code, in every step of a column, with each zero point.
+  for (const DType type : {DType::u4, DType::s4}) {
+    const int lowest = type == DType::s4 ? -8 : 0;
+    std::vector<std::uint8_t> codes;
+    std::vector<std::int8_t> zero_points;
+    const auto code_at = [](std::int64_t step, std::int64_t column) { return static_cast<int>((step + column) % 16); };
+    for (std::int64_t column = 0; column < n; ++column) {
+      zero_points.push_back(static_cast<std::int8_t>(lowest + column / 16));
+      for (std::int64_t step = 0; step < k; step += 2)
+        codes.push_back(static_cast<std::uint8_t>(code_at(step, column) + 16 * code_at(step + 1, column)));
+    }
+    // A is the identity, taken so many rows at a time.
+    std::vector<float> identity;
+    std::vector<float> expected;
+    for (std::int64_t step = 0; step < k; ++step) {
+      for (std::int64_t other = 0; other < k; ++other) identity.push_back(other == step ? 1 : 0);
+      for (std::int64_t column = 0; column < n; ++column) {
+        const int value = (code_at(step, column) - lowest) % 16 + lowest;
+        expected.push_back(static_cast<float>(value - zero_points[static_cast<std::size_t>(column)]));
+      }
+    }
+    for (const std::int64_t m : {1, 4, 8, 16, 32}) {
+      Problem problem = Form{.b = type, .orders = "rcr"}.tight(m, n, k);
+      problem.b_quantization.zero_point = Table::per_column(DType::s8, n);
+      const Plan plan(Device::cpu(), problem);
+      std::vector<float> d(k * n, 99);
+      for (std::int64_t row = 0; row < k; row += m) {
+        plan.run({.a = identity.data() + row * k,
+                  .b = codes.data(),
+                  .d = d.data() + row * n,
+                  .b_zero_point = zero_points.data()});
+      }
+      EXPECT_EQ(d, expected) << "with " << m << " rows";
+    }
+  }
+}
+
+/// Weights of each type that a tile widens, contiguous along k, with each kind of table.
+std::vector<Problem> widened_products(std::int64_t m, std::int64_t n, std::int64_t k) {
+  std::vector<Problem> problems;
+  for (const DType type : {DType::f16, DType::bf16, DType::u4, DType::s4, DType::u8, DType::s8}) {
+    Problem problem = Form{.b = type, .orders = "rcr"}.tight(m, n, k);
+    problems.push_back(problem);
+    if (bits_of(type) == 16) continue;
+    for (const std::int64_t group : {32, 48, 96}) problems.push_back(with_groups(problem, group));
+    Table by_lines = Table::per_block(DType::f16, k, n, 128, 1);
+    by_lines.layout = Layout::column_major(DType::f16, by_lines.rows);
+    problem.b_quantization = {by_lines, Table::host_scalar()};
+    problems.push_back(problem);
+    problem.b_quantization = {Table::per_block(DType::bf16, k, n, 64, 1), Table::per_column(DType::s32, n)};
+    problems.push_back(problem);
+  }
+  return problems;
+}
+
+TEST(CpuWidening, TakesPartPanelsAndGroupsThatCrossSlices) {
+  Conformance suite(Device::cpu(), Form{});
+  for (const auto& [m, n, k] : {std::array{16, 18, 32}, {11, 29, 416}, {8, 12, 4096}, {3, 7, 4128}, {9, 13, 530}}) {
+    for (const Problem& problem : widened_products(m, n, k)) {
+      const std::size_t runs = suite.runs();
+      suite.check({problem, 2.0, static_cast<double>(m % 2), {.processors = 2}}, "swapped");
+      EXPECT_GT(suite.runs(), runs) << describe(detail::normalise(problem, 1));
+    }
+  }
+  EXPECT_THAT(suite.faults(), testing::IsEmpty());
+}
+
+TEST(CpuWidening, ReadsNothingPastTheWeightsOrTheirTables) {
+  for (const Problem& problem : widened_products(16, 24, 384)) {
+    oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+    for (const Plan& plan : oracle::plan_each(Device::cpu(), problem, explain(Device::cpu(), problem).candidates, {})) {
+      EXPECT_EQ(rig.check(plan).fault, "");
+      for (const auto side : {FencedOperands::Side::before, FencedOperands::Side::after})
+        FencedOperands(rig, side).run(plan);
+    }
+  }
+}
+
+TEST(CpuWidening, GivesTheBitsOfWideningFirst) {
+  constexpr std::int64_t n = 48;
+  for (Problem problem : widened_products(40, n, 1120)) {
+    problem.numerics.reproducibility = Reproducibility::invariant;
+    oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+    std::set<std::vector<float>> first_rows;
+    for (const std::int64_t m : {40, 16, 5}) {
+      problem.m = m;
+      for (const Plan& plan :
+           oracle::plan_each(Device::cpu(), problem, explain(Device::cpu(), problem).candidates, {})) {
+        plan.run(rig.operands());
+        const auto* const row = reinterpret_cast<const float*>(detail::address(rig.operands().d));
+        first_rows.emplace(row, row + n);
+      }
+    }
+    EXPECT_EQ(first_rows.size(), 1U) << describe(detail::normalise(problem, 1));
+  }
+}
+
+}  // namespace
+}  // namespace gemmsmith::test

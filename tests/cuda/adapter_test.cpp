@@ -1,0 +1,156 @@
+// What the adapters and the math modes promise beyond a result within tolerance.
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "gemmsmith/weights.hpp"
+#include "oracle/rig.hpp"
+#include "tests/harness/fixtures.hpp"
+#include "tests/harness/formulas.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+using oracle::Inputs;
+using oracle::Rig;
+
+class CudaAdapters : public OnCuda {
+ protected:
+  /// The untuned candidates whose names start with `prefix`.
+  std::vector<Plan> plans_of(const Problem& problem, std::string_view prefix = "") {
+    auto candidates = explain(device(), problem).candidates;
+    std::erase_if(candidates, [&](const auto& one) { return one.tuning_only || !one.kernel.starts_with(prefix); });
+    EXPECT_FALSE(candidates.empty()) << prefix;
+    return oracle::plan_each(device(), problem, candidates);
+  }
+};
+
+TEST_F(CudaAdapters, ACopiedBroadcastTakesBatchStridesAndFewerRowsAtRunTime) {
+  const Problem actual = Form{.a = DType::f16}.tight(90, 131, 67, {3});
+  Problem planned = actual;
+  planned.m = 100;
+  planned.a.batch_strides = {};
+  planned.a.alignment = planned.b.alignment = planned.d.alignment = 2;
+  planned.d.batch_strides[0] = planned.m * planned.n;
+  const std::vector<Plan> plans = plans_of(planned, "repack");
+  ASSERT_FALSE(plans.empty());
+  Rig rig(device(), Inputs(actual, 2.0, 1.0));
+  rig.reserve_workspace(plans.front().workspace_bytes());
+  Operands operands = rig.operands();
+  operands.m = actual.m;
+  operands.a_batch_strides = actual.a.batch_strides;
+  operands.d_batch_strides = actual.d.batch_strides;
+  plans.front().run(operands);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaAdapters, SplitMathIsNoLessAccurateThanStrict) {
+  for (const std::int64_t k : {128, 500, 8192}) {
+    for (const bool is_positive : {false, true}) {
+      Inputs inputs(Form{.numerics = {.math = Math::split}}.tight(96, 96, k));
+      for (std::int64_t index = 0; is_positive && index < 96 * k; ++index) {
+        inputs.a.set({0, index / k, index % k}, std::abs(inputs.a.at({0, index / k, index % k})));
+        inputs.b.set({0, index % k, index / k}, std::abs(inputs.b.at({0, index % k, index / k})));
+      }
+      Rig rig(device(), inputs);
+      const double strict = rig.check(plans_of(inputs.problem, "general").front()).error;
+      for (const Plan& plan : plans_of(inputs.problem, "split")) {
+        EXPECT_LE(rig.check(plan).error, strict) << plan.kernel() << " at k = " << k << ", positive: " << is_positive;
+      }
+    }
+  }
+}
+
+TEST_F(CudaAdapters, SplitMathTreatsInfinityAndNanAsStrictDoes) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const std::array values{infinity, -infinity, std::nan(""), 0.0, 1.0, -1.0009765625, 0x1p-140, 0.3};
+  Inputs inputs(Form{.numerics = {.math = Math::split}}.tight(8, 8, 128));
+  for (std::int64_t line = 0; line < 8; ++line) {
+    inputs.a.set({0, line, 5}, values[static_cast<std::size_t>(line)]);
+    inputs.b.set({0, 5, line}, values[static_cast<std::size_t>(line)]);
+  }
+  Rig rig(device(), inputs);
+  for (const Plan& plan : plans_of(inputs.problem, "split")) EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel();
+}
+
+TEST_F(CudaAdapters, EveryInvariantCandidateGivesTheSameBits) {
+  using enum DType;
+  for (Form form : std::vector<Form>{{.a = f16, .d = f32},
+                                     {.a = f32},
+                                     {.a = f64},
+                                     {.a = c64},
+                                     {.a = c128},
+                                     {.numerics = {.math = Math::tf32}},
+                                     {.numerics = {.math = Math::split}},
+                                     {.numerics = {.math = Math::bf16}}}) {
+    form.numerics.reproducibility = Reproducibility::invariant;
+    const Inputs first(form.padded(3, 75, 333));
+    std::set<std::vector<double>> rows;
+    for (const Problem& problem : {form.padded(3, 75, 333), form.tight(201, 75, 333)}) {
+      Inputs inputs(problem);
+      for (std::int64_t index = 0; index < problem.k * problem.n; ++index) {
+        const oracle::Place place{0, index / problem.n, index % problem.n};
+        inputs.b.set(place, first.b.at(place));
+        inputs.a.set({0, problem.m - 1, place.row}, first.a.at({0, 0, place.row}));
+      }
+      Rig rig(device(), inputs);
+      for (const Plan& plan : plans_of(problem)) {
+        ASSERT_EQ(rig.check(plan).fault, "") << plan.kernel();
+        const oracle::HostOperand d = rig.read_d();
+        std::vector<double> row;
+        for (std::int64_t column = 0; column < problem.n; ++column) {
+          row.insert(row.end(), {d.at({0, problem.m - 1, column}).real(), d.at({0, problem.m - 1, column}).imag()});
+        }
+        rows.insert(row);
+        ASSERT_EQ(rows.size(), 1U) << plan.kernel() << " in " << form.name();
+      }
+    }
+  }
+}
+
+TEST_F(CudaAdapters, InvariantPlansUseTheTensorCores) {
+  for (const Numerics numerics : {Numerics{}, Numerics{.math = Math::tf32}}) {
+    for (const std::int64_t m : {1, 64, 4096}) {
+      Problem problem =
+          Form{.a = numerics.math == Math::tf32 ? DType::f32 : DType::bf16, .orders = "rcr", .numerics = numerics}
+              .tight(m, 4096, 4096);
+      const std::string usual = explain(device(), problem).kernel;
+      problem.numerics.reproducibility = Reproducibility::invariant;
+      EXPECT_THAT(explain(device(), problem).kernel,
+                  testing::HasSubstr(usual.find("hopper") == std::string::npos ? "mma" : "hopper"))
+          << m;
+    }
+  }
+}
+
+TEST_F(CudaAdapters, PartsOfKInOneBlockMayBeUnequal) {
+  if (explain(device(), Form{.a = DType::f16}.tight(64, 64, 64)).kernel.find("hopper") == std::string::npos)
+    GTEST_SKIP() << "it needs a Hopper GPU";
+  for (const std::string_view name : {"bf16_u4_packed", "f16_s8_packed"}) {
+    const FormulaForm& form = *std::ranges::find(all_formulas(), name, &FormulaForm::name);
+    for (const std::int64_t k : {1100, 1665, 9000}) {
+      Problem problem = form.padded(11, 200, k);
+      problem.b = best_layouts(device(), problem, Weights::packed).b;
+      auto candidates = explain(device(), problem).candidates;
+      std::erase_if(candidates, [](const auto& one) { return one.kernel.find("blockk") == std::string::npos; });
+      ASSERT_FALSE(candidates.empty()) << name << " at k = " << k;
+      Rig rig(device(), Inputs(problem, 2.0, 1.0, oracle::Data::small_integers));
+      for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
+        EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel() << " for " << name << " at k = " << k;
+    }
+  }
+}
+
+TEST_F(CudaAdapters, RelaxedSumsInF16AreExactOnSmallIntegers) {
+  const Problem problem =
+      Form{.a = DType::f16, .numerics = {.accumulation = Accumulation::relaxed}}.padded(150, 270, 300);
+  auto candidates = explain(device(), problem).candidates;
+  std::erase_if(candidates, [](const auto& one) { return one.kernel.find("f16sums") == std::string::npos; });
+  ASSERT_FALSE(candidates.empty());
+  Rig rig(device(), Inputs(problem, 1.0, 1.0, oracle::Data::small_integers));
+  for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
+    EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel();
+}
+
+}  // namespace
+}  // namespace gemmsmith::test

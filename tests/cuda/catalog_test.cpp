@@ -1,0 +1,70 @@
+// What the CUDA catalog offers on an H100. Listing needs no GPU.
+#include <set>
+
+#include "cuda/catalog.hpp"
+#include "tests/harness/cuda_variants.hpp"
+#include "tests/harness/fixtures.hpp"
+#include "tests/harness/forms.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+using namespace detail;
+using namespace detail::cuda;
+
+class CudaCatalog : public testing::Test {
+ protected:
+  Candidates ranked(const Task& task, bool is_exhaustive = false, Limits limits = {}) {
+    limits.processors = h100.multiprocessors;
+    Candidates candidates =
+        Request{.task = task, .limits = limits, .is_exhaustive = is_exhaustive, .families = families_}.candidates();
+    rank(candidates);
+    return candidates;
+  }
+
+  /// How many kernels untuned plans compile for the problems numbered 1 to 8,192.
+  std::size_t kernels_of_sweep(const std::function<Problem(std::int64_t)>& problem_at) {
+    std::set<KernelSource> kernels;
+    for (std::int64_t extent = 1; extent <= 8192; ++extent) {
+      const Task task = normalise(problem_at(extent), max_alignment);
+      for (const KernelSource& source : sources_of(task, ranked(task).front())) kernels.insert(source);
+    }
+    return kernels.size();
+  }
+
+ private:
+  Gpu gpu_{nullptr, h100};
+  std::vector<std::unique_ptr<Family>> families_ = make_catalog(gpu_);
+};
+
+TEST_F(CudaCatalog, ASweepOfMOrKCompilesFewKernels) {
+  for (const Form form : {Form{.a = DType::bf16, .orders = "rcr"}, Form{.a = DType::f16}, Form{}}) {
+    for (const std::int64_t other : {1024, 4096}) {
+      EXPECT_LE(kernels_of_sweep([&](std::int64_t m) { return form.tight(m, other, other); }), 16U) << form.name();
+      EXPECT_LE(kernels_of_sweep([&](std::int64_t k) { return form.tight(other, other, k); }), 16U) << form.name();
+    }
+  }
+}
+
+TEST_F(CudaCatalog, WorkspaceIs32MebibytesAtMostBesidesTheCopies) {
+  const Form form{.a = DType::bf16, .orders = "rcr"};
+  for (const auto& [m, n, k] :
+       std::vector<std::array<std::int64_t, 3>>{{256, 256, 65536}, {1400, 1400, 8192}, {4097, 4097, 4097}}) {
+    const auto copies = static_cast<std::size_t>(k % 8 == 0 ? 0 : 2 * (m + n) * (k + 64));
+    for (const Candidate& candidate : ranked(normalise(form.tight(m, n, k), max_alignment), true)) {
+      ASSERT_LE(candidate.workspace_bytes, (std::size_t{32} << 20U) + copies) << candidate.name();
+    }
+  }
+}
+
+TEST_F(CudaCatalog, OnlyALackOfWorkspaceLeavesAPlainProductToTheGeneralKernel) {
+  for (const Form& form : all_forms()) {
+    const Task task = normalise(form.tight(1001, 1001, 1001), max_alignment);
+    if (!task.is_plain()) continue;
+    EXPECT_FALSE(ranked(task).front().family->is_general()) << form.name();
+    EXPECT_EQ(ranked(task, false, {.workspace_bytes = 0}).front().workspace_bytes, 0U) << form.name();
+  }
+}
+
+}  // namespace
+}  // namespace gemmsmith::test

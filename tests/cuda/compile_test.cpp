@@ -1,0 +1,125 @@
+// Compiles the CUDA families with NVRTC, which needs no GPU.
+#include <regex>
+
+#include "cuda/convert/converter.hpp"
+#include "support/environment.hpp"
+#include "support/integers.hpp"
+#include "tests/harness/cuda_variants.hpp"
+#include "tests/harness/fixtures.hpp"
+#include "tests/harness/formulas.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+using namespace detail;
+using namespace detail::cuda;
+using testing::HasSubstr;
+using testing::Not;
+
+/// What in a report of ptxas marks a slow kernel: spills, ignored register counts and serialised WGMMA.
+std::string slowness_in(const std::string& report) {
+  std::smatch match;
+  return std::regex_search(report, match,
+                           std::regex("[1-9][0-9]* bytes (spill|stack)|C75(08|10|11|14|15).*|Performance Loss.*"))
+             ? match.str()
+             : "";
+}
+
+class Nvrtc : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const std::string reason = refusal_of([] { compiler_name(); }, Status::unavailable); reason.front() != '(')
+      GTEST_SKIP() << reason;
+  }
+};
+
+class NvrtcForms : public Nvrtc, public testing::WithParamInterface<std::size_t> {};
+
+TEST_P(NvrtcForms, FastKernelsNeitherSpillNorSerialise) {
+  const Form& form = all_forms()[GetParam()];
+  std::set<std::string_view> files;
+  for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), h100)) {
+    const bool is_new_file = files.insert(source.name).second;
+    const bool is_sampled = hash_bytes(source.label()) % 48 == 0 || (form.is_principal && !variant.tuning_only);
+    if (!is_new_file && !is_sampled && !text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) continue;
+    const Compilation compiled = compile(source, h100.capability);
+    EXPECT_THAT(compiled.report, HasSubstr("spill stores"));
+    EXPECT_EQ(variant.is_fast ? slowness_in(compiled.report) : "", "") << source.label();
+  }
+  EXPECT_FALSE(files.empty());
+}
+
+INSTANTIATE_TEST_SUITE_P(In, NvrtcForms, testing::Range(std::size_t{0}, all_forms().size()),
+                         [](const auto& one) { return all_forms()[one.param].name(); });
+
+class NvrtcFormulas : public Nvrtc, public testing::WithParamInterface<std::size_t> {};
+
+TEST_P(NvrtcFormulas, OneVariantOfEachKernelCompiles) {
+  std::set<std::string_view> files;
+  for (const auto& [source, variant] : variants_of(all_formulas()[GetParam()].padded(2048, 2048, 2048), h100)) {
+    if (variant.tuning_only || !files.insert(source.name).second) continue;
+    const std::string report = compile(source, h100.capability).report;
+    EXPECT_EQ(variant.is_fast ? slowness_in(report) : "", "") << source.label();
+  }
+  EXPECT_TRUE(files.contains("general"));
+}
+
+INSTANTIATE_TEST_SUITE_P(In, NvrtcFormulas, testing::Range(std::size_t{0}, all_formulas().size()),
+                         [](const auto& one) { return all_formulas()[one.param].name; });
+
+TEST_F(Nvrtc, KernelsForOneRowOfActivationsDoNotSpill) {
+  for (const std::string_view name : {"bf16_u4_packed", "f16_s4_groups_of_32"}) {
+    const FormulaForm& form = *std::ranges::find(all_formulas(), name, &FormulaForm::name);
+    int compiled = 0;
+    for (const auto& [source, variant] : variants_of(form.padded(1, 4096, 4096), h100)) {
+      if (variant.tuning_only || source.name != "hopper_product") continue;
+      EXPECT_EQ(slowness_in(compile(source, h100.capability).report), "") << source.label();
+      ++compiled;
+    }
+    EXPECT_GT(compiled, 0);
+  }
+}
+
+TEST_F(Nvrtc, ConversionsCompile) {
+  const Layout packed = packed_layout(DType::u4, 0x21A9, 64);
+  const Auxiliary scale{.layout = {.type = DType::bf16}};
+  for (const Conversion& conversion :
+       {Conversion{.from = {.type = DType::c128}, .to = {.type = DType::c128}},
+        Conversion{.from = packed, .to = {.type = DType::u4}},
+        Conversion{.from = {.type = DType::f16}, .to = {.type = DType::e4m3}, .scale = scale},
+        Conversion{.to = packed, .scale = scale, .zero_point = Auxiliary{.layout = {.type = DType::u4}}}}) {
+    EXPECT_THAT(compile(converter_source(conversion), 75).report, HasSubstr("convert_matrix"));
+  }
+}
+
+TEST_F(Nvrtc, TheCheckNoticesASpill) {
+  const std::string text = R"(
+      extern "C" __global__ void __launch_bounds__(1024, 2) crowded(volatile float* data) {
+        float values[100];
+        _Pragma("unroll") for (int index = 0; index < 100; ++index) values[index] = data[index];
+        _Pragma("unroll") for (int index = 0; index < 100; ++index) data[index] = values[99 - index];
+      })";
+  EXPECT_THAT(slowness_in(compile(text, "crowded", h100.capability).report), HasSubstr("bytes"));
+}
+
+TEST_F(Nvrtc, OtherArchitecturesGetKernelsToo) {
+  for (const int capability : {75, 80, 89, 120}) {
+    const auto variants = variants_of(Form{.a = DType::f16, .orders = "rcr"}.padded(2048, 2048, 2048),
+                                      {capability, 58, 101376, 40e6, 1e12});
+    ASSERT_FALSE(variants.empty());
+    for (const auto& [source, variant] : variants) {
+      EXPECT_THAT(source.label(), Not(HasSubstr("hopper")));
+      if (variant.tuning_only) continue;
+      const std::string report = compile(source, capability).report;
+      EXPECT_EQ(variant.is_fast ? slowness_in(report) : "", "") << source.label() << " for sm_" << capability;
+    }
+  }
+}
+
+TEST_F(Nvrtc, AFailureQuotesTheCompiler) {
+  EXPECT_THAT(refusal_of([] { compile("nonsense x;", "a test", h100.capability); }, Status::device_error),
+              HasSubstr("nonsense"));
+}
+
+}  // namespace
+}  // namespace gemmsmith::test

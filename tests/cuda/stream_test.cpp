@@ -1,0 +1,180 @@
+// Streams, events, graphs and contexts.
+#include <regex>
+#include <set>
+#include <thread>
+
+#include "cuda/runtime/counter_pool.hpp"
+#include "oracle/rig.hpp"
+#include "tests/harness/fixtures.hpp"
+#include "tests/harness/forms.hpp"
+#include "tests/harness/tuning.hpp"
+
+namespace gemmsmith::test {
+namespace {
+
+using namespace detail::cuda;
+using oracle::Inputs;
+using oracle::Rig;
+using Owned = std::shared_ptr<void>;
+
+constexpr Form linear{.a = DType::bf16, .d = DType::f32, .orders = "rcr"};
+
+Owned new_stream() {
+  Handle stream = nullptr;
+  driver().create_stream(&stream, non_blocking_stream);
+  return {stream, [](Handle handle) { driver().destroy_stream.attempt(handle); }};
+}
+
+Owned capture(const std::function<void(Handle)>& work) {
+  const CurrentContext current(primary_context(0));
+  const Owned stream = new_stream();
+  Handle graph = nullptr;
+  Handle instance = nullptr;
+  driver().begin_capture(stream.get(), CaptureMode::global);
+  work(stream.get());
+  driver().end_capture(stream.get(), &graph);
+  driver().instantiate_graph(&instance, graph, 0);
+  driver().destroy_graph(graph);
+  return {instance, [](Handle handle) { driver().destroy_instance.attempt(handle); }};
+}
+
+class CudaStreams : public OnCuda {
+ protected:
+  void SetUp() override {
+    OnCuda::SetUp();
+    if (!IsSkipped()) current_.emplace(primary_context(0));
+  }
+
+  /// So deep and narrow that the planner splits k.
+  const Problem deep = linear.padded(16, 128, 16000);
+
+ private:
+  std::optional<CurrentContext> current_;
+};
+
+TEST_F(CudaStreams, TwoStreamsShareOnePlan) {
+  const Plan plan(device(), deep);
+  std::array rigs{Rig(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 1)),
+                  Rig(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 2))};
+  const std::array streams{new_stream(), new_stream()};
+  for (Rig& rig : rigs) rig.reserve_workspace(plan.workspace_bytes());
+  for (std::size_t run = 0; run < 1000; ++run) plan.run(rigs[run % 2].operands(), streams[run % 2].get());
+  for (const Owned& stream : streams) device().synchronize(stream.get());
+  for (const Rig& rig : rigs) EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, AGraphOutlivesTheThreadAndPlanThatMadeIt) {
+  Rig rig(device(), Inputs(deep));
+  rig.reserve_workspace(explain(device(), deep).candidates.front().workspace_bytes);
+  Owned graph;
+  std::thread([&] {
+    graph = capture([&](Handle stream) { Plan(device(), deep).run(rig.operands(), stream); });
+  }).join();
+  const Problem larger = linear.padded(64, 256, 16384);
+  EXPECT_EQ(Rig(device(), Inputs(larger)).check(Plan(device(), larger)).fault, "");
+  for (int replay = 0; replay < 3; ++replay) {
+    rig.restore_d();
+    driver().launch_graph(graph.get(), nullptr);
+    EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  }
+}
+
+TEST_F(CudaStreams, EveryChainOfFamiliesCanBeCaptured) {
+  std::set<std::string> seen;
+  for (const Problem& problem : {linear.padded(40, 72, 2048), linear.tight(40, 71, 2049),
+                                 Form{.numerics = {.math = Math::split}}.padded(40, 72, 2048)}) {
+    Rig rig(device(), Inputs(problem));
+    for (const auto& candidate : explain(device(), problem).candidates) {
+      const std::string chain =
+          std::regex_replace(candidate.kernel, std::regex("-[^/]*"), "") + (candidate.workspace_bytes == 0 ? "" : "+");
+      if (!seen.insert(chain).second) continue;
+      const Plan plan(device(), problem, {.kernel = candidate.kernel});
+      rig.reserve_workspace(plan.workspace_bytes());
+      const Owned graph = capture([&](Handle stream) { plan.run(rig.operands(), stream); });
+      for (int replay = 0; replay < 2; ++replay) {
+        rig.restore_d();
+        driver().launch_graph(graph.get(), nullptr);
+        EXPECT_EQ(rig.judge(rig.read_d()).fault, "") << candidate.kernel;
+      }
+    }
+  }
+  EXPECT_THAT(seen, testing::IsSupersetOf({"general", "fma+", "mma", "parallel/fma+", "repack/swap/mma+"}));
+}
+
+TEST_F(CudaStreams, OneCallMatmulCanBeCaptured) {
+  const Rig rig(device(), Inputs(deep));
+  const Operands operands = rig.operands();
+  const Owned graph = capture([&](Handle stream) {
+    matmul({operands.a, deep.m, deep.k, deep.a}, {operands.b, deep.k, deep.n, deep.b},
+           {operands.d, deep.m, deep.n, deep.d}, {.device = device(), .stream = stream});
+  });
+  driver().launch_graph(graph.get(), nullptr);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, NothingIsTunedDuringCapture) {
+  const TuningScope scope;
+  set_online_tuning(true);
+  const Rig rig(device(), Inputs(deep));
+  const Owned graph = capture([&](Handle stream) { matmul(device(), deep, rig.operands(), stream); });
+  EXPECT_TRUE(TuningScope::entries_of(scope.file()).empty());
+  driver().launch_graph(graph.get(), nullptr);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  matmul(device(), deep, rig.operands());
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  EXPECT_EQ(TuningScope::entries_of(scope.file()).size(), 1U);
+}
+
+TEST_F(CudaStreams, TuningLeavesTheCaptureOfAnotherStreamIntact) {
+  const TuningScope scope;
+  Rig rig(device(), Inputs(deep));
+  rig.reserve_workspace(std::size_t{64} << 20U);
+  const Owned graph = capture([&](Handle stream) { tuned(device(), deep).run(rig.operands(), stream); });
+  driver().launch_graph(graph.get(), nullptr);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, LaunchesBeyondThePoolOfCountersStillWork) {
+  const Plan plan(device(), deep);
+  Rig rig(device(), Inputs(deep));
+  rig.reserve_workspace(plan.workspace_bytes());
+  std::vector<Owned> hoard(CounterPool::slice_count);
+  for (Owned& graph : hoard) graph = capture([&](Handle stream) { plan.run(rig.operands(), stream); });
+  driver().launch_graph(capture([&](Handle stream) { plan.run(rig.operands(), stream); }).get(), nullptr);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, EachRunSeesTheResultOfTheOneBefore) {
+  // Launches overlap, and events hand the chain from one stream to the other.
+  const Problem problem = linear.padded(512, 512, 64);
+  const Plan plan(device(), problem);
+  constexpr int runs = 200;
+  Rig rig(device(), Inputs(problem, runs, 1.0, oracle::Data::small_integers));
+  rig.reserve_workspace(plan.workspace_bytes());
+  Operands operands = rig.operands();
+  operands.alpha = 1;
+  const std::array streams{new_stream(), new_stream()};
+  Handle event = nullptr;
+  driver().create_event(&event, 0);
+  for (std::size_t run = 0; run < runs; ++run) {
+    Stream stream(streams[run / 10 % 2].get());
+    if (run % 10 == 0) stream.wait_for = {&event, 1};
+    if (run % 10 == 9) stream.completion = &event;
+    plan.run(operands, stream);
+  }
+  driver().synchronize_event(event);
+  driver().destroy_event(event);
+  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+}
+
+TEST_F(CudaStreams, CallsLeaveTheCurrentContextAlone) {
+  Handle after = this;
+  std::thread([&] {
+    EXPECT_EQ(Rig(device(), Inputs(deep)).check(Plan(device(), deep)).fault, "");
+    driver().current_context(&after);
+  }).join();
+  EXPECT_EQ(after, nullptr);
+}
+
+}  // namespace
+}  // namespace gemmsmith::test

@@ -1,0 +1,23 @@
+// The kernel variants that a problem's candidates would compile. Listing them needs no GPU.
+#pragma once
+
+#include <map>
+
+#include "backend/family.hpp"
+#include "cuda/runtime/gpu.hpp"
+#include "gemmsmith/problem.hpp"
+
+namespace gemmsmith::test {
+
+struct Variant {
+  bool is_fast;
+  bool tuning_only;
+};
+
+/// Of every link in the chain.
+std::vector<detail::cuda::KernelSource> sources_of(const detail::Task& task, const detail::Candidate& candidate);
+
+std::map<detail::cuda::KernelSource, Variant> variants_of(const Problem& problem,
+                                                          const detail::cuda::Hardware& hardware);
+
+}  // namespace gemmsmith::test
