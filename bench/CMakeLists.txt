@@ -9,11 +9,12 @@ foreach(tool IN ITEMS cold_costs planning_costs)
   target_link_libraries(${tool} PRIVATE gemmsmith gemmsmith_fmt gemmsmith_options)
 endforeach()
 
-add_executable(launch_costs tools/launch_costs.cpp ../src/cuda/runtime/driver.cpp ../cli/bench/peers/cublas_formula.cpp
+add_executable(launch_costs tools/launch_costs.cpp ../src/cuda/runtime/driver.cpp ../src/support/format.cpp ../cli/bench/peers/cublas_formula.cpp
   ../cli/bench/peers/cublas_peer.cpp ../cli/bench/peers/gate_pass.cpp ../cli/bench/peers/peer.cpp)
 target_include_directories(launch_costs PRIVATE ../src)
 target_link_libraries(launch_costs PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith gemmsmith_options ${CMAKE_DL_LIBS})
 gemmsmith_compile_by_folder(launch_costs 1)
+set_source_files_properties(../src/support/format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(launch_costs PRIVATE -O1)
 
 add_executable(beside_f32 tools/beside_f32.cpp)

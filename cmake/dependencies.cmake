@@ -1,11 +1,10 @@
-# What the command, the Python package and the tests need: the system's copy, else a pinned download. The library needs
-# none of it.
+# Other projects' code: the system's copy, else a pinned download. The library takes only headers, and links none of it.
 include(FetchContent)
 if(POLICY CMP0135)
   cmake_policy(SET CMP0135 NEW)
 endif()
 
-# Unpacks one of Debian 12's upstream archives, which keep their names and contents for good, and sets
+# Unpacks one of Debian's upstream archives, which keep their names and contents for good, and sets
 # <name>_SOURCE_DIR. Its own build is not run.
 macro(gemmsmith_download name archive sha256)
   message(STATUS "gemmsmith: ${name} is not installed, so ${archive} is downloaded from Debian's archive")
@@ -28,6 +27,27 @@ function(gemmsmith_header_library name package target archive sha256)
   endif()
 endfunction()
 
+add_library(gemmsmith_fmt_headers INTERFACE)
+find_package(fmt 8 QUIET)
+if(TARGET fmt::fmt)
+  get_target_property(fmt_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+else()
+  gemmsmith_download(fmt f/fmtlib/fmtlib_9.1.0+ds1.orig.tar.gz
+    84ce1c2d0be3a9863935137969dcec6970125caac032f82474640bfc81463583)
+  set(fmt_headers "${fmt_SOURCE_DIR}/include")
+endif()
+target_include_directories(gemmsmith_fmt_headers SYSTEM INTERFACE ${fmt_headers})
+
+add_library(gemmsmith_opencl_headers INTERFACE)
+find_package(OpenCLHeaders CONFIG QUIET)
+if(TARGET OpenCL::Headers)
+  target_link_libraries(gemmsmith_opencl_headers INTERFACE OpenCL::Headers)
+else()
+  gemmsmith_download(opencl_headers k/khronos-opencl-headers/khronos-opencl-headers_3.0~2024.10.24.orig.tar.gz
+    159f2a550592bae49859fee83d372acd152328fdf95c0dcd8b9409f8fad5db93)
+  target_include_directories(gemmsmith_opencl_headers SYSTEM INTERFACE "${opencl_headers_SOURCE_DIR}")
+endif()
+
 if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_TESTS)
   gemmsmith_header_library(cli11 CLI11 CLI11::CLI11 c/cli11/cli11_2.1.2+ds.orig.tar.xz
     8143d20b688e98ccce8e24562d3b68e5f47c12e896c42c7ca8553dbde5bed55d)
@@ -36,15 +56,12 @@ if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_TESTS)
 endif()
 
 if(GEMMSMITH_BUILD_COMMAND OR GEMMSMITH_BUILD_PYTHON OR GEMMSMITH_BUILD_TESTS)
-  find_package(fmt 8 QUIET)
   if(TARGET fmt::fmt)
     add_library(gemmsmith_fmt INTERFACE)
     target_link_libraries(gemmsmith_fmt INTERFACE fmt::fmt)
   else()
-    gemmsmith_download(fmt f/fmtlib/fmtlib_9.1.0+ds1.orig.tar.gz
-      84ce1c2d0be3a9863935137969dcec6970125caac032f82474640bfc81463583)
     add_library(gemmsmith_fmt STATIC "${fmt_SOURCE_DIR}/src/format.cc")
-    target_include_directories(gemmsmith_fmt SYSTEM PUBLIC "${fmt_SOURCE_DIR}/include")
+    target_link_libraries(gemmsmith_fmt PUBLIC gemmsmith_fmt_headers)
   endif()
 
   find_package(yaml-cpp 0.7 QUIET)

@@ -96,6 +96,7 @@ Inputs::Inputs(Problem described, Scalar alpha_value, Scalar beta_value, Data ki
   if (alpha != 0.0) a.fill(data, 3 * seed);
   if (alpha != 0.0) b.fill(data, 3 * seed + 1);
   if (beta != 0.0) (problem.c ? c : d).fill(data, 3 * seed + 2);
+  if (problem.d_triangle != Triangle::none && !problem.d_is_mirrored) d.fill(data, 3 * seed + 2);  // Part of it stays.
 
   const Epilogue& epilogue = problem.epilogue;
   TableMaker maker(*this, seed);

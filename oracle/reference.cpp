@@ -121,6 +121,13 @@ DType working_type(const Problem& problem) {
   return has_floats ? DType::f32 : DType::s64;
 }
 
+/// The type of the epilogue, which keeps wide integers exact whatever the accumulators are.
+DType epilogue_type(const Problem& problem, DType working) {
+  return working == DType::f32 && (problem.d.type == DType::s32 || problem.d.type == DType::s64) ? DType::f64 : working;
+}
+
+bool is_exact(Math math) { return math == Math::strict || math == Math::split || math == Math::ieee; }
+
 /// The relative error that may get into one term before it is added.
 double narrowing_error(const Problem& problem) {
   const auto is_fp8 = [](DType type) { return bits_of(type) == 8 && !format_of(type).is_integer(); };
@@ -134,7 +141,7 @@ double narrowing_error(const Problem& problem) {
     const bool is_widened = (wide == DType::f16 || wide == DType::bf16) && bits_of(narrow) <= 8 && quantization.scale;
     return is_widened ? std::ldexp(1, -format_of(wide).fraction_bits - 1) : 0;
   };
-  if (problem.a.type != DType::f32 || problem.b.type != DType::f32 || problem.numerics.math < Math::tf32) {
+  if (problem.a.type != DType::f32 || problem.b.type != DType::f32 || is_exact(problem.numerics.math)) {
     return rounding_into(problem.a.type, problem.b.type, problem.b_quantization) +
            rounding_into(problem.b.type, problem.a.type, problem.a_quantization);
   }
@@ -255,6 +262,11 @@ class Amax {
   bool may_be_anything_ = false;
 };
 
+bool is_computed(Triangle triangle, const Place& place) {
+  return triangle == Triangle::none ||
+         (triangle == Triangle::lower ? place.row >= place.column : place.row <= place.column);
+}
+
 bool agrees(double found, double low, double high) {
   return (found >= low && found <= high) || (std::isnan(found) && (std::isnan(low) || high - low == infinity));
 }
@@ -293,6 +305,7 @@ Reference::Reference(const Inputs& inputs) {
   const Problem& problem = inputs.problem;
   const std::int64_t depth = inputs.alpha == 0.0 ? 0 : problem.k;
   const DType working = working_type(problem);
+  const DType finishing = epilogue_type(problem, working);
   const bool is_complex = format_of(problem.d.type).is_complex;
   const auto scaled = [&](Scalar factor, Wide value) {
     return is_complex ? Wide(factor) * value : Wide(factor.real() * value.real());
@@ -302,7 +315,7 @@ Reference::Reference(const Inputs& inputs) {
     for (std::size_t index = 0; index < outputs_.size(); ++index) {
       const HostOutput& output = inputs.outputs[index];
       if (output.slot != slot) continue;
-      outputs_[index].second.push_back(Storing{output.values.layout().type, working}.expect(place, x.value, x.error));
+      outputs_[index].second.push_back(Storing{output.values.layout().type, finishing}.expect(place, x.value, x.error));
     }
   };
   const auto expect_sum = [&](Memory Operands::* slot, const Place& place, const Line& line, DType type) {
@@ -310,8 +323,8 @@ Reference::Reference(const Inputs& inputs) {
     expect_output(slot, place, {line.stored_sum, allowed_error(inputs, working, {}, magnitudes)});
   };
 
-  const Finisher finisher(inputs, working);
-  const Storing storing{problem.d.type, working, problem.epilogue.overflow, problem.epilogue.rounding};
+  const Finisher finisher(inputs, finishing);
+  const Storing storing{problem.d.type, finishing, problem.epilogue.overflow, problem.epilogue.rounding};
   Amax amax;
   const auto expect = [&](const Place& place, const Line& row, const Line& column) {
     Terms terms;
@@ -341,8 +354,19 @@ Reference::Reference(const Inputs& inputs) {
     for (const std::int64_t row : grid.rows) {
       const Line line = line_of(a, {matrix, row, 0}, depth);
       expect_sum(&Operands::a_row_sums, {matrix, row, 0}, line, problem.a.type);
-      for (std::size_t index = 0; index < columns.size(); ++index)
-        expect({matrix, row, grid.columns[index]}, line, columns[index]);
+      for (std::size_t index = 0; index < columns.size(); ++index) {
+        const Place place{matrix, row, grid.columns[index]};
+        if (is_computed(problem.d_triangle, place)) {
+          expect(place, line, columns[index]);
+        } else if (problem.d_is_mirrored) {
+          expect({matrix, place.column, row}, line_of(a, {matrix, place.column, 0}, depth),
+                 line_of(b, {matrix, 0, row}, depth));
+          expectations_.back().place = place;
+        } else {
+          const Value old = inputs.d.at(place);
+          expectations_.push_back({place, old, old, old});
+        }
+      }
     }
   }
   // Off the grid there may be larger values.

@@ -16,9 +16,11 @@ list(FILTER sources EXCLUDE REGEX "/cpu/kernels/") # Each needs the options of i
 target_sources(gemmsmith_objects PRIVATE ${sources})
 include(cpu/sources.cmake)
 gemmsmith_compile_by_folder(gemmsmith_objects 2)
+set_source_files_properties(support/format.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(gemmsmith_objects PUBLIC . "${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(gemmsmith_objects PRIVATE GEMMSMITH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gemmsmith_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE gemmsmith_options)
+target_link_libraries(gemmsmith_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} gemmsmith_fmt_headers
+  gemmsmith_opencl_headers PRIVATE gemmsmith_options)
 
 add_library(gemmsmith SHARED $<TARGET_OBJECTS:gemmsmith_objects>)
 add_library(gemmsmith::gemmsmith ALIAS gemmsmith)

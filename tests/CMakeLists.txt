@@ -11,8 +11,8 @@ gemmsmith_compile_by_folder(gemmsmith_tests 1)
 set_source_files_properties(harness/stand_in.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 
 find_path(GEMMSMITH_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
-# The vendors' headers define common words as macros.
-set_source_files_properties(cuda/abi_test.cpp opencl/abi_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# NVIDIA's headers define common words as macros.
+set_source_files_properties(cuda/abi_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(GEMMSMITH_CUDA_HEADERS)
   target_include_directories(gemmsmith_tests SYSTEM PRIVATE "${GEMMSMITH_CUDA_HEADERS}")
 endif()

@@ -17,11 +17,12 @@ namespace gemmsmith {
 
 /// How far f32 inputs may be narrowed. Each mode permits; none forces.
 enum class Math : std::uint8_t {
-  strict,
-  split,  ///< Several bf16 products, together as accurate as f32.
+  strict,  ///< Within f32's error bound for every input, on whichever unit is fastest.
+  split,   ///< Several bf16 products, together as accurate as f32, though bits below 2^-133 may be lost.
   tf32,
   bf16,  ///< bf16 or tf32.
   f16,   ///< f16 or tf32.
+  ieee,  ///< Plain f32 multiply-adds only.
 };
 
 enum class Accumulation : std::uint8_t {
@@ -37,13 +38,17 @@ enum class Reproducibility : std::uint8_t {
   none,           ///< Partial sums may be added in any order.
 };
 
+/// A part of a square matrix, with its diagonal.
+enum class Triangle : std::uint8_t { none, upper, lower };
+
 GEMMSMITH_API std::string_view name_of(DType type);
 GEMMSMITH_API std::string_view name_of(Math math);
 GEMMSMITH_API std::string_view name_of(Accumulation accumulation);
 GEMMSMITH_API std::string_view name_of(Reproducibility reproducibility);
 GEMMSMITH_API std::string_view name_of(Op op);
+GEMMSMITH_API std::string_view name_of(Triangle triangle);
 
-/// The inverse of name_of, for these five enumerations. The error lists the valid names.
+/// The inverse of name_of, for these six enumerations. The error lists the valid names.
 template <class Enumeration>
 GEMMSMITH_API Enumeration parse(std::string_view name);
 
@@ -77,6 +82,10 @@ struct Problem {
   /// over A. The groups must divide those of the zero points. They let a kernel multiply B as it is stored.
   std::optional<Table> a_group_sums{};
   Epilogue epilogue{};
+  /// Unless none, only this part of a square D is computed. The rest of D is not written, nor that of C used.
+  Triangle d_triangle = Triangle::none;
+  /// The triangle is also written, transposed and not conjugated, over the rest of D.
+  bool d_is_mirrored = false;
 
   bool operator==(const Problem&) const = default;
 };

@@ -1,6 +1,8 @@
 #include "api/c_structs.hpp"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 #include <limits>
 
 #include "support/fail.hpp"
@@ -10,20 +12,23 @@ namespace {
 
 static_assert(GEMMSMITH_BOOLEAN == static_cast<int>(DType::boolean) &&
               GEMMSMITH_OP_SELECT == static_cast<int>(Op::select) &&
-              GEMMSMITH_MATH_F16 == static_cast<int>(Math::f16) &&
+              GEMMSMITH_MATH_IEEE == static_cast<int>(Math::ieee) &&
+              GEMMSMITH_TRIANGLE_LOWER == static_cast<int>(Triangle::lower) &&
               GEMMSMITH_REPRODUCIBILITY_NONE == static_cast<int>(Reproducibility::none) &&
               GEMMSMITH_DEVICE_ERROR == static_cast<int>(Status::device_error));
 
 /// A caller built against a later release passes a longer struct. That is fine while the fields unknown here are zero.
+/// One built against an earlier release passes as few as `least_size` bytes.
 template <class Struct>
-const Struct& checked(const char* name, const Struct* given) {
+const Struct& checked(const char* name, const Struct* given, std::size_t least_size = sizeof(Struct)) {
   constexpr std::size_t max_size = 4096;
   if (given == nullptr) refuse(name, " is a null pointer");
-  if (given->size < sizeof(Struct) || given->size > max_size) {
+  if (given->size < least_size || given->size > max_size) {
     refuse(name, ".size is ", given->size, "; set it to sizeof(", name, ")");
   }
   const auto* bytes = reinterpret_cast<const unsigned char*>(given);
-  if (std::any_of(bytes + sizeof(Struct), bytes + given->size, [](unsigned char byte) { return byte != 0; })) {
+  if (std::any_of(bytes + std::min(sizeof(Struct), given->size), bytes + given->size,
+                  [](unsigned char byte) { return byte != 0; })) {
     fail(Status::unsupported, name, " sets fields that this release of the library does not have; upgrade it");
   }
   return *given;
@@ -133,7 +138,9 @@ Operands operands_from(const gemmsmith_operands& input) {
 }  // namespace
 
 Problem from_c(const gemmsmith_problem* given) {
-  const gemmsmith_problem& input = checked("gemmsmith_problem", given);
+  gemmsmith_problem input{};
+  const std::size_t size = checked("gemmsmith_problem", given, offsetof(gemmsmith_problem, d_triangle)).size;
+  std::memcpy(&input, given, std::min(size, sizeof input));
   return {.m = input.m,
           .n = input.n,
           .k = input.k,
@@ -150,7 +157,9 @@ Problem from_c(const gemmsmith_problem* given) {
           .b_quantization = from_c(input.b_quantization),
           .d_quantization = from_c(input.d_quantization),
           .a_group_sums = table_from(input.a_group_sums),
-          .epilogue = epilogue_from(input)};
+          .epilogue = epilogue_from(input),
+          .d_triangle = enumerator<Triangle>("triangle", input.d_triangle),
+          .d_is_mirrored = input.d_is_mirrored != 0};
 }
 
 Quantization from_c(const gemmsmith_quantization& given) {

@@ -177,7 +177,8 @@ void quantize(const Device& device, const ConstView& from, const View& to, const
               const Stream& stream) {
   Conversion conversion = conversion_of("quantize", from, to);
   const DType type = to.layout.type;
-  if (from.layout.type > DType::bf16 || facts(type).bits > 8 || type == DType::e8m0 || type == DType::boolean) {
+  if (!is_wide_float(from.layout.type) || facts(from.layout.type).is_complex || facts(type).bits > 8 ||
+      type == DType::e8m0 || type == DType::boolean) {
     refuse("quantize: it turns f64, f32, f16 or bf16 into FP8, FP4 or integers of 4 or 8 bits, not ",
            name_of(from.layout.type), " into ", name_of(type));
   }

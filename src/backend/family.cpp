@@ -14,12 +14,14 @@ Candidates collect(const Request& request, bool with_general) {
   Candidates candidates;
   candidates.reserve(8);
   Request lent = request;
+  const Features features = features_of(request.task);
   for (const auto& family : request.families) {
     lent.families = lent.families.subspan(1);
-    if (!request.wanted.empty() && !request.wanted.starts_with(family->name())) continue;
-    if ((with_general || !family->is_general()) && family->rejects(request.task).empty()) {
+    if ((request.wanted != nullptr && request.wanted->family != family.get()) ||
+        (!with_general && family->is_general()))
+      continue;
+    if (features.beyond(family->features()).empty() && family->rejects(request.task).empty())
       family->list(lent, candidates);
-    }
   }
   std::erase_if(candidates, [&](const Candidate& candidate) {
     return candidate.workspace_bytes > request.limits.workspace_bytes ||
@@ -49,14 +51,25 @@ std::string Candidate::name() const {
   return text;
 }
 
+std::unique_ptr<Kernel> Candidate::build_inner(const Task& task) const {
+  return inner->family->build(family->subproblem(task, *this), *inner);
+}
+
+Candidate Candidate::around(const Candidate& product) const {
+  return {.family = family,
+          .configuration = configuration,
+          .seconds = seconds + product.seconds,
+          .workspace_bytes = workspace_bytes + product.workspace_bytes,
+          .order = product.order,
+          .tuning_only = tuning_only || product.tuning_only,
+          .inner = std::make_shared<const Candidate>(product)};
+}
+
 Candidates Request::candidates() const { return collect(*this, true); }
 
-std::optional<Candidate> Request::find(std::string_view name) const {
-  Request narrowed = *this;
-  narrowed.wanted = name;
-  const Candidates candidates = narrowed.candidates();
-  const Candidate* found = find_named(candidates, name);
-  return found == nullptr ? std::nullopt : std::optional(*found);
+std::string_view Family::rejection_of(const Task& task) const {
+  const std::string_view unknown = features_of(task).beyond(features());
+  return unknown.empty() ? rejects(task) : unknown;
 }
 
 Candidates Request::delegate(const Task& subproblem, std::size_t own_workspace) const {
@@ -66,7 +79,7 @@ Candidates Request::delegate(const Task& subproblem, std::size_t own_workspace) 
                       .is_exhaustive = is_exhaustive,
                       .required_order = required_order,
                       .families = families,
-                      .wanted = wanted.substr(wanted.find('/') + 1)};
+                      .wanted = wanted == nullptr ? nullptr : wanted->inner.get()};
   Candidates candidates = collect(inner, false);
   if (!is_exhaustive && !candidates.empty()) {
     std::iter_swap(candidates.begin(), std::ranges::min_element(candidates, is_better));

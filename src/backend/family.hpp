@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,6 +17,12 @@
 #include "problem/task.hpp"
 
 namespace gemmsmith::detail {
+
+/// Bytes on the device, which an earlier kernel has written. The flag is raised if any of them is not zero.
+struct SkipFlag {
+  const void* bytes = nullptr;  ///< If null, the run is not skipped.
+  bool skips_if_raised = true;  ///< Otherwise the run is skipped unless it is.
+};
 
 /// The data of one run, already checked. If k is 0 then so is alpha, and the reverse; A and B may then be null. If beta
 /// is 0, C may be null.
@@ -32,6 +37,7 @@ struct Arguments {
   void* stream;
   const AuxiliaryData* auxiliaries = nullptr;  ///< One for each of the formula's auxiliary operands, in their order.
   std::uint64_t seed = 0;
+  SkipFlag skip_flag{};  ///< Only for a task that has one.
 };
 
 /// For back ends whose memory is addressed by pointers.
@@ -101,6 +107,10 @@ struct Candidate {
   std::shared_ptr<const Candidate> inner{};  ///< What an adapter hands its sub-problem to.
 
   [[nodiscard]] std::string name() const;
+  /// Builds the inner product of an adapter's candidate for `task`.
+  [[nodiscard]] std::unique_ptr<Kernel> build_inner(const Task& task) const;
+  /// An adapter's candidate: this one's own passes and workspace, around an inner product whose order it keeps.
+  [[nodiscard]] Candidate around(const Candidate& product) const;
 };
 using Candidates = std::vector<Candidate>;
 
@@ -115,13 +125,12 @@ struct Request {
   SummationOrder required_order = varying_order;  ///< Unless varying, candidates of any other order are dropped.
   /// The families to ask. An adapter is lent those listed after it, so delegation ends.
   Families families{};
-  /// If not empty, only the candidate of this name is looked for, and a family may leave out any other.
-  std::string_view wanted{};
+  /// Unless null, a candidate of any task whose namesake is looked for. Only its family is asked, which may leave out
+  /// the configurations that cannot have its name.
+  const Candidate* wanted = nullptr;
 
   /// Every candidate within the limits, in no particular order.
   [[nodiscard]] Candidates candidates() const;
-  /// The one of them with this name.
-  [[nodiscard]] std::optional<Candidate> find(std::string_view name) const;
 
   /// What an adapter may wrap: the candidates of fast families for a sub-problem, given that the adapter itself takes
   /// `own_workspace` bytes. Only the best one unless the request is exhaustive.
@@ -142,8 +151,13 @@ class Family {
   [[nodiscard]] virtual bool needs_proof() const { return false; }
   virtual void withdraw() const {}
 
-  /// Why the family cannot compute the task, or nothing if it can.
+  /// Those that it can compute, or as an adapter can hand on.
+  [[nodiscard]] virtual Features features() const = 0;
+  /// Why the family cannot compute a task that has no other features than those, or nothing if it can.
   [[nodiscard]] virtual std::string_view rejects(const Task& task) const = 0;
+
+  /// The same for any task.
+  [[nodiscard]] std::string_view rejection_of(const Task& task) const;
 
   /// The packing (see packing.h) in which the family would like this task's B, whatever m is, or 0 for none.
   [[nodiscard]] virtual std::uint64_t packing_for(const Task& /*task*/) const { return 0; }

@@ -24,17 +24,18 @@ class SwappedKernel final : public Kernel {
 class SwapAdapter final : public Family {
  public:
   [[nodiscard]] std::string_view name() const override { return "swap"; }
+  [[nodiscard]] Features features() const override {
+    return dense_features.with({Feature::triangle, Feature::mirror, Feature::pieces, Feature::skip_flag});
+  }
   [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
 
   void list(const Request& request, Candidates& candidates) const override {
-    // The two halves of a complex product are added in turn, so exchanging its factors changes the bits.
+    // The two halves of a complex product are added in turn, so exchanging A and B changes the bits.
     if (request.required_order != varying_order && facts(request.task.d.type).is_complex) return;
     for (const Candidate& inner : request.delegate(transposed(request.task))) {
-      Candidate& candidate = candidates.emplace_back(inner);
-      candidate.family = this;
-      candidate.seconds *= 1.0001;  // In a tie, the product stays as the caller gave it.
-      candidate.inner = std::make_shared<const Candidate>(inner);
+      // In a tie, the product stays as the caller gave it.
+      candidates.push_back(Candidate{.family = this, .seconds = 1e-4 * inner.seconds}.around(inner));
     }
   }
 
@@ -43,7 +44,7 @@ class SwapAdapter final : public Family {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<SwappedKernel>(candidate.inner->family->build(transposed(task), *candidate.inner));
+    return std::make_unique<SwappedKernel>(candidate.build_inner(task));
   }
 };
 

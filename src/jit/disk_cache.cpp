@@ -8,7 +8,6 @@
 #include <atomic>
 #include <cstdio>
 #include <filesystem>
-#include <iomanip>
 #include <memory>
 #include <vector>
 
@@ -41,9 +40,7 @@ struct Folder {
   std::atomic<bool> has_warned{false};
 };
 
-std::string digest(std::string_view bytes) {
-  return concat(std::hex, std::setfill('0'), std::setw(digest_length), hash_bytes(bytes));
-}
+std::string digest(std::string_view bytes) { return formatted("{:0{}x}", hash_bytes(bytes), digest_length); }
 
 fs::path entry_path(const fs::path& folder, std::string_view key) { return folder / digest(key).append(extension); }
 
@@ -121,7 +118,7 @@ void store_binary(std::string_view key, std::string_view binary) {
     evict(folder);
   } catch (const std::runtime_error& error) {
     if (!immortal<Folder>().has_warned.exchange(true)) {
-      warn("kernels cannot be cached in ", folder, ", so each process compiles its own: ", error.what(),
+      warn("kernels cannot be cached in ", folder.string(), ", so each process compiles its own: ", error.what(),
            "; set GEMMSMITH_CACHE_DIR to a writable folder");
     }
   }

@@ -148,8 +148,15 @@ FORMAT_FUNCTION Real apply_post_op(int op, Real x, Real y, Real condition, Real 
       return x + alpha * (y - beta);
     case op_select:
       return condition != 0 ? x : y;
+    case op_ge:
+    case op_gt:
+    case op_le:
+    case op_lt:
+    case op_eq:
+    case op_ne:
+      return (Real)compare(op, x, y);
     default:
-      return op >= op_ge && op <= op_ne ? (Real)compare(op, x, y) : apply_function(op, x, alpha, beta);
+      return apply_function(op, x, alpha, beta);
   }
 }
 
@@ -164,7 +171,7 @@ FORMAT_FUNCTION float round_to_odd(Real x) {
 /* The value of `type` next above or next below x, the nearer being the more likely. */
 FORMAT_FUNCTION Real round_stochastically(int type, Real x, unsigned random) {
   Real spacing = 1;
-  if (type < type_s4) {
+  if (!IS_INTEGER_TYPE(type)) {
     x = clamped(x, -largest_float_of(type), largest_float_of(type));
     const float binade = float_of_bits(bits_of_float(round_to_odd(x)) & 0x7F800000U);
     const float least_normal = power_of_two(1 - exponent_bias_of(type));

@@ -58,6 +58,11 @@ enum TypeCode {
   type_boolean
 };
 
+/* A macro, so that C++ can use it in constant expressions. */
+#define IS_INTEGER_TYPE(type)                                                                                \
+  ((type) == type_s4 || (type) == type_u4 || (type) == type_s8 || (type) == type_u8 || (type) == type_s16 || \
+   (type) == type_s32 || (type) == type_s64 || (type) == type_boolean)
+
 FORMAT_FUNCTION int bits_of_type(int type) {
   if (type == type_e2m1 || type == type_e3m0 || type == type_s4 || type == type_u4) return 4;
   if (type == type_f16 || type == type_bf16 || type == type_s16) return 16;

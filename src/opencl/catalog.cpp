@@ -38,6 +38,8 @@ std::string_view OpenclFamily::rejects(const Task& task) const {
   if (!hardware().has_f64 && any_layout([](const Layout& layout) { return facts(layout.type).is_double; })) {
     return "the device has no f64; use f32, or another device";
   }
+  if (!hardware().has_f64 && needs_f64(task))
+    return "an epilogue that writes s32 or s64 needs f64, which the device lacks; write a float";
   if (any_layout([](const Layout& layout) { return layout.pointer_array; })) {
     return "OpenCL buffers have no addresses, so there are no arrays of pointers; use batch strides";
   }

@@ -14,6 +14,7 @@ class OpenclFamily : public Family {
   explicit OpenclFamily(Context& context) : context_(context) {}
 
   /// What no kernel can do on the device.
+  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle, Feature::mirror}); }
   [[nodiscard]] std::string_view rejects(const Task& task) const override;
   [[nodiscard]] std::string describe(const Configuration& configuration) const override;
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const final;

@@ -11,8 +11,6 @@
 namespace gemmsmith::detail::opencl {
 namespace {
 
-constexpr unsigned blocking = 1;
-
 /// The driver's functions take every buffer as writable.
 Handle buffer_of(ConstMemory memory) {
   return const_cast<void*>(memory.base);  // NOLINT(cppcoreguidelines-pro-type-const-cast)
@@ -25,14 +23,14 @@ Owned own_context(Handle context, Handle device) {
 }
 
 void write_through(Handle queue, Memory destination, std::span<const std::byte> source) {
-  runtime().write(queue, destination.base, blocking, destination.offset, source.size(), source.data(), 0, nullptr,
+  runtime().write(queue, destination.base, CL_BLOCKING, destination.offset, source.size(), source.data(), 0, nullptr,
                   nullptr);
   runtime().finish(queue);  // A blocking write returns once it is staged.
 }
 
 void read_through(Handle queue, std::span<std::byte> destination, ConstMemory source) {
-  runtime().read(queue, buffer_of(source), blocking, source.offset, destination.size(), destination.data(), 0, nullptr,
-                 nullptr);
+  runtime().read(queue, buffer_of(source), CL_BLOCKING, source.offset, destination.size(), destination.data(), 0,
+                 nullptr, nullptr);
 }
 
 /// Timed by the host's clock, over enough launches to hide the wait at the end.
@@ -109,7 +107,7 @@ class OpenclBackend final : public Backend {
     // Half a byte is written through the word that holds it.
     const std::size_t whole_words = std::max(bytes, (bytes + 3) / 4 * 4);
     try {
-      return runtime().buffer.create(context_.handle(), read_write_buffer, whole_words, nullptr);
+      return runtime().buffer.create(context_.handle(), CL_MEM_READ_WRITE, whole_words, nullptr);
     } catch (const Error& error) {
       fail(error.status(), name_, " has no buffer of ", bytes, " bytes to give: ", error.what());
     }
@@ -155,13 +153,13 @@ class OpenclBackend final : public Backend {
   [[nodiscard]] Place locate(const char* name, ConstMemory memory, const Bounds& bounds) const override {
     const auto& info = runtime().buffer_info;
     Handle buffer = buffer_of(memory);
-    if (ask<Handle>(info, buffer, Query::buffer_context) != context_.handle()) {
+    if (ask<Handle>(info, buffer, CL_MEM_CONTEXT) != context_.handle()) {
       refuse("the buffer of ", name,
              " belongs to another OpenCL context than the device's; see Device::from_opencl_context()");
     }
-    auto* const parent = ask<Handle>(info, buffer, Query::buffer_parent);
-    const std::size_t origin = parent == nullptr ? 0 : ask<std::size_t>(info, buffer, Query::buffer_origin);
-    const auto bytes = ask<std::size_t>(info, buffer, Query::buffer_bytes);
+    auto* const parent = ask<Handle>(info, buffer, CL_MEM_ASSOCIATED_MEMOBJECT);
+    const std::size_t origin = parent == nullptr ? 0 : ask<std::size_t>(info, buffer, CL_MEM_OFFSET);
+    const auto bytes = ask<std::size_t>(info, buffer, CL_MEM_SIZE);
     const auto offset = static_cast<std::int64_t>(std::min(memory.offset, bytes + 1));
     if (offset + bounds.begin < 0 || offset + bounds.end > static_cast<std::int64_t>(bytes)) {
       refuse(name, " reaches from ", bounds.begin, " to ", bounds.end, " bytes past its offset of ", memory.offset,

@@ -24,7 +24,7 @@ class PlanCache {
     Limits limits;
     int catalog_revision = 0;
     unsigned tuning_revision = 0;
-    double reach = 0;  ///< How far away in m a tuning result may be, which tells the ways of planning apart.
+    double tolerance = 0;  ///< How far away in m a tuning result may be, which tells the ways of planning apart.
 
     bool operator==(const Circumstances&) const = default;
   };

@@ -16,12 +16,12 @@ namespace gemmsmith::detail {
 namespace {
 
 // The factor in m within which a tuning result serves a plan. A plan that tunes does so if it finds none.
-constexpr double exact_reach = 0;
-constexpr double online_reach = 1.25;
-constexpr double untuned_reach = 2;
+constexpr double exact_tolerance = 0;
+constexpr double online_tolerance = 1.25;
+constexpr double untuned_tolerance = 2;
 
 bool is_withdrawn(const Task& task, const Candidate& candidate) {
-  return !candidate.family->rejects(task).empty() ||
+  return !candidate.family->rejection_of(task).empty() ||
          (candidate.inner && is_withdrawn(candidate.family->subproblem(task, candidate), *candidate.inner));
 }
 
@@ -80,7 +80,7 @@ std::shared_ptr<const Prepared> Planner::prepare(const Task& task, const Candida
 }
 
 void Planner::check_support(const Task& task) const {
-  if (const std::string_view reason = backend_.families().back()->rejects(task); !reason.empty()) {
+  if (const std::string_view reason = backend_.families().back()->rejection_of(task); !reason.empty()) {
     fail(Status::unsupported, "plan: ", backend_.name(), " cannot compute ", describe(task), ": ", reason);
   }
 }
@@ -112,29 +112,40 @@ std::shared_ptr<const Prepared> Planner::plan_by_estimate(const Task& task, cons
   }
 }
 
+/// Listing every candidate takes long, so one that once had the name narrows the list.
+std::optional<Candidate> Planner::find_candidate(Request request, const std::string& name) const {
+  request.wanted = namesakes_.find(name);
+  const Candidates candidates = request.candidates();
+  const Candidate* const found = find_named(candidates, name);
+  if (found == nullptr) return std::nullopt;
+  if (request.wanted == nullptr) std::ignore = namesakes_.get(name, [&] { return *found; });
+  return *found;
+}
+
 std::shared_ptr<const Prepared> Planner::plan_by_name(const Task& task, const Limits& limits,
                                                       const std::string& name) const {
-  if (const auto found = request_for(task, limits, true).find(name)) {
+  if (const auto found = find_candidate(request_for(task, limits, true), name)) {
     return prepare(task, *found);
   }
   fail(Status::unsupported, "plan: '", name, "' is no candidate for ", describe(task), " on ", backend_.name(),
        "; explain() lists those that are");
 }
 
-std::string Planner::Advice::reason() const {
+std::string Planner::TunedChoice::reason() const {
   if (!candidate || !result) return miss.empty() ? "the lowest estimate" : "the lowest estimate, since " + miss;
   if (!result->is_exact) return concat("tuned for a similar problem, with m = ", result->m);
   return concat("tuned, at ", result->seconds * 1e6, " us against ", result->untuned_seconds * 1e6, " us untuned");
 }
 
-Planner::Advice Planner::advise(const TuningKey& key, double reach) const {
-  const auto [result, is_stale] = recall(key, reach);
+Planner::TunedChoice Planner::look_up_tuned(const TuningKey& key, double tolerance) const {
+  const auto [result, is_stale] = find_result(key, tolerance);
   if (!result) return {.miss = is_stale ? "the tuning result is stale: it is for another catalog of kernels" : ""};
   Request request = request_for(key.task, key.limits, false);
   const Candidates untuned = request.candidates();
   const Candidate* among_untuned = find_named(untuned, result->kernel);
   request.is_exhaustive = true;
-  const std::optional<Candidate> candidate = among_untuned != nullptr ? *among_untuned : request.find(result->kernel);
+  const std::optional<Candidate> candidate =
+      among_untuned != nullptr ? *among_untuned : find_candidate(request, result->kernel);
   if (!candidate) {
     return {.miss = concat("the kernel tuned for m = ", result->m, ", ", result->kernel, ", is no candidate here")};
   }
@@ -149,15 +160,17 @@ Planner::Advice Planner::advise(const TuningKey& key, double reach) const {
   return {candidate, result};
 }
 
-Planner::Advice Planner::tune(const TuningKey& key, double reach, void* stream, const Allocator& allocator) const {
+Planner::TunedChoice Planner::tune(const TuningKey& key, double tolerance, void* stream,
+                                   const Allocator& allocator) const {
   const SearchTurn turn;
   const std::string text = key.text();
   // Each new result empties the cache of plans, and would otherwise bring this stall and its warning back.
-  if (reach == online_reach && failed_searches_.contains(text)) return {.miss = "tuning failed"};
+  if (tolerance == online_tolerance && failed_searches_.contains(text)) return {.miss = "tuning failed"};
   const Candidate estimated = std::ranges::min(untuned_candidates(key.task, key.limits), {}, &Candidate::seconds);
   try {
     refresh_results();
-    if (Advice found = advise(key, reach); found.candidate) return found;  // By another thread or process.
+    if (TunedChoice found = look_up_tuned(key, tolerance); found.candidate)
+      return found;  // By another thread or process.
     const Request request = request_for(key.task, key.limits, true);
     compile_leaders(request, estimated);
     const Candidate untuned = plan_by_estimate(key.task, key.limits)->candidate;
@@ -176,18 +189,18 @@ Planner::Advice Planner::tune(const TuningKey& key, double reach, void* stream, 
   return {.miss = "tuning failed"};
 }
 
-std::shared_ptr<const Prepared> Planner::plan_by_advice(const TuningKey& key, Advice advice) const {
+std::shared_ptr<const Prepared> Planner::plan_by_tuning(const TuningKey& key, TunedChoice tuned) const {
   std::shared_ptr<const Prepared> made;
   try {
-    if (advice.candidate) made = prepare(key.task, *advice.candidate);
+    if (tuned.candidate) made = prepare(key.task, *tuned.candidate);
   } catch (const Error& error) {
     warn("the tuned kernel failed to build, so the untuned one is taken: ", error.what());
-    advice = {.miss = "the tuned kernel failed to build"};
+    tuned = {.miss = "the tuned kernel failed to build"};
   }
   if (!made) made = plan_by_estimate(key.task, key.limits);
   if (is_logged(Level::plans)) {
     log(Level::plans, "plan ", describe(key.task), " on ", backend_.name(), ": ", made->candidate.name(),
-        ", estimated at ", made->candidate.seconds * 1e6, " us; ", advice.reason());
+        ", estimated at ", made->candidate.seconds * 1e6, " us; ", tuned.reason());
   }
   return made;
 }
@@ -198,11 +211,12 @@ std::shared_ptr<const Prepared> Planner::plan(const Problem& problem, const Plan
   const Limits limits = resolve(options.limits);
   if (!options.kernel.empty()) return plan_by_name(task, limits, options.kernel);
 
-  double reach = options.tune ? exact_reach : tunes_online() ? online_reach : untuned_reach;
-  PlanCache::Circumstances circumstances{limits, backend_.catalog_revision(), tuning_revision(), reach};
+  double tolerance = options.tune ? exact_tolerance : tunes_online() ? online_tolerance : untuned_tolerance;
+  PlanCache::Circumstances circumstances{limits, backend_.catalog_revision(), tuning_revision(), tolerance};
   auto made = cache_.find(task, circumstances);
-  if (!made && reach != untuned_reach && (task.multiply_adds() == 0 || backend_.forbids_trials(options.stream))) {
-    circumstances.reach = reach = untuned_reach;
+  if (!made && tolerance != untuned_tolerance &&
+      (task.multiply_adds() == 0 || backend_.forbids_trials(options.stream))) {
+    circumstances.tolerance = tolerance = untuned_tolerance;
     made = cache_.find(task, circumstances);
   }
   if (made) {
@@ -211,12 +225,12 @@ std::shared_ptr<const Prepared> Planner::plan(const Problem& problem, const Plan
   }
   const TuningKey key{backend_, task, limits};
   record(key);
-  Advice advice = advise(key, reach);
-  if (!advice.candidate && reach != untuned_reach) {
-    advice = tune(key, reach, options.stream, allocator);
+  TunedChoice tuned = look_up_tuned(key, tolerance);
+  if (!tuned.candidate && tolerance != untuned_tolerance) {
+    tuned = tune(key, tolerance, options.stream, allocator);
     circumstances.tuning_revision = tuning_revision();
   }
-  made = plan_by_advice(key, std::move(advice));
+  made = plan_by_tuning(key, std::move(tuned));
   cache_.insert(made, circumstances);
   return made;
 }
@@ -229,8 +243,8 @@ void Planner::precompile(std::span<const Problem> problems, const Limits& limits
     const Task task = normalise(problem, backend_.default_alignment());
     const Candidates candidates = untuned_candidates(task, resolved);
     const Candidate& untuned = *std::ranges::min_element(candidates, {}, &Candidate::seconds);
-    const auto& choice =
-        choices.emplace_back(task, advise({backend_, task, resolved}, untuned_reach).candidate.value_or(untuned));
+    const auto& choice = choices.emplace_back(
+        task, look_up_tuned({backend_, task, resolved}, untuned_tolerance).candidate.value_or(untuned));
     orders.push_back({&choice.first, &choice.second});
   }
   const auto kernels = build_in_parallel(orders, orders.size(), 0);
@@ -249,15 +263,15 @@ Explanation Planner::explain(const Problem& problem, const Limits& limits) const
     explanation.candidates.push_back(
         {candidate.name(), candidate.seconds, candidate.workspace_bytes, candidate.tuning_only});
   }
-  const Advice advice = advise({backend_, task, resolve(limits)}, untuned_reach);
-  if (!candidates.empty()) explanation.kernel = advice.candidate.value_or(candidates.front()).name();
-  explanation.reason = advice.reason();
-  if (advice.result && advice.result->is_exact) {
-    explanation.timing = {advice.result->seconds, advice.result->untuned_seconds};
+  const TunedChoice tuned = look_up_tuned({backend_, task, resolve(limits)}, untuned_tolerance);
+  if (!candidates.empty()) explanation.kernel = tuned.candidate.value_or(candidates.front()).name();
+  explanation.reason = tuned.reason();
+  if (tuned.result && tuned.result->is_exact) {
+    explanation.timing = {tuned.result->seconds, tuned.result->untuned_seconds};
   }
   for (const auto& family : backend_.families()) {
     if (std::ranges::count(candidates, family.get(), &Candidate::family) != 0) continue;
-    std::string_view reason = family->rejects(task);
+    std::string_view reason = family->rejection_of(task);
     if (reason.empty()) reason = "it leads to no kernel that suits the problem, its limits and its reproducibility";
     explanation.rejections.push_back({std::string(family->name()), std::string(reason)});
   }

@@ -12,6 +12,7 @@
 #include "gemmsmith/plan.hpp"
 #include "plan/plan_cache.hpp"
 #include "plan/prepared.hpp"
+#include "support/once_map.hpp"
 #include "tune/search/proof.hpp"
 #include "tune/store/results.hpp"
 
@@ -29,7 +30,7 @@ class Planner {
 
  private:
   /// What the tuning results say about a task.
-  struct Advice {
+  struct TunedChoice {
     std::optional<Candidate> candidate{};
     std::optional<TuningResult> result{};
     std::string miss{};  ///< Why a result that exists does not apply.
@@ -43,11 +44,13 @@ class Planner {
   /// Throws with the general family's reason, if even that rejects the task.
   void check_support(const Task& task) const;
   [[nodiscard]] std::shared_ptr<const Prepared> prepare(const Task& task, const Candidate& candidate) const;
+  [[nodiscard]] std::optional<Candidate> find_candidate(Request request, const std::string& name) const;
   /// Never empty.
   [[nodiscard]] Candidates untuned_candidates(const Task& task, const Limits& limits) const;
-  [[nodiscard]] Advice advise(const TuningKey& key, double reach) const;
-  [[nodiscard]] Advice tune(const TuningKey& key, double reach, void* stream, const Allocator& allocator) const;
-  [[nodiscard]] std::shared_ptr<const Prepared> plan_by_advice(const TuningKey& key, Advice advice) const;
+  [[nodiscard]] TunedChoice look_up_tuned(const TuningKey& key, double tolerance) const;
+  [[nodiscard]] TunedChoice tune(const TuningKey& key, double tolerance, void* stream,
+                                 const Allocator& allocator) const;
+  [[nodiscard]] std::shared_ptr<const Prepared> plan_by_tuning(const TuningKey& key, TunedChoice tuned) const;
   [[nodiscard]] std::shared_ptr<const Prepared> plan_by_estimate(const Task& task, const Limits& limits) const;
   [[nodiscard]] std::shared_ptr<const Prepared> plan_by_name(const Task& task, const Limits& limits,
                                                              const std::string& name) const;
@@ -55,6 +58,7 @@ class Planner {
   const Backend& backend_;
   PlanCache cache_;
   mutable Proofs proofs_;
+  mutable OnceMap<std::string, Candidate> namesakes_;
   mutable std::set<std::string> failed_searches_;  ///< Their keys. A SearchTurn guards it.
 };
 

@@ -34,12 +34,11 @@ Place place_if(bool is_used, const Backend& backend, const char* name, ConstMemo
   const std::uintptr_t place = operand.place.address;
   const int least = natural_alignment(operand.layout.type);
   if (place % static_cast<unsigned>(least) != 0) {
-    refuse("matmul: ", operand.name, " is at 0x", std::hex, place, std::dec, ", but ", name_of(operand.layout.type),
+    refuse("matmul: ", operand.name, formatted(" is at {:#x}", place), ", but ", name_of(operand.layout.type),
            " elements must be aligned to ", least, " bytes");
   }
-  refuse("matmul: ", operand.name, " is at 0x", std::hex, place, std::dec,
-         ", but the plan was promised an alignment of ", operand.layout.alignment,
-         " bytes; plan with a smaller Layout::alignment, or call matmul()");
+  refuse("matmul: ", operand.name, formatted(" is at {:#x}", place), ", but the plan was promised an alignment of ",
+         operand.layout.alignment, " bytes; plan with a smaller Layout::alignment, or call matmul()");
 }
 
 /// Only the CPU's pointers can be looked at without waiting for the device.
@@ -113,6 +112,8 @@ Geometry adjust(const Task& task, const Operands& operands) {
   if (geometry.m < 0 || geometry.m > task.m) {
     refuse("matmul: the run asks for m = ", geometry.m, ", but the plan takes 0 to ", task.m, "; plan for the largest");
   }
+  if (geometry.m != task.m && task.triangle != Triangle::none)
+    refuse("matmul: the run asks for m = ", geometry.m, ", but a plan for a triangle takes only its own ", task.m);
   if (operands.alpha == 0.0) geometry.k = 0;
   replace_batch_strides("A", geometry.a, task.batch, operands.a_batch_strides);
   replace_batch_strides("B", geometry.b, task.batch, operands.b_batch_strides);
@@ -150,41 +151,6 @@ void check_range(Role role, double zero_point, DType type) {
     refuse("matmul: ", name_of(role), " is ", zero_point, ", which is outside the range of ", name_of(type));
 }
 
-TableData data_of(Role role, const Operands& operands, std::size_t& post_op_inputs) {
-  switch (role) {
-    case Role::a_scale:
-      return operands.a_scale;
-    case Role::b_scale:
-      return operands.b_scale;
-    case Role::a_zero_point:
-      return operands.a_zero_point;
-    case Role::b_zero_point:
-      return operands.b_zero_point;
-    case Role::a_group_sums:
-    case Role::b_group_sums:
-      return operands.a_group_sums;
-    case Role::a_row_sums:
-      return operands.a_row_sums;
-    case Role::b_column_sums:
-      return operands.b_column_sums;
-    case Role::bias:
-      return operands.bias;
-    case Role::d_scale:
-      return operands.d_scale;
-    case Role::d_zero_point:
-      return operands.d_zero_point;
-    case Role::pre_activation:
-      return operands.pre_activation;
-    case Role::amax:
-      return operands.amax;
-    case Role::old_d:
-      return operands.d;
-    case Role::post_op_input:
-      break;
-  }
-  return operands.post_op_inputs[post_op_inputs++];
-}
-
 /// Whether an input of the epilogue is D itself. Each element is then read before it is replaced.
 bool is_in_place(const Auxiliary& auxiliary, Place place, const Placed& d) {
   const auto same_stride = [](std::int64_t extent, std::int64_t own, std::int64_t theirs) {
@@ -206,7 +172,8 @@ void gather_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometr
   }
   std::size_t post_op_inputs = 0;
   for (const Auxiliary& auxiliary : auxiliaries) {
-    const TableData data = data_of(auxiliary.role, operands, post_op_inputs);
+    const TableData data = auxiliary.role == Role::post_op_input ? operands.post_op_inputs[post_op_inputs++]
+                                                                 : facts(auxiliary.role).data(operands);
     const bool is_read = geometry.k != 0 || !describes_an_input(auxiliary.role);
     if (is_read && auxiliary.on_host != data.value.has_value()) {
       refuse("matmul: ", name_of(auxiliary.role), " was planned as ", auxiliary.on_host ? "a host scalar" : "an array",
@@ -257,9 +224,10 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
                                                     const Geometry& geometry, const OperandBounds& bounds,
                                                     const Operands& operands, const Stream& stream) {
   if ((operands.alpha.imag() != 0 || operands.beta.imag() != 0) && !facts(geometry.d.type).is_complex) {
-    refuse("matmul: alpha is ", operands.alpha, " and beta is ", operands.beta, ", but the operands are real");
+    refuse("matmul: alpha is (", operands.alpha.real(), ",", operands.alpha.imag(), ") and beta is (",
+           operands.beta.real(), ",", operands.beta.imag(), "), but the operands are real");
   }
-  const bool reads_factors = geometry.k != 0;
+  const bool reads_inputs = geometry.k != 0;
   const bool reads_c = operands.beta != 0.0;
   const bool d_is_c = operands.c.base == nullptr && !plan.task.has_own_c;
   if (plan.is_integer_throughout) {
@@ -270,7 +238,7 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
                       .b = operands.b,
                       .c = d_is_c ? ConstMemory(operands.d) : operands.c,
                       .d = operands.d,
-                      .alpha = reads_factors ? operands.alpha : 0.0,
+                      .alpha = reads_inputs ? operands.alpha : 0.0,
                       .beta = operands.beta,
                       .workspace = operands.workspace.memory,
                       .stream = stream.handle,
@@ -280,8 +248,8 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
     return;
   }
 
-  const Place a_place = place_if(reads_factors, backend, "A", arguments.a, bounds.a);
-  const Place b_place = place_if(reads_factors, backend, "B", arguments.b, bounds.b);
+  const Place a_place = place_if(reads_inputs, backend, "A", arguments.a, bounds.a);
+  const Place b_place = place_if(reads_inputs, backend, "B", arguments.b, bounds.b);
   const Place c_place = place_if(reads_c, backend, "C", arguments.c, bounds.c);
   const Place d_place = backend.place_of("D", arguments.d, bounds.d);
   const Placed a{"A", a_place, geometry.a, geometry.m, geometry.k, geometry.batch, bounds.a};
@@ -289,7 +257,7 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
   const Placed c{"C", c_place, geometry.c, geometry.m, geometry.n, geometry.batch, bounds.c};
   const Placed d{"D", d_place, geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
   check_address(d, backend);
-  if (reads_factors) {
+  if (reads_inputs) {
     check_address(a, backend);
     check_address(b, backend);
     check_apart(d, a);
@@ -304,8 +272,8 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
   const Bounds used{0, static_cast<std::int64_t>(plan.candidate.workspace_bytes)};
   const Place scratch = place_if(used.end != 0, backend, "the workspace", arguments.workspace, used);
   const Placed workspace{"the workspace", scratch, words, 1, used.end / bytes_of(words.type), single, used};
-  const Placed* const read_a = reads_factors ? &a : nullptr;
-  const Placed* const read_b = reads_factors ? &b : nullptr;
+  const Placed* const read_a = reads_inputs ? &a : nullptr;
+  const Placed* const read_b = reads_inputs ? &b : nullptr;
   const Placed* const read_c = reads_c ? &c : nullptr;
   if (used.end != 0) check_workspace(operands.workspace, workspace, {read_a, read_b, read_c, &d});
   alignas(AuxiliaryData) std::array<std::byte, max_auxiliaries * sizeof(AuxiliaryData)>

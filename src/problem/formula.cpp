@@ -1,8 +1,8 @@
 #include "problem/formula.hpp"
 
 #include <algorithm>
-#include <array>
-#include <iomanip>
+#include <cmath>
+#include <limits>
 
 #include "problem/layouts.hpp"
 #include "problem/ops.hpp"
@@ -10,39 +10,35 @@
 #include "support/fail.hpp"
 
 namespace gemmsmith::detail {
-namespace {
-
-struct RoleNames {
-  const char* key;
-  const char* prose;
-};
-
-constexpr std::array<RoleNames, 15> role_names{{
-    {"a_scale", "A's scale"},
-    {"b_scale", "B's scale"},
-    {"a_zero_point", "A's zero point"},
-    {"b_zero_point", "B's zero point"},
-    {"a_group_sums", "A's group sums"},
-    {"b_group_sums", "B's group sums"},
-    {"a_row_sums", "A's row sums"},
-    {"b_column_sums", "B's column sums"},
-    {"bias", "the bias"},
-    {"d_scale", "D's scale"},
-    {"d_zero_point", "D's zero point"},
-    {"pre_activation", "the pre-activation"},
-    {"amax", "amax"},
-    {"input", "a post-op's input"},
-    {"old_d", "D"},
-}};
-
-}  // namespace
-
-const char* name_of(Role role) { return role_names[static_cast<std::size_t>(role)].prose; }
 
 std::pair<std::int64_t, std::int64_t> covered_extents(Role role, std::int64_t m, std::int64_t n, std::int64_t k) {
-  if (describes_an_input(role)) return static_cast<int>(role) % 2 == 0 ? std::pair{m, k} : std::pair{k, n};
-  return {role == Role::b_column_sums || role == Role::amax ? 1 : m,
-          role == Role::a_row_sums || role == Role::amax ? 1 : n};
+  switch (facts(role).over) {
+    case Over::a:
+      return {m, k};
+    case Over::b:
+      return {k, n};
+    case Over::d:
+      return {m, n};
+    case Over::rows_of_d:
+      return {m, 1};
+    case Over::columns_of_d:
+      return {1, n};
+    case Over::nothing:
+      break;
+  }
+  return {1, 1};
+}
+
+bool NormalPostOp::keeps_integers() const {
+  const auto is_fit = [&](double parameter) {
+    return parameter == std::floor(parameter) && (op == Op::clip || std::abs(parameter) < 0x1p63);
+  };
+  return facts(op).range != OpRange::reals && is_fit(alpha) && is_fit(beta);
+}
+
+std::int64_t whole_parameter(double parameter) {
+  if (!(parameter < 0x1p63)) return std::numeric_limits<std::int64_t>::max();
+  return static_cast<std::int64_t>(std::max(parameter, -0x1p63));
 }
 
 int Formula::index_of(Role role) const {
@@ -60,7 +56,7 @@ bool Formula::is_inside_sum(Role role) const {
   if (auxiliary == nullptr) return false;
   if (role == Role::a_zero_point) return find(Role::b_group_sums) == nullptr;
   if (role == Role::b_zero_point) return find(Role::a_group_sums) == nullptr;
-  return role <= Role::b_scale && auxiliary->varies_along_k();
+  return is_input_scale(role) && auxiliary->varies_along_k();
 }
 
 bool Formula::reaches_inside_sum() const {
@@ -68,10 +64,11 @@ bool Formula::reaches_inside_sum() const {
 }
 
 bool Formula::has_float_stage() const {
-  return !post_ops.empty() || std::ranges::any_of(auxiliaries, [](const Auxiliary& auxiliary) {
-    return auxiliary.role <= Role::b_scale || auxiliary.role == Role::d_scale ||
-           (auxiliary.role == Role::bias && !is_integer(auxiliary.layout.type));
-  });
+  return !std::ranges::all_of(post_ops, &NormalPostOp::keeps_integers) ||
+         std::ranges::any_of(auxiliaries, [](const Auxiliary& auxiliary) {
+           return is_input_scale(auxiliary.role) || auxiliary.role == Role::d_scale ||
+                  (!is_output(auxiliary.role) && !is_integer(auxiliary.layout.type));
+         });
 }
 
 bool Formula::has_early_outputs() const {
@@ -82,8 +79,7 @@ bool Formula::has_early_outputs() const {
 
 void Formula::transpose() {
   for (Auxiliary& auxiliary : auxiliaries) {
-    if (auxiliary.role <= Role::b_column_sums)
-      auxiliary.role = static_cast<Role>(static_cast<unsigned>(auxiliary.role) ^ 1U);
+    auxiliary.role = facts(auxiliary.role).partner;
     auxiliary.layout = transposed(auxiliary.layout);
     std::swap(auxiliary.group_rows, auxiliary.group_columns);
   }
@@ -93,18 +89,13 @@ void Formula::transpose() {
 std::string describe(const Formula& formula, const Batch& batch) {
   std::string text;
   for (const Auxiliary& auxiliary : formula.auxiliaries) {
-    text += concat(";", role_names[static_cast<std::size_t>(auxiliary.role)].key, "=",
-                   auxiliary.on_host ? "host" : describe(auxiliary.layout, batch));
+    text += concat(";", facts(auxiliary.role).key, "=", auxiliary.on_host ? "host" : describe(auxiliary.layout, batch));
     if (auxiliary.on_host && auxiliary.role == Role::bias && is_integer(auxiliary.layout.type)) text += ",whole";
     if (auxiliary.is_grouped()) text += concat(",per", auxiliary.group_rows, "x", auxiliary.group_columns);
   }
   const char* separator = ";post_ops=";
   for (const NormalPostOp& post_op : formula.post_ops) {
-    const OpFacts& op = facts(post_op.op);
-    text += concat(separator, op.name);
-    if (post_op.alpha != op.default_alpha || post_op.beta != op.default_beta) {
-      text += concat(std::setprecision(17), "(", post_op.alpha, ",", post_op.beta, ")");
-    }
+    text += concat(separator, facts(post_op.op).name);
     separator = "+";
   }
   if (formula.overflow != Overflow::standard) {

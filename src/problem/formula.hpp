@@ -9,35 +9,9 @@
 
 #include "gemmsmith/device.hpp"
 #include "gemmsmith/epilogue.hpp"
+#include "problem/roles.hpp"
 
 namespace gemmsmith::detail {
-
-/// What an auxiliary operand is for. The first eight are pairs, which swapping A and B exchanges.
-enum class Role : std::uint8_t {
-  a_scale,
-  b_scale,
-  a_zero_point,
-  b_zero_point,
-  a_group_sums,  ///< Only in integer sums. With them, B's zero points are applied to the finished sum and not to B.
-  b_group_sums,
-  a_row_sums,
-  b_column_sums,
-  bias,
-  d_scale,
-  d_zero_point,
-  pre_activation,
-  amax,
-  post_op_input,
-  old_d,  ///< The input of a sum that names none.
-};
-
-/// As a message would name it.
-const char* name_of(Role role);
-
-constexpr bool describes_an_input(Role role) { return role <= Role::b_group_sums; }
-constexpr bool is_output(Role role) {
-  return role == Role::a_row_sums || role == Role::b_column_sums || role == Role::pre_activation || role == Role::amax;
-}
 
 /// The rows and columns of the matrix that an auxiliary operand lies over.
 std::pair<std::int64_t, std::int64_t> covered_extents(Role role, std::int64_t m, std::int64_t n, std::int64_t k);
@@ -58,7 +32,7 @@ struct Auxiliary {
   [[nodiscard]] bool varies_by_column() const { return layout.column_stride != 0; }
   [[nodiscard]] bool is_grouped() const { return group_rows != 1 || group_columns != 1; }
   /// For the auxiliary operands of A and B.
-  [[nodiscard]] bool is_of_a() const { return static_cast<int>(role) % 2 == 0; }
+  [[nodiscard]] bool is_of_a() const { return facts(role).over == Over::a; }
   [[nodiscard]] bool varies_along_k() const { return is_of_a() ? varies_by_column() : varies_by_row(); }
   [[nodiscard]] std::int64_t group_along_k() const { return is_of_a() ? group_columns : group_rows; }
   bool operator==(const Auxiliary&) const = default;
@@ -78,10 +52,15 @@ struct NormalPostOp {
   double beta = 0;
   int auxiliary = -1;  ///< The index of its operand, if it has one. A select's condition is the next.
 
+  /// Whether it takes integers to integers.
+  [[nodiscard]] bool keeps_integers() const;
   bool operator==(const NormalPostOp&) const = default;
 };
 
-inline constexpr std::size_t max_auxiliaries = static_cast<std::size_t>(Role::post_op_input) + 2 * max_post_ops;
+/// A whole parameter of a post-op, as an integer epilogue takes it. An infinite one becomes the nearest that there is.
+std::int64_t whole_parameter(double parameter);
+
+inline constexpr std::size_t max_auxiliaries = role_facts.size() + 2 * max_post_ops;
 
 struct Formula {
   std::vector<Auxiliary> auxiliaries{};
@@ -115,7 +94,7 @@ struct Formula {
   bool operator==(const Formula&) const = default;
 };
 
-/// Every field, each after a semicolon, without spaces.
+/// Every field but the parameters of post-ops, each after a semicolon, without spaces.
 std::string describe(const Formula& formula, const Batch& batch);
 
 }  // namespace gemmsmith::detail

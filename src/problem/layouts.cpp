@@ -154,7 +154,7 @@ std::int64_t packed_elements(const Layout& layout, std::int64_t rows, std::int64
 std::string describe(const Layout& layout, const Batch& batch) {
   std::string text = concat(name_of(layout.type), layout.conjugate ? "*" : "", "@", layout.alignment, ":",
                             layout.row_stride, ",", layout.column_stride, layout.pointer_array ? ",pointers" : "");
-  if (layout.packing != 0) text += concat(",packed", std::hex, layout.packing);
+  if (layout.packing != 0) text += formatted(",packed{:x}", layout.packing);
   for (std::size_t index = 0; index < max_batch_rank; ++index) {
     if (batch[index] > 1) text += concat(",", layout.batch_strides[index]);
   }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <ostream>
 #include <string>
 #include <string_view>
 
 #include "gemmsmith/layout.hpp"
+#include "support/format.hpp"
 
 namespace gemmsmith::detail {
 
@@ -21,10 +21,6 @@ inline constexpr int max_alignment = 16;
 struct Subject {
   std::string_view name;
   std::string_view operation = "matmul";
-
-  friend std::ostream& operator<<(std::ostream& stream, const Subject& subject) {
-    return stream << subject.operation << ": " << subject.name;
-  }
 };
 
 /// Throws unless the extent is from 0 to 2^56.
@@ -69,3 +65,13 @@ constexpr Layout transposed(Layout layout) {
 std::string describe(const Layout& layout, const Batch& batch);
 
 }  // namespace gemmsmith::detail
+
+template <>
+struct fmt::formatter<gemmsmith::detail::Subject> {
+  static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+  static auto format(const gemmsmith::detail::Subject& subject, format_context& context) {
+    const std::string text = gemmsmith::detail::concat(subject.operation, ": ", subject.name);
+    return std::copy(text.begin(), text.end(),
+                     context.out());  // NOLINT(modernize-use-ranges): fmt 9 has no C++20 iterator.
+  }
+};

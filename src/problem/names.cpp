@@ -21,7 +21,10 @@ constexpr auto vocabulary(DType /*tag*/) {
   for (std::size_t index = 0; index < types.names.size(); ++index) types.names[index] = detail::type_facts[index].name;
   return types;
 }
-constexpr Vocabulary<5> vocabulary(Math /*tag*/) { return {"math mode", {"strict", "split", "tf32", "bf16", "f16"}}; }
+constexpr Vocabulary<6> vocabulary(Math /*tag*/) {
+  return {"math mode", {"strict", "split", "tf32", "bf16", "f16", "ieee"}};
+}
+constexpr Vocabulary<3> vocabulary(Triangle /*tag*/) { return {"triangle", {"none", "upper", "lower"}}; }
 constexpr Vocabulary<2> vocabulary(Accumulation /*tag*/) { return {"accumulation mode", {"strict", "relaxed"}}; }
 constexpr Vocabulary<3> vocabulary(Reproducibility /*tag*/) {
   return {"reproducibility mode", {"deterministic", "invariant", "none"}};
@@ -47,6 +50,7 @@ std::string_view name_of(Math math) { return look_up(math); }
 std::string_view name_of(Accumulation accumulation) { return look_up(accumulation); }
 std::string_view name_of(Reproducibility reproducibility) { return look_up(reproducibility); }
 std::string_view name_of(Op op) { return look_up(op); }
+std::string_view name_of(Triangle triangle) { return look_up(triangle); }
 
 template <class Enumeration>
 Enumeration parse(std::string_view name) {
@@ -64,6 +68,7 @@ template GEMMSMITH_API Math parse<Math>(std::string_view);
 template GEMMSMITH_API Accumulation parse<Accumulation>(std::string_view);
 template GEMMSMITH_API Reproducibility parse<Reproducibility>(std::string_view);
 template GEMMSMITH_API Op parse<Op>(std::string_view);
+template GEMMSMITH_API Triangle parse<Triangle>(std::string_view);
 
 Arity arity_of(Op op) {
   look_up(op);

@@ -91,7 +91,8 @@ class Builder {
 
   void set_conversion(Overflow overflow, Rounding rounding) {
     const DType type = geometry_.d.type;
-    if (overflow > Overflow::wrap || rounding > Rounding::stochastic) {
+    if ((overflow != Overflow::standard && overflow != Overflow::saturate && overflow != Overflow::wrap) ||
+        (rounding != Rounding::nearest_even && rounding != Rounding::stochastic)) {
       refuse("matmul: the epilogue's overflow or rounding is outside its enumeration");
     }
     if (overflow == Overflow::wrap && !is_integer(type)) {

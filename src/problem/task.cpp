@@ -27,6 +27,20 @@ void check_types(const Task& task) {
   if (task.a.packing != 0 || task.c.packing != 0 || task.d.packing != 0) refuse("matmul: only B can be packed");
 }
 
+void set_triangle(Task& task, const Problem& problem) {
+  name_of(problem.d_triangle);  // Throws for a value outside the enumeration.
+  if (problem.d_triangle == Triangle::none) {
+    if (problem.d_is_mirrored) refuse("matmul: D is to be mirrored, but no triangle of it is named");
+    return;
+  }
+  if (task.m != task.n) refuse("matmul: D is ", task.m, "x", task.n, ", but only a square matrix has a triangle");
+  if (std::ranges::any_of(task.formula.auxiliaries, is_output, &Auxiliary::role))
+    refuse("matmul: a triangle of D cannot come with a pre-activation, amax, or sums of rows or columns");
+  if (task.m <= 1) return;
+  task.triangle = problem.d_triangle;
+  task.is_mirrored = problem.d_is_mirrored;
+}
+
 }  // namespace
 
 void check_addressing(const Geometry& geometry) {
@@ -66,6 +80,7 @@ Task normalise(const Problem& problem, int default_alignment) {
   check_types(task);
   check_addressing(task);
   task.formula = normal_formula(problem, task);
+  set_triangle(task, problem);
   return task;
 }
 
@@ -91,9 +106,16 @@ DType compute_type(const Task& task) {
 
 DType epilogue_type(const Task& task) {
   const DType compute = compute_type(task);
-  if (!is_integer(compute)) return compute;
-  if (is_integer(task.c.type) && is_integer(task.d.type) && !task.formula.has_float_stage()) return DType::s64;
-  return facts(task.c.type).is_double || facts(task.d.type).is_double ? DType::f64 : DType::f32;
+  const bool writes_wide_integers = task.d.type == DType::s32 || task.d.type == DType::s64;
+  if (!is_integer(compute)) return writes_wide_integers ? DType::f64 : compute;
+  if (is_integer(task.c.type) && is_integer(task.d.type) && !task.formula.has_float_stage()) {
+    // Post-ops stay in floats where those are exact, since alpha and beta may then be fractions.
+    const bool outgrows_f64 = task.d.type == DType::s64 || task.c.type == DType::s64 || facts(task.a.type).bits > 16 ||
+                              facts(task.b.type).bits > 16;
+    if (task.formula.post_ops.empty() || (writes_wide_integers && outgrows_f64)) return DType::s64;
+  }
+  const bool keeps_low_bits = writes_wide_integers || task.formula.overflow == Overflow::wrap;
+  return keeps_low_bits || facts(task.c.type).is_double || facts(task.d.type).is_double ? DType::f64 : DType::f32;
 }
 
 double compulsory_bytes(const Geometry& geometry) {
@@ -118,6 +140,8 @@ Task transposed(const Task& task) {
   static_cast<Geometry&>(swapped) = transposed(static_cast<const Geometry&>(task));
   std::swap(swapped.a_is_constant, swapped.b_is_constant);
   swapped.formula.transpose();
+  if (task.triangle != Triangle::none)
+    swapped.triangle = task.triangle == Triangle::upper ? Triangle::lower : Triangle::upper;
   return swapped;
 }
 
@@ -155,6 +179,8 @@ std::string describe(const Task& task) {
   describe_mode("math", task.numerics.math);
   describe_mode("accumulation", task.numerics.accumulation);
   describe_mode("reproducibility", task.numerics.reproducibility);
+  describe_mode("triangle", task.triangle);
+  if (task.is_mirrored) text += ";mirrored=1";
   if (task.b_is_constant) text += ";constant=b";
   return text + describe(task.formula, task.batch);
 }

@@ -9,6 +9,7 @@
 #include "problem/footprint.hpp"
 #include "problem/formula.hpp"
 #include "problem/layouts.hpp"
+#include "problem/types.hpp"
 
 namespace gemmsmith::detail {
 
@@ -36,20 +37,38 @@ struct Geometry {
   bool operator==(const Geometry&) const = default;
 };
 
-struct Task : Geometry {
+/// Everything in a task besides its geometry. features_of() accounts for each field.
+struct Operation {
   Numerics numerics{};
   bool has_own_c = false;  ///< The problem described C, so D does not stand in for it.
   bool a_is_constant = false;
   bool b_is_constant = false;
   Formula formula{};
+  Triangle triangle = Triangle::none;  ///< With one, m and n are equal, and over 1.
+  bool is_mirrored = false;
+  /// A and B are f32 matrices that were cut into three bf16 pieces, which take turns along k.
+  bool is_in_pieces = false;
+  /// A run may come with a flag on the device, which decides whether it does anything.
+  bool has_skip_flag = false;
 
-  /// Whether this is alpha * A * B + beta * C and no more, on unpacked floats of 16 bits or wider.
+  bool operator==(const Operation&) const = default;
+};
+
+struct Task : Geometry, Operation {
+  /// Whether the formula is alpha * A * B + beta * C and no more, on unpacked floats of 16 bits or wider.
   [[nodiscard]] bool is_plain() const {
-    return formula.is_empty() && a.packing == 0 && b.packing == 0 &&
-           std::max({a.type, b.type, c.type, d.type}) <= DType::c128;
+    return formula.is_empty() && a.packing == 0 && b.packing == 0 && is_wide_float(a.type) && is_wide_float(b.type) &&
+           is_wide_float(c.type) && is_wide_float(d.type);
   }
   bool operator==(const Task&) const = default;
 };
+
+Features features_of(const Task& task);
+
+/// An element of D is computed unless this times (row - column) is negative.
+constexpr int triangle_sign(Triangle triangle) {
+  return triangle == Triangle::lower ? 1 : triangle == Triangle::upper ? -1 : 0;
+}
 
 /// Validates a problem and brings it to normal form. `default_alignment` replaces a promise of 0.
 Task normalise(const Problem& problem, int default_alignment);
@@ -61,7 +80,8 @@ void check_addressing(const Geometry& geometry);
 /// s32 only where no sum can overflow. Integers whose scales vary along k count as floats.
 DType compute_type(const Task& task);
 
-/// The type that the epilogue runs in: f32, f64, c64 or c128, or s64 if the whole formula is integer.
+/// The type that the epilogue runs in: f32, f64, c64 or c128, or s64 if the whole formula is integer. Integers on
+/// their way into a D of 32 or 64 bits never pass through f32.
 DType epilogue_type(const Task& task);
 
 /// What must cross the memory's bus if A and B are read once and D is written once.
@@ -88,7 +108,7 @@ Task transposed(const Task& task);
 
 std::uint64_t hash_of(const Task& task);
 
-/// One line without spaces that holds every field.
+/// One line without spaces that holds every field on which the choice of a kernel depends.
 std::string describe(const Task& task);
 
 }  // namespace gemmsmith::detail

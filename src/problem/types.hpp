@@ -50,7 +50,11 @@ constexpr bool is_integer(DType type) { return facts(type).is_integer; }
 constexpr bool is_int8(DType type) { return type == DType::s8 || type == DType::u8; }
 constexpr bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }  ///< Not the fnuz forms.
 constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
-constexpr bool is_narrow_integer(DType type) { return type >= DType::s4 && type <= DType::u8; }
+constexpr bool is_narrow_integer(DType type) { return is_int8(type) || type == DType::s4 || type == DType::u4; }
+/// f16, bf16, f32, f64, c64 or c128.
+constexpr bool is_wide_float(DType type) { return !is_integer(type) && facts(type).bits >= 16; }
+/// Whether f32 inputs may lose bits.
+constexpr bool permits_tf32(Math math) { return math == Math::tf32 || math == Math::bf16 || math == Math::f16; }
 /// The type of a complex number's parts. Any other is its own.
 constexpr DType part_of(DType type) {
   return type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type;

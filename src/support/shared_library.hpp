@@ -59,7 +59,6 @@ class CheckedCall {
   }
   /// For clean-up, and for calls that are allowed to fail.
   bool attempt(Parameters... arguments) const noexcept { return function_(arguments...) == 0; }
-  [[nodiscard]] int code_of(Parameters... arguments) const noexcept { return function_(arguments...); }
 
  private:
   const char* name_;

@@ -239,7 +239,7 @@ TEST_P(Formula, EachNarrowTypeIsWrittenAsDefined) {
   // Every bf16, which takes in each code and each tie of these types, and the f32 on either side of it.
   for (const DType type : {e4m3, e5m2, e4m3fnuz, e5m2fnuz, e2m1, e3m0, s4, u4, s8, u8, s32}) {
     for (const Overflow overflow : {Overflow::standard, Overflow::saturate}) {
-      if (overflow == Overflow::saturate && type > e5m2fnuz) continue;
+      if (overflow == Overflow::saturate && (bits_of(type) != 8 || type == s8 || type == u8)) continue;
       SCOPED_TRACE(name_of(type));
       Problem problem = Form{.a = f32, .b = bf16, .d = type}.tight(3, 65536, 1);
       problem.epilogue.overflow = overflow;

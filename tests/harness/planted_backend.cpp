@@ -40,6 +40,7 @@ class Planted final : public Family {
   explicit Planted(PlantedFamily description) : description_(std::move(description)) {}
 
   [[nodiscard]] std::string_view name() const override { return description_.name; }
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return "8x8"; }
   void list(const Request& /*request*/, Candidates& candidates) const override {

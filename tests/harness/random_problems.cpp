@@ -40,7 +40,8 @@ class Drawer {
       : device_(device), is_cpu_(device.kind() == Device::Kind::cpu), kind_(kind), instance_(~instance) {}
 
   Case draw() {
-    draw_extents();
+    const bool is_square = kind_.one_in(6) && !is_cpu_;
+    draw_extents(is_square);
     const std::int64_t source = kind_.below(4);
     bool packs_b = false;
     if (source == 0) {
@@ -55,6 +56,7 @@ class Drawer {
       if (!is_complex() && !kind_.one_in(4)) draw_formula();
       packs_b = kind_.one_in(6);
     }
+    if (is_square) draw_triangle();
     if (kind_.one_in(8)) problem_.numerics.reproducibility = Reproducibility::invariant;
     problem_.b_is_constant |= kind_.one_in(4);
     if (packs_b && !problem_.b.pointer_array) problem_.b = best_layouts(device_, problem_, Weights::packed).b;
@@ -78,7 +80,7 @@ class Drawer {
     return is_cpu_ ? (instance_.one_in(60) ? 0 : extent) : std::max<std::int64_t>(extent, 2);
   }
 
-  void draw_extents() {
+  void draw_extents(bool is_square) {
     const bool is_batched = kind_.one_in(3);
     // The reference is slow, so most products are small. A few cross the blocks of a CPU and the waves of a GPU.
     const std::int64_t max_outputs = is_cpu_ ? (instance_.one_in(30) ? 30'000 : 1'500) : 100'000;
@@ -86,12 +88,21 @@ class Drawer {
     std::int64_t outputs = 0;
     do {
       problem_ = {.m = draw_extent(300), .n = draw_extent(300), .k = draw_extent(instance_.one_in(8) ? 9000 : 600)};
+      if (is_square) problem_.n = problem_.m;
       for (std::int64_t& extent : problem_.batch.extents)
         extent = is_batched && instance_.one_in(3) ? 1 + instance_.below(4) : 1;
       if (is_batched && problem_.batch.count() == 1) problem_.batch.extents[instance_.among({0U, 3U})] = 2;
       outputs = problem_.m * problem_.n * problem_.batch.count();
     } while (outputs > max_outputs ||
              (problem_.m + 4) * (problem_.n + 4) * problem_.batch.count() * problem_.k > max_work);
+  }
+
+  void draw_triangle() {
+    Epilogue& epilogue = problem_.epilogue;
+    epilogue.pre_activation = epilogue.a_row_sums = epilogue.b_column_sums = std::nullopt;
+    epilogue.amax = false;
+    problem_.d_triangle = kind_.among({Triangle::upper, Triangle::lower});
+    problem_.d_is_mirrored = kind_.one_in(2);
   }
 
   Scalar draw_scalar(std::initializer_list<double> values) {
@@ -119,7 +130,8 @@ class Drawer {
     } else {
       for (DType* const type : {&form.a, &form.b, &form.d}) *type = any_type();
     }
-    form.numerics.math = kind_.among({Math::strict, Math::strict, Math::split, Math::tf32, Math::bf16, Math::f16});
+    form.numerics.math =
+        kind_.among({Math::strict, Math::strict, Math::split, Math::tf32, Math::bf16, Math::f16, Math::ieee});
     return form;
   }
 

@@ -61,10 +61,11 @@ def test_neon_under_qemu(tmp_path):
     sources = [path for name in folders for path in (ROOT / "src" / name).rglob("*.cpp") if "kernels" not in path.parts]
     portable = ROOT / "src/cpu/kernels/portable.cpp"
     flags = ["-std=c++20", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/src", f"-I{ROOT}/include"]
+    flags += ["-idirafter", "/usr/include"]  # For fmt, whose headers suit any target.
     neon, program = tmp_path / "neon.o", tmp_path / "check"
     output_of(ARM_COMPILER, *flags, "-O3", "-c", ROOT / "src/cpu/kernels/neon.cpp", "-o", neon)
     together = tmp_path / "together.cpp"
-    together.write_text("".join(f'#include "{source}"\n' for source in sources))
+    together.write_text("#define FMT_HEADER_ONLY 1\n" + "".join(f'#include "{source}"\n' for source in sources))
     output_of(ARM_COMPILER, *flags, Path(__file__).with_name("check_arm.cpp"), together, portable, neon, "-o", program)
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
     assert output_of(*qemu, "neoverse-n1", program) == "neon, 4 bytes at a time\n"

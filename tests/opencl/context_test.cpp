@@ -26,7 +26,7 @@ struct Caller {
   Handle id = device_at(0);
   Owned context = runtime().context(nullptr, 1, &id, nullptr, nullptr);
   Owned queue = runtime().queue(context.get(), id, 0);
-  Owned buffer = runtime().buffer(context.get(), read_write_buffer | copied_buffer, 4 * matrix_bytes,
+  Owned buffer = runtime().buffer(context.get(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, 4 * matrix_bytes,
                                   std::vector<float>(4 * side * side, 1).data());
 
   [[nodiscard]] Device device() const { return Device::from_opencl_context(context.get(), id); }
@@ -39,8 +39,8 @@ struct Caller {
     return values;
   }
   [[nodiscard]] unsigned references() const {
-    constexpr auto reference_count = static_cast<Query>(0x1080);
-    return ask<unsigned>(Runtime::Info(runtime().library, "clGetContextInfo"), context.get(), reference_count);
+    return ask<unsigned>(Entry<decltype(clGetContextInfo)>(runtime().library, "clGetContextInfo"), context.get(),
+                         CL_CONTEXT_REFERENCE_COUNT);
   }
 };
 
@@ -73,7 +73,7 @@ TEST_F(OpenclContext, AHundredContextsComeAndGoAndShareOneBinary) {
 
 TEST_F(OpenclContext, EventsOrderRunsInAQueueThatIsOutOfOrder) {
   const Caller caller;
-  const Owned queue = runtime().queue(caller.context.get(), caller.id, out_of_order_queue);
+  const Owned queue = runtime().queue(caller.context.get(), caller.id, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
   const Plan plan(caller.device(), problem);
   Operands operands = caller.operands();
   operands.beta = 1;
@@ -88,8 +88,8 @@ TEST_F(OpenclContext, EventsOrderRunsInAQueueThatIsOutOfOrder) {
     events.push_back(done);
   }
   const auto status = [&] {
-    constexpr auto execution_status = static_cast<Query>(0x11D3);
-    return ask<int>(Runtime::Info(runtime().library, "clGetEventInfo"), events.back(), execution_status);
+    return ask<int>(Entry<decltype(clGetEventInfo)>(runtime().library, "clGetEventInfo"), events.back(),
+                    CL_EVENT_COMMAND_EXECUTION_STATUS);
   };
   EXPECT_GT(status(), 0);
   function<int(Handle, int)>("clSetUserEventStatus")(events.front(), 0);
@@ -118,10 +118,9 @@ TEST_F(OpenclContext, BuffersThatCannotHoldTheOperandAreRefused) {
     return refusal_of([&] { plan.run(operands, caller.queue.get()); });
   };
   const std::array<std::size_t, 2> region{0, 2 * matrix_bytes};
-  constexpr unsigned by_region = 0x1220;
   int code = 0;
   const Owned part = runtime().buffer.own(function<Handle(Handle, std::uint64_t, unsigned, const void*, int*)>(
-      "clCreateSubBuffer")(caller.buffer.get(), 0, by_region, region.data(), &code));
+      "clCreateSubBuffer")(caller.buffer.get(), 0, CL_BUFFER_CREATE_TYPE_REGION, region.data(), &code));
   EXPECT_THAT(refusal({part.get(), 64}), HasSubstr("D overlaps A"));
   EXPECT_THAT(refusal({caller.buffer.get(), 3 * matrix_bytes + 4}), HasSubstr("but its buffer has 9216 bytes"));
   EXPECT_THAT(refusal({caller.buffer.get(), 2 * matrix_bytes + 2}), HasSubstr("aligned to 4 bytes"));

@@ -68,8 +68,9 @@ class CudaTestbed final : public Testbed {
     if (fraction_bits > 23) return rates.f64;
     if (fraction_bits < 23) return rates.half;
     switch (problem.numerics.math) {
-      case Math::strict:
+      case Math::ieee:
         return rates.f32;
+      case Math::strict:
       case Math::split:
         return rates.half / 6;
       case Math::tf32:

@@ -19,7 +19,7 @@ class OpenclTestbed final : public Testbed {
  public:
   explicit OpenclTestbed(const Device& device)
       : queue_(make_opencl_queue(device)),
-        is_cpu_(ask<std::uint64_t>(runtime().device_info, handle_of(device), Query::device_type) == cpu_device) {}
+        is_cpu_(ask<std::uint64_t>(runtime().device_info, handle_of(device), CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU) {}
 
   /// OpenCL does not tell the size of the last cache. This is three times that of an H100.
   [[nodiscard]] std::size_t sets_for(const Problem& problem) const override {
@@ -49,7 +49,7 @@ class OpenclTestbed final : public Testbed {
 }  // namespace
 
 Owned make_opencl_queue(const Device& device) {
-  auto* const context = ask<Handle>(runtime().buffer_info, Buffer(device, 4).memory().base, Query::buffer_context);
+  auto* const context = ask<Handle>(runtime().buffer_info, Buffer(device, 4).memory().base, CL_MEM_CONTEXT);
   return runtime().queue(context, handle_of(device), 0);
 }
 

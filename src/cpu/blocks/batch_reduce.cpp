@@ -48,8 +48,8 @@ DType sum_type_of(const BlockProduct& product) {
   }
   if (product.alpha.imag() != 0 || product.beta.imag() != 0 ||
       (are_integers && !(is_whole(product.alpha.real()) && is_whole(product.beta.real())))) {
-    refuse("batch_reduce: alpha is ", product.alpha, " and beta is ", product.beta, ", which do not suit ",
-           name_of(types[2]));
+    refuse("batch_reduce: alpha is (", product.alpha.real(), ",", product.alpha.imag(), ") and beta is (",
+           product.beta.real(), ",", product.beta.imag(), "), which do not suit ", name_of(types[2]));
   }
   return are_integers ? types[2] : is_double ? DType::f64 : DType::f32;
 }

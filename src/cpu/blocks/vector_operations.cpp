@@ -43,7 +43,7 @@ void axpy(DType type, std::int64_t count, Scalar alpha, const void* x, std::int6
   const double real = alpha.real();
   if (type > DType::c128 && !is_integer(type)) refuse("axpy: it takes no ", name_of(type));
   if ((alpha.imag() != 0 && !facts(type).is_complex) || (is_integer(type) && !is_whole(real))) {
-    refuse("axpy: alpha is ", alpha, ", which does not suit ", name_of(type));
+    refuse("axpy: alpha is (", alpha.real(), ",", alpha.imag(), "), which does not suit ", name_of(type));
   }
   if (alpha == 0.0) return;
   const LineKernels& lines = *usual_kernels().lines;

@@ -139,6 +139,7 @@ class DirectFamily final : public Family {
 
   [[nodiscard]] std::string_view name() const override { return "direct"; }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     const DType type = task.d.type;
     if (!task.is_plain() || type > DType::f64 || task.a.type != type || task.b.type != type || task.c.type != type) {

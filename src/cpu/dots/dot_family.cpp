@@ -118,6 +118,7 @@ class DotFamily final : public Family {
 
   [[nodiscard]] std::string_view name() const override { return "dots"; }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (std::min(task.m, task.n) > max_rows) return "m and n are both above 16";
     if (kernels_for(task, false) == nullptr && kernels_for(task, true) == nullptr) {

@@ -47,7 +47,6 @@ Value scalar(Scalar value) {
   }
 }
 
-/// Only add is ever applied to integers.
 template <class Value>
 void apply(const LineKernels& lines, const NormalPostOp& step, Value* x, const Value* y, const Value* condition,
            std::int64_t count) {
@@ -57,7 +56,11 @@ void apply(const LineKernels& lines, const NormalPostOp& step, Value* x, const V
   } else if constexpr (std::is_same_v<Value, double>) {
     wide_lines.apply[op](x, y, condition, count, step.alpha, step.beta);
   } else {
-    std::transform(x, x + count, y, x, plus<Value>);
+    for (std::int64_t index = 0; index < count; ++index) {
+      x[index] = in_f32::apply_integer_post_op(static_cast<int>(step.op), x[index], y == nullptr ? 0 : y[index],
+                                               step.op == Op::select ? condition[index] : 0,
+                                               whole_parameter(step.alpha), whole_parameter(step.beta));
+    }
   }
 }
 
@@ -294,7 +297,8 @@ void Finisher::store(const Block<Element>& values, DType format) const {
 
 void Finisher::finish(const Block<std::byte>& sums) const {
   const bool is_bare = recipe_.has_no_epilogue && arguments_.alpha == 1.0 && c_.data == nullptr;
-  if (is_bare && (d_.type == recipe_.compute || !is_integer(recipe_.compute))) {
+  if (is_bare &&
+      (d_.type == recipe_.compute || (!is_integer(recipe_.compute) && recipe_.epilogue == recipe_.compute))) {
     store(sums, recipe_.compute);
     return;
   }

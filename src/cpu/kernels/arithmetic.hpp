@@ -69,6 +69,7 @@ FORMAT_FUNCTION float erf(float x) {
 }
 
 #include "numerics/epilogue.h"
+#include "numerics/integer_post_ops.h"
 #include "numerics/quantizing.h"
 }  // namespace in_f32
 

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
+#include <optional>
 #include <utility>
 
 #include "cpu/catalog.hpp"
@@ -36,30 +36,22 @@ Blocking blocking_for(const Microkernel& kernel, int units, std::int64_t block_b
   return {&kernel, units * kernel.steps_per_unit, static_cast<int>(panels * panel), packs_a};
 }
 
-/// The blocking in the name that a request wants. Spelling all names would take five times as long as the rest of
+/// The blocking of the candidate that a request wants. Spelling all names would take five times as long as the rest of
 /// planning.
 class WantedBlocking {
  public:
-  explicit WantedBlocking(std::string_view name)
-      : is_any_(name.empty()), packs_a_(name.find("-inplace") == std::string_view::npos) {
-    constexpr std::string_view label = "-block";
-    const std::size_t start = name.find(label);
-    if (start == std::string_view::npos) return;
-    const char* const end = name.data() + name.size();
-    const char* const cross = std::from_chars(name.data() + start + label.size(), end, depth_).ptr;
-    if (cross != end) std::from_chars(cross + 1, end, columns_);
+  explicit WantedBlocking(const Candidate* wanted) {
+    if (wanted != nullptr) blocking_ = wanted->configuration.as<PackedSettings>().blocking;
   }
 
-  [[nodiscard]] bool admits_depth(int depth) const { return is_any_ || depth == depth_; }
-  [[nodiscard]] bool admits(const Blocking& blocking) const {
-    return is_any_ || (blocking.depth == depth_ && blocking.columns == columns_ && blocking.packs_a == packs_a_);
+  [[nodiscard]] bool admits_depth(int depth) const { return !blocking_ || depth == blocking_->depth; }
+  [[nodiscard]] bool admits(const Blocking& other) const {
+    return !blocking_ || (other.depth == blocking_->depth && other.columns == blocking_->columns &&
+                          other.packs_a == blocking_->packs_a);
   }
 
  private:
-  bool is_any_;
-  bool packs_a_;
-  int depth_ = 0;
-  int columns_ = 0;
+  std::optional<Blocking> blocking_;
 };
 
 /// `skinny_row_bytes` is the size of one unit of all of a skinny B's columns, and otherwise 0.
@@ -159,6 +151,7 @@ class PackedFamily final : public Family {
   [[nodiscard]] std::string_view name() const override { return set_.name(); }
   [[nodiscard]] bool is_general() const override { return set_.rank() == 0; }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     return microkernel_for(task, false) == nullptr ? "it has no microkernel for these types" : set_.obstacle();
   }

@@ -34,7 +34,7 @@ class PackingKernel final : public Kernel {
     Arguments moved = arguments;
     moved.a = arguments.b;
     moved.d = arguments.workspace;
-    const PackedProduct copy = packed_product(transposed(geometry), moved);
+    const AnyLayoutProduct copy = any_layout_product(transposed(geometry), moved);
     if (bytes != 0)
       pack_.launch({static_cast<int>(std::min<std::int64_t>(bytes / weight_page_bytes, max_blocks_)), pack_threads},
                    &copy, arguments.stream);
@@ -64,6 +64,7 @@ class PackAdapter final : public CudaFamily {
     return fits ? weight_packing(facts(task.b.type).bits) : 0;
   }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (packing_for(task) == 0) return "it needs sm_80 or newer, a 16-bit A, and integers of 4 or 8 bits in B";
     return task.k == 0 || (task.b.packing == packing_for(task) && task.b.alignment == max_alignment)

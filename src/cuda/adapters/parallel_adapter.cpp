@@ -96,6 +96,7 @@ class ParallelAdapter final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return "parallel"; }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (hardware().capability < 80) return "no fast family runs before sm_80";
     if (task.formula.reaches_inside_sum() || task.a.packing != 0 || task.b.packing != 0)

@@ -26,6 +26,7 @@ class RepackAdapter final : public CopyingAdapter {
 
   [[nodiscard]] std::string_view name() const override { return "repack"; }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (hardware().capability < 80) return "no fast family runs before sm_80";
     if (task.a.packing != 0 || is_four_bits(task.a.type) || (is_four_bits(task.b.type) && task.b.packing == 0))
@@ -42,7 +43,7 @@ class RepackAdapter final : public CopyingAdapter {
     const bool is_hopper = hardware().capability == 90;
     const auto is_unfit = [&](const Layout& lines, DType type) {
       return lines.type != type ||
-             (lines.pointer_array && is_hopper && (bytes_of(type) <= 2 || task.numerics.math >= Math::tf32));
+             (lines.pointer_array && is_hopper && (bytes_of(type) <= 2 || permits_tf32(task.numerics.math)));
     };
     const auto turned = [&](const Layout& lines, DType type, bool is_k_major) {
       return CopyForm{is_unfit(lines, type) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), type,
@@ -73,7 +74,7 @@ class RepackAdapter final : public CopyingAdapter {
       const CopyForm b = turned(columns, common, is_k_major);
       if (!a.is_same_as(least.first) || !b.is_same_as(least.second)) wrap(request, a, b, tuning_only, candidates);
     };
-    if (common == DType::f32 && task.numerics.math >= Math::tf32) {
+    if (common == DType::f32 && permits_tf32(task.numerics.math)) {
       if (is_hopper) wrap_turned(true, false);  // WGMMA transposes only 16-bit types.
       if (task.numerics.math == Math::tf32) return;
       const auto narrowed = as_it_lies(task.numerics.math == Math::bf16 ? DType::bf16 : DType::f16);

@@ -12,6 +12,7 @@ class SplitAdapter final : public CopyingAdapter {
   [[nodiscard]] std::string_view name() const override { return "split"; }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (hardware().capability != 90) return "it needs a Hopper GPU";
     if (task.numerics.math != Math::split || compute_type(task) != DType::f32)

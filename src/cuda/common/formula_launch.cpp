@@ -8,12 +8,10 @@
 namespace gemmsmith::detail::cuda {
 namespace {
 
-static_assert(role_old_d == static_cast<int>(Role::old_d));
-
 constexpr int lines_per_block = 32;
 constexpr int auxiliary_output_threads = lines_per_block * lines_per_block;
 
-Number number_of(double value) { return {value, static_cast<float>(value)}; }
+Number number_of(double value) { return {value, static_cast<float>(value), whole_parameter(value)}; }
 
 std::vector<KernelSource> auxiliary_output_sources(const Task& task) {
   if (!task.formula.has_early_outputs()) return {};
@@ -35,12 +33,16 @@ std::vector<int> formula_constants(const Task& task) {
   constants[header_overflow] = static_cast<int>(formula.overflow);
   constants[header_is_stochastic] = static_cast<int>(formula.rounding == Rounding::stochastic);
   constants[header_is_transposed] = static_cast<int>(formula.is_transposed);
+  constants[header_triangle] = triangle_sign(task.triangle);
+  constants[header_is_mirrored] = static_cast<int>(task.is_mirrored);
   constants[header_auxiliaries] = static_cast<int>(formula.auxiliaries.size());
-  constants[header_steps] = static_cast<int>(formula.post_ops.size());
+  constants[header_post_ops] = static_cast<int>(formula.post_ops.size());
   for (const Auxiliary& auxiliary : formula.auxiliaries) {
     const AuxiliaryShape shape{
         .role = static_cast<int>(auxiliary.role),
         .type = static_cast<int>(auxiliary.layout.type),
+        .is_of_a = facts(auxiliary.role).over == Over::a,
+        .is_of_b = facts(auxiliary.role).over == Over::b,
         .on_host = auxiliary.on_host,
         .varies_by_row = auxiliary.varies_by_row(),
         .varies_by_column = auxiliary.varies_by_column(),
@@ -48,10 +50,10 @@ std::vector<int> formula_constants(const Task& task) {
         .has_column_groups = auxiliary.group_columns != 1,
         .is_batched = auxiliary.layout.batch_strides != BatchStrides{} || auxiliary.layout.pointer_array,
         .is_inside_sum = formula.is_inside_sum(auxiliary.role)};
-    constants.push_back(shape.code());
+    shape.append_to(constants);
   }
   for (const NormalPostOp& post_op : formula.post_ops)
-    constants.push_back(static_cast<int>(post_op.op) + 256 * (post_op.auxiliary + 1));
+    constants.insert(constants.end(), {static_cast<int>(post_op.op), post_op.auxiliary});
   return constants;
 }
 
@@ -61,7 +63,7 @@ std::vector<KernelSource> with_auxiliary_outputs(const Task& task, KernelSource 
   return sources;
 }
 
-PackedProduct packed_product(const Geometry& geometry, const Arguments& arguments) {
+AnyLayoutProduct any_layout_product(const Geometry& geometry, const Arguments& arguments) {
   return {strided_product(geometry, arguments), geometry.a.packing, geometry.b.packing};
 }
 
@@ -86,8 +88,8 @@ void FormulaLaunch::fill(HostFormula& filled, const Arguments& arguments) const 
 
 void FormulaLaunch::begin(const Geometry& geometry, const Arguments& arguments) const {
   if (!auxiliary_outputs_) return;
-  HostParameters<PackedProduct> parameters;
-  parameters.own = packed_product(geometry, arguments);
+  HostParameters<AnyLayoutProduct> parameters;
+  parameters.own = any_layout_product(geometry, arguments);
   fill(parameters.formula, arguments);
   const std::int64_t lines = std::max(formula_.find(Role::a_row_sums) == nullptr ? 0 : geometry.m,
                                       formula_.find(Role::b_column_sums) == nullptr ? 0 : geometry.n);

@@ -25,7 +25,7 @@ std::vector<int> formula_constants(const Task& task);
 /// A family's own kernel, then the one that begin() launches if the task needs it.
 std::vector<KernelSource> with_auxiliary_outputs(const Task& task, KernelSource own);
 
-PackedProduct packed_product(const Geometry& geometry, const Arguments& arguments);
+AnyLayoutProduct any_layout_product(const Geometry& geometry, const Arguments& arguments);
 
 class FormulaLaunch {
  public:

@@ -26,8 +26,8 @@ class GeneralKernel final : public Kernel {
       : function_(function), formula_(std::move(formula)), settings_(settings) {}
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
-    HostParameters<PackedProduct> parameters;
-    parameters.own = packed_product(geometry, arguments);
+    HostParameters<AnyLayoutProduct> parameters;
+    parameters.own = any_layout_product(geometry, arguments);
     formula_.fill(parameters.formula, arguments);
     formula_.begin(geometry, arguments);
     const auto blocks = static_cast<int>(std::min<std::int64_t>(tile_count(geometry), settings_.max_blocks));
@@ -46,6 +46,7 @@ class GeneralFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return "general"; }
   [[nodiscard]] bool is_general() const override { return true; }
+  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle, Feature::mirror}); }
   [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override {
     return concat(tile, "x", tile);

@@ -1,6 +1,5 @@
 // The search space of the Hopper kernel: its variants, and for each the ways to deal out the work.
 #include <algorithm>
-#include <charconv>
 
 #include "cuda/catalog.hpp"
 #include "support/fail.hpp"
@@ -35,25 +34,14 @@ bool is_hopeless(const Task& task, Method method, const Variant& variant, int pr
   return is_mostly_empty || leaves_most_idle || (could_grow && tiles > std::int64_t{6} * processors);
 }
 
-/// Reads back what HopperFamily::describe() writes.
-Variant variant_named(std::string_view name) {
-  const auto number_after = [&](std::string_view label) {
-    int number = 1;
-    const std::size_t place = name.find(label);
-    if (place == std::string_view::npos) return number;
-    name.remove_prefix(place + label.size());
-    std::from_chars(name.begin(), name.end(), number);
-    return number;
-  };
-  Variant variant{{number_after("hopper-"), number_after("x"), Consumers::cooperative}};
-  if (variant.tile.m == slice_rows) variant.tile.consumers = Consumers::one;
-  if (name.find("-pingpong") != std::string_view::npos) variant.tile.consumers = Consumers::pingpong;
-  variant.tile.parts_of_k = number_after("-blockk");
-  variant.residents = number_after("-residents");
-  variant.cluster.k = number_after("-clusterk");
-  variant.cluster.m = number_after("-cluster");
-  variant.cluster.n = number_after("x");
-  return variant;
+Variant variant_of(const Settings& settings) {
+  const Shape& shape = settings.shape;
+  const Consumers consumers = shape.is_pingpong            ? Consumers::pingpong
+                              : shape.tile_m == slice_rows ? Consumers::one
+                                                           : Consumers::cooperative;
+  return {{shape.tile_m, shape.tile_n, consumers, shape.block_k},
+          {shape.cluster_m, shape.cluster_n, shape.cluster_k},
+          settings.residents};
 }
 
 /// Lists the ways to deal out the work of one variant.
@@ -79,7 +67,7 @@ struct Dealer {
     const double whole_seconds = candidates.back().seconds;
     if (request.is_exhaustive && is_one_wave) {
       for (const std::uint8_t lead : leads) {
-        if (lead != usual_lead(request.task, settings, whole, hardware) && (lead == 0 || may_want("-lead")))
+        if (lead != usual_lead(request.task, settings, whole, hardware) && (lead == 0 || may_want(&Settings::lead)))
           add(whole, lead);
       }
     }
@@ -90,8 +78,7 @@ struct Dealer {
       for (const TileOrder order : {TileOrder{4}, TileOrder{16}, TileOrder{16, true}}) add_with(unsplit, order);
     }
     const bool has_counters = blocks * 4 * shape.consumers_per_tile() <= int{CounterPool::slice_words};
-    if ((may_want("-split") || may_want("-streamk")) && has_counters && request.limits.workspace_bytes != 0 &&
-        shape.can_share_tiles())
+    if (may_want(&Settings::split) && has_counters && request.limits.workspace_bytes != 0 && shape.can_share_tiles())
       list_splits(whole, whole_seconds);
   }
 
@@ -135,8 +122,8 @@ struct Dealer {
          .tuning_only = tuning_only || settings.order.band != 0 || other_lead.has_value()});
   }
 
-  [[nodiscard]] bool may_want(std::string_view label) const {
-    return request.wanted.empty() || request.wanted.find(label) != std::string_view::npos;
+  [[nodiscard]] bool may_want(std::uint8_t Settings::* setting) const {
+    return request.wanted == nullptr || request.wanted->configuration.as<Settings>().*setting != 0;
   }
   [[nodiscard]] unsigned workers() const { return static_cast<unsigned>(settings.workers); }
 };
@@ -147,15 +134,16 @@ class HopperFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return "hopper"; }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    return hardware().capability == 90 ? rejection_of(task) : "it needs a Hopper GPU";
+    return hardware().capability == 90 ? kernel_rejects(task) : "it needs a Hopper GPU";
   }
 
   void list(const Request& request, Candidates& candidates) const override {
     const Method method = takes_pieces_ ? in_pieces : method_for(request.task);
     const auto wanted_of = [&](std::span<const Variant> variants) {
-      if (request.wanted.empty()) return variants;
-      const auto named = std::ranges::find(variants, variant_named(request.wanted));
+      if (request.wanted == nullptr) return variants;
+      const auto named = std::ranges::find(variants, variant_of(request.wanted->configuration.as<Settings>()));
       return std::span(named, named == variants.end() ? 0 : 1);
     };
     for (const Variant& variant : wanted_of(untuned_variants(method))) {

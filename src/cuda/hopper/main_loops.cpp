@@ -21,7 +21,7 @@ std::string_view rejection_of_factors(const Task& task) {
   const DType b = task.b.type;
   const bool has_bytes = (is_fp8(a) && is_fp8(b)) || (is_int8(a) && is_int8(b));
   if (!has_bytes && (a != b || (!is_half(a) && a != DType::f32))) return "WGMMA does not take this pair of types";
-  if (a == DType::f32 && task.numerics.math < Math::tf32) return "f32 inputs need a math mode that permits tf32";
+  if (a == DType::f32 && !permits_tf32(task.numerics.math)) return "f32 inputs need a math mode that permits tf32";
   if (task.a.packing != 0 || task.b.packing != 0) return "only integer weights may be packed";
   if (!has_aligned_rows_or_columns(task.a)) return unaligned_a;
   if (!has_aligned_rows_or_columns(task.b)) return unaligned_b;
@@ -44,7 +44,7 @@ Method method_for(const Task& task) {
   return must_reach_f32 || task.formula.has_scales_along_k() ? promoted : direct;
 }
 
-std::string_view rejection_of(const Task& task) {
+std::string_view kernel_rejects(const Task& task) {
   constexpr std::int64_t max_extent = (std::int64_t{1} << 31) - 1024;
   if (const auto reason = method_for(task) == decoded ? rejection_of_weights(task) : rejection_of_factors(task);
       !reason.empty())
@@ -76,7 +76,7 @@ int cached_auxiliaries(const Task& task) {
   int bits = 0;
   for (std::size_t index = 0; index < std::min<std::size_t>(auxiliaries.size(), 31) && count_bits(bits) < 4; ++index) {
     const Auxiliary& auxiliary = auxiliaries[index];
-    const bool is_read = auxiliary.role <= Role::b_scale
+    const bool is_read = is_input_scale(auxiliary.role)
                              ? !auxiliary.varies_along_k()
                              : !describes_an_input(auxiliary.role) && !is_output(auxiliary.role);
     const bool is_vector = !auxiliary.on_host && !(auxiliary.varies_by_row() && auxiliary.varies_by_column());

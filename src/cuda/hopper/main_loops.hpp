@@ -11,7 +11,7 @@ namespace gemmsmith::detail::cuda::hopper {
 /// Never `in_pieces`, which the task does not show.
 Method method_for(const Task& task);
 
-std::string_view rejection_of(const Task& task);
+std::string_view kernel_rejects(const Task& task);
 
 /// The auxiliary operand that is fetched through the store buffers, or -1.
 int streamed_auxiliary(const Task& task);

@@ -60,6 +60,7 @@ class MultistageFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return uses_tensor_cores_ ? "mma" : "fma"; }
 
+  [[nodiscard]] Features features() const override { return dense_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     constexpr std::int64_t max_count = std::int64_t{1} << 26;
     const DType input = task.b.type;
@@ -93,7 +94,7 @@ class MultistageFamily final : public CudaFamily {
     const bool is_outclassed = uses_tensor_cores_
                                    ? hardware().capability == 90 && element <= 2 && bytes_of(task.d.type) <= 4 &&
                                          !is_four_bits(task.d.type) && !task.a.pointer_array && !task.b.pointer_array
-                                   : task.numerics.math >= Math::tf32 && has_aligned_rows_or_columns(task.a) &&
+                                   : permits_tf32(task.numerics.math) && has_aligned_rows_or_columns(task.a) &&
                                          has_aligned_rows_or_columns(task.b);
     for (const Variant& variant : weight_bits == 0 ? variants_for(unit, element) : weight_variants) {
       const bool tuning_only = variant.tuning_only || is_outclassed;
@@ -147,9 +148,9 @@ class MultistageFamily final : public CudaFamily {
     if (has_weights(task)) return has_compact_tables(task) ? decoder_rejects(task) : huge_tables;
     if (task.formula.reaches_inside_sum()) return "only the weights of a 16-bit product may have tables inside the sum";
     if (is_int8(task.a.type) && is_int8(input)) return {};
-    if (input != task.a.type || input > DType::c128 || (uses_tensor_cores_ && input == DType::c64))
+    if (input != task.a.type || !is_wide_float(input) || (uses_tensor_cores_ && input == DType::c64))
       return "the unit does not take this pair of types";
-    return uses_tensor_cores_ && input == DType::f32 && task.numerics.math < Math::tf32
+    return uses_tensor_cores_ && input == DType::f32 && !permits_tf32(task.numerics.math)
                ? "f32 inputs need a math mode that permits tf32"
                : "";
   }

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "jit/embedded_files.hpp"
+#include "problem/roles.hpp"
 #include "support/environment.hpp"
 #include "support/lock.hpp"
 #include "support/shared_library.hpp"
@@ -98,7 +99,10 @@ int KernelSource::constant(std::string_view constant_name) const {
 }
 
 std::string KernelSource::text() const {
-  std::string text = "namespace variant {\n";
+  std::string text;
+  for (const RoleFacts& role : role_facts)
+    text += concat("[[maybe_unused]] constexpr int role_", role.key, " = ", static_cast<int>(role.role), ";\n");
+  text += "namespace variant {\n";
   for (const Constant& one : constants)
     text += concat("[[maybe_unused]] constexpr int ", one.name, " = ", one.value, ";\n");
   for (const int& code : formula) text += concat(&code == formula.data() ? "constexpr int formula[] = {" : ", ", code);
@@ -156,7 +160,7 @@ Compilation compile(const std::string& text, const std::string& label, int capab
 }
 
 std::string cache_key(const KernelSource& source, int capability) {
-  std::string key = concat(compiler_name(), " sources ", std::hex, source_identity());
+  std::string key = formatted("{} sources {:x}", compiler_name(), source_identity());
   for (const std::string& option : options_for(capability)) key += " " + option;
   return key + "\n" + source.text();
 }

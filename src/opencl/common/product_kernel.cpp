@@ -14,12 +14,12 @@ constexpr std::string_view last_pass = "add_parts";
 
 /// A number as the bits of a type's real part.
 unsigned long bits_as(DType type, double number) {
-  if (is_integer(type)) return static_cast<unsigned long>(static_cast<long>(number));
+  if (is_integer(type)) return static_cast<unsigned long>(whole_parameter(number));
   return facts(type).is_double ? std::bit_cast<unsigned long>(number)
                                : std::bit_cast<unsigned>(static_cast<float>(number));
 }
 
-/// Null for a formula without auxiliary operands and steps.
+/// Null for a formula without auxiliary operands and post-ops.
 Owned upload_entries(const Context& context, const Task& task) {
   const DType type = epilogue_type(task);
   std::vector<FormulaEntry> entries;
@@ -29,7 +29,7 @@ Owned upload_entries(const Context& context, const Task& task) {
   for (const NormalPostOp& post_op : task.formula.post_ops)
     entries.push_back({{}, 1, 1, bits_as(type, post_op.alpha), bits_as(type, post_op.beta)});
   if (entries.empty()) return nullptr;
-  return runtime().buffer(context.handle(), read_write_buffer | copied_buffer, std::span(entries).size_bytes(),
+  return runtime().buffer(context.handle(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, std::span(entries).size_bytes(),
                           entries.data());
 }
 

@@ -1,7 +1,7 @@
 #include "opencl/common/source.hpp"
 
 #include <algorithm>
-#include <array>
+#include <locale>
 #include <set>
 
 #include "jit/embedded_files.hpp"
@@ -49,15 +49,11 @@ int code_of(const Auxiliary& auxiliary, const Formula& formula) {
 
 void define_formula(KernelSource& source, const Task& task) {
   const Formula& formula = task.formula;
-  // In the order of Role.
-  constexpr std::array macros{"A_SCALE_AUXILIARY",      "B_SCALE_AUXILIARY",       "A_ZERO_POINT_AUXILIARY",
-                              "B_ZERO_POINT_AUXILIARY", "A_GROUP_SUMS_AUXILIARY",  "B_GROUP_SUMS_AUXILIARY",
-                              "A_ROW_SUMS_AUXILIARY",   "B_COLUMN_SUMS_AUXILIARY", "BIAS_AUXILIARY",
-                              "D_SCALE_AUXILIARY",      "D_ZERO_POINT_AUXILIARY",  "PRE_ACTIVATION_AUXILIARY",
-                              "AMAX_AUXILIARY"};
-  static_assert(macros.size() == static_cast<std::size_t>(Role::post_op_input));
-  for (std::size_t role = 0; role < macros.size(); ++role)
-    source.define(macros[role], formula.index_of(static_cast<Role>(role)));
+  for (const RoleFacts& role : role_facts) {
+    std::string macro = concat(role.key, "_AUXILIARY");
+    for (char& letter : macro) letter = std::toupper(letter, std::locale::classic());
+    source.define(macro, formula.index_of(role.role));
+  }
   std::string codes;
   std::string auxiliaries;
   int index = 0;
@@ -76,10 +72,12 @@ void define_formula(KernelSource& source, const Task& task) {
   source.define("AUXILIARIES", formula.auxiliaries.size())
       .define("AUXILIARY_CODE(auxiliary)", concat("(", codes, "0)"))
       .define("FOR_EACH_AUXILIARY(apply)", auxiliaries)
-      .define("FOR_EACH_STEP(apply)", post_ops)
+      .define("FOR_EACH_POST_OP(apply)", post_ops)
       .define("OVERFLOW", formula.overflow)
       .define("IS_STOCHASTIC", formula.rounding == Rounding::stochastic)
-      .define("IS_TRANSPOSED", formula.is_transposed);
+      .define("IS_TRANSPOSED", formula.is_transposed)
+      .define("TRIANGLE", triangle_sign(task.triangle))
+      .define("IS_MIRRORED", task.is_mirrored);
 }
 
 }  // namespace
@@ -128,7 +126,8 @@ KernelSource product_source(std::string_view name, int items, const Task& task, 
       .define("SUM_IS_INTEGER", is_integer(sum))
       .define("VALUE_IS_INTEGER", value_is_integer)
       .define("IS_COMPLEX", facts(sum).is_complex)
-      .define("STORES_SUMS", task.formula.is_empty() && task.d.type == sum && !is_integer(sum));
+      .define("STORES_SUMS",
+              task.formula.is_empty() && task.d.type == sum && !is_integer(sum) && task.triangle == Triangle::none);
   define_formula(source, task);
   return source;
 }

@@ -13,7 +13,8 @@
 namespace gemmsmith::detail::opencl {
 
 void keep_order(Handle queue) {
-  if ((ask<std::uint64_t>(runtime().queue_info, queue, Query::queue_properties) & out_of_order_queue) != 0) {
+  if ((ask<std::uint64_t>(runtime().queue_info, queue, CL_QUEUE_PROPERTIES) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) !=
+      0) {
     runtime().barrier(queue, 0, nullptr, nullptr);
   }
 }
@@ -23,7 +24,7 @@ Function::Function(const KernelSource& source, Owned kernel, Handle device)
 
 void Function::launch(Handle queue, std::int64_t groups, std::span<const Argument> arguments) const {
   if (caught_launches != nullptr) [[unlikely]] {
-    const auto bytes = ask<std::uint64_t>(runtime().group_info, kernel_.get(), device_, Query::kernel_local_bytes);
+    const auto bytes = ask<std::uint64_t>(runtime().group_info, kernel_.get(), device_, CL_KERNEL_LOCAL_MEM_SIZE);
     caught_launches->push_back({std::string(name_), groups, items_, static_cast<int>(bytes)});
     return;
   }
@@ -40,7 +41,7 @@ void Function::launch(Handle queue, std::int64_t groups, std::span<const Argumen
 
 void Function::try_out(Handle queue, std::size_t parameter_bytes) const {
   const std::vector<std::byte> zeros(parameter_bytes);
-  std::vector<Argument> arguments(ask<unsigned>(runtime().kernel_info, kernel_.get(), Query::kernel_arguments),
+  std::vector<Argument> arguments(ask<unsigned>(runtime().kernel_info, kernel_.get(), CL_KERNEL_NUM_ARGS),
                                   {zeros.data(), sizeof(Handle)});
   arguments.front().bytes = parameter_bytes;
   launch(queue, 1, arguments);
@@ -63,7 +64,7 @@ std::string Context::options() const {
 
 /// Null if the driver will not have it.
 Owned Context::load_program(const std::string& binary) const {
-  const char* start = binary.data();
+  const auto* start = reinterpret_cast<const unsigned char*>(binary.data());
   const std::size_t size = binary.size();
   try {
     Owned program = runtime().program_from_binary(handle(), 1, &device_, &size, &start, nullptr);
@@ -77,25 +78,26 @@ Owned Context::load_program(const std::string& binary) const {
 Owned Context::compile(const std::string& text, std::string_view name) const {
   const char* start = text.c_str();
   Owned program = runtime().program_from_source(handle(), 1, &start, nullptr);
-  if (const int code = runtime().build.code_of(program.get(), 1, &device_, options().c_str(), nullptr, nullptr);
+  if (const int code = runtime().build.unchecked(program.get(), 1, &device_, options().c_str(), nullptr, nullptr);
       code != 0) {
     fail_call("clBuildProgram", code,
               concat(" for the kernel ", name, ":\n",
-                     ask_text(runtime().build_info, program.get(), device_, Query::build_log)));
+                     ask_text(runtime().build_info, program.get(), device_, CL_PROGRAM_BUILD_LOG)));
   }
   return program;
 }
 
 /// A program has a place for each device of its context, and only ours is filled.
 std::string Context::binary_of(Handle program) const {
-  const std::vector<Handle> devices = ask_list<Handle>(runtime().program_info, program, Query::program_devices);
-  const std::vector<std::size_t> sizes = ask_list<std::size_t>(runtime().program_info, program, Query::binary_sizes);
+  const std::vector<Handle> devices = ask_list<Handle>(runtime().program_info, program, CL_PROGRAM_DEVICES);
+  const std::vector<std::size_t> sizes =
+      ask_list<std::size_t>(runtime().program_info, program, CL_PROGRAM_BINARY_SIZES);
   std::vector<std::string> binaries;
   std::vector<char*> places;
   binaries.reserve(sizes.size());
   places.reserve(sizes.size());
   for (const std::size_t size : sizes) places.push_back(binaries.emplace_back(size, '\0').data());
-  runtime().program_info(program, Query::binaries, places.size() * sizeof(char*), static_cast<void*>(places.data()),
+  runtime().program_info(program, CL_PROGRAM_BINARIES, places.size() * sizeof(char*), static_cast<void*>(places.data()),
                          nullptr);
   const auto own = static_cast<std::size_t>(std::ranges::find(devices, device_) - devices.begin());
   return own < binaries.size() ? binaries[own] : "";

@@ -23,33 +23,34 @@ void estimate_speed(Hardware& hardware, unsigned vendor, unsigned megahertz) {
 
 Hardware query_hardware(Handle device) {
   const auto& info = runtime().device_info;
-  const auto number = [&](Query query) { return ask<unsigned>(info, device, query); };
-  const auto wide = [&](Query query) { return ask<std::uint64_t>(info, device, query); };
-  const auto bytes = [&](Query query) { return static_cast<std::int64_t>(wide(query)); };
-  const std::string extensions = concat(" ", ask_text(info, device, Query::extensions), " ");
+  const auto number = [&](cl_device_info query) { return ask<unsigned>(info, device, query); };
+  const auto wide = [&](cl_device_info query) { return ask<std::uint64_t>(info, device, query); };
+  const auto bytes = [&](cl_device_info query) { return static_cast<std::int64_t>(wide(query)); };
+  const std::string extensions = concat(" ", ask_text(info, device, CL_DEVICE_EXTENSIONS), " ");
   const auto has = [&](const char* name) { return extensions.find(concat(" ", name, " ")) != std::string::npos; };
-  auto* const platform = ask<Handle>(info, device, Query::device_platform);
+  auto* const platform = ask<Handle>(info, device, CL_DEVICE_PLATFORM);
 
   Hardware hardware{
-      .name = ask_text(info, device, Query::device_name),
-      .driver = ask_text(runtime().platform_info, platform, Query::platform_version) + ", driver " +
-                ask_text(info, device, Query::driver_version),
-      .compute_units = static_cast<int>(number(Query::compute_units)),
-      .max_items = static_cast<int>(std::min<std::size_t>(ask<std::size_t>(info, device, Query::max_group_size), 1024)),
-      .local_bytes = bytes(Query::local_bytes),
-      .memory_bytes = bytes(Query::memory_bytes),
-      .is_cpu = wide(Query::device_type) == cpu_device && number(Query::local_memory_type) != dedicated_local_memory,
-      .is_integrated = number(Query::has_unified_memory) != 0,
+      .name = ask_text(info, device, CL_DEVICE_NAME),
+      .driver = ask_text(runtime().platform_info, platform, CL_PLATFORM_VERSION) + ", driver " +
+                ask_text(info, device, CL_DRIVER_VERSION),
+      .compute_units = static_cast<int>(number(CL_DEVICE_MAX_COMPUTE_UNITS)),
+      .max_items =
+          static_cast<int>(std::min<std::size_t>(ask<std::size_t>(info, device, CL_DEVICE_MAX_WORK_GROUP_SIZE), 1024)),
+      .local_bytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE),
+      .memory_bytes = bytes(CL_DEVICE_GLOBAL_MEM_SIZE),
+      .is_cpu = wide(CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU && number(CL_DEVICE_LOCAL_MEM_TYPE) != CL_LOCAL,
+      .is_integrated = number(CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
       .has_f64 = has("cl_khr_fp64"),
-      .rounds_division = (wide(Query::float_abilities) & correctly_rounded_division) != 0};
-  if (hardware.is_cpu && number(Query::float_vector_width) >= 8) hardware.vector_bytes = 32;
+      .rounds_division = (wide(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0};
+  if (hardware.is_cpu && number(CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT) >= 8) hardware.vector_bytes = 32;
   if (has("cl_intel_subgroup_matrix_multiply_accumulate") && has("cl_intel_required_subgroup_size")) {
     // The instructions exist for the device's smallest sub-group only.
-    const std::vector<std::size_t> sizes = ask_list<std::size_t>(info, device, Query::intel_sub_group_sizes);
+    const std::vector<std::size_t> sizes = ask_list<std::size_t>(info, device, CL_DEVICE_SUB_GROUP_SIZES_INTEL);
     const std::size_t least = sizes.empty() ? 0 : std::ranges::min(sizes);
     if (least == 8 || least == 16) hardware.matrix_lanes = static_cast<int>(least);
   }
-  estimate_speed(hardware, number(Query::device_vendor), number(Query::clock_megahertz));
+  estimate_speed(hardware, number(CL_DEVICE_VENDOR_ID), number(CL_DEVICE_MAX_CLOCK_FREQUENCY));
   return hardware;
 }
 

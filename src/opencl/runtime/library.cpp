@@ -48,10 +48,6 @@ constexpr std::array invalid_things{"VALUE",           "DEVICE_TYPE",
                                     "MIP_LEVEL",       "GLOBAL_WORK_SIZE",
                                     "PROPERTY"};
 
-constexpr int allocation_failure = -4;
-constexpr int out_of_host_memory = -6;
-constexpr int invalid_buffer_size = -61;
-
 }  // namespace
 
 const Runtime& runtime() { return immortal<Runtime>(); }
@@ -66,7 +62,8 @@ std::string name_of_error(int code) {
 }
 
 void fail_call(const char* name, int code, const std::string& details) {
-  const bool lacks_memory = code == allocation_failure || code == out_of_host_memory || code == invalid_buffer_size;
+  const bool lacks_memory =
+      code == CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CL_OUT_OF_HOST_MEMORY || code == CL_INVALID_BUFFER_SIZE;
   fail(lacks_memory ? Status::out_of_memory : Status::device_error, name, " failed with ", name_of_error(code), " (",
        code, ")", details);
 }
@@ -76,16 +73,17 @@ std::vector<Handle> list_devices() {
   constexpr unsigned room = 64;
   std::array<Handle, room> platforms{};
   unsigned platform_count = 0;
-  runtime().platforms.attempt(room, platforms.data(), &platform_count);
+  if (runtime().platforms.unchecked(room, platforms.data(), &platform_count) != CL_SUCCESS) return {};
   std::vector<Handle> devices;
   for (unsigned index = 0; index < std::min(platform_count, room); ++index) {
     std::array<Handle, room> own{};
     unsigned count = 0;
-    if (!runtime().devices.attempt(platforms[index], all_devices, room, own.data(), &count)) continue;
+    if (runtime().devices.unchecked(platforms[index], CL_DEVICE_TYPE_ALL, room, own.data(), &count) != CL_SUCCESS)
+      continue;
     devices.insert(devices.end(), own.begin(), own.begin() + std::min(count, room));
   }
   std::ranges::stable_partition(devices, [](Handle device) {
-    return ask<std::uint64_t>(runtime().device_info, device, Query::device_type) != cpu_device;
+    return ask<std::uint64_t>(runtime().device_info, device, CL_DEVICE_TYPE) != CL_DEVICE_TYPE_CPU;
   });
   return devices;
 }

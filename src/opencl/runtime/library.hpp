@@ -1,142 +1,137 @@
-// The part of OpenCL 1.2 that is used here, declared by hand so that building needs no headers and running no library
-// until a device is opened. tests/opencl/abi_test.cpp compares it with CL/cl.h wherever that is installed.
+// OpenCL 1.2, opened at run time, so that no loader is needed until a device is.
 #pragma once
 
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#include <CL/cl_ext.h>
+
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "support/shared_library.hpp"
 
 namespace gemmsmith::detail::opencl {
 
-/// Platforms, devices, contexts, queues, buffers, programs, kernels and events are all opaque pointers.
+/// Any of OpenCL's objects. The public interface passes them so.
 using Handle = void*;
 using Owned = std::shared_ptr<void>;
-
-/// What the clGet*Info functions are asked for.
-enum class Query : unsigned {
-  platform_version = 0x0901,
-  device_type = 0x1000,
-  device_vendor = 0x1001,
-  compute_units = 0x1002,
-  max_group_size = 0x1004,
-  float_vector_width = 0x100A,
-  clock_megahertz = 0x100C,
-  float_abilities = 0x101B,
-  memory_bytes = 0x101F,
-  local_memory_type = 0x1022,
-  local_bytes = 0x1023,
-  device_name = 0x102B,
-  driver_version = 0x102D,
-  extensions = 0x1030,
-  device_platform = 0x1031,
-  has_unified_memory = 0x1035,
-  queue_properties = 0x1093,
-  buffer_bytes = 0x1102,
-  buffer_context = 0x1106,
-  buffer_parent = 0x1107,
-  buffer_origin = 0x1108,
-  program_devices = 0x1163,
-  binary_sizes = 0x1165,
-  binaries = 0x1166,
-  build_log = 0x1183,
-  kernel_arguments = 0x1191,
-  kernel_local_bytes = 0x11B2,
-  intel_sub_group_sizes = 0x4108,
-};
-
-inline constexpr std::uint64_t cpu_device = 1U << 1U;
-inline constexpr std::uint64_t all_devices = 0xFFFFFFFF;
-inline constexpr std::uint64_t out_of_order_queue = 1U << 0U;
-inline constexpr std::uint64_t read_write_buffer = 1U << 0U;
-inline constexpr std::uint64_t copied_buffer = 1U << 5U;
-inline constexpr std::uint64_t correctly_rounded_division = 1U << 7U;
-inline constexpr unsigned dedicated_local_memory = 1;
 
 /// The name that the specification gives an error.
 std::string name_of_error(int code);
 [[noreturn]] void fail_call(const char* name, int code, const std::string& details = {});
 
-[[noreturn]] inline void fail_plainly(const char* name, int code) { fail_call(name, code); }
+/// One of the loader's functions, which takes a Handle wherever it has an object, or a list of them for a list.
+template <class Signature>
+class Entry;
 
-template <class... Parameters>
-using Call = CheckedCall<fail_plainly, Parameters...>;
-
-/// A function that makes an object, and the one that releases it.
-template <class... Parameters>
-class Factory {
+template <class Result, class... Parameters>
+class Entry<Result(Parameters...)> {
  public:
-  Factory(const SharedLibrary& library, const char* name, const char* release)
-      : name_(name),
-        create_(library.require<Handle(Parameters..., int*)>(name)),
-        release_(library.require<int(Handle)>(release)) {}
+  Entry(const SharedLibrary& library, const char* name)
+      : name_(name), function_(library.require<Result(Parameters...)>(name)) {}
 
-  [[nodiscard]] Handle create(Parameters... arguments) const {
-    int code = 0;
-    Handle made = create_(arguments..., &code);
-    if (code != 0) fail_call(name_, code);
-    return made;
+  template <class... Given>
+  [[nodiscard]] Result unchecked(Given... arguments) const noexcept {
+    return function_(as<Parameters>(arguments)...);
   }
-  void release(Handle handle) const noexcept { release_(handle); }
-  [[nodiscard]] Owned own(Handle handle) const { return {handle, release_}; }
-  Owned operator()(Parameters... arguments) const { return own(create(arguments...)); }
+  /// For a function that returns an error code.
+  template <class... Given>
+  void operator()(Given... arguments) const {
+    check(unchecked(arguments...));
+  }
+  void check(cl_int code) const {
+    if (code != CL_SUCCESS) fail_call(name_, code);
+  }
 
  private:
+  template <class Parameter, class Given>
+  static Parameter as(Given argument) {
+    if constexpr (std::is_same_v<Given, Handle*> || std::is_same_v<Given, const Handle*>) {
+      return reinterpret_cast<Parameter>(argument);
+    } else {
+      return static_cast<Parameter>(argument);
+    }
+  }
+
   const char* name_;
-  Handle (*create_)(Parameters..., int*);
-  int (*release_)(Handle);
+  Result (*function_)(Parameters...);
 };
 
-struct Runtime {
-  using Size = std::size_t;
-  using Info = Call<Handle, Query, Size, void*, Size*>;
-  using InfoOnDevice = Call<Handle, Handle, Query, Size, void*, Size*>;
+/// A function that makes an object, and the one that releases it.
+template <class Create, class Release>
+class Factory {
+ public:
+  Factory(const SharedLibrary& library, const char* create, const char* release)
+      : create_(library, create), release_(library, release) {}
 
+  template <class... Given>
+  [[nodiscard]] Handle create(Given... arguments) const {
+    cl_int code = CL_SUCCESS;
+    Handle made = create_.unchecked(arguments..., &code);
+    create_.check(code);
+    return made;
+  }
+  void release(Handle handle) const noexcept { static_cast<void>(release_.unchecked(handle)); }
+  [[nodiscard]] Owned own(Handle handle) const {
+    return {handle, [this](Handle owned) { release(owned); }};
+  }
+  template <class... Given>
+  Owned operator()(Given... arguments) const {
+    return own(create(arguments...));
+  }
+
+ private:
+  Entry<Create> create_;
+  Entry<Release> release_;
+};
+
+#define ENTRY(member, function) \
+  Entry<decltype(function)> member { library, #function }
+#define FACTORY(member, create, release) \
+  Factory<decltype(create), decltype(release)> member { library, #create, #release }
+struct Runtime {
   SharedLibrary library{{"libOpenCL.so.1"}, "no OpenCL loader was found", "install one with your GPU's driver"};
 
-  Call<unsigned, Handle*, unsigned*> platforms{library, "clGetPlatformIDs"};
-  Call<Handle, std::uint64_t, unsigned, Handle*, unsigned*> devices{library, "clGetDeviceIDs"};
-  Info platform_info{library, "clGetPlatformInfo"};
-  Info device_info{library, "clGetDeviceInfo"};
-  Info queue_info{library, "clGetCommandQueueInfo"};
-  Info buffer_info{library, "clGetMemObjectInfo"};
-  Info program_info{library, "clGetProgramInfo"};
-  Info kernel_info{library, "clGetKernelInfo"};
-  InfoOnDevice build_info{library, "clGetProgramBuildInfo"};
-  InfoOnDevice group_info{library, "clGetKernelWorkGroupInfo"};
+  ENTRY(platforms, clGetPlatformIDs);
+  ENTRY(devices, clGetDeviceIDs);
+  ENTRY(platform_info, clGetPlatformInfo);
+  ENTRY(device_info, clGetDeviceInfo);
+  ENTRY(queue_info, clGetCommandQueueInfo);
+  ENTRY(buffer_info, clGetMemObjectInfo);
+  ENTRY(program_info, clGetProgramInfo);
+  ENTRY(kernel_info, clGetKernelInfo);
+  ENTRY(build_info, clGetProgramBuildInfo);
+  ENTRY(group_info, clGetKernelWorkGroupInfo);
 
-  Factory<const std::intptr_t*, unsigned, const Handle*, void*, void*> context{library, "clCreateContext",
-                                                                               "clReleaseContext"};
-  Call<Handle> retain_context{library, "clRetainContext"};
-  Factory<Handle, Handle, std::uint64_t> queue{library, "clCreateCommandQueue", "clReleaseCommandQueue"};
-  Factory<Handle, std::uint64_t, Size, const void*> buffer{library, "clCreateBuffer", "clReleaseMemObject"};
-  Factory<Handle, unsigned, const char**, const Size*> program_from_source{library, "clCreateProgramWithSource",
-                                                                           "clReleaseProgram"};
-  Factory<Handle, unsigned, const Handle*, const Size*, const char**, int*> program_from_binary{
-      library, "clCreateProgramWithBinary", "clReleaseProgram"};
-  Call<Handle, unsigned, const Handle*, const char*, void*, void*> build{library, "clBuildProgram"};
-  Factory<Handle, const char*> kernel{library, "clCreateKernel", "clReleaseKernel"};
+  FACTORY(context, clCreateContext, clReleaseContext);
+  ENTRY(retain_context, clRetainContext);
+  FACTORY(queue, clCreateCommandQueue, clReleaseCommandQueue);
+  FACTORY(buffer, clCreateBuffer, clReleaseMemObject);
+  FACTORY(program_from_source, clCreateProgramWithSource, clReleaseProgram);
+  FACTORY(program_from_binary, clCreateProgramWithBinary, clReleaseProgram);
+  ENTRY(build, clBuildProgram);
+  FACTORY(kernel, clCreateKernel, clReleaseKernel);
 
-  Call<Handle, unsigned, Size, const void*> set_argument{library, "clSetKernelArg"};
-  Call<Handle, Handle, unsigned, const Size*, const Size*, const Size*, unsigned, const Handle*, Handle*> launch{
-      library, "clEnqueueNDRangeKernel"};
-  Call<Handle, Handle, unsigned, Size, Size, const void*, unsigned, const Handle*, Handle*> write{
-      library, "clEnqueueWriteBuffer"};
-  Call<Handle, Handle, unsigned, Size, Size, void*, unsigned, const Handle*, Handle*> read{library,
-                                                                                           "clEnqueueReadBuffer"};
-  Call<Handle, unsigned, const Handle*, Handle*> barrier{library, "clEnqueueBarrierWithWaitList"};
-  Call<Handle, unsigned, const Handle*, Handle*> marker{library, "clEnqueueMarkerWithWaitList"};
-  Call<Handle> flush{library, "clFlush"};
-  Call<Handle> finish{library, "clFinish"};
+  ENTRY(set_argument, clSetKernelArg);
+  ENTRY(launch, clEnqueueNDRangeKernel);
+  ENTRY(write, clEnqueueWriteBuffer);
+  ENTRY(read, clEnqueueReadBuffer);
+  ENTRY(barrier, clEnqueueBarrierWithWaitList);
+  ENTRY(marker, clEnqueueMarkerWithWaitList);
+  ENTRY(flush, clFlush);
+  ENTRY(finish, clFinish);
 };
+#undef ENTRY
+#undef FACTORY
 
 /// Loads the library on first use. Throws Status::unavailable if there is none.
 const Runtime& runtime();
 
-/// `subject` is the object asked about, then its device if the function takes one, then the Query.
+/// `subject` is the object asked about, then its device if the function takes one, then the name of the fact.
 template <class Value, class Function, class... Subject>
 Value ask(const Function& function, Subject... subject) {
   Value value{};

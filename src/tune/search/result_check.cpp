@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "problem/ops.hpp"
 #include "problem/types.hpp"
 #include "support/fail.hpp"
 #include "tune/search/elements.hpp"
@@ -16,9 +17,10 @@ double tolerance_of(const Task& task) {
   const auto k = static_cast<double>(task.k);
   // Tensor cores truncate their sums, so the error can grow with k rather than with its root.
   const double additions = is_integer(compute_type(task)) ? 16 : k + 4 * std::sqrt(k) + 16;
-  double tolerance = 2 * additions * epsilon_of(epilogue_type(task));
+  double tolerance =
+      2 * additions * epsilon_of(is_integer(compute_type(task)) ? epilogue_type(task) : compute_type(task));
   if (!task.formula.post_ops.empty()) tolerance += 0x1p-10;  // A GPU's own approximations of exp and tanh.
-  if (task.numerics.math >= Math::tf32) tolerance += task.numerics.math == Math::bf16 ? 0x1p-5 : 0x1p-7;
+  if (permits_tf32(task.numerics.math)) tolerance += task.numerics.math == Math::bf16 ? 0x1p-5 : 0x1p-7;
   const bool a_is_float = !is_integer(task.a.type);
   if (a_is_float && facts(task.a.type).bits <= 8) tolerance += 0x1p-7;  // FP8 sums have 14 bits between promotions.
   const bool is_decompressed = task.a.type != task.b.type || task.formula.reaches_inside_sum();
@@ -33,8 +35,8 @@ double tolerance_of(const Task& task) {
 double share_of_outliers(const Formula& formula) {
   const auto is_unstable = [](const NormalPostOp& post_op) {
     const Op op = post_op.op;
-    return (op >= Op::ge && op <= Op::ne) || op == Op::round || op == Op::log || op == Op::sqrt || op == Op::pow ||
-           op == Op::exp || op == Op::square;
+    return facts(op).range == OpRange::zero_or_one || op == Op::round || op == Op::log || op == Op::sqrt ||
+           op == Op::pow || op == Op::exp || op == Op::square;
   };
   return std::ranges::any_of(formula.post_ops, is_unstable) || formula.overflow == Overflow::wrap ? 0.05 : 0;
 }
@@ -108,7 +110,7 @@ Referee::Referee(const Backend& backend, const Task& task, TrialOperands& operan
   if (general_seconds <= affordable_seconds) return;
   Task corner = task;
   corner.m = std::min<std::int64_t>(task.m, 70);
-  corner.n = std::min<std::int64_t>(task.n, 136);
+  corner.n = task.triangle == Triangle::none ? std::min<std::int64_t>(task.n, 136) : corner.m;
   if (corner != task && ResultCheck(backend, corner, operands, general).fault_of(untuned).empty()) stand_in_ = &untuned;
 }
 

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <bit>
 #include <charconv>
-#include <iomanip>
 #include <map>
 #include <unordered_set>
 
@@ -51,7 +50,7 @@ std::uint64_t catalog_of(const Backend& backend) {
 
 /// Sorts the results that may serve each other together, by m.
 struct Position {
-  std::uint64_t kin = 0;  ///< The device, and the key without m and with only the alignment of each stride.
+  std::uint64_t bucket = 0;  ///< The device, and the key without m and with only the alignment of each stride.
   std::int64_t m = 0;
   std::uint64_t key = 0;  ///< Without m.
   std::uint64_t catalog = 0;
@@ -64,7 +63,7 @@ std::uint64_t depth_and_width(std::int64_t n, std::int64_t k) {
 }
 
 /// `rest` follows k in a key. Strides are the numbers that come after a colon in a field, between commas.
-std::uint64_t kin_of(std::string_view rest, std::uint64_t hash) {
+std::uint64_t bucket_of(std::string_view rest, std::uint64_t hash) {
   bool has_strides = false;
   while (!rest.empty()) {
     const char letter = rest.front();
@@ -89,7 +88,7 @@ std::optional<Position> position_of(std::string_view key, std::string_view devic
   std::int64_t k = 0;
   if (!take_number(key, ";n=", n) || !take_number(key, ";k=", k)) return {};
   shape = depth_and_width(n, k);
-  position.kin = kin_of(key, mix(shape, hash_text(device)));
+  position.bucket = bucket_of(key, mix(shape, hash_text(device)));
   return position;
 }
 
@@ -129,7 +128,7 @@ class RecentPositions {
   std::array<Entry, 64> entries_{};
 };
 
-class Table {
+class ResultTable {
  public:
   /// False if the key is malformed.
   bool insert(std::string_view key, std::string_view device, std::uint64_t catalog, TuningResult result) {
@@ -165,7 +164,7 @@ class Table {
   }
 
   /// Results of `other` replace ours.
-  void absorb(Table other) {
+  void absorb(ResultTable other) {
     other.results_.merge(results_);
     other.shapes_.merge(shapes_);
     *this = std::move(other);
@@ -174,16 +173,16 @@ class Table {
   /// A quick test that spares most new shapes the spelling of their key.
   [[nodiscard]] bool may_know(const Task& task) const { return shapes_.contains(depth_and_width(task.n, task.k)); }
 
-  [[nodiscard]] Recollection find(const Position& wanted, double reach) const {
+  [[nodiscard]] Lookup find(const Position& wanted, double tolerance) const {
     if (const auto exact = results_.find(wanted); exact != results_.end()) return {exact->second};
     const auto m = static_cast<double>(wanted.m);
-    const auto least = static_cast<std::int64_t>(m / std::max(reach, 1.0));
-    Recollection found;
-    double nearest = reach;
-    for (auto entry = results_.lower_bound({wanted.kin, least}); entry != results_.end(); ++entry) {
+    const auto least = static_cast<std::int64_t>(m / std::max(tolerance, 1.0));
+    Lookup found;
+    double nearest = tolerance;
+    for (auto entry = results_.lower_bound({wanted.bucket, least}); entry != results_.end(); ++entry) {
       const auto& [position, result] = *entry;
       const double ratio = static_cast<double>(position.m) / m;
-      if (position.kin != wanted.kin || ratio > std::max(nearest, 1.0)) break;
+      if (position.bucket != wanted.bucket || ratio > std::max(nearest, 1.0)) break;
       found.is_stale |= position.m == wanted.m && position.key == wanted.key;
       if (position.catalog != wanted.catalog || std::max(ratio, 1 / ratio) > nearest) continue;
       nearest = std::max(ratio, 1 / ratio);
@@ -198,8 +197,8 @@ class Table {
   std::unordered_set<std::uint64_t> shapes_;
 };
 
-Table read_table(const std::string& path, bool reports_damage) {
-  Table table;
+ResultTable read_table(const std::string& path, bool reports_damage) {
+  ResultTable table;
   if (path.empty()) return table;
   std::size_t damaged = 0;
   std::size_t first = 0;
@@ -216,7 +215,7 @@ Table read_table(const std::string& path, bool reports_damage) {
 struct Store {
   ForkSafeMutex mutex;
   std::string path;
-  Table table;
+  ResultTable table;
   RecentPositions recent;
 
   Store() {
@@ -238,19 +237,19 @@ std::string TuningKey::text() const {
   return key;
 }
 
-Recollection recall(const TuningKey& key, double reach) {
+Lookup find_result(const TuningKey& key, double tolerance) {
   auto& store = immortal<Store>();
   std::unique_lock lock(store.mutex);
   if (key.task.is_empty() || !store.table.may_know(key.task)) return {};
   lock.unlock();
   const Position position = store.recent.find(key);
   lock.lock();
-  Recollection found = store.table.find(position, reach);
+  Lookup found = store.table.find(position, tolerance);
   lock.unlock();
-  if (found.result || reach == 0) return found;
+  if (found.result || tolerance == 0) return found;
   // Workload files name neither a cap on the workspace nor a constant B.
   const auto take = [&](const TuningKey& similar) {
-    if (Recollection other = recall(similar, reach); other.result || other.is_stale) found = std::move(other);
+    if (Lookup other = find_result(similar, tolerance); other.result || other.is_stale) found = std::move(other);
   };
   if (key.limits.workspace_bytes != Limits{}.workspace_bytes)
     take({key.backend, key.task, {.processors = key.limits.processors}});
@@ -276,10 +275,9 @@ void remember(const TuningKey& key, const TuningResult& result) {
   const std::string path = tuning_file();
   if (path.empty()) return;
   try {
-    SharedFile{path, file_kind}.append(
-        concat(text, " kernel=", result.kernel, std::fixed, std::setprecision(3), " us=", result.seconds * 1e6,
-               " untuned_us=", result.untuned_seconds * 1e6, " device=", device, " catalog=", std::hex,
-               std::setfill('0'), std::setw(catalog_digits), catalog));
+    SharedFile{path, file_kind}.append(formatted("{} kernel={} us={:.3f} untuned_us={:.3f} device={} catalog={:0{}x}",
+                                                 text, result.kernel, result.seconds * 1e6,
+                                                 result.untuned_seconds * 1e6, device, catalog, catalog_digits));
   } catch (const Error& error) {
     warn("a tuning result was not saved, and lasts only as long as this process: ", error.what());
   }
@@ -287,7 +285,7 @@ void remember(const TuningKey& key, const TuningResult& result) {
 
 void refresh_results() {
   try {
-    Table table = read_table(tuning_file(), false);
+    ResultTable table = read_table(tuning_file(), false);
     auto& store = immortal<Store>();
     const std::scoped_lock lock(store.mutex);
     store.table.absorb(std::move(table));
@@ -303,7 +301,7 @@ void advance_tuning_revision() { ++revision; }
 
 void set_tuning_file(std::string_view path) {
   std::string whole_path = detail::anchored(path);
-  detail::Table table = detail::read_table(whole_path, true);
+  detail::ResultTable table = detail::read_table(whole_path, true);
   {
     auto& store = detail::immortal<detail::Store>();
     const std::scoped_lock lock(store.mutex);

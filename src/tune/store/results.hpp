@@ -27,13 +27,14 @@ struct TuningResult {
   bool is_exact = true;  ///< Otherwise it was found for another m, other strides, no workspace limit or a varying B.
 };
 
-struct Recollection {
+struct Lookup {
   std::optional<TuningResult> result{};
   bool is_stale = false;  ///< There is no result, but one with another catalog.
 };
 
-/// The result for the key, else that for the nearest m within a factor of `reach`. A reach of 0 admits only the first.
-Recollection recall(const TuningKey& key, double reach);
+/// The result for the key, else that for the nearest m within a factor of `tolerance`. A tolerance of 0 admits only the
+/// first.
+Lookup find_result(const TuningKey& key, double tolerance);
 
 /// Keeps a result, and adds it to the tuning file.
 void remember(const TuningKey& key, const TuningResult& result);

@@ -11,7 +11,7 @@
 namespace gemmsmith::detail::cuda {
 
 extern "C" __global__ void __launch_bounds__(variant::threads)
-    pack_weights(const __grid_constant__ PackedProduct product) {
+    pack_weights(const __grid_constant__ AnyLayoutProduct product) {
   using Weights = Elements<variant::type>;
   constexpr int bits = Weights::is_four_bits ? 4 : 8;
   constexpr int page_depth = weight_page_bytes * 8 / bits / weight_tile_lines;

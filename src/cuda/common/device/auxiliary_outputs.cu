@@ -14,7 +14,7 @@ constexpr int width = 32;
 static_assert(width * width == threads);
 
 template <int SumType, int Type, bool IsPacked, bool IsOfA>
-Stored<SumType> sum_part(const PackedProduct& product, long long matrix, long long line, long long part) {
+Stored<SumType> sum_part(const AnyLayoutProduct& product, long long matrix, long long line, long long part) {
   if (product.k == 0) return 0;
   const Strided& operand = IsOfA ? product.a : product.b;
   const unsigned long packing = IsOfA ? product.a_packing : product.b_packing;
@@ -28,10 +28,10 @@ Stored<SumType> sum_part(const PackedProduct& product, long long matrix, long lo
 }
 
 template <int Auxiliary, int Type, bool IsPacked, bool IsOfA>
-void sum_lines(const KernelParameters<PackedProduct>& parameters) {
-  constexpr int sum_type = is_integer(Type) ? int{s64} : epilogue_type;
+void sum_lines(const KernelParameters<AnyLayoutProduct>& parameters) {
+  constexpr int sum_type = is_integer(Type) ? s64 : epilogue_type;
   __shared__ Stored<sum_type> parts[width][width + 1];
-  const PackedProduct& product = parameters.own;
+  const AnyLayoutProduct& product = parameters.own;
   const Strided& operand = IsOfA ? product.a : product.b;
   const long long lines = IsOfA ? product.m : product.n;
   const long long groups = (lines + width - 1) / width;
@@ -55,7 +55,7 @@ void sum_lines(const KernelParameters<PackedProduct>& parameters) {
 }
 
 template <int Amax, int RowSums, int ColumnSums>
-void write_outputs(const KernelParameters<PackedProduct>& parameters) {
+void write_outputs(const KernelParameters<AnyLayoutProduct>& parameters) {
   if constexpr (Amax >= 0) {
     if (blockIdx.x == 0 && threadIdx.x == 0) *static_cast<float*>(parameters.formula.entries[Amax].strided.data) = 0;
   }
@@ -66,10 +66,10 @@ void write_outputs(const KernelParameters<PackedProduct>& parameters) {
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(threads)
-    auxiliary_outputs(const __grid_constant__ KernelParameters<PackedProduct> parameters) {
+    auxiliary_outputs(const __grid_constant__ KernelParameters<AnyLayoutProduct> parameters) {
   wait_for_earlier_kernels();
   admit_next_kernel();
-  write_outputs<auxiliary_of<role_amax>(), auxiliary_of<role_a_row_sums>(), auxiliary_of<role_b_column_sums>()>(
+  write_outputs<index_of_role<role_amax>(), index_of_role<role_a_row_sums>(), index_of_role<role_b_column_sums>()>(
       parameters);
 }
 

@@ -12,31 +12,24 @@ inline float float_of_bits(unsigned bits) { return __uint_as_float(bits); }
 #include "numerics/formats.h"
 #undef FORMAT_FUNCTION
 
-/// The values of DType.
-enum Type : unsigned char {
-  f32,
-  f64,
-  f16,
-  bf16,
-  c64,
-  c128,
-  e4m3,
-  e5m2,
-  e4m3fnuz,
-  e5m2fnuz,
-  e2m1,
-  e3m0,
-  e8m0,
-  s4,
-  u4,
-  s8,
-  u8,
-  s16,
-  s32,
-  s64,
-  boolean
-};
-static_assert(int{boolean} == int{type_boolean});
+// Short names for the codes that kernels speak of.
+inline constexpr int f32 = type_f32;
+inline constexpr int f64 = type_f64;
+inline constexpr int f16 = type_f16;
+inline constexpr int bf16 = type_bf16;
+inline constexpr int c64 = type_c64;
+inline constexpr int c128 = type_c128;
+inline constexpr int e4m3 = type_e4m3;
+inline constexpr int e5m2 = type_e5m2;
+inline constexpr int e2m1 = type_e2m1;
+inline constexpr int e3m0 = type_e3m0;
+inline constexpr int s4 = type_s4;
+inline constexpr int u4 = type_u4;
+inline constexpr int s8 = type_s8;
+inline constexpr int u8 = type_u8;
+inline constexpr int s16 = type_s16;
+inline constexpr int s32 = type_s32;
+inline constexpr int s64 = type_s64;
 
 template <class Real>
 struct Complex {
@@ -88,8 +81,10 @@ template <int Code>
 using Stored = typename TypeTraits<Code>::Stored;
 
 constexpr bool is_complex(int code) { return code == c64 || code == c128; }
-constexpr bool is_integer(int code) { return code >= s4; }
-constexpr bool is_narrow_float(int code) { return code == f16 || code == bf16 || (code >= e4m3 && code <= e8m0); }
+constexpr bool is_integer(int code) { return IS_INTEGER_TYPE(code); }
+constexpr bool is_narrow_float(int code) {
+  return !is_integer(code) && !is_complex(code) && code != f32 && code != f64;
+}
 
 /// Between two real types or two complex ones. An integer result must fit; to_output() rounds and saturates.
 template <int To, int From>
@@ -180,9 +175,24 @@ Complex<Real> operator+(Complex<Real> left, Complex<Real> right) {
   return {left.real + right.real, left.imaginary + right.imaginary};
 }
 
+// By alpha and beta. One that is real scales each part of a complex number, so that an infinite part spoils no other.
 template <class Real>
-Complex<Real> operator*(Complex<Real> left, Complex<Real> right) {
-  return multiply_add(left, right, Complex<Real>{});
+Real scaled_by(Real scalar, Real value) {
+  return scalar * value;
+}
+template <class Real>
+Real add_scaled(Real scalar, Real value, Real addend) {
+  return multiply_add(scalar, value, addend);
+}
+template <class Real>
+Complex<Real> add_scaled(Complex<Real> scalar, Complex<Real> value, Complex<Real> addend) {
+  if (scalar.imaginary != 0) return multiply_add(scalar, value, addend);
+  return {multiply_add(scalar.real, value.real, addend.real),
+          multiply_add(scalar.real, value.imaginary, addend.imaginary)};
+}
+template <class Real>
+Complex<Real> scaled_by(Complex<Real> scalar, Complex<Real> value) {
+  return add_scaled(scalar, value, Complex<Real>{});
 }
 
 }  // namespace gemmsmith::detail::cuda

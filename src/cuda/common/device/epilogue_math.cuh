@@ -21,6 +21,7 @@ inline float quick_quotient(float dividend, float divisor) {
   return dividend * reciprocal;
 }
 #include "numerics/epilogue.h"
+#include "numerics/integer_post_ops.h"
 #include "numerics/quantizing.h"
 }  // namespace in_f32
 
@@ -43,6 +44,10 @@ using in_f64::limit_float;
 using in_f64::round_stochastically;
 using in_f64::round_to_integer;
 using in_f64::round_to_odd;
+
+inline long long apply_post_op(int op, long long x, long long y, long long condition, long long alpha, long long beta) {
+  return in_f32::apply_integer_post_op(op, x, y, condition, alpha, beta);
+}
 
 /// A result of the epilogue as the code of an output. `Overflow` is an OverflowCode.
 template <int To, int From, int Overflow = in_f32::overflow_standard>

@@ -1,4 +1,4 @@
-// Applies a task's formula to finished sums, one element at a time, for any kernel. A step that the formula lacks
+// Applies a task's formula to finished sums, one element at a time, for any kernel. What the formula lacks
 // compiles to nothing.
 //
 // variant: formula
@@ -12,32 +12,36 @@ namespace gemmsmith::detail::cuda {
 
 inline constexpr int epilogue_type = variant::formula[header_epilogue_type];
 inline constexpr int auxiliary_count = variant::formula[header_auxiliaries];
-inline constexpr int step_count = variant::formula[header_steps];
+inline constexpr int post_op_count = variant::formula[header_post_ops];
+inline constexpr int triangle = variant::formula[header_triangle];
 
-using KernelFormula = FormulaArguments<auxiliary_count + step_count>;
+inline bool is_in_triangle(long long row, long long column) { return triangle * (row - column) >= 0; }
+
+using KernelFormula = FormulaArguments<auxiliary_count + post_op_count>;
 template <class Parameters>
-using KernelParameters = WithFormula<Parameters, auxiliary_count + step_count>;
+using KernelParameters = WithFormula<Parameters, auxiliary_count + post_op_count>;
 
 template <int Auxiliary>
-inline constexpr AuxiliaryShape shape_of = AuxiliaryShape::of(variant::formula[header_size + Auxiliary]);
+inline constexpr AuxiliaryShape shape_of =
+    AuxiliaryShape::of(variant::formula + header_size + Auxiliary * AuxiliaryShape::field_count);
 
 /// The first auxiliary operand of a role, or -1.
 template <int Role, int From = 0>
-constexpr int auxiliary_of() {
+constexpr int index_of_role() {
   if constexpr (From == auxiliary_count) {
     return -1;
   } else {
-    return shape_of<From>.role == Role ? From : auxiliary_of<Role, From + 1>();
+    return shape_of<From>.role == Role ? From : index_of_role<Role, From + 1>();
   }
 }
 
 /// Whether the formula has this scale or zero point, and needs it before the sum is complete or not.
 template <int Role, bool IsInsideSum>
 constexpr bool applies() {
-  if constexpr (auxiliary_of<Role>() < 0) {
+  if constexpr (index_of_role<Role>() < 0) {
     return false;
   } else {
-    return shape_of<auxiliary_of<Role>()>.is_inside_sum == IsInsideSum;
+    return shape_of<index_of_role<Role>()>.is_inside_sum == IsInsideSum;
   }
 }
 
@@ -45,6 +49,8 @@ template <int Type>
 Stored<Type> number(const Number& both) {
   if constexpr (Type == f32) {
     return both.narrow;
+  } else if constexpr (Type == s64) {
+    return both.whole;
   } else {
     return static_cast<Stored<Type>>(both.wide);
   }
@@ -121,7 +127,7 @@ class Epilogue {
     if constexpr (is_complex(epilogue_type)) {
       return sum;
     } else {
-      if constexpr (auxiliary_of<role_a_group_sums>() >= 0 || auxiliary_of<role_b_group_sums>() >= 0) {
+      if constexpr (index_of_role<role_a_group_sums>() >= 0 || index_of_role<role_b_group_sums>() >= 0) {
         sum = static_cast<Sum>(sum - correction(k, row, column));
       }
       auto x = static_cast<Value>(sum);
@@ -130,25 +136,25 @@ class Epilogue {
       if ((!has_a_scale && !has_b_scale) || k == 0) return x;
       // The scales meet first, so that swapping A and B keeps the bits.
       Value scale = 1;
-      if constexpr (has_a_scale) scale = read<auxiliary_of<role_a_scale>()>(row, 0);
-      if constexpr (has_b_scale) scale *= read<auxiliary_of<role_b_scale>()>(0, column);
+      if constexpr (has_a_scale) scale = read<index_of_role<role_a_scale>()>(row, 0);
+      if constexpr (has_b_scale) scale *= read<index_of_role<role_b_scale>()>(0, column);
       return x * scale;
     }
   }
 
   /// Applies the bias, the post-ops and D's scale and zero point. Writes the pre-activation.
   [[nodiscard]] Value finished(Value x, long long row, long long column) {
-    if constexpr (auxiliary_count + step_count != 0) {
-      if constexpr (auxiliary_of<role_bias>() >= 0) x += read<auxiliary_of<role_bias>()>(row, column);
-      if constexpr (auxiliary_of<role_pre_activation>() >= 0) {
-        auxiliaries_.template write<auxiliary_of<role_pre_activation>(), epilogue_type>(row, column, x);
+    if constexpr (auxiliary_count + post_op_count != 0) {
+      if constexpr (index_of_role<role_bias>() >= 0) x += read<index_of_role<role_bias>()>(row, column);
+      if constexpr (index_of_role<role_pre_activation>() >= 0) {
+        auxiliaries_.template write<index_of_role<role_pre_activation>(), epilogue_type>(row, column, x);
       }
-      if constexpr (step_count != 0) x = after_steps<0>(x, row, column);
-      if constexpr (auxiliary_of<role_amax>() >= 0) {
+      if constexpr (post_op_count != 0) x = after_post_ops<0>(x, row, column);
+      if constexpr (index_of_role<role_amax>() >= 0) {
         if (auxiliaries_.counts()) amax_ = max(amax_, bits_of_float(static_cast<float>(x)) & 0x7FFFFFFFU);
       }
-      if constexpr (auxiliary_of<role_d_scale>() >= 0) x *= read<auxiliary_of<role_d_scale>()>(row, column);
-      if constexpr (auxiliary_of<role_d_zero_point>() >= 0) x += read<auxiliary_of<role_d_zero_point>()>(row, column);
+      if constexpr (index_of_role<role_d_scale>() >= 0) x *= read<index_of_role<role_d_scale>()>(row, column);
+      if constexpr (index_of_role<role_d_zero_point>() >= 0) x += read<index_of_role<role_d_zero_point>()>(row, column);
     }
     return x;
   }
@@ -167,8 +173,8 @@ class Epilogue {
 
   /// Merges this thread's elements into amax.
   void flush() const {
-    if constexpr (auxiliary_of<role_amax>() >= 0) {
-      auto* const amax = static_cast<unsigned*>(auxiliaries_.formula.entries[auxiliary_of<role_amax>()].strided.data);
+    if constexpr (index_of_role<role_amax>() >= 0) {
+      auto* const amax = static_cast<unsigned*>(auxiliaries_.formula.entries[index_of_role<role_amax>()].strided.data);
       if (amax_ > __ldcg(amax)) atomicMax(amax, amax_);
     }
   }
@@ -180,10 +186,10 @@ class Epilogue {
   }
 
   /// What one factor's zero points take from the sum, given the other's group sums.
-  template <bool SumsAreOfA = (auxiliary_of<role_a_group_sums>() >= 0)>
+  template <bool SumsAreOfA = (index_of_role<role_a_group_sums>() >= 0)>
   [[nodiscard]] long long correction(long long k, long long row, long long column) const {
-    constexpr int sums = SumsAreOfA ? auxiliary_of<role_a_group_sums>() : auxiliary_of<role_b_group_sums>();
-    constexpr int zero_points = SumsAreOfA ? auxiliary_of<role_b_zero_point>() : auxiliary_of<role_a_zero_point>();
+    constexpr int sums = SumsAreOfA ? index_of_role<role_a_group_sums>() : index_of_role<role_b_group_sums>();
+    constexpr int zero_points = SumsAreOfA ? index_of_role<role_b_zero_point>() : index_of_role<role_a_zero_point>();
     const FormulaEntry& entry = auxiliaries_.formula.entries[sums];
     const bool has_groups = SumsAreOfA ? shape_of<sums>.varies_by_column : shape_of<sums>.varies_by_row;
     const long long group = !has_groups ? k : SumsAreOfA ? entry.group_columns : entry.group_rows;
@@ -195,22 +201,22 @@ class Epilogue {
     return total;
   }
 
-  template <int Step>
-  [[nodiscard]] Value after_steps(Value x, long long row, long long column) const {
-    if constexpr (Step == step_count) {
+  template <int PostOp>
+  [[nodiscard]] Value after_post_ops(Value x, long long row, long long column) const {
+    if constexpr (PostOp == post_op_count) {
       return x;
     } else {
-      constexpr int code = variant::formula[header_size + auxiliary_count + Step];
-      constexpr int op = code % 256;
-      constexpr int auxiliary = code / 256 - 1;
-      const FormulaEntry& entry = auxiliaries_.formula.entries[auxiliary_count + Step];
+      constexpr int first = header_size + auxiliary_count * AuxiliaryShape::field_count + 2 * PostOp;
+      constexpr int op = variant::formula[first];
+      constexpr int auxiliary = variant::formula[first + 1];
+      const FormulaEntry& entry = auxiliaries_.formula.entries[auxiliary_count + PostOp];
       Value operand = 0;
       Value condition = 0;
       if constexpr (auxiliary >= 0) operand = read<auxiliary>(row, column);
       if constexpr (op == in_f32::op_select) condition = read<auxiliary + 1>(row, column);
       x = apply_post_op(op, x, operand, condition, number<epilogue_type>(entry.alpha),
                         number<epilogue_type>(entry.beta));
-      return after_steps<Step + 1>(x, row, column);
+      return after_post_ops<PostOp + 1>(x, row, column);
     }
   }
 
@@ -234,15 +240,25 @@ class FormulaOutput {
   FormulaOutput& operator=(const FormulaOutput&) = delete;
   ~FormulaOutput() { epilogue_.flush(); }
 
+  /// Does nothing for an element outside the triangle.
   template <class Sum>
   void write(long long row, long long column, Sum sum) {
-    auto x = scalar<epilogue_type>(product_.alpha) * epilogue_.scaled(sum, k_, row, column);
+    if (!is_in_triangle(row, column)) return;
+    const Stored<DType> code = result(row, column, sum);
+    d_.write(offset_of<false>(product_.d, 0, row, column), code);
+    if constexpr (variant::formula[header_is_mirrored] != 0)
+      d_.write(offset_of<false>(product_.d, 0, column, row), code);
+  }
+
+  /// The element of D, for a kernel that stores it itself.
+  template <class Sum>
+  [[nodiscard]] Stored<DType> result(long long row, long long column, Sum sum) {
+    auto x = scaled_by(scalar<epilogue_type>(product_.alpha), epilogue_.scaled(sum, k_, row, column));
     if (c_.base != nullptr) {
       const auto addend = c_.template read<epilogue_type>(offset_of<false>(product_.c, 0, row, column));
-      x = multiply_add(scalar<epilogue_type>(product_.beta), conjugate_if(product_.c.conjugate, addend), x);
+      x = add_scaled(scalar<epilogue_type>(product_.beta), conjugate_if(product_.c.conjugate, addend), x);
     }
-    d_.write(offset_of<false>(product_.d, 0, row, column),
-             epilogue_.template encoded<DType>(epilogue_.finished(x, row, column), row, column));
+    return epilogue_.template encoded<DType>(epilogue_.finished(x, row, column), row, column);
   }
 
  private:

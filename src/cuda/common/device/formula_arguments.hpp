@@ -2,10 +2,10 @@
 //
 // Its structure is compiled in, as the array variant::formula:
 //
-//   [Header fields] [one AuxiliaryShape code for each auxiliary operand] [one for each step: its op + 256 * (its
-//   auxiliary operand + 1)]
+//   [the header] [the fields of each AuxiliaryShape] [each post-op's code, and the index of its operand or -1]
 //
-// Addresses, strides, groups and numbers arrive at run time.
+// Each role is a constant too, named for its key, as in role_bias. Addresses, strides, groups and numbers arrive at run
+// time.
 #pragma once
 
 #include "cuda/common/device/strided.hpp"
@@ -17,33 +17,20 @@ enum FormulaHeader : unsigned char {
   header_overflow,
   header_is_stochastic,
   header_is_transposed,
+  header_triangle,  ///< 1 for the lower, -1 for the upper, and 0 for the whole of D.
+  header_is_mirrored,
   header_auxiliaries,
-  header_steps,
+  header_post_ops,
   header_size
 };
 
-/// The values of Role.
-enum AuxiliaryRole : unsigned char {
-  role_a_scale,
-  role_b_scale,
-  role_a_zero_point,
-  role_b_zero_point,
-  role_a_group_sums,
-  role_b_group_sums,
-  role_a_row_sums,
-  role_b_column_sums,
-  role_bias,
-  role_d_scale,
-  role_d_zero_point,
-  role_pre_activation,
-  role_amax,
-  role_post_op_input,
-  role_old_d
-};
-
 struct AuxiliaryShape {
+  static constexpr int field_count = 11;
+
   int role;
   int type;
+  bool is_of_a;
+  bool is_of_b;
   bool on_host;
   bool varies_by_row;
   bool varies_by_column;
@@ -52,26 +39,25 @@ struct AuxiliaryShape {
   bool is_batched;  ///< Its matrices differ, or it is an array of pointers.
   bool is_inside_sum;
 
-  [[nodiscard]] constexpr int code() const {
-    const bool flags[] = {on_host,           varies_by_row, varies_by_column, has_row_groups,
-                          has_column_groups, is_batched,    is_inside_sum};
-    int bits = role + 16 * type;
-    for (int flag = 0; flag < 7; ++flag) bits += flags[flag] ? 512 << flag : 0;
-    return bits;
+  template <class Fields>
+  constexpr void append_to(Fields& fields) const {
+    fields.insert(fields.end(), {role, type, is_of_a, is_of_b, on_host, varies_by_row, varies_by_column, has_row_groups,
+                                 has_column_groups, is_batched, is_inside_sum});
   }
-  static constexpr AuxiliaryShape of(int code) {
-    const auto flag = [code](int index) { return (code & 512 << index) != 0; };
-    return {code % 16, code / 16 % 32, flag(0), flag(1), flag(2), flag(3), flag(4), flag(5), flag(6)};
+  static constexpr AuxiliaryShape of(const int* fields) {
+    const auto flag = [fields](int index) { return fields[index] != 0; };
+    return {fields[0], fields[1], flag(2), flag(3), flag(4), flag(5), flag(6), flag(7), flag(8), flag(9), flag(10)};
   }
 };
 
-/// In both widths, so that a kernel reads it straight from its parameters.
+/// In each type of epilogue, so that a kernel reads it straight from its parameters.
 struct Number {
   double wide;
   float narrow;
+  long long whole = 0;
 };
 
-/// An auxiliary operand, or the parameters of a step.
+/// An auxiliary operand, or the parameters of a post-op.
 struct FormulaEntry {
   Strided strided;
   long long group_rows;
@@ -80,8 +66,8 @@ struct FormulaEntry {
   Number beta;
 };
 
-/// A kernel declares as many entries as it has auxiliary operands and steps, and the host as many as there can be. The
-/// driver copies only what the kernel declares, so this must be the last member of the kernel's parameter.
+/// A kernel declares as many entries as it has auxiliary operands and post-ops, and the host as many as there can be.
+/// The driver copies only what the kernel declares, so this must be the last member of the kernel's parameter.
 template <int Entries>
 struct FormulaArguments {
   unsigned long long seed;
@@ -95,7 +81,7 @@ struct WithFormula {
 };
 
 /// For kernels that read A and B in any layout.
-struct PackedProduct : StridedProduct {
+struct AnyLayoutProduct : StridedProduct {
   unsigned long a_packing;
   unsigned long b_packing;
 };

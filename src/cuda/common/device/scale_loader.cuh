@@ -29,8 +29,8 @@ class StepTable {
 
 template <int Role, class Prepare, int Lines, int PerStep>
 class StepTable<Role, Prepare, Lines, PerStep, true> {
-  static constexpr int auxiliary = auxiliary_of<Role>();
-  static constexpr bool is_of_a = Role % 2 == 0;
+  static constexpr int auxiliary = index_of_role<Role>();
+  static constexpr bool is_of_a = shape_of<auxiliary>.is_of_a;
   static constexpr bool on_host = shape_of<auxiliary>.on_host;
   static constexpr bool varies_along_k =
       is_of_a ? shape_of<auxiliary>.varies_by_column : shape_of<auxiliary>.varies_by_row;

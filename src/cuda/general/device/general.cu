@@ -21,7 +21,7 @@ using Panel = Compute[depth][tile + 1];
 /// Fills a panel with the tile's rows of A, or its columns of B, and with zeros past the edges. Zero points, and scales
 /// that vary along k, are applied here. Neighbouring threads follow the operand's shorter stride.
 template <int Source, bool IsPacked, bool IsOfA>
-void load_panel(Panel& panel, const PackedProduct& product, const Auxiliaries& auxiliaries, long long first_line,
+void load_panel(Panel& panel, const AnyLayoutProduct& product, const Auxiliaries& auxiliaries, long long first_line,
                 long long first_step) {
   constexpr int zero_point = IsOfA ? role_a_zero_point : role_b_zero_point;
   constexpr int scale = IsOfA ? role_a_scale : role_b_scale;
@@ -40,18 +40,19 @@ void load_panel(Panel& panel, const PackedProduct& product, const Auxiliaries& a
       const long long offset = offset_of<IsPacked>(operand, IsOfA ? product.a_packing : product.b_packing, row, column);
       value = conjugate_if(operand.conjugate, elements.template read<compute_type>(offset));
       if constexpr (applies<zero_point, true>())
-        value -= auxiliaries.read<auxiliary_of<zero_point>(), compute_type>(row, column);
-      if constexpr (applies<scale, true>()) value *= auxiliaries.read<auxiliary_of<scale>(), compute_type>(row, column);
+        value -= auxiliaries.read<index_of_role<zero_point>(), compute_type>(row, column);
+      if constexpr (applies<scale, true>())
+        value *= auxiliaries.read<index_of_role<scale>(), compute_type>(row, column);
     }
     panel[step][line] = value;
   }
 }
 
-void compute_tile(const KernelParameters<PackedProduct>& parameters, long long matrix, long long first_row,
+void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, long long matrix, long long first_row,
                   long long first_column) {
   __shared__ Panel a_panel;
   __shared__ Panel b_panel;
-  const PackedProduct& product = parameters.own;
+  const AnyLayoutProduct& product = parameters.own;
   const Auxiliaries auxiliaries{parameters.formula, product.batch, matrix};
   const int own_row = static_cast<int>(threadIdx.x) / threads_across;
   const int own_column = static_cast<int>(threadIdx.x) % threads_across;
@@ -75,7 +76,7 @@ void compute_tile(const KernelParameters<PackedProduct>& parameters, long long m
 
   FormulaOutput<c_type, d_type> output(product, parameters.formula, matrix, product.k);
   // A copy of the formula for each element would take long to compile.
-  constexpr int copies = auxiliary_count + step_count == 0 ? owned * owned : 1;
+  constexpr int copies = auxiliary_count + post_op_count == 0 ? owned * owned : 1;
 #pragma unroll copies
   for (int index = 0; index < owned * owned; ++index) {
     const long long row = first_row + own_row + index / owned * threads_across;
@@ -87,7 +88,7 @@ void compute_tile(const KernelParameters<PackedProduct>& parameters, long long m
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(threads)
-    general(const __grid_constant__ KernelParameters<PackedProduct> parameters) {
+    general(const __grid_constant__ KernelParameters<AnyLayoutProduct> parameters) {
   const StridedProduct& product = parameters.own;
   wait_for_earlier_kernels();
   admit_next_kernel();

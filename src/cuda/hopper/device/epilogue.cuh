@@ -87,16 +87,19 @@ class TileWriter {
   static constexpr int overflow = variant::formula[header_overflow];
 
   static constexpr bool copies_integers =
-      variant::d_type == s32 && epilogue_type == s64 && auxiliary_count + step_count == 0;
+      variant::d_type == s32 && epilogue_type == s64 && auxiliary_count + post_op_count == 0;
   static constexpr int auxiliaries_inside_sum =
       int{applies<role_a_scale, true>()} + int{applies<role_b_scale, true>()} + int{applies<role_a_zero_point, true>()};
   /// Whether a tile's worth of the formula is only a few instructions for each element.
   static constexpr bool is_light =
       copies_integers ||
-      (epilogue_type == f32 && step_count == 0 &&
+      (epilogue_type == f32 && post_op_count == 0 &&
        auxiliary_count == count_bits(variant::cached_auxiliaries) + auxiliaries_inside_sum && rounds_plainly &&
        (variant::d_type == f32 || variant::d_type == f16 || variant::d_type == bf16));
 
+  static Value either_width(double wide, float narrow) {
+    return epilogue_type == f32 ? static_cast<Value>(narrow) : static_cast<Value>(wide);
+  }
   static int row_in_consumer() { return static_cast<int>(threadIdx.x / 32 % 4) * warp_rows; }
   [[nodiscard]] int row_of_slab(int slab) const { return row_ + slab / (slabs / slices) * slice_rows; }
   [[nodiscard]] int column_of_slab(int slab) const { return column_ + slab % (slabs / slices) * Slab::columns; }
@@ -212,7 +215,7 @@ class TileWriter {
           first_row - row_ + row_in_consumer() + row_of(index), first_column - column_ + column_of(index),
           first_row + row_of(index) < parameters_.m && first_column + column_of(index) < parameters_.n);
     };
-    const auto alpha = number<epilogue_type>({parameters_.wide_alpha, parameters_.alpha});
+    const auto alpha = either_width(parameters_.wide_alpha, parameters_.alpha);
     Value values[count] = {};
     if (IsStraight || auxiliary_count == 0 || parameters_.k != 0) {
 #pragma unroll
@@ -222,7 +225,7 @@ class TileWriter {
       }
     }
     if (!IsStraight && parameters_.reads_c) {
-      const auto beta = number<epilogue_type>({parameters_.wide_beta, parameters_.beta});
+      const auto beta = either_width(parameters_.wide_beta, parameters_.beta);
       const Strided& c = parameters_.c;
       const Elements<variant::c_type> addends(matrix_of<Addend>(c));
 #pragma unroll

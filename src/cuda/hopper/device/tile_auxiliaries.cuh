@@ -39,7 +39,7 @@ class TileAuxiliaries : public Auxiliaries {
           const int index = 128 * turn + thread();
           const long long place =
               offset<Auxiliary>(min(row + index, parameters.m - 1), min(column + index, parameters.n - 1));
-          if (auxiliary.role > role_b_scale || parameters.k != 0)
+          if ((!auxiliary.is_of_a && !auxiliary.is_of_b) || parameters.k != 0)
             fetched_[slot_of(Auxiliary)][turn] = word_of(elements<Auxiliary>().code(place));
         }
       }

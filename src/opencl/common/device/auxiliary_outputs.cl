@@ -12,12 +12,12 @@ INLINE void sum_line(bool is_a, int auxiliary, const struct Matrix* matrix, cons
   for (long step = 0; step < matrix->product.k; ++step) {
     const long offset = is_a ? offset_of(strided, A_PACKING, line, step) : offset_of(strided, B_PACKING, step, line);
     const ulong code = load_code(type, buffer + strided.offset, first + offset);
-    if (type >= type_s4) whole += integer_of(type, code);
-    if (type < type_s4) real += real_of(type, code);
+    if (IS_INTEGER_TYPE(type)) whole += integer_of(type, code);
+    if (!IS_INTEGER_TYPE(type)) real += real_of(type, code);
   }
   store_auxiliary(matrix, auxiliary, is_a ? line : 0, is_a ? 0 : line,
-                  type >= type_s4 ? code_of_integer(AUXILIARY_TYPE(auxiliary), overflow_standard, whole)
-                                  : code_of_real(AUXILIARY_TYPE(auxiliary), overflow_standard, real));
+                  IS_INTEGER_TYPE(type) ? code_of_integer(AUXILIARY_TYPE(auxiliary), overflow_standard, whole)
+                                        : code_of_real(AUXILIARY_TYPE(auxiliary), overflow_standard, real));
 }
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void auxiliary_outputs(PRODUCT_PARAMETERS) {

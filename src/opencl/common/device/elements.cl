@@ -30,6 +30,7 @@ typedef float Real;
 #include "numerics/formats.h"
 // The next needs the one before.
 #include "numerics/epilogue.h"
+#include "numerics/integer_post_ops.h"
 #include "numerics/packing.h"
 #include "opencl/common/device/parameters.h"
 
@@ -110,14 +111,14 @@ INLINE Real real_of(int type, ulong code) {
 #endif
   if (type == type_f32) return (Real)as_float((uint)code);
   if (type == type_s64) return (Real)(long)code;
-  if (type >= type_s4) return (Real)decode_integer(type, (uint)code);
+  if (IS_INTEGER_TYPE(type)) return (Real)decode_integer(type, (uint)code);
   const ushort narrow = (ushort)code;
   return type == type_f16 ? vload_half(0, (const half*)&narrow) : decode_float(type, (uint)code);
 }
 
 /// Rounds and saturates. `overflow` is an OverflowCode.
 INLINE ulong code_of_real(int type, int overflow, Real x) {
-  if (type >= type_s4) return (ulong)round_to_integer(type, overflow, x);
+  if (IS_INTEGER_TYPE(type)) return (ulong)round_to_integer(type, overflow, x);
   x = limit_float(type, overflow, x);
 #if HAS_F64
   if (type == type_f64) return as_ulong((double)x);
@@ -126,7 +127,7 @@ INLINE ulong code_of_real(int type, int overflow, Real x) {
 }
 
 INLINE ulong code_of_integer(int type, int overflow, long x) {
-  if (type >= type_s4) return (ulong)(overflow == overflow_wrap ? x : saturate_integer(type, x));
+  if (IS_INTEGER_TYPE(type)) return (ulong)(overflow == overflow_wrap ? x : saturate_integer(type, x));
 #if HAS_F64
   if (type == type_f64) return as_ulong((double)x);
 #endif

@@ -1,10 +1,11 @@
-// The auxiliary operands of a task's formula, and the way from a finished sum to an element of D. A step that the
-// formula lacks compiles to nothing.
+// The auxiliary operands of a task's formula, and the way from an accumulator to an element of D. What the formula
+// lacks compiles to nothing.
 //
-// variant: A_TYPE, B_TYPE, C_TYPE, D_TYPE; SUM, the type of a sum or of its parts; SUM_IS_INTEGER, VALUE_IS_INTEGER,
-//          IS_COMPLEX; STORES_SUMS, if D is alpha times the sums, in their type; OVERFLOW, IS_STOCHASTIC,
-//          IS_TRANSPOSED; SIDES, AUXILIARY_CODE(auxiliary operand), FOR_EACH_AUXILIARY, FOR_EACH_STEP, and for each
-//          role its first auxiliary operand or -1, as in BIAS_AUXILIARY
+// variant: A_TYPE, B_TYPE, C_TYPE, D_TYPE; SUM, the type of an accumulator or of its parts; SUM_IS_INTEGER,
+//          VALUE_IS_INTEGER, IS_COMPLEX; STORES_SUMS, if D is alpha times the accumulators, in their type; OVERFLOW,
+//          IS_STOCHASTIC, IS_TRANSPOSED; TRIANGLE, which is 1 for the lower, -1 for the upper and 0 for none;
+//          IS_MIRRORED; AUXILIARIES, AUXILIARY_CODE(index), FOR_EACH_AUXILIARY, FOR_EACH_POST_OP, and for each role its
+//          first auxiliary operand or -1, as in BIAS_AUXILIARY
 #pragma once
 
 #include "opencl/common/device/elements.cl"
@@ -34,10 +35,12 @@ typedef SUM Sum;
 typedef long Value;
 #define value_of integer_of
 #define code_of_value code_of_integer
+#define post_op_of_value apply_integer_post_op
 #elif !IS_COMPLEX
 typedef Real Value;
 #define value_of real_of
 #define code_of_value code_of_real
+#define post_op_of_value apply_post_op
 #endif
 
 /// The parameters of every kernel that takes a product. An auxiliary operand's datum is its offset in bytes, or a host
@@ -48,7 +51,7 @@ typedef Real Value;
       const __global uchar *c, __global uchar *d, __global uchar *workspace,                        \
       __constant struct FormulaEntry *entries FOR_EACH_AUXILIARY(AUXILIARY_PARAMETERS)
 
-/// One matrix of the batch: all but its factors.
+/// One matrix of the batch: all but A and B.
 struct Matrix {
   struct Product product;
   long index;
@@ -114,26 +117,35 @@ INLINE void store_auxiliary(const struct Matrix* matrix, int auxiliary, long row
 
 #if IS_COMPLEX
 
+/// `addend` plus a scalar times `value`. A real scalar scales each part, so that an infinite one spoils no other.
+INLINE Value add_scaled(const unsigned long* scalar, Value value, Value addend) {
+  const Value parts = (Value)(real_of_bits(scalar[0]), real_of_bits(scalar[1]));
+  return parts.y == 0 ? fma((Value)parts.x, value, addend) : multiply_add(parts, value, addend);
+}
+
 INLINE void write_element(struct Matrix* matrix, long row, long column, Sum sum) {
+  if (TRIANGLE * (row - column) < 0) return;
   const struct Product* const product = &matrix->product;
-  Value x = multiply_add((Value)(real_of_bits(product->alpha[0]), real_of_bits(product->alpha[1])), sum, (Value)0);
+  Value x = add_scaled(product->alpha, sum, (Value)0);
   if (product->reads_c) {
     const int type = part_type_of(C_TYPE);
     const long from = 2 * (matrix->c_first + offset_of(product->c, 0, row, column));
     const Real imaginary = real_of(type, load_code(type, matrix->c, from + 1));
-    x = multiply_add(
-        (Value)(real_of_bits(product->beta[0]), real_of_bits(product->beta[1])),
+    x = add_scaled(
+        product->beta,
         (Value)(real_of(type, load_code(type, matrix->c, from)), product->c.conjugate ? -imaginary : imaginary), x);
   }
   const int type = part_type_of(D_TYPE);
-  const long to = 2 * (matrix->d_first + offset_of(product->d, 0, row, column));
-  store_code(type, matrix->d, to, code_of_real(type, overflow_standard, x.x));
-  store_code(type, matrix->d, to + 1, code_of_real(type, overflow_standard, x.y));
+  for (int is_image = 0; is_image <= IS_MIRRORED; ++is_image) {
+    const long to = 2 * (matrix->d_first + offset_of(product->d, 0, is_image ? column : row, is_image ? row : column));
+    store_code(type, matrix->d, to, code_of_real(type, overflow_standard, x.x));
+    store_code(type, matrix->d, to + 1, code_of_real(type, overflow_standard, x.y));
+  }
 }
 
 #else
 
-/// What one factor's zero points take from the sum, given the other's group sums.
+/// What one input's zero points take from the accumulator, given the other's group sums.
 INLINE long correction(const struct Matrix* matrix, long row, long column) {
   const bool is_of_a = A_GROUP_SUMS_AUXILIARY >= 0;
   const int over_a = is_of_a ? A_GROUP_SUMS_AUXILIARY : A_ZERO_POINT_AUXILIARY;
@@ -160,19 +172,20 @@ INLINE Value scaled(const struct Matrix* matrix, long row, long column, Sum sum)
   return (Value)sum * scale;
 }
 
-#define APPLY_STEP(step, op, auxiliary)                                                      \
-  x = apply_post_op(op, x, AUXILIARY_AS(real_of, auxiliary, row, column),                    \
-                    op == op_select ? AUXILIARY_AS(real_of, auxiliary + 1, row, column) : 0, \
-                    real_of_bits(matrix->entries[AUXILIARIES + step].alpha),                 \
-                    real_of_bits(matrix->entries[AUXILIARIES + step].beta));
+#define SCALAR_TYPE (VALUE_IS_INTEGER ? type_s64 : REAL_IS_F64 ? type_f64 : type_f32)
+#define APPLY_POST_OP(index, op, auxiliary)                                                      \
+  x = post_op_of_value(op, x, AUXILIARY_AS(value_of, auxiliary, row, column),                    \
+                       op == op_select ? AUXILIARY_AS(value_of, auxiliary + 1, row, column) : 0, \
+                       value_of(SCALAR_TYPE, matrix->entries[AUXILIARIES + index].alpha),        \
+                       value_of(SCALAR_TYPE, matrix->entries[AUXILIARIES + index].beta));
 
 /// Call it once for each element, and finish_matrix() after the last.
 INLINE void write_element(struct Matrix* matrix, long row, long column, Sum sum) {
+  if (TRIANGLE * (row - column) < 0) return;
   const struct Product* const product = &matrix->product;
-  const int scalar_type = VALUE_IS_INTEGER ? type_s64 : REAL_IS_F64 ? type_f64 : type_f32;
-  Value x = value_of(scalar_type, product->alpha[0]) * scaled(matrix, row, column, sum);
+  Value x = value_of(SCALAR_TYPE, product->alpha[0]) * scaled(matrix, row, column, sum);
   if (product->reads_c) {
-    const Value beta = value_of(scalar_type, product->beta[0]);
+    const Value beta = value_of(SCALAR_TYPE, product->beta[0]);
     const Value addend =
         value_of(C_TYPE, load_code(C_TYPE, matrix->c, matrix->c_first + offset_of(product->c, 0, row, column)));
 #if VALUE_IS_INTEGER
@@ -186,7 +199,7 @@ INLINE void write_element(struct Matrix* matrix, long row, long column, Sum sum)
     store_auxiliary(matrix, PRE_ACTIVATION_AUXILIARY, row, column,
                     code_of_value(AUXILIARY_TYPE(PRE_ACTIVATION_AUXILIARY), overflow_standard, x));
   }
-  FOR_EACH_STEP(APPLY_STEP)
+  FOR_EACH_POST_OP(APPLY_POST_OP)
   if (AMAX_AUXILIARY >= 0) matrix->amax = max(matrix->amax, as_uint((float)x) & 0x7FFFFFFFU);
   if (D_SCALE_AUXILIARY >= 0) x *= AUXILIARY_AS(value_of, D_SCALE_AUXILIARY, row, column);
   if (D_ZERO_POINT_AUXILIARY >= 0) x += AUXILIARY_AS(value_of, D_ZERO_POINT_AUXILIARY, row, column);
@@ -194,8 +207,9 @@ INLINE void write_element(struct Matrix* matrix, long row, long column, Sum sum)
   x = round_stochastically(
       D_TYPE, x, random_bits(product->seed, matrix->index, IS_TRANSPOSED ? column : row, IS_TRANSPOSED ? row : column));
 #endif
-  store_code(D_TYPE, matrix->d, matrix->d_first + offset_of(product->d, 0, row, column),
-             code_of_value(D_TYPE, OVERFLOW, x));
+  const ulong code = code_of_value(D_TYPE, OVERFLOW, x);
+  store_code(D_TYPE, matrix->d, matrix->d_first + offset_of(product->d, 0, row, column), code);
+  if (IS_MIRRORED) store_code(D_TYPE, matrix->d, matrix->d_first + offset_of(product->d, 0, column, row), code);
 }
 
 #endif
