@@ -69,6 +69,16 @@ void check_pointer_array(const Placed& operand, const Backend& backend) {
   if (operand.place == Place{} || (operand.place.address & low_bits) != 0) refuse_address(operand);
 }
 
+/// The CPU reads elements at any address, as those of a mapped file may be, unless the plan was promised more.
+[[gnu::always_inline]] inline void check_input_address(const Placed& operand, const Backend& backend) {
+  const Layout& layout = operand.layout;
+  if ((operand.place.address & static_cast<std::uintptr_t>(layout.alignment - 1)) != 0 && !layout.pointer_array &&
+      backend.kind() == Device::Kind::cpu && layout.alignment <= natural_alignment(layout.type)) [[unlikely]] {
+    return;
+  }
+  check_address(operand, backend);
+}
+
 [[gnu::always_inline]] inline void check_apart(const Placed& written, const Placed& other) {
   const auto distance = static_cast<std::int64_t>(other.place.address - written.place.address);
   if (!bounds_meet(written.bounds, other.bounds, distance) || written.layout.pointer_array) return;
@@ -204,7 +214,11 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
   };
   for (std::size_t index = 0; index < auxiliaries.size(); ++index) {
     with_placed(index, [&](const Placed& own) {
-      check_address(own, backend);
+      if (is_output(auxiliaries[index].role)) {
+        check_address(own, backend);
+      } else {
+        check_input_address(own, backend);
+      }
       if (!is_in_place(auxiliaries[index], own.place, d)) check_apart(d, own);
       if (const Placed* const workspace = *others.begin()) check_apart(*workspace, own);
     });
@@ -258,13 +272,13 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
   const Placed d{"D", d_place, geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
   check_address(d, backend);
   if (reads_inputs) {
-    check_address(a, backend);
-    check_address(b, backend);
+    check_input_address(a, backend);
+    check_input_address(b, backend);
     check_apart(d, a);
     check_apart(d, b);
   }
   if (reads_c) {
-    check_address(c, backend);
+    check_input_address(c, backend);
     if (c.place != d.place || !has_same_places(c.layout, d.layout)) check_apart(d, c);
   }
   static constexpr Layout words = Layout::row_major(DType::f32, 0);

@@ -93,7 +93,7 @@ TEST_P(BadInput, Overlaps) {
 
 TEST_P(BadInput, TypesAndScalars) {
   EXPECT_THAT(refusal({.alpha = Scalar(1, 1)}), HasSubstr("the operands are real"));
-  a.data.offset = 2;
+  d.data.offset += 2;
   EXPECT_THAT(refusal(), HasSubstr("f32 elements must be aligned to 4 bytes"));
   b.layout.type = DType::c64;
   EXPECT_THAT(refusal(), HasSubstr("either all are complex or none is"));

@@ -42,7 +42,7 @@ template <class To, int Type>
   if constexpr (is_nibble<Type>) {
     return decode_code<To, Type>((codes[index >> 1] >> (4 * (index & 1))) & 0xF);
   } else {
-    return decode_code<To, Type>(codes[index]);
+    return decode_code<To, Type>(load<Code<Type>>(codes + index));
   }
 }
 
