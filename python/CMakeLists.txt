@@ -14,10 +14,30 @@ if(NOT nanobind_ROOT)
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
+# DLPack's table of C functions dates from 1.2, which Debian 12 lacks. conda-forge's packages keep their contents for good.
+find_package(dlpack 1.2 CONFIG QUIET)
+if(NOT TARGET dlpack::dlpack)
+  message(STATUS "gemmsmith: DLPack 1.2 or newer is not installed, so its header is downloaded from conda-forge")
+  if(POLICY CMP0135)
+    cmake_policy(SET CMP0135 NEW)
+  endif()
+  set(package dlpack-1.3-hecca717_0)
+  FetchContent_Declare(dlpack
+    URL "https://conda.anaconda.org/conda-forge/linux-64/${package}.conda" DOWNLOAD_NAME ${package}.zip
+    URL_HASH SHA256=537cc39a2e0df25025b5a39efcf94439a68487cfa3b7dc04d85035749827ff7e
+    SOURCE_SUBDIR no-build)
+  FetchContent_MakeAvailable(dlpack)
+  file(ARCHIVE_EXTRACT INPUT "${dlpack_SOURCE_DIR}/pkg-${package}.tar.zst" DESTINATION "${dlpack_BINARY_DIR}"
+    PATTERNS include)
+  add_library(dlpack::dlpack INTERFACE IMPORTED)
+  target_include_directories(dlpack::dlpack INTERFACE "${dlpack_BINARY_DIR}/include")
+endif()
+
 # The module holds its own copy of the library, and exports none of it.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(gemmsmith_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources} $<TARGET_OBJECTS:gemmsmith_objects>)
-target_link_libraries(gemmsmith_python PRIVATE gemmsmith_workload gemmsmith_options Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(gemmsmith_python PRIVATE
+  gemmsmith_workload gemmsmith_options dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(gemmsmith_python PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
 gemmsmith_compile_by_folder(gemmsmith_python 1)
 target_compile_options(gemmsmith_python PRIVATE -O2)

@@ -30,6 +30,7 @@ __version__ = _gemmsmith.version()
 
 _host.point_to_nvrtc()
 _host.register_threads()
+_host.introduce_to_transformers()
 
 if TYPE_CHECKING:
     from gemmsmith import torch as torch

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from gemmsmith import _gemmsmith
 from gemmsmith._frameworks import Framework, Result, Viewer, framework_of
 from gemmsmith._operands import Packed, Quantized
-from gemmsmith._types import FOUR_BITS, INTEGERS, result_type, type_of
+from gemmsmith._types import FOUR_BITS, INTEGERS, largest_magnitude, result_type, type_of
 
 
 class Keywords(TypedDict, total=False):
@@ -117,9 +117,27 @@ class Call:
         if self.dtype is None:
             has_float_step = bool(self.keywords) and self._has_float_step()
             type = result_type(type_of("a", self.a.dtype), type_of("b", self.b.dtype), has_float_step)
+            if type == "s32" and self._may_pass_32_bits():
+                type = "s64"
+                if self.framework.nearest_type(type) != type:
+                    raise ValueError(
+                        "the sums may not fit in int32, and int64 is not enabled; enable it or give a dtype"
+                    )
         elif (type := type_of("dtype", self.dtype)) in FOUR_BITS:
             raise ValueError(f"dtype is {self.dtype}; for a result of 4 bits, give a gemmsmith.Packed as out")
         return Result(shape, self.framework.nearest_type(type))
+
+    def _may_pass_32_bits(self) -> bool:
+        """Of a product of narrow integers. An array that is added counts only if it has 64 bits."""
+        bound = self.a.shape[-1] * abs(self.keywords.get("alpha", 1))
+        for name, operand in (("a", self.a), ("b", self.b)):
+            bound *= largest_magnitude(type_of(name, operand.dtype), f"{name}_zero_point" in self.keywords)
+        for name in ("c", "bias", "out_zero_point"):
+            if isinstance(addend := self.keywords.get(name, 0), int | float):
+                bound += abs(addend)
+            elif type_of(name, addend.dtype) == "s64":
+                return True
+        return bool(bound >= 2**31)
 
     def _has_float_step(self) -> bool:
         addends = {name: x for name in ("c", "bias") if not isinstance(x := self.keywords.get(name, 0), int)}

@@ -6,6 +6,18 @@ from typing import Any
 
 from gemmsmith import _gemmsmith
 
+_has_tuned = os.environ.get("GEMMSMITH_TUNE", "") not in ("", "0")
+
+
+def note_tuning() -> None:
+    global _has_tuned
+    _has_tuned = True
+
+
+def may_be_tuned() -> bool:
+    """Whether timings, of this process or of another, may choose a kernel."""
+    return _has_tuned or bool(_gemmsmith.tuning_file())
+
 
 def configure(
     *,
@@ -28,6 +40,8 @@ def configure(
     if verbose is not None:
         _gemmsmith.set_verbose(verbose)
     if online_tuning is not None:
+        if online_tuning:
+            note_tuning()
         _gemmsmith.set_online_tuning(online_tuning)
     if cache_dir is not None:
         _gemmsmith.set_cache_dir(os.fspath(cache_dir))

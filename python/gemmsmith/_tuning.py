@@ -7,7 +7,7 @@ from typing import Any, Unpack, overload
 from gemmsmith import _gemmsmith
 from gemmsmith._formula import Call, Keywords
 from gemmsmith._matmul import Factor
-from gemmsmith._settings import info
+from gemmsmith._settings import info, note_tuning
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ def tune(first: Any, /, *rest: Any, **keywords: Any) -> Explanation | list[Expla
     Later products take the winner, and so do later processes if there is a tuning file. The arrays are not touched,
     and a problem that has a result is not measured again.
     """
+    note_tuning()
     if isinstance(first, str | os.PathLike):
         return _tune_workload(first, *rest, **keywords)
     return _tune_product(first, *rest, **keywords)

@@ -36,6 +36,8 @@ FP8 = {"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"}
 FOUR_BITS = {"s4", "u4", "e2m1", "e3m0"}
 NARROW_INTEGERS = {"s4", "u4", "s8", "u8"}
 INTEGERS = NARROW_INTEGERS | {"s16", "s32", "s64"}
+#: The least and the largest value.
+RANGES = {"s4": (-8, 7), "u4": (0, 15), "s8": (-128, 127), "u8": (0, 255)}
 
 
 @functools.cache
@@ -48,6 +50,12 @@ def type_of(name: str, dtype: Any) -> str:
     if (short := _SHORT_NAMES.get(word, word)) not in LONG_NAMES:
         raise ValueError(f"{name}: gemmsmith does not take {word}; use one of {', '.join(_SHORT_NAMES)}")
     return short
+
+
+def largest_magnitude(type: str, has_zero_point: bool) -> int:
+    """Of a narrow integer, less its zero point, which lies in the same range."""
+    least, largest = RANGES[type]
+    return largest - least if has_zero_point else max(-least, largest)
 
 
 @functools.cache

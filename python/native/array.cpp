@@ -1,7 +1,6 @@
 #include "python/native/array.hpp"
 
 #include <fmt/format.h>
-#include <nanobind/ndarray.h>
 
 #include <algorithm>
 #include <array>
@@ -12,74 +11,43 @@
 namespace gemmsmith::python {
 namespace {
 
-using nb::dlpack::dltensor;
 using workload::refuse;
 
-/// DLPackExchangeAPI of major version 1.
-struct ExchangeTable {
-  std::uint32_t major_version;
-  std::uint32_t minor_version;
-  void* older_table;
-  std::array<void*, 3> functions_that_transfer_ownership;
-  int (*describe)(void* object, dltensor* tensor);
-  int (*current_stream)(std::int32_t device_type, std::int32_t device, void** stream);
-};
-
-const ExchangeTable& exchange_table_of(std::string_view name, nb::handle object) {
-  // The GIL guards these. The type is held, so that no other can take its address.
-  static nb::handle last_type;
-  static const ExchangeTable* last_table = nullptr;
-  const nb::handle type = object.type();
-  if (type.is(last_type)) return *last_table;
-  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
-  const ExchangeTable* table = nullptr;
-  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
-    table = static_cast<const ExchangeTable*>(nb::borrow<nb::capsule>(capsule).data());
-  }
-  if (table == nullptr || table->major_version != 1 || table->describe == nullptr) {
-    throw nb::type_error(fmt::format("{} is a {}, but must be an array", name, nb::inst_name(object).c_str()).c_str());
-  }
-  last_table = table;
-  std::exchange(last_type, type.inc_ref()).dec_ref();
-  return *table;
-}
-
-DType type_of(std::string_view name, nb::dlpack::dtype type) {
-  using enum nb::dlpack::dtype_code;
-  static constexpr std::array<std::pair<nb::dlpack::dtype_code, DType>, 17> types{{
-      {Bfloat, DType::bf16},
-      {Float, DType::f32},
-      {Float, DType::f16},
-      {Float, DType::f64},
-      {Complex, DType::c64},
-      {Complex, DType::c128},
-      {UInt, DType::u8},
-      {Int, DType::s8},
-      {Int, DType::s16},
-      {Int, DType::s32},
-      {Int, DType::s64},
-      {Bool, DType::boolean},
-      {Float8_E4M3FN, DType::e4m3},
-      {Float8_E5M2, DType::e5m2},
-      {Float8_E4M3FNUZ, DType::e4m3fnuz},
-      {Float8_E5M2FNUZ, DType::e5m2fnuz},
-      {Float8_E8M0FNU, DType::e8m0},
+DType type_of(std::string_view name, DLDataType type) {
+  static constexpr std::array<std::pair<DLDataTypeCode, DType>, 17> types{{
+      {kDLBfloat, DType::bf16},
+      {kDLFloat, DType::f32},
+      {kDLFloat, DType::f16},
+      {kDLFloat, DType::f64},
+      {kDLComplex, DType::c64},
+      {kDLComplex, DType::c128},
+      {kDLUInt, DType::u8},
+      {kDLInt, DType::s8},
+      {kDLInt, DType::s16},
+      {kDLInt, DType::s32},
+      {kDLInt, DType::s64},
+      {kDLBool, DType::boolean},
+      {kDLFloat8_e4m3fn, DType::e4m3},
+      {kDLFloat8_e5m2, DType::e5m2},
+      {kDLFloat8_e4m3fnuz, DType::e4m3fnuz},
+      {kDLFloat8_e5m2fnuz, DType::e5m2fnuz},
+      {kDLFloat8_e8m0fnu, DType::e8m0},
   }};
   for (const auto& [code, own] : types) {
-    if (type.code == static_cast<std::uint8_t>(code) && type.bits == bits_of(own) && type.lanes == 1) return own;
+    if (type.code == code && type.bits == bits_of(own) && type.lanes == 1) return own;
   }
   refuse("{} has a dtype that gemmsmith does not take; convert it", name);
 }
 
-Array array_of_tensor(std::string_view name, const dltensor& tensor) {
-  const int kind = tensor.device.device_type;
-  if (kind != nb::device::cpu::value && kind != nb::device::cuda::value) {
+Array array_of_tensor(std::string_view name, const DLTensor& tensor) {
+  const DLDeviceType kind = tensor.device.device_type;
+  if (kind != kDLCPU && kind != kDLCUDA) {
     refuse("{} is on a device that is neither the CPU nor an NVIDIA GPU", name);
   }
   Array array{.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
               .type = type_of(name, tensor.dtype),
               .shape = {tensor.shape, tensor.shape + tensor.ndim},
-              .device = kind == nb::device::cpu::value ? on_cpu : tensor.device.device_id};
+              .device = kind == kDLCPU ? on_cpu : tensor.device.device_id};
   array.strides = tensor.strides == nullptr ? contiguous_strides(array.shape)
                                             : Extents(tensor.strides, tensor.strides + tensor.ndim);
   return array;
@@ -89,36 +57,61 @@ std::string device_name(int device) { return device == on_cpu ? "cpu" : fmt::for
 
 }  // namespace
 
+const DLPackExchangeAPI* exchange_api_of(nb::handle object) {
+  // The GIL guards this. The types are held, so that no other can take the address of one.
+  static std::vector<std::pair<PyObject*, const DLPackExchangeAPI*>> known;
+  constexpr std::size_t max_known = 32;
+  const nb::handle type = object.type();
+  for (const auto& [known_type, api] : known) {
+    if (known_type == type.ptr()) return api;
+  }
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  const DLPackExchangeAPI* api = nullptr;
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") != 0) {
+    api = static_cast<const DLPackExchangeAPI*>(nb::borrow<nb::capsule>(capsule).data());
+    if (api->header.version.major != DLPACK_MAJOR_VERSION || api->dltensor_from_py_object_no_sync == nullptr) {
+      api = nullptr;
+    }
+  }
+  if (known.size() < max_known) known.emplace_back(type.inc_ref().ptr(), api);
+  return api;
+}
+
+void* current_stream(const DLPackExchangeAPI& api, DLDevice device) {
+  void* stream = nullptr;
+  if (device.device_type != kDLCPU && api.current_work_stream(device.device_type, device.device_id, &stream) != 0) {
+    throw nb::python_error();
+  }
+  return stream;
+}
+
+bool is_conjugated(nb::handle object, const DLTensor& tensor) {
+  return tensor.dtype.code == kDLComplex && nb::cast<bool>(object.attr("is_conj")());
+}
+
 Array array_of(std::string_view name, nb::handle object) {
   if (nb::isinstance<Array>(object)) return nb::cast<const Array&>(object);
-  const ExchangeTable& table = exchange_table_of(name, object);
-  dltensor tensor;
-  if (table.describe(object.ptr(), &tensor) != 0) {
+  const DLPackExchangeAPI* const api = exchange_api_of(object);
+  if (api == nullptr) {
+    throw nb::type_error(fmt::format("{} is a {}, but must be an array", name, nb::inst_name(object).c_str()).c_str());
+  }
+  DLTensor tensor;
+  if (api->dltensor_from_py_object_no_sync(object.ptr(), &tensor) != 0) {
     nb::python_error cause;
     nb::raise_from(cause, PyExc_ValueError, "%s is no dense tensor of a type and on a device that gemmsmith takes",
                    std::string(name).c_str());
   }
   Array array = array_of_tensor(name, tensor);
-  if (array.device != on_cpu && table.current_stream(tensor.device.device_type, array.device, &array.stream) != 0) {
-    throw nb::python_error();
-  }
-  // DLPack cannot tell of PyTorch's lazy conjugation.
-  if (array.type == DType::c64 || array.type == DType::c128) array.conjugate = nb::cast<bool>(object.attr("is_conj")());
+  array.stream = current_stream(*api, tensor.device);
+  array.conjugate = is_conjugated(object, tensor);
   return array;
 }
 
-Array input_of(std::string_view name, nb::handle object) {
+Array aligned_input_of(std::string_view name, nb::handle object) {
   Array array = array_of(name, object);
   const bool is_complex = array.type == DType::c64 || array.type == DType::c128;
   const auto alignment = static_cast<unsigned>(std::max(bits_of(array.type) / (is_complex ? 16 : 8), 1));
   if (reinterpret_cast<std::uintptr_t>(array.data) % alignment == 0 || nb::isinstance<Array>(object)) return array;
-  if (PyErr_WarnEx(
-          PyExc_UserWarning,
-          "gemmsmith copies a tensor in each call, because its elements are not aligned, as happens when an "
-          "older safetensors file is mapped. To copy it once: for p in model.parameters(): p.data = p.data.clone()",
-          1) != 0) {
-    throw nb::python_error();
-  }
   nb::object copy = object.attr("clone")();
   array = array_of(name, copy);
   array.owner = std::move(copy);
@@ -126,7 +119,7 @@ Array input_of(std::string_view name, nb::handle object) {
 }
 
 Array array_of_capsule(std::string_view name, const nb::capsule& capsule, void* stream) {
-  Array array = array_of_tensor(name, *static_cast<const dltensor*>(capsule.data("dltensor")));
+  Array array = array_of_tensor(name, *static_cast<const DLTensor*>(capsule.data("dltensor")));
   array.stream = stream;
   array.owner = capsule;
   return array;

@@ -1,6 +1,7 @@
 // A framework's array, as the library needs to know it.
 #pragma once
 
+#include <dlpack/dlpack.h>
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
@@ -31,11 +32,17 @@ struct Array {
   nb::object owner{};  ///< Keeps the memory of a temporary copy alive.
 };
 
-/// Takes an Array, or a tensor whose type has DLPack's table of C functions, as PyTorch's has. `name` is for errors.
+/// The table of C functions that the object's type has, as PyTorch's tensors do, or null.
+const DLPackExchangeAPI* exchange_api_of(nb::handle object);
+void* current_stream(const DLPackExchangeAPI& api, DLDevice device);
+/// DLPack cannot tell of PyTorch's lazy conjugation.
+bool is_conjugated(nb::handle object, const DLTensor& tensor);
+
+/// Takes an Array, or a tensor whose type has that table. `name` is for errors.
 Array array_of(std::string_view name, nb::handle object);
 
-/// The same for one that is only read. A tensor whose elements are not aligned is copied, with a warning.
-Array input_of(std::string_view name, nb::handle object);
+/// The same for the source of a conversion, which is copied if its elements are not aligned.
+Array aligned_input_of(std::string_view name, nb::handle object);
 
 /// Reads a DLPack capsule without consuming it.
 Array array_of_capsule(std::string_view name, const nb::capsule& capsule, void* stream);

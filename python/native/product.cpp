@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "python/native/workspace.hpp"
 #include "workload/refuse.hpp"
 
 namespace gemmsmith::python {
@@ -17,61 +18,62 @@ using workload::refuse;
 
 enum class Use : std::uint8_t { matrix, table, written, amax };
 
-/// An argument in the forms that the library's structs take.
-struct Bound {
-  Table table;
-  void* memory;
-  TableData data;
-  PostOp* post_op;
-};
+/// A place in memory, or for a table perhaps a number.
+template <auto Member>
+void attach(Operands& operands, void* memory, std::optional<double> number) {
+  operands.*Member = Memory(memory);
+  if constexpr (std::is_same_v<decltype(Member), TableData Operands::*>) (operands.*Member).value = number;
+}
 
 struct Role {
   std::string_view name;
   Over over;
   Use use;
-  void (*bind)(Problem& problem, Operands& operands, const Bound& bound);
+  /// Null for the inputs of post-ops, which Operands lists in their order.
+  void (*attach)(Operands& operands, void* memory, std::optional<double> number);
+  void (*describe)(Problem& problem, const Table& table, PostOp* post_op);
   std::string_view group_keyword{};
 };
 
 // The first four are in the order of conform_to()'s batch strides, and the last two belong to post-ops.
 // clang-format off
 constexpr std::array<Role, 18> roles{{
-    {"a", Over::a, Use::matrix, [](auto& problem, auto& operands, auto& bound) {
-       problem.a = bound.table.layout; operands.a = bound.memory; }},
-    {"b", Over::b, Use::matrix, [](auto& problem, auto& operands, auto& bound) {
-       problem.b = bound.table.layout; operands.b = bound.memory; }},
-    {"out", Over::out, Use::written, [](auto& problem, auto& operands, auto& bound) {
-       problem.d = bound.table.layout; operands.d = bound.memory; }},
-    {"c", Over::out, Use::matrix, [](auto& problem, auto& operands, auto& bound) {
-       problem.c = bound.table.layout; operands.c = bound.memory; }},
-    {"bias", Over::out, Use::table, [](auto& problem, auto& operands, auto& bound) {
-       problem.epilogue.bias = bound.table; operands.bias = bound.data; }},
-    {"a_scale", Over::a, Use::table, [](auto& problem, auto& operands, auto& bound) {
-       problem.a_quantization.scale = bound.table; operands.a_scale = bound.data; }, "a_group"},
-    {"a_zero_point", Over::a, Use::table, [](auto& problem, auto& operands, auto& bound) {
-       problem.a_quantization.zero_point = bound.table; operands.a_zero_point = bound.data; }, "a_group"},
-    {"b_scale", Over::b, Use::table, [](auto& problem, auto& operands, auto& bound) {
-       problem.b_quantization.scale = bound.table; operands.b_scale = bound.data; }, "b_group"},
-    {"b_zero_point", Over::b, Use::table, [](auto& problem, auto& operands, auto& bound) {
-       problem.b_quantization.zero_point = bound.table; operands.b_zero_point = bound.data; }, "b_group"},
-    {"out_scale", Over::out, Use::table, [](auto& problem, auto& operands, auto& bound) {
-       problem.d_quantization.scale = bound.table; operands.d_scale = bound.data; }, "out_group"},
-    {"out_zero_point", Over::out, Use::table, [](auto& problem, auto& operands, auto& bound) {
-       problem.d_quantization.zero_point = bound.table; operands.d_zero_point = bound.data; }, "out_group"},
-    {"a_group_sums", Over::a, Use::table, [](auto& problem, auto& operands, auto& bound) {
-       problem.a_group_sums = bound.table; operands.a_group_sums = bound.data; }, "b_group"},
-    {"pre_activation", Over::out, Use::written, [](auto& problem, auto& operands, auto& bound) {
-       problem.epilogue.pre_activation = bound.table.layout; operands.pre_activation = bound.memory; }},
-    {"a_row_sums", Over::rows_of_out, Use::written, [](auto& problem, auto& operands, auto& bound) {
-       problem.epilogue.a_row_sums = bound.table.layout; operands.a_row_sums = bound.memory; }},
-    {"b_column_sums", Over::columns_of_out, Use::written, [](auto& problem, auto& operands, auto& bound) {
-       problem.epilogue.b_column_sums = bound.table.layout; operands.b_column_sums = bound.memory; }},
-    {"amax", Over::out, Use::amax, [](auto& problem, auto& operands, auto& bound) {
-       problem.epilogue.amax = true; operands.amax = bound.memory; }},
-    {"an operand of post_ops", Over::out, Use::table, [](auto&, auto&, auto& bound) {
-       bound.post_op->operand = bound.table; }},
-    {"a condition of post_ops", Over::out, Use::table, [](auto&, auto&, auto& bound) {
-       bound.post_op->condition = bound.table; }},
+    {"a", Over::a, Use::matrix, attach<&Operands::a>,
+     [](auto& problem, auto& table, auto*) { problem.a = table.layout; }},
+    {"b", Over::b, Use::matrix, attach<&Operands::b>,
+     [](auto& problem, auto& table, auto*) { problem.b = table.layout; }},
+    {"out", Over::out, Use::written, attach<&Operands::d>,
+     [](auto& problem, auto& table, auto*) { problem.d = table.layout; }},
+    {"c", Over::out, Use::matrix, attach<&Operands::c>,
+     [](auto& problem, auto& table, auto*) { problem.c = table.layout; }},
+    {"bias", Over::out, Use::table, attach<&Operands::bias>,
+     [](auto& problem, auto& table, auto*) { problem.epilogue.bias = table; }},
+    {"a_scale", Over::a, Use::table, attach<&Operands::a_scale>,
+     [](auto& problem, auto& table, auto*) { problem.a_quantization.scale = table; }, "a_group"},
+    {"a_zero_point", Over::a, Use::table, attach<&Operands::a_zero_point>,
+     [](auto& problem, auto& table, auto*) { problem.a_quantization.zero_point = table; }, "a_group"},
+    {"b_scale", Over::b, Use::table, attach<&Operands::b_scale>,
+     [](auto& problem, auto& table, auto*) { problem.b_quantization.scale = table; }, "b_group"},
+    {"b_zero_point", Over::b, Use::table, attach<&Operands::b_zero_point>,
+     [](auto& problem, auto& table, auto*) { problem.b_quantization.zero_point = table; }, "b_group"},
+    {"out_scale", Over::out, Use::table, attach<&Operands::d_scale>,
+     [](auto& problem, auto& table, auto*) { problem.d_quantization.scale = table; }, "out_group"},
+    {"out_zero_point", Over::out, Use::table, attach<&Operands::d_zero_point>,
+     [](auto& problem, auto& table, auto*) { problem.d_quantization.zero_point = table; }, "out_group"},
+    {"a_group_sums", Over::a, Use::table, attach<&Operands::a_group_sums>,
+     [](auto& problem, auto& table, auto*) { problem.a_group_sums = table; }, "b_group"},
+    {"pre_activation", Over::out, Use::written, attach<&Operands::pre_activation>,
+     [](auto& problem, auto& table, auto*) { problem.epilogue.pre_activation = table.layout; }},
+    {"a_row_sums", Over::rows_of_out, Use::written, attach<&Operands::a_row_sums>,
+     [](auto& problem, auto& table, auto*) { problem.epilogue.a_row_sums = table.layout; }},
+    {"b_column_sums", Over::columns_of_out, Use::written, attach<&Operands::b_column_sums>,
+     [](auto& problem, auto& table, auto*) { problem.epilogue.b_column_sums = table.layout; }},
+    {"amax", Over::out, Use::amax, attach<&Operands::amax>,
+     [](auto& problem, auto&, auto*) { problem.epilogue.amax = true; }},
+    {"an operand of post_ops", Over::out, Use::table, nullptr,
+     [](auto&, auto& table, auto* post_op) { post_op->operand = table; }},
+    {"a condition of post_ops", Over::out, Use::table, nullptr,
+     [](auto&, auto& table, auto* post_op) { post_op->condition = table; }},
 }};
 // clang-format on
 constexpr std::size_t first_post_op_role = roles.size() - 2;
@@ -93,13 +95,21 @@ Enumeration parsed(std::string_view name, nb::handle object) {
   }
 }
 
-/// `words` are in the order of the enumeration.
 template <class Enumeration>
-Enumeration chosen(std::string_view name, nb::handle object, std::initializer_list<std::string_view> words) {
+Enumeration chosen(std::string_view name, nb::handle object,
+                   std::initializer_list<std::pair<std::string_view, Enumeration>> choices) {
   const auto word = value_of<std::string_view>(name, object, "a name");
-  const auto* const found = std::ranges::find(words, word);
-  if (found == words.end()) refuse("{} is '{}'; use one of {}", name, word, fmt::join(words, ", "));
-  return static_cast<Enumeration>(found - words.begin());
+  std::vector<std::string_view> words;
+  for (const auto& [choice, value] : choices) {
+    if (choice == word) return value;
+    words.push_back(choice);
+  }
+  refuse("{} is '{}'; use one of {}", name, word, fmt::join(words, ", "));
+}
+
+bool is_integer(DType type) {
+  using enum DType;
+  return std::ranges::count(std::array{s4, u4, s8, u8, s16, s32, s64}, type) != 0;
 }
 
 Group group_for(const Role& role, const nb::dict& keywords, std::int64_t k) {
@@ -123,7 +133,7 @@ Group group_of(std::string_view name, nb::handle value) {
 }
 
 Product::Product(nb::handle a, nb::handle b, nb::handle out, const nb::dict& keywords, const Product* planned)
-    : Product(input_of("a", a), input_of("b", b), out, keywords, planned) {}
+    : Product(array_of("a", a), array_of("b", b), out, keywords, planned) {}
 
 Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict& keywords, const Product* planned)
     : device(a.device), shapes_(a.shape, b.shape) {
@@ -137,7 +147,7 @@ Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict&
     if (name == "post_ops") {
       for (const nb::handle step : value) read_post_op(step);
     } else if (const auto* const role = std::ranges::find(roles, name, &Role::name); role == roles.end()) {
-      read_option(name, value, problem, operands, options);
+      read_option(name, value);
     } else {
       add(static_cast<std::size_t>(role - roles.begin()), value, group_for(*role, keywords, shapes_.k));
     }
@@ -153,7 +163,7 @@ Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict&
   if (planned) conform_to(*planned);
 }
 
-void read_option(std::string_view name, nb::handle value, Problem& problem, Operands& operands, PlanOptions& options) {
+void Product::read_option(std::string_view name, nb::handle value) {
   if (name == "alpha" || name == "beta") {
     (name == "alpha" ? operands.alpha : operands.beta) = value_of<Scalar>(name, value, "a number");
   } else if (name == "math") {
@@ -163,9 +173,11 @@ void read_option(std::string_view name, nb::handle value, Problem& problem, Oper
   } else if (name == "reproducibility") {
     problem.numerics.reproducibility = parsed<Reproducibility>(name, value);
   } else if (name == "overflow") {
-    problem.epilogue.overflow = chosen<Overflow>(name, value, {"standard", "saturate", "wrap"});
+    problem.epilogue.overflow = chosen<Overflow>(
+        name, value, {{"standard", Overflow::standard}, {"saturate", Overflow::saturate}, {"wrap", Overflow::wrap}});
   } else if (name == "rounding") {
-    problem.epilogue.rounding = chosen<Rounding>(name, value, {"nearest_even", "stochastic"});
+    problem.epilogue.rounding =
+        chosen<Rounding>(name, value, {{"nearest_even", Rounding::nearest_even}, {"stochastic", Rounding::stochastic}});
   } else if (name == "seed") {
     operands.seed = value_of<std::uint64_t>(name, value, "an unsigned integer of 64 bits");
   } else if (name == "b_is_constant") {
@@ -203,15 +215,14 @@ void Product::read_post_op(nb::handle step) {
 
 /// Beside any float an int is one too, so that a plan takes either.
 bool Product::is_whole_bias(std::size_t role, nb::handle number) const {
-  const auto is_integer = [](const Argument& matrix) { return matrix.layout.type >= DType::s4; };
   return roles[role].name == "bias" && PyLong_Check(number.ptr()) &&
-         std::ranges::all_of(std::span(arguments_).first(3), is_integer);
+         std::ranges::all_of(std::span(arguments_).first(3),
+                             [](const Argument& matrix) { return is_integer(matrix.layout.type); });
 }
 
 void Product::add(std::size_t role, nb::handle value, Group group) {
   if (roles[role].use != Use::table || !(PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()))) {
-    const bool is_written = roles[role].use == Use::written || roles[role].use == Use::amax;
-    add(role, (is_written ? array_of : input_of)(roles[role].name, value), group);
+    add(role, array_of(roles[role].name, value), group);
     return;
   }
   arguments_.push_back({.role = role,
@@ -222,7 +233,7 @@ void Product::add(std::size_t role, nb::handle value, Group group) {
 }
 
 void Product::add(std::size_t role, const Array& array, Group group) {
-  const auto& [name, over, use, bind, group_keyword] = roles[role];
+  const auto& [name, over, use, attach, describe, group_keyword] = roles[role];
   check_same_device(name, array, "a", device);
   if (use == Use::amax &&
       (array.type != DType::f32 || array.shape.size() > 1 || (!array.shape.empty() && array.shape[0] != 1))) {
@@ -242,7 +253,6 @@ void Product::assemble() {
   problem.n = shapes_.n;
   problem.k = shapes_.k;
   std::ranges::copy(shapes_.batch, problem.batch.extents.begin());
-  post_op_inputs_.clear();
   for (const auto& [role, post_op, layout, placement, data, number, owner] : arguments_) {
     Table table = Table::host_scalar(layout.type);
     if (!number) {
@@ -252,13 +262,31 @@ void Product::assemble() {
       table.layout.column_stride = placement.column_stride;
       std::ranges::copy(placement.batch_strides, table.layout.batch_strides.begin());
     }
-    const bool is_of_post_op = role >= first_post_op_role;
-    const Bound bound{table, data, number ? TableData(*number) : TableData(data),
-                      is_of_post_op ? &problem.epilogue.post_ops[post_op] : nullptr};
-    roles[role].bind(problem, operands, bound);
-    if (is_of_post_op) post_op_inputs_.push_back(bound.data);
+    roles[role].describe(problem, table, role >= first_post_op_role ? &problem.epilogue.post_ops[post_op] : nullptr);
   }
-  operands.post_op_inputs = post_op_inputs_;
+  bind(operands, post_op_inputs_, [&](std::size_t index) { return arguments_[index].data; });
+}
+
+std::vector<void*> Product::addresses() const {
+  std::vector<void*> addresses(arguments_.size());
+  std::ranges::transform(arguments_, addresses.begin(), &Argument::data);
+  return addresses;
+}
+
+void Product::attach_argument(std::size_t index, void* memory, Operands& to,
+                              std::vector<TableData>& post_op_inputs) const {
+  const Argument& argument = arguments_[index];
+  if (const auto attach = roles[argument.role].attach) {
+    attach(to, memory, argument.number);
+  } else {
+    post_op_inputs.push_back(argument.number ? TableData(*argument.number) : TableData(memory));
+  }
+}
+
+void Product::compute(nb::handle allocate) const {
+  WorkspaceSource(allocate, device).lend([&](const Allocator& allocator) {
+    matmul(open_device(device), problem, operands, options.stream, options, allocator);
+  });
 }
 
 void Product::conform_to(const Product& planned) {

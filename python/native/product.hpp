@@ -20,6 +20,21 @@ class Product {
   Product& operator=(const Product&) = delete;
   ~Product() = default;
 
+  /// Plans and queues it. `allocate` supplies the workspace: see WorkspaceSource.
+  void compute(nb::handle allocate) const;
+
+  /// Of each array among the arguments, and null for each number.
+  [[nodiscard]] std::vector<void*> addresses() const;
+  /// Points `to` at other arrays of the same layouts. `address_of` takes an index into addresses().
+  template <class AddressOf>
+  void bind(Operands& to, std::vector<TableData>& post_op_inputs, AddressOf address_of) const {
+    post_op_inputs.clear();
+    for (std::size_t index = 0; index < arguments_.size(); ++index) {
+      attach_argument(index, address_of(index), to, post_op_inputs);
+    }
+    to.post_op_inputs = post_op_inputs;
+  }
+
   /// For one that is kept only as a description.
   void release_arrays();
   /// The problem as matmul() plans it: on a GPU, with the alignments that the addresses have.
@@ -43,20 +58,19 @@ class Product {
   };
 
   Product(const Array& a, const Array& b, nb::handle out, const nb::dict& keywords, const Product* planned);
+  void read_option(std::string_view name, nb::handle value);
   void read_post_op(nb::handle step);
   [[nodiscard]] bool is_whole_bias(std::size_t role, nb::handle number) const;
   void add(std::size_t role, nb::handle value, Group group = {1, 1});
   void add(std::size_t role, const Array& array, Group group = {1, 1});
   void assemble();
+  void attach_argument(std::size_t index, void* memory, Operands& to, std::vector<TableData>& post_op_inputs) const;
   void conform_to(const Product& planned);
 
   Shapes shapes_;
   std::vector<Argument> arguments_;
   std::vector<TableData> post_op_inputs_;
 };
-
-/// Reads a keyword that is neither an array nor the post-ops.
-void read_option(std::string_view name, nb::handle value, Problem& problem, Operands& operands, PlanOptions& options);
 
 /// A pair of positive sizes.
 Group group_of(std::string_view name, nb::handle value);

@@ -57,6 +57,16 @@ def enabled():
 
 
 @pytest.fixture
+def dequantizations(monkeypatch):
+    """A list with an entry for each time that a weight has been made into floats."""
+    from gemmsmith.torch._stored import Stored
+
+    calls, dequantize = [], Stored.dequantize
+    monkeypatch.setattr(Stored, "dequantize", lambda self, dtype: calls.append(self.shape) or dequantize(self, dtype))
+    return calls
+
+
+@pytest.fixture
 def tuning_file(tmp_path):
     path = tmp_path / "tuning.txt"
     gemmsmith.configure(tuning_file=path)

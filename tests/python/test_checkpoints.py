@@ -1,9 +1,12 @@
 """Layers from other programs' checkpoints. Each is written here, number by number, as its format defines it."""
 
+import types
+
 import numpy as np
 import pytest
 import torch
 from gemmsmith.torch import QuantizedLinear
+from models import relative_error
 
 K, N = 384, 48
 RANDOM = np.random.default_rng(0)
@@ -17,6 +20,16 @@ def words(codes, bits, order=None):
     for field, column in enumerate(order or range(count)):
         packed |= codes[:, column::count].astype(np.uint32) << np.uint32(bits * field)
     return torch.from_numpy(packed.view(np.int32))
+
+
+def as_gptqmodel(zeros, bits):
+    """Format 1: one is taken from every field of a word in a single subtraction."""
+    return (words(zeros, bits).long() - {4: 0x11111111, 8: 0x01010101}[bits]).int()
+
+
+def as_autogptq(zeros, bits):
+    """Format 1: each zero point less one, as 32 bits, is shifted into its word."""
+    return words(zeros - 1, bits)
 
 
 def integer_layer(bits, g_idx):
@@ -40,6 +53,9 @@ def check(layer, weight, bias, device, dtype, x=None, effective_x=None):
     rounding = torch.finfo(dtype).eps / 2
     bound = rounding * (4 * (effective_x.square() @ weight.t().square()).sqrt() + expected.abs())
     assert ((actual.cpu() - expected).abs() <= bound).all()
+    leaf, g = x.to(device, copy=True).requires_grad_(), torch.randn(actual.shape).to(dtype)
+    (gradient,) = torch.autograd.grad(layer(leaf), leaf, g.to(device))
+    assert relative_error(gradient.cpu(), g.double() @ weight) < 2 * rounding
 
 
 @HALVES
@@ -57,7 +73,7 @@ def check(layer, weight, bias, device, dtype, x=None, effective_x=None):
 def test_gptq(device, dtype, bits, group_size, checkpoint_format, is_reordered):
     g_idx = (RANDOM.permutation(K) if is_reordered else np.arange(K)) // (K if group_size == -1 else group_size)
     codes, zeros, scales, weight = integer_layer(bits, g_idx)
-    qzeros = words((zeros - (checkpoint_format == "gptq")) % 2**bits, bits)
+    qzeros = as_gptqmodel(zeros, bits) if checkpoint_format == "gptq" else words(zeros, bits)
     tensors = (
         words(codes.T, bits).t().contiguous(),
         qzeros,
@@ -69,6 +85,31 @@ def test_gptq(device, dtype, bits, group_size, checkpoint_format, is_reordered):
     layer = QuantizedLinear.from_gptq(*(tensor.to(device) for tensor in tensors), **keywords)
     assert ("input_order" in layer.state_dict()) == is_reordered
     check(layer, weight, tensors[-1], device, dtype)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("writer", [as_gptqmodel, as_autogptq])
+def test_gptq_zero_points_of_zero(writer, bits):
+    count = 32 // bits
+    for place in range(count):
+        for run in range(1, count - place + 1):
+            if writer is as_autogptq and place + run < count:
+                continue  # It overwrites the zero points that follow a 0 in their word.
+            codes, zeros = RANDOM.integers(0, 2**bits, (N, 128)), RANDOM.integers(2, 2**bits, (1, N))
+            zeros[0, count + place : count + place + run] = 0
+            tensors = words(codes, bits).t(), writer(zeros, bits), torch.ones(1, N)
+            layer = QuantizedLinear.from_gptq(*tensors, group_size=128, bits=bits)
+            assert layer.dequantize().tolist() == (codes - zeros.T).tolist()
+
+
+def test_fp8_as_transformers_writes_it(device):
+    writer = pytest.importorskip("transformers.integrations.finegrained_fp8")
+    weight = torch.randn(256, 384) * torch.rand(256, 1)
+    for scale_format in ("float", "ue8m0"):
+        config = types.SimpleNamespace(weight_block_size=(128, 128), scale_fmt=scale_format)
+        saved = writer.Fp8Quantize(types.SimpleNamespace(quantization_config=config)).convert({"l.weight": [weight]})
+        layer = QuantizedLinear.from_fp8(saved["l.weight"], saved["l.weight_scale_inv"]).to(device)
+        assert ((layer.dequantize().cpu() - weight).abs() <= weight.abs() / 16 + 1e-4).all()
 
 
 @HALVES

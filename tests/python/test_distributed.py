@@ -1,4 +1,4 @@
-"""The tensor-parallel example, with two gloo ranks that share a tuning file and a kernel cache."""
+"""Programs of several ranks."""
 
 import os
 import socket
@@ -6,31 +6,37 @@ import subprocess
 import sys
 from pathlib import Path
 
+import torch
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tensor_parallel.py"
 
 
-def run_ranks(device, **variables):
+def run_ranks(count, *arguments, **variables):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    group = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    group = {
+        "WORLD_SIZE": str(count),
+        "LOCAL_WORLD_SIZE": str(count),
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+    }
     group |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     ranks = [
         subprocess.Popen(
-            [sys.executable, EXAMPLE, device],
-            env=os.environ | group | variables | {"RANK": str(rank)},
+            [sys.executable, *arguments],
+            env=os.environ | group | variables | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
-        for rank in range(2)
+        for rank in range(count)
     ]
     try:
         outputs = [rank.communicate(timeout=200)[0] for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()
-    for rank, output in enumerate(outputs):
-        assert f"rank {rank} agrees; 5 products ran on gemmsmith, 0 on PyTorch" in output, output
+    assert not any(rank.returncode for rank in ranks), "\n".join(output[-4000:] for output in outputs)
     return outputs
 
 
@@ -38,9 +44,16 @@ def test_two_ranks_tune_into_one_file(device, tmp_path):
     path = tmp_path / "tuning.txt"
     shared = {"GEMMSMITH_TUNING_FILE": str(path), "GEMMSMITH_CACHE_DIR": str(tmp_path / "kernels")}
     brief = {"GEMMSMITH_TUNE": "1", "GEMMSMITH_TUNE_MS": "20", "GEMMSMITH_TUNE_COMPILE_MS": "1"}
-    for output in run_ranks(device, **shared, **brief, GEMMSMITH_VERBOSE="1"):
+    for rank, output in enumerate(run_ranks(2, EXAMPLE, device, **shared, **brief, GEMMSMITH_VERBOSE="1")):
+        assert f"rank {rank} agrees; 5 products ran on gemmsmith, 0 on PyTorch" in output, output
         assert output.count("; tuned, at") == 5, output
     title, *results = path.read_text().splitlines()
     assert title == "# gemmsmith tuning file, version 1"
     assert len({line.split()[0] for line in results}) == 5
     assert device == "cpu" or any((tmp_path / "kernels").iterdir())
+
+
+def test_converted_models_train_and_are_saved_when_sharded(device, tmp_path):
+    count = 2 if device == "cpu" else min(torch.cuda.device_count(), 2)  # NCCL takes one rank for each GPU.
+    for output in run_ranks(count, Path(__file__).with_name("sharded_ranks.py"), device, tmp_path):
+        assert "all agree" in output

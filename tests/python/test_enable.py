@@ -1,7 +1,10 @@
 """PyTorch's own operators under enable()."""
 
 import collections
+import contextlib
 import copy
+import os
+import runpy
 
 import gemmsmith
 import pytest
@@ -108,11 +111,13 @@ def test_scaled_mm(device, enabled, groups):
         assert torch.equal(result.cpu().double(), wide_a @ wide_b + bias.cpu())
 
 
-def test_scaled_mm_scales_only_an_fp8_result(device, enabled):
-    a, one, half = torch.ones(16, 16, device=device).to(FP8), *(torch.tensor(x, device=device) for x in (1.0, 0.5))
-    assert torch._scaled_mm(a, a.t(), one, one, scale_result=half).float().eq(8).all()
-    assert torch._scaled_mm(a, a.t(), one, one, scale_result=half, out_dtype=torch.float32).eq(16).all()
-    took(_scaled_mm=2)
+@pytest.mark.parametrize("out_dtype", [FP8, torch.float32], ids=str)
+def test_scale_result_means_what_it_does_to_this_pytorch(device, out_dtype):
+    a, one, two = torch.ones(16, 16, device=device).to(FP8), *(torch.tensor(x, device=device) for x in (1.0, 2.0))
+    expected = torch._scaled_mm(a, a.t(), one, one, scale_result=two, out_dtype=out_dtype)
+    with enable():
+        actual = torch._scaled_mm(a, a.t(), one, one, scale_result=two, out_dtype=out_dtype)
+    assert torch.equal(actual.float(), expected.float())
 
 
 def test_special_values_and_views(device, enabled):
@@ -125,18 +130,61 @@ def test_special_values_and_views(device, enabled):
     took(addmm=3, mm=2)
 
 
-def test_tensors_mapped_from_a_file_at_an_odd_offset(enabled):
-    a = integers(9, 9, device="cpu")
-    unaligned = torch.frombuffer(bytearray(b"\0" + a.numpy().tobytes()), dtype=torch.float32, offset=1).view(9, 9)
+def unaligned(tensor):
+    data = bytearray(b"\0" + tensor.flatten().view(torch.uint8).numpy().tobytes())
+    return torch.frombuffer(data, dtype=tensor.dtype, offset=1).view(tensor.shape)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16, torch.cfloat], ids=str)
+@pytest.mark.parametrize(("m", "n", "k"), [(9, 9, 9), (1, 130, 70), (3, 70, 130), (150, 131, 67)])
+def test_tensors_mapped_from_a_file_at_an_odd_offset_are_not_copied(enabled, dtype, m, n, k):
+    a, b, bt, c = (integers(*shape, device="cpu", dtype=dtype) for shape in ((m, k), (k, n), (n, k), (n,)))
     for product in (
-        torch.mm,
-        gemmsmith.matmul,
-        lambda x, y: torch.addmm(x, x, y),
-        lambda x, _: gemmsmith.quantize(x, "s8").values,
+        lambda a, b, bt, c: a @ b,
+        lambda a, b, bt, c: a @ bt.t(),
+        lambda a, b, bt, c: torch.addmm(c, a, b),
+        lambda a, b, bt, c: gemmsmith.matmul(a, bt.t(), c=c) if dtype.is_complex else gemmsmith.matmul(a, b, bias=c),
     ):
-        with pytest.warns(UserWarning, match="not aligned"):
-            assert torch.equal(product(unaligned, unaligned.t()), product(a, a.t()))
-    took(mm=2, addmm=2)
+        operands = [unaligned(tensor) for tensor in (a, b, bt, c)]
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            result = product(*operands)
+        assert "aten::clone" not in {event.name for event in profile.events()}
+        assert torch.equal(result, product(a, b, bt, c))
+    assert not counters().pytorch
+    if not dtype.is_complex:
+        assert torch.equal(*(gemmsmith.quantize(x, "s8").values for x in (b, unaligned(b))))
+
+
+def test_a_repeated_call_follows_its_arguments(device, enabled):
+    """The second call of a signature is replayed, so whatever else differs must be part of the signature."""
+    for _ in range(2):
+        a, b, c = (integers(8, 8, device=device, dtype=torch.complex64) for _ in range(3))
+        for arguments in ((c, a, b), (c, a, a), (a, a, a), (c, a.conj(), b), (c, a.t(), b), (c[0], a, b)):
+            for scalars in ({}, {"alpha": 2}, {"beta": 2}, {"alpha": 2j}, {"alpha": 0.5}):
+                with disable():
+                    expected = torch.addmm(*arguments, **scalars)
+                assert torch.equal(torch.addmm(*arguments, **scalars), expected)
+        out = torch.empty_like(a).resize_(0)
+        assert torch.equal(torch.mm(a, b, out=out), a @ b)
+
+
+def test_it_stands_beside_another_python_kernel():
+    calls, a = [], torch.ones(2, 3, 3)
+    with torch.library._scoped_library("aten", "IMPL") as other:
+        other.impl("bmm", lambda a, b: calls.append(a.dtype) or (a[..., None] * b[:, None]).sum(2), "CPU")
+        counters(reset=True)
+        with enable():
+            assert (a @ a).eq(3).all() and (a.long() @ a.long()).eq(3).all()
+        assert (a @ a).eq(3).all()
+    assert (counters().gemmsmith, calls) == ({"bmm": 1}, [torch.int64, torch.float32])
+
+
+@pytest.mark.parametrize(("version", "is_taken"), [("2.11.0a0+git1234", True), ("3.0.0.dev1", True), ("2.9.1", False)])
+def test_versions(monkeypatch, version, is_taken):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)(version))
+    monkeypatch.setattr(os, "register_at_fork", lambda **handlers: None)
+    with contextlib.nullcontext() if is_taken else pytest.raises(ImportError, match=r"2\.11 or newer"):
+        assert "FRAMEWORK" in runpy.run_path(gemmsmith._frameworks.torch.__file__)
 
 
 def test_what_it_cannot_take_goes_to_pytorch(enabled):
@@ -176,33 +224,6 @@ def test_backward_and_autocast(device):
                 assert model(x).dtype is (dtype or torch.float32)
         for ours, theirs in zip(actual, expected, strict=True):
             torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance * theirs.abs().max().item())
-
-
-def test_pytorchs_settings_reach_the_plan(device, enabled, tmp_path):
-    a = torch.full((256, 256), 1 + 2**-20, device=device)
-    identity = torch.eye(256, device=device)
-    record = tmp_path / "record.txt"
-    gemmsmith.configure(record_file=record)
-    threads = torch.get_num_threads()
-    try:
-        torch.set_float32_matmul_precision("high")
-        narrowed = a @ identity
-        assert "math=tf32" in record.read_text()
-        assert device == "cpu" or narrowed.eq(1).all()
-        torch.set_float32_matmul_precision("highest")
-        assert torch.equal(a @ identity, a)
-        assert "invariant" not in record.read_text()
-        torch.use_deterministic_algorithms(True)
-        torch.set_num_threads(1)
-        assert torch.equal(a @ identity, a)
-        last = record.read_text().splitlines()[-1]
-        assert "reproducibility=invariant" in last
-        assert device == "cuda" or "processors=1" in last
-    finally:
-        torch.set_float32_matmul_precision("highest")
-        torch.use_deterministic_algorithms(False)
-        torch.set_num_threads(threads)
-        gemmsmith.configure(record_file="")
 
 
 def test_inductor_calls_the_out_forms(device, enabled):

@@ -107,8 +107,8 @@ def test_stochastic_rounding_does_not_depend_on_the_strides():
 def test_numbers_that_are_only_equal_are_told_apart(kit):
     a = np.full((1, 2000), 127, np.int8)
     a, b = kit.put(a), kit.put(a.T.copy())
-    sums = [kit.get(gemmsmith.matmul(a, b, bias=bias, dtype="int32")).item() for bias in (1.0, 1)]
-    assert sums == [32258000, 32258001]
+    sums = [kit.get(gemmsmith.matmul(a, b, bias=bias)).item() for bias in (1.0, 1)]
+    assert sums == [32258000, 32258001]  # In float32 and in int32.
     quotients = [kit.get(gemmsmith.matmul(a, b, post_ops=[("div", zero)])).item() for zero in (0.0, -0.0)]
     assert quotients == [np.inf, -np.inf]
 

@@ -1,16 +1,20 @@
-"""The fused and the quantised layer, and convert()."""
+"""The fused and the quantised layer."""
 
 import copy
 import gc
 import io
+import pickle
 
 import gemmsmith
 import pytest
 import torch
-from gemmsmith.torch import FusedLinear, QuantizedLinear, convert
+from gemmsmith import _gemmsmith
+from gemmsmith.torch import FusedLinear, QuantizedLinear, _backward_product, convert
+from models import SCHEMES, relative_error
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn import functional
+from torch.utils.flop_counter import FlopCounterMode
 
 FUNCTIONS = {
     None: lambda x: x,
@@ -19,11 +23,6 @@ FUNCTIONS = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "silu": functional.silu,
 }
-SCHEMES = ["int4", "int8", "fp8"]
-
-
-def relative_error(actual, expected):
-    return ((actual.double() - expected.double()).norm() / expected.double().norm()).item()
 
 
 def reference(layer, x, gate=1, residual=0):
@@ -90,7 +89,7 @@ def test_bad_input_is_named(device):
         QuantizedLinear(256, 72)(inputs("cpu"))
 
 
-@pytest.mark.parametrize(("scheme", "weight_error"), [("int4", 0.07), ("int8", 0.005), ("fp8", 0.03)])
+@pytest.mark.parametrize(("scheme", "weight_error"), [("int4", 0.065), ("int8", 0.005), ("fp8", 0.03)])
 def test_quantized_values(device, scheme, weight_error):
     linear = nn.Linear(256, 72, device=device, dtype=torch.bfloat16)
     layer = QuantizedLinear.from_linear(linear, scheme, activation="silu")
@@ -119,6 +118,7 @@ def test_the_saved_layout(device):
     layer.load_state_dict(state)
     assert layer.dequantize().tolist() == [[3, 5, 1], [4, 6, 2]]
     assert layer(torch.tensor([2.0, 3, 1], device=device)).tolist() == [122, 228]
+    state["weight"] = torch.zeros(1, 1, 1)
     torch.testing.assert_close(dict(layer.state_dict()), state, rtol=0, atol=0, check_device=False)
 
     for key, value, message in (
@@ -131,7 +131,7 @@ def test_the_saved_layout(device):
     ):
         with pytest.raises(RuntimeError, match=message):
             layer.load_state_dict(state | {key: value})
-    with pytest.raises(RuntimeError, match="input_order is missing"):
+    with pytest.raises(RuntimeError, match=r'Missing key.*"input_order"'):
         layer.load_state_dict({key: tensor for key, tensor in state.items() if key != "input_order"})
     assert layer.dequantize().tolist() == [[3, 5, 1], [4, 6, 2]]
 
@@ -143,7 +143,7 @@ def test_state_does_not_depend_on_the_device(device, scheme):
     torch.save(moved.state_dict(), file := io.BytesIO())
     state = torch.load(io.BytesIO(file.getvalue()), map_location="cpu")
     for key, tensor in original.state_dict().items():
-        assert torch.equal(state[key].view(torch.uint8), tensor.view(torch.uint8)), key
+        assert torch.equal(state[key].flatten().view(torch.uint8), tensor.flatten().view(torch.uint8)), key
 
     x = inputs(device)
     for skeleton in (quantized("int8", device), quantized(scheme, "meta")):
@@ -195,38 +195,12 @@ def test_a_cuda_graph_sees_new_inputs_and_weights(gpu):
 @pytest.mark.parametrize("scheme", [None, "int4", "fp8"])
 def test_opcheck(device, scheme):
     x, gate, residual = (inputs(device, width).requires_grad_() for width in (256, 72, 72))
-    if scheme is None:
-        layer = FusedLinear(256, 72, device=device, dtype=torch.bfloat16)
-        operator, weights = torch.ops.gemmsmith.linear, (layer.weight,)
-    else:
-        layer = quantized(scheme, device)
-        operator, weights = torch.ops.gemmsmith.quantized_linear, (*layer._weights(), scheme == "fp8", None)
-        torch.library.opcheck(torch.ops.gemmsmith.dequantize, (*layer._weights(), torch.bfloat16))
-    for epilogue in ((layer.bias, gate, residual, "silu", True), (None, None, None, None, False)):
-        assert set(torch.library.opcheck(operator, (x, *epilogue, *weights)).values()) == {"SUCCESS"}
-
-
-def test_convert_fuses_activations_and_shares_parameters():
-    shared, hooked = nn.Linear(8, 8), nn.Linear(8, 8)
-    hooked.register_forward_hook(lambda module, x, y: 2 * y)
-    model = nn.Sequential(shared, nn.GELU("tanh"), shared, nn.Tanh(), hooked, nn.ReLU(), nn.Sequential(nn.Linear(8, 2)))
-    x, keys = torch.randn(3, 8), list(model.state_dict())
-    expected = model(x)
-    assert convert(model, skip=["6"]) is model
-    kinds = [FusedLinear, nn.Identity, FusedLinear, nn.Tanh, nn.Linear, nn.ReLU, nn.Sequential]
-    assert [type(module) for module in model] == kinds
-    assert type(model[6][0]) is nn.Linear
-    assert model[0].weight is shared.weight
-    assert list(model.state_dict()) == keys
-    torch.testing.assert_close(model(x), expected)
-
-
-@torch.no_grad()
-def test_convert_serves_a_module_that_reads_its_layers_weights():
-    model = nn.TransformerEncoderLayer(64, 2, 128, batch_first=True, dtype=torch.bfloat16).eval()
-    x = inputs("cpu", 64)
-    expected = model(x)
-    assert relative_error(convert(model, "int8")(x), expected) < 0.01
+    layer = quantized(scheme, device) if scheme else FusedLinear(256, 72, device=device, dtype=torch.bfloat16)
+    weight, format, bias = layer.operands()
+    if scheme:
+        torch.library.opcheck(torch.ops.gemmsmith.dequantize, (weight, format, torch.bfloat16))
+    for rest in ((bias, gate, residual, format, "silu", True), (None, None, None, format, None, False)):
+        assert set(torch.library.opcheck(torch.ops.gemmsmith.linear, (x, weight, *rest)).values()) == {"SUCCESS"}
 
 
 @torch.no_grad()
@@ -234,19 +208,14 @@ def test_a_fused_layer_keeps_its_activation_when_it_is_quantised():
     model = convert(nn.Sequential(nn.Linear(64, 64), nn.ReLU(), FusedLinear(64, 64, activation="silu"), nn.SiLU()))
     x = torch.randn(5, 64)
     expected = model(x)
-    assert FusedLinear.from_linear(model[0]).activation == "relu"
-    with pytest.raises(ValueError, match="linear already has 'relu'"):
-        QuantizedLinear.from_linear(model[0], "int8", activation="gelu")
+    assert FusedLinear.from_linear(model[2]).activation == "silu"
+    with pytest.raises(ValueError, match="linear already has 'silu'"):
+        QuantizedLinear.from_linear(model[2], "int8", activation="gelu")
     convert(model, "int8")
-    assert [type(module) for module in model] == [QuantizedLinear, nn.Identity, QuantizedLinear, nn.SiLU]
+    assert [layer.activation for layer in model if isinstance(layer, QuantizedLinear)] == [None, "silu"]
     assert relative_error(model(x), expected) < 0.02
     with pytest.raises(TypeError, match="linear is a QuantizedLinear"):
         QuantizedLinear.from_linear(model[0], "int4")
-
-
-def test_a_skipped_activation_stays():
-    model = convert(nn.Sequential(nn.Linear(4, 4), nn.ReLU()), skip=["1"])
-    assert (model[0].activation, type(model[1])) == (None, nn.ReLU)
 
 
 @pytest.mark.parametrize("scheme", [None, *SCHEMES])
@@ -265,23 +234,141 @@ def test_forward_mode_and_torch_func(device, scheme):
             gemmsmith.matmul(dual, x.t())
 
 
-def test_a_failed_conversion_leaves_the_model_as_it_was():
-    model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 8))
-    model[2].weight.data[0, 0] = torch.nan
-    with pytest.raises(ValueError, match="NaN"):
-        convert(model, "int8")
-    assert [type(module) for module in model] == [nn.Linear, nn.ReLU, nn.Linear]
+def test_only_a_layer_without_an_activation_passes_for_linear():
+    for plain in (FusedLinear(8, 8), quantized("int8", "cpu")):
+        assert isinstance(plain, nn.Linear)
+    for kind, layer in (
+        (FusedLinear, FusedLinear(256, 8, activation="relu")),
+        (QuantizedLinear, quantized("int8", "cpu", activation="relu")),
+    ):
+        for one in (layer, copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))):
+            assert isinstance(one, kind)
+            assert not isinstance(one, nn.Linear)
+            assert one(torch.randn(4, 256)).min() == 0
 
 
-@pytest.mark.parametrize(("family", "weights"), [("llama", None), ("llama", "int8"), ("gpt2", "int8")])
 @torch.no_grad()
-def test_convert_takes_hugging_face_models(family, weights):
-    transformers = pytest.importorskip("transformers")
-    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.AutoConfig.for_model(family, vocab_size=100, bos_token_id=0, eos_token_id=0, **sizes)
-    model, tokens = transformers.AutoModelForCausalLM.from_config(config).eval(), torch.arange(12)[None]
-    expected = model(tokens).logits
-    convert(model, weights)
-    kinds = [type(module).__name__ for module in model.modules()]
-    assert not {"Linear", "Conv1D", "LlamaMLP"} & set(kinds)
-    assert relative_error(model(tokens).logits, expected) < (0.02 if weights else 1e-5)
+def test_inputs_that_nn_linear_takes():
+    stock = nn.Linear(8, 6)
+    layer, x = FusedLinear.from_linear(stock), torch.randn(3, 8)
+    for one in (x[0], x[:0], x.t().contiguous().t(), x[:1].expand(4, 8), torch._neg_view(x), (x * 1j).conj().imag):
+        for _ in range(2):
+            torch.testing.assert_close(layer(one), stock(one))
+    torch.testing.assert_close(layer(input=x), stock(x))
+    torch.testing.assert_close(layer(x.to_sparse()), stock(x))
+    nested = torch.nested.nested_tensor([x, x[:2]], layout=torch.jagged)
+    torch.testing.assert_close(layer(nested).values(), stock(nested).values())
+    assert layer.to("meta")(x.to("meta")).shape == (3, 6)
+
+
+@pytest.mark.parametrize("scheme", [None, *SCHEMES])
+def test_a_repeated_call_follows_its_tensors(device, scheme):
+    """The second call of a signature is replayed. It must not keep anything of the first but the plan."""
+    make = (
+        (lambda: quantized(scheme, device, activation="relu"))
+        if scheme
+        else (lambda: FusedLinear(256, 72, device=device, dtype=torch.bfloat16))
+    )
+    with torch.no_grad(), torch.device(device):
+        for offset in (0, 0, 1, 1, 0):
+            layer, x = make(), torch.randint(-2, 3, (1 + 4 * 256,)).bfloat16()[offset:][: 4 * 256].view(4, 256)
+            gate = torch.randn(4, 72, dtype=torch.bfloat16)
+            for residual in (gate, torch.randn_like(gate)):
+                assert relative_error(layer(x, gate, residual), reference(layer, x, gate, residual)) < 2**-8
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(
+    ("scheme", "group_size", "k"),
+    [
+        ("int4", 128, 576),
+        ("int4", 32, 300),
+        ("int4", 256, 1024),
+        ("int4", 48, 500),
+        ("int8", 1, 333),
+        ("fp8", 1, 400),
+        ("int4", 128, 40),
+    ],
+)
+def test_the_backward_pass_reads_the_narrow_weights(
+    device, monkeypatch, dequantizations, is_packed, scheme, group_size, k
+):
+    if is_packed:  # As for a GPU, and in several slices.
+        monkeypatch.setattr(_backward_product, "_SLICE_BYTES", 256 * 200 * 2)
+        monkeypatch.setattr(_gemmsmith, "best_layout", tiled_layout)
+    linear = nn.Linear(k, 200, device=device, dtype=torch.bfloat16)
+    layer = QuantizedLinear.from_linear(linear, scheme, group_size=group_size)
+    for _ in range(2):
+        x, g = inputs(device, k).requires_grad_(), inputs(device, 200)
+        layer(x).backward(g)
+        assert not dequantizations
+        assert relative_error(x.grad, g.double() @ layer.dequantize().double()) < 2**-8
+        dequantizations.clear()
+
+
+def tiled_layout(device, a_type, b_type, k, n):
+    bits, tile, depth = 4 if b_type == "u4" else 8, 64 * 128, -(-k // 128)
+    packing = 0x7EDBA9326514C if bits == 4 else 0x76EDBA932541C
+    return [tile, depth * tile], packing, depth * -(-n // 64) * tile * bits // 8
+
+
+def test_four_bit_scales_give_less_error_than_the_range(device):
+    linear = nn.Linear(512, 64, device=device)
+    linear.weight.data.normal_()
+    for group in (32, 128):
+        by_range = gemmsmith.quantize(linear.weight.detach().t(), "uint4", group=(group, 1))
+        range_error = relative_error(gemmsmith.matmul(torch.eye(512, device=device), by_range).t(), linear.weight)
+        layer = QuantizedLinear.from_linear(linear, "int4", group_size=group)
+        assert relative_error(layer.dequantize(), linear.weight) < 0.96 * range_error
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_weights_at_the_ends_of_their_range(device, scheme, dtype):
+    facts, linear = torch.finfo(dtype), nn.Linear(128, 64, bias=False, device=device, dtype=dtype)
+    unit = torch.rand(64, 128, device=device) * 2 - 1
+    unit[:16], unit[16:32] = unit[:16].abs(), -unit[16:32].abs()
+    unit[::2, 0], unit[32:, 1], unit[-1] = unit[::2, 0].sign(), -1, 0
+    for magnitude in (facts.max, facts.tiny * 2**10):
+        linear.weight.data.copy_(unit * magnitude)
+        layer = QuantizedLinear.from_linear(linear, scheme)
+        for weight in (layer.dequantize(dtype), 2 * layer(torch.eye(128, device=device, dtype=dtype) / 2).t().double()):
+            assert relative_error(weight.double() / magnitude, unit) < 0.1
+
+
+@pytest.mark.parametrize("scheme", [None, "int4"])
+def test_the_flop_counter_counts(scheme):
+    def count(model):
+        with FlopCounterMode(display=False) as counter:
+            model(torch.randn(3, 5, 32, requires_grad=True)).sum().backward()
+        return counter.get_total_flops()
+
+    stock = nn.Sequential(nn.Linear(32, 16), nn.ReLU(), nn.Linear(16, 8)).requires_grad_(scheme is None)
+    assert count(convert(copy.deepcopy(stock), scheme)) == count(stock) > 0
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_float_layers_export_to_onnx(tmp_path, dynamo):
+    pytest.importorskip("onnxscript")
+    from onnx.reference import ReferenceEvaluator
+
+    model = convert(nn.Sequential(nn.Linear(8, 8), nn.ReLU(), FusedLinear(8, 4, activation="silu"))).eval()
+    torch.onnx.export(
+        model,
+        (torch.randn(2, 8),),
+        tmp_path / "m.onnx",
+        input_names=["x"],
+        dynamo=dynamo,
+        external_data=False,
+        verbose=False,
+    )
+    x = torch.randn(2, 8)
+    (result,) = ReferenceEvaluator(str(tmp_path / "m.onnx")).run(None, {"x": x.numpy()})
+    torch.testing.assert_close(torch.from_numpy(result), model(x))
+
+
+@pytest.mark.parametrize("scheme", [None, "int4"])
+def test_export_and_tracing(scheme):
+    model, x = convert(nn.Sequential(nn.Linear(32, 16), nn.ReLU(), nn.Linear(16, 8)), scheme), torch.randn(3, 32)
+    for traced in (torch.export.export(model, (x,)).module(), torch.fx.symbolic_trace(model)):
+        torch.testing.assert_close(traced(x.normal_()), model(x))

@@ -248,3 +248,45 @@ def test_threadpoolctl_sees_and_limits_the_threads():
         assert seen() == [3]
     finally:
         gemmsmith.configure(num_threads=0)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "k", "keywords", "wide"),
+    [
+        (np.uint8(255), np.uint8(255), 33025, {}, False),
+        (np.uint8(255), np.uint8(255), 33026, {}, True),
+        (np.uint8(255), np.int8(-128), 65794, {}, True),
+        (np.int8(-128), np.int8(-128), 131071, {}, False),
+        (np.int8(-128), np.int8(-128), 131072, {}, True),
+        (np.int8(-128), np.int8(-128), 40000, {"a_zero_point": 127, "b_zero_point": 127}, True),
+        (np.uint8(255), np.uint8(255), 100, {"alpha": 1000}, True),
+        (np.uint8(255), np.uint8(255), 100, {"bias": 2**31 - 1}, True),
+    ],
+)
+def test_the_default_integer_type_holds_every_sum(mutable_kit, a, b, k, keywords, wide):
+    result = gemmsmith.matmul(mutable_kit.put(np.full((2, k), a)), mutable_kit.put(np.full((k, 2), b)), **keywords)
+    product = (int(a) - keywords.get("a_zero_point", 0)) * (int(b) - keywords.get("b_zero_point", 0))
+    assert mutable_kit.get(result).dtype == (np.int64 if wide else np.int32)
+    assert (mutable_kit.get(result) == keywords.get("alpha", 1) * k * product + keywords.get("bias", 0)).all()
+
+
+def test_jax_without_int64_refuses_sums_that_need_it():
+    jax = pytest.importorskip("jax")
+    a = jax.numpy.full((1, 40000), 255, np.uint8)
+    with jax.enable_x64(False), pytest.raises(ValueError, match="may not fit in int32"):
+        gemmsmith.matmul(a, a.T)
+
+
+def test_masked_arrays_are_refused():
+    plain, masked = np.eye(2), np.ma.array(np.eye(2), mask=[[0, 1], [0, 0]])
+    for call in (
+        lambda: gemmsmith.matmul(masked, plain),
+        lambda: gemmsmith.matmul(plain, masked),
+        lambda: gemmsmith.matmul(plain, plain, masked),
+        lambda: gemmsmith.matmul(plain, plain, bias=masked),
+        lambda: gemmsmith.matmul(plain, plain, post_ops=[("mul", masked)]),
+        lambda: gemmsmith.quantize(masked, "int8"),
+        lambda: gemmsmith.pack(masked),
+    ):
+        with pytest.raises(TypeError, match="masked array"):
+            call()

@@ -36,6 +36,8 @@ class NumPy(Framework):
     array_type = np.ndarray
 
     def view_array(self, name: str, array: Any, is_written: bool) -> object:
+        if array.__class__ is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+            raise TypeError(f"{name} is a masked array, whose mask gemmsmith cannot follow; give {name}.filled(0)")
         flags = array.flags
         if flags.behaved and array.dtype in _COMMON_DTYPES:  # DLPack is the quickest way, but takes only some arrays.
             return _gemmsmith.from_capsule(name, array.__dlpack__(), 0)

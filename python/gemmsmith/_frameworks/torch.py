@@ -8,10 +8,12 @@ import torch
 from torch.autograd import forward_ad
 
 from gemmsmith import _gemmsmith
-from gemmsmith._frameworks import CPU, Framework
-from gemmsmith._types import FOUR_BITS, LONG_NAMES
+from gemmsmith._frameworks import Framework
+from gemmsmith._frameworks.torch_replay import Recorder, allocate_workspace, current_gpu, replayed
+from gemmsmith._types import FLOATS, FOUR_BITS, LONG_NAMES
 
-if torch.__version__ < "2.11":
+# A build from source, such as 2.11.0a0, sorts before its release.
+if tuple(int(part) for part in torch.__version__.split(".")[:2]) < (2, 11):
     raise ImportError(f"gemmsmith needs PyTorch 2.11 or newer, but this is {torch.__version__}")
 
 _gemmsmith.share_openmp_threads(True)
@@ -21,10 +23,16 @@ os.register_at_fork(after_in_child=lambda: _gemmsmith.share_openmp_threads(False
 DTYPES: dict[str, torch.dtype] = {
     type: getattr(torch, name) for type, name in LONG_NAMES.items() if type not in FOUR_BITS
 }
+_FLOATS = {DTYPES[type] for type in FLOATS}
 
 
-def allocate_workspace(device: int, size: int) -> torch.Tensor:
-    return torch.empty(size, dtype=torch.uint8, device="cpu" if device == CPU else f"cuda:{device}")
+@replayed(current_gpu)
+def _plain_product(recorder: Recorder, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor | None:
+    if a.dtype is not b.dtype or a.dtype not in _FLOATS or a.is_nested or b.is_nested:
+        return None
+    out = recorder.empty(_gemmsmith.result_shape(a.shape, b.shape), a.dtype)
+    recorder.multiply(a, b, out, {})
+    return out
 
 
 class PyTorch(Framework):
@@ -61,7 +69,7 @@ class PyTorch(Framework):
         if forward_ad._current_level >= 0:
             return None
         if type(a) is type(b) is torch.Tensor and not (a.requires_grad or b.requires_grad or a.is_neg() or b.is_neg()):
-            return _gemmsmith.multiply_matrices(a, b, {}, allocate_workspace)
+            return _plain_product(a, b)
         return None
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gemmsmith import _gemmsmith
-from gemmsmith._frameworks.torch import DTYPES, allocate_workspace
+from gemmsmith._frameworks.torch import DTYPES
+from gemmsmith._frameworks.torch_replay import Recorder, replayed
 from gemmsmith._types import FP8
-from gemmsmith.torch._numerics import current_keywords
+from gemmsmith.torch._numerics import current_settings, keywords_for
 
 _HALVES = {torch.float16, torch.bfloat16}
 _REALS = _HALVES | {torch.float32, torch.float64}
@@ -29,24 +29,30 @@ class Declined(Exception):  # Its argument is the reason.
 
 
 def _multiply(
-    ranks: tuple[int, int], a: Tensor, b: Tensor, out: Tensor | None, dtype: torch.dtype, keywords: dict[str, Any]
+    recorder: Recorder,
+    ranks: tuple[int, int],
+    a: Tensor,
+    b: Tensor,
+    out: Tensor | None,
+    dtype: torch.dtype,
+    keywords: dict[str, Any],
 ) -> Tensor:
     rows, columns = a.shape, b.shape
     if (len(rows), len(columns)) != ranks or (ranks[0] == 3 and rows[0] != columns[0]):
         raise ValueError
-    if ranks[1] == 1:
-        shape: tuple[int, ...] = (rows[0],)
-    else:
-        shape = (rows[0], columns[1]) if ranks[0] == 2 else (rows[0], rows[1], columns[2])
+    shape = (*rows[:-1], columns[-1]) if ranks[1] > 1 else (rows[0],)
     if out is None:
-        out = a.new_empty(*shape, dtype=dtype)  # A tuple would take twice as long to parse.
+        out = recorder.empty(shape, dtype)
     elif out.dtype is not dtype:
         raise Declined("dtype")
     elif out.shape != shape:
         if out.numel() != 0 or out is keywords.get("c"):
             raise Declined("out has another shape")
+        recorder.discard()
         out.resize_(shape)
-    _gemmsmith.multiply(a, b, out, keywords, allocate_workspace)
+    batch = rows[0] if ranks[0] == 3 else 1
+    keywords |= keywords_for(recorder, rows[-2], columns[-1] if ranks[1] > 1 else 1, rows[-1], batch)
+    recorder.multiply(a, b, out, keywords)
     return out
 
 
@@ -62,24 +68,17 @@ def _result_dtype(a: Tensor, b: Tensor, out_dtype: torch.dtype | None) -> torch.
 
 
 def _product(ranks: tuple[int, int]) -> Callable[..., Tensor]:
-    def operator(a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
-        return _multiply(ranks, a, b, out, _result_dtype(a, b, out_dtype), current_keywords(a))
+    def operator(
+        recorder: Recorder, a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, *, out: Tensor | None = None
+    ) -> Tensor:
+        return _multiply(recorder, ranks, a, b, out, _result_dtype(a, b, out_dtype), {})
 
     return operator
 
 
-_general_mm = _product((2, 2))
-
-
-def _mm(a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
-    result: Tensor | None = None
-    if out is None and out_dtype is None:
-        result = _gemmsmith.multiply_matrices(a, b, current_keywords(a), allocate_workspace)
-    return _general_mm(a, b, out_dtype, out=out) if result is None else result
-
-
 def _product_with_addend(ranks: tuple[int, int]) -> Callable[..., Tensor]:
     def operator(
+        recorder: Recorder,
         c: Tensor,
         a: Tensor,
         b: Tensor,
@@ -93,8 +92,7 @@ def _product_with_addend(ranks: tuple[int, int]) -> Callable[..., Tensor]:
         dtype = _result_dtype(a, b, out_dtype)
         if c.dtype is not dtype and c.dtype is not a.dtype:
             raise Declined("dtype")
-        keywords = current_keywords(a)
-        keywords["alpha"] = alpha
+        keywords: dict[str, Any] = {"alpha": alpha}
         # A GPU keeps a bias closer at hand than a C that is broadcast, but the CPU's small kernels take only a C.
         if a.is_cuda and beta == 1 and c.dim() == 1 and c is not out and dtype in _REALS:
             keywords["bias"] = c
@@ -102,13 +100,13 @@ def _product_with_addend(ranks: tuple[int, int]) -> Callable[..., Tensor]:
             keywords["c"], keywords["beta"] = c, beta
         if activation is not None:
             keywords["post_ops"] = [(activation,)]
-        return _multiply(ranks, a, b, out, dtype, keywords)
+        return _multiply(recorder, ranks, a, b, out, dtype, keywords)
 
     return operator
 
 
 def _in_place(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda c, a, b, **scalars: operator(c, a, b, out=c, **scalars)
+    return lambda recorder, c, a, b, **scalars: operator(recorder, c, a, b, out=c, **scalars)
 
 
 _addmm = _product_with_addend((2, 2))
@@ -116,19 +114,21 @@ _baddbmm = _product_with_addend((3, 3))
 _addmv = _product_with_addend((2, 1))
 
 
-def _addmm_activation(c: Tensor, a: Tensor, b: Tensor, *, use_gelu: bool = False, **keywords: Any) -> Tensor:
+def _addmm_activation(
+    recorder: Recorder, c: Tensor, a: Tensor, b: Tensor, *, use_gelu: bool = False, **keywords: Any
+) -> Tensor:
     # PyTorch approximates GELU on a GPU, as cuBLASLt does, but not on the CPU.
     gelu = "gelu_tanh" if a.is_cuda else "gelu_erf"
-    return _addmm(c, a, b, activation=gelu if use_gelu else "relu", **keywords)
+    return _addmm(recorder, c, a, b, activation=gelu if use_gelu else "relu", **keywords)
 
 
-def _int_mm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
+def _int_mm(recorder: Recorder, a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
     if a.dtype is not torch.int8 or b.dtype is not torch.int8:
         raise Declined("dtype")
-    keywords = current_keywords(a)
+    keywords: dict[str, Any] = {}
     if b.dim() == 2 and b.shape[0] >= 2**31 // 128**2:
         keywords["overflow"] = "wrap"
-    return _multiply((2, 2), a, b, out, torch.int32, keywords)
+    return _multiply(recorder, (2, 2), a, b, out, torch.int32, keywords)
 
 
 def _scale_groups(m: int, n: int, k: int, scale_a: Tensor, scale_b: Tensor) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -141,6 +141,7 @@ def _scale_groups(m: int, n: int, k: int, scale_a: Tensor, scale_b: Tensor) -> t
 
 
 def _scaled_mm(
+    recorder: Recorder,
     a: Tensor,
     b: Tensor,
     scale_a: Tensor,
@@ -155,32 +156,31 @@ def _scaled_mm(
     dtype = out_dtype or (a.dtype if out is None else out.dtype)
     if {a.dtype, b.dtype} - _FP8 or {scale_a.dtype, scale_b.dtype} != {torch.float32} or dtype not in _REALS | _FP8:
         raise Declined("dtype")
+    if scale_result is not None:  # By version and device, PyTorch ignores it, multiplies by it or divides by it.
+        raise Declined("scale_result")
     (m, k), (_, n) = a.shape, b.shape
-    keywords = current_keywords(a)
+    keywords: dict[str, Any] = {}
     if scale_a.numel() == scale_b.numel() == 1:
         keywords.update(a_scale=scale_a, b_scale=scale_b)
     else:
         a_group, b_group = _scale_groups(m, n, k, scale_a, scale_b)
         keywords.update(a_scale=scale_a, b_scale=scale_b, a_group=a_group, b_group=b_group)
-    if (bias is not None and bias.numel() != n) or (scale_result is not None and scale_result.numel() != 1):
-        raise ValueError
     if bias is not None:
+        if bias.numel() != n:
+            raise ValueError
         keywords["bias"] = bias.reshape(n)
-    if scale_result is not None and dtype in _FP8:
-        keywords["out_scale"] = scale_result
     if dtype in (_FP8 if a.is_cuda else _SATURATES_ON_CPU):
         keywords["overflow"] = "saturate"
     if use_fast_accum:
         keywords["accumulation"] = "relaxed"
-    return _multiply((2, 2), a, b, out, dtype, keywords)
+    return _multiply(recorder, (2, 2), a, b, out, dtype, keywords)
 
 
 _OUT = ("default", "out")
 _OUT_AND_DTYPE = (*_OUT, "dtype", "dtype_out")
 
-#: Each operator's function and overloads.
-OPERATORS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
-    "mm": (_mm, _OUT_AND_DTYPE),
+_FUNCTIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
+    "mm": (_product((2, 2)), _OUT_AND_DTYPE),
     "bmm": (_product((3, 3)), _OUT_AND_DTYPE),
     "mv": (_product((2, 1)), _OUT),
     "addmm": (_addmm, _OUT_AND_DTYPE),
@@ -193,3 +193,5 @@ OPERATORS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     "_int_mm": (_int_mm, _OUT),
     "_scaled_mm": (_scaled_mm, _OUT),
 }
+#: Each operator's kernel and overloads.
+OPERATORS = {name: (replayed(current_settings)(function), forms) for name, (function, forms) in _FUNCTIONS.items()}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from gemmsmith._types import FP8, type_of
-from gemmsmith.torch._stored import Stored, expect, groups_in
+from gemmsmith.torch._stored import Stored, expect, groups_in, join_nibbles, split_nibbles
 
 _BLOCK = 128
 
@@ -12,14 +12,21 @@ _BLOCK = 128
 def _fields(words: Tensor, bits: int) -> Tensor:
     """Splits each int32 of the last dimension, lowest bits first."""
     fields = words.contiguous().view(torch.uint8)
-    return fields if bits == 8 else torch.stack((fields & 15, fields >> 4), dim=-1).flatten(-2)
+    return fields if bits == 8 else split_nibbles(fields)
 
 
-def _bytes(codes: Tensor, bits: int) -> Tensor:
-    if bits == 8:
-        return codes
-    codes = torch.nn.functional.pad(codes, (0, codes.shape[1] % 2))
-    return codes[:, 0::2] | codes[:, 1::2] << 4
+def _format_1_zero_points(qzeros: Tensor, bits: int) -> Tensor:
+    """GPTQ's format 1 stores one less than each zero point, so 0 becomes all ones. Its writers differ in the rest.
+
+    GPTQModel subtracts from the whole word, so a 0 borrows from the next field. AutoGPTQ lets the ones of -1 flood the
+    rest of the word, and reads each such field as 0. Ones that stop short of a word's end rule AutoGPTQ out.
+    """
+    ones = (1 << bits) - 1
+    fields = _fields(qzeros, bits)
+    is_full = (fields == ones).unflatten(1, (-1, 32 // bits))
+    if (is_full[..., :-1] & ~is_full[..., 1:]).any():
+        return _fields((qzeros.long() + 0xFFFFFFFF // ones).int(), bits)
+    return (fields + 1) & ones
 
 
 def _matrix_shape(name: str, tensor: Tensor) -> tuple[int, int]:
@@ -64,14 +71,14 @@ def read_gptq(
     expect("qweight", qweight, (words, n), torch.int32)
     expect("scales", scales, (groups_in(k, group), n))
     expect("qzeros", qzeros, (groups_in(k, group), groups_in(n * bits, 32)), torch.int32)
-    zero_points = _fields(qzeros, bits)[:, :n]
-    if checkpoint_format == "gptq":  # It stores one less, and so 0 as all ones.
-        zero_points = (zero_points + 1) & (2**bits - 1)
+    zero_points = (_format_1_zero_points if checkpoint_format == "gptq" else _fields)(qzeros, bits)[:, :n]
     codes = _fields(qweight.t(), bits)
     order = None if g_idx is None else _order_by_group(g_idx, k, group)
     if order is not None:
         codes = codes[:, order.to(codes.device)]
-    return Stored(k, bits, (1, group), _bytes(codes, bits), scales.t(), zero_points.t(), input_order=order)
+    return Stored(
+        k, bits, (1, group), codes if bits == 8 else join_nibbles(codes), scales.t(), zero_points.t(), input_order=order
+    )
 
 
 def read_awq(qweight: Tensor, qzeros: Tensor, scales: Tensor, group_size: int) -> Stored:
@@ -85,7 +92,7 @@ def read_awq(qweight: Tensor, qzeros: Tensor, scales: Tensor, group_size: int) -
         # A word holds the outputs 0, 2, 4, 6, 1, 3, 5, 7.
         return _fields(packed, 4).view(-1, words, 2, 4).transpose(2, 3).flatten(1).t()
 
-    return Stored(k, 4, (1, group), _bytes(by_output(qweight), 4), scales.t(), by_output(qzeros))
+    return Stored(k, 4, (1, group), join_nibbles(by_output(qweight)), scales.t(), by_output(qzeros))
 
 
 def read_fp8(weight: Tensor, weight_scale: Tensor) -> Stored:

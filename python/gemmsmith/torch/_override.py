@@ -4,7 +4,7 @@ import collections
 import contextlib
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch._C._dynamo import eval_frame
@@ -64,7 +64,10 @@ def _register() -> torch.library.Library:
         for name, (operator, overloads) in OPERATORS.items():
             for overload in (getattr(getattr(torch.ops.aten, name), overload) for overload in overloads):
                 for backend in ("CPU", "CUDA") if torch.version.cuda else ("CPU",):
-                    library.impl(overload, _kernel(name, operator, _stock_kernel(overload, backend)), backend)
+                    # Library.impl() refuses to stand beside another Python kernel, or else forgets that one's claim
+                    # when ours is removed. The dispatcher itself stacks kernels.
+                    kernel = _kernel(name, operator, _stock_kernel(overload, backend))
+                    cast(Any, library.m).impl(overload.name(), backend, kernel, False)
     return library
 
 

@@ -1,6 +1,6 @@
 """A quantised layer's weights as they are saved, which is the same on every device. docs/pytorch.md has the format."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -26,6 +26,29 @@ def groups_in(extent: int, group: int) -> int:
     return -(-extent // group)
 
 
+def split_nibbles(pairs: Tensor) -> Tensor:
+    return torch.stack((pairs & 15, pairs >> 4), dim=-1).flatten(-2)
+
+
+def join_nibbles(codes: Tensor) -> Tensor:
+    codes = torch.nn.functional.pad(codes, (0, codes.shape[1] % 2))
+    return codes[:, 0::2] | codes[:, 1::2] << 4
+
+
+def spread(table: Tensor, group: tuple[int, int], shape: Sequence[int]) -> Tensor:
+    """Each entry of a table repeated over its group, or left to broadcast."""
+    for dimension in (0, 1):
+        if group[dimension] > 1 and table.shape[dimension] > 1:
+            table = table.repeat_interleave(group[dimension], dimension).narrow(dimension, 0, shape[dimension])
+    return table
+
+
+def saved_keys(header: Tensor) -> tuple[str, ...]:
+    """Those of a layer with this `format`. A malformed one asks for no optional key, and is refused later."""
+    present = int(header[-1]) if header.shape == (7,) else 0
+    return REQUIRED_KEYS + tuple(key for key in OPTIONAL_KEYS if present & _bits_for([key]))
+
+
 def _bits_for(keys: Container[str]) -> int:
     return sum(1 << place for place, key in enumerate(OPTIONAL_KEYS) if key in keys)
 
@@ -47,6 +70,32 @@ class Stored(NamedTuple):
     @property
     def type(self) -> str:
         return "u4" if self.bits == 4 else type_of("values", self.values.dtype)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.in_features
+
+    def codes(self) -> Tensor:
+        """A byte for each weight."""
+        return split_nibbles(self.values)[:, : self.in_features] if self.bits == 4 else self.values.view(torch.uint8)
+
+    def with_codes(self, codes: Tensor) -> "Stored":
+        values = join_nibbles(codes) if self.bits == 4 else codes.view(self.values.dtype)
+        return self._replace(values=values, in_features=codes.shape[1])
+
+    def with_tables(self, change: Callable[[Tensor], Tensor]) -> "Stored":
+        zero_point = None if self.zero_point is None else change(self.zero_point)
+        return self._replace(scale=change(self.scale), zero_point=zero_point)
+
+    def to(self, device: torch.device | str) -> "Stored":
+        return Stored(*(part.to(device) if isinstance(part, Tensor) else part for part in self))  # type: ignore[arg-type]
+
+    def dequantize(self, dtype: torch.dtype) -> Tensor:
+        weight = (self.codes() if self.bits == 4 else self.values).to(torch.promote_types(dtype, torch.float32))
+        if self.zero_point is not None:
+            weight -= spread(self.zero_point, self.group, self.shape)
+        weight = weight.mul_(spread(self.scale, self.group, self.shape)).to(dtype)
+        return (weight if self.input_order is None else weight[:, self.input_order.argsort()]).contiguous()
 
     def check(self, out_features: int) -> None:
         k, n = self.in_features, out_features

@@ -1,0 +1,41 @@
+"""FSDP2's all-gather of a quantised weight, which moves the narrow values and their tables."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from gemmsmith.torch import _packed
+from gemmsmith.torch._storage import Storage
+from gemmsmith.torch._stored import Stored
+
+
+def parts_to_gather(shard: Storage) -> tuple[tuple[Tensor, ...], Stored]:
+    """Bytes that join along their first dimension, and the rest of what assemble() needs."""
+    stored = shard.stored()
+    parts = [stored.codes() if shard.is_transposed else stored.values, stored.scale, stored.zero_point]
+    turned = (part.t() if shard.is_transposed else part for part in parts if part is not None)
+    # A copy has plain strides even where an extent is 1, as a view as bytes needs.
+    plain = (part.new_empty(part.shape).copy_(part) for part in turned)
+    return tuple(part.view(torch.uint8) for part in plain), stored._replace(values=stored.values.new_empty(0, 0))
+
+
+def assemble(shard: Storage, template: Stored, parts: Sequence[Tensor], out: Storage | None = None) -> Storage:
+    if shard.gathered is None:
+        raise RuntimeError("FSDP has cut this quantised weight in a way that gemmsmith does not know")
+    extent, group = shard.gathered
+    own_group, other_group = shard.oriented(template.group)
+    rows = torch.arange(0, extent, group, device=parts[0].device) // own_group
+    tables = [parts[1].view(template.scale.dtype)[rows], parts[2][rows] if len(parts) > 2 else None]
+    if shard.is_transposed:
+        tables = [None if table is None else table.t() for table in tables]
+        whole = template.with_codes(parts[0][:extent].t())
+    else:
+        whole = template._replace(values=parts[0][:extent].view(template.values.dtype))
+    whole = whole._replace(scale=tables[0], zero_point=tables[1], group=shard.oriented((group, other_group)))  # type: ignore[arg-type]
+    if out is not None:
+        _packed.pack(whole, out.format, out.data.data)  # Autograd has saved these bytes, and must not see a change.
+        return out
+    storage = Storage.holding(whole, shard.is_transposed, is_constant=False)
+    return dataclasses.replace(storage, whole_group=shard.whole_group)
