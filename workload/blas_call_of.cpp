@@ -39,7 +39,8 @@ std::string compute_type_of(const Problem& problem) {
   if (problem.a.type == DType::s8) return "c_i32_r";
   if (problem.a.type == DType::f64 || problem.a.type == DType::c128) return "c_f64_r";
   if (problem.numerics.math == Math::tf32) return "c_xf32_r";
-  if (problem.numerics.math > Math::tf32) return fmt::format("c_f32_fast_{}_r", name_of(problem.numerics.math));
+  if (problem.numerics.math == Math::bf16 || problem.numerics.math == Math::f16)
+    return fmt::format("c_f32_fast_{}_r", name_of(problem.numerics.math));
   return "c_f32_r";
 }
 
@@ -75,6 +76,7 @@ bool has_same_formula(const Problem& left, const Problem& right) {
 
 std::optional<BlasCall> call_of(const Entry& entry) {
   Problem problem = entry.problem;
+  if (problem.d_triangle != Triangle::none) return std::nullopt;
   if (problem.d.column_stride != 1) {  // It is column-major as it stands, so it is swapped twice.
     if (!has_same_formula(problem, {})) return std::nullopt;
     std::swap(problem.m, problem.n);

@@ -1,7 +1,6 @@
 #include "workload/csv.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 
 #include "workload/refuse.hpp"
@@ -9,34 +8,42 @@
 namespace gemmsmith::workload {
 namespace {
 
-Cells split(std::string_view line) {
-  Cells cells(1);
-  bool is_quoted = false;
-  for (const char character : line) {
-    if (character == '"') {
-      is_quoted = !is_quoted;  // No valid cell holds a quote, so a doubled one needs no care.
-    } else if (character == ',' && !is_quoted) {
+/// Spreadsheets write errors such as #REF! and #N/A, and a row that starts with one must not pass for a comment.
+bool is_comment(std::string_view line, char separator) {
+  const std::string_view first = line.substr(0, line.find(separator));
+  const bool is_error =
+      first.find(' ') == std::string_view::npos && (first.ends_with('!') || first.ends_with('?') || first == "#N/A");
+  return line.starts_with('#') && !is_error;
+}
+
+/// Whether the line ends inside a quoted cell, which then goes on in the next.
+bool split_into(Cells& cells, std::string_view line, char separator, bool is_quoted) {
+  for (std::size_t index = 0; index < line.size(); ++index) {
+    const char character = line[index];
+    if (character == '"' && is_quoted && line.substr(index + 1).starts_with('"')) {
+      cells.back() += line[++index];
+    } else if (character == '"' && (is_quoted || trimmed(cells.back()).empty())) {
+      is_quoted = !is_quoted;
+    } else if (character == separator && !is_quoted) {
       cells.emplace_back();
     } else {
       cells.back() += character;
     }
   }
-  if (is_quoted) refuse("a quote is opened but not closed");
-  std::ranges::transform(cells, cells.begin(), trimmed);
-  return cells;
-}
-
-/// A row whose first cell is one of these must not pass for a comment.
-bool is_spreadsheet_error(std::string_view line) {
-  constexpr std::array errors{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
-  return std::ranges::count(errors, line.substr(0, line.find(','))) != 0;
+  return is_quoted;
 }
 
 }  // namespace
 
 std::string trimmed(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t");
-  return first == std::string::npos ? "" : std::string(text.substr(first, text.find_last_not_of(" \t") + 1 - first));
+  for (std::size_t before = 0; before != text.size();) {
+    before = text.size();
+    for (const std::string_view space : {" ", "\t", "\xC2\xA0"}) {  // The last is UTF-8's no-break space.
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return std::string(text);
 }
 
 std::string_view take_line(std::string_view& text) {
@@ -48,16 +55,31 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
-void for_each_record(std::string_view file_name, std::string_view text,
-                     const std::function<void(std::size_t, const Cells&)>& visitor) {
+Cells cells_of(std::string_view line, char separator) {
+  Cells cells(1);
+  split_into(cells, line, separator, false);
+  std::ranges::transform(cells, cells.begin(), trimmed);
+  return cells;
+}
+
+void for_each_record(std::string_view file_name, std::string_view text, const RecordVisitor& visitor,
+                     const Dialect& dialect) {
   for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string line = trimmed(take_line(text));
-    if (line.starts_with('#') && !is_spreadsheet_error(line)) continue;
+    const std::string_view line = take_line(text);
+    const bool is_skipped = number < dialect.first_line;
+    if (is_skipped || (number != dialect.first_line && is_comment(trimmed(line), dialect.separator))) continue;
+    const std::size_t first_number = number;
     try {
-      const Cells cells = split(line);
-      if (!std::ranges::all_of(cells, &std::string::empty)) visitor(number, cells);
+      Cells cells(1);
+      for (bool is_open = split_into(cells, line, dialect.separator, false); is_open; ++number) {
+        if (text.empty()) refuse("a quote is opened but not closed");
+        cells.back() += ' ';
+        is_open = split_into(cells, take_line(text), dialect.separator, true);
+      }
+      std::ranges::transform(cells, cells.begin(), trimmed);
+      if (!std::ranges::all_of(cells, &std::string::empty)) visitor(first_number, cells);
     } catch (const Error& error) {
-      refuse("{}:{}: {}", file_name, number, error.what());
+      refuse("{}:{}: {}", file_name, first_number, error.what());
     }
   }
 }

@@ -52,7 +52,7 @@ class KeyReader {
     while (!key.empty()) {
       std::string_view value = take_until(key, ";");
       const std::string_view name = take_until(value, "=");
-      if (!read_product(name, value) && !read_side(name, value) && !read_mode(name, value)) {
+      if (!read_product(name, value) && !read_auxiliary(name, value) && !read_mode(name, value)) {
         refuse("the key has the unknown field '{:.40}'", name);
       }
     }
@@ -94,7 +94,7 @@ class KeyReader {
     return table;
   }
 
-  bool read_side(std::string_view name, std::string_view value) {
+  bool read_auxiliary(std::string_view name, std::string_view value) {
     const std::int64_t rows = name.starts_with("b_") ? problem_.k : problem_.m;
     const std::int64_t columns = name.starts_with("a_") ? problem_.k : problem_.n;
     Epilogue& epilogue = problem_.epilogue;
@@ -151,6 +151,10 @@ class KeyReader {
       problem_.numerics.accumulation = parse<Accumulation>(value);
     } else if (name == "reproducibility") {
       problem_.numerics.reproducibility = parse<Reproducibility>(value);
+    } else if (name == "triangle") {
+      problem_.d_triangle = parse<Triangle>(value);
+    } else if (name == "mirrored") {
+      problem_.d_is_mirrored = true;
     } else if (name == "constant") {
       problem_.b_is_constant = true;
     } else if (name == "overflow") {
@@ -185,6 +189,7 @@ Entry entry_of_key(std::string_view key) { return KeyReader().read(key); }
 
 std::vector<Entry> read_recorded(std::string_view file_name, std::string_view text) {
   std::vector<Entry> entries;
+  entries.reserve(std::min(static_cast<std::size_t>(std::ranges::count(text, '\n')), text.size() / 64));
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string line = trimmed(take_line(text));
     try {
@@ -201,6 +206,10 @@ std::vector<Entry> read_recorded(std::string_view file_name, std::string_view te
       entry.origin = fmt::format("{}:{}", file_name, number);
       if (const std::size_t label = content.rfind("on="); label > content.find_last_of(" \t")) {
         entry.device = label == std::string::npos ? "" : content.substr(label + 3);
+      }
+      if (const std::size_t label = content.find(" device="); label != std::string::npos) {
+        std::string_view rest = std::string_view(content).substr(label + 8);
+        entry.device = take_until(rest, " \t");
       }
     } catch (const Error& error) {
       refuse("{}:{}: {}", file_name, number, error.what());

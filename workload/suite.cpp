@@ -3,18 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <sstream>
 
 #include "workload/csv.hpp"
 #include "workload/numbers.hpp"
 #include "workload/refuse.hpp"
+#include "workload/suite_header.hpp"
 
 namespace gemmsmith::workload {
 namespace {
-
-constexpr std::array<std::string_view, 12> known_columns{"m", "n",        "k",        "batch", "a",      "b",
-                                                         "d", "a_layout", "b_layout", "math",  "scales", "epilogue"};
 
 std::string cell(const SuiteRow& row, std::string_view column, std::string_view fallback = {}) {
   const auto found = row.find(column);
@@ -22,7 +19,14 @@ std::string cell(const SuiteRow& row, std::string_view column, std::string_view 
 }
 
 std::int64_t extent(const SuiteRow& row, std::string_view column, std::string_view fallback = {}) {
-  return size_of(column, cell(row, column, fallback));
+  std::string text = cell(row, column, fallback);
+  // pandas writes 16.0 in a column with gaps. Three zeros may be a group of thousands, so they stay and are refused.
+  const std::size_t point = text.find_first_of(".,");
+  if (point != 0 && point != std::string::npos && text.find_first_not_of('0', point + 1) == std::string::npos &&
+      text.size() - point != 4) {
+    text.erase(point);
+  }
+  return size_of(column, text);
 }
 
 Layout packed(DType type, const std::string& order, std::int64_t rows, std::int64_t columns) {
@@ -79,21 +83,39 @@ void add_epilogue(Problem& problem, const std::string& steps) {
   }
 }
 
-Cells read_header(Cells header) {
-  std::ranges::transform(header, header.begin(), lower_case);
-  for (const std::string& name : header) {
-    if (name.empty()) continue;
-    if (name.find_first_of(";\t") != std::string::npos)
-      refuse("cells must be separated by commas, not semicolons or tabs");
-    if (std::ranges::count(known_columns, name) == 0) {
-      refuse("the header has the unknown column '{:.40}'; the columns are {}", name, fmt::join(known_columns, ", "));
-    }
-    if (std::ranges::count(header, name) > 1) refuse("the header has the column '{}' twice", name);
+/// Also takes the names that NumPy and PyTorch give a type.
+DType type_in(const SuiteRow& row, std::string_view column, std::string_view fallback) {
+  static const std::map<std::string, DType, std::less<>> aliases{{"float32", DType::f32},
+                                                                 {"fp32", DType::f32},
+                                                                 {"float", DType::f32},
+                                                                 {"single", DType::f32},
+                                                                 {"float64", DType::f64},
+                                                                 {"fp64", DType::f64},
+                                                                 {"double", DType::f64},
+                                                                 {"float16", DType::f16},
+                                                                 {"fp16", DType::f16},
+                                                                 {"half", DType::f16},
+                                                                 {"bfloat16", DType::bf16},
+                                                                 {"complex64", DType::c64},
+                                                                 {"complex128", DType::c128},
+                                                                 {"float8_e4m3fn", DType::e4m3},
+                                                                 {"float8_e5m2", DType::e5m2},
+                                                                 {"float8_e4m3fnuz", DType::e4m3fnuz},
+                                                                 {"float8_e5m2fnuz", DType::e5m2fnuz},
+                                                                 {"float4_e2m1fn", DType::e2m1},
+                                                                 {"int4", DType::s4},
+                                                                 {"uint4", DType::u4},
+                                                                 {"int8", DType::s8},
+                                                                 {"uint8", DType::u8},
+                                                                 {"int16", DType::s16},
+                                                                 {"int32", DType::s32},
+                                                                 {"int64", DType::s64}};
+  std::string name = cell(row, column, fallback);
+  for (const std::string_view package : {"torch.", "numpy.", "np."}) {
+    if (name.starts_with(package)) name.erase(0, package.size());
   }
-  for (const std::string_view required : {"m", "n", "k"}) {
-    if (std::ranges::count(header, required) == 0) refuse("the header lacks the column '{}'", required);
-  }
-  return header;
+  const auto alias = aliases.find(name);
+  return alias == aliases.end() ? parse<DType>(name) : alias->second;
 }
 
 }  // namespace
@@ -102,10 +124,11 @@ Entry entry_of(const SuiteRow& row) {
   Problem problem{
       .m = extent(row, "m"), .n = extent(row, "n"), .k = extent(row, "k"), .batch = extent(row, "batch", "1")};
   const std::string a_type = cell(row, "a", "f32");
-  problem.a = packed(parse<DType>(a_type), cell(row, "a_layout", "row"), problem.m, problem.k);
-  problem.b = packed(parse<DType>(cell(row, "b", a_type)), cell(row, "b_layout", "row"), problem.k, problem.n);
-  problem.d = packed(parse<DType>(cell(row, "d", a_type)), "row", problem.m, problem.n);
+  problem.a = packed(type_in(row, "a", a_type), cell(row, "a_layout", "row"), problem.m, problem.k);
+  problem.b = packed(type_in(row, "b", a_type), cell(row, "b_layout", "row"), problem.k, problem.n);
+  problem.d = packed(type_in(row, "d", a_type), "row", problem.m, problem.n);
   problem.numerics.math = parse<Math>(cell(row, "math", "strict"));
+  problem.d_triangle = parse<Triangle>(cell(row, "triangle", "none"));
   add_scales(problem, cell(row, "scales"));
   add_epilogue(problem, cell(row, "epilogue"));
   return {.problem = problem, .packs_b = cell(row, "scales") == "group128"};
@@ -114,21 +137,27 @@ Entry entry_of(const SuiteRow& row) {
 std::vector<Entry> read_suite(std::string_view file_name, std::string_view text) {
   Cells header;
   std::vector<Entry> entries;
-  for_each_record(file_name, text, [&](std::size_t line, const Cells& cells) {
+  const auto read_record = [&](std::size_t line, const Cells& cells) {
     if (header.empty()) {
-      header = read_header(cells);
+      header = column_names(cells);
       return;
     }
     SuiteRow row;
     for (std::size_t index = 0; index < cells.size(); ++index) {
       if (cells[index].empty()) continue;
-      if (index >= header.size() || header[index].empty())
+      // An index column has no name, and stands before the others.
+      const bool is_index = index == 0 && header[0].empty();
+      if (!is_index && (index >= header.size() || header[index].empty()))
         refuse("cell {} is '{:.40}', but the header names no column for it", index + 1, cells[index]);
-      row[header[index]] = cells[index];
+      if (is_suite_column(header[index])) row[header[index]] = cells[index];
     }
+    const auto repeats_header = [](const auto& named) { return named.first == lower_case(named.second); };
+    // Such a row holds only a remark, or comes from joining files.
+    if (std::ranges::all_of(row, repeats_header)) return;
     entries.push_back(entry_of(row));
     entries.back().origin = fmt::format("{}:{}", file_name, line);
-  });
+  };
+  for_each_record(file_name, text, read_record, find_suite_header(text).value_or(Dialect{}));
   return entries;
 }
 

@@ -17,14 +17,14 @@ struct Entry {
   Scalar alpha = 1.0;
   Scalar beta = 0.0;
   std::string origin{};  ///< The file and line, for messages.
-  // Of a recorded problem: what its plan could use, and on which kind of device.
+  // Of a recorded problem: what its plan could use, and on which kind or model of device.
   Limits limits{};
   std::string device{};
   bool packs_b = false;  ///< B is to get the packed layout of the device that runs it.
 };
 
 inline constexpr std::uintmax_t max_file_bytes = std::uintmax_t{64} << 20U;
-/// Each may become an Entry of over a kilobyte.
+/// Each may become an Entry of over a kilobyte. Record and tuning files have long lines, and only the limit in bytes.
 inline constexpr std::ptrdiff_t max_file_lines = 500'000;
 
 /// Each distinct problem of the file, in order, whichever format it has. An error names the file, the line and the

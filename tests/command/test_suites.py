@@ -24,6 +24,15 @@ def problems(gemmsmith, contents):
         CLEAN.upper(),
         CLEAN.replace("\n", ",\n"),
         CLEAN + "3,4,5,f32,row\n",
+        CLEAN + CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        'Shapes of the 7" model, by layer,,\n\n' + CLEAN,
+        "- March -\n" + CLEAN,
+        ",m,n,k,a,b_layout\n0,8.0,9,10,float64,col\n1,3.0,4,5,torch.float32,\n",
+        "#;m;n;k;a;b_layout\n1;8,0;9;10;double;col\n2;3;4;5;;\n",
+        'name,m,n,k,a,b_layout,remarks\n"q, k",8,9,10,f64,col,"two\nlines, ""quoted"""\nup,3,4,5,,,a 5" disk\n',
         '"k","b_layout","m","a","n"\n"10", "col","8","f64","9"\n5,"",3,"",4\n',
     ],
 )
@@ -36,9 +45,16 @@ def test_files_as_people_save_them(gemmsmith, contents):
     [
         (b"", "suite.csv: the file lists no problems"),
         (b"m,n\n1,2\n", "suite.csv:1: the header lacks the column 'k'"),
-        (b"m,n,k,colour\n", "unknown column 'colour'"),
+        *(
+            (f"m,n,k,{name}\n".encode(), f"unknown column '{name}'")
+            for name in ("bacth", "batch_size", "a layout", "b_layuot", "scale", "epilog", "dtype", "transa", "c")
+        ),
         (b"m,n,k,m\n", "'m' twice"),
-        (b"m;n;k\n1;2;3\n", "separated by commas"),
+        (b"m;n;k\n1;2;1.000\n", "k is '1.000'"),
+        *(
+            (line, "the format is unknown. A workload is a suite")
+            for line in (b"--reset --dt=f32\n10x30:30x20\n", b"hipblaslt-bench -m 8 -n 9 -k 10\n", b"8,9,10\n")
+        ),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (b"m,n,k\n\n1,2\n", "suite.csv:3: k is missing"),
         (b"m,n,k\n1,2,3,4\n", "suite.csv:2: cell 4"),
