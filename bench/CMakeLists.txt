@@ -20,6 +20,10 @@ target_compile_options(launch_costs PRIVATE -O1)
 add_executable(beside_f32 tools/beside_f32.cpp)
 target_link_libraries(beside_f32 PRIVATE gemmsmith_oracle gemmsmith_workload gemmsmith::gemmsmith gemmsmith_options)
 
+add_executable(blas_calls tools/blas_calls.cpp)
+target_link_libraries(blas_calls PRIVATE gemmsmith_workload gemmsmith::gemmsmith gemmsmith_options ${CMAKE_DL_LIBS})
+target_compile_options(blas_calls PRIVATE -O1)
+
 find_library(GEMMSMITH_XSMM xsmm)
 find_library(GEMMSMITH_XSMM_WITHOUT_BLAS xsmmnoblas)
 if(GEMMSMITH_XSMM AND GEMMSMITH_XSMM_WITHOUT_BLAS)

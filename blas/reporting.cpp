@@ -49,6 +49,8 @@ void Routine::reject(int position, int swapped_position) const {
       if (is_row_major != nullptr) *is_row_major = 0;
       return;
     }
+  } else {
+    --position;  // Fortran has no argument for the order.
   }
   // On a little-endian CPU, a handler of either width can read the wide position.
   using Xerbla = void(const char*, const std::int64_t*, std::size_t);

@@ -16,8 +16,9 @@ class Routine {
     if (reporting.load(std::memory_order_relaxed) != Reporting::off) count_if_reporting();
   }
 
-  /// Calls the program's xerbla, or cblas_xerbla for a CBLAS routine, or else prints a line. `position` counts from 1.
-  /// For a row-major call, `swapped_position` is the one that the same argument has in the transposed product.
+  /// Calls the program's xerbla, or cblas_xerbla for a CBLAS routine, or else prints a line. `position` is the one
+  /// in the CBLAS form, from 1. For a row-major call, `swapped_position` is the one that the same argument has in the
+  /// transposed product.
   void reject(int position, int swapped_position = 0) const;
 
   /// For a failure that xerbla cannot express.

@@ -15,9 +15,11 @@ struct Options {
   std::string device;  ///< Empty picks the best.
   int threads = 0;
 
-  // A workload: a file, or one problem.
+  // A workload: a file, one problem, or random ones.
   std::string workload;
   workload::SuiteRow problem;
+  std::size_t random_problems = 0;
+  std::uint64_t seed = 1;
   std::string reproducibility;
   std::string accumulation;
   bool b_is_constant = false;

@@ -4,7 +4,7 @@
 
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "workload/hipblaslt.hpp"
 #include "workload/tunableop.hpp"
 

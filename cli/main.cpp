@@ -26,7 +26,14 @@ void add_workload_options(CLI::App& command, Options& options) {
   add_cell("--d-dtype", "d", "The type of D");
   add_cell("--a-layout", "a_layout", "row or col (row)");
   add_cell("--b-layout", "b_layout", "row or col (row)");
-  add_cell("--math", "math", "strict, split, tf32, bf16 or f16 (strict)");
+  add_cell("--math", "math", "strict, ieee, split, tf32, bf16 or f16 (strict)");
+  add_cell("--triangle", "triangle", "upper or lower: compute only that part of a square D");
+  CLI::Option* random = command
+                            .add_option("--random", options.random_problems,
+                                        "Draw this many problems. The options for one problem fix their parts")
+                            ->excludes(file)
+                            ->check(CLI::Range(1, 100000));
+  command.add_option("--seed", options.seed, "Of the random problems (1)")->needs(random);
   command.add_option("--reproducibility", options.reproducibility,
                      "deterministic, invariant or none, for every problem");
   command.add_option("--accumulation", options.accumulation, "strict or relaxed, for every problem");
@@ -49,7 +56,7 @@ void add_run_options(CLI::App& command, Options& options) {
   command.add_option("--alpha", options.alpha, "The factor of A times B (1)");
   command.add_option("--beta", options.beta, "The factor of C (1)")->needs(addend);
   command.add_option("--d-dtype", options.problem["d"], "The type of D (the wider float of A and B, else s64)");
-  command.add_option("--math", options.problem["math"], "strict, split, tf32, bf16 or f16 (strict)");
+  command.add_option("--math", options.problem["math"], "strict, ieee, split, tf32, bf16 or f16 (strict)");
 }
 
 void add_bench_options(CLI::App& command, Options& options) {

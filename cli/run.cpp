@@ -7,6 +7,7 @@
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
 #include "gemmsmith/gemmsmith.hpp"
+#include "problem/types.hpp"
 #include "workload/refuse.hpp"
 
 namespace gemmsmith::cli {
@@ -34,9 +35,10 @@ View view_of(const Array& array, const std::string& name) {
 /// The wider float, in which an integer counts as the float that NumPy takes for it. Integers alone give s64, since
 /// their sums seldom fit their own type.
 DType result_type(DType a, DType b) {
-  if (a > DType::c128 && b > DType::c128) return DType::s64;
+  if (detail::is_integer(a) && detail::is_integer(b)) return DType::s64;
   for (DType* const type : {&a, &b}) {
-    if (*type > DType::c128) *type = bits_of(*type) == 8 ? DType::f16 : bits_of(*type) == 16 ? DType::f32 : DType::f64;
+    if (detail::is_integer(*type))
+      *type = bits_of(*type) == 8 ? DType::f16 : bits_of(*type) == 16 ? DType::f32 : DType::f64;
   }
   return bits_of(a) < bits_of(b) ? b : a;
 }

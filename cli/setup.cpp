@@ -6,11 +6,23 @@
 
 #include "gemmsmith/tuning.hpp"
 #include "gemmsmith/weights.hpp"
+#include "workload/random.hpp"
 #include "workload/refuse.hpp"
 
 namespace gemmsmith::cli {
 
 using workload::refuse;
+
+namespace {
+
+/// A record file names the kind of device. A tuning file names its model, with underscores for spaces and signs.
+bool is_recorded_on(const workload::Entry& entry, const Device& device, std::string_view model) {
+  const auto matches = [](char recorded, char own) { return recorded == own || recorded == '_'; };
+  return !entry.device.empty() &&
+         (device.name().starts_with(entry.device) || std::ranges::equal(entry.device, model, matches));
+}
+
+}  // namespace
 
 Device open_device(const Options& options) {
   if (!options.device.empty()) return Device::open(options.device);
@@ -38,20 +50,25 @@ std::vector<workload::Entry> load_workload(const Options& options, const Device&
   std::vector<workload::Entry> entries;
   if (!options.workload.empty()) {
     entries = workload::read(options.workload);
+  } else if (options.random_problems != 0) {
+    const bool is_cpu = device.kind() == Device::Kind::cpu;
+    entries =
+        workload::draw_random({options.random_problems, options.seed, is_cpu ? 1e9 : 1e11, !is_cpu, options.problem});
   } else if (std::ranges::all_of(options.problem, [](const auto& cell) { return cell.second.empty(); })) {
-    refuse("name a workload file, or give -m, -n and -k");
+    refuse("name a workload file, or give -m, -n and -k, or --random");
   } else {
     entries.push_back(workload::entry_of(options.problem));
     entries.back().origin = "the command line";
   }
+  const std::string model = device.properties().front().second;
   for (workload::Entry& entry : entries) {
     Numerics& numerics = entry.problem.numerics;
     if (!options.reproducibility.empty()) numerics.reproducibility = parse<Reproducibility>(options.reproducibility);
     if (!options.accumulation.empty()) numerics.accumulation = parse<Accumulation>(options.accumulation);
     entry.problem.b_is_constant |= options.b_is_constant;
     // A recorded count of processors holds only for that kind of device, and options overrule it.
-    const bool keeps_processors = options.threads == 0 && options.limits.processors == 0 && !entry.device.empty() &&
-                                  device.name().starts_with(entry.device);
+    const bool keeps_processors =
+        options.threads == 0 && options.limits.processors == 0 && is_recorded_on(entry, device, model);
     if (!keeps_processors) entry.limits.processors = options.limits.processors;
     entry.limits.workspace_bytes = std::min(entry.limits.workspace_bytes, options.limits.workspace_bytes);
     try {

@@ -48,6 +48,15 @@ std::string open_tuning_file(const Options& options) {
   return path;
 }
 
+/// Without a workload, the tuning file's own problems are measured, so that the results of an earlier release are
+/// renewed.
+Options with_default_workload(Options options) {
+  const auto is_given = [](const auto& cell) { return !cell.second.empty(); };
+  if (options.workload.empty() && options.random_problems == 0 && std::ranges::none_of(options.problem, is_given))
+    options.workload = options.tuning_file;
+  return options;
+}
+
 /// Prints the problem's row, and returns its JSON object.
 Json tune_problem(const Device& device, const workload::Entry& entry, const std::string& number) {
   const auto start = Clock::now();
@@ -75,7 +84,8 @@ Json tune_problem(const Device& device, const workload::Entry& entry, const std:
 
 }  // namespace
 
-int tune(const Options& options) {
+int tune(const Options& given) {
+  const Options options = with_default_workload(given);
   check_writable(options.json, options.workload);
   const Device device = open_device(options);
   const std::vector<workload::Entry> entries = load_workload(options, device);
@@ -98,7 +108,7 @@ int tune(const Options& options) {
   write_json(options.json, results);
   print_line(fmt::format("{} tuned, {} already in the file, {} not tuned", gains.size() - kept, kept,
                          entries.size() - gains.size()));
-  if (gains.empty()) return 0;
+  if (gains.empty()) workload::refuse("no problem could be tuned, so {} gained no result", path);
   print_line(fmt::format("gain: geometric mean {:.3f}, best {:.3f}", geometric_mean(gains), std::ranges::max(gains)));
   print_line(fmt::format("Set GEMMSMITH_TUNING_FILE={} for programs to use the results", path));
   return 0;

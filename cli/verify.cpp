@@ -2,7 +2,7 @@
 
 #include "cli/output.hpp"
 #include "cli/setup.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "workload/refuse.hpp"
 
 namespace gemmsmith::cli {
@@ -23,10 +23,10 @@ Json verify_problem(const Options& options, const Device& device, const workload
   double worst_error = 0;
   Json faults = Json::array();
   for (const oracle::Data data : {oracle::Data::random, oracle::Data::small_integers}) {
-    oracle::Rig rig(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta, data));
+    oracle::DeviceFixture fixture(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta, data));
     for (const Plan& plan : plans) {
       show_progress(number, total, fmt::format("{}: {}", label, plan.kernel()));
-      const oracle::Verdict verdict = rig.check(plan);
+      const oracle::Verdict verdict = fixture.check(plan);
       worst_error = std::max(worst_error, verdict.error);
       if (verdict.is_right()) continue;
       print_line(fmt::format("WRONG: {} on {}: {}", plan.kernel(), label, verdict.fault));

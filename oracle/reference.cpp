@@ -52,32 +52,32 @@ Grid grid_for(const Problem& problem) {
 }
 
 /// A row of A or a column of B, with its scales and zero points applied.
-struct Line {
+struct InputVector {
   std::vector<double> real;
   std::vector<double> imaginary;  ///< Empty for a real type.
   double stored_sum = 0;
   double stored_magnitudes = 0;
 };
 
-struct Factor {
+struct QuantizedInput {
   const HostOperand& operand;
   const HostTable* scale;
   const HostTable* zero_point;
   std::int64_t Place::* depth;
 };
 
-Line line_of(const Factor& factor, Place place, std::int64_t length) {
+InputVector vector_of(const QuantizedInput& factor, Place place, std::int64_t length) {
   const bool is_complex = format_of(factor.operand.layout().type).is_complex;
-  Line line;
+  InputVector vector;
   for (; place.*factor.depth < length; ++(place.*factor.depth)) {
     const Value value = factor.operand.at(place);
     const double centred = value.real() - (factor.zero_point == nullptr ? 0 : factor.zero_point->over(place));
-    line.real.push_back(factor.scale == nullptr ? centred : centred * factor.scale->over(place));
-    if (is_complex) line.imaginary.push_back(value.imag());
-    line.stored_sum += value.real();
-    line.stored_magnitudes += std::abs(value.real());
+    vector.real.push_back(factor.scale == nullptr ? centred : centred * factor.scale->over(place));
+    if (is_complex) vector.imaginary.push_back(value.imag());
+    vector.stored_sum += value.real();
+    vector.stored_magnitudes += std::abs(value.real());
   }
-  return line;
+  return vector;
 }
 
 /// What the error of a sum depends on.
@@ -102,7 +102,7 @@ long double dot(const std::vector<double>& left, const std::vector<double>& righ
 }
 
 template <class Sum>
-Wide dot(const Line& left, const Line& right, Terms& terms) {
+Wide dot(const InputVector& left, const InputVector& right, Terms& terms) {
   const long double real = dot<Sum>(left.real, right.real, terms);
   if (left.imaginary.empty()) return real;
   return {real - dot<Sum>(left.imaginary, right.imaginary, terms),
@@ -209,9 +209,9 @@ struct Storing {
 };
 
 /// The steps from x to what is converted into D.
-class Finisher {
+class EpilogueEstimator {
  public:
-  Finisher(const Inputs& inputs, DType working) : inputs_(inputs), working_(working) {}
+  EpilogueEstimator(const Inputs& inputs, DType working) : inputs_(inputs), working_(working) {}
 
   [[nodiscard]] Estimate with(TableData Operands::* slot, Op op, const Place& place, const Estimate& x) const {
     const HostTable* const table = inputs_.find(slot);
@@ -305,62 +305,65 @@ Reference::Reference(const Inputs& inputs) {
   const Problem& problem = inputs.problem;
   const std::int64_t depth = inputs.alpha == 0.0 ? 0 : problem.k;
   const DType working = working_type(problem);
-  const DType finishing = epilogue_type(problem, working);
+  const DType of_epilogue = epilogue_type(problem, working);
   const bool is_complex = format_of(problem.d.type).is_complex;
   const auto scaled = [&](Scalar factor, Wide value) {
-    return is_complex ? Wide(factor) * value : Wide(factor.real() * value.real());
+    if (!is_complex) return Wide(factor.real() * value.real());
+    return factor == 1.0 ? value : Wide(factor) * value;  // The zero in 1 + 0i would turn an infinity into NaN.
   };
   for (const HostOutput& output : inputs.outputs) outputs_.push_back({output.name, {}});
   const auto expect_output = [&](Memory Operands::* slot, const Place& place, const Estimate& x) {
     for (std::size_t index = 0; index < outputs_.size(); ++index) {
       const HostOutput& output = inputs.outputs[index];
       if (output.slot != slot) continue;
-      outputs_[index].second.push_back(Storing{output.values.layout().type, finishing}.expect(place, x.value, x.error));
+      outputs_[index].second.push_back(
+          Storing{output.values.layout().type, of_epilogue}.expect(place, x.value, x.error));
     }
   };
-  const auto expect_sum = [&](Memory Operands::* slot, const Place& place, const Line& line, DType type) {
-    const double magnitudes = format_of(type).is_integer() ? 0 : line.stored_magnitudes;
-    expect_output(slot, place, {line.stored_sum, allowed_error(inputs, working, {}, magnitudes)});
+  const auto expect_sum = [&](Memory Operands::* slot, const Place& place, const InputVector& vector, DType type) {
+    const double magnitudes = format_of(type).is_integer() ? 0 : vector.stored_magnitudes;
+    expect_output(slot, place, {vector.stored_sum, allowed_error(inputs, working, {}, magnitudes)});
   };
 
-  const Finisher finisher(inputs, finishing);
-  const Storing storing{problem.d.type, finishing, problem.epilogue.overflow, problem.epilogue.rounding};
+  const EpilogueEstimator epilogue(inputs, of_epilogue);
+  const Storing storing{problem.d.type, of_epilogue, problem.epilogue.overflow, problem.epilogue.rounding};
   Amax amax;
-  const auto expect = [&](const Place& place, const Line& row, const Line& column) {
+  const auto expect = [&](const Place& place, const InputVector& row, const InputVector& column) {
     Terms terms;
     const Wide sum = working == DType::f32 ? dot<double>(row, column, terms) : dot<long double>(row, column, terms);
     const Wide addend = inputs.beta == 0.0 ? 0 : scaled(inputs.beta, inputs.addend().at(place));
     const Value value(scaled(inputs.alpha, sum) + addend);
     Estimate x{value.real(), allowed_error(inputs, working, terms, std::abs(Value(addend)))};
-    x = finisher.with(&Operands::bias, Op::add, place, x);
+    x = epilogue.with(&Operands::bias, Op::add, place, x);
     expect_output(&Operands::pre_activation, place, x);
-    x = finisher.with_post_ops(place, x);
+    x = epilogue.with_post_ops(place, x);
     amax.take(x);
-    x = finisher.with(&Operands::d_zero_point, Op::add, place, finisher.with(&Operands::d_scale, Op::mul, place, x));
+    x = epilogue.with(&Operands::d_zero_point, Op::add, place, epilogue.with(&Operands::d_scale, Op::mul, place, x));
     expectations_.push_back(storing.expect(place, {x.value, value.imag()}, x.error));
   };
 
-  const Factor a{inputs.a, inputs.find(&Operands::a_scale), inputs.find(&Operands::a_zero_point), &Place::column};
-  const Factor b{inputs.b, inputs.find(&Operands::b_scale), inputs.find(&Operands::b_zero_point), &Place::row};
+  const QuantizedInput a{inputs.a, inputs.find(&Operands::a_scale), inputs.find(&Operands::a_zero_point),
+                         &Place::column};
+  const QuantizedInput b{inputs.b, inputs.find(&Operands::b_scale), inputs.find(&Operands::b_zero_point), &Place::row};
   const Grid grid = grid_for(problem);
   if (grid.matrices.empty() || grid.rows.empty() || grid.columns.empty()) return;
   for (const std::int64_t matrix : grid.matrices) {
-    std::vector<Line> columns;
+    std::vector<InputVector> columns;
     columns.reserve(grid.columns.size());
     for (const std::int64_t column : grid.columns) {
-      columns.push_back(line_of(b, {matrix, 0, column}, depth));
+      columns.push_back(vector_of(b, {matrix, 0, column}, depth));
       expect_sum(&Operands::b_column_sums, {matrix, 0, column}, columns.back(), problem.b.type);
     }
     for (const std::int64_t row : grid.rows) {
-      const Line line = line_of(a, {matrix, row, 0}, depth);
-      expect_sum(&Operands::a_row_sums, {matrix, row, 0}, line, problem.a.type);
+      const InputVector vector = vector_of(a, {matrix, row, 0}, depth);
+      expect_sum(&Operands::a_row_sums, {matrix, row, 0}, vector, problem.a.type);
       for (std::size_t index = 0; index < columns.size(); ++index) {
         const Place place{matrix, row, grid.columns[index]};
         if (is_computed(problem.d_triangle, place)) {
-          expect(place, line, columns[index]);
+          expect(place, vector, columns[index]);
         } else if (problem.d_is_mirrored) {
-          expect({matrix, place.column, row}, line_of(a, {matrix, place.column, 0}, depth),
-                 line_of(b, {matrix, 0, row}, depth));
+          expect({matrix, place.column, row}, vector_of(a, {matrix, place.column, 0}, depth),
+                 vector_of(b, {matrix, 0, row}, depth));
           expectations_.back().place = place;
         } else {
           const Value old = inputs.d.at(place);

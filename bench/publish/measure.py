@@ -22,6 +22,7 @@ RESULTS = ROOT / "bench" / "results"
 
 _CPU_PEERS = ("libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.3")
 _GPU_SUITES = "large decode small deepbench ragged deepbench_ragged wide split fp8 int8 int4 fused"
+_README_PLOT = " --plot docs/speed.svg"
 _ONE_THREAD = "GEMMSMITH_NUM_THREADS=1"
 _FACTS = ("model", "instruction set", "driver", "compiler")
 
@@ -38,7 +39,7 @@ def gpu_runs() -> Iterator[Run]:
         return f"gemmsmith bench bench/suites/gpu_{suite}.csv --device cuda --tune --seconds 0.5 --vs cublas {options}"
 
     for suite in _GPU_SUITES.split():
-        yield Run(f"gpu_{suite}", "cuda", bench(suite, "--vs cublas-best"))
+        yield Run(f"gpu_{suite}", "cuda", bench(suite, "--vs cublas-best" + (_README_PLOT if suite == "large" else "")))
     for suite in ("large", "decode"):
         yield Run(f"gpu_invariant_{suite}", "cuda", bench(suite, "--reproducibility invariant"))
     yield Run("gpu_search", "cuda", bench("deepbench", "--every-kernel"))

@@ -1,9 +1,7 @@
-"""Writes docs/performance.md and the README's plot from the results of measure.py."""
+"""Writes docs/performance.md from the results of measure.py."""
 
 import argparse
-import html
 import json
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -181,41 +179,8 @@ def page() -> str:
     return re.sub(r"\{\{(\w+)(.*?)\}\}", lambda call: functions[call[1]](*call[2].split()), template)
 
 
-def plot() -> str:
-    """A bar from 1 to each suite's mean, on a logarithmic axis, and a tick at its worst row."""
-
-    def x_of(ratio: float) -> float:
-        return round(490 + 150 * math.log2(ratio), 1)
-
-    def text(x: float, y: int, words: str, style: str = "") -> str:
-        return f'<text x="{x}" y="{y}" {style}>{html.escape(words)}</text>'
-
-    parts, y = [text(10, 20, "gemmsmith's tuned speed over its peer's. The black tick is the suite's worst row.")], 30
-    for device, heading in (("cuda", "NVIDIA H100"), ("cpu", "CPU"), ("opencl", "OpenCL")):
-        parts.append(text(10, y := y + 24, heading, 'font-weight="bold"'))
-        for suite in SUITES[device]:
-            if not (ratios := [ratio for ratio, _ in suite.figures(over_peer())]):
-                continue
-            mean = geometric_mean(ratios)
-            left, right = sorted((x_of(1), x_of(mean)))
-            colour = "#2a7ab0" if mean >= 1 else "#d9822b"
-            parts += [
-                text(20, y := y + 19, suite.title),
-                text(275, y, suite.peer, 'fill="#666"'),
-                f'<path d="M{left} {y - 4}H{right}" stroke="{colour}" stroke-width="14"/>',
-                f'<path d="M{x_of(min(ratios))} {y - 11}v14" stroke="black" stroke-width="2"/>',
-                text(right + 8, y, f"{mean:.2f}"),
-            ]
-    parts.append(f'<path d="M{x_of(1)} 44V{y + 8}" stroke="#666"/>')
-    parts += [text(x_of(ratio), y + 24, f"{ratio}x", 'text-anchor="middle"') for ratio in (1, 2, 4)]
-    size = f'width="900" height="{y + 34}" font-family="sans-serif" font-size="13"'
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" {size}>\n<rect width="100%" height="100%" fill="white"/>'
-    return "\n".join([start, *parts, "</svg>\n"])
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="where to write them")
+    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="where to write it")
     folder = parser.parse_args().docs
     (folder / "performance.md").write_text(page())
-    (folder / "speed.svg").write_text(plot())

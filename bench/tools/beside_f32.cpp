@@ -7,7 +7,7 @@
 
 #include "bench/tools/paired.hpp"
 #include "gemmsmith/gemmsmith.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "workload/workload.hpp"
 
 namespace {
@@ -18,10 +18,12 @@ using namespace gemmsmith;
 bench::Loop loop_for(const Problem& problem) {
   const auto weight_bytes = static_cast<std::size_t>(problem.k * problem.n * bits_of(problem.b.type) / 8);
   const Plan plan(Device::cpu(), problem, {.tune = true});
-  const auto rig = std::make_shared<oracle::Rig>(Device::cpu(), oracle::Inputs(problem),
-                                                 problem.m <= 32 ? 256'000'000 / weight_bytes + 1 : 1);
-  if (const oracle::Verdict verdict = rig->check(plan); !verdict.is_right()) throw std::runtime_error(verdict.fault);
-  return bench::loop_of([plan, rig, set = std::size_t{0}]() mutable { plan.run(rig->operands(++set % rig->sets())); });
+  const auto fixture = std::make_shared<oracle::DeviceFixture>(Device::cpu(), oracle::Inputs(problem),
+                                                               problem.m <= 32 ? 256'000'000 / weight_bytes + 1 : 1);
+  if (const oracle::Verdict verdict = fixture->check(plan); !verdict.is_right())
+    throw std::runtime_error(verdict.fault);
+  return bench::loop_of(
+      [plan, fixture, set = std::size_t{0}]() mutable { plan.run(fixture->operands(++set % fixture->sets())); });
 }
 
 }  // namespace

@@ -31,15 +31,15 @@ void measure(const std::string& path) {
   const std::unique_ptr<cli::Peer> peer = cli::load_cublas(device, 1);
   for (const workload::Entry& entry : workload::read(path)) {
     const Plan plan(device, entry.problem);
-    oracle::Rig rig(device, oracle::Inputs(entry.problem));
-    rig.reserve_workspace(plan.workspace_bytes());
+    oracle::DeviceFixture fixture(device, oracle::Inputs(entry.problem));
+    fixture.reserve_workspace(plan.workspace_bytes());
     const cli::Call own = [&](const Operands& operands, const Stream& on) { plan.run(operands, on); };
     const cli::Call other = peer->calls_for(entry.problem).at(0);
     std::vector<double> ours;
     std::vector<double> theirs;
     for (int round = 0; round < 21; ++round) {
-      ours.push_back(seconds_of(own, rig.operands(), stream));
-      theirs.push_back(seconds_of(other, rig.operands(), stream));
+      ours.push_back(seconds_of(own, fixture.operands(), stream));
+      theirs.push_back(seconds_of(other, fixture.operands(), stream));
     }
     driver().synchronize_stream(stream);
     fmt::print("{}: {:.2f} us, cuBLASLt {:.2f} us, {}\n", workload::label_of(entry.problem),

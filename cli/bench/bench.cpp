@@ -18,9 +18,9 @@ std::unique_ptr<Peer> load_peer(const std::string& name, const Device& device, i
   return kind == "opencl" ? load_clblast(device) : load_blas(name, threads);
 }
 
-std::unique_ptr<Testbed> make_testbed(const Device& device, int threads) {
-  if (device.kind() == Device::Kind::cpu) return make_cpu_testbed(threads);
-  return device.kind() == Device::Kind::cuda ? make_cuda_testbed(device) : make_opencl_testbed(device);
+std::unique_ptr<Timer> make_timer(const Device& device, int threads) {
+  if (device.kind() == Device::Kind::cpu) return make_cpu_timer(threads);
+  return device.kind() == Device::Kind::cuda ? make_cuda_timer(device) : make_opencl_timer(device);
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ int bench(const Options& options) {
   for (const workload::Entry& entry : entries) check_fits_in_memory(entry);
   const bool is_cpu = device.kind() == Device::Kind::cpu;
   const int threads = options.limits.processors == 0 ? num_threads() : options.limits.processors;
-  Bench bench{options, device, make_testbed(device, threads), {}};
+  Bench bench{options, device, make_timer(device, threads), {}};
   for (const std::string& name : options.peers) bench.peers.push_back(load_peer(name, device, threads));
 
   const std::string title =
@@ -53,6 +53,7 @@ int bench(const Options& options) {
       write_json(options.json, json_of(results));
     }
   }
+  if (options.random_problems != 0) print_worst_rows(results);
   print_summary(results);
   const auto is_alone = [](const Measurement& one) { return one.verdict.is_right() && one.peers.empty(); };
   if (const auto alone = std::ranges::count_if(results, is_alone); alone != 0 && !options.peers.empty()) {

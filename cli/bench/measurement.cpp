@@ -18,20 +18,20 @@ Call call_of(const Plan& plan) {
   return [plan](const Operands& operands, const Stream& stream) { plan.run(operands, stream); };
 }
 
-/// Times calls on one rig.
+/// Times calls on one fixture.
 struct Race {
-  const Testbed& testbed;
-  const oracle::Rig& rig;
+  const Timer& timer;
+  const oracle::DeviceFixture& fixture;
 
   /// The samples of each call, taken in rounds of shuffled order for about `seconds`.
   [[nodiscard]] std::vector<std::vector<double>> interleave(std::span<const Call> calls, double seconds) const {
     std::vector<Sampler> samplers;
     samplers.reserve(calls.size());
     for (const Call& call : calls) {
-      const Sampler probe = testbed.sampler(rig, call, 1);
+      const Sampler probe = timer.sampler(fixture, call, 1);
       const double first = probe();
       const double once = std::max(first < sample_seconds ? std::min(probe(), probe()) : first, 1e-8);
-      samplers.push_back(testbed.sampler(rig, call, static_cast<std::size_t>(sample_seconds / once) + 1));
+      samplers.push_back(timer.sampler(fixture, call, static_cast<std::size_t>(sample_seconds / once) + 1));
     }
     std::vector<std::vector<double>> samples(calls.size());
     std::vector<std::size_t> order(calls.size());
@@ -51,9 +51,9 @@ struct Race {
     constexpr std::size_t max_leaders = 10;
     std::vector<double> times;
     times.reserve(calls.size());
-    const double first = std::max(testbed.sampler(rig, calls.front(), 1)(), 1e-8);
+    const double first = std::max(timer.sampler(fixture, calls.front(), 1)(), 1e-8);
     for (const Call& call : calls)
-      times.push_back(testbed.sampler(rig, call, static_cast<std::size_t>(sample_seconds / 8 / first) + 1)());
+      times.push_back(timer.sampler(fixture, call, static_cast<std::size_t>(sample_seconds / 8 / first) + 1)());
     std::vector<std::size_t> leaders(calls.size());
     std::iota(leaders.begin(), leaders.end(), 0);
     std::ranges::sort(leaders, {}, [&](std::size_t index) { return times[index]; });
@@ -80,15 +80,15 @@ std::size_t fastest(const std::vector<double>& times) {
 }
 
 /// Times every candidate, records them, and returns the fastest.
-Plan search(const Bench& bench, oracle::Rig& rig, Measurement& result) {
+Plan search(const Bench& bench, oracle::DeviceFixture& fixture, Measurement& result) {
   const auto candidates = gemmsmith::explain(bench.device, result.problem, bench.options.limits).candidates;
   const std::vector<Plan> plans = oracle::plan_each(bench.device, result.problem, candidates, bench.options.limits);
   std::vector<Call> calls;
   for (const Plan& plan : plans) {
-    rig.reserve_workspace(plan.workspace_bytes());
+    fixture.reserve_workspace(plan.workspace_bytes());
     calls.push_back(call_of(plan));
   }
-  const std::vector<double> times = Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 2);
+  const std::vector<double> times = Race{*bench.timer, fixture}.survey(calls, bench.options.seconds / 2);
   for (std::size_t index = 0; index < times.size(); ++index)
     result.kernels.push_back({candidates[index], times[index]});
   return plans[fastest(times)];
@@ -101,10 +101,10 @@ Plan untuned_plan(const Bench& bench, const Problem& problem) {
   return {bench.device, problem, {.limits = limits, .kernel = first}};
 }
 
-oracle::HostOperand result_of(const Call& call, oracle::Rig& rig) {
-  rig.restore_d();
-  call(rig.operands(), {});
-  return rig.read_d();
+oracle::HostOperand result_of(const Call& call, oracle::DeviceFixture& fixture) {
+  fixture.restore_d();
+  call(fixture.operands(), {});
+  return fixture.read_d();
 }
 
 bool has_narrow_weights(const Problem& problem) { return bits_of(problem.b.type) <= 8 && bits_of(problem.a.type) > 8; }
@@ -121,33 +121,33 @@ void add_on_plain_weights(const Bench& bench, const Peer& peer, Measurement& res
   const Problem problem = with_plain_weights(result.problem);
   const std::vector<Call> calls = peer.calls_for(problem);
   if (calls.empty()) return;
-  const auto rig =
-      std::make_shared<oracle::Rig>(bench.device, oracle::Inputs(problem), bench.testbed->sets_for(problem));
+  const auto fixture =
+      std::make_shared<oracle::DeviceFixture>(bench.device, oracle::Inputs(problem), bench.timer->sets_for(problem));
   const Call& call =
-      calls[calls.size() == 1 ? 0 : fastest(Race{*bench.testbed, *rig}.survey(calls, bench.options.seconds / 4))];
+      calls[calls.size() == 1 ? 0 : fastest(Race{*bench.timer, *fixture}.survey(calls, bench.options.seconds / 4))];
   result.peers.push_back({.name = fmt::format("{} in {}", peer.name(), name_of(problem.a.type)),
-                          .error = rig->judge(result_of(call, *rig)).error,
+                          .error = fixture->judge(result_of(call, *fixture)).error,
                           .distance = std::nan("")});
   contenders.emplace_back(
       [=, next = std::make_shared<std::size_t>()](const Operands& /*operands*/, const Stream& stream) {
-        call(rig->operands((*next)++ % rig->sets()), stream);
+        call(fixture->operands((*next)++ % fixture->sets()), stream);
       });
 }
 
 /// Checks our result against the reference and the peers, and returns the calls of those that take part.
-std::vector<Call> check(const Bench& bench, const Plan& plan, oracle::Rig& rig, Measurement& result) {
-  const oracle::HostOperand ours = result_of(call_of(plan), rig);
-  result.verdict = rig.judge(ours);
+std::vector<Call> check(const Bench& bench, const Plan& plan, oracle::DeviceFixture& fixture, Measurement& result) {
+  const oracle::HostOperand ours = result_of(call_of(plan), fixture);
+  result.verdict = fixture.judge(ours);
   std::vector<Call> contenders;
   for (const auto& peer : bench.peers) {
     const std::vector<Call> calls = peer->calls_for(result.problem);
     if (calls.empty() && has_narrow_weights(result.problem)) add_on_plain_weights(bench, *peer, result, contenders);
     if (calls.empty() || !result.verdict.is_right()) continue;
     const Call& call =
-        calls[calls.size() == 1 ? 0 : fastest(Race{*bench.testbed, rig}.survey(calls, bench.options.seconds / 4))];
-    const oracle::HostOperand theirs = result_of(call, rig);
+        calls[calls.size() == 1 ? 0 : fastest(Race{*bench.timer, fixture}.survey(calls, bench.options.seconds / 4))];
+    const oracle::HostOperand theirs = result_of(call, fixture);
     const double distance = ours.relative_distance(theirs);
-    const double error = distance == 0 ? result.verdict.error : rig.judge(theirs).error;
+    const double error = distance == 0 ? result.verdict.error : fixture.judge(theirs).error;
     // The reference covers a sample of a large D, and this covers the rest.
     if (distance > 4 * (error + result.verdict.error) + 1e-15) {
       result.verdict.fault =
@@ -167,19 +167,20 @@ Estimate ratio_of(std::vector<double> theirs, const std::vector<double>& ours) {
 }  // namespace
 
 Measurement Bench::measure(const workload::Entry& entry) const {
-  Measurement result{.problem = entry.problem, .floor_seconds = testbed->floor_seconds(entry.problem)};
+  Measurement result{.problem = entry.problem, .floor_seconds = timer->floor_seconds(entry.problem)};
   const Plan plan(device, entry.problem, {.limits = options.limits, .kernel = options.kernel, .tune = options.tunes});
-  oracle::Rig rig(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta), testbed->sets_for(entry.problem));
-  rig.reserve_workspace(plan.workspace_bytes());
+  oracle::DeviceFixture fixture(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta),
+                                timer->sets_for(entry.problem));
+  fixture.reserve_workspace(plan.workspace_bytes());
   result.kernel = plan.kernel();
-  std::vector<Call> contenders = check(*this, plan, rig, result);
+  std::vector<Call> contenders = check(*this, plan, fixture, result);
   if (!result.verdict.is_right()) return result;
 
   const std::size_t own = contenders.size();
   contenders.push_back(call_of(plan));
   const auto enter = [&](const Plan& other) {
     if (other.kernel() == plan.kernel()) return own;
-    if (const oracle::Verdict verdict = rig.check(other); !verdict.is_right()) {
+    if (const oracle::Verdict verdict = fixture.check(other); !verdict.is_right()) {
       result.kernel = other.kernel();
       result.verdict = verdict;
     }
@@ -187,10 +188,10 @@ Measurement Bench::measure(const workload::Entry& entry) const {
     return contenders.size() - 1;
   };
   const std::size_t untuned = options.tunes ? enter(untuned_plan(*this, entry.problem)) : own;
-  const std::size_t best = options.every_kernel ? enter(search(*this, rig, result)) : own;
+  const std::size_t best = options.every_kernel ? enter(search(*this, fixture, result)) : own;
   if (!result.verdict.is_right()) return result;
 
-  const auto samples = Race{*testbed, rig}.interleave(contenders, options.seconds);
+  const auto samples = Race{*timer, fixture}.interleave(contenders, options.seconds);
   result.seconds = estimate(samples[own]).median;
   result.samples = samples[own].size();
   result.planned_share = ratio_of(samples[best], samples[own]).median;

@@ -45,7 +45,7 @@ struct Measurement {
 struct Bench {
   const Options& options;
   Device device;
-  std::unique_ptr<Testbed> testbed;
+  std::unique_ptr<Timer> timer;
   std::vector<std::unique_ptr<Peer>> peers;
 
   [[nodiscard]] Measurement measure(const workload::Entry& entry) const;

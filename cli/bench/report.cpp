@@ -92,6 +92,19 @@ std::string table_row(const Measurement& measurement) {
                      measurement.kernel);
 }
 
+void print_worst_rows(std::span<const Measurement> measurements) {
+  std::multimap<double, const Measurement*> by_ratio;
+  for (const Measurement& measurement : measurements) {
+    if (measurement.verdict.is_right() && !measurement.peers.empty())
+      by_ratio.emplace(measurement.peers.front().ratio.median, &measurement);
+  }
+  if (by_ratio.empty()) return;
+  print_line("The worst rows:");
+  int printed = 0;
+  for (auto row = by_ratio.begin(); row != by_ratio.end() && printed < 10; ++row, ++printed)
+    print_line(fmt::format("{:>7} {}", "", table_row(*row->second)));
+}
+
 void print_summary(std::span<const Measurement> measurements) {
   Series fastest;
   Series planned;

@@ -29,6 +29,7 @@ struct BlockProduct {
   Layout c{};
   Scalar alpha = 1.0;
   Scalar beta = 0.0;
+  Triangle c_triangle = Triangle::none;  ///< Unless none, the rest of a square C is neither read nor written.
 };
 
 /// C = alpha * (the sum of a[i] * b[i]) + beta * C, with no planning, so it is cheap enough for an inner loop. Sums are

@@ -2,25 +2,29 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backend/family.hpp"
 #include "cpu/isa.hpp"
-#include "cpu/packed/blocked_product.hpp"
 
 namespace gemmsmith::detail::cpu {
 
-/// Small real products, without packing.
+/// Small, thin and low-rank products, without packing.
 std::unique_ptr<Family> make_direct_family(const InstructionSets& sets);
+
+/// The direct family's estimate for one thread, if that family is the fastest for the task. The others then yield to
+/// it, so that a plan chooses as cpu::batch_reduce() does.
+std::optional<double> seconds_if_direct_is_fastest(const InstructionSets& sets, const Task& task);
+
+/// Ranks candidates behind the direct family's. Only those of the general family are left for untuned plans.
+void yield_to_direct(std::span<Candidate> candidates, double direct_seconds);
 
 /// Up to 16 rows times weights that are contiguous along k, which are widened in registers.
 std::unique_ptr<Family> make_dot_family(const InstructionSets& sets);
 
 /// Packed, cache-blocked products on one instruction set. The portable one is the CPU's general family.
-std::unique_ptr<Family> make_packed_family(const InstructionSet& set);
-
-/// The blocking that a large untuned product gets.
-Blocking usual_blocking(const Microkernel& kernel, std::int64_t k);
+std::unique_ptr<Family> make_packed_family(const InstructionSets& sets, const InstructionSet& set);
 
 /// In the order that Backend::families() asks for.
 std::vector<std::unique_ptr<Family>> make_catalog(const InstructionSets& sets);

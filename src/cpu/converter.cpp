@@ -2,14 +2,14 @@
 
 #include <cstring>
 
-#include "cpu/kernels/arithmetic.hpp"
+#include "cpu/kernels/epilogue_math.hpp"
 #include "cpu/operands/matrix.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
 
-/// Work goes along rows, so the conversion is turned if its strided side is contiguous the other way.
+/// Work goes along rows, so the conversion is transposed if its strided side is contiguous the other way.
 Conversion along_rows(Conversion conversion) {
   if (conversion.runs_along_rows()) {
     return conversion;
@@ -27,7 +27,8 @@ Conversion along_rows(Conversion conversion) {
 
 class Converter final : public Kernel {
  public:
-  Converter(const Conversion& conversion, const LineKernels& lines) : job_(along_rows(conversion)), lines_(lines) {
+  Converter(const Conversion& conversion, const ElementwiseKernels& elementwise)
+      : job_(along_rows(conversion)), elementwise_(elementwise) {
     job_.from.conjugate = job_.to.conjugate = false;
   }
 
@@ -40,8 +41,8 @@ class Converter final : public Kernel {
     }
     for_each_run([&](std::int64_t matrix, const Run& run) {
       Piece<std::array<std::uint64_t, 2>> codes;
-      read_run(lines_, source(matrix), run, job_.from.type, codes.data());
-      write_run(lines_, destination(matrix), run, job_.from.type, codes.data());
+      read_run(elementwise_, source(matrix), run, job_.from.type, codes.data());
+      write_run(elementwise_, destination(matrix), run, job_.from.type, codes.data());
     });
   }
 
@@ -73,7 +74,7 @@ class Converter final : public Kernel {
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::int64_t first = row < job_.rows ? job_.columns : 0;
       for_each_piece({row, first, columns - first}, [&](const Run& run, std::int64_t /*done*/) {
-        write_run(lines_, destination(matrix), run, job_.to.type, zeros.data());
+        write_run(elementwise_, destination(matrix), run, job_.to.type, zeros.data());
       });
     }
   }
@@ -97,16 +98,16 @@ class Converter final : public Kernel {
     std::memset(address(job_.ranges), 0, static_cast<std::size_t>(job_.range_count) * sizeof(Range));
     Piece<float> values;
     for_each_run([&](std::int64_t matrix, const Run& run) {
-      read_run(lines_, source(matrix), run, DType::f32, values.data());
+      read_run(elementwise_, source(matrix), run, DType::f32, values.data());
       for_each_group(scale, matrix, run, values.data(), widen_range);
     });
     for_each_run([&](std::int64_t matrix, const Run& run) {
-      read_run(lines_, source(matrix), run, DType::f32, values.data());
+      read_run(elementwise_, source(matrix), run, DType::f32, values.data());
       for_each_group(scale, matrix, run, values.data(),
                      [&](const Range& range, const Run& entry, float* group, std::int64_t count) {
                        normalise_group(scale, matrix, range, entry, std::span(group, static_cast<std::size_t>(count)));
                      });
-      write_run(lines_, destination(matrix), run, DType::f32, values.data());
+      write_run(elementwise_, destination(matrix), run, DType::f32, values.data());
     });
   }
 
@@ -129,16 +130,18 @@ class Converter final : public Kernel {
     const float least = -float_of_bits(range.below);
     const float scale = in_f32::choose_scale(type, static_cast<int>(auxiliary.layout.type), job_.zero_point ? 1 : 0,
                                              least, float_of_bits(range.above));
-    write_run(lines_, matrix_of(address(job_.scales), auxiliary.layout, job_.batch, matrix), entry, DType::f32, &scale);
+    write_run(elementwise_, matrix_of(address(job_.scales), auxiliary.layout, job_.batch, matrix), entry, DType::f32,
+              &scale);
     float zero_point = 0;
     if (job_.zero_point) {
       zero_point = static_cast<float>(in_f32::choose_zero_point(type, scale, least));
-      write_run(lines_, matrix_of(address(job_.zero_points), job_.zero_point->layout, job_.batch, matrix), entry,
+      write_run(elementwise_, matrix_of(address(job_.zero_points), job_.zero_point->layout, job_.batch, matrix), entry,
                 DType::f32, &zero_point);
     }
     // The steps of quantize_value(), each over all the values.
     const auto apply = [&](Op op, float alpha, float beta) {
-      lines_.apply[static_cast<std::size_t>(op)](values.data(), nullptr, nullptr, std::ssize(values), alpha, beta);
+      elementwise_.apply[static_cast<std::size_t>(op)](values.data(), nullptr, nullptr, std::ssize(values), alpha,
+                                                       beta);
     };
     for (float& value : values) value /= scale;
     if (is_integer(job_.to.type)) {
@@ -150,13 +153,13 @@ class Converter final : public Kernel {
   }
 
   Conversion job_;
-  const LineKernels& lines_;
+  const ElementwiseKernels& elementwise_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_converter(const Conversion& conversion, const LineKernels& lines) {
-  return std::make_unique<Converter>(conversion, lines);
+std::unique_ptr<Kernel> make_converter(const Conversion& conversion, const ElementwiseKernels& elementwise) {
+  return std::make_unique<Converter>(conversion, elementwise);
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -9,6 +9,6 @@
 
 namespace gemmsmith::detail::cpu {
 
-std::unique_ptr<Kernel> make_converter(const Conversion& conversion, const LineKernels& lines);
+std::unique_ptr<Kernel> make_converter(const Conversion& conversion, const ElementwiseKernels& elementwise);
 
 }  // namespace gemmsmith::detail::cpu

@@ -47,6 +47,9 @@ class CpuBackend final : public Backend {
             {"L2 cache", concat(sysconf(_SC_LEVEL2_CACHE_SIZE) / 1024, " KiB")}};
   }
 
+  /// Raised by hand when a change to the kernels makes tuning results stale.
+  [[nodiscard]] std::uint64_t kernel_identity() const override { return 1; }
+
   [[nodiscard]] Families families() const override { return families_; }
   [[nodiscard]] int catalog_revision() const override { return std::min(rank_cap(), sets_.front().rank()); }
   [[nodiscard]] int default_alignment() const override { return 1; }
@@ -68,7 +71,7 @@ class CpuBackend final : public Backend {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> converter(const Conversion& conversion) const override {
-    return make_converter(conversion, *usual_set(sets_).kernels().lines);
+    return make_converter(conversion, *usual_set(sets_).kernels().elementwise);
   }
 
   void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
@@ -94,7 +97,7 @@ std::vector<std::unique_ptr<Family>> make_catalog(const InstructionSets& sets) {
   std::vector<std::unique_ptr<Family>> families;
   families.push_back(make_direct_family(sets));
   families.push_back(make_dot_family(sets));
-  for (const InstructionSet& set : sets) families.push_back(make_packed_family(set));
+  for (const InstructionSet& set : sets) families.push_back(make_packed_family(sets, set));
   return families;
 }
 

@@ -108,17 +108,21 @@ std::string_view InstructionSet::obstacle() const {
   return proof_.load(std::memory_order_relaxed) == Proof::passed ? "" : "its kernels failed their check on this CPU";
 }
 
-const Microkernel* InstructionSet::microkernel(DType a, DType b, DType sum_type, bool has_tables) const {
+const Microkernel* InstructionSet::microkernel(DType a, DType b, DType accumulator_type, bool has_tables) const {
   const auto reads = [&](TypeCode format, DType type) {
-    return format == static_cast<TypeCode>(sum_type) || format == type_s16 ||
+    return format == static_cast<TypeCode>(accumulator_type) || format == type_s16 ||
            (format == static_cast<TypeCode>(type) && !has_tables);
   };
+  // Less its zero point, an s32 may need 33 bits.
+  const bool fit_words = std::max(bits_of(a), bits_of(b)) <= (has_tables ? 16 : 32);
   for (const Microkernel& kernel : facts_.kernels.microkernels) {
+    if (kernel.reads_low_words && !fit_words) continue;
     const bool is_present =
         kernel.extension == Extension::none ||
         (kernel.extension == Extension::integer_dots ? facts_.has_integer_dots : facts_.has_bf16_dots);
-    if (kernel.multiply != nullptr && is_present && kernel.sum_type == static_cast<TypeCode>(sum_type) &&
-        reads(kernel.a_format, a) && reads(kernel.b_format, b)) {
+    if (kernel.multiply != nullptr && is_present &&
+        kernel.accumulator_type == static_cast<TypeCode>(accumulator_type) && reads(kernel.a_format, a) &&
+        reads(kernel.b_format, b)) {
       return &kernel;
     }
   }
@@ -129,9 +133,17 @@ const InstructionSets& detected_sets() { return immortal<Detected>().sets; }
 
 const InstructionSet& usual_set(const InstructionSets& sets) {
   for (const InstructionSet& set : sets) {
-    if (set.kernels().direct_f32 != nullptr && set.obstacle().empty()) return set;
+    if (set.kernels().direct != nullptr && set.obstacle().empty()) return set;
   }
   return sets.back();
+}
+
+std::pair<const InstructionSet*, const Microkernel*> best_microkernel(DType a, DType b, DType accumulator_type) {
+  for (const InstructionSet& set : detected_sets()) {
+    const Microkernel* const kernel = set.microkernel(a, b, accumulator_type);
+    if (kernel != nullptr && set.obstacle().empty()) return {&set, kernel};
+  }
+  fail(Status::unsupported, "no CPU kernel sums in ", name_of(accumulator_type));
 }
 
 int rank_cap() { return current_cap().load(std::memory_order_relaxed); }

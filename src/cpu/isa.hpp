@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <string_view>
+#include <utility>
 
 #include "cpu/kernel_set.hpp"
 #include "gemmsmith/layout.hpp"
@@ -32,8 +33,8 @@ class InstructionSet {
   /// Why the set may not be used, or nothing.
   [[nodiscard]] std::string_view obstacle() const;
 
-  /// The fastest microkernel that sums A times B in `sum_type`, or null. Factors with tables must be widened.
-  [[nodiscard]] const Microkernel* microkernel(DType a, DType b, DType sum_type, bool has_tables = false) const;
+  /// The fastest microkernel that sums A times B in `accumulator_type`, or null. Inputs with tables must be widened.
+  [[nodiscard]] const Microkernel* microkernel(DType a, DType b, DType accumulator_type, bool has_tables = false) const;
 
  private:
   enum class Proof : std::uint8_t { untried, passed, failed };
@@ -50,6 +51,9 @@ const InstructionSets& detected_sets();
 
 /// The newest that may be used and has kernels for f32.
 const InstructionSet& usual_set(const InstructionSets& sets = detected_sets());
+
+/// The fastest microkernel of any detected set that may be used, and that set.
+std::pair<const InstructionSet*, const Microkernel*> best_microkernel(DType a, DType b, DType accumulator_type);
 
 /// Null until usual_kernels() has been asked, and again after set_isa().
 inline constinit std::atomic<const KernelSet*> chosen_kernels = nullptr;

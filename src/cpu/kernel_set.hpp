@@ -14,17 +14,26 @@ namespace gemmsmith::detail::cpu {
 inline constexpr int type_count = type_boolean + 1;
 inline constexpr int op_count = 35;
 
-struct WeightLines;
+template <int Type>
+inline constexpr bool is_narrow_integer_code = Type == type_s4 || Type == type_u4 || Type == type_s8 || Type == type_u8;
+template <int Type>
+inline constexpr bool is_integer_code =
+    is_narrow_integer_code<Type> || Type == type_s16 || Type == type_s32 || Type == type_s64 || Type == type_boolean;
+template <int Type>
+inline constexpr bool is_native_float_code = Type == type_f32 || Type == type_f64;
+
+struct DirectKernelSet;
+struct WeightChannels;
 
 /// A row of register tiles: D = alpha * A * B + beta * C for a few rows of A and `panels` panels of B.
 ///
-/// A and B are made of units. A unit is as wide as a sum, and holds one step of k, or two or four consecutive steps of
-/// a narrower type. A's rows are contiguous. A panel of B is
+/// A and B are made of units. A unit is as wide as an accumulator, and holds one step of k, or two or four consecutive
+/// steps of a narrower type. A's rows are contiguous. A panel of B is
 ///
 ///     panel[unit of the depth][column]
 ///
 /// All strides count bytes.
-struct Strip {
+struct TileRow {
   int rows;
   int vectors;         ///< How many of a panel's to compute.
   std::int64_t depth;  ///< In units.
@@ -39,25 +48,25 @@ struct Strip {
   std::int64_t d_stride;
   const void* alpha;
   const void* beta;
-  /// Memory that the next strip will need, which this one fetches while it works: `rows` lines of `ahead_bytes`.
+  /// Memory that the next micro-panel will need, which this one fetches while it works: `rows` rows of `ahead_bytes`.
   const std::byte* ahead;
   std::int64_t ahead_stride;
   std::int64_t ahead_bytes;
-  const WeightLines* weights;  ///< Only for multiply_weights, where they stand for `a`.
+  const WeightChannels* weights;  ///< Only for multiply_weights, where they stand for `a`.
 };
-using StripKernel = void (*)(const Strip&);
+using TileRowKernel = void (*)(const TileRow&);
 
 /// The steps that multiply_weights widens at a time, and the most that it takes.
 inline constexpr int widening_run = 32;
 inline constexpr int max_widening_depth = 4096;
 
-/// Moves `lines` contiguous lines of `length` units. Strides count bytes.
+/// Moves `rows` contiguous rows of `length` units. Strides count bytes.
 struct Move {
   std::byte* to;
   std::int64_t to_stride;
   const std::byte* from;
   std::int64_t from_stride;
-  std::int64_t lines;
+  std::int64_t rows;
   std::int64_t length;
 };
 
@@ -69,48 +78,32 @@ struct Microkernel {
 
   TypeCode a_format;
   TypeCode b_format;
-  TypeCode sum_type;
+  TypeCode accumulator_type;
   int steps_per_unit;
   int depth_multiple;  ///< In units. If above 1, the kernel also reads a whole tile's rows of A, so A is always packed.
   int rows;            ///< Of a whole register tile.
-  int lanes;           ///< Sums in a vector.
+  int lanes;           ///< Accumulators in a vector.
   int vectors;         ///< Across a whole register tile, and a panel of B.
   Extension extension;
+  bool reads_low_words;  ///< It multiplies only the low 32 bits of each s64 unit.
   double multiply_adds_per_cycle;
   /// Every tile shape sums in the same order.
-  StripKernel multiply;
+  TileRowKernel multiply;
   /// By the type of the weights, where a set has one. It gives the bits that `multiply` gives after widening them, but
   /// takes only one panel and all `rows`. The first step, the depth and the group are multiples of `widening_run`.
-  StripKernel multiply_weights[type_count]{};
-  /// Unit j of line i becomes unit i of line j.
+  TileRowKernel multiply_weights[type_count]{};
+  /// Unit j of row i becomes unit i of row j.
   void (*transpose)(const Move&);
-  /// Cuts lines into rows of panels. `to_stride` leads from panel to panel.
+  /// Cuts rows into the rows of panels. `to_stride` leads from panel to panel.
   void (*cut_into_panels)(const Move&);
 };
 
-/// A product that is computed where it lies. B, C and D have contiguous rows, and strides count elements.
-struct DirectShape {
-  std::int64_t m;
-  std::int64_t n;
-  std::int64_t k;
-  std::int64_t a_row_stride;
-  std::int64_t a_step;
-  std::int64_t b_step;
-  std::int64_t c_stride;
-  std::int64_t d_stride;
-};
-/// `shape` is a DirectShape, and `c` is null if beta is zero. It sums as a Microkernel of the same set does.
-using DirectKernel = void (*)(const void* shape, const void* a, const void* b, const void* c, void* d, double alpha,
-                              double beta);
-/// The kernel for shapes of this m and n.
-using DirectChooser = DirectKernel (*)(std::int64_t m, std::int64_t n);
-
-/// The scales or the zero points of some lines that run along k. Strides count entries.
+/// The scales or the zero points of some channels that run along k. Strides count entries.
 struct Entries {
   const void* data;  ///< If null, every entry is `constant`.
   TypeCode type;     ///< f32, f16, bf16, s32, or an integer of 4 or 8 bits.
   std::int64_t first;
-  std::int64_t line_stride;
+  std::int64_t channel_stride;
   std::int64_t group_stride;
   float constant;
 };
@@ -118,15 +111,16 @@ struct Entries {
 /// Entries that the next call will need, which a kernel may fetch while it works. They need not exist.
 struct NextEntries {
   std::uintptr_t start;
-  std::int64_t line_bytes;
+  std::int64_t channel_bytes;
   std::int64_t group_bytes;
 };
 
-/// Steps [first_step, first_step + depth) of lines that are contiguous along k and start on whole bytes.
-struct WeightLines {
-  const std::byte* data;  ///< Step 0 of the first line.
+/// Steps [first_step, first_step + depth) of some output channels of the weights, which are contiguous along k and
+/// start on whole bytes.
+struct WeightChannels {
+  const std::byte* data;  ///< Step 0 of the first channel.
   std::int64_t stride;    ///< In bytes.
-  std::int64_t lines;
+  std::int64_t channels;
   std::int64_t first_step;  ///< A multiple of 16.
   std::int64_t depth;
   // Only integers that are widened to floats use the rest.
@@ -137,8 +131,8 @@ struct WeightLines {
   NextEntries next_zero_points{};
 };
 
-/// Rows of A from a WeightLines' first_step, in `passes` sets of as many as the kernel takes at once. There is room for
-/// a second row, and a kernel may write them all.
+/// Rows of A from a WeightChannels' first_step, in `passes` sets of as many as the kernel takes at once. There is room
+/// for a second row, and a kernel may write them all.
 struct DotRows {
   std::byte* data;
   std::int64_t stride;  ///< In bytes.
@@ -146,15 +140,15 @@ struct DotRows {
   bool are_new;  ///< If not, they are as the last call left them.
 };
 
-/// Adds to sums[row * weights.lines + line] the dot product of a line with a row. Both tables must be arrays of f32
-/// that are contiguous across lines.
-using DotKernel = void (*)(const WeightLines& weights, const DotRows& rows, void* sums);
+/// Adds to accumulators[row * weights.channels + channel] the dot product of a channel with a row. Both tables must be
+/// arrays of f32 that are contiguous across channels.
+using DotKernel = void (*)(const WeightChannels& weights, const DotRows& rows, void* accumulators);
 inline constexpr int max_dot_rows = 4;
 
 struct DotKernels {
   TypeCode a_format;
   TypeCode weights;
-  TypeCode sum_type;
+  TypeCode accumulator_type;
   DotKernel by_rows[max_dot_rows];
 };
 
@@ -163,20 +157,24 @@ using Decode = void (*)(void* to, const void* codes, std::int64_t count);
 using Encode = void (*)(void* codes, const void* from, std::int64_t count, bool wraps);
 template <class Real>
 using ApplyOp = void (*)(Real* x, const Real* y, const Real* condition, std::int64_t count, Real alpha, Real beta);
-using Axpy = void (*)(void* y, const void* x, std::int64_t count, double real, double imaginary);
+/// The increments count elements, and may be anything.
+using Axpy = void (*)(void* y, std::int64_t y_increment, const void* x, std::int64_t x_increment, std::int64_t count,
+                      double real, double imaginary);
 
 /// Each table is indexed by a TypeCode or an OpCode.
-struct LineKernels {
+struct ElementwiseKernels {
   Decode to_f32[type_count];
   Decode to_s16[type_count];
   Encode from_f32[type_count];
   ApplyOp<float> apply[op_count];
-  void (*dequantize[type_count])(const WeightLines&, std::byte* to, std::int64_t to_stride);
-  Axpy axpy[type_c128 + 1];
+  void (*dequantize[type_count])(const WeightChannels&, std::byte* to, std::int64_t to_stride);
+  Axpy axpy[type_count];
+  /// For arrays that do not overlap.
+  void (*copy_bytes)(void* to, const void* from, std::int64_t bytes);
 };
 
 /// The loops that gain too little from wider vectors to be built more than once.
-struct WideLineKernels {
+struct WideElementwiseKernels {
   Decode to_f64[type_count];
   Decode to_s64[type_count];
   Encode from_f64[type_count];
@@ -186,14 +184,13 @@ struct WideLineKernels {
 
 struct KernelSet {
   /// The faster come first. Unused entries have no functions.
-  Microkernel microkernels[8];
-  DirectChooser direct_f32;
-  DirectChooser direct_f64;
+  Microkernel microkernels[9];
+  const DirectKernelSet* direct;  ///< Null for a set that only adds to another.
   DotKernels dots[10];
-  const LineKernels* lines;
+  const ElementwiseKernels* elementwise;
 };
 
-extern const WideLineKernels wide_lines;
+extern const WideElementwiseKernels wide_elementwise;
 extern const KernelSet portable_kernels;
 extern const KernelSet avx2_kernels;
 extern const KernelSet avx512_kernels;

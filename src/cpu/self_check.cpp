@@ -15,8 +15,8 @@ std::vector<std::byte> make_operand(DType type, std::int64_t count, std::minstd_
   std::vector<std::int64_t> values(static_cast<std::size_t>(part == type ? count : 2 * count));
   for (std::int64_t& value : values) value = static_cast<std::int64_t>(engine() % (is_integer(type) ? 256 : 7)) - 3;
   std::vector<std::byte> bytes(static_cast<std::size_t>(count * bytes_of(type)));
-  write_run(*portable_kernels.lines, {bytes.data(), Layout::row_major(part, 0)}, {0, 0, std::ssize(values)}, DType::s64,
-            values.data(), true);
+  write_run(*portable_kernels.elementwise, {bytes.data(), Layout::row_major(part, 0)}, {0, 0, std::ssize(values)},
+            DType::s64, values.data(), true);
   return bytes;
 }
 
@@ -48,7 +48,7 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
   const auto families = make_catalog(sets);
 
   using enum DType;
-  constexpr std::array<std::array<DType, 3>, 15> types{{{f32, f32, f32},
+  constexpr std::array<std::array<DType, 3>, 16> types{{{f32, f32, f32},
                                                         {f64, f64, f64},
                                                         {c64, c64, c64},
                                                         {c128, c128, c128},
@@ -59,6 +59,7 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
                                                         {s8, s8, s32},
                                                         {u8, u8, s32},
                                                         {s8, s4, s32},
+                                                        {s32, s16, s64},
                                                         {f32, u4, f32},
                                                         {f32, s4, f32},
                                                         {f32, s8, f32},

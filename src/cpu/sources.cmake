@@ -7,15 +7,23 @@ function(add_kernel_file name)
     "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-ivopts>;${ARGN}")
 endfunction()
 
+# With its usual merging of variables, g++ spills the accumulators of some direct tiles that fit the registers.
+set(keep_tiles_in_registers $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+
 add_kernel_file(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_file(avx2 -mavx2 -mfma -mf16c)
+  add_kernel_file(avx2_direct -mavx2 -mfma -mf16c ${keep_tiles_in_registers})
   add_kernel_file(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+  add_kernel_file(avx512_direct -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c ${keep_tiles_in_registers})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernel_file(neon)
 else()
   message(STATUS "gemmsmith: only the portable CPU kernels are built, because the target is ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
 
-# It reads numbers that its caller has just stored one by one, and reading two at once would wait for those stores.
-set_source_files_properties(cpu/blocks/batch_reduce.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+file(GLOB direct_drivers CONFIGURE_DEPENDS cpu/direct/*.cpp)
+list(FILTER direct_drivers EXCLUDE REGEX "direct_(family|kernel)")
+# They read numbers that their callers have just stored one by one, and reading two at once would wait for those stores.
+set_source_files_properties(cpu/blocks/batch_reduce.cpp ${direct_drivers}
+  PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -13,6 +13,7 @@
 
 #include "gemmsmith/settings.hpp"
 #include "support/environment.hpp"
+#include "support/file_size_limit.hpp"
 #include "support/integers.hpp"
 #include "support/lock.hpp"
 #include "support/log.hpp"
@@ -79,11 +80,12 @@ void evict(const fs::path& folder) {
 void write_entry(const fs::path& folder, std::string_view key, std::string_view binary) {
   if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
   const fs::path path = entry_path(folder, key);
+  const std::string entry = concat(key, binary, digest(binary));
+  if (!fits_file_size_limit(entry.size())) throw std::system_error(EFBIG, std::generic_category());
   std::string draft = path.string() + ".XXXXXX";
   const int descriptor = mkstemp(draft.data());
   const File file(descriptor < 0 ? nullptr : fdopen(descriptor, "w"), std::fclose);
   if (!file) throw std::system_error(errno, std::generic_category());
-  const std::string entry = concat(key, binary, digest(binary));
   if (std::fwrite(entry.data(), 1, entry.size(), file.get()) != entry.size() || std::fflush(file.get()) != 0) {
     fs::remove(draft);
     throw std::runtime_error("writing failed; the disk may be full");

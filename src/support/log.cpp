@@ -5,6 +5,7 @@
 
 #include "gemmsmith/settings.hpp"
 #include "support/environment.hpp"
+#include "support/file_size_limit.hpp"
 #include "support/lock.hpp"
 
 namespace gemmsmith {
@@ -29,7 +30,8 @@ void detail::write_log(Level level, const std::string& line) {
   if (function) {
     (*function)(static_cast<int>(level), line);
   } else {
-    std::fprintf(stderr, "gemmsmith: %s\n", line.c_str());
+    const std::string text = "gemmsmith: " + line + "\n";
+    if (can_append(STDERR_FILENO, text.size())) std::fputs(text.c_str(), stderr);
   }
 }
 

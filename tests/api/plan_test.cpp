@@ -1,7 +1,7 @@
 // What plans and the planner promise.
 #include <algorithm>
 
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "plan/plan_cache.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/forms.hpp"
@@ -10,8 +10,8 @@
 namespace gemmsmith::test {
 namespace {
 
+using oracle::DeviceFixture;
 using oracle::Inputs;
-using oracle::Rig;
 using testing::HasSubstr;
 
 class Plans : public OnEachDevice {
@@ -25,26 +25,26 @@ TEST_P(Plans, TakeASmallerMAndNewBatchStrides) {
   const Plan plan(device(), form().padded(300, 136, 2000, {2}));
   for (const std::int64_t m : {0, 1, 65, 299}) {
     const Problem smaller = form().padded(m, 136, 2000, {2});
-    Rig rig(device(), Inputs(smaller, 2.0, 1.0));
-    rig.reserve_workspace(plan.workspace_bytes());
-    Operands operands = rig.operands();
+    DeviceFixture fixture(device(), Inputs(smaller, 2.0, 1.0));
+    fixture.reserve_workspace(plan.workspace_bytes());
+    Operands operands = fixture.operands();
     operands.m = m;
     operands.a_batch_strides = smaller.a.batch_strides;
     operands.d_batch_strides = smaller.d.batch_strides;
     plan.run(operands);
-    EXPECT_EQ(rig.judge(rig.read_d()).fault, "") << m;
+    EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "") << m;
   }
 }
 
 TEST_P(Plans, GiveTheSameBitsOnEveryRun) {
   const Problem problem = form().padded(40, 72, 20000);
   const Plan plan(device(), problem);
-  Rig rig(device(), Inputs(problem));
-  ASSERT_EQ(rig.check(plan).fault, "");
-  const oracle::HostOperand first = rig.read_d();
+  DeviceFixture fixture(device(), Inputs(problem));
+  ASSERT_EQ(fixture.check(plan).fault, "");
+  const oracle::HostOperand first = fixture.read_d();
   for (int run = 0; run < 20; ++run) {
-    plan.run(rig.operands());
-    ASSERT_EQ(rig.read_d().relative_distance(first), 0);
+    plan.run(fixture.operands());
+    ASSERT_EQ(fixture.read_d().relative_distance(first), 0);
   }
 }
 
@@ -58,14 +58,14 @@ TEST_P(Plans, UnderInvarianceARowDependsOnNeitherMNorProcessorsNorKernel) {
     Inputs inputs(invariant.padded(m, 72, 4096));
     inputs.b = one_row.b;
     for (std::int64_t step = 0; step < 4096; ++step) inputs.a.set({0, m - 1, step}, one_row.a.at({0, 0, step}));
-    Rig rig(device(), inputs);
+    DeviceFixture fixture(device(), inputs);
     for (const int processors : {1, 3, 8, 0}) {
       const Limits limits{.processors = processors};
       auto candidates = explain(device(), inputs.problem, limits).candidates;
       candidates.resize(std::min<std::size_t>(candidates.size(), 4));
       for (const Plan& plan : oracle::plan_each(device(), inputs.problem, candidates, limits)) {
-        ASSERT_EQ(rig.check(plan).fault, "");
-        const oracle::HostOperand d = rig.read_d();
+        ASSERT_EQ(fixture.check(plan).fault, "");
+        const oracle::HostOperand d = fixture.read_d();
         std::vector<oracle::Value> row(72);
         for (std::int64_t column = 0; column < 72; ++column)
           row[static_cast<std::size_t>(column)] = d.at({0, m - 1, column});
@@ -82,8 +82,8 @@ TEST_P(Plans, StrictMathKeepsEveryBitOfTheInputs) {
     for (std::int64_t index = 0; index < inputs.problem.k * inputs.problem.n; ++index) {
       inputs.b.set({0, index / 128, index % 128}, index / 128 == index % 128 ? 1 : 0);
     }
-    Rig rig(device(), inputs);
-    const oracle::Verdict verdict = rig.check(Plan(device(), inputs.problem));
+    DeviceFixture fixture(device(), inputs);
+    const oracle::Verdict verdict = fixture.check(Plan(device(), inputs.problem));
     EXPECT_EQ(verdict.fault, "");
     EXPECT_TRUE(math != Math::strict || verdict.error == 0);
   }
@@ -93,11 +93,11 @@ TEST_P(Plans, MatmulFindsTheAlignmentAndItsOwnWorkspace) {
   for (const int alignment : {16, 4}) {
     Problem problem = form().padded(20, 72, 9000);
     problem.a.alignment = problem.d.alignment = alignment;
-    const Rig rig(device(), Inputs(problem, 2.0, -1.0));
-    const Operands operands = rig.operands();
+    const DeviceFixture fixture(device(), Inputs(problem, 2.0, -1.0));
+    const Operands operands = fixture.operands();
     matmul({operands.a, 20, 9000, problem.a}, {operands.b, 9000, 72, problem.b}, {operands.d, 20, 72, problem.d},
            {.alpha = 2.0, .beta = -1.0, .device = device()});
-    EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+    EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
   }
 }
 

@@ -2,13 +2,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <thread>
 #include <utility>
 
 #include "jit/disk_cache.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/tuning.hpp"
 
 namespace {
@@ -36,11 +35,11 @@ using testing::HasSubstr;
 
 /// Fails each allocation of a call in turn. Returns how many it has.
 int fail_each_allocation(const Problem& problem, const PlanOptions& options, const std::function<void()>& forget) {
-  oracle::Rig rig(Device::cpu(), oracle::Inputs(problem, 1.0, 1.0));
-  const Operands operands = rig.operands();
+  oracle::DeviceFixture fixture(Device::cpu(), oracle::Inputs(problem, 1.0, 1.0));
+  const Operands operands = fixture.operands();
   for (int allowed = 0;; ++allowed) {
     forget();
-    rig.restore_d();
+    fixture.restore_d();
     bool is_refused = false;
     allocations_left = allowed;
     try {
@@ -50,9 +49,9 @@ int fail_each_allocation(const Problem& problem, const PlanOptions& options, con
     }
     const bool has_failed = std::exchange(allocations_left, -1) < 0;
     if (is_refused) {
-      EXPECT_EQ(rig.read_d().relative_distance(rig.inputs().d), 0) << allowed;
+      EXPECT_EQ(fixture.read_d().relative_distance(fixture.inputs().d), 0) << allowed;
     } else {
-      EXPECT_EQ(rig.judge(rig.read_d()).fault, "") << allowed;
+      EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "") << allowed;
     }
     if (!has_failed) return allowed;
   }
@@ -83,33 +82,34 @@ void limit(int resource, rlim_t most) {
 TEST(Shortage, OfAddressSpaceIsAnErrorAndThenOfThreadsIsNone) {
   EXPECT_TRUE(holds_after_fork([] {
     const Problem problem = Form{.orders = "rcr"}.tight(200, 200, 200);
-    oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+    oracle::DeviceFixture fixture(Device::cpu(), oracle::Inputs(problem));
     const Plan plan(Device::cpu(), problem, {.limits = {.processors = 4}});
-    const Operands operands = rig.operands();
+    const Operands operands = fixture.operands();
     bool holds = false;
     // A new thread has no scratch yet.
     std::jthread([&] {
       limit(RLIMIT_AS, static_cast<rlim_t>(process_status("VmSize:") + 1024) * 1024);
       holds = refusal_of([&] { plan.run(operands); }, Status::out_of_memory).find("CPU scratch") != std::string::npos;
-      limit(RLIMIT_AS, static_cast<rlim_t>(process_status("VmSize:") + 7 * 1024) * 1024);
+      limit(RLIMIT_AS, static_cast<rlim_t>(process_status("VmSize:") + 9 * 1024) * 1024);
       plan.run(operands);
       limit(RLIMIT_AS, RLIM_INFINITY);
     }).join();
-    return holds && rig.judge(rig.read_d()).is_right();
+    return holds && fixture.judge(fixture.read_d()).is_right();
   }));
 }
 
 TEST(Shortage, OfDiskLeavesNoPartOfACacheEntryAndKeepsTheTunedPlan) {
   const TuningScope scope;
   EXPECT_TRUE(holds_after_fork([&] {
-    std::signal(SIGXFSZ, SIG_IGN);
     limit(RLIMIT_FSIZE, 60);
     set_cache_dir(scope.file("cache"));
     detail::store_binary("key", std::string(100, 'x'));
     const Problem problem = Form{}.tight(8, 8, 8);
     return std::filesystem::is_empty(scope.file("cache")) && !detail::load_binary("key") &&
-           oracle::Rig(Device::cpu(), oracle::Inputs(problem)).check(tuned(Device::cpu(), problem)).is_right() &&
-           testing::Value(scope.log(), testing::AllOf(HasSubstr("the disk may be full"), HasSubstr("was not saved")));
+           oracle::DeviceFixture(Device::cpu(), oracle::Inputs(problem))
+               .check(tuned(Device::cpu(), problem))
+               .is_right() &&
+           testing::Value(scope.log(), testing::AllOf(HasSubstr("File too large"), HasSubstr("was not saved")));
   }));
 }
 

@@ -1,7 +1,7 @@
 // Chosen layouts, repacking and quantisation, on each device.
 #include <cmath>
 
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "problem/layouts.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
@@ -124,7 +124,7 @@ TEST_P(Preparing, WeightsPackedOnceServeEveryM) {
       EXPECT_EQ(best.a.row_stride * bits_of(form.a) % 128, 0);
       problem.a = best.a;
       problem.b = packed;
-      EXPECT_EQ(oracle::Rig(device(), oracle::Inputs(problem)).check(Plan(device(), problem)).fault, "");
+      EXPECT_EQ(oracle::DeviceFixture(device(), oracle::Inputs(problem)).check(Plan(device(), problem)).fault, "");
     }
   }
 }

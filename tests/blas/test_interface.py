@@ -31,10 +31,9 @@ def at(array):
 
 
 def test_exports_nothing_else(library):
-    names = [
-        letter + name for letter in "sdcz" for name in ("gemm", "gemm_batch", "gemm_batch_strided", "axpy", "copy")
-    ]
-    names += ["sbgemm", "gemm_bf16bf16f32"]
+    routines = ("gemm", "gemm_batch", "gemm_batch_strided", "gemmt", "gemmtr", "syrk", "syr2k", "axpy", "copy")
+    names = [letter + name for letter in "sdcz" for name in routines]
+    names += ["cherk", "zherk", "cher2k", "zher2k", "sbgemm", "gemm_bf16bf16f32"]
     expected = {symbol for name in names for f, c, _ in WIDTHS for symbol in (name + f, f"cblas_{name}{c}")}
     listing = subprocess.run(["nm", "-D", "--defined-only", library], capture_output=True, text=True, check=True)
     assert {line.split()[-1] for line in listing.stdout.splitlines()} == expected

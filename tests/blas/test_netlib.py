@@ -34,23 +34,29 @@ def test_level_1(netlib, letter, program, symbol):
         assert served[symbol.format(letter, routine)][0] >= 16
 
 
+def level_3_routines(letter):
+    return [letter + name for name in ("gemm", "syrk", "syr2k", *(("herk", "her2k") if letter in "cz" else ()))]
+
+
 @pytest.mark.parametrize("letter", "sdcz")
 def test_level_3(netlib, letter):
     report, served = netlib(BLAS / f"xblat3{letter}", BLAS / f"{letter}blat3.in")
     assert not FAILURE.search(report), report
-    assert f"{letter.upper()}GEMM  PASSED THE TESTS OF ERROR-EXITS" in report
-    calls = re.search(rf"{letter.upper()}GEMM  PASSED THE COMPUTATIONAL TESTS \( *(\d+) CALLS", report)
-    assert served[f"{letter}gemm_"][0] >= int(calls[1]) > 10000
+    for name in level_3_routines(letter):
+        assert re.search(rf"{name.upper()} +PASSED THE TESTS OF ERROR-EXITS", report)
+        calls = re.search(rf"{name.upper()} +PASSED THE COMPUTATIONAL TESTS \( *(\d+) CALLS", report)
+        assert served[f"{name}_"][0] >= int(calls[1]) > 1000
 
 
 @pytest.mark.parametrize("letter", "sdcz")
 def test_level_3_of_cblas(netlib, letter):
     report, served = netlib(BLAS / f"x{letter}cblat3", BLAS / f"{letter}in3")
     assert not FAILURE.search(report), report
-    assert re.search(rf"cblas_{letter}gemm +PASSED THE TESTS OF ERROR-EXITS", report)
-    calls = re.findall(rf"cblas_{letter}gemm +PASSED THE (?:ROW|COLUMN)-MAJOR +COMPUTATIONAL TESTS \( *(\d+)", report)
-    assert len(calls) == 2
-    assert served[f"cblas_{letter}gemm"][0] >= sum(map(int, calls)) > 10000
+    for name in level_3_routines(letter):
+        assert re.search(rf"cblas_{name} +PASSED THE TESTS OF ERROR-EXITS", report)
+        calls = re.findall(rf"cblas_{name} +PASSED THE (?:ROW|COLUMN)-MAJOR +COMPUTATIONAL TESTS \( *(\d+)", report)
+        assert len(calls) == 2
+        assert served[f"cblas_{name}"][0] >= sum(map(int, calls)) > 1000
 
 
 @pytest.mark.parametrize("letter", "sdcz")

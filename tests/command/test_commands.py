@@ -107,3 +107,22 @@ def test_bad_options_exit_with_2(gemmsmith, arguments, cause):
 
 def test_a_missing_gpu_is_named(gemmsmith):
     assert "driver" in gemmsmith("bench", *SHAPE, device="cuda:4096", status=2)
+
+
+def test_random_problems_follow_their_seed(gemmsmith):
+    def drawn(*options):
+        gemmsmith("explain", "--random", 40, *options, "--json", "out.json")
+        return [
+            (row["m"], row["n"], row["k"], row["batch"], row["a"]) for row in json.loads(Path("out.json").read_text())
+        ]
+
+    first = drawn("--seed", 7)
+    assert first == drawn("--seed", 7) != drawn("--seed", 8)
+    assert {row[4] for row in first} == {"f32", "f64", "c64", "c128"}
+    assert {row[2:5:2] for row in drawn("-k", 5, "--dtype", "bf16")} == {(5, "bf16")}
+
+
+def test_a_random_bench_lists_its_worst_rows(gemmsmith, test_blas):
+    options = ("--random", 12, "-n", 3, "-k", 3, "--batch", 1, "--dtype", "f32", "--seconds", 0)
+    printed = gemmsmith("bench", *options, "--vs", test_blas["plain"])
+    assert printed.split("The worst rows:")[1].split("speed over")[0].count("x3x3 f32") == 10

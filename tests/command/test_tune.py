@@ -97,7 +97,7 @@ def test_no_other_file_is_written_to(gemmsmith, monkeypatch):
 
 
 def test_a_problem_too_large_to_try_stays_untuned(gemmsmith):
-    assert "do not fit in memory" in gemmsmith("tune", "-m", 10**7, "-n", 10**7, "-k", 1)
+    assert "do not fit in memory" in gemmsmith("tune", "-m", 10**7, "-n", 10**7, "-k", 1, status=2)
 
 
 @pytest.mark.parametrize("device", ["cuda", "opencl"])
@@ -115,3 +115,27 @@ def test_eight_cold_processes_share_the_kernel_cache(gemmsmith, monkeypatch, tmp
     for entry in (tmp_path / "cache").iterdir():
         entry.write_bytes(entry.read_bytes()[:-100])
     assert "compiled in" in gemmsmith("bench", *problem, "--seconds", 0, device=device)
+
+
+@pytest.mark.parametrize("name", ["tuning_file_0.1.0.txt", "record_file_0.1.0.txt"])
+def test_the_files_of_the_first_release_are_measured_again(gemmsmith, name):
+    old = (Path(__file__).parents[1] / "data" / name).read_text()
+    # As if this machine had written it.
+    gemmsmith("tune", "-m", 1, "-n", 1, "-k", 1, "--seconds", 0.01, "--tuning-file", "own.txt")
+    old = old.replace("device=AMD_EPYC", results("own.txt")[0].split()[-2])
+    Path("old.txt").write_text(old)
+    arguments = ["--tuning-file", "old.txt"] if name.startswith("tuning") else ["old.txt"]
+    assert "3 tuned, 0 already in the file" in gemmsmith("tune", *arguments, "--seconds", 0.01)
+    assert "0 tuned, 3 already in the file" in gemmsmith("tune", *arguments, "--seconds", 0.01)
+    assert all("processors=1 " in line for line in results("old.txt"))
+    assert Path("old.txt").read_text().startswith(old)
+
+
+def test_a_record_file_has_no_limit_on_lines(gemmsmith):
+    title, line, *_ = (Path(__file__).parents[1] / "data" / "record_file_0.1.0.txt").read_text().splitlines()
+    Path("record.txt").write_text(title + "\n" * 900_000 + line + "\n")
+    assert "1 tuned" in gemmsmith("tune", "record.txt", "--seconds", 0.01)
+
+
+def test_tuning_nothing_is_a_failure(gemmsmith):
+    assert "no problem could be tuned" in gemmsmith("tune", "-m", 0, "-n", 4, "-k", 4, status=2)

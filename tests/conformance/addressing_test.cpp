@@ -2,7 +2,7 @@
 #include <cfenv>
 #include <cstring>
 
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/tuning.hpp"
 
 namespace gemmsmith::test {
@@ -53,20 +53,20 @@ TEST_P(Addressing, ATunedProblemTakesEachPointerShiftedByAnElement) {
   for (std::size_t shifted = 0; shifted < 4; ++shifted) {
     Problem problem = aligned;
     std::array{&problem.a, &problem.b, &problem.d, &problem.epilogue.bias->layout}[shifted]->alignment = 2;
-    const oracle::Rig rig(device(), ones(problem));
-    matmul(device(), aligned, rig.operands());
-    EXPECT_EQ(rig.judge(rig.read_d()).fault, "") << shifted;
-    EXPECT_EQ(rig.read_d().at({0, 63, 63}), 65.0);
+    const oracle::DeviceFixture fixture(device(), ones(problem));
+    matmul(device(), aligned, fixture.operands());
+    EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "") << shifted;
+    EXPECT_EQ(fixture.read_d().at({0, 63, 63}), 65.0);
   }
 }
 
 TEST_P(Addressing, AScaledProductKeepsItsLeadingDimensions) {
   Problem problem = with_row_scales(Form{.a = e4m3, .d = bf16, .orders = "rcr"}.tight(64, 64, 64));
   problem.a.row_stride = problem.b.column_stride = problem.d.row_stride = 128;
-  oracle::Rig rig(device(), ones(problem));
+  oracle::DeviceFixture fixture(device(), ones(problem));
   for (const Plan& plan : plans_for(problem)) {
-    EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel();
-    EXPECT_EQ(rig.read_d().at({0, 63, 63}), 64.0);
+    EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
+    EXPECT_EQ(fixture.read_d().at({0, 63, 63}), 64.0);
   }
 }
 
@@ -113,8 +113,8 @@ TEST(FloatingPointFlags, ComeFromNoPaddingOnTheCpu) {
       if (form.a < c64) inputs.a.set({0, m - 1, k - 1}, std::numeric_limits<double>::infinity());
       if (form.a < c64) inputs.b.set({0, k - 1, n - 1}, std::numeric_limits<double>::infinity());
       for (oracle::HostOperand* const operand : {&inputs.a, &inputs.b, &inputs.d}) make_guards_signal(*operand);
-      const oracle::Rig rig(Device::cpu(), inputs);
-      const Operands operands = rig.operands();
+      const oracle::DeviceFixture fixture(Device::cpu(), inputs);
+      const Operands operands = fixture.operands();
       const auto candidates = explain(Device::cpu(), inputs.problem, alone).candidates;
       for (const Plan& plan : oracle::plan_each(Device::cpu(), inputs.problem, candidates, alone)) {
         std::feclearexcept(FE_ALL_EXCEPT);

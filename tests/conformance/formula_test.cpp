@@ -3,7 +3,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "problem/ops.hpp"
 #include "support/environment.hpp"
 #include "support/integers.hpp"
@@ -46,7 +46,7 @@ class Formula : public OnEachDevice {
 
   /// D from the untuned plan, or from each candidate.
   std::vector<HostOperand> results(const Inputs& inputs, bool of_every_kernel = true, std::uint64_t seed = 0) {
-    oracle::Rig rig(device(), inputs);
+    oracle::DeviceFixture fixture(device(), inputs);
     auto candidates = explain(device(), inputs.problem).candidates;
     if (!of_every_kernel || is_emulated(device())) candidates.resize(1);
     // A GPU has hundreds more for the tuner, and each formula compiles them anew.
@@ -56,12 +56,12 @@ class Formula : public OnEachDevice {
     });
     std::vector<HostOperand> all;
     for (const Plan& plan : oracle::plan_each(device(), inputs.problem, candidates)) {
-      rig.reserve_workspace(plan.workspace_bytes());
-      rig.restore_d();
-      Operands operands = rig.operands();
+      fixture.reserve_workspace(plan.workspace_bytes());
+      fixture.restore_d();
+      Operands operands = fixture.operands();
       operands.seed = seed;
       plan.run(operands);
-      all.push_back(rig.read_d());
+      all.push_back(fixture.read_d());
     }
     return all;
   }
@@ -75,7 +75,7 @@ class Formula : public OnEachDevice {
   }
 
   void expect_reference(const Inputs& inputs) {
-    EXPECT_EQ(oracle::Rig(device(), inputs).check(Plan(device(), inputs.problem)).fault, "");
+    EXPECT_EQ(oracle::DeviceFixture(device(), inputs).check(Plan(device(), inputs.problem)).fault, "");
   }
 };
 RUN_ON_EACH_DEVICE(Formula);
@@ -143,11 +143,11 @@ TEST_P(Formula, AFewRowsMeetLongColumnsOfWeights) {
     problem.b_quantization = {Table::per_block(bf16, 5000, 200, 128, 1), Table::per_block(u8, 5000, 200, 128, 1)};
     problem.epilogue.bias = Table::per_column(bf16, 200);
     problem.b = best_layouts(device(), problem, Weights::packed).b;
-    oracle::Rig rig(device(), Inputs(problem));
+    oracle::DeviceFixture fixture(device(), Inputs(problem));
     auto candidates = explain(device(), problem).candidates;
     std::erase_if(candidates, [](const auto& one) { return one.tuning_only; });
     for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
-      EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel();
+      EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
   }
 }
 
@@ -158,13 +158,13 @@ TEST_P(Formula, TheIdentityGivesTheWeightsOnEveryRun) {
   Inputs inputs(problem, 1.0, 0.0, oracle::Data::small_integers);
   inputs.b.fill(oracle::Data::random, 1);
   fill(inputs.a, [](std::int64_t row, std::int64_t column) { return row == column ? 1 : 0; });
-  oracle::Rig rig(device(), inputs);
+  oracle::DeviceFixture fixture(device(), inputs);
   const Plan plan(device(), problem);
-  ASSERT_EQ(rig.check(plan).fault, "");
-  const HostOperand first = rig.read_d();
+  ASSERT_EQ(fixture.check(plan).fault, "");
+  const HostOperand first = fixture.read_d();
   for (int run = 0; run < 1000; ++run) {
-    plan.run(rig.operands());
-    ASSERT_EQ(std::memcmp(rig.read_d().storage().data(), first.storage().data(), first.storage().size()), 0) << run;
+    plan.run(fixture.operands());
+    ASSERT_EQ(std::memcmp(fixture.read_d().storage().data(), first.storage().data(), first.storage().size()), 0) << run;
   }
 }
 
@@ -285,16 +285,16 @@ TEST_P(Formula, APlanTakesASmallerMAndAnOperandInPlace) {
   Inputs inputs = constants(problem, 1, 1);
   fill(inputs.tables[0].values, 1);
   fill(inputs.d, 2);
-  oracle::Rig rig(device(), inputs);
+  oracle::DeviceFixture fixture(device(), inputs);
   const Plan plan(device(), problem);
-  rig.reserve_workspace(plan.workspace_bytes());
-  Operands operands = rig.operands();
+  fixture.reserve_workspace(plan.workspace_bytes());
+  Operands operands = fixture.operands();
   const std::array<TableData, 1> in_place{operands.d};
   operands.post_op_inputs = in_place;
   operands.m = 7;
   plan.run(operands);
-  EXPECT_EQ(rig.read_d().at({0, 6, 19}), 602.0);
-  EXPECT_EQ(rig.read_d().at({0, 7, 0}), 2.0);
+  EXPECT_EQ(fixture.read_d().at({0, 6, 19}), 602.0);
+  EXPECT_EQ(fixture.read_d().at({0, 7, 0}), 2.0);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Offsets and matrices beyond 2^31 elements.
 #include <cstring>
 
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "support/environment.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/forms.hpp"
@@ -70,8 +70,8 @@ class LargeOperands : public OnEachDevice {
   }
 
   void check_spread(const Problem& close, Layout Problem::* which, bool stretches_batch, Buffer& arena) {
-    oracle::Rig rig(device(), oracle::Inputs(close, 1.0, 1.0));
-    const oracle::Inputs& inputs = rig.inputs();
+    oracle::DeviceFixture fixture(device(), oracle::Inputs(close, 1.0, 1.0));
+    const oracle::Inputs& inputs = fixture.inputs();
     HostOperand original = which == &Problem::a ? inputs.a : which == &Problem::b ? inputs.b : inputs.d;
     const Spread spread(original, stretches_batch);
     Problem problem = close;
@@ -83,20 +83,20 @@ class LargeOperands : public OnEachDevice {
     ASSERT_FALSE(candidates.empty());
     for (const Plan& plan : oracle::plan_each(device(), problem, candidates)) {
       spread.for_each_line(original, [&](std::span<std::byte> line, std::size_t offset) { arena.write(line, offset); });
-      rig.reserve_workspace(plan.workspace_bytes());
-      rig.restore_d();
-      Operands operands = rig.operands();
+      fixture.reserve_workspace(plan.workspace_bytes());
+      fixture.restore_d();
+      Operands operands = fixture.operands();
       if (which == &Problem::d) {
         operands.d = arena.memory();
       } else {
         (which == &Problem::a ? operands.a : operands.b) = arena.memory();
       }
       plan.run(operands);
-      HostOperand d = rig.read_d();
+      HostOperand d = fixture.read_d();
       if (which == &Problem::d)
         spread.for_each_line(d, [&](std::span<std::byte> line, std::size_t offset) { arena.read(line, offset); });
-      EXPECT_EQ(rig.judge(d).fault, "") << plan.kernel() << ", with strides " << spread.layout.row_stride << ", "
-                                        << spread.layout.column_stride << " and " << spread.layout.batch_strides[0];
+      EXPECT_EQ(fixture.judge(d).fault, "") << plan.kernel() << ", with strides " << spread.layout.row_stride << ", "
+                                            << spread.layout.column_stride << " and " << spread.layout.batch_strides[0];
     }
   }
 };

@@ -53,13 +53,13 @@ std::string check(const Device& device, const Case& drawn, const Candidates& can
   // The tolerance counts on rounding errors that are independent, and those of one repeated factor are not.
   const bool repeats_a_factor = drawn.problem.a.column_stride == 0 || drawn.problem.b.row_stride == 0;
   const oracle::Data data = number % 3 == 0 || repeats_a_factor ? oracle::Data::small_integers : oracle::Data::random;
-  oracle::Rig rig(device, oracle::Inputs(drawn.problem, drawn.alpha, drawn.beta, data, number));
+  oracle::DeviceFixture fixture(device, oracle::Inputs(drawn.problem, drawn.alpha, drawn.beta, data, number));
   for (const Plan& plan : plans) {
-    if (const oracle::Verdict verdict = rig.check(plan); !verdict.is_right())
+    if (const oracle::Verdict verdict = fixture.check(plan); !verdict.is_right())
       return plan.kernel() + ": " + verdict.fault;
   }
   if (device.kind() != Device::Kind::cpu) return {};
-  FencedOperands fenced(rig, number % 2 == 0 ? FencedOperands::Side::after : FencedOperands::Side::before);
+  FencedOperands fenced(fixture, number % 2 == 0 ? FencedOperands::Side::after : FencedOperands::Side::before);
   for (const Plan& plan : plans) fenced.run(plan);
   return {};
 }

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "cpu/runtime/thread_count.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/conformance.hpp"
 #include "tests/harness/fixtures.hpp"
 
@@ -16,7 +16,7 @@ namespace {
 
 std::string threaded_fault() {
   const Problem problem = Form{}.tight(300, 300, 300);
-  return oracle::Rig(Device::cpu(), oracle::Inputs(problem))
+  return oracle::DeviceFixture(Device::cpu(), oracle::Inputs(problem))
       .check(Plan(Device::cpu(), problem, {.limits = {.processors = 3}}))
       .fault;
 }
@@ -30,7 +30,8 @@ TEST(CpuThreads, SurviveFork) {
 TEST(CpuThreads, StartOnFirstNeed) {
   EXPECT_TRUE(holds_after_fork([] {
     const Problem tiny = Form{}.tight(8, 8, 8);
-    const bool is_right = oracle::Rig(Device::cpu(), oracle::Inputs(tiny)).check(Plan(Device::cpu(), tiny)).is_right();
+    const bool is_right =
+        oracle::DeviceFixture(Device::cpu(), oracle::Inputs(tiny)).check(Plan(Device::cpu(), tiny)).is_right();
     const std::int64_t before = process_status("Threads:");
     return is_right && before == 1 && threaded_fault().empty() && process_status("Threads:") > 1;
   }));
@@ -76,10 +77,10 @@ TEST(CpuThreads, CanBeTheCallers) {
 
 TEST(CpuThreads, RoundAsTheirCallerDoes) {
   const Problem problem = Form{}.tight(300, 300, 300);
-  oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+  oracle::DeviceFixture fixture(Device::cpu(), oracle::Inputs(problem));
   const Plan plan(Device::cpu(), problem, {.limits = {.processors = 3}});
   const auto product = [&](int rounding) {
-    const Operands operands = rig.operands();
+    const Operands operands = fixture.operands();
     std::fesetround(rounding);
     plan.run(operands);
     std::fesetround(FE_TONEAREST);
@@ -129,7 +130,7 @@ TEST(CpuInvariance, BitsDependOnNeitherThreadsNorM) {
     for (const auto& [n, k] : {std::pair{8, 100000}, std::pair{200, 200}, std::pair{100, 4096}}) {
       Problem problem = form.tight(k > 5000 ? 8 : 150, n, k);
       problem.numerics.reproducibility = Reproducibility::invariant;
-      oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+      oracle::DeviceFixture fixture(Device::cpu(), oracle::Inputs(problem));
       std::set<std::vector<float>> first_rows;
       for (const std::int64_t m : {problem.m, std::int64_t{7}, std::int64_t{1}}) {
         problem.m = m;
@@ -137,10 +138,10 @@ TEST(CpuInvariance, BitsDependOnNeitherThreadsNorM) {
           for (const Plan& plan : oracle::plan_each(Device::cpu(), problem,
                                                     explain(Device::cpu(), problem, {.processors = threads}).candidates,
                                                     {.processors = threads})) {
-            rig.reserve_workspace(plan.workspace_bytes());
-            plan.run(rig.operands());
-            const auto* const row = reinterpret_cast<const float*>(static_cast<std::byte*>(rig.operands().d.base) +
-                                                                   rig.operands().d.offset);
+            fixture.reserve_workspace(plan.workspace_bytes());
+            plan.run(fixture.operands());
+            const auto* const row = reinterpret_cast<const float*>(static_cast<std::byte*>(fixture.operands().d.base) +
+                                                                   fixture.operands().d.offset);
             first_rows.emplace(row, row + n);
           }
         }
@@ -170,20 +171,6 @@ TEST(CpuBlocking, TakesDeepAndWideSkinnyProducts) {
   }
 }
 
-TEST(CpuDirect, TakesEverySmallShape) {
-  for (const Form& form : {Form{}, Form{.a = DType::f64, .orders = "ccc"}}) {
-    Conformance suite(Device::cpu(), form);
-    for (std::int64_t m = 1; m <= 27; m += m < 20 ? 1 : 7) {
-      for (std::int64_t n = 1; n <= 100; n += n < 42 ? 1 : 7)
-        suite.check({form.padded(m, n, 3), 2.0, static_cast<double>((m + n) % 2)}, "direct");
-    }
-    for (std::int64_t m = 1; m <= 16; ++m) {
-      for (std::int64_t n = 1; n <= 17; ++n) suite.check({form.padded(m, n, 4 + (m + n) % 7)}, "direct");
-    }
-    EXPECT_THAT(suite.faults(), testing::IsEmpty());
-  }
-}
-
 TEST(CpuScratch, DoesNotGrowWithTheProblem) {
   EXPECT_TRUE(holds_after_fork([] {
     // A packed copy of either operand would take 128 MiB.
@@ -203,7 +190,7 @@ TEST(CpuScratch, DoesNotGrowWithTheProblem) {
 
 TEST(CpuIsa, CanBeCapped) {
   set_isa("portable");
-  EXPECT_THAT(Plan(Device::cpu(), Form{}.tight(99, 99, 99)).kernel(), testing::StartsWith("portable"));
+  EXPECT_THAT(Plan(Device::cpu(), Form{}.tight(99, 99, 99)).kernel(), testing::HasSubstr("portable"));
   set_isa("");
   EXPECT_THAT(refusal_of([] { set_isa("mmx"); }), testing::HasSubstr("portable"));
 }

@@ -1,6 +1,6 @@
 // A few rows times weights on the CPU, whose kernels widen them on the way.
 #include "backend/family.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/conformance.hpp"
 #include "tests/harness/fenced_operands.hpp"
 #include "tests/harness/fixtures.hpp"
@@ -115,11 +115,11 @@ TEST(CpuWidening, TakesPartPanelsAndGroupsThatCrossSlices) {
 
 TEST(CpuWidening, ReadsNothingPastTheWeightsOrTheirTables) {
   for (const Problem& problem : widened_products(16, 24, 384)) {
-    oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+    oracle::DeviceFixture fixture(Device::cpu(), oracle::Inputs(problem));
     for (const Plan& plan : oracle::plan_each(Device::cpu(), problem, explain(Device::cpu(), problem).candidates, {})) {
-      EXPECT_EQ(rig.check(plan).fault, "");
+      EXPECT_EQ(fixture.check(plan).fault, "");
       for (const auto side : {FencedOperands::Side::before, FencedOperands::Side::after})
-        FencedOperands(rig, side).run(plan);
+        FencedOperands(fixture, side).run(plan);
     }
   }
 }
@@ -128,14 +128,14 @@ TEST(CpuWidening, GivesTheBitsOfWideningFirst) {
   constexpr std::int64_t n = 48;
   for (Problem problem : widened_products(40, n, 1120)) {
     problem.numerics.reproducibility = Reproducibility::invariant;
-    oracle::Rig rig(Device::cpu(), oracle::Inputs(problem));
+    oracle::DeviceFixture fixture(Device::cpu(), oracle::Inputs(problem));
     std::set<std::vector<float>> first_rows;
     for (const std::int64_t m : {40, 16, 5}) {
       problem.m = m;
       for (const Plan& plan :
            oracle::plan_each(Device::cpu(), problem, explain(Device::cpu(), problem).candidates, {})) {
-        plan.run(rig.operands());
-        const auto* const row = reinterpret_cast<const float*>(detail::address(rig.operands().d));
+        plan.run(fixture.operands());
+        const auto* const row = reinterpret_cast<const float*>(detail::address(fixture.operands().d));
         first_rows.emplace(row, row + n);
       }
     }

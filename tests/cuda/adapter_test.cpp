@@ -4,15 +4,15 @@
 #include <set>
 
 #include "gemmsmith/weights.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
 
 namespace gemmsmith::test {
 namespace {
 
+using oracle::DeviceFixture;
 using oracle::Inputs;
-using oracle::Rig;
 
 class CudaAdapters : public OnCuda {
  protected:
@@ -34,14 +34,14 @@ TEST_F(CudaAdapters, ACopiedBroadcastTakesBatchStridesAndFewerRowsAtRunTime) {
   planned.d.batch_strides[0] = planned.m * planned.n;
   const std::vector<Plan> plans = plans_of(planned, "repack");
   ASSERT_FALSE(plans.empty());
-  Rig rig(device(), Inputs(actual, 2.0, 1.0));
-  rig.reserve_workspace(plans.front().workspace_bytes());
-  Operands operands = rig.operands();
+  DeviceFixture fixture(device(), Inputs(actual, 2.0, 1.0));
+  fixture.reserve_workspace(plans.front().workspace_bytes());
+  Operands operands = fixture.operands();
   operands.m = actual.m;
   operands.a_batch_strides = actual.a.batch_strides;
   operands.d_batch_strides = actual.d.batch_strides;
   plans.front().run(operands);
-  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
 }
 
 TEST_F(CudaAdapters, SplitMathIsNoLessAccurateThanStrict) {
@@ -52,10 +52,11 @@ TEST_F(CudaAdapters, SplitMathIsNoLessAccurateThanStrict) {
         inputs.a.set({0, index / k, index % k}, std::abs(inputs.a.at({0, index / k, index % k})));
         inputs.b.set({0, index % k, index / k}, std::abs(inputs.b.at({0, index % k, index / k})));
       }
-      Rig rig(device(), inputs);
-      const double strict = rig.check(plans_of(inputs.problem, "general").front()).error;
+      DeviceFixture fixture(device(), inputs);
+      const double strict = fixture.check(plans_of(inputs.problem, "general").front()).error;
       for (const Plan& plan : plans_of(inputs.problem, "split")) {
-        EXPECT_LE(rig.check(plan).error, strict) << plan.kernel() << " at k = " << k << ", positive: " << is_positive;
+        EXPECT_LE(fixture.check(plan).error, strict)
+            << plan.kernel() << " at k = " << k << ", positive: " << is_positive;
       }
     }
   }
@@ -69,8 +70,8 @@ TEST_F(CudaAdapters, SplitMathTreatsInfinityAndNanAsStrictDoes) {
     inputs.a.set({0, line, 5}, values[static_cast<std::size_t>(line)]);
     inputs.b.set({0, 5, line}, values[static_cast<std::size_t>(line)]);
   }
-  Rig rig(device(), inputs);
-  for (const Plan& plan : plans_of(inputs.problem, "split")) EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel();
+  DeviceFixture fixture(device(), inputs);
+  for (const Plan& plan : plans_of(inputs.problem, "split")) EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
 }
 
 TEST_F(CudaAdapters, EveryInvariantCandidateGivesTheSameBits) {
@@ -93,10 +94,10 @@ TEST_F(CudaAdapters, EveryInvariantCandidateGivesTheSameBits) {
         inputs.b.set(place, first.b.at(place));
         inputs.a.set({0, problem.m - 1, place.row}, first.a.at({0, 0, place.row}));
       }
-      Rig rig(device(), inputs);
+      DeviceFixture fixture(device(), inputs);
       for (const Plan& plan : plans_of(problem)) {
-        ASSERT_EQ(rig.check(plan).fault, "") << plan.kernel();
-        const oracle::HostOperand d = rig.read_d();
+        ASSERT_EQ(fixture.check(plan).fault, "") << plan.kernel();
+        const oracle::HostOperand d = fixture.read_d();
         std::vector<double> row;
         for (std::int64_t column = 0; column < problem.n; ++column) {
           row.insert(row.end(), {d.at({0, problem.m - 1, column}).real(), d.at({0, problem.m - 1, column}).imag()});
@@ -134,9 +135,9 @@ TEST_F(CudaAdapters, PartsOfKInOneBlockMayBeUnequal) {
       auto candidates = explain(device(), problem).candidates;
       std::erase_if(candidates, [](const auto& one) { return one.kernel.find("blockk") == std::string::npos; });
       ASSERT_FALSE(candidates.empty()) << name << " at k = " << k;
-      Rig rig(device(), Inputs(problem, 2.0, 1.0, oracle::Data::small_integers));
+      DeviceFixture fixture(device(), Inputs(problem, 2.0, 1.0, oracle::Data::small_integers));
       for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
-        EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel() << " for " << name << " at k = " << k;
+        EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel() << " for " << name << " at k = " << k;
     }
   }
 }
@@ -147,9 +148,9 @@ TEST_F(CudaAdapters, RelaxedSumsInF16AreExactOnSmallIntegers) {
   auto candidates = explain(device(), problem).candidates;
   std::erase_if(candidates, [](const auto& one) { return one.kernel.find("f16sums") == std::string::npos; });
   ASSERT_FALSE(candidates.empty());
-  Rig rig(device(), Inputs(problem, 1.0, 1.0, oracle::Data::small_integers));
+  DeviceFixture fixture(device(), Inputs(problem, 1.0, 1.0, oracle::Data::small_integers));
   for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
-    EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel();
+    EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
 }
 
 }  // namespace

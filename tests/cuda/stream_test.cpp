@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "cuda/runtime/counter_pool.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/forms.hpp"
 #include "tests/harness/tuning.hpp"
@@ -13,8 +13,8 @@ namespace gemmsmith::test {
 namespace {
 
 using namespace detail::cuda;
+using oracle::DeviceFixture;
 using oracle::Inputs;
-using oracle::Rig;
 using Owned = std::shared_ptr<void>;
 
 constexpr Form linear{.a = DType::bf16, .d = DType::f32, .orders = "rcr"};
@@ -54,28 +54,28 @@ class CudaStreams : public OnCuda {
 
 TEST_F(CudaStreams, TwoStreamsShareOnePlan) {
   const Plan plan(device(), deep);
-  std::array rigs{Rig(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 1)),
-                  Rig(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 2))};
+  std::array fixtures{DeviceFixture(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 1)),
+                      DeviceFixture(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 2))};
   const std::array streams{new_stream(), new_stream()};
-  for (Rig& rig : rigs) rig.reserve_workspace(plan.workspace_bytes());
-  for (std::size_t run = 0; run < 1000; ++run) plan.run(rigs[run % 2].operands(), streams[run % 2].get());
+  for (DeviceFixture& fixture : fixtures) fixture.reserve_workspace(plan.workspace_bytes());
+  for (std::size_t run = 0; run < 1000; ++run) plan.run(fixtures[run % 2].operands(), streams[run % 2].get());
   for (const Owned& stream : streams) device().synchronize(stream.get());
-  for (const Rig& rig : rigs) EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  for (const DeviceFixture& fixture : fixtures) EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
 }
 
 TEST_F(CudaStreams, AGraphOutlivesTheThreadAndPlanThatMadeIt) {
-  Rig rig(device(), Inputs(deep));
-  rig.reserve_workspace(explain(device(), deep).candidates.front().workspace_bytes);
+  DeviceFixture fixture(device(), Inputs(deep));
+  fixture.reserve_workspace(explain(device(), deep).candidates.front().workspace_bytes);
   Owned graph;
   std::thread([&] {
-    graph = capture([&](Handle stream) { Plan(device(), deep).run(rig.operands(), stream); });
+    graph = capture([&](Handle stream) { Plan(device(), deep).run(fixture.operands(), stream); });
   }).join();
   const Problem larger = linear.padded(64, 256, 16384);
-  EXPECT_EQ(Rig(device(), Inputs(larger)).check(Plan(device(), larger)).fault, "");
+  EXPECT_EQ(DeviceFixture(device(), Inputs(larger)).check(Plan(device(), larger)).fault, "");
   for (int replay = 0; replay < 3; ++replay) {
-    rig.restore_d();
+    fixture.restore_d();
     driver().launch_graph(graph.get(), nullptr);
-    EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+    EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
   }
 }
 
@@ -83,18 +83,18 @@ TEST_F(CudaStreams, EveryChainOfFamiliesCanBeCaptured) {
   std::set<std::string> seen;
   for (const Problem& problem : {linear.padded(40, 72, 2048), linear.tight(40, 71, 2049),
                                  Form{.numerics = {.math = Math::split}}.padded(40, 72, 2048)}) {
-    Rig rig(device(), Inputs(problem));
+    DeviceFixture fixture(device(), Inputs(problem));
     for (const auto& candidate : explain(device(), problem).candidates) {
       const std::string chain =
           std::regex_replace(candidate.kernel, std::regex("-[^/]*"), "") + (candidate.workspace_bytes == 0 ? "" : "+");
       if (!seen.insert(chain).second) continue;
       const Plan plan(device(), problem, {.kernel = candidate.kernel});
-      rig.reserve_workspace(plan.workspace_bytes());
-      const Owned graph = capture([&](Handle stream) { plan.run(rig.operands(), stream); });
+      fixture.reserve_workspace(plan.workspace_bytes());
+      const Owned graph = capture([&](Handle stream) { plan.run(fixture.operands(), stream); });
       for (int replay = 0; replay < 2; ++replay) {
-        rig.restore_d();
+        fixture.restore_d();
         driver().launch_graph(graph.get(), nullptr);
-        EXPECT_EQ(rig.judge(rig.read_d()).fault, "") << candidate.kernel;
+        EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "") << candidate.kernel;
       }
     }
   }
@@ -102,46 +102,46 @@ TEST_F(CudaStreams, EveryChainOfFamiliesCanBeCaptured) {
 }
 
 TEST_F(CudaStreams, OneCallMatmulCanBeCaptured) {
-  const Rig rig(device(), Inputs(deep));
-  const Operands operands = rig.operands();
+  const DeviceFixture fixture(device(), Inputs(deep));
+  const Operands operands = fixture.operands();
   const Owned graph = capture([&](Handle stream) {
     matmul({operands.a, deep.m, deep.k, deep.a}, {operands.b, deep.k, deep.n, deep.b},
            {operands.d, deep.m, deep.n, deep.d}, {.device = device(), .stream = stream});
   });
   driver().launch_graph(graph.get(), nullptr);
-  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
 }
 
 TEST_F(CudaStreams, NothingIsTunedDuringCapture) {
   const TuningScope scope;
   set_online_tuning(true);
-  const Rig rig(device(), Inputs(deep));
-  const Owned graph = capture([&](Handle stream) { matmul(device(), deep, rig.operands(), stream); });
+  const DeviceFixture fixture(device(), Inputs(deep));
+  const Owned graph = capture([&](Handle stream) { matmul(device(), deep, fixture.operands(), stream); });
   EXPECT_TRUE(TuningScope::entries_of(scope.file()).empty());
   driver().launch_graph(graph.get(), nullptr);
-  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
-  matmul(device(), deep, rig.operands());
-  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
+  matmul(device(), deep, fixture.operands());
+  EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
   EXPECT_EQ(TuningScope::entries_of(scope.file()).size(), 1U);
 }
 
 TEST_F(CudaStreams, TuningLeavesTheCaptureOfAnotherStreamIntact) {
   const TuningScope scope;
-  Rig rig(device(), Inputs(deep));
-  rig.reserve_workspace(std::size_t{64} << 20U);
-  const Owned graph = capture([&](Handle stream) { tuned(device(), deep).run(rig.operands(), stream); });
+  DeviceFixture fixture(device(), Inputs(deep));
+  fixture.reserve_workspace(std::size_t{64} << 20U);
+  const Owned graph = capture([&](Handle stream) { tuned(device(), deep).run(fixture.operands(), stream); });
   driver().launch_graph(graph.get(), nullptr);
-  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
 }
 
 TEST_F(CudaStreams, LaunchesBeyondThePoolOfCountersStillWork) {
   const Plan plan(device(), deep);
-  Rig rig(device(), Inputs(deep));
-  rig.reserve_workspace(plan.workspace_bytes());
+  DeviceFixture fixture(device(), Inputs(deep));
+  fixture.reserve_workspace(plan.workspace_bytes());
   std::vector<Owned> hoard(CounterPool::slice_count);
-  for (Owned& graph : hoard) graph = capture([&](Handle stream) { plan.run(rig.operands(), stream); });
-  driver().launch_graph(capture([&](Handle stream) { plan.run(rig.operands(), stream); }).get(), nullptr);
-  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  for (Owned& graph : hoard) graph = capture([&](Handle stream) { plan.run(fixture.operands(), stream); });
+  driver().launch_graph(capture([&](Handle stream) { plan.run(fixture.operands(), stream); }).get(), nullptr);
+  EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
 }
 
 TEST_F(CudaStreams, EachRunSeesTheResultOfTheOneBefore) {
@@ -149,9 +149,9 @@ TEST_F(CudaStreams, EachRunSeesTheResultOfTheOneBefore) {
   const Problem problem = linear.padded(512, 512, 64);
   const Plan plan(device(), problem);
   constexpr int runs = 200;
-  Rig rig(device(), Inputs(problem, runs, 1.0, oracle::Data::small_integers));
-  rig.reserve_workspace(plan.workspace_bytes());
-  Operands operands = rig.operands();
+  DeviceFixture fixture(device(), Inputs(problem, runs, 1.0, oracle::Data::small_integers));
+  fixture.reserve_workspace(plan.workspace_bytes());
+  Operands operands = fixture.operands();
   operands.alpha = 1;
   const std::array streams{new_stream(), new_stream()};
   Handle event = nullptr;
@@ -164,13 +164,13 @@ TEST_F(CudaStreams, EachRunSeesTheResultOfTheOneBefore) {
   }
   driver().synchronize_event(event);
   driver().destroy_event(event);
-  EXPECT_EQ(rig.judge(rig.read_d()).fault, "");
+  EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
 }
 
 TEST_F(CudaStreams, CallsLeaveTheCurrentContextAlone) {
   Handle after = this;
   std::thread([&] {
-    EXPECT_EQ(Rig(device(), Inputs(deep)).check(Plan(device(), deep)).fault, "");
+    EXPECT_EQ(DeviceFixture(device(), Inputs(deep)).check(Plan(device(), deep)).fault, "");
     driver().current_context(&after);
   }).join();
   EXPECT_EQ(after, nullptr);

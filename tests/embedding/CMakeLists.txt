@@ -15,5 +15,6 @@ endforeach()
 
 # The rest is for tests/sanitizers.cmake, and keeps this build short.
 add_library(insides STATIC $<TARGET_OBJECTS:gemmsmith_objects>)
-set_property(SOURCE "${root}/src/cpu/kernels/avx512.cpp" TARGET_DIRECTORY gemmsmith_objects
+set_property(SOURCE "${root}/src/cpu/kernels/avx512.cpp" "${root}/src/cpu/kernels/avx512_direct.cpp"
+  TARGET_DIRECTORY gemmsmith_objects
   APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)

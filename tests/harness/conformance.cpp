@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "gemmsmith/weights.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "problem/task.hpp"
 #include "support/environment.hpp"
 #include "support/integers.hpp"
@@ -60,10 +60,10 @@ void Conformance::check(const Case& one, const std::string& part) {
   });
   const std::vector<Plan> plans = oracle::plan_each(device_, one.problem, candidates, one.limits);
   for (const oracle::Data data : {oracle::Data::random, oracle::Data::small_integers}) {
-    oracle::Rig rig(device_, oracle::Inputs(one.problem, one.alpha, one.beta, data, runs_));
+    oracle::DeviceFixture fixture(device_, oracle::Inputs(one.problem, one.alpha, one.beta, data, runs_));
     for (const Plan& plan : plans) {
       ++runs_;
-      if (const oracle::Verdict verdict = rig.check(plan); !verdict.is_right()) {
+      if (const oracle::Verdict verdict = fixture.check(plan); !verdict.is_right()) {
         faults_.push_back(fmt::format("{} on {} with alpha {} and beta {}: {}", plan.kernel(),
                                       describe(detail::normalise(one.problem, 1)), one.alpha.real(), one.beta.real(),
                                       verdict.fault));

@@ -12,9 +12,9 @@
 
 namespace gemmsmith::test {
 
-FencedOperands::FencedOperands(const oracle::Rig& rig, Side side)
-    : side_(side), batch_(rig.inputs().problem.batch), operands_(rig.operands()) {
-  const oracle::Inputs& inputs = rig.inputs();
+FencedOperands::FencedOperands(const oracle::DeviceFixture& fixture, Side side)
+    : side_(side), batch_(fixture.inputs().problem.batch), operands_(fixture.operands()) {
+  const oracle::Inputs& inputs = fixture.inputs();
   const Problem& problem = inputs.problem;
   operands_.a = copy(operands_.a, inputs.a, false);
   if (problem.b.packing == 0) {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 
 namespace gemmsmith::test {
 
@@ -12,8 +12,9 @@ class FencedOperands {
  public:
   enum class Side : std::uint8_t { before, after };
 
-  /// Copies of the rig's operands, of which the inputs cannot be written either. Arrays of pointers stay as they are.
-  FencedOperands(const oracle::Rig& rig, Side side);
+  /// Copies of the fixture's operands, of which the inputs cannot be written either. Arrays of pointers stay as they
+  /// are.
+  FencedOperands(const oracle::DeviceFixture& fixture, Side side);
   ~FencedOperands();
   FencedOperands(const FencedOperands&) = delete;
   FencedOperands& operator=(const FencedOperands&) = delete;

@@ -40,7 +40,7 @@ class Drawer {
       : device_(device), is_cpu_(device.kind() == Device::Kind::cpu), kind_(kind), instance_(~instance) {}
 
   Case draw() {
-    const bool is_square = kind_.one_in(6) && !is_cpu_;
+    const bool is_square = kind_.one_in(6);
     draw_extents(is_square);
     const std::int64_t source = kind_.below(4);
     bool packs_b = false;

@@ -5,6 +5,7 @@
 
 #include "api/device_state.hpp"
 #include "cpu/cpu_backend.hpp"
+#include "cpu/kernels/assemble_direct.hpp"
 #include "cpu/kernels/avx512.hpp"
 
 namespace gemmsmith::test {
@@ -55,11 +56,11 @@ struct StandIn : Instructions<StandIn, 64> {
     auto* place = static_cast<std::byte*>(destination);
     for (const Words& row : tiles[Tile]) store(std::exchange(place, place + stride), row);
   }
-  template <TypeCode AFormat, TypeCode BFormat, int Sums, int A, int B>
+  template <TypeCode AFormat, TypeCode BFormat, int Accumulators, int A, int B>
   static void multiply_tiles() {
     for (std::size_t row = 0; row < 16; ++row) {
       for (std::size_t unit = 0; unit < 16; ++unit) {
-        Words& sums = tiles[Sums][row];
+        Words& sums = tiles[Accumulators][row];
         const auto left = broadcast<Words>(tiles[A][row][unit]);
         const Words right = tiles[B][unit];
         if constexpr (AFormat == type_bf16) {
@@ -75,9 +76,11 @@ struct StandIn : Instructions<StandIn, 64> {
   }
 };
 
+constexpr DirectKernelSet direct_stand_in = assemble_direct<StandIn, 32>();
+
 }  // namespace
 
-constinit const KernelSet avx512_stand_in = assemble_avx512<StandIn>();
+constinit const KernelSet avx512_stand_in = assemble_avx512<StandIn>(&direct_stand_in);
 constinit const KernelSet amx_stand_in = assemble_amx<StandIn>();
 
 Device stand_in_device() {

@@ -32,7 +32,7 @@ def test_extensions_appear_only_in_the_kernels_that_ask_for_them():
         ("vpdpbusd", "multiply_tiles<.*IntegerDotAlgebra<.*unsigned char"),
         ("vpdpwssd", "multiply_tiles<.*Vnni"),
         ("vdpbf16ps", "multiply_tiles<.*Bf16Algebra"),
-        *((name, "multiply_amx_strip") for name in ("ldtilecfg", "tilerelease", "tdpbf16ps", "tdpbssd", "tdpbusd")),
+        *((name, "multiply_amx_tile_row") for name in ("ldtilecfg", "tilerelease", "tdpbf16ps", "tdpbssd", "tdpbusd")),
     ]:
         users = [name for name, code in functions.items() if instruction in code]
         assert users, instruction

@@ -1,7 +1,7 @@
 // The caller's own contexts, queues, buffers and events, and what happens when the driver says no.
 #include <thread>
 
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/opencl.hpp"
 #include "tests/harness/tuning.hpp"
 
@@ -103,8 +103,8 @@ TEST_F(OpenclContext, ThreadsShareAPlan) {
   std::vector<std::jthread> threads(4);
   for (std::size_t seed = 0; seed < threads.size(); ++seed) {
     threads[seed] = std::jthread([&, seed] {
-      oracle::Rig rig(device(), oracle::Inputs(problem, 1.0, 0.0, oracle::Data::random, seed));
-      for (int run = 0; run < 50; ++run) ASSERT_EQ(rig.check(plan).fault, "");
+      oracle::DeviceFixture fixture(device(), oracle::Inputs(problem, 1.0, 0.0, oracle::Data::random, seed));
+      for (int run = 0; run < 50; ++run) ASSERT_EQ(fixture.check(plan).fault, "");
     });
   }
 }
@@ -132,7 +132,7 @@ TEST_F(OpenclContext, WhatTheDeviceCannotDoIsRefusedByName) {
   const Device single = disguised([](Hardware& hardware) { hardware.has_f64 = false; });
   EXPECT_THAT(refusal_of([&] { Plan(single, Form{.a = DType::f64}.tight(4, 4, 4)); }, Status::unsupported),
               HasSubstr("the device has no f64"));
-  EXPECT_EQ(oracle::Rig(single, oracle::Inputs(problem)).check(Plan(single, problem)).fault, "");
+  EXPECT_EQ(oracle::DeviceFixture(single, oracle::Inputs(problem)).check(Plan(single, problem)).fault, "");
   Problem pointers = problem;
   pointers.a.pointer_array = true;
   EXPECT_THAT(refusal_of([&] { Plan(device(), pointers); }, Status::unsupported), HasSubstr("no arrays of pointers"));

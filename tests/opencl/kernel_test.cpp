@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "opencl/catalog.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/formulas.hpp"
 #include "tests/harness/opencl.hpp"
 #include "tests/harness/tuning.hpp"
@@ -12,8 +12,8 @@
 namespace gemmsmith::test {
 namespace {
 
+using oracle::DeviceFixture;
 using oracle::Inputs;
-using oracle::Rig;
 using testing::HasSubstr;
 using testing::StartsWith;
 using enum DType;
@@ -30,8 +30,8 @@ void expect_right(const Device& device, const std::string& prefix, const Problem
   const std::vector<Plan> plans = oracle::plan_each(device, problem, candidates, limits);
   for (const auto& [data, beta] :
        {std::pair{oracle::Data::random, 0.0}, std::pair{oracle::Data::small_integers, -1.0}}) {
-    Rig rig(device, Inputs(problem, 2.0, beta, data));
-    for (const Plan& plan : plans) EXPECT_EQ(rig.check(plan).fault, "") << plan.kernel() << ", m = " << problem.m;
+    DeviceFixture fixture(device, Inputs(problem, 2.0, beta, data));
+    for (const Plan& plan : plans) EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel() << ", m = " << problem.m;
   }
 }
 
@@ -105,7 +105,7 @@ TEST_F(XeKernel, StepsAsideIfTheInstructionMeansSomethingElse) {
   const Device device = with_stand_in(8, wrong);
   const Plan plan(device, problem);
   EXPECT_THAT(scope.log(), HasSubstr("is wrong on this device"));
-  EXPECT_EQ(Rig(device, Inputs(problem)).check(plan).fault, "");
+  EXPECT_EQ(DeviceFixture(device, Inputs(problem)).check(plan).fault, "");
   for (const auto& candidate : explain(device, problem).candidates)
     EXPECT_THAT(candidate.kernel, Not(HasSubstr("xe-")));
 }

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "backend/compile_gate.hpp"
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/planted_backend.hpp"
 #include "tests/harness/tuning.hpp"
 
@@ -104,7 +104,7 @@ TEST_F(Search, AFastWrongCandidateIsRejected) {
 TEST_F(Search, AWrongUntunedChoiceLosesEvenToTheGeneralKernel) {
   const Device device = plant({faulty(1, [](Geometry&, Arguments& arguments) { arguments.alpha = 1; }), general()});
   const oracle::Inputs inputs(Form{}.tight(64, 64, 512), 2.0, 3.0, oracle::Data::small_integers);
-  EXPECT_EQ(oracle::Rig(device, inputs).check(tuned(device, inputs.problem)).fault, "");
+  EXPECT_EQ(oracle::DeviceFixture(device, inputs).check(tuned(device, inputs.problem)).fault, "");
 }
 
 TEST_F(Search, TheGeneralKernelDecidesWhenACandidateAndTheUntunedChoiceDisagree) {
@@ -168,7 +168,7 @@ TEST_F(Search, EachLevelOfTheLogAddsToTheOneBefore) {
     set_tuning_file("");
     set_verbose(level);
     tuned(device, problem);
-    oracle::Rig(device, oracle::Inputs(problem)).check(tuned(device, problem));
+    oracle::DeviceFixture(device, oracle::Inputs(problem)).check(tuned(device, problem));
     return log().substr(start);
   };
   EXPECT_EQ(log_at(0), "");

@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <map>
 
-#include "oracle/rig.hpp"
+#include "oracle/device_fixture.hpp"
 #include "tests/harness/formulas.hpp"
 #include "tests/harness/tuning.hpp"
 
 namespace gemmsmith::test {
 namespace {
 
+using oracle::DeviceFixture;
 using oracle::Inputs;
-using oracle::Rig;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -22,9 +22,9 @@ class Tuning : public OnEachDevice, public TuningScope {
 
   /// Multiplies in one call, which tunes if the test has turned that on, and returns what is wrong.
   std::string fault_of_matmul(const Inputs& inputs, const Allocator& allocator = {}) {
-    const Rig rig(device(), inputs);
-    matmul(device(), inputs.problem, rig.operands(), {}, {}, allocator);
-    return rig.judge(rig.read_d()).fault;
+    const DeviceFixture fixture(device(), inputs);
+    matmul(device(), inputs.problem, fixture.operands(), {}, {}, allocator);
+    return fixture.judge(fixture.read_d()).fault;
   }
 };
 RUN_ON_EACH_DEVICE(Tuning);
@@ -56,7 +56,7 @@ TEST_P(Tuning, AResultForTf32DoesNotServeStrictMath) {
     inputs.a.set({0, index / 128, index % 128}, 1 + 0x1p-20);
     inputs.b.set({0, index / 128, index % 128}, index / 128 == index % 128 ? 1 : 0);
   }
-  EXPECT_EQ(Rig(device(), inputs).check(Plan(device(), inputs.problem)).error, 0);
+  EXPECT_EQ(DeviceFixture(device(), inputs).check(Plan(device(), inputs.problem)).error, 0);
 }
 
 /// Hands out the device's memory up to a cap. Guard bytes follow each allocation, and are checked when it comes back.
@@ -172,16 +172,16 @@ TEST_P(Tuning, KeepsTheInvariantOrderOfSummation) {
   Form invariant = form();
   invariant.numerics.reproducibility = Reproducibility::invariant;
   const Problem problem = invariant.padded(1, 512, 4096);
-  Rig rig(device(), Inputs(problem));
-  ASSERT_EQ(rig.check(Plan(device(), problem)).fault, "");
-  const oracle::HostOperand untuned = rig.read_d();
-  ASSERT_EQ(rig.check(tuned(device(), problem)).fault, "");
-  EXPECT_EQ(rig.read_d().relative_distance(untuned), 0);
+  DeviceFixture fixture(device(), Inputs(problem));
+  ASSERT_EQ(fixture.check(Plan(device(), problem)).fault, "");
+  const oracle::HostOperand untuned = fixture.read_d();
+  ASSERT_EQ(fixture.check(tuned(device(), problem)).fault, "");
+  EXPECT_EQ(fixture.read_d().relative_distance(untuned), 0);
 }
 
 TEST_P(Tuning, EmptyProductsAreLeftAlone) {
   for (const Problem& problem : {form().tight(0, 8, 8), form().tight(8, 8, 0)}) {
-    EXPECT_EQ(Rig(device(), Inputs(problem)).check(tuned(device(), problem)).fault, "");
+    EXPECT_EQ(DeviceFixture(device(), Inputs(problem)).check(tuned(device(), problem)).fault, "");
   }
   EXPECT_TRUE(entries_of(file()).empty());
 }

@@ -1,6 +1,6 @@
 // CLBlast, for single f32 and f64 products. Its scratch is allocated ahead, as ours is.
 #include "cli/bench/peers/peer.hpp"
-#include "cli/bench/timers/opencl_testbed.hpp"
+#include "cli/bench/timers/opencl_timer.hpp"
 
 namespace gemmsmith::cli {
 namespace {

@@ -6,6 +6,7 @@
 #include "cli/bench/peers/cublas_formula.hpp"
 #include "cli/bench/peers/gate_pass.hpp"
 #include "cli/bench/peers/peer.hpp"
+#include "problem/types.hpp"
 #include "support/shared_library.hpp"
 
 namespace gemmsmith::cli {
@@ -35,14 +36,14 @@ std::optional<Data> data_of(DType type) {
 Compute compute_of(const Problem& problem) {
   if (problem.a.type == DType::s8) return Compute::s32;
   if (problem.a.type == DType::f64 || problem.a.type == DType::c128) return Compute::f64;
-  if (problem.a.type != DType::f32 || problem.numerics.math < Math::tf32) return Compute::f32;
+  if (problem.a.type != DType::f32 || !detail::permits_tf32(problem.numerics.math)) return Compute::f32;
   if (problem.numerics.math == Math::tf32) return Compute::f32_as_tf32;
   return problem.numerics.math == Math::bf16 ? Compute::f32_as_bf16 : Compute::f32_as_f16;
 }
 
-Operation operation_of(const BlasProblem::Factor& factor) {
-  if (factor.operation == 'N') return Operation::none;
-  return factor.operation == 'T' ? Operation::transpose : Operation::conjugate_transpose;
+Operation operation_of(const BlasProblem::Input& input) {
+  if (input.operation == 'N') return Operation::none;
+  return input.operation == 'T' ? Operation::transpose : Operation::conjugate_transpose;
 }
 
 class CublasPeer final : public Peer {
@@ -156,15 +157,15 @@ class CublasPeer final : public Peer {
     if (formula.a_scale) point(ProductAttribute::second_scale, operands.a_scale);
   }
 
-  [[nodiscard]] Object layout_of(const BlasProblem::Factor& factor, std::int64_t rows, std::int64_t columns,
+  [[nodiscard]] Object layout_of(const BlasProblem::Input& input, std::int64_t rows, std::int64_t columns,
                                  std::int64_t matrices) const {
-    if (factor.operation != 'N') std::swap(rows, columns);
+    if (input.operation != 'N') std::swap(rows, columns);
     Object layout = create("cublasLtMatrixLayoutCreate", "cublasLtMatrixLayoutDestroy",
-                           data_of(factor.type).value_or(Data::f32), rows, columns, factor.leading);
+                           data_of(input.type).value_or(Data::f32), rows, columns, input.leading);
     if (matrices > 1) {
       set("cublasLtMatrixLayoutSetAttribute", layout, LayoutAttribute::batch_count,
           static_cast<std::int32_t>(matrices));
-      set("cublasLtMatrixLayoutSetAttribute", layout, LayoutAttribute::batch_stride, factor.batch_stride);
+      set("cublasLtMatrixLayoutSetAttribute", layout, LayoutAttribute::batch_stride, input.batch_stride);
     }
     return layout;
   }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/bench/timers/testbed.hpp"
+#include "cli/bench/timers/timer.hpp"
 
 namespace gemmsmith::cli {
 
@@ -32,20 +32,20 @@ bool has_no_formula(const Problem& problem);
 
 /// A problem in the terms of the BLAS, where everything is column-major. A row-major D is computed as its transpose.
 struct BlasProblem {
-  struct Factor {
+  struct Input {
     char operation;  ///< 'N', 'T' or 'C'.
     std::int64_t leading;
     std::int64_t batch_stride;
     DType type;
   };
-  bool is_swapped;  ///< The first factor is B.
+  bool is_swapped;  ///< The first input is B.
   std::int64_t m;
   std::int64_t n;
   std::int64_t k;
   std::int64_t matrices;
-  Factor first;
-  Factor second;
-  Factor result;
+  Input first;
+  Input second;
+  Input result;
 
   /// Nothing if the BLAS cannot describe the layouts. Scales and epilogues are not looked at.
   static std::optional<BlasProblem> of(const Problem& problem);

@@ -9,6 +9,12 @@
 #include <thread>
 #include <vector>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "problem/types.hpp"
+
 namespace gemmsmith::cli {
 namespace {
 
@@ -49,6 +55,24 @@ double widest_loop() {
   return multiply_add_loop<Floats4>();
 }
 
+/// Multiply-adds in the time of one of f32.
+struct NarrowRates {
+  double bytes;
+  double bf16;
+};
+
+NarrowRates narrow_rates() {
+#ifdef __x86_64__
+  std::array<unsigned, 4> words{};
+  constexpr unsigned amx_tile = 1U << 24U;
+  if (__get_cpuid_count(7, 0, words.data(), &words[1], &words[2], &words[3]) != 0 && (words[3] & amx_tile) != 0)
+    return {32, 16};
+  return {__builtin_cpu_supports("avx512vnni") ? 4.0 : 2.0, __builtin_cpu_supports("avx512bf16") ? 2.0 : 1.0};
+#else
+  return {4, 1};
+#endif
+}
+
 template <class Work>
 double best_rate(int attempts, Work work) {
   double best = 0;
@@ -63,6 +87,14 @@ double best_rate(int attempts, Work work) {
 }  // namespace
 
 double measure_core_operations() { return best_rate(50, widest_loop); }
+
+double peak_over_f32(DType a, DType b) {
+  using detail::facts;
+  const int bits = std::max(bits_of(a), bits_of(b));
+  if (facts(a).is_integer && facts(b).is_integer) return bits <= 8 ? narrow_rates().bytes : bits == 16 ? 2 : 0.5;
+  if (a == DType::bf16 && b == DType::bf16) return narrow_rates().bf16;
+  return facts(a).is_double || facts(b).is_double ? 0.5 : 1;
+}
 
 double measure_memory_bandwidth(int threads) {
   constexpr std::size_t streams = 8;  // One stream alone leaves the prefetchers idle.

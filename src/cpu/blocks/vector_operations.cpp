@@ -14,12 +14,17 @@ namespace {
 using namespace detail;
 using namespace detail::cpu;
 
-/// Returns whether there is anything to do.
-bool check(const char* operation, DType type, std::int64_t count, const void* x, const void* y) {
+[[gnu::noinline]] void check_vectors(const char* operation, DType type, std::int64_t count, const void* x,
+                                     const void* y) {
   if (bits_of(type) < 8) refuse(operation, ": it takes no ", name_of(type));
   if (count < 0) refuse(operation, ": the count is ", count, "; it must not be negative");
   if (count != 0 && (x == nullptr || y == nullptr)) refuse(operation, ": x or y is a null pointer");
-  return count != 0;
+}
+
+/// Whether the arguments are good, and there is something to do.
+bool are_usual(DType type, std::int64_t count, const void* x, const void* y) {
+  return static_cast<std::size_t>(type) < type_facts.size() && !is_four_bits(type) && count > 0 && x != nullptr &&
+         y != nullptr;
 }
 
 template <class Byte>
@@ -35,52 +40,79 @@ void add_integers(DType type, double alpha, std::uint64_t* y, const std::uint64_
   }
 }
 
-}  // namespace
-
-void axpy(DType type, std::int64_t count, Scalar alpha, const void* x, std::int64_t x_increment, void* y,
-          std::int64_t y_increment) {
-  if (!check("axpy", type, count, x, y)) return;
+/// For the types that have no kernel, and for bad arguments.
+[[gnu::noinline]] void axpy_by_conversion(DType type, std::int64_t count, Scalar alpha, const void* x,
+                                          std::int64_t x_increment, void* y, std::int64_t y_increment) {
+  check_vectors("axpy", type, count, x, y);
+  if (count == 0) return;
   const double real = alpha.real();
-  if (type > DType::c128 && !is_integer(type)) refuse("axpy: it takes no ", name_of(type));
-  if ((alpha.imag() != 0 && !facts(type).is_complex) || (is_integer(type) && !is_whole(real))) {
-    refuse("axpy: alpha is (", alpha.real(), ",", alpha.imag(), "), which does not suit ", name_of(type));
+  if (bits_of(type) == 8 && !is_integer(type)) refuse("axpy: it takes no ", name_of(type));
+  if (alpha.imag() != 0 || (is_integer(type) && !is_whole(real))) {
+    refuse("axpy: alpha is (", real, ",", alpha.imag(), "), which does not suit ", name_of(type));
   }
   if (alpha == 0.0) return;
-  const LineKernels& lines = *usual_kernels().lines;
-  const DType format = is_integer(type) ? DType::s64 : bits_of(type) == 16 ? DType::f32 : type;
-  if (format == type && !is_integer(type) && ((x_increment == 1 && y_increment == 1) || count == 1)) {
-    lines.axpy[static_cast<std::size_t>(type)](y, x, count, real, alpha.imag());
-    return;
-  }
+  const ElementwiseKernels& elementwise = *usual_kernels().elementwise;
+  const DType format = is_integer(type) ? DType::s64 : DType::f32;
   // A y that does not move gains its terms one by one.
   const std::int64_t length = y_increment == 0 ? 1 : piece_length;
   for (std::int64_t done = 0; done < count; done += length) {
     const Run run{0, done, std::min(length, count - done)};
-    std::array<std::uint64_t, 2 * piece_length> terms;
-    std::array<std::uint64_t, 2 * piece_length> sums;
-    read_run(lines, row_of(type, static_cast<const std::byte*>(x), x_increment), run, format, terms.data());
-    read_run(lines, row_of(type, static_cast<const std::byte*>(y), y_increment), run, format, sums.data());
+    Piece<std::uint64_t> terms;
+    Piece<std::uint64_t> totals;
+    read_run(elementwise, row_of(type, static_cast<const std::byte*>(x), x_increment), run, format, terms.data());
+    read_run(elementwise, row_of(type, static_cast<const std::byte*>(y), y_increment), run, format, totals.data());
     if (is_integer(type)) {
-      add_integers(type, real, sums.data(), terms.data(), run.count);
+      add_integers(type, real, totals.data(), terms.data(), run.count);
     } else {
-      lines.axpy[static_cast<std::size_t>(format)](sums.data(), terms.data(), run.count, real, alpha.imag());
+      elementwise.axpy[type_f32](totals.data(), 1, terms.data(), 1, run.count, real, 0);
     }
-    write_run(lines, row_of(type, static_cast<std::byte*>(y), y_increment), run, format, sums.data(), true);
+    write_run(elementwise, row_of(type, static_cast<std::byte*>(y), y_increment), run, format, totals.data(), true);
+  }
+}
+
+template <std::int64_t Size>
+void copy_strided(std::int64_t count, const void* x, std::int64_t x_increment, void* y, std::int64_t y_increment) {
+  const auto* from = static_cast<const std::byte*>(x);
+  auto* to = static_cast<std::byte*>(y);
+#pragma GCC unroll 4
+  for (; count != 0; --count, from += x_increment * Size, to += y_increment * Size) std::memmove(to, from, Size);
+}
+
+}  // namespace
+
+void axpy(DType type, std::int64_t count, Scalar alpha, const void* x, std::int64_t x_increment, void* y,
+          std::int64_t y_increment) {
+  const Axpy kernel =
+      are_usual(type, count, x, y) ? usual_kernels().elementwise->axpy[static_cast<std::size_t>(type)] : nullptr;
+  if (kernel == nullptr || (alpha.imag() != 0 && !facts(type).is_complex)) [[unlikely]] {
+    axpy_by_conversion(type, count, alpha, x, x_increment, y, y_increment);
+  } else if (alpha != 0.0) {
+    kernel(y, y_increment, x, x_increment, count, alpha.real(), alpha.imag());
   }
 }
 
 void copy(DType type, std::int64_t count, const void* x, std::int64_t x_increment, void* y, std::int64_t y_increment) {
-  if (!check("copy", type, count, x, y)) return;
-  if (x_increment == 1 && y_increment == 1) {
-    std::memmove(y, x, static_cast<std::size_t>(count * bytes_of(type)));
+  if (!are_usual(type, count, x, y)) [[unlikely]] {
+    check_vectors("copy", type, count, x, y);
     return;
   }
-  const LineKernels& lines = *usual_kernels().lines;
-  for_each_piece({0, 0, count}, [&](const Run& run, std::int64_t /*done*/) {
-    std::array<std::uint64_t, 2 * piece_length> values;
-    read_run(lines, row_of(type, static_cast<const std::byte*>(x), x_increment), run, type, values.data());
-    write_run(lines, row_of(type, static_cast<std::byte*>(y), y_increment), run, type, values.data());
-  });
+  const int size = bytes_of(type);
+  if (x_increment != 1 || y_increment != 1) {
+    (size == 4    ? copy_strided<4>
+     : size == 8  ? copy_strided<8>
+     : size == 16 ? copy_strided<16>
+     : size == 2  ? copy_strided<2>
+                  : copy_strided<1>)(count, x, x_increment, y, y_increment);
+    return;
+  }
+  const std::int64_t bytes = count * size;
+  const std::int64_t distance = std::abs(reinterpret_cast<std::intptr_t>(x) - reinterpret_cast<std::intptr_t>(y));
+  // Beyond the caches, the C library's streaming stores are the faster.
+  if (bytes >= 512 && bytes <= 16 << 20 && distance >= bytes) {
+    usual_kernels().elementwise->copy_bytes(y, x, bytes);
+  } else {
+    std::memmove(y, x, static_cast<std::size_t>(bytes));
+  }
 }
 
 }  // namespace gemmsmith::cpu

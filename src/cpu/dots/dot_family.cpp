@@ -1,8 +1,9 @@
 // Products of a few rows, whose time is that of reading the weights once.
 #include <cstring>
+#include <utility>
 
 #include "cpu/catalog.hpp"
-#include "cpu/epilogue/cpu_kernel.hpp"
+#include "cpu/cpu_kernel.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/thread_pool.hpp"
 #include "support/fail.hpp"
@@ -10,20 +11,20 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
-/// Beyond this many rows a microkernel is faster, though the weights must be widened into its strips.
+/// Beyond this many rows a microkernel is faster, though the weights must be widened into its micro-panels.
 constexpr std::int64_t max_rows = 16;
-/// Steps of A that are widened at a time. A longer chain of sums would also lose accuracy.
-constexpr std::int64_t max_slice_depth = 16384;
-/// With several passes, a slice of all the rows must stay in L2.
-constexpr std::int64_t shared_slice_depth = max_slice_depth * max_dot_rows / max_rows;
+/// Steps of A that are widened at a time. A longer chain of multiply-adds would also lose accuracy.
+constexpr std::int64_t max_k_block_depth = 16384;
+/// With several passes, a k block of all the rows must stay in L2.
+constexpr std::int64_t shared_k_block_depth = max_k_block_depth * max_dot_rows / max_rows;
 constexpr std::int64_t max_element_bytes = sizeof(double);
-/// A slice's groups, of at least 16 steps each, in rows that fall in different cache sets.
+/// A k block's groups, of at least 16 steps each, in rows that fall in different cache sets.
 constexpr std::int64_t table_stride = piece_length + 16;
-constexpr std::int64_t table_floats = (max_slice_depth / 16 + 1) * table_stride;
-// The scratch holds the sums of a piece, the rows, and the two tables.
-constexpr std::int64_t sums_bytes = max_rows * piece_length * max_element_bytes;
-constexpr std::int64_t rows_bytes = max_rows * (shared_slice_depth * max_element_bytes + 64);
-static_assert(sums_bytes + rows_bytes + 2 * table_floats * sizeof(float) <= scratch_bytes);
+constexpr std::int64_t table_floats = (max_k_block_depth / 16 + 1) * table_stride;
+// The scratch holds the accumulators of a piece, the rows, and the two tables. The room for chunks holds s64 totals.
+constexpr std::int64_t piece_bytes = max_rows * piece_length * max_element_bytes;
+constexpr std::int64_t rows_bytes = max_rows * (shared_k_block_depth * max_element_bytes + 64);
+static_assert(piece_bytes + rows_bytes + 2 * table_floats * sizeof(float) <= packing_scratch_bytes);
 
 /// Rows are shared evenly between the fewest passes that hold them. The last pass may be filled up with copies.
 struct Passes {
@@ -33,6 +34,13 @@ struct Passes {
   explicit Passes(std::int64_t m)
       : count(std::max<std::int64_t>(divide_up(m, max_dot_rows), 1)), rows(divide_up(m, count)) {}
 };
+
+/// One k block of integers fits s32, where the whole sum may not.
+void move_into_totals(std::byte* accumulators, std::byte* totals, std::int64_t count) {
+  for (std::int64_t index = 0; index < count; ++index)
+    reinterpret_cast<std::int64_t*>(totals)[index] +=
+        std::exchange(reinterpret_cast<std::int32_t*>(accumulators)[index], 0);
+}
 
 struct DotSettings {
   const InstructionSet* set;
@@ -44,66 +52,72 @@ struct DotSettings {
 class DotProducts final : public CpuKernel {
  public:
   DotProducts(const Task& task, const DotSettings& settings)
-      : CpuKernel(task, settings.is_swapped, *settings.set->kernels().lines, settings.threads), settings_(settings) {}
+      : CpuKernel(task, settings.is_swapped, *settings.set->kernels().elementwise, settings.threads),
+        settings_(settings) {}
 
  private:
   void compute(const Geometry& geometry, const Arguments& arguments) const override {
     // More jobs than threads, so that one which is slow to wake or to read is made up for.
     const std::int64_t parts = settings_.threads == 1 ? 1 : divide_up(4 * settings_.threads, geometry.batch.count());
     parallel_for(geometry.batch.count() * parts, settings_.threads, [&](std::int64_t job, std::byte* scratch) {
-      const Finisher finisher(recipe(), geometry, arguments, job / parts);
-      multiply(finisher, geometry, cut(geometry.n, 16, parts, job % parts), cut(geometry.n, 16, parts, job % parts + 1),
+      const TileEpilogue epilogue(context(), geometry, arguments, job / parts);
+      multiply(epilogue, geometry, cut(geometry.n, 16, parts, job % parts), cut(geometry.n, 16, parts, job % parts + 1),
                scratch);
     });
   }
 
-  void multiply(const Finisher& finisher, const Geometry& geometry, std::int64_t first, std::int64_t end,
+  void multiply(const TileEpilogue& epilogue, const Geometry& geometry, std::int64_t first, std::int64_t end,
                 std::byte* scratch) const {
-    const Factor a = finisher.a();
-    const Factor b = finisher.b();
+    const Input a = epilogue.a();
+    const Input b = epilogue.b();
     const auto format = static_cast<DType>(settings_.kernels->a_format);
     const Passes passes(geometry.m);
-    const std::int64_t slice_depth = passes.count == 1 ? max_slice_depth : shared_slice_depth;
-    const std::int64_t stride = round_up(std::min(geometry.k, slice_depth) * bytes_of(format), 64) + 64;
-    const std::int64_t sum_bytes = bytes_of(recipe().compute);
-    std::byte* const sums = scratch;
-    DotRows rows{sums + sums_bytes, stride, static_cast<int>(passes.count), true};
+    const std::int64_t block_depth = passes.count == 1 ? max_k_block_depth : shared_k_block_depth;
+    const std::int64_t stride = round_up(std::min(geometry.k, block_depth) * bytes_of(format), 64) + 64;
+    const std::int64_t accumulator_bytes = bytes_of(static_cast<DType>(settings_.kernels->accumulator_type));
+    const bool is_widened = context().compute == DType::s64;
+    std::byte* const totals = is_widened ? scratch + packing_scratch_bytes : scratch;
+    std::byte* const accumulators = scratch;
+    DotRows rows{accumulators + piece_bytes, stride, static_cast<int>(passes.count), true};
     auto* const tables = reinterpret_cast<float*>(rows.data + rows_bytes);
     const std::int64_t height = passes.count * passes.rows;
     for_each_piece({0, first, end - first}, [&](const Run& piece, std::int64_t done) {
-      std::memset(sums, 0, static_cast<std::size_t>(height * piece.count * sum_bytes));
-      for (std::int64_t step = 0; step < geometry.k; step += slice_depth) {
-        const std::int64_t depth = std::min(slice_depth, geometry.k - step);
+      std::memset(accumulators, 0, static_cast<std::size_t>(height * piece.count * accumulator_bytes));
+      if (is_widened) std::fill_n(reinterpret_cast<std::int64_t*>(totals), height * piece.count, 0);
+      for (std::int64_t step = 0; step < geometry.k; step += block_depth) {
+        const std::int64_t depth = std::min(block_depth, geometry.k - step);
         rows.are_new = done == 0 || depth != geometry.k;
         if (rows.are_new) {
-          a.read_lines(recipe().lines, {0, geometry.m, step, depth}, format, rows.data, stride);
+          a.read_rows(context().elementwise, {0, geometry.m, step, depth}, format, rows.data, stride);
           // Zeros would raise the flag of an invalid operation beside an infinite weight.
           for (std::int64_t row = geometry.m; row < height; ++row)
             std::memcpy(rows.data + row * stride, rows.data, static_cast<std::size_t>(stride));
         }
-        WeightLines weights = b.weight_lines({piece.column, piece.count, step, depth});
-        if (is_integer(b.matrix.type) && !is_integer(recipe().compute)) {
+        WeightChannels weights = b.weight_channels({piece.column, piece.count, step, depth});
+        if (is_integer(b.matrix.type) && !is_integer(context().compute)) {
           weights.scales = widen_table(b.scale, 1, weights, piece, tables);
           weights.zero_points = widen_table(b.zero_point, 0, weights, piece, tables + table_floats);
         }
-        settings_.kernels->by_rows[passes.rows - 1](weights, rows, sums);
+        settings_.kernels->by_rows[passes.rows - 1](weights, rows, accumulators);
+        if (is_widened) move_into_totals(accumulators, totals, height * piece.count);
       }
-      finisher.finish({{0, piece.column, piece.count}, geometry.m, sums, piece.count * sum_bytes});
+      epilogue.apply({{0, piece.column, piece.count}, geometry.m, totals, piece.count * bytes_of(context().compute)});
     });
   }
 
-  /// Read across lines, the entries come from few cache lines, and the kernel needs no code for their types.
-  Entries widen_table(const std::optional<TableView>& table, float by_default, const WeightLines& weights,
-                      const Run& lines, float* to) const {
+  /// Read across channels, the entries come from few cache lines, and the kernel needs no code for their types.
+  Entries widen_table(const std::optional<TableView>& table, float by_default, const WeightChannels& weights,
+                      const Run& channels, float* to) const {
     const std::int64_t first_group = weights.first_step / weights.group;
     const std::int64_t groups = (weights.first_step + weights.depth - 1) / weights.group - first_group + 1;
     const TableView by_steps = table.value_or(TableView{}).transposed();
     for (std::int64_t group = 0; group < groups; ++group) {
       float* const row = to + group * table_stride;
       if (table) {
-        by_steps.read(recipe().lines, {(first_group + group) * weights.group, lines.column, lines.count}, row);
+        by_steps.read(context().elementwise, {(first_group + group) * weights.group, channels.column, channels.count},
+                      row);
       } else {
-        std::fill_n(row, lines.count, by_default);
+        std::fill_n(row, channels.count, by_default);
       }
     }
     return {to, type_f32, -first_group * table_stride, 1, table_stride, 0};
@@ -122,35 +136,41 @@ class DotFamily final : public Family {
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (std::min(task.m, task.n) > max_rows) return "m and n are both above 16";
     if (kernels_for(task, false) == nullptr && kernels_for(task, true) == nullptr) {
-      return "the larger factor is not contiguous along k, or has no kernel for its type, its tables or this CPU";
+      return "the larger input is not contiguous along k, or has no kernel for its type, its tables or this CPU";
     }
     return {};
   }
 
   void list(const Request& request, Candidates& candidates) const override {
     const Task& task = request.task;
+    const std::optional<double> direct_seconds = seconds_if_direct_is_fastest(sets_, task);
+    if (direct_seconds && !request.is_exhaustive) return;
+    const std::size_t first = candidates.size();
     const bool is_swapped =
         kernels_for(task, true) != nullptr && (task.n < task.m || kernels_for(task, false) == nullptr);
     const DotKernels* const kernels = kernels_for(task, is_swapped);
-    const std::int64_t lines = (is_swapped ? task.m : task.n) * task.batch.count();
+    const std::int64_t channels = (is_swapped ? task.m : task.n) * task.batch.count();
     const Passes passes(is_swapped ? task.n : task.m);
     const auto rows = static_cast<double>(passes.count * passes.rows);
     const auto format = static_cast<DType>(kernels->a_format);
-    const bool is_scaled = kernels->weights >= type_s4 && kernels->sum_type == type_f32;
-    const double rate = usual_set(sets_).microkernel(format, format, compute_type(task))->multiply_adds_per_cycle *
+    const bool is_scaled = is_integer(static_cast<DType>(kernels->weights)) && kernels->accumulator_type == type_f32;
+    const double rate = usual_set(sets_)
+                            .microkernel(format, format, static_cast<DType>(kernels->accumulator_type))
+                            ->multiply_adds_per_cycle *
                         (is_scaled ? 0.55 : 0.8);
-    const double cycles = 400 + static_cast<double>(lines) * rows * (12 + static_cast<double>(task.k) / rate);
-    const int usual = threads_for(cycles, lines / 16, request.limits.processors);
+    const double cycles = 400 + static_cast<double>(channels) * rows * (12 + static_cast<double>(task.k) / rate);
+    const int usual = threads_for(cycles, channels / 16, request.limits.processors);
     const auto add = [&](int threads) {
       candidates.push_back(
           {.family = this,
            .configuration = Configuration(DotSettings{&usual_set(sets_), kernels, is_swapped, threads}),
            .seconds = (cycles / threads + cycles_to_engage(threads)) / cycles_per_second,
-           .order = kernels->sum_type == type_s32 ? exact_order : varying_order,
+           .order = kernels->accumulator_type == type_s32 ? exact_order : varying_order,
            .tuning_only = threads != usual});
     };
     add(usual);
     if (request.is_exhaustive && request.limits.processors > 1) add(usual == 1 ? request.limits.processors : 1);
+    if (direct_seconds) yield_to_direct(std::span(candidates).subspan(first), *direct_seconds);
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
@@ -165,13 +185,13 @@ class DotFamily final : public Family {
  private:
   [[nodiscard]] const DotKernels* kernels_for(const Task& task, bool is_swapped) const {
     if ((is_swapped ? task.n : task.m) > max_rows || !is_regular(task, is_swapped)) return nullptr;
-    const DType compute = compute_type(task);
+    const DType compute = s32_chunk_depth(task) >= max_k_block_depth ? DType::s32 : compute_type(task);
     if (is_integer(compute) && task.formula.is_inside_sum(is_swapped ? Role::a_zero_point : Role::b_zero_point))
       return nullptr;
     const auto weights = static_cast<TypeCode>((is_swapped ? task.a : task.b).type);
     for (const DotKernels& kernels : usual_set(sets_).kernels().dots) {
       if (kernels.by_rows[0] != nullptr && kernels.weights == weights &&
-          kernels.sum_type == static_cast<TypeCode>(compute))
+          kernels.accumulator_type == static_cast<TypeCode>(compute))
         return &kernels;
     }
     return nullptr;

@@ -1,7 +1,7 @@
 // The kinds of multiply-add that a register tile can be made of. Each names
 //
-//   Element   a sum, and with it the size of a unit       Lanes   a vector of units of B, or of finished sums
-//   Left      a unit of A in every lane                   Sum     a vector of running sums
+//   Element  one accumulator, which is as wide as a unit    Lanes        a vector of units of B, or of results
+//   Left     a unit of A in every lane                      Accumulator  a vector of running sums
 #pragma once
 
 #include "cpu/kernels/vectors.hpp"
@@ -11,38 +11,26 @@ namespace gemmsmith::detail::cpu {
 template <class Set, class Number, TypeCode Type, int Bytes = Set::bytes>
 struct RealAlgebra {
   using Element = Number;
+  using Real = Number;
+  using Parts = RealAlgebra;  ///< What scales results by a real number.
+  static constexpr bool is_complex = false;
   using Lanes = Vector<Number, Bytes>;
   using Left = Lanes;
-  using Sum = Lanes;
+  using Accumulator = Lanes;
   static constexpr TypeCode a_format = Type;
   static constexpr TypeCode b_format = Type;
-  static constexpr TypeCode sum_type = Type;
+  static constexpr TypeCode accumulator_type = Type;
   static constexpr int lanes = Bytes / sizeof(Number);
 
   static Left spread(const void* unit) { return broadcast<Lanes>(load<Number>(unit)); }
-  static Sum accumulate(Left left, Lanes right, Sum sum) { return Set::multiply_add(left, right, sum); }
+  static Accumulator accumulate(Left left, Lanes right, Accumulator sum) { return Set::multiply_add(left, right, sum); }
   /// spread() and accumulate() in one. It does not serve the algebras that hide either.
-  static Sum accumulate_from(const void* unit, Lanes right, Sum sum) {
+  static Accumulator accumulate_from(const void* unit, Lanes right, Accumulator sum) {
     return Set::template multiply_add_from<Number>(unit, right, sum);
   }
-  static Lanes total(Sum sum) { return sum; }
   static Lanes scale(Left factor, Lanes values) { return factor * values; }
   static Lanes scale_and_add(Left factor, Lanes values, Lanes addend) {
     return Set::multiply_add(factor, values, addend);
-  }
-};
-
-/// For rows that end `-last` bytes before a vector does. The other lanes repeat the first, so they raise no
-/// floating-point flag of their own.
-template <class Set, class Number, TypeCode Type, int Bytes>
-struct ShortRowAlgebra : RealAlgebra<Set, Number, Type, Bytes> {
-  using Lanes = Vector<Number, Bytes>;
-
-  static Lanes load_row(const std::byte* row, std::int64_t last) {
-    return Set::load_start(broadcast<Lanes>(load<Number>(row)), row, static_cast<std::size_t>(Bytes + last));
-  }
-  static void store_row(std::byte* row, std::int64_t last, Lanes values) {
-    Set::store_start(row, values, static_cast<std::size_t>(Bytes + last));
   }
 };
 
@@ -50,6 +38,7 @@ struct ShortRowAlgebra : RealAlgebra<Set, Number, Type, Bytes> {
 template <class Set, class Number, TypeCode Type>
 struct IntegerAlgebra : RealAlgebra<Set, Number, Type> {
   using Lanes = Vector<Number, Set::bytes>;
+  using Parts = IntegerAlgebra;
 
   static Lanes accumulate(Lanes left, Lanes right, Lanes sum) { return left * right + sum; }
   static Lanes scale_and_add(Lanes factor, Lanes values, Lanes addend) { return factor * values + addend; }
@@ -69,6 +58,14 @@ struct IntegerDotAlgebra : IntegerAlgebra<Set, std::uint32_t, type_s32> {
 template <class Set>
 using PairAlgebra = IntegerDotAlgebra<Set, std::int16_t, type_s16, std::int16_t, type_s16>;
 
+/// Integers of up to 32 bits, in units of s64.
+template <class Set>
+struct LowWordAlgebra : IntegerAlgebra<Set, std::uint64_t, type_s64> {
+  using Lanes = typename Set::Longs;
+
+  static Lanes accumulate(Lanes left, Lanes right, Lanes sum) { return Set::add_low_products(left, right, sum); }
+};
+
 /// Units of two bf16, summed in f32.
 template <class Set>
 struct Bf16Algebra : RealAlgebra<Set, float, type_f32> {
@@ -83,42 +80,79 @@ struct Bf16Algebra : RealAlgebra<Set, float, type_f32> {
   static Lanes accumulate(Lanes left, Lanes right, Lanes sum) { return Set::add_bf16_products(left, right, sum); }
 };
 
-/// B's parts stay interleaved. They are multiplied by each part of A in turn, and the two sums meet only at the end.
-template <class Set, class Real, TypeCode Type>
+/// B's parts stay interleaved. They are multiplied by each part of A in turn, and the two accumulators meet only at the
+/// end.
+template <class Set, class Part, TypeCode Type, int Bytes = Set::bytes>
 struct ComplexAlgebra {
-  using Lanes = Vector<Real, Set::bytes>;
+  using Real = Part;
+  using Parts = RealAlgebra<Set, Part, Type, Bytes>;
+  using Lanes = Vector<Real, Bytes>;
+  static constexpr bool is_complex = true;
   struct Element {
     Real real;
     Real imaginary;
   };
-  struct Sum {
+  struct Accumulator {
     Lanes by_real;
     Lanes by_imaginary;
   };
-  using Left = Sum;
+  using Left = Accumulator;
   static constexpr TypeCode a_format = Type;
   static constexpr TypeCode b_format = Type;
-  static constexpr TypeCode sum_type = Type;
-  static constexpr int lanes = Set::bytes / sizeof(Element);
+  static constexpr TypeCode accumulator_type = Type;
+  static constexpr int lanes = Bytes / sizeof(Element);
 
-  static Left spread(const void* unit) {
-    const auto* const parts = static_cast<const Real*>(unit);
-    return {broadcast<Lanes>(load<Real>(parts)), broadcast<Lanes>(load<Real>(parts + 1))};
+  /// One part of A after the other, which takes one register for them.
+  template <int Vectors>
+  [[gnu::always_inline]] static void accumulate_row(const std::byte* unit, const Lanes (&right)[Vectors],
+                                                    Accumulator (&row)[Vectors]) {
+    const auto real = broadcast<Lanes>(load<Real>(unit));
+#pragma GCC unroll 8
+    for (int vector = 0; vector < Vectors; ++vector)
+      row[vector].by_real = Set::multiply_add(real, right[vector], row[vector].by_real);
+    const auto imaginary = broadcast<Lanes>(load<Real>(unit + sizeof(Real)));
+#pragma GCC unroll 8
+    for (int vector = 0; vector < Vectors; ++vector)
+      row[vector].by_imaginary = Set::multiply_add(imaginary, right[vector], row[vector].by_imaginary);
   }
-  static Sum accumulate(Left left, Lanes right, Sum sum) {
-    return {Set::multiply_add(left.by_real, right, sum.by_real),
-            Set::multiply_add(left.by_imaginary, right, sum.by_imaginary)};
+
+  /// By the bits of the imaginary part, which takes no vector register.
+  static bool is_real(const void* number) {
+    using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
+    return load<Bits>(static_cast<const Real*>(number) + 1) << 1U == 0;
   }
-  static Lanes total(Sum sum) {
-    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
-      const Lanes crossed = __builtin_shufflevector(sum.by_imaginary, sum.by_imaginary, (Lane ^ 1)...);
-      return __builtin_shufflevector(sum.by_real - crossed, sum.by_real + crossed, (Lane + Lane % 2 * 2 * lanes)...);
+
+  /// What the two accumulators are multiplied by as they meet, which is where a conjugation takes effect.
+  static Left signed_factor(Real factor, bool conjugates_a, bool conjugates_b) {
+    static constexpr Left all[] = {{alternating(1, 1), alternating(-1, 1)},
+                                   {alternating(1, 1), alternating(1, -1)},
+                                   {alternating(1, -1), alternating(1, 1)},
+                                   {alternating(1, -1), alternating(-1, -1)}};
+    const Left& signs = all[(conjugates_a ? 1 : 0) + (conjugates_b ? 2 : 0)];
+    return {signs.by_real * factor, signs.by_imaginary * factor};
+  }
+
+  /// These two take a signed_factor().
+  static Lanes scale(Left factor, Accumulator sum) {
+    return Set::multiply_add(exchange_neighbours(sum.by_imaginary), factor.by_imaginary, sum.by_real * factor.by_real);
+  }
+  static Lanes scale_and_add(Left factor, Accumulator sum, Lanes addend) {
+    return Set::multiply_add(exchange_neighbours(sum.by_imaginary), factor.by_imaginary,
+                             Set::multiply_add(sum.by_real, factor.by_real, addend));
+  }
+
+  /// Multiplies by the complex number at `factor`.
+  static Lanes rotate(const void* factor, Lanes values) {
+    const auto [real, imaginary] = load<Element>(factor);
+    return scale({broadcast<Lanes>(real), alternating(-1, 1) * imaginary}, {values, values});
+  }
+
+ private:
+  static constexpr Lanes alternating(Real even, Real odd) {
+    return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return Lanes{(Lane % 2 == 0 ? even : odd)...};
     }(std::make_integer_sequence<int, 2 * lanes>{});
   }
-  static Lanes scale(Left factor, Lanes values) {
-    return total({factor.by_real * values, factor.by_imaginary * values});
-  }
-  static Lanes scale_and_add(Left factor, Lanes values, Lanes addend) { return scale(factor, values) + addend; }
 };
 
 }  // namespace gemmsmith::detail::cpu

@@ -1,10 +1,10 @@
 // Instantiates the kernels of one instruction set.
 #pragma once
 
-#include "cpu/kernels/direct.hpp"
-#include "cpu/kernels/dots.hpp"
-#include "cpu/kernels/lines.hpp"
+#include "cpu/direct/direct_kernels.hpp"
+#include "cpu/kernels/elementwise.hpp"
 #include "cpu/kernels/pack.hpp"
+#include "cpu/kernels/weight_dots.hpp"
 #include "cpu/kernels/widening_tile.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -15,16 +15,18 @@ consteval Microkernel assemble_microkernel(double multiply_adds_per_cycle, Exten
   static_assert(Rows * Vectors * Set::bytes <= Microkernel::max_tile_bytes);
   return {.a_format = Algebra::a_format,
           .b_format = Algebra::b_format,
-          .sum_type = Algebra::sum_type,
-          .steps_per_unit = Algebra::a_format == Algebra::sum_type ? 1 : unit / int{sizeof(Code<Algebra::a_format>)},
+          .accumulator_type = Algebra::accumulator_type,
+          .steps_per_unit =
+              Algebra::a_format == Algebra::accumulator_type ? 1 : unit / int{sizeof(Code<Algebra::a_format>)},
           .depth_multiple = 1,
           .rows = Rows,
           .lanes = Algebra::lanes,
           .vectors = Vectors,
           .extension = extension,
+          .reads_low_words = std::is_same_v<Algebra, LowWordAlgebra<Set>>,
           .multiply_adds_per_cycle = multiply_adds_per_cycle,
-          .multiply = multiply_strip<Algebra, Rows, Vectors>,
-          .transpose = transpose_units<Set, unit>,
+          .multiply = multiply_tile_row<Algebra, Rows, Vectors>,
+          .transpose = transpose_units<Set, unit, true>,
           .cut_into_panels = cut_into_panels<Set, unit, Vectors>};
 }
 
@@ -40,7 +42,7 @@ template <class Set, class Algebra, TypeCode Type>
 consteval DotKernels assemble_dots() {
   return {Algebra::a_format,
           Type,
-          Algebra::sum_type,
+          Algebra::accumulator_type,
           {multiply_dots<Set, Algebra, Type, 1>, multiply_dots<Set, Algebra, Type, 2>,
            multiply_dots<Set, Algebra, Type, 3>, multiply_dots<Set, Algebra, Type, 4>}};
 }
@@ -48,10 +50,9 @@ consteval DotKernels assemble_dots() {
 /// The kernels that every set has, on tiles of `Rows` by `Vectors`, after the set's `own` microkernels.
 /// `speed` is the vector multiply-adds that it retires in a cycle, and `pair_speed` the same for pairs of integers.
 template <class Set, int Rows, int Vectors, class... Own>
-consteval KernelSet assemble(double speed, double pair_speed, Own... own) {
+consteval KernelSet assemble(const DirectKernelSet* direct, double speed, double pair_speed, Own... own) {
   using F32 = RealAlgebra<Set, float, type_f32>;
   using F64 = RealAlgebra<Set, double, type_f64>;
-  constexpr int direct_sums = Rows * Vectors > 12 ? Rows * Vectors : 12;
   const double f32_rate = speed * F32::lanes;
   const Microkernel f32 =
       with_widening_tiles<Set, Rows, Vectors, type_f16, type_bf16, type_s4, type_u4, type_s8, type_u8>(
@@ -61,15 +62,15 @@ consteval KernelSet assemble(double speed, double pair_speed, Own... own) {
                        assemble_microkernel<Set, ComplexAlgebra<Set, float, type_c64>, Rows / 2, Vectors>(f32_rate / 4),
                        assemble_microkernel<Set, ComplexAlgebra<Set, double, type_c128>, Rows / 2, Vectors>(f32_rate /
                                                                                                             8),
-                       assemble_microkernel<Set, PairAlgebra<Set>, Rows, Vectors>(2 * pair_speed * F32::lanes)},
-      .direct_f32 = choose_direct<Set, float, type_f32, direct_sums>,
-      .direct_f64 = choose_direct<Set, double, type_f64, direct_sums>,
+                       assemble_microkernel<Set, PairAlgebra<Set>, Rows, Vectors>(2 * pair_speed * F32::lanes),
+                       assemble_microkernel<Set, LowWordAlgebra<Set>, Rows, Vectors>(0.75 * speed * F64::lanes)},
+      .direct = direct,
       .dots = {assemble_dots<Set, F32, type_f32>(), assemble_dots<Set, F64, type_f64>(),
                assemble_dots<Set, F32, type_f16>(), assemble_dots<Set, F32, type_bf16>(),
                assemble_dots<Set, F32, type_s4>(), assemble_dots<Set, F32, type_u4>(),
                assemble_dots<Set, F32, type_s8>(), assemble_dots<Set, F32, type_u8>(),
                assemble_dots<Set, PairAlgebra<Set>, type_s8>(), assemble_dots<Set, PairAlgebra<Set>, type_u8>()},
-      .lines = &lines_of<Set>};
+      .elementwise = &elementwise_of<Set>};
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -29,6 +29,6 @@ struct Avx2 : X86Instructions<Avx2, 32> {
 
 }  // namespace
 
-constinit const KernelSet avx2_kernels = assemble<Avx2, 6, 2>(1.875, 1.5);
+constinit const KernelSet avx2_kernels = assemble<Avx2, 6, 2>(&avx2_direct_kernels, 1.875, 1.5);
 
 }  // namespace gemmsmith::detail::cpu

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "cpu/kernels/arithmetic.hpp"
+#include "cpu/kernels/epilogue_math.hpp"
 #include "cpu/kernels/vectors.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -29,7 +29,7 @@ template <class To, int Type>
 [[gnu::always_inline]] static inline To decode_code(Code<Type> code) {
   if constexpr (sizeof code >= 4) {
     return static_cast<To>(code);
-  } else if constexpr (Type >= type_s4) {
+  } else if constexpr (is_integer_code<Type>) {
     return static_cast<To>(decode_integer(Type, code));
   } else {
     return static_cast<To>(decode_float(Type, code));
@@ -48,11 +48,11 @@ template <class To, int Type>
 
 template <int Type, int Overflow, class From>
 [[gnu::always_inline]] static inline Code<Type> encode_value(From value) {
-  if constexpr (Type >= type_s4 && std::is_integral_v<From>) {
+  if constexpr (is_integer_code<Type> && std::is_integral_v<From>) {
     return static_cast<Code<Type>>(Overflow == in_f32::overflow_wrap ? value : saturate_integer(Type, value));
-  } else if constexpr (Type >= type_s4) {
+  } else if constexpr (is_integer_code<Type>) {
     return static_cast<Code<Type>>(round_to_integer(Type, Overflow, value));
-  } else if constexpr (Type <= type_f64) {
+  } else if constexpr (is_native_float_code<Type>) {
     return static_cast<Code<Type>>(value);
   } else {
     using Real = std::conditional_t<std::is_integral_v<From>, double, From>;

@@ -3,6 +3,7 @@
 #include <arm_neon.h>
 
 #include "cpu/kernels/assemble.hpp"
+#include "cpu/kernels/assemble_direct.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
@@ -14,6 +15,8 @@ struct Neon : Instructions<Neon, 16> {
       return __builtin_fmaf(left, right, addend);
     } else if constexpr (std::is_same_v<Lanes, double>) {
       return __builtin_fma(left, right, addend);
+    } else if constexpr (sizeof left == 8) {
+      return vfma_f32(addend, left, right);
     } else if constexpr (sizeof left[0] == sizeof(float)) {
       return vfmaq_f32(addend, left, right);
     } else {
@@ -34,22 +37,27 @@ struct Neon : Instructions<Neon, 16> {
     }
   }
 
+  static Longs add_low_products(Longs left, Longs right, Longs accumulators) {
+    const auto low_words = [](Longs units) { return vreinterpret_s32_u32(vmovn_u64(units)); };
+    return vreinterpretq_u64_s64(vmlal_s32(vreinterpretq_s64_u64(accumulators), low_words(left), low_words(right)));
+  }
+
   static Floats load_halves(const std::byte* source) { return vcvt_f32_f16(load<float16x4_t>(source)); }
   static void store_halves(std::byte* destination, Floats values) { store(destination, vcvt_f16_f32(values)); }
 
   template <class Left, class Right>
-  static Words add_products(Words left, Words right, Words sums) {
+  static Words add_products(Words left, Words right, Words accumulators) {
     if constexpr (sizeof(Left) == 2) {
       const int16x8_t lefts = vreinterpretq_s16_u32(left);
       const int16x8_t rights = vreinterpretq_s16_u32(right);
-      return sums + vreinterpretq_u32_s32(vpaddq_s32(vmull_s16(vget_low_s16(lefts), vget_low_s16(rights)),
-                                                     vmull_high_s16(lefts, rights)));
+      return accumulators + vreinterpretq_u32_s32(vpaddq_s32(vmull_s16(vget_low_s16(lefts), vget_low_s16(rights)),
+                                                             vmull_high_s16(lefts, rights)));
     } else if constexpr (std::is_signed_v<Left>) {
-      asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(left), "w"(right));
+      asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(accumulators) : "w"(left), "w"(right));
     } else {
-      asm(".arch armv8.2-a+dotprod\n\tudot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(left), "w"(right));
+      asm(".arch armv8.2-a+dotprod\n\tudot %0.4s, %1.16b, %2.16b" : "+w"(accumulators) : "w"(left), "w"(right));
     }
-    return sums;
+    return accumulators;
   }
 };
 
@@ -61,7 +69,9 @@ consteval Microkernel assemble_byte_microkernel() {
 
 }  // namespace
 
-constinit const KernelSet neon_kernels = assemble<Neon, 6, 4>(
-    1.875, 0.5, assemble_byte_microkernel<std::int8_t, type_s8>(), assemble_byte_microkernel<std::uint8_t, type_u8>());
+constinit const DirectKernelSet neon_direct_kernels = assemble_direct<Neon, 32>();
+constinit const KernelSet neon_kernels =
+    assemble<Neon, 6, 4>(&neon_direct_kernels, 1.875, 0.5, assemble_byte_microkernel<std::int8_t, type_s8>(),
+                         assemble_byte_microkernel<std::uint8_t, type_u8>());
 
 }  // namespace gemmsmith::detail::cpu

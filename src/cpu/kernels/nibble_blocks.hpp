@@ -12,7 +12,7 @@ class NibbleBlocks {
  public:
   /// As a DotKernel, but for the whole blocks only. Returns how many steps that was, which is none if the groups split
   /// the blocks.
-  static std::int64_t multiply(const WeightLines& weights, const DotRows& rows, float* sums) {
+  static std::int64_t multiply(const WeightChannels& weights, const DotRows& rows, float* accumulators) {
     if (weights.group % block_steps != 0) return 0;
     const std::int64_t depth = weights.depth / block_steps * block_steps;
     const auto* const row = reinterpret_cast<const float*>(rows.data);
@@ -22,16 +22,17 @@ class NibbleBlocks {
       for (int step = 0; step < block_steps; ++step)
         copy[block + (step / 16 % 2 * 4 + step % 4) * lanes + step / 32 * 4 + step / 4 % 4] = row[block + step];
     }
-    if (weights.lines < lines) return 0;
+    if (weights.channels < channels) return 0;
     const std::int64_t groups = depth / weights.group;
-    for (std::int64_t line = 0; line < weights.lines; line += lines) {
-      // The last tile moves back to end with the lines.
-      const std::int64_t first = least(line, weights.lines - lines);
-      prefetch_share(weights.next_scales, line, groups);
-      prefetch_share(weights.next_zero_points, line, groups);
-      Floats totals[lines]{};
+    for (std::int64_t channel = 0; channel < weights.channels; channel += channels) {
+      // The last tile moves back to end with the channels.
+      const std::int64_t first = least(channel, weights.channels - channels);
+      prefetch_share(weights.next_scales, channel, groups);
+      prefetch_share(weights.next_zero_points, channel, groups);
+      Floats totals[channels]{};
       add_tile(weights, first, copy, depth, totals);
-      for (std::int64_t own = line; own < first + lines; ++own) sums[own] += sum_of_lanes(totals[own - first]);
+      for (std::int64_t own = channel; own < first + channels; ++own)
+        accumulators[own] += sum_of_lanes(totals[own - first]);
     }
     return depth;
   }
@@ -40,7 +41,7 @@ class NibbleBlocks {
   using Floats = typename Set::Floats;
   using Words = typename Set::Words;
   using Nibbles = NibbleFloats<Set, Type>;
-  static constexpr int lines = 4;
+  static constexpr int channels = 4;
   static constexpr int lanes = Set::bytes / 4;
   static constexpr int block_steps = 2 * Set::bytes;
 
@@ -60,65 +61,67 @@ class NibbleBlocks {
   }();
 
   /// Four tiles usually have their entries in one cache line, so each fetches a quarter of the groups.
-  static void prefetch_share(const NextEntries& next, std::int64_t line, std::int64_t groups) {
-    for (std::int64_t group = line / lines % 4; group < groups; group += 4) prefetch_next(next, line, group);
+  static void prefetch_share(const NextEntries& next, std::int64_t channel, std::int64_t groups) {
+    for (std::int64_t group = channel / channels % 4; group < groups; group += 4) prefetch_next(next, channel, group);
   }
 
   /// Apart from its caller, whose variables would take its registers.
-  [[gnu::flatten, gnu::noinline]] static void add_tile(const WeightLines& weights, std::int64_t first, const float* a,
-                                                       std::int64_t depth, Floats (&totals)[lines]) {
+  [[gnu::flatten, gnu::noinline]] static void add_tile(const WeightChannels& weights, std::int64_t first,
+                                                       const float* a, std::int64_t depth, Floats (&totals)[channels]) {
     const std::int64_t group = weights.first_step / weights.group;
     const float* scales = floats_of(weights.scales, group) + first;
     const float* zero_points = floats_of(weights.zero_points, group) + first;
     const std::int64_t stride = weights.stride;
     const std::byte* codes = weights.data + first * stride + weights.first_step / 2;
-    // The next tile is fetched a line after another, which is an eighth faster than all its lines side by side.
-    const std::int64_t line_bytes = depth / 2;
-    const std::byte* next_line = codes + lines * stride;
+    // The next tile is fetched a channel after another, which is an eighth faster than all its channels side by side.
+    const std::int64_t channel_bytes = depth / 2;
+    const std::byte* next_channel = codes + channels * stride;
     std::int64_t fetched = 0;
     for (std::int64_t steps = (group + 1) * weights.group - weights.first_step; depth != 0; steps = weights.group) {
-      const Floats* offsets[lines];
-      Floats sums[lines]{};
+      const Floats* offsets[channels];
+      Floats accumulators[channels]{};
 #pragma GCC unroll 4
-      for (int line = 0; line < lines; ++line)
-        offsets[line] = table.by_zero_point[static_cast<std::uint8_t>(static_cast<int>(zero_points[line]))];
+      for (int channel = 0; channel < channels; ++channel)
+        offsets[channel] = table.by_zero_point[static_cast<std::uint8_t>(static_cast<int>(zero_points[channel]))];
       steps = least(steps, depth);
       depth -= steps;
       do {
-        for (int done = 0; done < lines * Set::bytes; done += 64, fetched += 64)
-          __builtin_prefetch(next_line + fetched, 0, 2);
-        if (fetched >= line_bytes) [[unlikely]] {
-          next_line += stride;
+        for (int done = 0; done < channels * Set::bytes; done += 64, fetched += 64)
+          __builtin_prefetch(next_channel + fetched, 0, 2);
+        if (fetched >= channel_bytes) [[unlikely]] {
+          next_channel += stride;
           fetched = 0;
         }
-        add_block(a, codes, stride, offsets, sums);
+        add_block(a, codes, stride, offsets, accumulators);
         a += block_steps;
         codes += Set::bytes;
         steps -= block_steps;
       } while (steps != 0);
       asm volatile("" : : : "memory");  // The totals wait in memory.
 #pragma GCC unroll 4
-      for (int line = 0; line < lines; ++line)
-        totals[line] = Set::multiply_add(broadcast<Floats>(scales[line]), sums[line], totals[line]);
+      for (int channel = 0; channel < channels; ++channel)
+        totals[channel] = Set::multiply_add(broadcast<Floats>(scales[channel]), accumulators[channel], totals[channel]);
       scales += weights.scales.group_stride;
       zero_points += weights.zero_points.group_stride;
     }
   }
 
   static void add_block(const float* a, const std::byte* codes, std::int64_t stride,
-                        const Floats* const (&offsets)[lines], Floats (&sums)[lines]) {
+                        const Floats* const (&offsets)[channels], Floats (&accumulators)[channels]) {
     for_each_index<2>([&]<int Half> {
       asm volatile("" : : : "memory");  // The offsets are read where they are used.
-      Words words[lines];
+      Words words[channels];
 #pragma GCC unroll 4
-      for (int line = 0; line < lines; ++line)
-        words[line] = Nibbles::template words_of<Half>(load<typename Nibbles::Pieces>(codes + line * stride));
-      // The lines take turns, so that no multiply-add waits for the one before it.
-      for_each_index<4 * lines>([&]<int Index> {
-        constexpr int nibble = Index / lines;
-        constexpr int line = Index % lines;
-        const Floats weights = __builtin_bit_cast(Floats, words[line] & Nibbles::mask(nibble)) - offsets[line][nibble];
-        sums[line] = Set::multiply_add(load<Floats>(a + (4 * Half + nibble) * lanes), weights, sums[line]);
+      for (int channel = 0; channel < channels; ++channel)
+        words[channel] = Nibbles::template words_of<Half>(load<typename Nibbles::Pieces>(codes + channel * stride));
+      // The channels take turns, so that no multiply-add waits for the one before it.
+      for_each_index<4 * channels>([&]<int Index> {
+        constexpr int nibble = Index / channels;
+        constexpr int channel = Index % channels;
+        const Floats weights =
+            __builtin_bit_cast(Floats, words[channel] & Nibbles::mask(nibble)) - offsets[channel][nibble];
+        accumulators[channel] =
+            Set::multiply_add(load<Floats>(a + (4 * Half + nibble) * lanes), weights, accumulators[channel]);
       });
     });
   }

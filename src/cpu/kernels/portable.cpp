@@ -1,5 +1,6 @@
 // Kernels for any CPU, in the compiler's generic 16-byte vectors. Their odd tile heights also keep the driver honest.
 #include "cpu/kernels/assemble.hpp"
+#include "cpu/kernels/assemble_direct.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
@@ -15,29 +16,29 @@ consteval KernelSet assemble_portable() {
                        assemble_microkernel<Portable, ComplexAlgebra<Portable, double, type_c128>, 3, 2>(0.75),
                        assemble_microkernel<Portable, PairAlgebra<Portable>, 3, 1>(1),
                        assemble_microkernel<Portable, IntegerAlgebra<Portable, std::uint64_t, type_s64>, 3, 1>(0.5)},
-      .direct_f32 = nullptr,
-      .direct_f64 = nullptr,
+      .direct = &portable_direct_kernels,
       .dots = {},
-      .lines = &lines_of<Portable>};
+      .elementwise = &elementwise_of<Portable>};
 }
 
-consteval WideLineKernels assemble_wide_lines() {
-  WideLineKernels lines{};
+consteval WideElementwiseKernels assemble_wide_elementwise() {
+  WideElementwiseKernels elementwise{};
   for_each_index<type_count>([&]<int Type> {
     if constexpr (Type != type_c64 && Type != type_c128) {
-      lines.to_f64[Type] = decode_line<Portable, double, Type>;
-      lines.from_f64[Type] = encode_line<Portable, double, Type>;
-      lines.from_s64[Type] = encode_line<Portable, std::int64_t, Type>;
+      elementwise.to_f64[Type] = decode_array<Portable, double, Type>;
+      elementwise.from_f64[Type] = encode_array<Portable, double, Type>;
+      elementwise.from_s64[Type] = encode_array<Portable, std::int64_t, Type>;
     }
-    if constexpr (Type >= type_s4) lines.to_s64[Type] = decode_line<Portable, std::int64_t, Type>;
+    if constexpr (is_integer_code<Type>) elementwise.to_s64[Type] = decode_array<Portable, std::int64_t, Type>;
   });
-  for_each_index<op_count>([&]<int Op> { lines.apply[Op] = apply_to_line<Portable, double, Op>; });
-  return lines;
+  for_each_index<op_count>([&]<int Op> { elementwise.apply[Op] = apply_to_array<Portable, double, Op>; });
+  return elementwise;
 }
 
 }  // namespace
 
+constinit const DirectKernelSet portable_direct_kernels = assemble_direct<Portable, 8>();
 constinit const KernelSet portable_kernels = assemble_portable();
-constinit const WideLineKernels wide_lines = assemble_wide_lines();
+constinit const WideElementwiseKernels wide_elementwise = assemble_wide_elementwise();
 
 }  // namespace gemmsmith::detail::cpu

@@ -42,18 +42,32 @@ template <class Lanes, class Element>
   return value - Lanes{};
 }
 
-/// Adds the halves of a vector, then those of their sum, and so on.
+/// The sum of the even lanes, and that of the odd ones.
 template <class Lanes>
-[[gnu::always_inline]] static inline auto sum_of_lanes(Lanes values) {
+[[gnu::always_inline]] static inline auto sum_of_pairs(Lanes values) {
   constexpr int half = sizeof values / sizeof values[0] / 2;
   if constexpr (half == 1) {
-    return values[0] + values[1];
+    return values;
   } else {
     return [values]<int... Lane>(std::integer_sequence<int, Lane...>) {
-      return sum_of_lanes(__builtin_shufflevector(values, values, Lane...) +
+      return sum_of_pairs(__builtin_shufflevector(values, values, Lane...) +
                           __builtin_shufflevector(values, values, (half + Lane)...));
     }(std::make_integer_sequence<int, half>{});
   }
+}
+
+template <class Lanes>
+[[gnu::always_inline]] static inline auto sum_of_lanes(Lanes values) {
+  const auto pair = sum_of_pairs(values);
+  return pair[0] + pair[1];
+}
+
+/// Exchanges the parts of each complex number.
+template <class Lanes>
+[[gnu::always_inline]] static inline Lanes exchange_neighbours(Lanes values) {
+  return [values]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return __builtin_shufflevector(values, values, (Lane ^ 1)...);
+  }(std::make_integer_sequence<int, sizeof values / sizeof values[0]>{});
 }
 
 [[gnu::always_inline]] static inline std::int64_t least(std::int64_t left, std::int64_t right) {
@@ -73,8 +87,7 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
   static constexpr int bytes = Width;
   using Floats = Vector<float, Width>;
   using Words = Vector<std::uint32_t, Width>;
-  /// Whether load_start() and store_start() are fast enough to be used.
-  static constexpr bool has_masks = Width == 64;
+  using Longs = Vector<std::uint64_t, Width>;
 
   /// On vectors of any width up to `bytes`, and on scalars.
   template <class Lanes>
@@ -86,18 +99,6 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
   template <class Number, class Lanes>
   static Lanes multiply_add_from(const void* left, Lanes right, Lanes addend) {
     return Set::multiply_add(broadcast<Lanes>(load<Number>(left)), right, addend);
-  }
-
-  /// Replaces the first `count` bytes of a vector, which are whole words, and reads no others.
-  template <class Lanes>
-  static Lanes load_start(Lanes values, const void* source, std::size_t count) {
-    __builtin_memcpy(&values, source, count);
-    return values;
-  }
-
-  template <class Lanes>
-  static void store_start(void* destination, Lanes values, std::size_t count) {
-    __builtin_memcpy(destination, &values, count);
   }
 
   /// Reads as many integers as fill a vector of wider ones.
@@ -126,16 +127,19 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
     }
   }
 
-  /// Each word of the factors holds several integers. Adds their products to that word's sum.
+  /// Adds the products of the low words, which are signed.
+  static Longs add_low_products(Longs left, Longs right, Longs accumulators) { return left * right + accumulators; }
+
+  /// Each word of the factors holds several integers. Adds their products to that word's accumulator.
   template <class Left, class Right>
-  static Words add_products(Words left, Words right, Words sums) {
+  static Words add_products(Words left, Words right, Words accumulators) {
     constexpr int steps = 4 / sizeof(Left);
     const auto lefts = __builtin_bit_cast(Vector<Left, Width>, left);
     const auto rights = __builtin_bit_cast(Vector<Right, Width>, right);
     for (int index = 0; index < Width / 4 * steps; ++index) {
-      sums[index / steps] += static_cast<std::uint32_t>(lefts[index] * rights[index]);
+      accumulators[index / steps] += static_cast<std::uint32_t>(lefts[index] * rights[index]);
     }
-    return sums;
+    return accumulators;
   }
 };
 

@@ -1,4 +1,4 @@
-// Lines of weights, widened in registers into rows for a microkernel.
+// Channels of weights, widened in registers into rows for a microkernel.
 #pragma once
 
 #include "cpu/kernels/algebras.hpp"
@@ -10,19 +10,19 @@ namespace gemmsmith::detail::cpu {
 template <int Count, int Type>
 [[gnu::always_inline]] static inline void read_entries_as(const Entries& entries, std::int64_t first, float* to) {
 #pragma GCC unroll 8
-  for (int line = 0; line < Count; ++line)
-    to[line] = element_at<float, Type>(entries.data, first + line * entries.line_stride);
+  for (int channel = 0; channel < Count; ++channel)
+    to[channel] = element_at<float, Type>(entries.data, first + channel * entries.channel_stride);
 }
 
-/// One group's entries of `Count` lines.
+/// One group's entries of `Count` channels.
 template <int Count>
-[[gnu::always_inline]] static inline void read_entries(const Entries& entries, std::int64_t line, std::int64_t group,
+[[gnu::always_inline]] static inline void read_entries(const Entries& entries, std::int64_t channel, std::int64_t group,
                                                        float* to) {
   if (entries.data == nullptr) {
     for (int index = 0; index < Count; ++index) to[index] = entries.constant;
     return;
   }
-  const std::int64_t first = entries.first + line * entries.line_stride + group * entries.group_stride;
+  const std::int64_t first = entries.first + channel * entries.channel_stride + group * entries.group_stride;
   if (entries.type == type_f32) return read_entries_as<Count, type_f32>(entries, first, to);
   if (entries.type == type_u8) return read_entries_as<Count, type_u8>(entries, first, to);
   switch (entries.type) {
@@ -41,22 +41,22 @@ template <int Count>
   }
 }
 
-[[gnu::always_inline]] static inline float entry_at(const Entries& entries, std::int64_t line, std::int64_t group) {
+[[gnu::always_inline]] static inline float entry_at(const Entries& entries, std::int64_t channel, std::int64_t group) {
   float entry = 0;
-  read_entries<1>(entries, line, group, &entry);
+  read_entries<1>(entries, channel, group, &entry);
   return entry;
 }
 
-/// A group's entries, in a table of f32 that is contiguous across lines.
+/// A group's entries, in a table of f32 that is contiguous across channels.
 [[gnu::always_inline]] static inline const float* floats_of(const Entries& entries, std::int64_t group) {
   return static_cast<const float*>(entries.data) + (entries.first + group * entries.group_stride);
 }
 
-/// A table is usually contiguous across lines, so each group's entry is in another cache line, and on another page.
-[[gnu::always_inline]] static inline void prefetch_entries(const Entries& entries, std::int64_t line,
+/// A table is usually contiguous across channels, so each group's entry is in another cache line, and on another page.
+[[gnu::always_inline]] static inline void prefetch_entries(const Entries& entries, std::int64_t channel,
                                                            std::int64_t group) {
   const std::int64_t bits = bits_of_type(entries.type);
-  const std::int64_t index = entries.first + line * entries.line_stride + group * entries.group_stride;
+  const std::int64_t index = entries.first + channel * entries.channel_stride + group * entries.group_stride;
   const auto place = reinterpret_cast<std::uintptr_t>(entries.data);
   // NOLINTBEGIN(performance-no-int-to-ptr): these may lie outside the table, where no pointer may go.
   __builtin_prefetch(reinterpret_cast<const void*>(place + ((index + 3 * entries.group_stride) * bits >> 3)));
@@ -64,11 +64,11 @@ template <int Count>
   // NOLINTEND(performance-no-int-to-ptr)
 }
 
-[[gnu::always_inline]] static inline void prefetch_next(const NextEntries& next, std::int64_t line,
+[[gnu::always_inline]] static inline void prefetch_next(const NextEntries& next, std::int64_t channel,
                                                         std::int64_t group) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the table, where no pointer may go.
-  __builtin_prefetch(reinterpret_cast<const void*>(next.start + line * next.line_bytes + group * next.group_bytes), 0,
-                     2);
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(next.start + channel * next.channel_bytes + group * next.group_bytes), 0, 2);
 }
 
 /// Each byte gets two lanes, with one of its nibbles at the bottom of each. The bits above are not cleared.
@@ -79,24 +79,24 @@ template <class Set>
   return __builtin_bit_cast(typename Set::Words, pairs | pairs << 28U);
 }
 
-/// One vector of f32 from elements [step, step + lanes) of a line.
+/// One vector of f32 from elements [step, step + lanes) of a channel.
 template <class Set, int Type>
-[[gnu::always_inline]] inline typename Set::Floats widen_to_floats(const std::byte* line, std::int64_t step) {
+[[gnu::always_inline]] inline typename Set::Floats widen_to_floats(const std::byte* channel, std::int64_t step) {
   using Floats = typename Set::Floats;
   using Words = typename Set::Words;
   using Integers = Vector<std::int32_t, Set::bytes>;
   if constexpr (Type == type_f32) {
-    return load<Floats>(line + 4 * step);
+    return load<Floats>(channel + 4 * step);
   } else if constexpr (Type == type_f16) {
-    return Set::load_halves(line + 2 * step);
+    return Set::load_halves(channel + 2 * step);
   } else if constexpr (Type == type_bf16) {
-    return __builtin_bit_cast(Floats, Set::template extend<std::int32_t, std::uint16_t>(line + 2 * step) << 16U);
+    return __builtin_bit_cast(Floats, Set::template extend<std::int32_t, std::uint16_t>(channel + 2 * step) << 16U);
   } else if constexpr (is_nibble<Type>) {
     static_assert(Set::bytes <= 32, "GroupDecoder looks up wider vectors");
     // Every lane gets the word that holds its nibble, moves the nibble to the top, and brings it down again.
     const Words topmost = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
       using Packed = std::conditional_t<Set::bytes == 16, std::uint16_t, std::uint32_t>;
-      const auto words = broadcast<Words>(std::uint32_t{load<Packed>(line + (step >> 1))});
+      const auto words = broadcast<Words>(std::uint32_t{load<Packed>(channel + (step >> 1))});
       return Type == type_s4 ? words << Words{(28 - Lane * 4)...} : words >> Words{(Lane * 4)...};
     }(std::make_integer_sequence<int, Set::bytes / 4>{});
     return __builtin_convertvector(
@@ -104,11 +104,11 @@ template <class Set, int Type>
         Floats);
   } else {
     return __builtin_convertvector(
-        __builtin_bit_cast(Integers, Set::template extend<std::int32_t, Byte<Type>>(line + step)), Floats);
+        __builtin_bit_cast(Integers, Set::template extend<std::int32_t, Byte<Type>>(channel + step)), Floats);
   }
 }
 
-/// The scale and the zero point of one group of one line.
+/// The scale and the zero point of one group of one channel.
 template <class Set, int Type>
 class GroupDecoder {
  public:
@@ -126,11 +126,11 @@ class GroupDecoder {
     }
   }
 
-  [[nodiscard, gnu::always_inline]] Floats vector_at(const std::byte* line, std::int64_t step) const {
+  [[nodiscard, gnu::always_inline]] Floats vector_at(const std::byte* channel, std::int64_t step) const {
     if constexpr (looks_up) {
-      return Set::look_up(values_, nibbles_in_lanes<Set>(line + (step >> 1)));
+      return Set::look_up(values_, nibbles_in_lanes<Set>(channel + (step >> 1)));
     } else {
-      return (widen_to_floats<Set, Type>(line, step) - zero_point_) * scale_;
+      return (widen_to_floats<Set, Type>(channel, step) - zero_point_) * scale_;
     }
   }
 
@@ -170,8 +170,8 @@ class GroupDecoder {
     }
   }
 
-  [[nodiscard, gnu::always_inline]] float number_at(const std::byte* line, std::int64_t step) const {
-    return (element_at<float, Type>(line, step) - zero_point_) * scale_;
+  [[nodiscard, gnu::always_inline]] float number_at(const std::byte* channel, std::int64_t step) const {
+    return (element_at<float, Type>(channel, step) - zero_point_) * scale_;
   }
 
  private:
@@ -181,21 +181,21 @@ class GroupDecoder {
 };
 
 template <class Set, int Type>
-[[gnu::flatten]] void dequantize_lines(const WeightLines& given, std::byte* to, std::int64_t to_stride) {
+[[gnu::flatten]] void dequantize_channels(const WeightChannels& given, std::byte* to, std::int64_t to_stride) {
   constexpr int lanes = Set::bytes / 4;
   constexpr int run = GroupDecoder<Set, Type>::run_steps;
   constexpr int bits = is_nibble<Type> ? 4 : 8;
-  const WeightLines weights = given;  // No store can reach a copy.
+  const WeightChannels weights = given;  // No store can reach a copy.
   const std::int64_t end = weights.first_step + weights.depth;
   const std::int64_t first_group = weights.first_step / weights.group;
-  for (std::int64_t line = 0; line < weights.lines; ++line) {
-    const std::byte* const source = weights.data + line * weights.stride;
-    auto* output = reinterpret_cast<float*>(to + line * to_stride);
+  for (std::int64_t channel = 0; channel < weights.channels; ++channel) {
+    const std::byte* const source = weights.data + channel * weights.stride;
+    auto* output = reinterpret_cast<float*>(to + channel * to_stride);
     for (std::int64_t step = weights.first_step, group = first_group; step < end; ++group) {
-      if (line == 0) prefetch_entries(weights.scales, line, group);
-      if (line == 0) prefetch_entries(weights.zero_points, line, group);
-      const GroupDecoder<Set, Type> decoder(entry_at(weights.scales, line, group),
-                                            entry_at(weights.zero_points, line, group));
+      if (channel == 0) prefetch_entries(weights.scales, channel, group);
+      if (channel == 0) prefetch_entries(weights.zero_points, channel, group);
+      const GroupDecoder<Set, Type> decoder(entry_at(weights.scales, channel, group),
+                                            entry_at(weights.zero_points, channel, group));
       const std::int64_t stop = least((group + 1) * weights.group, end);
       const std::byte* codes = source + (step * bits >> 3);
       for (; step + run <= stop; step += run, output += run, codes += run * bits / 8) decoder.store_run(codes, output);

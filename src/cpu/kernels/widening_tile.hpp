@@ -1,11 +1,11 @@
 // A register tile whose rows of A are narrow weights, which it widens between its multiply-adds.
 //
-// Beside a single panel of B, widening a strip first takes a fifth of the time. Here most of that work goes to the
-// pipes that multiplying leaves idle. Each run of steps is multiplied from one half of a small buffer while the next is
-// widened into the other.
+// Beside a single panel of B, widening a micro-panel first takes a fifth of the time. Here most of that work goes to
+// the pipes that multiplying leaves idle. Each run of steps is multiplied from one half of a small buffer while the
+// next is widened into the other.
 #pragma once
 
-#include "cpu/kernels/strip.hpp"
+#include "cpu/kernels/microkernel.hpp"
 #include "cpu/kernels/weights.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -14,15 +14,15 @@ template <class Set, int Type, int Rows, int PanelVectors>
 class WideningTile {
  public:
   /// As Microkernel::multiply_weights.
-  [[gnu::flatten]] static void multiply(const Strip& strip) {
+  [[gnu::flatten]] static void multiply(const TileRow& tile_row) {
     Group groups[is_scaled ? max_widening_depth / widening_run : 1];
     if constexpr (is_scaled) {
-      read_groups(*strip.weights, groups);
+      read_groups(*tile_row.weights, groups);
     } else {
       groups[0] = {};
     }
     static_assert(PanelVectors == 2);
-    (strip.vectors == 1 ? multiply_tile<1> : multiply_tile<2>)(strip, groups);
+    (tile_row.vectors == 1 ? multiply_tile<1> : multiply_tile<2>)(tile_row, groups);
   }
 
  private:
@@ -33,7 +33,7 @@ class WideningTile {
   using Offsets = Vector<float, 16>;
   static constexpr int lanes = Algebra::lanes;
   static constexpr int bits = is_nibble<Type> ? 4 : 8 * sizeof(Code<Type>);
-  static constexpr bool is_scaled = Type >= type_s4;
+  static constexpr bool is_scaled = is_integer_code<Type>;
   static constexpr std::int64_t panel_row = PanelVectors * sizeof(Floats);
   /// A run is multiplied in turns, and each of the first turns widens one row of the next run.
   static constexpr int turn_steps = 4;
@@ -48,11 +48,11 @@ class WideningTile {
   /// Where a step lies in a widened run. Each vector takes one nibble of every 16 bits, which needs no shuffle.
   static constexpr int place_of(int step) { return is_nibble<Type> ? step % 4 * lanes + step / 4 : step; }
 
-  /// Done among the multiply-adds, this would take the registers of the sums.
-  static void read_groups(const WeightLines& given, Group* to) {
+  /// Done among the multiply-adds, this would take the registers of the accumulators.
+  static void read_groups(const WeightChannels& given, Group* to) {
     constexpr Offsets zeros =
         is_nibble<Type> ? Offsets{Nibbles::zero(0), Nibbles::zero(1), Nibbles::zero(2), Nibbles::zero(3)} : Offsets{};
-    const WeightLines weights = given;  // No store can reach a copy.
+    const WeightChannels weights = given;  // No store can reach a copy.
     const std::int64_t last = (weights.first_step + weights.depth - 1) / weights.group;
     for (std::int64_t group = weights.first_step / weights.group; group <= last; ++group, ++to) {
       float zero_points[Rows];
@@ -63,21 +63,22 @@ class WideningTile {
   }
 
   template <int Vectors>
-  [[gnu::flatten, gnu::noinline]] static void multiply_tile(const Strip& strip, const Group* groups) {
-    const WeightLines& weights = *strip.weights;
+  [[gnu::flatten, gnu::noinline]] static void multiply_tile(const TileRow& tile_row, const Group* groups) {
+    const WeightChannels& weights = *tile_row.weights;
     const std::int64_t stride = weights.stride;
     const std::byte* codes = weights.data + weights.first_step * bits / 8;
-    const std::byte* b = strip.b;
+    const std::byte* b = tile_row.b;
     const Group* group = groups;
     std::int64_t left_in_group = is_scaled ? weights.group - weights.first_step % weights.group : 0;
     alignas(Floats) float buffer[2][Rows * widening_run];
     float* next = buffer[0];
     for (int row = 0; row < Rows; ++row) widen(codes + row * stride, *group, row, next);
 
-    Lookahead<Algebra, Rows> lookahead(strip, strip.depth / widening_run);
+    const Scaling<Algebra> scaling(tile_row.alpha, tile_row.beta, tile_row.c != nullptr);
+    Lookahead<Algebra, Rows> lookahead(tile_row, tile_row.depth / widening_run);
     RegisterTile<Algebra, Rows, Vectors> tile;
     tile.clear();
-    for (std::int64_t left = strip.depth - widening_run; left >= 0; left -= widening_run) {
+    for (std::int64_t left = tile_row.depth - widening_run; left >= 0; left -= widening_run) {
       const float* const current = next;
       next = current == buffer[0] ? buffer[1] : buffer[0];
       codes += widening_run * bits / 8;
@@ -88,7 +89,7 @@ class WideningTile {
         ++group;
         left_in_group = weights.group;
       }
-      if (strip.ahead_bytes != 0) lookahead.fetch();
+      if (tile_row.ahead_bytes != 0) lookahead.fetch();
       const int rows_to_widen = left == 0 ? 0 : Rows;
 #pragma GCC unroll 1
       for (int turn = 0; turn < turns; ++turn, b += turn_steps * panel_row) {
@@ -96,7 +97,7 @@ class WideningTile {
         take_turn(tile, current + turn * place_of(turn_steps), b);
       }
     }
-    tile.finish(strip, 0, strip.d);
+    tile.write(scaling, tile_row, 0, tile_row.d);
   }
 
   template <class Tile>
@@ -122,7 +123,7 @@ class WideningTile {
     const Masks* masks = &all_masks;
     Words words{};
     if constexpr (is_nibble<Type>) {
-      asm volatile("" : "+r"(masks));  // They stay in memory, since the sums leave no registers for them.
+      asm volatile("" : "+r"(masks));  // They stay in memory, since the accumulators leave no registers for them.
       words = Set::template extend<std::int32_t, std::uint16_t>(codes) ^ masks->flipped_bits;
     }
     auto* const to = reinterpret_cast<Floats*>(run + row * widening_run);

@@ -11,8 +11,9 @@ template <class Set, int Width>
 struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-constructor-accessibility): as its base.
   using Floats = Vector<float, Width>;
   using Words = Vector<std::uint32_t, Width>;
+  using Longs = Vector<std::uint64_t, Width>;
 
-  /// Written out, because g++ otherwise picks forms that move the sums between registers.
+  /// Written out, because g++ otherwise picks forms that move the accumulators between registers.
   template <class Lanes>
   static Lanes multiply_add(Lanes left, Lanes right, Lanes addend) {
     // NOLINTBEGIN(bugprone-branch-clone): the instructions differ.
@@ -42,21 +43,6 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
       asm("vfmadd231pd %2%{1to%c3%}, %1, %0" : "+v"(addend) : "v"(right), "m"(number), "i"(lanes));
     }
     return addend;
-  }
-
-  template <class Lanes>
-  static Lanes load_start(Lanes values, const void* source, std::size_t count) {
-    asm("vmovups %1, %0%{%2%}"
-        : "+v"(values)
-        : "m"(*static_cast<const Memory<sizeof values>*>(source)), "Yk"(mask_of(count)));
-    return values;
-  }
-
-  template <class Lanes>
-  static void store_start(void* destination, Lanes values, std::size_t count) {
-    asm("vmovups %1, %0%{%2%}"
-        : "+m"(*static_cast<Memory<sizeof values>*>(destination))
-        : "v"(values), "Yk"(mask_of(count)));
   }
 
   template <class To, class From>
@@ -99,15 +85,19 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
   /// Exact. The instruction for bytes, vpmaddubsw, is not: it clips the sum of a pair to 16 bits.
   template <class Left, class Right>
     requires(sizeof(Left) == 2)
-  static Words add_products(Words left, Words right, Words sums) {
+  static Words add_products(Words left, Words right, Words accumulators) {
     Words products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(left), "v"(right));
-    return sums;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(accumulators), "=&v"(products) : "v"(left), "v"(right));
+    return accumulators;
+  }
+
+  static Longs add_low_products(Longs left, Longs right, Longs accumulators) {
+    Longs products;
+    asm("vpmuldq %3, %2, %1\n\tvpaddq %1, %0, %0" : "+v"(accumulators), "=&v"(products) : "v"(left), "v"(right));
+    return accumulators;
   }
 
  private:
-  static std::uint16_t mask_of(std::size_t count) { return static_cast<std::uint16_t>((1U << (count / 4)) - 1); }
-
   template <int Size>
   struct [[gnu::may_alias]] Memory {
     std::byte bytes[Size];

@@ -73,11 +73,11 @@ void scatter(const Matrix& matrix, const Run& run, const void* from) {
   }
 }
 
-Decode decoder(const LineKernels& lines, DType format, DType type) {
-  const Decode* const by_type = format == DType::f32   ? lines.to_f32
-                                : format == DType::s16 ? lines.to_s16
-                                : format == DType::f64 ? wide_lines.to_f64
-                                                       : wide_lines.to_s64;
+Decode decoder(const ElementwiseKernels& elementwise, DType format, DType type) {
+  const Decode* const by_type = format == DType::f32   ? elementwise.to_f32
+                                : format == DType::s16 ? elementwise.to_s16
+                                : format == DType::f64 ? wide_elementwise.to_f64
+                                                       : wide_elementwise.to_s64;
   return by_type[index_of(type)];
 }
 
@@ -89,11 +89,12 @@ void conjugate(void* values, std::int64_t count) {
 
 }  // namespace
 
-void read_run(const LineKernels& lines, const ConstMatrix& matrix, const Run& run, DType format, void* values) {
+void read_run(const ElementwiseKernels& elementwise, const ConstMatrix& matrix, const Run& run, DType format,
+              void* values) {
   const std::int64_t parts = facts(format).is_complex ? 2 : 1;
   if (format == matrix.type) {
     gather(matrix, run, values);
-  } else if (const Decode decode = decoder(lines, part_of(format), part_of(matrix.type));
+  } else if (const Decode decode = decoder(elementwise, part_of(format), part_of(matrix.type));
              matrix.packing == 0 && matrix.column_stride == 1 &&
              (!is_four_bits(matrix.type) || matrix.offset(run.row, run.column) % 2 == 0)) {
     decode(values, matrix.at(run.row, run.column), parts * run.count);
@@ -113,15 +114,15 @@ void read_run(const LineKernels& lines, const ConstMatrix& matrix, const Run& ru
   if (matrix.conjugate && parts == 2) (format == DType::c64 ? conjugate<float> : conjugate<double>)(values, run.count);
 }
 
-void write_run(const LineKernels& lines, const Matrix& matrix, const Run& run, DType format, const void* values,
-               bool wraps) {
+void write_run(const ElementwiseKernels& elementwise, const Matrix& matrix, const Run& run, DType format,
+               const void* values, bool wraps) {
   if (format == matrix.type) {
     scatter(matrix, run, values);
     return;
   }
-  const Encode* const by_type = part_of(format) == DType::f32   ? lines.from_f32
-                                : part_of(format) == DType::f64 ? wide_lines.from_f64
-                                                                : wide_lines.from_s64;
+  const Encode* const by_type = part_of(format) == DType::f32   ? elementwise.from_f32
+                                : part_of(format) == DType::f64 ? wide_elementwise.from_f64
+                                                                : wide_elementwise.from_s64;
   const Encode encode = by_type[index_of(part_of(matrix.type))];
   const std::int64_t parts = facts(format).is_complex ? 2 : 1;
   if (matrix.has_rows_of(matrix.type) && !is_four_bits(matrix.type)) {
@@ -148,19 +149,19 @@ TableView TableView::transposed() const {
 }
 
 template <class Value>
-void TableView::read(const LineKernels& lines, const Run& run, Value* values) const {
+void TableView::read(const ElementwiseKernels& elementwise, const Run& run, Value* values) const {
   const std::int64_t row = group_rows == 1 ? run.row : run.row / group_rows;
   if (matrix.column_stride == 0) {
     auto only = static_cast<Value>(value);
-    if (matrix.data != nullptr) read_run(lines, matrix, {row, 0, 1}, format_of<Value>, &only);
+    if (matrix.data != nullptr) read_run(elementwise, matrix, {row, 0, 1}, format_of<Value>, &only);
     std::fill_n(values, run.count, only);
   } else if (group_columns == 1) {
-    read_run(lines, matrix, {row, run.column, run.count}, format_of<Value>, values);
+    read_run(elementwise, matrix, {row, run.column, run.count}, format_of<Value>, values);
   } else {
     const std::int64_t first = run.column / group_columns;
     Piece<Value> entries;
-    read_run(lines, matrix, {row, first, (run.column + run.count - 1) / group_columns - first + 1}, format_of<Value>,
-             entries.data());
+    read_run(elementwise, matrix, {row, first, (run.column + run.count - 1) / group_columns - first + 1},
+             format_of<Value>, entries.data());
     std::int64_t length = group_columns - run.column % group_columns;
     for (std::int64_t done = 0, entry = 0; done < run.count; done += length, length = group_columns) {
       length = std::min(length, run.count - done);
@@ -169,9 +170,9 @@ void TableView::read(const LineKernels& lines, const Run& run, Value* values) co
   }
 }
 
-template void TableView::read(const LineKernels&, const Run&, float*) const;
-template void TableView::read(const LineKernels&, const Run&, double*) const;
-template void TableView::read(const LineKernels&, const Run&, std::int16_t*) const;
-template void TableView::read(const LineKernels&, const Run&, std::int64_t*) const;
+template void TableView::read(const ElementwiseKernels&, const Run&, float*) const;
+template void TableView::read(const ElementwiseKernels&, const Run&, double*) const;
+template void TableView::read(const ElementwiseKernels&, const Run&, std::int16_t*) const;
+template void TableView::read(const ElementwiseKernels&, const Run&, std::int64_t*) const;
 
 }  // namespace gemmsmith::detail::cpu

@@ -98,11 +98,12 @@ void for_each_piece(const Run& run, Visit visit) {
 
 /// `format` is the matrix's own type, or f32, f64, c64 or c128, or for integers s16 or s64. In its own type, a nibble
 /// takes a byte.
-void read_run(const LineKernels& lines, const ConstMatrix& matrix, const Run& run, DType format, void* values);
+void read_run(const ElementwiseKernels& elementwise, const ConstMatrix& matrix, const Run& run, DType format,
+              void* values);
 
 /// The reverse, from any of those formats but s16. Integers saturate unless they wrap.
-void write_run(const LineKernels& lines, const Matrix& matrix, const Run& run, DType format, const void* values,
-               bool wraps = false);
+void write_run(const ElementwiseKernels& elementwise, const Matrix& matrix, const Run& run, DType format,
+               const void* values, bool wraps = false);
 
 template <class Value>
 inline constexpr DType format_of = std::is_same_v<Value, float>          ? DType::f32
@@ -126,13 +127,13 @@ struct TableView {
 
   /// The entries over at most piece_length elements of the matrix that the table covers.
   template <class Value>
-  void read(const LineKernels& lines, const Run& run, Value* values) const;
+  void read(const ElementwiseKernels& elementwise, const Run& run, Value* values) const;
   /// The same entries: in the table itself if they lie there as an array, and otherwise in `spare`.
   template <class Value>
-  const Value* find_or_read(const LineKernels& lines, const Run& run, Value* spare) const {
+  const Value* find_or_read(const ElementwiseKernels& elementwise, const Run& run, Value* spare) const {
     if (group_rows == 1 && group_columns == 1 && matrix.has_rows_of(format_of<Value>))
       return reinterpret_cast<const Value*>(matrix.at(run.row, run.column));
-    read(lines, run, spare);
+    read(elementwise, run, spare);
     return spare;
   }
 };

@@ -1,31 +1,24 @@
 // One thread's share of a product, in cache-sized blocks around a microkernel.
 //
-//   for each slice of the depth                 the sums gain one slice per pass
+//   for each k block                            the accumulators gain one k block per pass
 //     for each block of B's columns             packed once, stays in L2
-//       for each strip of A's rows              packed on its first use, stays in L1
+//       for each micro-panel of A's rows        packed on its first use, stays in L1
 //         for each panel of the block           one register tile
-//         after the last slice                  the strip's sums are finished while they are in L1
+//         after the last k block                the epilogue takes the micro-panel's accumulators while they are in L1
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
-#include "cpu/epilogue/finisher.hpp"
+#include "cpu/epilogue/tile_epilogue.hpp"
+#include "cpu/packed/blocking.hpp"
+#include "cpu/triangle.hpp"
 
 namespace gemmsmith::detail::cpu {
 
-struct Blocking {
-  static constexpr std::int64_t max_block_bytes = std::int64_t{768} << 10;
-
-  const Microkernel* microkernel;
-  int depth;  ///< The most steps that one slice holds: a multiple of 16 units. With k, it fixes the order of summation.
-  int columns;   ///< Of a block: a multiple of the panel's width, with the block within max_block_bytes.
-  bool packs_a;  ///< If not, A is read in place whenever its type and strides allow.
-};
-
 /// Some rows and columns of D, over some steps of k. The first step is a multiple of 16 units.
-struct Part {
+struct Region {
   std::int64_t row;
   std::int64_t rows;
   std::int64_t column;
@@ -34,22 +27,29 @@ struct Part {
   std::int64_t depth;
 };
 
-struct Product {
-  Factor a;
-  Factor b;
+struct BlockedOperands {
+  Input a;
+  Input b;
   ConstMatrix c;
   Matrix d;
   Scalar alpha;
   Scalar beta;
-  /// If set, it is given the sums in place of D, and alpha and beta must be 1 and 0.
-  const Finisher* finisher = nullptr;
+  /// If set, it is given the accumulators in place of D, and alpha and beta must be 1 and 0.
+  const TileEpilogue* epilogue = nullptr;
   /// If not empty, the products of these matrices are added up. They are laid out as `a` and `b`.
   std::span<const void* const> a_terms{};
   std::span<const void* const> b_terms{};
+  Triangle triangle = Triangle::none;
+  /// If not 0, the sums are s64, though the microkernel's are s32, which hold this many steps.
+  std::int64_t exact_depth = 0;
 };
 
-/// `scratch` is thread_scratch(). An element's bits do not depend on the part's rows and columns, or on layouts.
-void multiply_blocked(const Blocking& blocking, const LineKernels& lines, const Product& product, const Part& part,
-                      std::byte* scratch);
+/// `scratch` is thread_scratch(). An element's bits do not depend on the region's rows and columns, or on layouts.
+void multiply_blocked(const Blocking& blocking, const ElementwiseKernels& elementwise, const BlockedOperands& operands,
+                      const Region& region, std::byte* scratch);
+
+/// The same in a single run of k blocks, however long k is.
+void multiply_unchunked(const Blocking& blocking, const ElementwiseKernels& elementwise,
+                        const BlockedOperands& operands, const Region& region, std::byte* scratch);
 
 }  // namespace gemmsmith::detail::cpu

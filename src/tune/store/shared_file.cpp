@@ -6,10 +6,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <system_error>
+#include <thread>
 
 #include "support/fail.hpp"
+#include "support/file_size_limit.hpp"
 
 namespace gemmsmith::detail {
 namespace {
@@ -33,12 +37,27 @@ std::string title_of(const SharedFile& file) { return concat("# gemmsmith ", fil
   refuse(file.path, ": ", std::generic_category().message(errno));
 }
 
-/// An open file, locked against writers.
+/// Our own writers hold the lock for one write. Any other holder may keep it for ever, and must not stall a product, so
+/// the file is then used without it. That risks no more than a skipped line, since each is added by a single write.
+void lock_if_soon_free(int descriptor, int lock) {
+  static std::atomic<bool> is_held_by_another = false;
+  const int attempts = is_held_by_another ? 1 : 50;
+  for (int attempt = 1; flock(descriptor, lock | LOCK_NB) != 0; ++attempt) {
+    if (errno != EWOULDBLOCK || attempt == attempts) {
+      is_held_by_another = true;
+      return;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  is_held_by_another = false;
+}
+
+/// An open file, locked against writers if that takes little waiting.
 class LockedFile {
  public:
   LockedFile(const SharedFile& file, int flags, int lock)
       : descriptor_(open(file.path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)) {
-    if (descriptor_ >= 0) flock(descriptor_, lock);
+    if (descriptor_ >= 0) lock_if_soon_free(descriptor_, lock);
   }
   ~LockedFile() {
     if (descriptor_ < 0) return;
@@ -116,6 +135,8 @@ void SharedFile::append(std::string_view line) const {
   text += concat(line, "\n");
   if (static_cast<std::size_t>(status.st_size) + text.size() > max_bytes)
     refuse(path, ": the file has reached the limit of ", max_bytes >> 20U, " MiB");
+  if (!can_append(locked.descriptor(), text.size()))
+    refuse(path, ": the file has reached the process's limit on the size of files");
   errno = ENOSPC;  // A short write sets none.
   if (write(locked.descriptor(), text.data(), text.size()) != std::ssize(text)) refuse_access(*this);
 }

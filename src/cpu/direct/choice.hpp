@@ -1,0 +1,52 @@
+// The one choice of a direct kernel, which plans and cpu::batch_reduce() share.
+#pragma once
+
+#include "cpu/direct/drivers.hpp"
+
+namespace gemmsmith::detail::cpu {
+
+inline bool has_contiguous_output(const DirectProblem& problem) {
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  return problem.n == 1 || (problem.c.column == bytes && problem.d.column == bytes);
+}
+
+inline bool has_contiguous_b_rows(const DirectProblem& problem) {
+  return problem.n == 1 || problem.b.column == problem.kernels->element_bytes;
+}
+
+/// Whether the direct kernels are faster than those that pack.
+bool is_faster_direct(const DirectProblem& problem);
+
+/// A rough time on one thread.
+double direct_cycles(const DirectProblem& problem);
+
+/// The steps of k that are summed before they are added to D. It is all of them unless k is very long.
+std::int64_t chunk_depth(const DirectProblem& problem);
+
+/// The fastest way for any problem, by a model of their times.
+DirectFunction choose_by_cost(const DirectProblem& problem);
+
+/// The same among those that do not go through multiply_staged(). C and D have contiguous rows.
+DirectFunction choose_unstaged(const DirectProblem& problem);
+
+/// A way that sums as the packed kernel does. B, C and D have contiguous rows, and k is at most max_chain.
+DirectFunction choose_in_one_chain(const DirectProblem& problem);
+
+/// One call of a microkernel, if the problem is so small that no other way can be faster. Otherwise null.
+inline DirectFunction choose_if_tiny(const DirectProblem& problem) {
+  return problem.k <= 16 && has_contiguous_output(problem) && has_contiguous_b_rows(problem) ? single_tile(problem)
+                                                                                             : nullptr;
+}
+
+inline DirectFunction choose_direct(const DirectProblem& problem) {
+  const DirectFunction tile = choose_if_tiny(problem);
+  return tile != nullptr ? tile : choose_by_cost(problem);
+}
+
+/// The same, or null if the packed kernel is faster.
+inline DirectFunction choose_if_faster(const DirectProblem& problem) {
+  if (const DirectFunction tile = choose_if_tiny(problem)) return tile;
+  return (problem.m | problem.n | problem.k) < 16 || is_faster_direct(problem) ? choose_by_cost(problem) : nullptr;
+}
+
+}  // namespace gemmsmith::detail::cpu

@@ -1,0 +1,85 @@
+// What the drivers of direct products, which read their operands where they lie, need from an instruction set.
+//
+// Files built with instruction-set flags include this header, so it holds no inline function.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gemmsmith::detail::cpu {
+
+struct DirectKernels;
+struct Move;
+
+struct ByteStrides {
+  std::int64_t row;
+  std::int64_t column;
+  std::int64_t next;  ///< From one matrix to the next.
+};
+
+/// D = alpha * A * B + beta * C for `count` matrices of one type. No extent is 0.
+struct DirectProblem {
+  const DirectKernels* kernels;
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  std::int64_t count;
+  ByteStrides a;
+  ByteStrides b;
+  ByteStrides c;
+  ByteStrides d;
+  double alpha_imaginary;
+  double beta_imaginary;
+  bool conjugates_a;
+  bool conjugates_b;
+  std::int32_t prefetch = 0;  ///< If not 0, a microkernel fetches the rows of D this many bytes ahead of each tile.
+};
+
+/// `problem` is a DirectProblem, `alpha` and `beta` are the real parts, and `c` is null if beta is zero.
+///
+/// A microkernel is such a function for the problems that are one register tile. Its `count` matrices may be a batch,
+/// or the tiles along a row or down a column of a larger product.
+using DirectFunction = void (*)(const void* problem, const void* a, const void* b, const void* c, void* d, double alpha,
+                                double beta);
+
+/// The microkernels of one width that add an outer product for each step of k. B, C and D have contiguous rows. They
+/// sum as the packed microkernel of the same set does.
+struct OuterProductTiles {
+  int max_rows;
+  DirectFunction by_rows[17];
+};
+
+/// Those of one type.
+struct DirectKernels {
+  static constexpr int max_vectors = 8;
+  static constexpr int max_dot_side = 4;
+
+  std::int64_t element_bytes;
+  int lane_bits;  ///< A vector holds 2 to this power elements.
+  bool is_complex;
+  int usual_vectors;  ///< Across the tiles of a product with many rows.
+  /// By n, for rows shorter than a vector.
+  const OuterProductTiles* by_columns[16];
+  /// Null past the widest. The last vector of a tile moves back to end with the row, over the one before it.
+  const OuterProductTiles* by_vectors[max_vectors + 2];
+  /// By rows and columns, for A and B that are contiguous along a k of at least a vector. C and D may have any strides.
+  DirectFunction dot_tiles[max_dot_side + 1][max_dot_side + 1];
+  int dot_rows;     ///< Of the tallest dot tile.
+  int dot_columns;  ///< Of the widest dot tile with more than one row. Single rows have max_dot_side.
+  /// Element j of row i becomes element i of row j.
+  void (*transpose)(const Move&);
+};
+
+struct DirectKernelSet {
+  DirectKernels f32;
+  DirectKernels f64;
+  DirectKernels c64;
+  DirectKernels c128;
+};
+
+extern const DirectKernelSet portable_direct_kernels;
+extern const DirectKernelSet avx2_direct_kernels;
+extern const DirectKernelSet avx512_direct_kernels;
+extern const DirectKernelSet neon_direct_kernels;
+
+}  // namespace gemmsmith::detail::cpu

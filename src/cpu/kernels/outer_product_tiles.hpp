@@ -1,0 +1,137 @@
+// Direct microkernels that are vectorised along the rows of B and D.
+#pragma once
+
+#include "cpu/direct/direct_kernels.hpp"
+#include "cpu/kernels/register_tile.hpp"
+
+namespace gemmsmith::detail::cpu {
+
+/// For rows of at least half a vector, and less than a whole one. The vector's second half is moved back to end with
+/// the row, so no lane holds padding, which could raise a floating-point flag.
+template <class Algebra>
+struct ShortRowAlgebra : Algebra {
+  using Lanes = typename Algebra::Lanes;
+
+  /// `last` is the row's bytes less the vector's.
+  static Lanes load_row(const std::byte* row, std::int64_t last) {
+    return __builtin_bit_cast(Lanes, join(load<Half>(row), load<Half>(row + half + last)));
+  }
+
+  static void store_row(std::byte* row, std::int64_t last, Lanes values) {
+    const auto whole = __builtin_bit_cast(Whole, values);
+    if constexpr (half == sizeof(double)) {
+      store(row, whole[0]);
+      store(row + half + last, whole[1]);
+    } else {
+      [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        store(row, __builtin_shufflevector(whole, whole, Lane...));
+        store(row + half + last, __builtin_shufflevector(whole, whole, (sizeof...(Lane) + Lane)...));
+      }(std::make_integer_sequence<int, half / sizeof(double)>{});
+    }
+  }
+
+ private:
+  static constexpr int half = sizeof(Lanes) / 2;
+  using Half = Vector<double, half>;
+  using Whole = Vector<double, 2 * half>;
+
+  static Whole join(Half low, Half high) {
+    if constexpr (half == sizeof(double)) {
+      return Whole{low, high};
+    } else {
+      return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return __builtin_shufflevector(low, high, Lane...);
+      }(std::make_integer_sequence<int, 2 * half / sizeof(double)>{});
+    }
+  }
+};
+
+/// Walks along rows of A. Four to six rows have a pointer each and share one offset. Otherwise three rows share each
+/// pointer, since an address may add a stride once or twice.
+template <class Algebra, int Rows>
+class RowsOfA {
+ public:
+  [[gnu::always_inline]] RowsOfA(const std::byte* a, std::int64_t stride) : stride_(stride) {
+#pragma GCC unroll 6
+    for (const std::byte*& first : firsts_) {
+      first = a;
+      asm("" : "+r"(first));
+      a += sharing * stride;
+    }
+  }
+
+  /// Adds one step of k to the tile, and moves on by `step` bytes.
+  template <class Tile>
+  [[gnu::always_inline]] void add_step(Tile& tile, std::int64_t step, const std::byte* b, std::int64_t last) {
+    if constexpr (sharing > 1) asm("" : "+r"(stride_));  // Or g++ keeps each row's address from one step to the next.
+    const std::byte* rows[Rows];
+#pragma GCC unroll 16
+    for (int row = 0; row < Rows; ++row) rows[row] = firsts_[row / sharing] + row % sharing * stride_;
+    tile.accumulate(rows, offset_, b, last);
+    if constexpr (sharing == 1) {
+      offset_ += step;
+    } else {
+#pragma GCC unroll 6
+      for (const std::byte*& first : firsts_) first += step;
+    }
+  }
+
+ private:
+  static constexpr int sharing = Rows > 3 && Rows <= 6 ? 1 : 3;
+
+  const std::byte* firsts_[(Rows + sharing - 1) / sharing];
+  std::int64_t stride_;
+  std::int64_t offset_ = 0;
+};
+
+template <class Algebra, int Rows, int Vectors>
+[[gnu::flatten]] void multiply_outer_product_tiles(const void* given, const void* a_data, const void* b_data,
+                                                   const void* c_data, void* d_data, double wide_alpha,
+                                                   double wide_beta) {
+  using Real = typename Algebra::Real;
+  const auto& problem = *static_cast<const DirectProblem*>(given);
+  Real alpha[2] = {static_cast<Real>(wide_alpha)};
+  Real beta[2] = {static_cast<Real>(wide_beta)};
+  if constexpr (Algebra::is_complex) {
+    alpha[1] = static_cast<Real>(problem.alpha_imaginary);
+    beta[1] = static_cast<Real>(problem.beta_imaginary);
+  }
+  const Scaling<Algebra> scaling(alpha, beta, c_data != nullptr, problem.conjugates_a, problem.conjugates_b);
+  const std::int64_t last = (problem.n - Algebra::lanes) * std::int64_t{sizeof(typename Algebra::Element)};
+  const auto* a = static_cast<const std::byte*>(a_data);
+  const auto* b = static_cast<const std::byte*>(b_data);
+  const auto* c = static_cast<const std::byte*>(c_data);
+  auto* d = static_cast<std::byte*>(d_data);
+  for (std::int64_t tiles_left = problem.count;;) {
+    RegisterTile<Algebra, Rows, Vectors> tile;
+    tile.clear();
+    if (Vectors > 1 && problem.prefetch != 0) {
+#pragma GCC unroll 16
+      for (int row = 0; row < Rows; ++row) {
+#pragma GCC unroll 8
+        for (std::size_t offset = 0; offset < Vectors * sizeof(typename Algebra::Lanes); offset += 64)
+          __builtin_prefetch(d + row * problem.d.row + problem.prefetch + offset, 1);
+      }
+    }
+    RowsOfA<Algebra, Rows> rows(a, problem.a.row);
+    const std::byte* b_row = b;
+    std::int64_t steps_left = problem.k;
+    do {
+      rows.add_step(tile, problem.a.column, b_row, last);
+      b_row += problem.b.row;
+    } while (--steps_left != 0);
+    tile.write(&scaling, c, problem.c.row, d, problem.d.row, last);
+    if (--tiles_left == 0) return;
+    a += problem.a.next;
+    b += problem.b.next;
+    if (c != nullptr) c += problem.c.next;
+    d += problem.d.next;
+  }
+}
+
+template <class Algebra, int MaxRows, int Vectors>
+inline constexpr OuterProductTiles outer_product_tiles = []<int... Row>(std::integer_sequence<int, Row...>) {
+  return OuterProductTiles{MaxRows, {nullptr, multiply_outer_product_tiles<Algebra, Row + 1, Vectors>...}};
+}(std::make_integer_sequence<int, MaxRows>{});
+
+}  // namespace gemmsmith::detail::cpu

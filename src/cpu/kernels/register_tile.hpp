@@ -1,0 +1,158 @@
+// A tile of accumulators in registers, for any algebra.
+#pragma once
+
+#include "cpu/kernels/algebras.hpp"
+
+namespace gemmsmith::detail::cpu {
+
+/// alpha and beta, as the tiles of one call apply them. A real one scales each part of a complex number by itself, so
+/// that it turns no infinity into NaN.
+template <class Algebra>
+struct Scaling {
+  typename Algebra::Left
+      alpha;  ///< For complex numbers, with the signs of conjugation, and 1 in place of a complex alpha.
+  const void* complex_alpha = nullptr;
+  const void* beta;
+  bool is_beta_complex = false;
+  bool adds_to_c;  ///< beta is 1, and one step both scales and adds. For real numbers, that never changes the bits.
+
+  [[gnu::always_inline]] Scaling(const void* given_alpha, const void* given_beta, bool reads_c,
+                                 bool conjugates_a = false, bool conjugates_b = false)
+      : beta(given_beta) {
+    using Real = typename Algebra::Real;
+    const auto real_alpha = load<Real>(given_alpha);
+    adds_to_c = reads_c && load<Real>(beta) == 1;
+    if constexpr (Algebra::is_complex) {
+      if (!Algebra::is_real(given_alpha)) complex_alpha = given_alpha;
+      is_beta_complex = reads_c && !Algebra::is_real(beta);
+      adds_to_c = adds_to_c && complex_alpha == nullptr && !is_beta_complex;
+      alpha = Algebra::signed_factor(complex_alpha == nullptr ? real_alpha : 1, conjugates_a, conjugates_b);
+    } else {
+      adds_to_c = adds_to_c && (real_alpha == 1 || real_alpha == static_cast<Real>(-1));
+      alpha = Algebra::spread(given_alpha);
+    }
+  }
+};
+
+template <class Algebra, int Rows, int Vectors>
+struct RegisterTile {
+  using Lanes = typename Algebra::Lanes;
+
+  typename Algebra::Accumulator accumulators[Rows][Vectors];
+
+  [[gnu::always_inline]] void clear() {
+#pragma GCC unroll 32
+    for (int index = 0; index < Rows * Vectors; ++index)
+      accumulators[index / Vectors][index % Vectors] = typename Algebra::Accumulator{};
+  }
+
+  /// Adds the outer product of the units `offset` bytes into some rows of A, and a row of B whose last vector starts
+  /// `last` bytes into it.
+  [[gnu::always_inline]] void accumulate(const std::byte* const (&a)[Rows], std::int64_t offset, const std::byte* b,
+                                         std::int64_t last = (Vectors - 1) * sizeof(Lanes)) {
+    Lanes right[Vectors];
+#pragma GCC unroll 8
+    for (int vector = 0; vector < Vectors; ++vector) right[vector] = load_from(b, vector, last);
+#pragma GCC unroll 16
+    for (int row = 0; row < Rows; ++row) {
+      if constexpr (Vectors == 1 && is_native_float_code<Algebra::a_format>) {
+        accumulators[row][0] = Algebra::accumulate_from(a[row] + offset, right[0], accumulators[row][0]);
+      } else if constexpr (Algebra::is_complex) {
+        Algebra::accumulate_row(a[row] + offset, right, accumulators[row]);
+      } else {
+        const auto left = Algebra::spread(a[row] + offset);
+#pragma GCC unroll 8
+        for (int vector = 0; vector < Vectors; ++vector) {
+          accumulators[row][vector] = Algebra::accumulate(left, right[vector], accumulators[row][vector]);
+        }
+      }
+    }
+  }
+
+  /// `c` is null if beta is zero. All of C is read before D is written, so the last vector may overlap the one before
+  /// it.
+  [[gnu::always_inline]] void write(const Scaling<Algebra>* scaling, const std::byte* c, std::int64_t c_stride,
+                                    std::byte* d, std::int64_t d_stride,
+                                    std::int64_t last = (Vectors - 1) * sizeof(Lanes)) const {
+    // Nothing of this may be worked out ahead of the main loop, where it would take that loop's registers.
+    asm volatile("" : "+r"(scaling), "+r"(c), "+r"(d) : : "memory");
+    Lanes values[count];
+    if (scaling->adds_to_c) {
+      const auto alpha = scaling->alpha;
+#pragma GCC unroll 32
+      for (int index = 0; index < count; ++index)
+        values[index] = Algebra::scale_and_add(alpha, accumulators[index / Vectors][index % Vectors],
+                                               addend(c, c_stride, index, last));
+    } else {
+      scale_and_add(*scaling, c, c_stride, last, values);
+    }
+#pragma GCC unroll 16
+    for (int row = 0; row < Rows; ++row, d += d_stride) {
+      asm("" : "+r"(d));
+#pragma GCC unroll 8
+      for (int vector = 0; vector < Vectors; ++vector) store_in(d, vector, last, values[row * Vectors + vector]);
+    }
+  }
+
+  /// Writes to `d` the tile that lies `offset` bytes into a row of tiles.
+  [[gnu::always_inline]] void write(const Scaling<Algebra>& scaling, const TileRow& tiles, std::int64_t offset,
+                                    std::byte* d) const {
+    write(&scaling, tiles.c == nullptr ? nullptr : tiles.c + offset, tiles.c_stride, d, tiles.d_stride);
+  }
+
+ private:
+  static constexpr int count = Rows * Vectors;
+  static constexpr bool has_short_rows = requires { &Algebra::load_row; };
+
+  [[gnu::always_inline]] void scale_and_add(const Scaling<Algebra>& scaling, const std::byte* c, std::int64_t c_stride,
+                                            std::int64_t last, Lanes (&values)[count]) const {
+    const auto alpha = scaling.alpha;
+#pragma GCC unroll 32
+    for (int index = 0; index < count; ++index)
+      values[index] = Algebra::scale(alpha, accumulators[index / Vectors][index % Vectors]);
+    if constexpr (Algebra::is_complex) {
+      if (scaling.complex_alpha != nullptr) [[unlikely]] {
+#pragma GCC unroll 16
+        for (Lanes& value : values) value = Algebra::rotate(scaling.complex_alpha, value);
+      }
+      if (scaling.is_beta_complex) [[unlikely]] {
+#pragma GCC unroll 16
+        for (int index = 0; index < count; ++index)
+          values[index] += Algebra::rotate(scaling.beta, addend(c, c_stride, index, last));
+        return;
+      }
+    }
+    if (c == nullptr) return;
+    using Parts = typename Algebra::Parts;
+    const auto beta = Parts::spread(scaling.beta);
+#pragma GCC unroll 32
+    for (int index = 0; index < count; ++index)
+      values[index] = Parts::scale_and_add(beta, addend(c, c_stride, index, last), values[index]);
+  }
+
+  [[gnu::always_inline]] static Lanes addend(const std::byte* c, std::int64_t stride, int index, std::int64_t last) {
+    return load_from(c + index / Vectors * stride, index % Vectors, last);
+  }
+
+  [[gnu::always_inline]] static Lanes load_from(const std::byte* row, int vector, std::int64_t last) {
+    if constexpr (has_short_rows) {
+      return Algebra::load_row(row, last);
+    } else {
+      return load<Lanes>(row + place(vector, last));
+    }
+  }
+
+  [[gnu::always_inline]] static void store_in(std::byte* row, int vector, std::int64_t last, Lanes values) {
+    if constexpr (has_short_rows) {
+      Algebra::store_row(row, last, values);
+    } else {
+      store(row + place(vector, last), values);
+    }
+  }
+
+  [[gnu::always_inline]] static std::int64_t place(int vector, std::int64_t last) {
+    return Vectors > 1 && vector == Vectors - 1 ? last : vector * std::int64_t{sizeof(Lanes)};
+  }
+};
+
+}  // namespace gemmsmith::detail::cpu
