@@ -186,7 +186,7 @@ struct KernelSet {
   /// The faster come first. Unused entries have no functions.
   Microkernel microkernels[9];
   const DirectKernelSet* direct;  ///< Null for a set that only adds to another.
-  DotKernels dots[10];
+  DotKernels dots[11];
   const ElementwiseKernels* elementwise;
 };
 

@@ -304,3 +304,26 @@ def test_info_lists_the_device(device):
     facts = gemmsmith.info()
     assert facts["version"] == gemmsmith.__version__
     assert facts["devices"]["cuda:0" if device == "cuda" else "cpu"]["model"]
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 16, 40])
+def test_every_fp8_weight_widens_exactly(device, rows):
+    codes = torch.arange(256, dtype=torch.uint8).view(torch.float8_e4m3fn)
+    for k in (77, 128):
+        for step in (0, 13, k - 1):
+            weights, a = torch.zeros(256, k, dtype=codes.dtype), torch.zeros(rows, k)
+            weights[:, step], a[:, step] = codes, 1
+            product = gemmsmith.matmul(a.to(device), weights.to(device).t()).cpu()
+            torch.testing.assert_close(product, codes.float().expand(rows, 256), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint4", "int4"])
+@pytest.mark.parametrize(("k", "n"), [(64, 4), (352, 263), (16384 + 96, 7)])
+def test_one_row_times_groups_of_32(dtype, k, n):
+    codes, a = torch.randint(16, (n, k)), torch.randint(-2, 3, (1, k)).float()
+    offset = 8 * (dtype == "int4")
+    zeros, scales = torch.randint(16, (k // 32, n)) - offset, 2.0 ** torch.randint(-1, 2, (k // 32, n))
+    b = gemmsmith.Packed((codes[:, ::2] | codes[:, 1::2] << 4).byte(), dtype, (k, n), (1, k))
+    values = (codes.t() ^ offset) - offset
+    expected = a @ ((values - zeros.repeat_interleave(32, 0)) * scales.repeat_interleave(32, 0))
+    assert torch.equal(gemmsmith.matmul(a, b, b_scale=scales, b_zero_point=zeros.char(), b_group=(32, 1)), expected)

@@ -67,9 +67,10 @@ consteval KernelSet assemble(const DirectKernelSet* direct, double speed, double
       .direct = direct,
       .dots = {assemble_dots<Set, F32, type_f32>(), assemble_dots<Set, F64, type_f64>(),
                assemble_dots<Set, F32, type_f16>(), assemble_dots<Set, F32, type_bf16>(),
-               assemble_dots<Set, F32, type_s4>(), assemble_dots<Set, F32, type_u4>(),
-               assemble_dots<Set, F32, type_s8>(), assemble_dots<Set, F32, type_u8>(),
-               assemble_dots<Set, PairAlgebra<Set>, type_s8>(), assemble_dots<Set, PairAlgebra<Set>, type_u8>()},
+               assemble_dots<Set, F32, type_e4m3>(), assemble_dots<Set, F32, type_s4>(),
+               assemble_dots<Set, F32, type_u4>(), assemble_dots<Set, F32, type_s8>(),
+               assemble_dots<Set, F32, type_u8>(), assemble_dots<Set, PairAlgebra<Set>, type_s8>(),
+               assemble_dots<Set, PairAlgebra<Set>, type_u8>()},
       .elementwise = &elementwise_of<Set>};
 }
 

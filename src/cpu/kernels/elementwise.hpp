@@ -11,7 +11,7 @@ template <class Set, class To, int Type>
 void decode_array(void* to, const void* codes, std::int64_t count) {
   auto* __restrict const values = static_cast<To*>(to);
   std::int64_t index = 0;
-  if constexpr (std::is_same_v<To, float> && (Type == type_f16 || Type == type_bf16)) {
+  if constexpr (std::is_same_v<To, float> && (Type == type_f16 || Type == type_bf16 || Type == type_e4m3)) {
 #pragma GCC unroll 4
     for (; index + Set::bytes / 4 <= count; index += Set::bytes / 4) {
       store(values + index, widen_to_floats<Set, Type>(static_cast<const std::byte*>(codes), index));

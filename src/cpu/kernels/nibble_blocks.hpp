@@ -11,9 +11,10 @@ template <class Set, int Type>
 class NibbleBlocks {
  public:
   /// As a DotKernel, but for the whole blocks only. Returns how many steps that was, which is none if the groups split
-  /// the blocks.
+  /// the blocks in any way but the halves of 256 bits.
   static std::int64_t multiply(const WeightChannels& weights, const DotRows& rows, float* accumulators) {
-    if (weights.group % block_steps != 0) return 0;
+    const bool has_two_groups = Set::bytes == 32 && weights.group == block_steps / 2;
+    if (weights.group % block_steps != 0 && !has_two_groups) return 0;
     const std::int64_t depth = weights.depth / block_steps * block_steps;
     const auto* const row = reinterpret_cast<const float*>(rows.data);
     auto* const copy = reinterpret_cast<float*>(rows.data + rows.stride);
@@ -30,7 +31,7 @@ class NibbleBlocks {
       prefetch_share(weights.next_scales, channel, groups);
       prefetch_share(weights.next_zero_points, channel, groups);
       Floats totals[channels]{};
-      add_tile(weights, first, copy, depth, totals);
+      (has_two_groups ? add_tile_by_halves : add_tile)(weights, first, copy, depth, totals);
       for (std::int64_t own = channel; own < first + channels; ++own)
         accumulators[own] += sum_of_lanes(totals[own - first]);
     }
@@ -103,6 +104,42 @@ class NibbleBlocks {
         totals[channel] = Set::multiply_add(broadcast<Floats>(scales[channel]), accumulators[channel], totals[channel]);
       scales += weights.scales.group_stride;
       zero_points += weights.zero_points.group_stride;
+    }
+  }
+
+  /// For groups of half a block, each of which then has half of the lanes.
+  [[gnu::flatten, gnu::noinline]] static void add_tile_by_halves(const WeightChannels& weights, std::int64_t first,
+                                                                 const float* a, std::int64_t depth,
+                                                                 Floats (&totals)[channels]) {
+    const auto in_halves = [](const Entries& entries, std::int64_t group, std::int64_t channel) {
+      const auto low = broadcast<Floats>(floats_of(entries, group)[channel]);
+      const auto high = broadcast<Floats>(floats_of(entries, group + 1)[channel]);
+      return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return __builtin_shufflevector(low, high, (Lane < lanes / 2 ? Lane : lanes + Lane)...);
+      }(std::make_integer_sequence<int, lanes>{});
+    };
+    const std::int64_t stride = weights.stride;
+    const std::byte* codes = weights.data + first * stride + weights.first_step / 2;
+    for (std::int64_t group = weights.first_step / weights.group; depth != 0; depth -= block_steps, group += 2) {
+      Offsets own[channels];
+      const Floats* offsets[channels];
+#pragma GCC unroll 4
+      for (int channel = 0; channel < channels; ++channel) {
+        __builtin_prefetch(codes + (channels + channel) * stride, 0, 2);
+        const Floats zero_points = in_halves(weights.zero_points, group, first + channel);
+#pragma GCC unroll 4
+        for (int nibble = 0; nibble < 4; ++nibble) own[channel][nibble] = zero_points + Nibbles::zero(nibble);
+        offsets[channel] = own[channel];
+      }
+      Floats accumulators[channels]{};
+      add_block(a, codes, stride, offsets, accumulators);
+#pragma GCC unroll 4
+      for (int channel = 0; channel < channels; ++channel) {
+        totals[channel] = Set::multiply_add(in_halves(weights.scales, group, first + channel), accumulators[channel],
+                                            totals[channel]);
+      }
+      a += block_steps;
+      codes += Set::bytes;
     }
   }
 

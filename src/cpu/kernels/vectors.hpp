@@ -121,6 +121,13 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
     return values;
   }
 
+  static Floats load_e4m3(const std::byte* source) {
+    Floats values{};
+    for (int lane = 0; lane < Width / 4; ++lane)
+      values[lane] = decode_small_float(type_e4m3, load<std::uint8_t>(source + lane));
+    return values;
+  }
+
   static void store_halves(std::byte* destination, Floats values) {
     for (int lane = 0; lane < Width / 4; ++lane) {
       store(destination + 2 * lane, static_cast<std::uint16_t>(encode_f16(values[lane])));

@@ -89,6 +89,8 @@ template <class Set, int Type>
     return load<Floats>(channel + 4 * step);
   } else if constexpr (Type == type_f16) {
     return Set::load_halves(channel + 2 * step);
+  } else if constexpr (Type == type_e4m3) {
+    return Set::load_e4m3(channel + step);
   } else if constexpr (Type == type_bf16) {
     return __builtin_bit_cast(Floats, Set::template extend<std::int32_t, std::uint16_t>(channel + 2 * step) << 16U);
   } else if constexpr (is_nibble<Type>) {

@@ -78,6 +78,18 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     return values;
   }
 
+  /// Seven bits up, an e4m3 is an f16 of a 256th of its value, but for a copy of the sign in the exponent's top bit.
+  /// That bit is replaced by the carry that only NaN, with all ones below it, gives.
+  static Floats load_e4m3(const std::byte* source) {
+    Vector<std::uint16_t, Width / 2> halves;
+    asm("vpmovsxbw %1, %0" : "=v"(halves) : "m"(*reinterpret_cast<const Memory<Width / 4>*>(source)));
+    halves <<= 7;
+    halves ^= (halves + 0x80) & 0x4000;
+    Floats values;
+    asm("vcvtph2ps %1, %0" : "=v"(values) : "v"(halves));
+    return values * 256;
+  }
+
   static void store_halves(std::byte* destination, Floats values) {
     asm("vcvtps2ph $0, %1, %0" : "=m"(*reinterpret_cast<Memory<Width / 2>*>(destination)) : "v"(values));
   }
