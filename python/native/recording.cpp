@@ -187,7 +187,10 @@ void Recording::quantize(nb::handle x, nb::handle values, nb::handle scale, nb::
 
 bool Recording::finish(nb::handle result) {
   returns_tuple_ = nb::isinstance<nb::tuple>(result);
-  if (returns_tuple_) {
+  if (nb::isinstance<nb::str>(result)) {
+    refusal_ = nb::borrow(result);
+    steps_.clear();
+  } else if (returns_tuple_) {
     for (const nb::handle item : result)
       results_.push_back(item.is_none() ? std::nullopt : std::optional(slot_of(item)));
   } else {
@@ -198,6 +201,7 @@ bool Recording::finish(nb::handle result) {
 }
 
 nb::object Recording::replay(const Signature& signature) const {
+  if (refusal_.is_valid()) return refusal_;
   Frame frame(signature);
   for (const auto& step : steps_) {
     std::visit(frame, step);

@@ -34,7 +34,8 @@ class Recording {
   void quantize(nb::handle x, nb::handle values, nb::handle scale, nb::handle group);
   void discard() { is_replayable_ = false; }
 
-  /// Takes what the function returned: a tensor, or a tuple of tensors and None. Returns whether it can be replayed.
+  /// Takes what the function returned: a tensor, a tuple of tensors and None, or a string that says why it has done
+  /// nothing. Returns whether it can be replayed.
   bool finish(nb::handle result);
   /// The signature must have the words of the recorded one. Returns no object if a workspace cannot be had.
   [[nodiscard]] nb::object replay(const Signature& signature) const;
@@ -81,6 +82,7 @@ class Recording {
   std::vector<std::variant<CallStep, ProductStep, QuantizeStep>> steps_;
   std::vector<std::optional<std::size_t>> results_;
   bool returns_tuple_ = false;
+  nb::object refusal_;
 };
 
 }  // namespace gemmsmith::python

@@ -207,6 +207,19 @@ def test_what_it_cannot_take_goes_to_pytorch(enabled):
     }
 
 
+def test_what_only_the_general_kernel_accepts_goes_to_pytorch(gpu, enabled, monkeypatch):
+    """No tensor core takes this type, so PyTorch refuses it too."""
+    monkeypatch.setattr(gemmsmith._settings, "_has_tuned", False)
+    a, b = (torch.ones(256, 256, device=gpu).to(torch.float8_e4m3fnuz) for _ in range(2))
+    scale_a, scale_b = torch.ones(256, 2, device=gpu), torch.ones(2, 2, device=gpu)
+    explanation = gemmsmith.explain(a, b.t(), a_scale=scale_a, a_group=(1, 128), b_scale=scale_b, b_group=(128, 128))
+    assert all(name.startswith("general") for name in explanation.candidates)
+    for _ in range(2):
+        with pytest.raises((RuntimeError, ValueError)):
+            torch._scaled_mm(a, b.t(), scale_a, scale_b, out_dtype=torch.float32)
+    assert counters() == ({}, {("_scaled_mm", "no fast kernel"): 2})
+
+
 def gradients(model, x):
     return torch.autograd.grad(model(x).square().sum(), [x, *model.parameters()])
 

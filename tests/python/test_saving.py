@@ -137,14 +137,26 @@ def test_other_ways(tmp_path, family, way):
         way(model, language_model(family), tmp_path)
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen2"])
-def test_accelerate_fills_a_model_that_was_converted_on_meta(tmp_path, family):
+@pytest.mark.parametrize(("family", "is_on_meta"), [("llama", True), ("qwen2", True), ("qwen2", False)])
+def test_accelerate_loads_by_a_device_map(tmp_path, family, is_on_meta):
     accelerate = pytest.importorskip("accelerate")
     model = converted(family)
-    accelerate.Accelerator(cpu=True).save_model(model, tmp_path, max_shard_size="13KB")
-    loaded = accelerate.load_checkpoint_and_dispatch(skeleton(family), str(tmp_path), device_map={"": "cpu"})
+    accelerate.Accelerator(cpu=True).save_model(model, tmp_path, max_shard_size="30KB")
+    target = skeleton(family) if is_on_meta else converted(family, seed=1)
+    loaded = accelerate.load_checkpoint_and_dispatch(target, str(tmp_path), device_map={"": "cpu"})
     assert torch.equal(logits(loaded), logits(model))
     assert kinds(loaded) == kinds(model)
+
+
+@pytest.mark.parametrize("place", ["cpu", "disk"])
+def test_accelerate_offloads(device, tmp_path, place):
+    accelerate = pytest.importorskip("accelerate")
+    model = converted()
+    expected, options = logits(model), {"execution_device": torch.device(device)}
+    accelerate.cpu_offload(model, **options) if place == "cpu" else accelerate.disk_offload(model, tmp_path, **options)
+    for _ in range(2):
+        with torch.no_grad():
+            assert relative_error(model(TOKENS).logits.cpu(), expected) < 1e-5
 
 
 @FAMILIES

@@ -10,8 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gemmsmith import _gemmsmith
+from gemmsmith._frameworks import CPU
 from gemmsmith._frameworks.torch import DTYPES
 from gemmsmith._frameworks.torch_replay import Recorder, replayed
+from gemmsmith._settings import may_be_tuned
+from gemmsmith._tuning import Explanation
 from gemmsmith._types import FP8
 from gemmsmith.torch._numerics import current_settings, keywords_for
 
@@ -26,6 +30,14 @@ _BLOCK = 128
 
 class Declined(Exception):  # Its argument is the reason.
     pass
+
+
+def _has_only_general_kernel(*arguments: Any) -> bool:
+    """That one is many times slower than PyTorch's. Listing the candidates takes long, so the plan is asked first."""
+    a, b, out, keywords = arguments
+    if not _gemmsmith.Plan(a, b, out, keywords, False).kernel.startswith("general"):
+        return False
+    return all(name.startswith("general") for name in Explanation(*_gemmsmith.explain(*arguments)).candidates)
 
 
 def _multiply(
@@ -52,6 +64,10 @@ def _multiply(
         out.resize_(shape)
     batch = rows[0] if ranks[0] == 3 else 1
     keywords |= keywords_for(recorder, rows[-2], columns[-1] if ranks[1] > 1 else 1, rows[-1], batch)
+    # A matrix times its transpose has a plan of its own, and tuning must plan with PyTorch's allocator at hand.
+    may_ask = recorder.device != CPU and a.data_ptr() != b.data_ptr() and not may_be_tuned()
+    if may_ask and a.numel() != 0 != b.numel() and _has_only_general_kernel(a, b, out, keywords):
+        raise Declined("no fast kernel")
     recorder.multiply(a, b, out, keywords)
     return out
 
@@ -193,5 +209,18 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     "_int_mm": (_int_mm, _OUT),
     "_scaled_mm": (_scaled_mm, _OUT),
 }
-#: Each operator's kernel and overloads.
-OPERATORS = {name: (replayed(current_settings)(function), forms) for name, (function, forms) in _FUNCTIONS.items()}
+
+
+def _kernel(function: Callable[..., Tensor]) -> Callable[..., Tensor | str]:
+    @replayed(current_settings)
+    def kernel(recorder: Recorder, /, *arguments: Any, **keywords: Any) -> Tensor | str:
+        try:
+            return function(recorder, *arguments, **keywords)
+        except Declined as declined:
+            return str(declined)
+
+    return kernel
+
+
+#: Each operator's kernel and overloads. A kernel returns its result, or the reason why it leaves the call to PyTorch.
+OPERATORS = {name: (_kernel(function), forms) for name, (function, forms) in _FUNCTIONS.items()}

@@ -14,6 +14,7 @@ from gemmsmith.torch._routes import (
     DIRECT,
     PLAIN_TYPES,
     has_function_mode,
+    is_exporting,
     is_transformed,
     route_for,
 )
@@ -83,8 +84,7 @@ def _needs_stock_operators(tensors: tuple[Any, ...], format: str | None) -> bool
     if format is None:
         if any(tensor is not None and type(tensor) not in PLAIN_TYPES for tensor in tensors):
             return True
-        # Dynamo 2.11 takes torch.compiler.is_exporting() for true in every compilation.
-        if torch.compiler._is_exporting_flag:
+        if is_exporting():
             return True
         if not torch.compiler.is_dynamo_compiling() and (has_function_mode() or torch._C._is_tracing()):
             return True
@@ -135,20 +135,24 @@ def _backward(context: Any, of_out: Tensor | None, of_pre_activation: Tensor | N
     if of_pre_activation is not None and pre_activation is not None:
         of_product = of_pre_activation if of_product is None else of_product + of_pre_activation
     if of_product is not None:
-        if needs_x and context.format is None:
-            of_x = _multiply(of_product, weight.t(), None)
-        elif needs_x:
-            of_x = _multiply(of_product, weight, _packed.transposed(context.format))
-        if needs_weight:
-            of_weight = _multiply(_columns(of_product), _columns(x), None)
+        of_x, of_weight = _gradients(
+            of_product, x if needs_weight else None, weight if needs_x else None, context.format
+        )
         if needs_bias:
             of_bias = of_product.sum_to_size(of_product.shape[-1])
     return of_x, of_weight, of_bias, of_gate, of_out if needs_residual else None
 
 
-def _columns(stack: Tensor) -> Tensor:
-    """Its rows, as the columns of one matrix."""
-    return stack[:, None] if stack.dim() == 1 else stack.flatten(0, -2).t()
+def _gradients(
+    g: Tensor, x: Tensor | None, weight: Tensor | None, format: str | None
+) -> tuple[Tensor | None, Tensor | None]:
+    """As _products.gradients(), and for whatever must see the products."""
+    if route_for((g, x, weight)) is DIRECT and (results := _products.gradients(g, x, weight, format)) is not None:
+        return results
+    of_x = None
+    if weight is not None:
+        of_x = _multiply(g, weight.t(), None) if format is None else _multiply(g, weight, _packed.transposed(format))
+    return of_x, None if x is None else _multiply(_products.columns_of(g), _products.columns_of(x), None)
 
 
 class _Function(torch.autograd.Function):

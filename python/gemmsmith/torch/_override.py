@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch._C._dynamo import eval_frame
 
-from gemmsmith.torch._aten import OPERATORS, Declined
+from gemmsmith.torch._aten import OPERATORS
 
 
 class Counters(NamedTuple):
@@ -35,19 +35,17 @@ def _kernel(name: str, operator: Callable[..., Any], stock: Callable[..., Any] |
     def kernel(*arguments: Any, **keywords: Any) -> Any:
         try:
             result = operator(*arguments, **keywords)
-        except Declined as declined:
-            reason = str(declined)
         except ValueError:
-            reason = "shapes, devices or overlap"
+            result = "shapes, devices or overlap"
         except NotImplementedError as error:
-            reason = "no kernel" if str(error).startswith("plan:") else str(error)
-        else:
+            result = "no kernel" if str(error).startswith("plan:") else str(error)
+        if type(result) is not str:
             _taken[name] += 1
             return result
-        _declined[name, reason] += 1
+        _declined[name, result] += 1
         if stock is None:
             raise NotImplementedError(
-                f"{name}: PyTorch lacks this form on this device, and gemmsmith declines: {reason}"
+                f"{name}: PyTorch lacks this form on this device, and gemmsmith declines: {result}"
             )
         return stock(*arguments, **keywords)
 

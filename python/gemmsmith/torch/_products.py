@@ -156,3 +156,25 @@ def mlp(
     gate = None if up is None else _linear(recorder, x, up, quantize=quantize)[0]
     hidden = _linear(recorder, x, first, activation, gate, quantize=quantize)[0]
     return hidden if last is None else _linear(recorder, hidden, last)[0]
+
+
+@replayed(current_settings)
+def gradients(
+    recorder: Recorder, g: Tensor, x: Tensor | None, weight: Tensor | None, format: str | None
+) -> tuple[Tensor | None, Tensor | None] | None:
+    """From that of the product: x's if `weight` is given, and the weight's if `x` is. None for a g that is not dense."""
+    if not is_dense(g):
+        return None
+    of_x = of_weight = None
+    if weight is not None:
+        operands = (weight.t(), None, None) if format is None else (weight, _packed.transposed(format), None)
+        of_x = _linear(recorder, g, operands)[0]
+    if x is not None:
+        g, x = (y if y.dim() == 2 or y.is_contiguous() else recorder.call(Tensor.contiguous, y) for y in (g, x))
+        of_weight = _linear(recorder, columns_of(g), (columns_of(x), None, None))[0]
+    return of_x, of_weight
+
+
+def columns_of(stack: Tensor) -> Tensor:
+    """Its rows, as the columns of one matrix."""
+    return stack[:, None] if stack.dim() == 1 else stack.flatten(0, -2).t()

@@ -142,8 +142,14 @@ class QuantizedState(Layer):
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         self._take_in_buffers()
+        weight: Any = self._parameters.get("weight")
+        if isinstance(weight, QuantizedWeight) and is_called_by("accelerate.utils.modeling.load_checkpoint_in_model"):
+            # It is about to assign each key by name. Whatever it leaves alone is taken in again.
+            self._await(weight.device, weight.dtype)
+            self._buffers.update(self._state_of(weight._storage.stored()))
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        if (weight := self._parameters.get("weight")) is None:
+        # Offloading keeps the parameters themselves.
+        if "weight" not in self._parameters or is_called_by("accelerate.big_modeling"):
             return
         whole: Any = weight
         if _dtensor.is_sharded(weight):
@@ -183,6 +189,7 @@ class QuantizedState(Layer):
 
     def _load(self, own: dict[str, Tensor], assigns: bool) -> list[str]:
         """Returns the missing keys. A layer's keys may come in several calls, from the files of a large checkpoint."""
+        self._take_in_buffers()
         old = self._parameters.get("weight")
         device, dtype = self._awaited if old is None else (old.device, old.dtype)
         # Where a file lacks a key, torch.distributed.checkpoint hands the layer its own tensor back.
@@ -206,6 +213,8 @@ class QuantizedState(Layer):
             missing = [key for key in wanted if key not in state]
             if missing == ["bias"] and self._parameters.get("bias") is not None:
                 state["bias"] = self.bias
+            if is_called_by("torch.distributed.checkpoint"):  # Such a key may be left from the layer's old format.
+                state = {key: tensor for key, tensor in state.items() if key in wanted or "format" not in state}
             if all(key in state for key in wanted):
                 device = state["values"].device if assigns or device.type == "meta" else device
                 whole_bias = (

@@ -31,6 +31,15 @@ def is_transformed() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
+def is_exporting() -> bool:
+    return torch.compiler.is_exporting()
+
+
+# Dynamo 2.11 would take the inner call for true in every compilation. This is assume_constant_result(), without the
+# seconds that importing Dynamo takes.
+is_exporting._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def has_function_mode() -> bool:
     """Other than the one of set_default_device(), which changes no product."""
     count = _function_modes()

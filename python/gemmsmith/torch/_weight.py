@@ -28,16 +28,15 @@ class QuantizedWeight(Tensor):
     _storage: Storage
     #: True if this is the whole n x k matrix, False if it is the whole k x n one, and else None.
     _rows_are_outputs: bool | None
+    #: A compiled model asks for them twice in each call, and the properties take ten times as long.
+    _dtype_and_offset: tuple[torch.dtype, int]
     #: Runs aten's operators. _weight_operators.py sets it.
     _dispatch: ClassVar[Callable[..., Any]]
 
     @staticmethod
-    def __new__(cls: type["QuantizedWeight"], data: Tensor, requires_grad: bool = False) -> "QuantizedWeight":
-        """An alias of another. Accelerate calls a parameter's class as it would call nn.Parameter."""
-        if not isinstance(data, QuantizedWeight):
-            raise TypeError("a QuantizedWeight is made by a QuantizedLinear; to change one, copy floats into it")
-        alias: Any = nn.Parameter(data, requires_grad)
-        return alias  # type: ignore[no-any-return]
+    def __new__(cls: type["QuantizedWeight"], data: Tensor, requires_grad: bool = False) -> Any:
+        """As nn.Parameter(), since Accelerate calls a parameter's class so. Only layers make new quantised weights."""
+        return nn.Parameter(data, requires_grad)
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         pass
@@ -51,6 +50,7 @@ class QuantizedWeight(Tensor):
             QuantizedWeight, shape, strides, offset, dtype=dtype, device=storage.data.device
         )
         weight._storage, weight._rows_are_outputs = storage, orientation(storage, shape, strides, offset)
+        weight._dtype_and_offset = (dtype, offset)
         return weight
 
     def view_of(self, storage: Storage, dtype: torch.dtype | None = None) -> Any:
@@ -84,7 +84,7 @@ class QuantizedWeight(Tensor):
                 new.copy_(floats)
         with torch._C.DisableTorchFunction():
             Tensor.data.__set__(self, new)  # type: ignore[attr-defined]
-        self._storage, self._rows_are_outputs = new._storage, new._rows_are_outputs
+        vars(self).update({name: vars(new)[name] for name in ("_storage", "_rows_are_outputs", "_dtype_and_offset")})
 
     @classmethod
     def __torch_function__(
@@ -114,13 +114,17 @@ class QuantizedWeight(Tensor):
 
     def __tensor_flatten__(self) -> tuple[list[str], tuple[Any, ...]]:
         storage = self._storage
-        with torch._C.DisableTorchFunction():
-            view = (self.dtype, self.storage_offset())
-        return ["_data"], (*view, storage.format, storage.is_transposed, storage.whole_group, storage.gathered)
+        return ["_data"], (
+            self._dtype_and_offset,
+            storage.format,
+            storage.is_transposed,
+            storage.whole_group,
+            storage.gathered,
+        )
 
     @staticmethod
     def __tensor_unflatten__(inner: dict[str, Tensor], facts: tuple[Any, ...], shape: Any, strides: Any) -> Any:
-        dtype, offset, *rest = facts
+        (dtype, offset), *rest = facts
         return QuantizedWeight.over(Storage(inner["_data"], *rest), dtype, (shape, strides, offset))
 
     def fsdp_pre_all_gather(self, mesh: Any) -> tuple[tuple[Tensor, ...], Any]:
@@ -189,6 +193,5 @@ def orientation(storage: Storage, shape: Sequence[int], strides: Sequence[int], 
 def operands_of(weight: Tensor, rows_are_outputs: bool = True) -> tuple[Tensor, str | None]:
     """The weight and the format that linear() takes."""
     if type(weight) is QuantizedWeight and weight._rows_are_outputs is rows_are_outputs:
-        storage = weight._storage
-        return storage.data, storage.format
+        return weight._data, weight._storage.format
     return weight if rows_are_outputs else weight.t(), None
