@@ -162,7 +162,7 @@ def mlp(
 def gradients(
     recorder: Recorder, g: Tensor, x: Tensor | None, weight: Tensor | None, format: str | None
 ) -> tuple[Tensor | None, Tensor | None] | None:
-    """From that of the product: x's if `weight` is given, and the weight's if `x` is. None for a g that is not dense."""
+    """From that of the product: x's if `weight` is given, and the weight's if `x` is. None if g is not dense."""
     if not is_dense(g):
         return None
     of_x = of_weight = None
