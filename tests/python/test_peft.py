@@ -69,7 +69,7 @@ def check_merge(model, twin, **options):
         base = logits(twin)
     before = kinds(model)
     merged = model.merge_and_unload(**options)
-    assert len(kinds(merged)) == len(before)
+    assert list(kinds(merged).values()) == ["int8"] * len(before)
     assert relative_error(logits(merged), tuned) < (0.02 if before else 1e-5)
     assert 0.9 < ((logits(merged) - base) * (tuned - base)).sum() / (tuned - base).square().sum() < 1.1
 

@@ -15,6 +15,7 @@ from gemmsmith.torch._routes import (
     PLAIN_TYPES,
     has_function_mode,
     is_exporting,
+    is_tracing,
     is_transformed,
     route_for,
 )
@@ -67,7 +68,7 @@ def _multiply(
     tensors = (x, weight, bias, gate, residual)
     if _needs_stock_operators(tensors, format):
         return _unfused(x, weight, bias, gate, residual, format, activation)
-    keeps = (activation is not None or gate is not None) and torch.is_grad_enabled()
+    keeps = (activation is not None or gate is not None) and (torch.is_grad_enabled() or is_tracing())
     keeps = keeps and any(tensor is not None and tensor.requires_grad is not False for tensor in tensors[:4])
     return torch.ops.gemmsmith.linear.default(*tensors, format, activation, keeps)[0]  # type: ignore[no-any-return]
 
@@ -84,9 +85,9 @@ def _needs_stock_operators(tensors: tuple[Any, ...], format: str | None) -> bool
     if format is None:
         if any(tensor is not None and type(tensor) not in PLAIN_TYPES for tensor in tensors):
             return True
-        if is_exporting():
+        if is_exporting() or is_tracing():
             return True
-        if not torch.compiler.is_dynamo_compiling() and (has_function_mode() or torch._C._is_tracing()):
+        if not torch.compiler.is_dynamo_compiling() and has_function_mode():
             return True
     return isinstance(tensors[0], Tensor) and not _products.is_dense(tensors[0])
 

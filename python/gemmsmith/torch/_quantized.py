@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gemmsmith.torch import _checkpoints, _packed
 from gemmsmith.torch._activations import Activation
 from gemmsmith.torch._layer import Layer, activation_after
-from gemmsmith.torch._quantized_state import QuantizedState
+from gemmsmith.torch._quantized_saving import QuantizedSaving
 from gemmsmith.torch._rounding import Weights, rounded
 from gemmsmith.torch._stored import Stored
 from gemmsmith.torch._weight import QuantizedWeight
@@ -18,11 +18,11 @@ _KINDS = {"u4": "int4", "u8": "int8", "s8": "int8"}
 
 
 def check_linear(linear: object) -> None:
-    if not isinstance(linear, nn.Linear | Layer) or isinstance(linear, QuantizedState):
+    if not isinstance(linear, nn.Linear | Layer) or isinstance(linear, QuantizedSaving):
         raise TypeError(f"linear is a {type(linear).__name__}, but must be an nn.Linear with float weights")
 
 
-class Quantized(QuantizedState):
+class Quantized(QuantizedSaving):
     def __init__(
         self,
         in_features: int,

@@ -120,12 +120,18 @@ def rounded_like(old: Stored, weight: Tensor) -> Stored:
 
 
 @torch.no_grad()
-def rounded_to_keep(old: Stored, weight: Tensor) -> Stored:
-    """As rounded_like(), but in 8-bit integers if rounding would lose much of the change, as of a merged adapter."""
-    new = rounded_like(old, weight)
-    change, loss = ((stored.dequantize(weight.dtype) - weight).norm(dtype=torch.float64) for stored in (old, new))
-    if old.type in ("s8", "u8") or 4 * loss <= change:
-        return new
+def rounded_to_8_bits(old: Stored, weight: Tensor) -> Stored:
+    """Integers with the groups of `old`, for a change that is finer than its steps, such as a merged adapter."""
+    if old.type in ("s8", "u8") or torch.equal(weight, old.dequantize(weight.dtype)):
+        return rounded_like(old, weight)
     if old.input_order is not None:
         weight = weight[:, old.input_order]
     return _rounded(weight, "u8", (1, old.group[1]), old.scale.dtype)._replace(input_order=old.input_order)
+
+
+@torch.no_grad()
+def rounded_to_keep(old: Stored, weight: Tensor) -> Stored:
+    """As rounded_like(), unless that would lose over a quarter of the change."""
+    new = rounded_like(old, weight)
+    change, loss = ((stored.dequantize(weight.dtype) - weight).norm(dtype=torch.float64) for stored in (old, new))
+    return new if 4 * loss <= change else rounded_to_8_bits(old, weight)

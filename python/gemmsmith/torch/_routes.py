@@ -40,6 +40,11 @@ def is_exporting() -> bool:
 is_exporting._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
+def is_tracing() -> bool:
+    """By torch.jit.trace(), or by the older exporter to ONNX."""
+    return not _is_dynamo_compiling() and bool(_is_tracing())
+
+
 def has_function_mode() -> bool:
     """Other than the one of set_default_device(), which changes no product."""
     count = _function_modes()

@@ -2,13 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from gemmsmith.torch import _packed
-from gemmsmith.torch._rounding import rounded_like, rounded_to_keep
+from gemmsmith.torch._rounding import rounded_like
 from gemmsmith.torch._stored import Stored
 
 
@@ -70,11 +70,11 @@ class Storage:
             self.data, self.format = _packed.pack(stored.to(device), format), format
             self.__post_init__()
 
-    def write(self, weight: Tensor, *, keeps_change: bool = False) -> None:
-        """Quantises floats of the weight's shape. With `keeps_change` it may widen the weights to do so."""
+    def write(self, weight: Tensor, round: Callable[[Stored, Tensor], Stored]) -> None:
+        """Quantises floats of the weight's shape. `round` takes the old weights and the new, and may widen them."""
         weight, old = weight.t() if self.is_transposed else weight, self.stored()
         if self.whole_group is None:
-            self.replace((rounded_to_keep if keeps_change else rounded_like)(old, weight))
+            self.replace(round(old, weight))
         elif not torch.equal(weight, old.dequantize(weight.dtype)):
             if old.group != self.whole_group:
                 raise RuntimeError(

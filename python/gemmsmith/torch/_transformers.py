@@ -13,7 +13,8 @@ from transformers.utils.quantization_config import QuantizationConfigMixin
 from gemmsmith.torch import _convert, _selection
 from gemmsmith.torch._fusion import PLAIN_LAYERS
 from gemmsmith.torch._quantized import Quantized, QuantizedLinear
-from gemmsmith.torch._quantized_state import MARKER_SHAPE, WEIGHT_KEYS
+from gemmsmith.torch._quantized_saving import MARKER_SHAPE
+from gemmsmith.torch._quantized_state import WEIGHT_KEYS
 
 
 @QuantizedLinear.register

@@ -11,7 +11,9 @@ from torch.utils import _pytree as pytree
 
 from gemmsmith.torch import _packed
 from gemmsmith.torch._callers import is_called_by
+from gemmsmith.torch._rounding import rounded_like, rounded_to_8_bits, rounded_to_keep
 from gemmsmith.torch._storage import Storage, cut
+from gemmsmith.torch._stored import Stored
 from gemmsmith.torch._weight import QuantizedWeight, orientation
 
 _aten = torch.ops.aten
@@ -190,6 +192,12 @@ def _written(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list
     return pytree.tree_leaves([named.get(one.name) for one in written])
 
 
+def _rounding_for(operator: Any) -> Callable[[Stored, Tensor], Stored]:
+    if is_called_by("peft"):  # It merges an adapter, by adding or by copying.
+        return rounded_to_8_bits
+    return rounded_to_keep if operator.overloadpacket in _ADDITIONS else rounded_like
+
+
 def _on_floats(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Runs it on dequantised copies, and quantises those that it wrote."""
     wholes: dict[tuple[Storage, torch.dtype], Tensor] = {}
@@ -209,10 +217,8 @@ def _on_floats(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> An
         work = result[-1] if isinstance(result, tuple) else result
         if work is not None:
             work.wait()
-    # PEFT merges some adapters by copying, and an adapter is often smaller than a step of the weights.
-    keeps_change = operator.overloadpacket in _ADDITIONS or (bool(originals) and is_called_by("peft"))
     for storage, dtype in {(weight._storage, weight.dtype) for weight in originals.values()}:
-        storage.write(wholes[storage, dtype], keeps_change=keeps_change)
+        storage.write(wholes[storage, dtype], _rounding_for(operator))
     return pytree.tree_map_only(Tensor, lambda tensor: originals.get(id(tensor), tensor), result)
 
 
