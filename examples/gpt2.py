@@ -15,8 +15,6 @@ PRODUCTS = {f"aten::{name}" for name in ("mm", "addmm", "bmm", "baddbmm", "addbm
 
 device = sys.argv[1] if len(sys.argv) > 1 else "cpu"
 tokenizer, model = AutoTokenizer.from_pretrained(NAME), AutoModelForCausalLM.from_pretrained(NAME).to(device)
-for parameter in model.parameters():  # This model's file leaves them unaligned, which would cost a copy in each call.
-    parameter.data = parameter.data.clone()
 prompt = tokenizer("The history of matrix multiplication begins", return_tensors="pt").to(device)
 
 

@@ -46,8 +46,10 @@ def gpu_runs() -> Iterator[Run]:
     for tool in ("cold_costs", "planning_costs"):
         yield Run(f"gpu_{tool}", "cuda", f"{tool} cuda")
     yield Run("gpu_launch_costs", "cuda", "launch_costs bench/suites/gpu_small.csv")
-    for script in ("decode", "training", "overhead"):
+    for script in ("decode", "training", "overhead", "layers"):
         yield Run(f"gpu_torch_{script}", "cuda", f"python3 bench/torch/torch_{script}.py")
+    yield Run("gpu_torch_models", "cuda", "python3 bench/torch/torch_models.py serve encoders lora")
+    yield Run("gpu_torch_static", "cuda", "python3 bench/torch/torch_models.py static")
     yield Run("gpu_torch_decode_tuned", "cuda", "python3 bench/torch/torch_decode.py --tune")
     yield Run("gpu_strict_f32", "cuda", "gemmsmith bench -m 2048 -n 2048 -k 2048 --device cuda --vs cublas")
     yield Run("gpu_opencl", "opencl", "gemmsmith bench bench/suites/opencl.csv --device opencl --tune --vs clblast")
@@ -67,6 +69,7 @@ def cpu_runs() -> Iterator[Run]:
     yield Run("cpu_search", "cpu", "gemmsmith bench bench/suites/cpu_large.csv --device cpu --tune --every-kernel")
     for tool in ("cold_costs", "planning_costs"):
         yield Run(f"cpu_{tool}", "cpu", f"{tool} cpu", _ONE_THREAD)
+    yield Run("cpu_torch_small", "cpu", "python3 bench/torch/torch_models.py small", "OMP_NUM_THREADS=1")
     yield Run("cpu_opencl", "opencl", "gemmsmith bench bench/suites/opencl.csv --device opencl --tune --vs clblast")
 
 

@@ -125,7 +125,7 @@ def small() -> None:
         one(x[:, :1], past_key_values=caches[one])
         caches[one].crop(32)
 
-    compare("SmolLM2-135M f32, one token", decode, model, variants(model, "float", "int4", "int8", "fp8"), runs=8)
+    compare("SmolLM2-135M f32, one token", decode, model, variants(model, "int4", "int8", "fp8"), runs=4)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ class Replayer {
 
  private:
   /// A server meets ever new shapes.
-  static constexpr std::size_t max_entries = 1024;
+  static constexpr std::size_t max_entries = 4096;
 
   struct Entry {
     std::vector<std::int64_t> words;

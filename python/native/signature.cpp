@@ -10,13 +10,11 @@ namespace gemmsmith::python {
 // NOLINTNEXTLINE(misc-no-recursion): tuples nest.
 void Signature::add(nb::handle value) {
   PyObject* object = value.ptr();
-  if (value.is_none() || PyBool_Check(object)) {
-    add_identity(value);
-  } else if (PyUnicode_CheckExact(object)) {
+  if (PyUnicode_CheckExact(object)) {
     Py_INCREF(object);
     PyUnicode_InternInPlace(&object);
     add_identity(nb::steal(object));
-  } else if (PyLong_Check(object)) {
+  } else if (PyLong_Check(object) && !PyBool_Check(object)) {
     int overflow = 0;
     add_kind(Kind::integer);
     add_word(PyLong_AsLongLongAndOverflow(object, &overflow));

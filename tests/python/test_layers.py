@@ -376,3 +376,12 @@ def test_export_and_tracing(scheme):
         torch.jit.trace(model, x),
     ):
         torch.testing.assert_close(traced(x.normal_()), model(x))
+
+
+@pytest.mark.skipif(not hasattr(torch.Tensor, "has_names"), reason="this PyTorch has no named tensors")
+@pytest.mark.parametrize("scheme", [None, "int8"])
+def test_named_inputs_keep_their_names(scheme):
+    stock, x = nn.Linear(8, 4), torch.randn(3, 8, names=("batch", None))
+    y = convert(copy.deepcopy(stock), scheme)(x)
+    assert y.names == stock(x).names == ("batch", None)
+    assert relative_error(y.rename(None), stock(x).rename(None)) < 0.01

@@ -13,7 +13,7 @@ from gemmsmith.torch._routes import (
     AUTOGRAD,
     DIRECT,
     PLAIN_TYPES,
-    has_function_mode,
+    has_function_mode, has_names,
     is_exporting,
     is_tracing,
     is_transformed,
@@ -89,7 +89,10 @@ def _needs_stock_operators(tensors: tuple[Any, ...], format: str | None) -> bool
             return True
         if not torch.compiler.is_dynamo_compiling() and has_function_mode():
             return True
-    return isinstance(tensors[0], Tensor) and not _products.is_dense(tensors[0])
+    x = tensors[0]
+    if not isinstance(x, Tensor):  # It is torch.fx's stand-in.
+        return False
+    return not _products.is_dense(x) or (not torch.compiler.is_dynamo_compiling() and has_names(x))
 
 
 def _unfused(

@@ -1,6 +1,6 @@
 """Tells how a layer's call can reach its kernel. Eager models are bound by the host, so this must be quick."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -24,6 +24,8 @@ _dispatch_modes = _bindings._len_torch_dispatch_stack
 _has_transforms = _bindings._are_functorch_transforms_active
 _is_tracing = _bindings._is_tracing
 _is_grad_enabled = torch.is_grad_enabled
+#: Newer versions of PyTorch have no named tensors.
+has_names: Callable[[Any], bool] = getattr(Tensor, "has_names", lambda tensor: False)
 
 
 def is_transformed() -> bool:
@@ -59,10 +61,11 @@ def _route_by_tensors(tensors: Sequence[Tensor | None]) -> str:
                 return DISPATCHER
             if records and tensor.requires_grad:
                 route = AUTOGRAD
-    return route
+    return DISPATCHER if has_names(tensors[0]) else route
 
 
 def route_for(tensors: Sequence[Tensor | None]) -> str:
+    """The first is the input."""
     if _is_dynamo_compiling() or _dispatch_modes() or _has_transforms() or _is_tracing():
         return DISPATCHER
     if forward_ad._current_level >= 0:
