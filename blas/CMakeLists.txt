@@ -10,9 +10,5 @@ gemmsmith_compile_by_folder(gemmsmith_blas 1)
 target_link_options(gemmsmith_blas PRIVATE -static-libstdc++ -static-libgcc -Wl,-z,nodelete -Wl,--gc-sections
   "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(gemmsmith_blas PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  # g++ would clear a call's description with `rep stos`, which takes longer than a small product.
-  target_compile_options(gemmsmith_blas PRIVATE $<$<CXX_COMPILER_ID:GNU>:-mstringop-strategy=vector_loop>)
-endif()
 # Kernels read a problem one number at a time, just after it is stored.
 target_compile_options(gemmsmith_blas PRIVATE -O2 -fno-tree-slp-vectorize)

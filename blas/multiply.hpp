@@ -22,21 +22,22 @@ inline bool try_direct(const GemmCall& call) {
   const KernelSet* const kernels = chosen_kernels.load(std::memory_order_relaxed);
   if (kernels == nullptr || call.input != call.output) return false;
   const Layout c = call.layout_of(call.output, call.result());
-  if (is_better_swapped(call.m, call.n, c)) return false;
+  const bool is_swapped = is_better_swapped(call.m, call.n, c);
   DirectProblem problem =
       direct_problem(*direct_kernels_for(*kernels->direct, call.output), call.m, call.n, call.k,
-                     call.layout_of(call.input, call.a), call.layout_of(call.input, call.b), c, c, false);
+                     call.layout_of(call.input, call.a), call.layout_of(call.input, call.b), c, c, is_swapped);
   problem.alpha_imaginary = call.alpha.imag();
   problem.beta_imaginary = call.beta.imag();
   const DirectFunction function = choose_if_faster(problem);
   if (function == nullptr) return false;
-  function(&problem, call.a.data, call.b.data, call.beta == 0.0 ? nullptr : call.c, call.c, call.alpha.real(),
-           call.beta.real());
+  function(&problem, is_swapped ? call.b.data : call.a.data, is_swapped ? call.a.data : call.b.data,
+           call.beta == 0.0 ? nullptr : call.c, call.c, call.alpha.real(), call.beta.real());
   return true;
 }
 
 inline bool is_small(const GemmCall& call) {
-  return (call.m | call.n | call.k) < (1 << 20) && call.m * call.n * call.k <= max_unplanned_work;
+  const std::int64_t limit = (call.triangle == Triangle::none ? 1 : 2) * max_unplanned_work;
+  return (call.m | call.n | call.k) < (1 << 20) && call.m * call.n * call.k <= limit;
 }
 
 /// Any call that is not empty.

@@ -1,9 +1,11 @@
-// ?axpy and ?copy.
+// ?axpy and ?copy. They call the kernels themselves, since the checks of the public functions take as long as a short
+// vector.
+#include <bit>
+#include <cstring>
 #include <exception>
-#include <new>
 
 #include "blas/exported.hpp"
-#include "gemmsmith/cpu.hpp"
+#include "cpu/isa.hpp"
 
 namespace gemmsmith::blas {
 namespace {
@@ -11,40 +13,42 @@ namespace {
 /// With a negative increment, a vector starts at the far end of its array.
 template <class Number>
 Number* start_of(Number* array, std::int64_t count, std::int64_t increment) {
-  return increment < 0 && count > 0 ? array + (1 - count) * increment : array;
+  return increment < 0 ? array + (1 - count) * increment : array;
 }
 
-/// The first call of the library takes a little memory. Without it, `on_element` does the work in a plain loop.
-template <class Work, class OnElement>
-void run_on_vectors(const Routine& routine, std::int64_t count, Work work, OnElement on_element) noexcept {
+/// Detecting the instruction sets takes a little memory.
+[[gnu::noinline]] const detail::cpu::KernelSet* first_kernels() noexcept {
   try {
-    if (count > 0) work();
-  } catch (const std::bad_alloc&) {
-    for (std::int64_t index = 0; index < count; ++index) on_element(index);
-  } catch (const std::exception& error) {
-    routine.warn(error.what());
+    return &detail::cpu::usual_kernels();
+  } catch (const std::exception&) {
+    return &detail::cpu::portable_kernels;
   }
 }
 
-template <class Number>
-[[gnu::noinline]] void axpy(const Routine& routine, std::int64_t count, Number alpha, const Number* x,
-                            std::int64_t x_increment, Number* y, std::int64_t y_increment) {
-  x = start_of(x, count, x_increment);
-  y = start_of(y, count, y_increment);
-  run_on_vectors(
-      routine, alpha == Number{} ? 0 : count,
-      [&] { cpu::axpy(DTypeOf<Number>::value, count, alpha, x, x_increment, y, y_increment); },
-      [&](std::int64_t index) { y[index * y_increment] += alpha * x[index * x_increment]; });
+const detail::cpu::ElementwiseKernels& vector_kernels() {
+  const auto* const kernels = detail::cpu::chosen_kernels.load(std::memory_order_relaxed);
+  return *(kernels != nullptr ? kernels : first_kernels())->elementwise;
 }
 
 template <class Number>
-[[gnu::noinline]] void copy(const Routine& routine, std::int64_t count, const Number* x, std::int64_t x_increment,
-                            Number* y, std::int64_t y_increment) {
+void axpy(std::int64_t count, Number alpha, const Number* x, std::int64_t x_increment, Number* y,
+          std::int64_t y_increment) {
+  if (count <= 0 || alpha == Number{}) return;
+  vector_kernels().axpy[static_cast<std::size_t>(DTypeOf<Number>::value)](start_of(y, count, y_increment), y_increment,
+                                                                          start_of(x, count, x_increment), x_increment,
+                                                                          count, std::real(alpha), std::imag(alpha));
+}
+
+template <class Number>
+void copy(std::int64_t count, const Number* x, std::int64_t x_increment, Number* y, std::int64_t y_increment) {
+  if (count <= 0) return;
   x = start_of(x, count, x_increment);
   y = start_of(y, count, y_increment);
-  run_on_vectors(
-      routine, count, [&] { cpu::copy(DTypeOf<Number>::value, count, x, x_increment, y, y_increment); },
-      [&](std::int64_t index) { y[index * y_increment] = x[index * x_increment]; });
+  if (count > 16 || (x_increment == 1 && y_increment == 1)) {
+    vector_kernels().copy[std::countr_zero(sizeof(Number))](y, y_increment, x, x_increment, count);
+    return;
+  }
+  for (; count != 0; --count, x += x_increment, y += y_increment) std::memmove(y, x, sizeof(Number));
 }
 
 }  // namespace
@@ -55,17 +59,17 @@ template <class Number>
   ROUTINE(fortran,                                                                                                     \
           (const Integer* count, const Number* alpha, const Number* x, const Integer* x_increment, Number* y,          \
            const Integer* y_increment),                                                                                \
-          axpy(routine, *count, value_of(alpha), x, *x_increment, y, *y_increment))                                    \
+          axpy(*count, value_of(alpha), x, *x_increment, y, *y_increment))                                             \
   ROUTINE(cblas,                                                                                                       \
           (Integer count, Passed<Number> alpha, const Number* x, Integer x_increment, Number* y, Integer y_increment), \
-          axpy(routine, count, value_of(alpha), x, x_increment, y, y_increment))
+          axpy(count, value_of(alpha), x, x_increment, y, y_increment))
 
 #define COPY(fortran, cblas, Integer, Number)                                                                         \
   ROUTINE(fortran,                                                                                                    \
           (const Integer* count, const Number* x, const Integer* x_increment, Number* y, const Integer* y_increment), \
-          copy(routine, *count, x, *x_increment, y, *y_increment))                                                    \
+          copy(*count, x, *x_increment, y, *y_increment))                                                             \
   ROUTINE(cblas, (Integer count, const Number* x, Integer x_increment, Number* y, Integer y_increment),               \
-          copy(routine, count, x, x_increment, y, y_increment))
+          copy(count, x, x_increment, y, y_increment))
 
 IN_ALL_TYPES(AXPY, axpy)
 IN_ALL_TYPES(COPY, copy)

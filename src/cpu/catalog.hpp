@@ -15,7 +15,7 @@ std::unique_ptr<Family> make_direct_family(const InstructionSets& sets);
 
 /// The direct family's estimate for one thread, if that family is the fastest for the task. The others then yield to
 /// it, so that a plan chooses as cpu::batch_reduce() does.
-std::optional<double> seconds_if_direct_is_fastest(const InstructionSets& sets, const Task& task);
+std::optional<double> seconds_if_direct_is_fastest(const InstructionSets& sets, const Request& request);
 
 /// Ranks candidates behind the direct family's. Only those of the general family are left for untuned plans.
 void yield_to_direct(std::span<Candidate> candidates, double direct_seconds);

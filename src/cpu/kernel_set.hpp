@@ -48,6 +48,8 @@ struct TileRow {
   std::int64_t d_stride;
   const void* alpha;
   const void* beta;
+  bool conjugates_a;
+  bool conjugates_b;
   /// Memory that the next micro-panel will need, which this one fetches while it works: `rows` rows of `ahead_bytes`.
   const std::byte* ahead;
   std::int64_t ahead_stride;
@@ -161,6 +163,8 @@ using ApplyOp = void (*)(Real* x, const Real* y, const Real* condition, std::int
 using Axpy = void (*)(void* y, std::int64_t y_increment, const void* x, std::int64_t x_increment, std::int64_t count,
                       double real, double imaginary);
 
+using Copy = void (*)(void* y, std::int64_t y_increment, const void* x, std::int64_t x_increment, std::int64_t count);
+
 /// Each table is indexed by a TypeCode or an OpCode.
 struct ElementwiseKernels {
   Decode to_f32[type_count];
@@ -169,8 +173,7 @@ struct ElementwiseKernels {
   ApplyOp<float> apply[op_count];
   void (*dequantize[type_count])(const WeightChannels&, std::byte* to, std::int64_t to_stride);
   Axpy axpy[type_count];
-  /// For arrays that do not overlap.
-  void (*copy_bytes)(void* to, const void* from, std::int64_t bytes);
+  Copy copy[5];  ///< For elements of 1, 2, 4, 8 and 16 bytes.
 };
 
 /// The loops that gain too little from wider vectors to be built more than once.

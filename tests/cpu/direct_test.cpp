@@ -37,6 +37,14 @@ TEST_P(CpuDirect, TakesEveryTile) {
     for (std::int64_t n = 1; n <= (m <= 2 ? 135 : 50); n += n < 18 ? 1 : 3)
       suite.check(with_scalars(form.padded(m, n, 3), ++choice), "direct");
   }
+  for (std::int64_t k = 1; k <= 4; ++k) {
+    for (const std::int64_t n : {81, 86, 96}) {
+      for (int scalars = 0; scalars < 2; ++scalars)
+        suite.check(
+            {with_conjugates(form.tight(13, n, k), n + k), scalars == 0 ? 1.0 : -1.0, 2.0 * scalars, one_thread},
+            "direct");
+    }
+  }
   const Form dots{.a = GetParam(), .orders = "rcr"};
   for (std::int64_t m = 1; m <= 5; ++m) {
     for (std::int64_t n = m; n <= 9; ++n, ++choice)

@@ -63,11 +63,11 @@ TEST(CpuSharedPanels, CrossEveryBlock) {
 
 TEST(CpuTriangles, LeaveTheRestOfD) {
   using enum DType;
-  for (const Form& form :
-       {Form{}, Form{.a = c128, .orders = "rcc"}, Form{.a = bf16, .orders = "crr"}, Form{.a = u8, .d = s32}}) {
+  for (const Form& form : {Form{}, Form{.a = c128, .orders = "rcc"}, Form{.a = c64, .orders = "ccr"},
+                           Form{.a = bf16, .orders = "crr"}, Form{.a = u8, .d = s32}}) {
     Conformance suite(Device::cpu(), form);
     for (const Triangle triangle : {Triangle::lower, Triangle::upper}) {
-      for (const auto& [side, k] : {std::pair{2, 3}, {13, 40}, {37, 5}, {150, 270}, {19, 4200}}) {
+      for (const auto& [side, k] : {std::pair{2, 3}, {13, 40}, {37, 5}, {170, 270}, {19, 4200}}) {
         Problem problem = form.padded(side, side, k);
         problem.d_triangle = triangle;
         problem.d_is_mirrored = side == 37;

@@ -47,8 +47,24 @@ def test_whole_tiles_keep_their_sums_in_registers(name, vectors, register):
         assert not re.search(rf"%{register}\d+,[-0-9a-fx]*\(%rsp\)", code)
 
 
+@pytest.mark.parametrize("name", ["avx2_direct", "avx512_direct"])
+def test_direct_tiles_keep_their_accumulators_in_registers(name):
+    loops = 0
+    for title, code in functions_of(name).items():
+        if "multiply_outer_product_tiles<" not in title:
+            continue
+        instructions = [(int(place, 16), text) for place, text in re.findall(r"([0-9a-f]+):\t(.*)", code)]
+        for end, text in instructions:
+            if (jump := re.match(r"j\w+ +([0-9a-f]+)", text)) and int(jump[1], 16) < end:
+                body = [text for place, text in instructions if int(jump[1], 16) <= place < end]
+                if any("vfmadd" in text for text in body) and not any(text.startswith("j") for text in body):
+                    loops += 1
+                    assert not any(re.search(r"mm\d+,[-0-9a-fx]*\(%rsp\)", text) for text in body), title
+    assert loops > 100
+
+
 def test_no_code_is_shared_between_instruction_sets():
-    for name in ("avx2", "avx512"):
+    for name in ("avx2", "avx512", "avx2_direct", "avx512_direct"):
         (path,) = BUILD.glob(f"src/**/kernels/{name}.cpp.o")
         assert not re.search(r" [TW] ", output_of("nm", path))
 

@@ -82,6 +82,7 @@ DType accumulator_type_of(const BlockProduct& product) {
     product.d = product.d.transposed();
     product.triangle = opposite(product.triangle);
   }
+  product.defer_conjugation();
   const auto [set, kernel] = best_microkernel(product.a.matrix.type, product.b.matrix.type, accumulator_type);
   Blocking blocking = usual_blocking(*kernel, part.depth);
   blocking.packs_a = part.columns > blocking.columns;
@@ -96,7 +97,7 @@ DType accumulator_type_of(const BlockProduct& product) {
   for (std::size_t term = 0; term < a.size(); ++term) {
     operands.a = static_cast<const std::byte*>(a[term]);
     operands.b = static_cast<const std::byte*>(b[term]);
-    multiply_staged(problem, operands, triangle);
+    multiply_triangle(problem, operands, triangle);
     add_to_d(problem, operands);
   }
 }
@@ -123,7 +124,7 @@ void batch_reduce(const BlockProduct& product, Terms a, Terms b, void* c) {
   const DType type = result.type;
   const DirectKernels* const direct = direct_kernels_for(*kernels.direct, type);
   if (direct == nullptr || left.type != type || right.type != type || a.empty() || result.conjugate ||
-      (left.packing | right.packing | result.packing) != 0 || (triangle != Triangle::none && n > max_direct_triangle) ||
+      (left.packing | right.packing | result.packing) != 0 ||
       (!direct->is_complex && (alpha.imag() != 0 || beta.imag() != 0))) [[unlikely]] {
     reduce_blocked(product, a, b, c);
     return;
@@ -133,11 +134,11 @@ void batch_reduce(const BlockProduct& product, Terms a, Terms b, void* c) {
   problem.alpha_imaginary = alpha.imag();
   problem.beta_imaginary = beta.imag();
   if (is_swapped) std::swap(a, b);
-  if (triangle != Triangle::none) {
+  if (triangle != Triangle::none && is_triangle_faster_direct(problem)) {
     reduce_triangle(problem, product, is_swapped ? opposite(triangle) : triangle, a, b, c);
     return;
   }
-  const DirectFunction function = choose_if_faster(problem);
+  const DirectFunction function = triangle == Triangle::none ? choose_if_faster(problem) : nullptr;
   if (function == nullptr) {
     reduce_blocked(product, is_swapped ? b : a, is_swapped ? a : b, c);
     return;

@@ -1,6 +1,5 @@
 // axpy and copy.
-#include <cmath>
-#include <cstring>
+#include <bit>
 
 #include "cpu/isa.hpp"
 #include "cpu/operands/matrix.hpp"
@@ -70,14 +69,6 @@ void add_integers(DType type, double alpha, std::uint64_t* y, const std::uint64_
   }
 }
 
-template <std::int64_t Size>
-void copy_strided(std::int64_t count, const void* x, std::int64_t x_increment, void* y, std::int64_t y_increment) {
-  const auto* from = static_cast<const std::byte*>(x);
-  auto* to = static_cast<std::byte*>(y);
-#pragma GCC unroll 4
-  for (; count != 0; --count, from += x_increment * Size, to += y_increment * Size) std::memmove(to, from, Size);
-}
-
 }  // namespace
 
 void axpy(DType type, std::int64_t count, Scalar alpha, const void* x, std::int64_t x_increment, void* y,
@@ -96,23 +87,8 @@ void copy(DType type, std::int64_t count, const void* x, std::int64_t x_incremen
     check_vectors("copy", type, count, x, y);
     return;
   }
-  const int size = bytes_of(type);
-  if (x_increment != 1 || y_increment != 1) {
-    (size == 4    ? copy_strided<4>
-     : size == 8  ? copy_strided<8>
-     : size == 16 ? copy_strided<16>
-     : size == 2  ? copy_strided<2>
-                  : copy_strided<1>)(count, x, x_increment, y, y_increment);
-    return;
-  }
-  const std::int64_t bytes = count * size;
-  const std::int64_t distance = std::abs(reinterpret_cast<std::intptr_t>(x) - reinterpret_cast<std::intptr_t>(y));
-  // Beyond the caches, the C library's streaming stores are the faster.
-  if (bytes >= 512 && bytes <= 16 << 20 && distance >= bytes) {
-    usual_kernels().elementwise->copy_bytes(y, x, bytes);
-  } else {
-    std::memmove(y, x, static_cast<std::size_t>(bytes));
-  }
+  usual_kernels().elementwise->copy[std::countr_zero(static_cast<unsigned>(bytes_of(type)))](y, y_increment, x,
+                                                                                             x_increment, count);
 }
 
 }  // namespace gemmsmith::cpu

@@ -19,7 +19,7 @@ void as_function(const void* given, const void* a, const void* b, const void* c,
                                 alpha,
                                 beta};
   if constexpr (Swaps) {
-    Drive(swapped(problem), operands.swapped());
+    Drive(copy_of(problem, true), operands.swapped());
   } else {
     Drive(problem, operands);
   }
@@ -30,14 +30,6 @@ void multiply_all_staged(const DirectProblem& problem, const DirectOperands& ope
 }
 
 constexpr double impossible = std::numeric_limits<double>::infinity();
-
-/// Whether `count` rows this far apart outnumber the ways of the few sets of L1 that they fall in.
-bool crowds_l1(std::int64_t stride, std::int64_t count) {
-  constexpr std::int64_t way_bytes = 4096;
-  constexpr std::int64_t ways = 8;
-  const std::int64_t period = std::min(stride & -stride, way_bytes);
-  return period >= 256 && count * period > ways * way_bytes;
-}
 
 /// An input as rows along k: A, or the transpose of B.
 struct InputShape {
@@ -110,7 +102,9 @@ DirectFunction choose_outer_products(const DirectProblem& problem) {
     return as_function<multiply_copying_b>;
   const bool is_one_block =
       problem.k <= max_chain && problem.k * problem.n * problem.kernels->element_bytes <= 192 << 10;
-  return is_one_block ? choose_in_one_chain(problem) : as_function<multiply_in_place>;
+  if (!is_one_block) return as_function<multiply_in_place>;
+  const DirectFunction tile = single_tile(problem);
+  return tile != nullptr ? tile : as_function<multiply_block>;
 }
 
 void multiply_outer_products(const DirectProblem& problem, const DirectOperands& operands) {
@@ -150,8 +144,21 @@ bool is_faster_direct(const DirectProblem& problem) {
   if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && problem.n * bytes > 192) return false;
   // The packed kernel fetches an input ahead, which counts once that comes from main memory.
   if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64) return false;
-  return shorter <= 24 || problem.k <= 32 || (problem.k <= 128 && shorter <= 128) ||
+  return shorter <= 24 || (problem.k <= 32 && shorter <= 256) || (problem.k <= 128 && shorter <= 128) ||
          (longer <= 96 && problem.k <= max_chain);
+}
+
+bool is_triangle_faster_direct(const DirectProblem& problem) {
+  if (problem.n <= max_staged_triangle) return true;
+  if (problem.n > max_direct_triangle || problem.k > 4096 || !has_contiguous_output(problem)) return false;
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  const std::int64_t row_bytes = problem.n * bytes;
+  if (problem.a.column != bytes && problem.n > 64 && crowds_l1(problem.a.column, std::min(problem.k, max_chain)))
+    return false;
+  // A copy of B must leave its k blocks deep enough to repay writing D.
+  return has_contiguous_b_rows(problem)
+             ? row_bytes <= 1600
+             : (row_bytes + 64) * std::min<std::int64_t>(problem.k, 48) <= triangle_copy_bytes;
 }
 
 double direct_cycles(const DirectProblem& problem) {
@@ -161,8 +168,8 @@ double direct_cycles(const DirectProblem& problem) {
 std::int64_t chunk_depth(const DirectProblem& problem) {
   // Without chunks, D gains a term for each block of k. With them, both levels have about the root of that many.
   constexpr std::int64_t max_blocks = 512;
-  if (problem.k <= 8 * max_blocks) return problem.k;
-  const std::int64_t block = has_contiguous_b_rows(problem) && streams_b(problem) ? 8 : max_chain;
+  if (problem.k <= streamed_rows * max_blocks) return problem.k;
+  const std::int64_t block = has_contiguous_b_rows(problem) && streams_b(problem) ? streamed_rows : max_chain;
   if (problem.k <= block * max_blocks) return problem.k;
   return std::int64_t{1} << (std::bit_width(static_cast<std::uint64_t>(problem.k * block)) / 2 + 1);
 }
@@ -170,7 +177,7 @@ std::int64_t chunk_depth(const DirectProblem& problem) {
 DirectFunction choose_by_cost(const DirectProblem& problem) {
   // Here outer products win, and the model would take longer than it could save.
   const bool is_plain =
-      std::max({problem.m, problem.n, problem.k}) <= 64 && (problem.k <= 8 || std::min(problem.m, problem.n) >= 8);
+      std::max({problem.m, problem.n, problem.k}) <= 64 && std::min(problem.m, problem.n) >= (problem.k <= 8 ? 2 : 8);
   if (is_plain && has_contiguous_output(problem)) return choose_outer_products(problem);
   const DirectFunction function = cheapest(problem, true).function;
   const bool is_chunked = chunk_depth(problem) != problem.k;

@@ -17,6 +17,8 @@ inline bool has_contiguous_b_rows(const DirectProblem& problem) {
 /// Whether the direct kernels are faster than those that pack.
 bool is_faster_direct(const DirectProblem& problem);
 
+bool is_triangle_faster_direct(const DirectProblem& problem);
+
 /// A rough time on one thread.
 double direct_cycles(const DirectProblem& problem);
 

@@ -16,7 +16,6 @@ std::string_view why_not_direct(const InstructionSet& set, const Task& task) {
       direct_kernels_for(*set.kernels().direct, type) == nullptr) {
     return "it takes only plain products whose operands are all f32, f64, c64 or c128";
   }
-  if (task.triangle != Triangle::none && task.n > max_direct_triangle) return "the triangle has more than 16 rows";
   return {};
 }
 
@@ -28,6 +27,15 @@ DirectProblem problem_to_estimate(const InstructionSet& set, const Task& task) {
                                             is_better_swapped(task.m, task.n, task.d));
   problem.count = std::max<std::int64_t>(task.batch.count(), 1);
   return problem;
+}
+
+bool is_direct_fastest(const Request& request, const DirectProblem& problem) {
+  if (request.task.triangle == Triangle::none) return is_faster_direct(problem);
+  // Only the packed kernel shares one triangle between threads.
+  const int allowed = request.limits.processors;
+  const bool is_better_shared = problem.n > max_staged_triangle && problem.count < allowed &&
+                                threads_for(direct_cycles(problem) / 4, allowed, allowed) > 1;
+  return is_triangle_faster_direct(problem) && !is_better_shared;
 }
 
 class DirectFamily final : public Family {
@@ -45,7 +53,8 @@ class DirectFamily final : public Family {
     const Task& task = request.task;
     const InstructionSet& set = usual_set(sets_);
     const DirectProblem problem = problem_to_estimate(set, task);
-    const bool is_faster = is_faster_direct(problem);
+    const bool is_faster = is_direct_fastest(request, problem);
+    if (task.triangle != Triangle::none && !is_triangle_faster_direct(problem)) return;
     // The tuner tries it on more products, but not on those that it would take far longer over.
     if (!is_faster && (!request.is_exhaustive || std::min({problem.m, problem.n, problem.k}) > 256)) return;
     const bool keeps_order = task.numerics.reproducibility == Reproducibility::invariant;
@@ -90,12 +99,13 @@ class DirectFamily final : public Family {
 
 }  // namespace
 
-std::optional<double> seconds_if_direct_is_fastest(const InstructionSets& sets, const Task& task) {
+std::optional<double> seconds_if_direct_is_fastest(const InstructionSets& sets, const Request& request) {
+  const Task& task = request.task;
   const InstructionSet& set = usual_set(sets);
   if (task.numerics.reproducibility == Reproducibility::invariant || !why_not_direct(set, task).empty())
     return std::nullopt;
   const DirectProblem problem = problem_to_estimate(set, task);
-  return is_faster_direct(problem) ? std::optional(direct_cycles(problem) / cycles_per_second) : std::nullopt;
+  return is_direct_fastest(request, problem) ? std::optional(direct_cycles(problem) / cycles_per_second) : std::nullopt;
 }
 
 void yield_to_direct(std::span<Candidate> candidates, double direct_seconds) {

@@ -71,7 +71,7 @@ class DirectRun {
     const Matrix partial = split.partial_sums(matrix, part);
     problem.c = problem.d = {partial.row_bytes(), problem.kernels->element_bytes, 0};
     problem.alpha_imaginary = 0;
-    call(choose_direct(problem), problem, {own.a, own.b, nullptr, partial.data, 1, 0});
+    multiply(choose_direct(problem), problem, {own.a, own.b, nullptr, partial.data, 1, 0});
   }
 
  private:
@@ -83,7 +83,7 @@ class DirectRun {
     if (context_.task.triangle == Triangle::none) {
       call(function, problem, operands);
     } else {
-      multiply_staged(problem, operands, context_.task.triangle);
+      multiply_triangle(problem, operands, context_.task.triangle);
     }
   }
 

@@ -32,7 +32,7 @@ struct DirectProblem {
   double beta_imaginary;
   bool conjugates_a;
   bool conjugates_b;
-  std::int32_t prefetch = 0;  ///< If not 0, a microkernel fetches the rows of D this many bytes ahead of each tile.
+  std::int32_t prefetch;  ///< If not 0, a microkernel fetches the rows of D this many bytes ahead of each tile.
 };
 
 /// `problem` is a DirectProblem, `alpha` and `beta` are the real parts, and `c` is null if beta is zero.
@@ -53,6 +53,11 @@ struct OuterProductTiles {
 struct DirectKernels {
   static constexpr int max_vectors = 8;
   static constexpr int max_dot_side = 4;
+  static constexpr int max_low_rank = 4;
+  /// The longest chain of multiply-adds that a tile sums before it adds to D, as in the packed kernel.
+  static constexpr std::int64_t max_chain = 256;
+  /// A tile of outer products with no more accumulators than this waits for them, so it sums a longer k in two chains.
+  static constexpr int max_waiting_accumulators = 4;
 
   std::int64_t element_bytes;
   int lane_bits;  ///< A vector holds 2 to this power elements.
@@ -62,6 +67,8 @@ struct DirectKernels {
   const OuterProductTiles* by_columns[16];
   /// Null past the widest. The last vector of a tile moves back to end with the row, over the one before it.
   const OuterProductTiles* by_vectors[max_vectors + 2];
+  /// By k. They take one matrix of any m, whose rows are as for those tiles, with alpha 1 or -1 and a real beta.
+  DirectFunction low_rank[max_low_rank + 1];
   /// By rows and columns, for A and B that are contiguous along a k of at least a vector. C and D may have any strides.
   DirectFunction dot_tiles[max_dot_side + 1][max_dot_side + 1];
   int dot_rows;     ///< Of the tallest dot tile.

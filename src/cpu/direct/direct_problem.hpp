@@ -53,59 +53,61 @@ inline void call(DirectFunction function, const DirectProblem& problem, const Di
   function(&problem, operands.a, operands.b, operands.c, operands.d, operands.alpha, operands.beta);
 }
 
-/// A copy by members. A plain one reads two at once, and waits if they have just been stored one by one.
-[[gnu::always_inline]] inline DirectProblem copy_of(const DirectProblem& problem) {
-  const auto same = [](const ByteStrides& strides) { return ByteStrides{strides.row, strides.column, strides.next}; };
-  return {problem.kernels,
-          problem.m,
-          problem.n,
-          problem.k,
-          problem.count,
-          same(problem.a),
-          same(problem.b),
-          same(problem.c),
-          same(problem.d),
-          problem.alpha_imaginary,
-          problem.beta_imaginary,
-          problem.conjugates_a,
-          problem.conjugates_b};
+/// A copy by members, or of D' = B' * A'. A plain copy reads two at once, and waits if they have just been stored one
+/// by one.
+[[gnu::always_inline]] inline DirectProblem copy_of(const DirectProblem& problem, bool is_swapped = false) {
+  const auto strides_of = [is_swapped](const ByteStrides& own, const ByteStrides& other) {
+    return ByteStrides{is_swapped ? other.column : own.row, is_swapped ? other.row : own.column,
+                       is_swapped ? other.next : own.next};
+  };
+  DirectProblem copy;
+  copy.kernels = problem.kernels;
+  copy.m = is_swapped ? problem.n : problem.m;
+  copy.n = is_swapped ? problem.m : problem.n;
+  copy.k = problem.k;
+  copy.count = problem.count;
+  copy.a = strides_of(problem.a, problem.b);
+  copy.b = strides_of(problem.b, problem.a);
+  copy.c = strides_of(problem.c, problem.c);
+  copy.d = strides_of(problem.d, problem.d);
+  copy.alpha_imaginary = problem.alpha_imaginary;
+  copy.beta_imaginary = problem.beta_imaginary;
+  copy.conjugates_a = is_swapped ? problem.conjugates_b : problem.conjugates_a;
+  copy.conjugates_b = is_swapped ? problem.conjugates_a : problem.conjugates_b;
+  copy.prefetch = 0;
+  return copy;
 }
 
-/// The same product as D' = B' * A'.
-[[gnu::always_inline]] inline DirectProblem swapped(const DirectProblem& problem) {
-  const auto flip = [](const ByteStrides& strides) { return ByteStrides{strides.column, strides.row, strides.next}; };
-  return {problem.kernels,
-          problem.n,
-          problem.m,
-          problem.k,
-          problem.count,
-          flip(problem.b),
-          flip(problem.a),
-          flip(problem.c),
-          flip(problem.d),
-          problem.alpha_imaginary,
-          problem.beta_imaginary,
-          problem.conjugates_b,
-          problem.conjugates_a};
-}
-
-/// Kernels run along D's rows, so a product is swapped if that makes them contiguous, or longer.
+/// Kernels run along D's rows, so a product is swapped if that makes them contiguous, or long.
 inline bool is_better_swapped(std::int64_t m, std::int64_t n, const Layout& d) {
   const bool has_rows = n == 1 || d.column_stride == 1;
   const bool has_columns = m == 1 || d.row_stride == 1;
-  return has_columns && (!has_rows || m > n);
+  return has_columns && (!has_rows || (m > n && m > 8));
 }
 
 /// One matrix, with real scalars. If it is swapped, the caller must swap the addresses of A and B.
 [[gnu::always_inline]] inline DirectProblem direct_problem(const DirectKernels& kernels, std::int64_t m, std::int64_t n,
                                                            std::int64_t k, const Layout& a, const Layout& b,
                                                            const Layout& c, const Layout& d, bool is_swapped) {
-  const auto strides_of = [&](const Layout& layout) {
-    return ByteStrides{layout.row_stride * kernels.element_bytes, layout.column_stride * kernels.element_bytes, 0};
+  const auto strides_of = [&](const Layout& own, const Layout& other) {
+    return ByteStrides{(is_swapped ? other.column_stride : own.row_stride) * kernels.element_bytes,
+                       (is_swapped ? other.row_stride : own.column_stride) * kernels.element_bytes, 0};
   };
-  const DirectProblem problem{&kernels,      m, n, k,           1,          strides_of(a), strides_of(b), strides_of(c),
-                              strides_of(d), 0, 0, a.conjugate, b.conjugate};
-  return is_swapped ? swapped(problem) : problem;
+  DirectProblem problem;  // Member by member, since g++ would first clear a whole aggregate.
+  problem.kernels = &kernels;
+  problem.m = is_swapped ? n : m;
+  problem.n = is_swapped ? m : n;
+  problem.k = k;
+  problem.count = 1;
+  problem.a = strides_of(a, b);
+  problem.b = strides_of(b, a);
+  problem.c = strides_of(c, c);
+  problem.d = strides_of(d, d);
+  problem.alpha_imaginary = problem.beta_imaginary = 0;
+  problem.conjugates_a = is_swapped ? b.conjugate : a.conjugate;
+  problem.conjugates_b = is_swapped ? a.conjugate : b.conjugate;
+  problem.prefetch = 0;
+  return problem;
 }
 
 /// Makes a later block of k add to what the earlier ones left in D.

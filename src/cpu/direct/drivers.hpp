@@ -1,28 +1,51 @@
 // The loops around the direct microkernels. They take no memory but up to 64 KiB of the stack.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/direct/direct_problem.hpp"
 #include "cpu/triangle.hpp"
 
 namespace gemmsmith::detail::cpu {
 
-/// The longest chain of multiply-adds that a tile sums before it adds to D, as in the packed kernel.
-inline constexpr std::int64_t max_chain = 256;
+inline constexpr std::int64_t max_chain = DirectKernels::max_chain;
 
-/// Whether B is so large, and so seldom used again, that it is best read a few whole rows at a time.
+inline constexpr std::int64_t streamed_rows = 12;
+
+/// Whether B is so large, and so seldom used again, that it is best read streamed_rows whole rows at a time.
 bool streams_b(const DirectProblem& problem);
+
+/// Whether `count` rows this far apart outnumber the ways of the few sets of L1 that they fall in.
+inline bool crowds_l1(std::int64_t stride, std::int64_t count) {
+  constexpr std::int64_t way_bytes = 4096;
+  constexpr std::int64_t ways = 8;
+  const std::int64_t period = std::min(stride & -stride, way_bytes);
+  return period >= 256 && count * period > ways * way_bytes;
+}
+
+/// The microkernels that span all of n, or null.
+inline const OuterProductTiles* spanning_tiles(const DirectProblem& problem) {
+  const DirectKernels& kernels = *problem.kernels;
+  if (problem.n < lanes_of(kernels)) return kernels.by_columns[problem.n];
+  const std::int64_t vectors = vectors_for(kernels, problem.n);
+  return vectors > DirectKernels::max_vectors ? nullptr : kernels.by_vectors[vectors];
+}
+
+inline bool is_low_rank(const DirectProblem& problem) {
+  return problem.k <= DirectKernels::max_low_rank && vectors_for(*problem.kernels, problem.n) >= 5;
+}
 
 /// The microkernel for a problem that is one tile of outer products, or null.
 inline DirectFunction single_tile(const DirectProblem& problem) {
-  const DirectKernels& kernels = *problem.kernels;
-  const std::int64_t vectors = vectors_for(kernels, problem.n);
-  if (vectors > DirectKernels::max_vectors) return nullptr;
-  const auto* const tiles = problem.n < lanes_of(kernels) ? kernels.by_columns[problem.n] : kernels.by_vectors[vectors];
+  const OuterProductTiles* const tiles = spanning_tiles(problem);
   return tiles != nullptr && problem.m <= tiles->max_rows ? tiles->by_rows[problem.m] : nullptr;
 }
 
 /// Outer products in one chain. B, C and D have contiguous rows.
 void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands);
+
+/// The same, but a low-rank update may be summed in another order.
+void multiply_block(const DirectProblem& problem, const DirectOperands& operands);
 
 /// The same in blocks of k.
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands);
@@ -34,8 +57,17 @@ void multiply_copying_b(const DirectProblem& problem, const DirectOperands& oper
 /// too.
 void multiply_dots(const DirectProblem& problem, const DirectOperands& operands);
 
-/// A larger triangle is faster packed, where the tiles outside it are skipped.
-inline constexpr std::int64_t max_direct_triangle = 16;
+/// The largest triangle that multiply_triangle() takes with any k and any strides, and the largest that it takes.
+inline constexpr std::int64_t max_staged_triangle = 16;
+inline constexpr std::int64_t max_direct_triangle = 160;
+/// Its room for a k block of a B whose rows are not contiguous.
+inline constexpr std::int64_t triangle_copy_bytes = std::int64_t{32} << 10;
+
+void multiply_triangle(const DirectProblem& problem, const DirectOperands& operands, Triangle triangle);
+
+/// D = alpha * stage + beta * C, where the stage has `rows` tight rows of `columns`. A triangle starts at its corner.
+void add_stage(const DirectProblem& problem, const DirectOperands& operands, const std::byte* stage, std::int64_t rows,
+               std::int64_t columns, Triangle triangle);
 
 /// Computes blocks of A * B on the stack and adds them to D afterwards, so C and D may have any strides. A long k is
 /// summed in chunks, which keeps the error of a sum of 2^20 terms near that of a few hundred.

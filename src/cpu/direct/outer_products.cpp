@@ -1,6 +1,7 @@
 // Cuts a product into tiles of outer products.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <span>
 
 #include "cpu/direct/copy_block.hpp"
@@ -86,7 +87,8 @@ class Tiling {
 void multiply_along_rows(const DirectProblem& problem, const DirectOperands& operands, const Tiling& tiling) {
   DirectProblem tile = copy_of(problem);
   tile.a.next = 0;
-  if (problem.m * problem.n * problem.kernels->element_bytes > l2_share) tile.prefetch = 768;
+  const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
+  if (row_bytes >= 4096 && problem.m * row_bytes > l2_share) tile.prefetch = 512;
   for (const TileRun& rows : tiling.rows(0, problem.m)) {
     for (std::int64_t index = 0; index < rows.count; ++index) {
       for (const TileRun& columns : tiling.columns()) {
@@ -126,6 +128,27 @@ void multiply_down_columns(const DirectProblem& problem, const DirectOperands& o
       }
     }
   }
+}
+
+/// Whether the problem is one matrix and a single column of the usual tiles, which needs no Tiling.
+bool is_one_column(const DirectProblem& problem) {
+  return problem.count == 1 && problem.n <= problem.kernels->usual_vectors * lanes_of(*problem.kernels);
+}
+
+/// It changes the problem.
+[[gnu::always_inline]] inline void multiply_one_column(DirectProblem& problem, const DirectOperands& operands) {
+  const OuterProductTiles* const tiles = spanning_tiles(problem);
+  const EvenCut cut(problem.m, tiles->max_rows);
+  const auto multiply_run = [&](std::int64_t first, std::int64_t rows, std::int64_t count) {
+    problem.count = count;
+    problem.a.next = rows * problem.a.row;
+    problem.c.next = rows * problem.c.row;
+    problem.d.next = rows * problem.d.row;
+    call(tiles->by_rows[rows], problem, operands.at(problem, first, 0));
+  };
+  problem.b.next = 0;
+  multiply_run(0, cut.size, cut.full_parts);
+  if (cut.full_parts != cut.parts) multiply_run(cut.size * cut.full_parts, cut.size - 1, cut.parts - cut.full_parts);
 }
 
 std::int64_t matrix_bytes(const DirectProblem& problem) {
@@ -192,8 +215,10 @@ std::int64_t block_columns(const DirectProblem& problem, std::int64_t limit) {
   const DirectOperands own{operands.a, copy, operands.c, operands.d, operands.alpha, operands.beta};
   if (const DirectFunction tile = single_tile(problem)) {
     call(tile, copied, own);
+  } else if (is_one_column(copied)) {
+    multiply_one_column(copied, own);
   } else {
-    multiply_tiles(copied, own);
+    multiply_block(copied, own);
   }
 }
 
@@ -205,6 +230,11 @@ bool streams_b(const DirectProblem& problem) {
 }
 
 void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands) {
+  if (is_one_column(problem)) {
+    DirectProblem column = copy_of(problem);
+    multiply_one_column(column, operands);
+    return;
+  }
   const Tiling tiling(problem, operands);
   if (problem.count > 1 && 4 * matrix_bytes(problem) <= l1_share) {
     multiply_across_batch(problem, operands, tiling);
@@ -217,19 +247,35 @@ void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands
                                                                     tiling);
 }
 
+void multiply_block(const DirectProblem& problem, const DirectOperands& operands) {
+  // Another alpha, applied to A, could overflow where the product does not.
+  if (!is_low_rank(problem) || std::abs(operands.alpha) != 1 || problem.alpha_imaginary != 0 ||
+      problem.beta_imaginary != 0) {
+    multiply_tiles(problem, operands);
+    return;
+  }
+  for (std::int64_t matrix = 0; matrix < problem.count; ++matrix)
+    call(problem.kernels->low_rank[problem.k], problem, operands.of_matrix(problem, matrix));
+}
+
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands) {
-  constexpr std::int64_t streams = 8;
   const std::int64_t bytes = problem.kernels->element_bytes;
   const bool is_streamed = streams_b(problem);
   // A thin Gram matrix reads both operands many times over, so a block of each stays in L1.
   const bool has_several_tiles = single_tile(problem) == nullptr;
   const std::int64_t fitting =
       std::clamp<std::int64_t>(3 * l1_share / 2 / ((problem.m + problem.n) * bytes), 32, max_chain);
+  const bool waits = problem.m * vectors_for(*problem.kernels, problem.n) * (problem.kernels->is_complex ? 2 : 1) <=
+                     DirectKernels::max_waiting_accumulators;
   const bool is_gram = problem.k > max_chain && has_several_tiles && problem.a.column != bytes;
-  const std::int64_t depth = EvenCut(problem.k, is_streamed ? streams : is_gram ? fitting : max_chain).size;
+  const std::int64_t depth = EvenCut(problem.k, is_streamed ? streamed_rows
+                                                : is_gram   ? fitting
+                                                : waits     ? 2 * max_chain
+                                                            : max_chain)
+                                 .size;
   // What a later block or tile uses again must stay in L2.
   const std::int64_t kept_rows = is_streamed ? problem.m + depth : depth;
-  for_each_block_of_b(problem, operands, block_columns(problem, l2_share / (kept_rows * bytes)), depth, multiply_tiles);
+  for_each_block_of_b(problem, operands, block_columns(problem, l2_share / (kept_rows * bytes)), depth, multiply_block);
 }
 
 void multiply_copying_b(const DirectProblem& problem, const DirectOperands& operands) {

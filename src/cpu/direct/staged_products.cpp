@@ -2,38 +2,43 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <complex>
-#include <cstring>
 
 #include "cpu/direct/choice.hpp"
 #include "cpu/direct/drivers.hpp"
-#include "cpu/scaling.hpp"
+#include "cpu/kernels/vectors.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
 
 constexpr std::int64_t stage_bytes = std::int64_t{16} << 10;
 
-/// `stage` holds A * B in tight rows. A triangle's block is all of D.
-template <class Number>
-void add_stage(const DirectProblem& block, const DirectOperands& operands, const std::byte* stage, Triangle triangle) {
-  const auto read = [](const std::byte* place) {
-    Number number;
-    std::memcpy(&number, place, sizeof number);
-    return number;
+/// `Parts` is 2 for complex numbers.
+template <class Real, int Parts, bool HasRealScalars>
+void add_stage_as(const DirectProblem& problem, const DirectOperands& operands, const std::byte* stage,
+                  std::int64_t rows, std::int64_t columns, Triangle triangle) {
+  using Number = Vector<Real, Parts * sizeof(Real)>;
+  const auto times = [](Real real, Real imaginary, Number value) -> Number {
+    if constexpr (!HasRealScalars) {
+      if (imaginary != 0) return real * value + Number{-imaginary, imaginary} * exchange_neighbours(value);
+    }
+    return real * value;
   };
-  const auto alpha = scalar_as<Number>({operands.alpha, block.alpha_imaginary});
-  const auto beta = scalar_as<Number>({operands.beta, block.beta_imaginary});
-  const ByteStrides c_strides = block.c;
-  const ByteStrides d_strides = block.d;
-  const std::byte* const c = operands.c;
-  std::byte* const d = operands.d;
-  for (std::int64_t row = 0; row < block.m; ++row, stage += block.n * std::int64_t{sizeof(Number)}) {
-    const auto [first, end] = written_columns(triangle, row, row, {0, block.n});
-    for (std::int64_t column = first; column < end; ++column) {
-      Number value = scaled(alpha, read(stage + column * std::int64_t{sizeof(Number)}));
-      if (c != nullptr) value += scaled(beta, read(c + row * c_strides.row + column * c_strides.column));
-      std::memcpy(d + row * d_strides.row + column * d_strides.column, &value, sizeof value);
+  const auto alpha = static_cast<Real>(operands.alpha);
+  const auto beta = static_cast<Real>(operands.beta);
+  const auto alpha_imaginary = static_cast<Real>(problem.alpha_imaginary);
+  const auto beta_imaginary = static_cast<Real>(problem.beta_imaginary);
+  const std::int64_t c_step = problem.c.column;
+  const std::int64_t d_step = problem.d.column;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const auto [first, end] = written_columns(triangle, row, row, {0, columns});
+    const DirectOperands own = operands.at(problem, row, first);
+    const std::byte* c = own.c;
+    std::byte* d = own.d;
+    const auto* const products = stage + row * columns * std::int64_t{sizeof(Number)};
+    for (std::int64_t column = first; column < end; ++column, d += d_step) {
+      Number value = times(alpha, alpha_imaginary, load<Number>(products + column * std::int64_t{sizeof(Number)}));
+      if (c != nullptr) value += times(beta, beta_imaginary, load<Number>(std::exchange(c, c + c_step)));
+      store(d, value);
     }
   }
 }
@@ -43,9 +48,6 @@ void multiply_through_stage(const DirectProblem& given, const DirectOperands& op
   alignas(64) std::array<std::byte, stage_bytes> stage;
   DirectProblem block = copy_of(given);
   const DirectKernels& kernels = *block.kernels;
-  const auto add = kernels.is_complex
-                       ? (kernels.element_bytes == 8 ? add_stage<std::complex<float>> : add_stage<std::complex<double>>)
-                       : (kernels.element_bytes == 4 ? add_stage<float> : add_stage<double>);
   DirectProblem inner = copy_of(block);
   inner.c = inner.d = {block.n * kernels.element_bytes, kernels.element_bytes, 0};
   inner.alpha_imaginary = 0;
@@ -54,11 +56,22 @@ void multiply_through_stage(const DirectProblem& given, const DirectOperands& op
     DirectOperands own = operands.at(block, 0, 0, step);
     call(choose_unstaged(inner), inner, {own.a, own.b, nullptr, stage.data(), 1, 0});
     if (step != 0) add_to_d(block, own);
-    add(block, own, stage.data(), triangle);
+    add_stage(block, own, stage.data(), block.m, block.n, triangle);
   }
 }
 
 }  // namespace
+
+void add_stage(const DirectProblem& problem, const DirectOperands& operands, const std::byte* stage, std::int64_t rows,
+               std::int64_t columns, Triangle triangle) {
+  const DirectKernels& kernels = *problem.kernels;
+  const bool is_single = kernels.element_bytes == (kernels.is_complex ? 8 : 4);
+  const bool has_real_scalars = problem.alpha_imaginary == 0 && problem.beta_imaginary == 0;
+  const auto add = !kernels.is_complex ? (is_single ? add_stage_as<float, 1, true> : add_stage_as<double, 1, true>)
+                   : has_real_scalars  ? (is_single ? add_stage_as<float, 2, true> : add_stage_as<double, 2, true>)
+                                       : (is_single ? add_stage_as<float, 2, false> : add_stage_as<double, 2, false>);
+  add(problem, operands, stage, rows, columns, triangle);
+}
 
 void multiply_staged(const DirectProblem& problem, const DirectOperands& operands, Triangle triangle) {
   const std::int64_t capacity =

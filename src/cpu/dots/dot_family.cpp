@@ -143,7 +143,7 @@ class DotFamily final : public Family {
 
   void list(const Request& request, Candidates& candidates) const override {
     const Task& task = request.task;
-    const std::optional<double> direct_seconds = seconds_if_direct_is_fastest(sets_, task);
+    const std::optional<double> direct_seconds = seconds_if_direct_is_fastest(sets_, request);
     if (direct_seconds && !request.is_exhaustive) return;
     const std::size_t first = candidates.size();
     const bool is_swapped =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/dot_tiles.hpp"
+#include "cpu/kernels/low_rank.hpp"
 #include "cpu/kernels/outer_product_tiles.hpp"
 #include "cpu/kernels/pack.hpp"
 
@@ -24,6 +25,8 @@ class DirectAssembler {
       if constexpr (Vectors != 0 && max_rows(Vectors, Registers) != 0)
         kernels.by_vectors[Vectors] = &outer_product_tiles<Algebra<Set::bytes>, max_rows(Vectors, Registers), Vectors>;
     });
+    for_each_index<DirectKernels::max_low_rank>(
+        [&]<int Index> { kernels.low_rank[Index + 1] = LowRankUpdate<Set, Algebra<Set::bytes>, Index + 1>::multiply; });
     kernels.dot_rows = dot_rows;
     kernels.dot_columns = dot_columns;
     for_each_index<dot_rows>([&]<int Row> {

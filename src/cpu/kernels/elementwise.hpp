@@ -74,7 +74,7 @@ consteval ElementwiseKernels assemble_elementwise() {
   elementwise.axpy[type_f64] = AxpyKernel<Set, double, false>::run;
   elementwise.axpy[type_c64] = AxpyKernel<Set, float, true>::run;
   elementwise.axpy[type_c128] = AxpyKernel<Set, double, true>::run;
-  elementwise.copy_bytes = copy_bytes<Set>;
+  for_each_index<5>([&]<int Bits> { elementwise.copy[Bits] = copy_elements<Set, 1 << Bits>; });
   return elementwise;
 }
 

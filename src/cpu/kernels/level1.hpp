@@ -13,9 +13,17 @@ class AxpyKernel {
   [[gnu::flatten]] static void run(void* y, std::int64_t y_increment, const void* x, std::int64_t x_increment,
                                    std::int64_t count, double real, double imaginary) {
     const Alpha alpha{static_cast<Real>(real), static_cast<Real>(imaginary)};
-    const auto add = IsComplex && alpha.imaginary != 0 ? add_all<IsComplex> : add_all<false>;
-    add(static_cast<std::byte*>(y), y_increment * size, static_cast<const std::byte*>(x), x_increment * size, count,
-        alpha);
+    auto* const to = static_cast<std::byte*>(y);
+    const auto* const from = static_cast<const std::byte*>(x);
+    const bool rotates = IsComplex && alpha.imaginary != 0;
+    if (x_increment != 1 || y_increment != 1) {
+      (rotates ? add_strided<IsComplex> : add_strided<false>)(to, y_increment * size, from, x_increment * size, count,
+                                                              alpha);
+    } else if (rotates) {
+      add_contiguous<IsComplex>(to, from, count * size, alpha);
+    } else {
+      add_contiguous<false>(to, from, count * size, alpha);
+    }
   }
 
  private:
@@ -53,41 +61,77 @@ class AxpyKernel {
     }
   }
 
-  template <bool Rotates>
-  [[gnu::flatten]] static void add_all(std::byte* y, std::int64_t y_step, const std::byte* x, std::int64_t x_step,
-                                       std::int64_t count, Alpha alpha) {
-    constexpr int unroll = 4;
-    constexpr std::int64_t lanes = Set::bytes / size;
-    if (x_step == size && y_step == size) {
-      // A store that crosses a cache line costs as much as two.
-      for (; count >= 16 * lanes && reinterpret_cast<std::uintptr_t>(y) % size == 0 &&
-             reinterpret_cast<std::uintptr_t>(y) % Set::bytes != 0;
-           --count, x += size, y += size)
-        add_at<Rotates, size>(alpha, x, y);
-      for (; count >= unroll * lanes; count -= unroll * lanes, x += unroll * Set::bytes, y += unroll * Set::bytes) {
-#pragma GCC unroll 4
-        for (int index = 0; index < unroll; ++index)
-          add_at<Rotates, Set::bytes>(alpha, x + index * Set::bytes, y + index * Set::bytes);
+  /// A vector of elements that are `step` bytes apart.
+  template <int Bytes>
+  static Vector<Real, Bytes> gather(const std::byte* x, std::int64_t step) {
+    return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      if constexpr (size == 16 && Bytes == 32) {
+        return __builtin_shufflevector(load<Vector<Real, 16>>(x), load<Vector<Real, 16>>(x + step), 0, 1, 2, 3);
+      } else if constexpr (size == 16) {
+        return load<Vector<Real, 16>>(x);
+      } else {
+        using Whole = std::conditional_t<size == 4, float, double>;
+        return __builtin_bit_cast(Vector<Real, Bytes>, (Vector<Whole, Bytes>{load<Whole>(x + Lane * step)...}));
       }
-      for (; count >= lanes; count -= lanes, x += Set::bytes, y += Set::bytes) add_at<Rotates, Set::bytes>(alpha, x, y);
-    }
-    for (; count >= unroll; count -= unroll, x += unroll * x_step, y += unroll * y_step) {
+    }(std::make_integer_sequence<int, Bytes / size>{});
+  }
+
+  template <bool Rotates>
+  static void add_contiguous(std::byte* y, const std::byte* x, std::int64_t bytes, Alpha alpha) {
+    const auto add_while_left = [&]<int Bytes, int Count>() {
+      for (; bytes >= Bytes * Count; bytes -= Bytes * Count, x += Bytes * Count, y += Bytes * Count) {
 #pragma GCC unroll 4
-      for (int index = 0; index < unroll; ++index) add_at<Rotates, size>(alpha, x + index * x_step, y + index * y_step);
+        for (int index = 0; index < Count; ++index) add_at<Rotates, Bytes>(alpha, x + index * Bytes, y + index * Bytes);
+      }
+    };
+    // A store that crosses a cache line costs as much as two.
+    if (const auto place = reinterpret_cast<std::uintptr_t>(y); bytes >= 2048 && place % size == 0) [[unlikely]] {
+      for (std::uintptr_t lead = -place % Set::bytes; lead != 0; lead -= size, bytes -= size, x += size, y += size)
+        add_at<Rotates, size>(alpha, x, y);
+    }
+    add_while_left.template operator()<Set::bytes, 4>();
+    add_while_left.template operator()<Set::bytes, 1>();
+    if (bytes == 0) return;
+    if constexpr (Set::bytes > 16) add_while_left.template operator()<16, 1>();
+    if constexpr (size < 16) add_while_left.template operator()<size, 1>();
+  }
+
+  template <bool Rotates>
+  [[gnu::flatten, gnu::noinline]] static void add_strided(std::byte* y, std::int64_t y_step, const std::byte* x,
+                                                          std::int64_t x_step, std::int64_t count, Alpha alpha) {
+    constexpr int unroll = 4;
+    if (y_step == -size) {
+      y += (count - 1) * y_step;
+      x += (count - 1) * x_step;
+      y_step = -y_step;
+      x_step = -x_step;
+    }
+    if (y_step == size) {
+      constexpr int bytes = size == 4 || Set::bytes == 16 ? 16 : 32;
+      using Lanes = Vector<Real, bytes>;
+#pragma GCC unroll 2
+      for (; count >= bytes / size; count -= bytes / size, x += bytes / size * x_step, y += bytes)
+        store(y, add<Rotates>(alpha, gather<bytes>(x, x_step), load<Lanes>(y)));
+    }
+    for (; count >= unroll; count -= unroll) {
+#pragma GCC unroll 2
+      for (int pair = 0; pair < 2; ++pair, x += 2 * x_step, y += 2 * y_step) {
+        asm("" : "+r"(x), "+r"(y));  // Two elements share each pair of pointers.
+        add_at<Rotates, size>(alpha, x, y);
+        add_at<Rotates, size>(alpha, x + x_step, y + y_step);
+      }
     }
     for (; count != 0; --count, x += x_step, y += y_step) add_at<Rotates, size>(alpha, x, y);
   }
 };
 
-/// At least two vectors of bytes. The C library's copy turns to `rep movsb` from a few KiB, which on a Zen is much
-/// slower for most alignments.
+/// Of arrays that do not overlap, and hold at least a vector. The C library turns to `rep movsb` from a few KiB, which
+/// on a Zen is much slower for most alignments.
 template <class Set>
-void copy_bytes(void* to_start, const void* from_start, std::int64_t bytes) {
+[[gnu::always_inline]] inline void copy_vectors(std::byte* to, const std::byte* from, std::int64_t bytes) {
   using Words = typename Set::Words;
-  auto* const to = static_cast<std::byte*>(to_start);
-  const auto* const from = static_cast<const std::byte*>(from_start);
   const auto copy_vector = [=](std::int64_t offset) {
-    auto words = load<Words>(from + offset);
+    const auto words = load<Words>(from + offset);
     asm("" : : : "memory");  // Or the compiler turns the loop into a call of the C library.
     store(to + offset, words);
   };
@@ -99,6 +143,35 @@ void copy_bytes(void* to_start, const void* from_start, std::int64_t bytes) {
   }
   for (; offset < bytes - Set::bytes; offset += Set::bytes) copy_vector(offset);
   copy_vector(bytes - Set::bytes);
+}
+
+/// As a Copy.
+template <class Set, int Size>
+void copy_elements(void* y, std::int64_t y_increment, const void* x, std::int64_t x_increment, std::int64_t count) {
+  auto* to = static_cast<std::byte*>(y);
+  const auto* from = static_cast<const std::byte*>(x);
+  if (x_increment == 1 && y_increment == 1) {
+    const std::int64_t bytes = count * Size;
+    const std::intptr_t distance = reinterpret_cast<std::intptr_t>(x) - reinterpret_cast<std::intptr_t>(y);
+    // Beyond the caches, the C library's streaming stores are the faster.
+    if (bytes >= Set::bytes && bytes <= 16 << 20 && (distance >= bytes || distance <= -bytes)) [[likely]] {
+      copy_vectors<Set>(to, from, bytes);
+    } else {
+      __builtin_memmove(y, x, static_cast<std::size_t>(bytes));
+    }
+    return;
+  }
+  const std::int64_t x_step = x_increment * Size;
+  const std::int64_t y_step = y_increment * Size;
+  for (; count >= 4; count -= 4) {
+#pragma GCC unroll 2
+    for (int pair = 0; pair < 2; ++pair, from += 2 * x_step, to += 2 * y_step) {
+      asm("" : "+r"(from), "+r"(to));
+      __builtin_memmove(to, from, Size);
+      __builtin_memmove(to + y_step, from + x_step, Size);
+    }
+  }
+  for (; count != 0; --count, from += x_step, to += y_step) __builtin_memmove(to, from, Size);
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -38,7 +38,8 @@ template <class Algebra, int PanelVectors, int Rows, int Vectors, bool LooksAhea
   constexpr std::int64_t panel_row = PanelVectors * sizeof(typename Algebra::Lanes);
   constexpr int unroll =
       Rows * Vectors * sizeof(typename Algebra::Accumulator) >= 6 * sizeof(typename Algebra::Lanes) ? 4 : 1;
-  const Scaling<Algebra> scaling(tile_row.alpha, tile_row.beta, tile_row.c != nullptr);
+  const Scaling<Algebra> scaling(tile_row.alpha, tile_row.beta, tile_row.c != nullptr, tile_row.conjugates_a,
+                                 tile_row.conjugates_b);
   Lookahead<Algebra, Rows> lookahead(tile_row, tile_row.panels * tile_row.depth * unit / 64);
   for (std::int64_t panel = 0; panel < tile_row.panels; ++panel) {
     std::byte* const d = tile_row.d + panel * panel_row;

@@ -116,6 +116,17 @@ template <class Algebra, int Rows, int Vectors>
     RowsOfA<Algebra, Rows> rows(a, problem.a.row);
     const std::byte* b_row = b;
     std::int64_t steps_left = problem.k;
+    if constexpr (Rows * Vectors * (Algebra::is_complex ? 2 : 1) <= DirectKernels::max_waiting_accumulators) {
+      if (steps_left > DirectKernels::max_chain) [[unlikely]] {
+        RegisterTile<Algebra, Rows, Vectors> other;
+        other.clear();
+        for (; steps_left > 2; steps_left -= 2, b_row += 2 * problem.b.row) {
+          rows.add_step(tile, problem.a.column, b_row, last);
+          rows.add_step(other, problem.a.column, b_row + problem.b.row, last);
+        }
+        tile.add(other);
+      }
+    }
     do {
       rows.add_step(tile, problem.a.column, b_row, last);
       b_row += problem.b.row;

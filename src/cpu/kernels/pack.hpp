@@ -37,6 +37,13 @@ template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
       transpose_units<Set, Unit, false, (Bytes > 16 ? Bytes / 2 : Unit)>(move);
       return;
     }
+  } else if (length < rows) {
+    for (std::int64_t unit = 0; unit < length; ++unit) {
+#pragma GCC unroll 2
+      for (std::int64_t row = 0; row < rows; ++row)
+        store(to + unit * to_stride + row * Unit, load<Row>(from + row * from_stride + unit * Unit));
+    }
+    return;
   }
   // The squares at the far edges overlap the ones before them.
   for (std::int64_t next_row = 0; next_row < rows; next_row += side) {

@@ -69,6 +69,19 @@ struct RegisterTile {
     }
   }
 
+  [[gnu::always_inline]] void add(const RegisterTile& other) {
+#pragma GCC unroll 32
+    for (int index = 0; index < count; ++index) {
+      auto& own = accumulators[index / Vectors][index % Vectors];
+      const auto& term = other.accumulators[index / Vectors][index % Vectors];
+      if constexpr (Algebra::is_complex) {
+        own = {own.by_real + term.by_real, own.by_imaginary + term.by_imaginary};
+      } else {
+        own += term;
+      }
+    }
+  }
+
   /// `c` is null if beta is zero. All of C is read before D is written, so the last vector may overlap the one before
   /// it.
   [[gnu::always_inline]] void write(const Scaling<Algebra>* scaling, const std::byte* c, std::int64_t c_stride,

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "cpu/epilogue/tile_epilogue.hpp"
 #include "cpu/packed/blocking.hpp"
@@ -42,6 +43,14 @@ struct BlockedOperands {
   Triangle triangle = Triangle::none;
   /// If not 0, the sums are s64, though the microkernel's are s32, which hold this many steps.
   std::int64_t exact_depth = 0;
+  bool conjugates_a = false;
+  bool conjugates_b = false;
+
+  /// Leaves conjugation to the microkernel, where it costs nothing, so that packing only moves elements.
+  void defer_conjugation() {
+    conjugates_a = std::exchange(a.matrix.conjugate, false);
+    conjugates_b = std::exchange(b.matrix.conjugate, false);
+  }
 };
 
 /// `scratch` is thread_scratch(). An element's bits do not depend on the region's rows and columns, or on layouts.

@@ -75,6 +75,8 @@ void multiply_chunks_as(const Blocking& blocking, const ElementwiseKernels& elem
                                operands.a_terms,
                                operands.b_terms,
                                operands.triangle};
+      of_chunk.conjugates_a = operands.conjugates_a;
+      of_chunk.conjugates_b = operands.conjugates_b;
       of_chunk.d.first = -(row * part.columns + column);
       const std::int64_t count = part.rows * part.columns;
       std::memset(totals, 0, static_cast<std::size_t>(count) * sizeof(Value));

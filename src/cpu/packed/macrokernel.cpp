@@ -101,6 +101,8 @@ void Macrokernel::multiply(const KBlock& block) const {
   tiles.d_stride = block.accumulators.stride;
   tiles.alpha = alpha.bytes.data();
   tiles.beta = beta.bytes.data();
+  tiles.conjugates_a = operands_.conjugates_a;
+  tiles.conjugates_b = operands_.conjugates_b;
   const bool b_is_in_place = reads_b_in_place(block.b);
   tiles.panel_stride = b_is_in_place ? block.b.matrix.row_stride * unit_ : tiles.depth * panel_ * unit_;
   const std::int64_t block_columns = even_part(region.columns, blocking_.columns, panel_);

@@ -53,7 +53,7 @@ class PackedFamily final : public Family {
 
   void list(const Request& request, Candidates& candidates) const override {
     const Task& task = request.task;
-    const std::optional<double> direct_seconds = seconds_if_direct_is_fastest(sets_, task);
+    const std::optional<double> direct_seconds = seconds_if_direct_is_fastest(sets_, request);
     if (direct_seconds && !request.is_exhaustive && !is_general()) return;
     const std::size_t first = candidates.size();
     const bool usually_swaps = has_contiguous_columns(task.d) && task.b.packing == 0;

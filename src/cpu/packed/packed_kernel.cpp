@@ -49,15 +49,17 @@ class PackedKernel final : public CpuKernel {
   [[nodiscard]] BlockedOperands operands_of(const TileEpilogue& epilogue, const Arguments& arguments) const {
     const bool needs_epilogue = !context().task.formula.is_empty() || is_integer(context().compute) ||
                                 context().epilogue_type != context().compute;
-    return {.a = epilogue.a(),
-            .b = epilogue.b(),
-            .c = epilogue.c(),
-            .d = epilogue.d(),
-            .alpha = needs_epilogue ? 1.0 : arguments.alpha,
-            .beta = needs_epilogue ? 0.0 : arguments.beta,
-            .epilogue = needs_epilogue ? &epilogue : nullptr,
-            .triangle = context().task.triangle,
-            .exact_depth = exact_depth_};
+    BlockedOperands operands{.a = epilogue.a(),
+                             .b = epilogue.b(),
+                             .c = epilogue.c(),
+                             .d = epilogue.d(),
+                             .alpha = needs_epilogue ? 1.0 : arguments.alpha,
+                             .beta = needs_epilogue ? 0.0 : arguments.beta,
+                             .epilogue = needs_epilogue ? &epilogue : nullptr,
+                             .triangle = context().task.triangle,
+                             .exact_depth = exact_depth_};
+    operands.defer_conjugation();
+    return operands;
   }
 
   /// The parts of a triangle have equal areas.
