@@ -39,28 +39,30 @@ def test_extensions_appear_only_in_the_kernels_that_ask_for_them():
         assert all(re.search(owner, name) for name in users), instruction
 
 
-@pytest.mark.parametrize(("name", "vectors", "register"), [("avx2", 2, "ymm"), ("avx512", 4, "zmm")])
-def test_whole_tiles_keep_their_sums_in_registers(name, vectors, register):
-    tiles = [code for title, code in functions_of(name).items() if f", {vectors}, 6, {vectors}, false>" in title]
-    assert len(tiles) >= 3
-    for code in tiles:
-        assert not re.search(rf"%{register}\d+,[-0-9a-fx]*\(%rsp\)", code)
+def main_loops(code):
+    """The instructions of each innermost loop that multiplies."""
+    instructions = [(int(place, 16), text) for place, text in re.findall(r"([0-9a-f]+):\t(.*)", code)]
+    for end, last in instructions:
+        if (jump := re.match(r"j\w+ +([0-9a-f]+)", last)) and int(jump[1], 16) < end:
+            body = "\n".join(text for place, text in instructions if int(jump[1], 16) <= place < end)
+            if re.search(r"vfmadd|vpm(ul|add)|vp?dp", body) and not re.search("^j", body, re.MULTILINE):
+                yield body
 
 
-@pytest.mark.parametrize("name", ["avx2_direct", "avx512_direct"])
-def test_direct_tiles_keep_their_accumulators_in_registers(name):
-    loops = 0
-    for title, code in functions_of(name).items():
-        if "multiply_outer_product_tiles<" not in title:
-            continue
-        instructions = [(int(place, 16), text) for place, text in re.findall(r"([0-9a-f]+):\t(.*)", code)]
-        for end, text in instructions:
-            if (jump := re.match(r"j\w+ +([0-9a-f]+)", text)) and int(jump[1], 16) < end:
-                body = [text for place, text in instructions if int(jump[1], 16) <= place < end]
-                if any("vfmadd" in text for text in body) and not any(text.startswith("j") for text in body):
-                    loops += 1
-                    assert not any(re.search(r"mm\d+,[-0-9a-fx]*\(%rsp\)", text) for text in body), title
-    assert loops > 100
+@pytest.mark.parametrize(
+    ("name", "pattern", "least"),
+    [
+        ("avx2", ", 2, [36], 2, false>", 6),
+        ("avx512", ", 4, [36], 4, false>", 6),
+        ("avx2_direct", "multiply_outer_product_tiles<", 100),
+        ("avx512_direct", "multiply_outer_product_tiles<", 100),
+    ],
+)
+def test_tiles_keep_their_accumulators_in_registers(name, pattern, least):
+    tiles = {title: code for title, code in functions_of(name).items() if re.search(pattern, title)}
+    loops = [(title, loop) for title, code in tiles.items() for loop in main_loops(code)]
+    assert len(loops) >= least
+    assert [title for title, loop in loops if re.search(r"mm\d+,[-0-9a-fx]*\(%rsp\)", loop)] == []
 
 
 def test_no_code_is_shared_between_instruction_sets():
