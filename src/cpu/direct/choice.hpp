@@ -45,9 +45,30 @@ inline DirectFunction choose_direct(const DirectProblem& problem) {
   return tile != nullptr ? tile : choose_by_cost(problem);
 }
 
-/// The same, or null if the packed kernel is faster.
-inline DirectFunction choose_if_faster(const DirectProblem& problem) {
+/// For one matrix that is a column of equal tiles: turns the problem into those tiles, and returns their microkernel.
+/// Otherwise it returns null, and changes nothing.
+inline DirectFunction turn_into_tiles(DirectProblem& problem) {
+  const DirectKernels& kernels = *problem.kernels;
+  if (problem.m > 64 || problem.k > 64 || problem.n < lanes_of(kernels) ||
+      problem.n > kernels.usual_vectors * lanes_of(kernels) || !has_contiguous_output(problem) ||
+      !has_contiguous_b_rows(problem) || crowds_l1(problem.b.row, problem.k)) {
+    return nullptr;
+  }
+  const OuterProductTiles& tiles = *spanning_tiles(problem);
+  const EvenCut cut(problem.m, tiles.max_rows);
+  if (cut.full_parts != cut.parts) return nullptr;
+  problem.m = cut.size;
+  problem.count = cut.parts;
+  problem.a.next = cut.size * problem.a.row;
+  problem.c.next = cut.size * problem.c.row;
+  problem.d.next = cut.size * problem.d.row;
+  return tiles.by_rows[cut.size];
+}
+
+/// For one matrix, whose problem it may change into an equal one. Null if the packed kernel is faster.
+inline DirectFunction choose_if_faster(DirectProblem& problem) {
   if (const DirectFunction tile = choose_if_tiny(problem)) return tile;
+  if (const DirectFunction tiles = turn_into_tiles(problem)) return tiles;
   return (problem.m | problem.n | problem.k) < 16 || is_faster_direct(problem) ? choose_by_cost(problem) : nullptr;
 }
 

@@ -29,8 +29,18 @@ DirectProblem problem_to_estimate(const InstructionSet& set, const Task& task) {
   return problem;
 }
 
-bool is_direct_fastest(const Request& request, const DirectProblem& problem) {
-  if (request.task.triangle == Triangle::none) return is_faster_direct(problem);
+/// A large real input that is contiguous along k is a model's weights, and comes from main memory. The other families
+/// fetch it ahead, which the direct kernels leave to the hardware.
+bool streams_weights(const InstructionSet& set, const DirectProblem& problem) {
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  const std::int64_t channels = std::max(problem.m, problem.n);
+  const bool is_along_k = (problem.m > problem.n ? problem.a.column : problem.b.row) == bytes;
+  return set.rank() != 0 && !problem.kernels->is_complex && is_along_k && channels >= 256 && problem.k >= 512 &&
+         channels * problem.k * bytes >= 2 << 20;
+}
+
+bool is_direct_fastest(const InstructionSet& set, const Request& request, const DirectProblem& problem) {
+  if (request.task.triangle == Triangle::none) return is_faster_direct(problem) && !streams_weights(set, problem);
   // Only the packed kernel shares one triangle between threads.
   const int allowed = request.limits.processors;
   const bool is_better_shared = problem.n > max_staged_triangle && problem.count < allowed &&
@@ -53,7 +63,7 @@ class DirectFamily final : public Family {
     const Task& task = request.task;
     const InstructionSet& set = usual_set(sets_);
     const DirectProblem problem = problem_to_estimate(set, task);
-    const bool is_faster = is_direct_fastest(request, problem);
+    const bool is_faster = is_direct_fastest(set, request, problem);
     if (task.triangle != Triangle::none && !is_triangle_faster_direct(problem)) return;
     // The tuner tries it on more products, but not on those that it would take far longer over.
     if (!is_faster && (!request.is_exhaustive || std::min({problem.m, problem.n, problem.k}) > 256)) return;
@@ -105,7 +115,8 @@ std::optional<double> seconds_if_direct_is_fastest(const InstructionSets& sets, 
   if (task.numerics.reproducibility == Reproducibility::invariant || !why_not_direct(set, task).empty())
     return std::nullopt;
   const DirectProblem problem = problem_to_estimate(set, task);
-  return is_direct_fastest(request, problem) ? std::optional(direct_cycles(problem) / cycles_per_second) : std::nullopt;
+  return is_direct_fastest(set, request, problem) ? std::optional(direct_cycles(problem) / cycles_per_second)
+                                                  : std::nullopt;
 }
 
 void yield_to_direct(std::span<Candidate> candidates, double direct_seconds) {

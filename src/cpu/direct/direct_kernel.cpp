@@ -112,16 +112,15 @@ class DirectProducts final : public CpuKernel {
       : CpuKernel(task, settings.is_swapped, *settings.set->kernels().elementwise, settings.threads),
         settings_(settings),
         planned_(direct_problem_of(*direct_kernels_for(*settings.set->kernels().direct, task.d.type), task,
-                                   settings.is_swapped)) {}
-
-  [[nodiscard]] HostCall host_call() const override {
-    const Task& task = context().task;
-    const bool is_one_call = settings_.threads == 1 && task.batch.count() == 1 && task.multiply_adds() != 0 &&
-                             !has_pointer_arrays(task) && context().task.triangle == Triangle::none;
-    if (!is_one_call) return {};
-    return {settings_.keeps_order ? choose_in_one_chain(planned_) : choose_direct(planned_), &planned_,
-            settings_.is_swapped};
+                                   settings.is_swapped)) {
+    const bool is_one_call = settings.threads == 1 && task.batch.count() == 1 && task.multiply_adds() != 0 &&
+                             !has_pointer_arrays(task) && task.triangle == Triangle::none;
+    if (is_one_call) planned_function_ = turn_into_tiles(planned_);
+    if (is_one_call && planned_function_ == nullptr)
+      planned_function_ = settings.keeps_order ? choose_in_one_chain(planned_) : choose_direct(planned_);
   }
+
+  [[nodiscard]] HostCall host_call() const override { return {planned_function_, &planned_, settings_.is_swapped}; }
 
  private:
   void compute(const Geometry& geometry, const Arguments& arguments) const override {
@@ -165,6 +164,7 @@ class DirectProducts final : public CpuKernel {
 
   DirectSettings settings_;
   DirectProblem planned_;
+  DirectFunction planned_function_ = nullptr;
 };
 
 }  // namespace

@@ -261,6 +261,7 @@ void multiply_block(const DirectProblem& problem, const DirectOperands& operands
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   const bool is_streamed = streams_b(problem);
+  const std::int64_t streams = crowds_l1(problem.b.row, streamed_rows) ? 8 : streamed_rows;
   // A thin Gram matrix reads both operands many times over, so a block of each stays in L1.
   const bool has_several_tiles = single_tile(problem) == nullptr;
   const std::int64_t fitting =
@@ -268,7 +269,7 @@ void multiply_in_place(const DirectProblem& problem, const DirectOperands& opera
   const bool waits = problem.m * vectors_for(*problem.kernels, problem.n) * (problem.kernels->is_complex ? 2 : 1) <=
                      DirectKernels::max_waiting_accumulators;
   const bool is_gram = problem.k > max_chain && has_several_tiles && problem.a.column != bytes;
-  const std::int64_t depth = EvenCut(problem.k, is_streamed ? streamed_rows
+  const std::int64_t depth = EvenCut(problem.k, is_streamed ? streams
                                                 : is_gram   ? fitting
                                                 : waits     ? 2 * max_chain
                                                             : max_chain)

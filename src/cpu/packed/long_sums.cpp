@@ -50,13 +50,13 @@ template <class Value, class Partial = Value>
 void multiply_chunks_as(const Blocking& blocking, const ElementwiseKernels& elementwise,
                         const BlockedOperands& operands, const Region& region, std::byte* scratch) {
   // Multiples of every microkernel's rows and columns.
-  constexpr std::int64_t max_rows = 384;
-  constexpr std::int64_t max_columns = chunk_scratch_bytes / max_rows / (sizeof(Value) + sizeof(Partial)) / 64 * 64;
+  constexpr std::int64_t most_rows = 384;
+  constexpr std::int64_t most_columns = chunk_scratch_bytes / most_rows / (sizeof(Value) + sizeof(Partial)) / 64 * 64;
   std::byte* const totals = scratch + packing_scratch_bytes;
   const auto type = static_cast<DType>(blocking.microkernel->accumulator_type);
   const std::int64_t chunk = operands.exact_depth != 0 ? operands.exact_depth : float_chunk_depth(region.depth);
-  const std::int64_t rows = even_part(region.rows, max_rows, 96);
-  const std::int64_t columns = even_part(region.columns, max_columns, 64);
+  const std::int64_t rows = even_part(region.rows, most_rows, 96);
+  const std::int64_t columns = even_part(region.columns, most_columns, 64);
   std::byte* const partials = totals + rows * columns * std::int64_t{sizeof(Value)};
   for (std::int64_t row = region.row; row < region.row + region.rows; row += rows) {
     for (std::int64_t column = region.column; column < region.column + region.columns; column += columns) {
