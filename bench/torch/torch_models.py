@@ -123,7 +123,7 @@ def small() -> None:
         if one not in caches:
             caches[one] = one(x).past_key_values
         one(x[:, :1], past_key_values=caches[one])
-        caches[one].crop(32)
+        caches[one].crop(-1)
 
     compare("SmolLM2-135M f32, one token", decode, model, variants(model, "int4", "int8", "fp8"), runs=4)
 
