@@ -36,7 +36,7 @@ class Keywords(TypedDict, total=False):
     amax: Any
     a_row_sums: Any
     b_column_sums: Any
-    math: Literal["strict", "split", "tf32", "bf16", "f16"]
+    math: Literal["strict", "ieee", "split", "tf32", "bf16", "f16"]
     accumulation: Literal["strict", "relaxed"]
     reproducibility: Literal["deterministic", "invariant", "none"]
     b_is_constant: bool

@@ -8,7 +8,7 @@ from gemmsmith._formula import Call, Keywords, view_keywords
 from gemmsmith._frameworks import BY_TYPE, Viewer
 from gemmsmith._operands import Array, Packed, Quantized
 
-Factor: TypeAlias = Array | Packed[Array] | Quantized[Array]
+Operand: TypeAlias = Array | Packed[Array] | Quantized[Array]
 
 
 def _fill(
@@ -32,7 +32,7 @@ def _compute(call: Call, run: Callable[..., None], workspace_bytes: int = 0) -> 
     return out
 
 
-def matmul(a: Factor[Array], b: Factor[Array], out: Any = None, **keywords: Unpack[Keywords]) -> Array:
+def matmul(a: Operand[Array], b: Operand[Array], out: Any = None, **keywords: Unpack[Keywords]) -> Array:
     """The product a @ b, by NumPy's rules for shapes, as an array of a's kind on a's device.
 
     With keywords it computes
@@ -61,7 +61,7 @@ class Plan:
     and a call may replace their arrays, alpha, beta and seed. Threads may share a plan.
     """
 
-    def __init__(self, a: Factor[Any], b: Factor[Any], out: Any = None, **keywords: Unpack[Keywords]) -> None:
+    def __init__(self, a: Operand[Any], b: Operand[Any], out: Any = None, **keywords: Unpack[Keywords]) -> None:
         call = Call(a, b, out, keywords)
         self._keywords = keywords
         self._dtype = call.result().type if out is None else out.dtype
@@ -77,7 +77,7 @@ class Plan:
         """What each call takes from the framework's allocator."""
         return self._plan.workspace_bytes
 
-    def __call__(self, a: Factor[Array], b: Factor[Array], out: Any = None, **keywords: Unpack[Keywords]) -> Array:
+    def __call__(self, a: Operand[Array], b: Operand[Array], out: Any = None, **keywords: Unpack[Keywords]) -> Array:
         call = Call(a, b, out, {"dtype": self._dtype, **self._keywords, **keywords})
         result: Array = _compute(call, self._run, self._plan.workspace_bytes)
         return result

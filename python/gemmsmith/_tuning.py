@@ -6,7 +6,7 @@ from typing import Any, Unpack, overload
 
 from gemmsmith import _gemmsmith
 from gemmsmith._formula import Call, Keywords
-from gemmsmith._matmul import Factor
+from gemmsmith._matmul import Operand
 from gemmsmith._settings import info, note_tuning
 
 
@@ -21,7 +21,7 @@ class Explanation:
     rejections: dict[str, str] = field(repr=False)  #: Each family that does not, with its reason.
 
 
-def explain(a: Factor[Any], b: Factor[Any], out: Any = None, **keywords: Unpack[Keywords]) -> Explanation:
+def explain(a: Operand[Any], b: Operand[Any], out: Any = None, **keywords: Unpack[Keywords]) -> Explanation:
     """The choice of a kernel for these arguments of matmul(). Nothing is compiled or run."""
     return Explanation(*_gemmsmith.explain(*Call(a, b, out, keywords).described()))
 

@@ -124,6 +124,12 @@ def test_a_parent_calls_a_child_that_is_watched(device, name, change):
     torch.testing.assert_close(*results)
 
 
+def test_a_parent_follows_a_patch_of_its_class():
+    model, x = convert(mlp_with(Mlp.forward)), torch.randn(5, 16)
+    type(model).__mro__[2].forward = lambda self, x: self.w1(x)
+    assert torch.equal(model(x), model.w1(x))
+
+
 def test_global_hooks_parametrisations_and_pruning_see_linear_layers():
     from torch.nn.utils import parametrizations, prune
 

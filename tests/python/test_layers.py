@@ -385,3 +385,14 @@ def test_named_inputs_keep_their_names(scheme):
     y = convert(copy.deepcopy(stock), scheme)(x)
     assert y.names == stock(x).names == ("batch", None)
     assert relative_error(y.rename(None), stock(x).rename(None)) < 0.01
+
+
+def test_a_quantised_backward_pass_in_inductors_cuda_graphs(gpu):
+    model = nn.Sequential(
+        quantized("int4", gpu), nn.Linear(72, 256, device=gpu, dtype=torch.bfloat16), quantized("fp8", gpu)
+    )
+    compiled = torch.compile(model, fullgraph=True, mode="reduce-overhead")
+    for _ in range(3):
+        x = inputs(gpu).requires_grad_()
+        actual, expected = (torch.autograd.grad(one(x).sum(), x)[0].clone() for one in (compiled, model))
+        assert relative_error(actual, expected) < 2**-7

@@ -4,6 +4,7 @@ The CPU's kernels read the narrow weights in either direction. A GPU's read them
 forward kernel widens a slice of them, by multiplying it with identity matrices, and a plain product follows.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -14,7 +15,7 @@ from gemmsmith import _gemmsmith
 from gemmsmith._frameworks import CPU
 from gemmsmith._frameworks.torch import DTYPES
 from gemmsmith._frameworks.torch_replay import Recorder
-from gemmsmith._types import FP8
+from gemmsmith._types import FLOATS, FP8
 from gemmsmith.torch._packed import Format, views_of
 from gemmsmith.torch._stored import groups_in
 
@@ -23,18 +24,18 @@ _BLOCK = 128
 #: A slice takes no more than this, or than g does. With less, reading g again for each would take the most time.
 _SLICE_BYTES = 8 << 20
 
-_identities: dict[tuple[int, torch.dtype, torch.device], Tensor] = {}
+
+@functools.cache
+def identities_on(device: torch.device) -> dict[torch.dtype, Tensor]:
+    """Made beside the device's first weight, since a CUDA graph's pool must hold nothing that outlives its run."""
+    with torch.inference_mode(False):
+        identity = torch.eye(_BLOCK, device="cpu")
+        return {DTYPES[type]: identity.to(DTYPES[type]).to(device) for type in FLOATS | FP8}
 
 
 def _identity(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    if (identity := _identities.get((size, dtype, device))) is None:
-        identity = torch.eye(size, dtype=torch.float32, device=device).to(dtype)
-        if size > _BLOCK or (identity.is_cuda and torch.cuda.is_current_stream_capturing()):
-            return identity
-        if identity.is_cuda:
-            torch.cuda.current_stream(device).synchronize()  # Other streams will read it.
-        _identities[size, dtype, device] = identity
-    return identity
+    """Of at least that size."""
+    return identities_on(device)[dtype] if size <= _BLOCK else torch.eye(size, device=device).to(dtype)
 
 
 def _scatter_inputs(gradient: Tensor, data: Tensor, format: Format) -> Tensor:

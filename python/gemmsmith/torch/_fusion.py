@@ -87,9 +87,11 @@ class FusedMlp(nn.Module):
 
     _recipe: ClassVar[Recipe]
     _own_class: ClassVar[type[nn.Module]]
+    _own_forward: ClassVar[tuple[Any]]  #: The function that was recognised. The tuple keeps it from becoming a method.
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        if len(arguments) == 1 and not keywords and not _are_all_watched():
+        is_unpatched = self._own_class.forward is self._own_forward[0]
+        if is_unpatched and len(arguments) == 1 and not keywords and not _are_all_watched():
             recipe = self._recipe
             children = self._modules
             first, activation = _operands(children.get(recipe.first)), self._activation()
@@ -128,7 +130,7 @@ def _fused_class(kind: Any) -> Any:
     """Or the class itself, if it is no MLP."""
     if (recipe := recipe_of(kind)) is None:
         return kind
-    members = {"_recipe": recipe, "_own_class": kind, "__module__": kind.__module__}
+    members = {"_recipe": recipe, "_own_class": kind, "_own_forward": (kind.forward,), "__module__": kind.__module__}
     fused: Any = type("GatedMlp" if recipe.up else kind.__name__, (FusedMlp, kind), members)
     return GatedMlp.register(fused) if recipe.up else fused
 

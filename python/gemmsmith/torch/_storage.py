@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gemmsmith.torch import _packed
+from gemmsmith.torch._backward_product import identities_on
 from gemmsmith.torch._rounding import rounded_like
 from gemmsmith.torch._stored import Stored
 
@@ -29,6 +30,8 @@ class Storage:
 
     @classmethod
     def holding(cls, stored: Stored, is_transposed: bool = False, *, is_constant: bool = True) -> "Storage":
+        if stored.values.is_cuda:
+            identities_on(stored.values.device)
         format = _packed.format_for(stored, stored.values.device, is_constant=is_constant)
         return cls(_packed.pack(stored, format), format, is_transposed)
 
