@@ -72,11 +72,14 @@ bool has_same_formula(const Problem& left, const Problem& right) {
          left.d_quantization == right.d_quantization && left.epilogue == right.epilogue;
 }
 
+bool is_one_dense_batch(const Problem& problem) {
+  return problem.batch.count() == problem.batch[0] && problem.d_triangle == Triangle::none;
+}
+
 }  // namespace
 
 std::optional<BlasCall> call_of(const Entry& entry) {
   Problem problem = entry.problem;
-  if (problem.d_triangle != Triangle::none) return std::nullopt;
   if (problem.d.column_stride != 1) {  // It is column-major as it stands, so it is swapped twice.
     if (!has_same_formula(problem, {})) return std::nullopt;
     std::swap(problem.m, problem.n);
@@ -88,7 +91,7 @@ std::optional<BlasCall> call_of(const Entry& entry) {
   const std::array layouts{problem.b, problem.a, c, problem.d};
   const std::array places{stored(problem.b, problem.k, problem.n), stored(problem.a, problem.m, problem.k),
                           stored(c, problem.m, problem.n), stored(problem.d, problem.m, problem.n)};
-  if (problem.batch.count() != problem.batch[0]) return std::nullopt;
+  if (!is_one_dense_batch(problem)) return std::nullopt;
 
   BlasCall call;
   call.set("function", "matmul");

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <sstream>
 
 #include "workload/csv.hpp"
@@ -18,8 +19,22 @@ std::string cell(const SuiteRow& row, std::string_view column, std::string_view 
   return found == row.end() || found->second.empty() ? std::string(fallback) : lower_case(found->second);
 }
 
+/// Such as 4.096e+03 or 1e6. A spreadsheet's 1.05E+06 has lost digits, so it is left to be refused.
+std::optional<std::int64_t> in_scientific_notation(const std::string& text) {
+  const std::size_t mark = text.find('e');
+  if (mark == std::string::npos) return std::nullopt;
+  double value = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, value).ptr != end || value < 1 || value > 1e15 || value != std::floor(value))
+    return std::nullopt;
+  const auto whole = static_cast<std::int64_t>(value);
+  const bool has_all_digits = text.find('.') == std::string::npos || mark > std::to_string(whole).size();
+  return has_all_digits ? std::optional(whole) : std::nullopt;
+}
+
 std::int64_t extent(const SuiteRow& row, std::string_view column, std::string_view fallback = {}) {
   std::string text = cell(row, column, fallback);
+  if (const auto whole = in_scientific_notation(text)) return *whole;
   // pandas writes 16.0 in a column with gaps. Three zeros may be a group of thousands, so they stay and are refused.
   const std::size_t point = text.find_first_of(".,");
   if (point != 0 && point != std::string::npos && text.find_first_not_of('0', point + 1) == std::string::npos &&

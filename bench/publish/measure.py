@@ -66,6 +66,12 @@ def cpu_runs() -> Iterator[Run]:
         yield Run(f"cpu_small_{suffix}", "cpu", command, settings)
         for suite in ("narrow", "fused"):
             yield Run(f"cpu_{suite}_{suffix}", "cpu", f"beside_f32 bench/suites/cpu_{suite}.csv", settings)
+    for suite in ("everyday", "tiny", "batches", "vectors", "triangles"):
+        command = f"blas_calls bench/suites/cpu_{suite}.csv 9 libgemmsmith_blas.so {' '.join(_CPU_PEERS)}"
+        yield Run(f"cpu_blas_{suite}", "cpu", command, _ONE_THREAD)
+    for name, arguments in (("stacks", "stacks"), ("scipy", "preloaded libgemmsmith_blas.so")):
+        command = f"python3 bench/tools/numpy_and_scipy.py {arguments}"
+        yield Run(f"cpu_{name}", "cpu", command, f"{_ONE_THREAD} OPENBLAS_NUM_THREADS=1")
     yield Run("cpu_search", "cpu", "gemmsmith bench bench/suites/cpu_large.csv --device cpu --tune --every-kernel")
     for tool in ("cold_costs", "planning_costs"):
         yield Run(f"cpu_{tool}", "cpu", f"{tool} cpu", _ONE_THREAD)

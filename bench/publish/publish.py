@@ -157,6 +157,12 @@ def small_products() -> str:
     return table("CPU | A plan over LIBXSMM | Worst row | CBLAS over the fastest BLAS | Worst row", map(cells, _CPUS))
 
 
+def overall(run: str) -> str:
+    """The mean, the worst row and the count of rows that a tool printed last."""
+    figures = re.findall(r"[\d.]+", "".join(result_of(run).get("lines", [])[-1:]))
+    return " | ".join(figures or [_ABSENT, "", ""])
+
+
 def command(run: str) -> str:
     return f"```sh\n{result_of(run).get('command', '')}\n```"
 
@@ -173,7 +179,19 @@ def machines() -> str:
 
 def page() -> str:
     """In the template, {{name first second}} stands for name(first, second)."""
-    known = (suites, losses, invariance, search, figure, output, side_by_side, small_products, command, machines)
+    known = (
+        suites,
+        losses,
+        invariance,
+        search,
+        figure,
+        output,
+        side_by_side,
+        small_products,
+        overall,
+        command,
+        machines,
+    )
     functions: dict[str, Callable[..., str]] = {function.__name__: function for function in known}
     template = Path(__file__).with_name("performance.template.md").read_text()
     return re.sub(r"\{\{(\w+)(.*?)\}\}", lambda call: functions[call[1]](*call[2].split()), template)

@@ -7,15 +7,16 @@ function(add_kernel_file name)
     "-fno-math-errno;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-ivopts>;${ARGN}")
 endfunction()
 
-# With its usual merging of variables, g++ spills the accumulators of some direct tiles that fit the registers.
-set(keep_tiles_in_registers $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+# The direct tiles are unrolled by hand, so -O3 only lengthens their build. With its usual merging of variables, g++
+# spills the accumulators of some that fit the registers.
+set(direct_options $<$<CONFIG:Release>:-O2> $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
 
 add_kernel_file(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_file(avx2 -mavx2 -mfma -mf16c)
-  add_kernel_file(avx2_direct -mavx2 -mfma -mf16c ${keep_tiles_in_registers})
+  add_kernel_file(avx2_direct -mavx2 -mfma -mf16c ${direct_options})
   add_kernel_file(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
-  add_kernel_file(avx512_direct -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c ${keep_tiles_in_registers})
+  add_kernel_file(avx512_direct -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c ${direct_options})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernel_file(neon)
 else()

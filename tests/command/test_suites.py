@@ -25,6 +25,7 @@ def problems(gemmsmith, contents):
         CLEAN.replace("\n", ",\n"),
         CLEAN + "3,4,5,f32,row\n",
         CLEAN + CLEAN,
+        CLEAN.replace("8,9,10", "8e+00,9.00E+00,1e1"),
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         "sep=;\n" + CLEAN.replace(",", ";"),
@@ -50,6 +51,7 @@ def test_files_as_people_save_them(gemmsmith, contents):
             for name in ("bacth", "batch_size", "a layout", "b_layuot", "scale", "epilog", "dtype", "transa", "c")
         ),
         (b"m,n,k,m\n", "'m' twice"),
+        (b"m,n,k\n1,2,1.05E+06\n", "k is '1.05e+06'"),
         (b"m;n;k\n1;2;1.000\n", "k is '1.000'"),
         *(
             (line, "the format is unknown. A workload is a suite")

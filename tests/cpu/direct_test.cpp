@@ -71,6 +71,10 @@ TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
                                                                                     {210, 300, 2}}) {
       suite.check(with_scalars(form.padded(m, n, k), ++choice), "direct");
     }
+    // Rows a power of two apart, which are copied so that they do not crowd the cache.
+    Problem crowded = form.tight(1024, 1024, 1024);
+    crowded.m = crowded.n = crowded.k = 21;
+    suite.check(with_scalars(crowded, ++choice), "direct");
     for (const std::int64_t side : {2, 3, 9})
       suite.check(with_scalars(form.tight(side, side + 1, side, {3, 70}), ++choice), "direct");
     EXPECT_GE(suite.runs(), 13U);

@@ -50,11 +50,13 @@ class DirectCosts {
         b_{problem.n, problem.b.row == kernels_.element_bytes, has_contiguous_b_rows(problem)} {}
 
   [[nodiscard]] double outer_products(bool is_swapped) const {
-    constexpr double latency = 4;
     const InputShape& left = is_swapped ? b_ : a_;
     const InputShape& right = is_swapped ? a_ : b_;
     const auto vectors = static_cast<double>(vectors_for(kernels_, right.rows));
     const auto rows = static_cast<double>(left.rows);
+    const bool has_two_chains =
+        rows * vectors * parts_ <= DirectKernels::max_waiting_accumulators && k_ >= DirectKernels::min_two_chains;
+    const double latency = has_two_chains ? 2 : 4;
     const double step = std::max({rows * vectors * parts_ / 2, (rows * parts_ + vectors) / 2, latency});
     // A tile takes a few bytes from each step of such an A, which defeats the prefetchers.
     const bool hops = !left.is_contiguous_along_k && left.rows > 64 && k_ > 16 && vectors <= 2 &&
@@ -128,8 +130,9 @@ DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   if (problem.m == 1 || (problem.c.row == bytes && problem.d.row == bytes)) {
     consider(as_function<multiply_outer_products, true>, costs.outer_products(true) + 30);
-  } else if (may_stage)
+  } else if (may_stage) {
     consider(as_function<multiply_all_staged, true>, costs.outer_products(true) + costs.staging());
+  }
   if (best.function == nullptr) best.function = choose_outer_products(problem);
   return best;
 }
@@ -150,7 +153,7 @@ bool is_faster_direct(const DirectProblem& problem) {
 
 bool is_triangle_faster_direct(const DirectProblem& problem) {
   if (problem.n <= max_staged_triangle) return true;
-  if (problem.n > max_direct_triangle || problem.k > 4096 || !has_contiguous_output(problem)) return false;
+  if (problem.n > max_direct_triangle || problem.k > 32768 || !has_contiguous_output(problem)) return false;
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t row_bytes = problem.n * bytes;
   if (problem.a.column != bytes && problem.n > 64 && crowds_l1(problem.a.column, std::min(problem.k, max_chain)))

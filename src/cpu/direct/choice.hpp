@@ -31,7 +31,7 @@ DirectFunction choose_by_cost(const DirectProblem& problem);
 /// The same among those that do not go through multiply_staged(). C and D have contiguous rows.
 DirectFunction choose_unstaged(const DirectProblem& problem);
 
-/// A way that sums as the packed kernel does. B, C and D have contiguous rows, and k is at most max_chain.
+/// Tiles of outer products, in one block of k. B, C and D have contiguous rows, and k is at most max_chain.
 DirectFunction choose_in_one_chain(const DirectProblem& problem);
 
 /// One call of a microkernel, if the problem is so small that no other way can be faster. Otherwise null.
@@ -49,9 +49,8 @@ inline DirectFunction choose_direct(const DirectProblem& problem) {
 /// Otherwise it returns null, and changes nothing.
 inline DirectFunction turn_into_tiles(DirectProblem& problem) {
   const DirectKernels& kernels = *problem.kernels;
-  if (problem.m > 64 || problem.k > 64 || problem.n < lanes_of(kernels) ||
-      problem.n > kernels.usual_vectors * lanes_of(kernels) || !has_contiguous_output(problem) ||
-      !has_contiguous_b_rows(problem) || crowds_l1(problem.b.row, problem.k)) {
+  if (problem.m > 64 || problem.k > 64 || problem.n < lanes_of(kernels) || !is_one_tile_wide(problem) ||
+      !has_contiguous_output(problem) || !has_contiguous_b_rows(problem) || crowds_l1(problem.b.row, problem.k)) {
     return nullptr;
   }
   const OuterProductTiles& tiles = *spanning_tiles(problem);

@@ -21,7 +21,7 @@ std::string_view why_not_direct(const InstructionSet& set, const Task& task) {
 
 /// With no extent of 0, which the models do not expect.
 DirectProblem problem_to_estimate(const InstructionSet& set, const Task& task) {
-  Geometry geometry = task;
+  Geometry geometry = static_cast<const Geometry&>(task);
   for (std::int64_t* extent : {&geometry.m, &geometry.n, &geometry.k}) *extent = std::max<std::int64_t>(*extent, 1);
   DirectProblem problem = direct_problem_of(*direct_kernels_for(*set.kernels().direct, task.d.type), geometry,
                                             is_better_swapped(task.m, task.n, task.d));

@@ -24,6 +24,7 @@ class DirectRun {
         geometry_(geometry),
         arguments_(arguments),
         problem_(direct_problem_of(kernels, geometry, false)) {
+    problem_.keeps_order = settings.keeps_order;
     problem_.alpha_imaginary = arguments.alpha.imag();
     problem_.beta_imaginary = arguments.beta.imag();
   }
@@ -113,6 +114,7 @@ class DirectProducts final : public CpuKernel {
         settings_(settings),
         planned_(direct_problem_of(*direct_kernels_for(*settings.set->kernels().direct, task.d.type), task,
                                    settings.is_swapped)) {
+    planned_.keeps_order = settings.keeps_order;
     const bool is_one_call = settings.threads == 1 && task.batch.count() == 1 && task.multiply_adds() != 0 &&
                              !has_pointer_arrays(task) && task.triangle == Triangle::none;
     if (is_one_call) planned_function_ = turn_into_tiles(planned_);

@@ -32,6 +32,7 @@ struct DirectProblem {
   double beta_imaginary;
   bool conjugates_a;
   bool conjugates_b;
+  bool keeps_order;       ///< Tiles of real outer products then sum as the packed microkernel of the same set does.
   std::int32_t prefetch;  ///< If not 0, a microkernel fetches the rows of D this many bytes ahead of each tile.
 };
 
@@ -42,8 +43,7 @@ struct DirectProblem {
 using DirectFunction = void (*)(const void* problem, const void* a, const void* b, const void* c, void* d, double alpha,
                                 double beta);
 
-/// The microkernels of one width that add an outer product for each step of k. B, C and D have contiguous rows. They
-/// sum as the packed microkernel of the same set does.
+/// The microkernels of one width that add an outer product for each step of k. B, C and D have contiguous rows.
 struct OuterProductTiles {
   int max_rows;
   DirectFunction by_rows[17];
@@ -54,10 +54,9 @@ struct DirectKernels {
   static constexpr int max_vectors = 8;
   static constexpr int max_dot_side = 4;
   static constexpr int max_low_rank = 4;
-  /// The longest chain of multiply-adds that a tile sums before it adds to D, as in the packed kernel.
-  static constexpr std::int64_t max_chain = 256;
-  /// A tile of outer products with no more accumulators than this waits for them, so it sums a longer k in two chains.
+  /// A tile of outer products with no more accumulators than this waits for them, so it sums a long k in two chains.
   static constexpr int max_waiting_accumulators = 4;
+  static constexpr std::int64_t min_two_chains = 24;
 
   std::int64_t element_bytes;
   int lane_bits;  ///< A vector holds 2 to this power elements.

@@ -74,6 +74,7 @@ inline void call(DirectFunction function, const DirectProblem& problem, const Di
   copy.beta_imaginary = problem.beta_imaginary;
   copy.conjugates_a = is_swapped ? problem.conjugates_b : problem.conjugates_a;
   copy.conjugates_b = is_swapped ? problem.conjugates_a : problem.conjugates_b;
+  copy.keeps_order = problem.keeps_order;
   copy.prefetch = 0;
   return copy;
 }
@@ -106,6 +107,7 @@ inline bool is_better_swapped(std::int64_t m, std::int64_t n, const Layout& d) {
   problem.alpha_imaginary = problem.beta_imaginary = 0;
   problem.conjugates_a = is_swapped ? b.conjugate : a.conjugate;
   problem.conjugates_b = is_swapped ? a.conjugate : b.conjugate;
+  problem.keeps_order = false;
   problem.prefetch = 0;
   return problem;
 }

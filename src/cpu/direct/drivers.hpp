@@ -8,7 +8,8 @@
 
 namespace gemmsmith::detail::cpu {
 
-inline constexpr std::int64_t max_chain = DirectKernels::max_chain;
+/// The longest chain of multiply-adds that a tile sums before it adds to D, as in the packed kernel.
+inline constexpr std::int64_t max_chain = 256;
 
 inline constexpr std::int64_t streamed_rows = 12;
 
@@ -29,6 +30,14 @@ inline const OuterProductTiles* spanning_tiles(const DirectProblem& problem) {
   if (problem.n < lanes_of(kernels)) return kernels.by_columns[problem.n];
   const std::int64_t vectors = vectors_for(kernels, problem.n);
   return vectors > DirectKernels::max_vectors ? nullptr : kernels.by_vectors[vectors];
+}
+
+/// Whether tiles that span all of n are as efficient as any.
+inline bool is_one_tile_wide(const DirectProblem& problem) {
+  const DirectKernels& kernels = *problem.kernels;
+  const std::int64_t vectors = vectors_for(kernels, problem.n);
+  return vectors <= kernels.usual_vectors ||
+         (vectors == 4 && kernels.by_vectors[4] != nullptr && kernels.by_vectors[4]->max_rows >= 3);
 }
 
 inline bool is_low_rank(const DirectProblem& problem) {

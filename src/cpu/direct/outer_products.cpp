@@ -131,9 +131,7 @@ void multiply_down_columns(const DirectProblem& problem, const DirectOperands& o
 }
 
 /// Whether the problem is one matrix and a single column of the usual tiles, which needs no Tiling.
-bool is_one_column(const DirectProblem& problem) {
-  return problem.count == 1 && problem.n <= problem.kernels->usual_vectors * lanes_of(*problem.kernels);
-}
+bool is_one_column(const DirectProblem& problem) { return problem.count == 1 && is_one_tile_wide(problem); }
 
 /// It changes the problem.
 [[gnu::always_inline]] inline void multiply_one_column(DirectProblem& problem, const DirectOperands& operands) {
@@ -222,6 +220,19 @@ std::int64_t block_columns(const DirectProblem& problem, std::int64_t limit) {
   }
 }
 
+/// The same for a small A whose columns crowd L1. Every tile reads a few bytes of each, so they are copied too.
+[[gnu::noinline]] void multiply_with_a_copied(const DirectProblem& problem, const DirectOperands& operands,
+                                              std::byte* copy_of_b, std::int64_t row_bytes) {
+  alignas(64) std::array<std::byte, l1_share> copy;
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  copy_block(*problem.kernels, copy.data(), problem.m * bytes, operands.a, {problem.a.column, problem.a.row, 0},
+             problem.k, problem.m);
+  DirectProblem copied = copy_of(problem);
+  copied.a = {bytes, problem.m * bytes, 0};
+  multiply_copied(copied, {copy.data(), operands.b, operands.c, operands.d, operands.alpha, operands.beta}, copy_of_b,
+                  row_bytes);
+}
+
 }  // namespace
 
 bool streams_b(const DirectProblem& problem) {
@@ -286,6 +297,11 @@ void multiply_copying_b(const DirectProblem& problem, const DirectOperands& oper
   const std::int64_t vector_bytes = lanes_of(kernels) * kernels.element_bytes;
   const std::int64_t row_bytes = vectors_for(kernels, problem.n) * vector_bytes;
   if (problem.k <= max_chain && problem.k * row_bytes <= capacity) {
+    if (problem.m >= 16 && problem.count == 1 && crowds_l1(problem.a.column, problem.k) &&
+        problem.m * problem.k * kernels.element_bytes <= l1_share) {
+      multiply_with_a_copied(problem, operands, copy.data(), row_bytes);
+      return;
+    }
     if (problem.count == 1 || problem.b.next == 0) {
       multiply_copied(problem, operands, copy.data(), row_bytes);
       return;

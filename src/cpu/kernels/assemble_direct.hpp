@@ -59,7 +59,8 @@ class DirectAssembler {
                                                                         : 10 - 2 * parts;
     const int rows = fitting < useful ? fitting : useful;
     const bool fits_one_row = is_complex ? 3 * vectors + 1 <= registers : vectors + 3 <= registers;
-    return vectors == 2 && registers == 16 ? 6 / parts : rows > 0 ? rows : fits_one_row ? 1 : 0;
+    if (registers == 16 && vectors == 4 && !is_complex) return 3;
+    return rows > 0 ? rows : fits_one_row ? 1 : 0;
   }
 
   /// For rows of `Bytes`, which are shorter than a vector.

@@ -117,7 +117,7 @@ template <class Algebra, int Rows, int Vectors>
     const std::byte* b_row = b;
     std::int64_t steps_left = problem.k;
     if constexpr (Rows * Vectors * (Algebra::is_complex ? 2 : 1) <= DirectKernels::max_waiting_accumulators) {
-      if (steps_left > DirectKernels::max_chain) [[unlikely]] {
+      if (steps_left >= DirectKernels::min_two_chains && !problem.keeps_order) [[unlikely]] {
         RegisterTile<Algebra, Rows, Vectors> other;
         other.clear();
         for (; steps_left > 2; steps_left -= 2, b_row += 2 * problem.b.row) {

@@ -26,6 +26,18 @@ template <class Set, int Unit, int Bytes, int Block = Bytes / 8>
   }
 }
 
+/// A unit at a time, with the longer loop inside.
+template <class Set, class Unit>
+void transpose_by_columns(const Move& move) {
+  constexpr std::int64_t size = sizeof(Unit);
+  const auto [to, to_stride, from, from_stride, rows, length] = move;
+  for (std::int64_t unit = 0; unit < length; ++unit) {
+#pragma GCC unroll 4
+    for (std::int64_t row = 0; row < rows; ++row)
+      store(to + unit * to_stride + row * size, load<Unit>(from + row * from_stride + unit * size));
+  }
+}
+
 /// In the largest squares that fit, down to single units.
 template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
 [[gnu::flatten]] void transpose_units(const Move& move) {
@@ -38,11 +50,7 @@ template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
       return;
     }
   } else if (length < rows) {
-    for (std::int64_t unit = 0; unit < length; ++unit) {
-#pragma GCC unroll 2
-      for (std::int64_t row = 0; row < rows; ++row)
-        store(to + unit * to_stride + row * Unit, load<Row>(from + row * from_stride + unit * Unit));
-    }
+    transpose_by_columns<Set, Row>(move);
     return;
   }
   // The squares at the far edges overlap the ones before them.

@@ -50,6 +50,19 @@ struct RegisterTile {
   /// `last` bytes into it.
   [[gnu::always_inline]] void accumulate(const std::byte* const (&a)[Rows], std::int64_t offset, const std::byte* b,
                                          std::int64_t last = (Vectors - 1) * sizeof(Lanes)) {
+    if constexpr (Rows == 3 && Vectors == 4 && !Algebra::is_complex) {
+      // This one fits sixteen registers only if it keeps A in them, and not B.
+      const typename Algebra::Left left[] = {Algebra::spread(a[0] + offset), Algebra::spread(a[1] + offset),
+                                             Algebra::spread(a[2] + offset)};
+#pragma GCC unroll 4
+      for (int vector = 0; vector < Vectors; ++vector) {
+        const Lanes column = load_from(b, vector, last);
+#pragma GCC unroll 3
+        for (int row = 0; row < Rows; ++row)
+          accumulators[row][vector] = Algebra::accumulate(left[row], column, accumulators[row][vector]);
+      }
+      return;
+    }
     Lanes right[Vectors];
 #pragma GCC unroll 8
     for (int vector = 0; vector < Vectors; ++vector) right[vector] = load_from(b, vector, last);

@@ -66,9 +66,10 @@ template <int Count>
 
 [[gnu::always_inline]] static inline void prefetch_next(const NextEntries& next, std::int64_t channel,
                                                         std::int64_t group) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the table, where no pointer may go.
+  // NOLINTBEGIN(performance-no-int-to-ptr): this may lie outside the table, where no pointer may go.
   __builtin_prefetch(
       reinterpret_cast<const void*>(next.start + channel * next.channel_bytes + group * next.group_bytes), 0, 2);
+  // NOLINTEND(performance-no-int-to-ptr)
 }
 
 /// Each byte gets two lanes, with one of its nibbles at the bottom of each. The bits above are not cleared.
