@@ -370,11 +370,8 @@ def test_float_layers_export_to_onnx(tmp_path, dynamo):
 @pytest.mark.parametrize("scheme", [None, "int4"])
 def test_export_and_tracing(scheme):
     model, x = convert(nn.Sequential(nn.Linear(32, 16), nn.ReLU(), nn.Linear(16, 8)), scheme), torch.randn(3, 32)
-    for traced in (
-        torch.export.export(model, (x,)).module(),
-        torch.fx.symbolic_trace(model),
-        torch.jit.trace(model, x),
-    ):
+    traces = [torch.export.export(model, (x,)).module(), torch.fx.symbolic_trace(model)]
+    for traced in traces + ([torch.jit.trace(model, x)] if hasattr(torch.jit, "trace") else []):
         torch.testing.assert_close(traced(x.normal_()), model(x))
 
 

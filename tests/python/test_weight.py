@@ -175,6 +175,32 @@ def test_a_float_parameter_can_take_its_place():
     assert list(layer.state_dict()) == ["weight"]
 
 
+@torch.no_grad()
+def test_a_compiled_layer_follows_each_way_to_change_its_parameters():
+    layer, x = copy.deepcopy(make("int4")), torch.randn(3, 96)
+    inputs = []
+    compiled = torch.compile(layer, fullgraph=True, backend=lambda graph, given: inputs.extend(given) or graph)
+    for change in (
+        lambda: None,
+        lambda: layer.weight.mul_(2),
+        lambda: layer.load_state_dict(make("int8").state_dict()),
+        lambda: assign_data(layer.weight, torch.randn(40, 96)),
+        lambda: setattr(layer, "bias", nn.Parameter(torch.randn(40))),
+        lambda: layer._parameters.update(weight=make("int4").weight),
+        lambda: setattr(layer, "weight", nn.Parameter(torch.randn(40, 96))),
+    ):
+        change()
+        assert torch.equal(compiled(x), layer(x))
+    assert not any(isinstance(one, QuantizedWeight) for one in inputs)
+
+
+def test_a_compiled_functional_call_takes_the_weight_that_it_is_given():
+    layer, other, x = make("int4"), make("int4"), torch.randn(3, 96)
+    call = torch.compile(lambda weight: torch.func.functional_call(layer, {"weight": weight}, x), backend="eager")
+    assert torch.equal(call(other.weight), other(x))
+    torch.testing.assert_close(call(other.dequantize()), other(x))
+
+
 def test_a_module_that_reads_the_weight_compiles(device):
     layer, x = make("int4", device), torch.randn(3, 96, device=device, requires_grad=True)
 

@@ -2,12 +2,16 @@
 
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from gemmsmith.torch._activations import Activation, checked_activation
 from gemmsmith.torch._linear import linear
 from gemmsmith.torch._products import Operands
+from gemmsmith.torch._routes import is_exporting
 from gemmsmith.torch._weight import operands_of
+
+_is_dynamo_compiling = torch.compiler.is_dynamo_compiling
 
 
 class Layer(nn.Module):
@@ -22,6 +26,8 @@ class Layer(nn.Module):
     #: The public class, and the one for layers with an activation.
     _classes: ClassVar[tuple[type, type]]
     _rows_are_outputs: ClassVar[bool] = True
+    #: See MirroredParameters.
+    _mirror: dict[str, Any] | None = None
 
     def _set_activation(self, activation: Activation | None) -> None:
         self.activation = checked_activation(activation)
@@ -33,6 +39,10 @@ class Layer(nn.Module):
         return self.weight, self.bias  # type: ignore[return-value]
 
     def operands(self) -> Operands:
+        if _is_dynamo_compiling() and self._mirror is not None and not is_exporting():
+            facts = self._mirror["weight"]
+            if facts is not None and facts["_rows_are_outputs"] is self._rows_are_outputs:
+                return facts["_storage"].operands["data"], facts["_storage"].operands["format"], self._mirror["bias"]
         parameters: Any = self._parameters  # Module.__getattr__() takes ten times as long.
         if "weight" in parameters and "bias" in parameters:
             weight, bias = parameters["weight"], parameters["bias"]

@@ -73,12 +73,15 @@ class Quantized(QuantizedSaving):
         return f"{sizes}, weights={self.kind()}, bias={self.bias is not None}, activation={self.activation}"
 
 
-class QuantizedLinear(Quantized, nn.Linear, metaclass=abc.ABCMeta):  # type: ignore[misc]
+class QuantizedLinear(Quantized, nn.Linear, metaclass=abc.ABCMeta):
     """activation(x W^T + bias) * gate + residual in one kernel, with constant weights of 4 or 8 bits.
 
     The constructor makes a layer without weights, for load_state_dict() to fill. The from_* functions make whole ones.
     It is an instance of nn.Linear only if it has no activation.
     """
+
+    # For each layer of a compiled model, Dynamo guards every base class that it passes on its way to these.
+    forward, operands, _rows_are_outputs = Layer.forward, Layer.operands, True  # type: ignore[assignment]
 
     @classmethod
     def from_linear(

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from gemmsmith.torch import _dtensor
 from gemmsmith.torch._layer import Layer
 from gemmsmith.torch._migration import take_first_release_weights
+from gemmsmith.torch._mirror import MirroredParameters
 from gemmsmith.torch._storage import Storage
 from gemmsmith.torch._stored import OPTIONAL_KEYS, REQUIRED_KEYS, Stored
 from gemmsmith.torch._weight import QuantizedWeight
@@ -23,6 +24,10 @@ WEIGHT_KEYS = tuple(key for key in REQUIRED_KEYS + OPTIONAL_KEYS if key != "bias
 class QuantizedState(Layer):
     #: While the layer awaits weights: its device, and its dtype if that is known.
     _awaited: tuple[torch.device, torch.dtype | None]
+
+    def _set_parameters(self, parameters: dict[str, Any]) -> None:
+        mirrored = MirroredParameters(parameters)
+        vars(self).update(_parameters=mirrored, _mirror=mirrored.mirror)
 
     def _await(self, device: torch.device, dtype: torch.dtype | None, like: Stored | None = None) -> None:
         self._parameters.pop("weight", None)
@@ -49,8 +54,7 @@ class QuantizedState(Layer):
         if old is not None and _dtensor.is_sharded(old):
             return _dtensor.scatter(old, weight)
         others = {name: parameter for name, parameter in self._parameters.items() if name != "weight"}
-        self._parameters.clear()
-        self._parameters.update({"weight": nn.Parameter(weight, requires_grad=False)} | others)
+        self._set_parameters({"weight": nn.Parameter(weight, requires_grad=False)} | others)
         for key in WEIGHT_KEYS:
             self._buffers.pop(key, None)
 
@@ -116,8 +120,13 @@ class QuantizedState(Layer):
             weight._storage.data.share_memory_()
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        return state | {"_parameters": dict(self._parameters), "_mirror": None}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self._set_parameters(self._parameters)
         if "_layout" in state:
             device, stored = take_first_release_weights(self)
             self._await(device, None)

@@ -27,6 +27,8 @@ class Storage:
     def __post_init__(self) -> None:
         # What torch._dynamo.mark_static_address() sets. Without it, CUDA graphs would copy the bytes in each replay.
         self.data._dynamo_static_input_type = "unguarded"  # type: ignore[attr-defined]
+        #: The same two for Dynamo, which skips its guards on the items of a dict that has not changed.
+        self.operands = {"data": self.data, "format": self.format}
 
     @classmethod
     def holding(cls, stored: Stored, is_transposed: bool = False, *, is_constant: bool = True) -> "Storage":
