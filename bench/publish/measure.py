@@ -48,8 +48,7 @@ def gpu_runs() -> Iterator[Run]:
     yield Run("gpu_launch_costs", "cuda", "launch_costs bench/suites/gpu_small.csv")
     for script in ("decode", "training", "overhead", "layers"):
         yield Run(f"gpu_torch_{script}", "cuda", f"python3 bench/torch/torch_{script}.py")
-    yield Run("gpu_torch_models", "cuda", "python3 bench/torch/torch_models.py serve encoders lora")
-    yield Run("gpu_torch_static", "cuda", "python3 bench/torch/torch_models.py static")
+    yield Run("gpu_torch_models", "cuda", "python3 bench/torch/torch_models.py serve encoders")
     yield Run("gpu_torch_decode_tuned", "cuda", "python3 bench/torch/torch_decode.py --tune")
     yield Run("gpu_strict_f32", "cuda", "gemmsmith bench -m 2048 -n 2048 -k 2048 --device cuda --vs cublas")
     yield Run("gpu_opencl", "opencl", "gemmsmith bench bench/suites/opencl.csv --device opencl --tune --vs clblast")
