@@ -27,7 +27,7 @@ class Routine {
  private:
   enum class Reporting : std::uint8_t { unknown, off, on };
 
-  void count_if_reporting();
+  [[gnu::cold, gnu::noinline]] void count_if_reporting();
   static void print_counts();
 
   static inline constinit std::atomic<Reporting> reporting = Reporting::unknown;

@@ -17,7 +17,7 @@ Number* start_of(Number* array, std::int64_t count, std::int64_t increment) {
 }
 
 /// Detecting the instruction sets takes a little memory.
-[[gnu::noinline]] const detail::cpu::KernelSet* first_kernels() noexcept {
+[[gnu::cold, gnu::noinline]] const detail::cpu::KernelSet* first_kernels() noexcept {
   try {
     return &detail::cpu::usual_kernels();
   } catch (const std::exception&) {
@@ -48,7 +48,11 @@ void copy(std::int64_t count, const Number* x, std::int64_t x_increment, Number*
     vector_kernels().copy[std::countr_zero(sizeof(Number))](y, y_increment, x, x_increment, count);
     return;
   }
-  for (; count != 0; --count, x += x_increment, y += y_increment) std::memmove(y, x, sizeof(Number));
+  for (; count >= 2; count -= 2, x += 2 * x_increment, y += 2 * y_increment) {
+    std::memmove(y, x, sizeof(Number));
+    std::memmove(y + y_increment, x + x_increment, sizeof(Number));
+  }
+  if (count != 0) std::memmove(y, x, sizeof(Number));
 }
 
 }  // namespace

@@ -251,8 +251,9 @@ void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands
     multiply_across_batch(problem, operands, tiling);
     return;
   }
-  const bool goes_along_rows =
-      tiling.tiles_across() * tiling.max_rows() > problem.m || (tiling.tiles_across() >= 6 && problem.k <= 32);
+  const bool goes_along_rows = tiling.tiles_across() * tiling.max_rows() > problem.m ||
+                               (tiling.tiles_across() >= 6 && problem.k <= 32 &&
+                                problem.m * problem.n * problem.kernels->element_bytes > l2_share / 2);
   for (std::int64_t matrix = 0; matrix < problem.count; ++matrix)
     (goes_along_rows ? multiply_along_rows : multiply_down_columns)(problem, operands.of_matrix(problem, matrix),
                                                                     tiling);

@@ -106,8 +106,9 @@ class AxpyKernel {
       y_step = -y_step;
       x_step = -x_step;
     }
-    if (y_step == size) {
-      constexpr int bytes = size == 4 || Set::bytes == 16 ? 16 : 32;
+    // Gathering floats one by one takes longer than it saves.
+    if (size > 4 && y_step == size) {
+      constexpr int bytes = Set::bytes == 16 ? 16 : 32;
       using Lanes = Vector<Real, bytes>;
 #pragma GCC unroll 2
       for (; count >= bytes / size; count -= bytes / size, x += bytes / size * x_step, y += bytes)
@@ -145,6 +146,17 @@ template <class Set>
   copy_vector(bytes - Set::bytes);
 }
 
+/// The same for at most four vectors, without a loop.
+template <class Set>
+[[gnu::always_inline]] inline void copy_short(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  const auto copy_vector = [=](std::int64_t offset) { store(to + offset, load<typename Set::Words>(from + offset)); };
+  copy_vector(0);
+  copy_vector(bytes - Set::bytes);
+  if (bytes <= 2 * Set::bytes) return;
+  copy_vector(Set::bytes);
+  copy_vector(bytes - 2 * Set::bytes);
+}
+
 /// As a Copy.
 template <class Set, int Size>
 void copy_elements(void* y, std::int64_t y_increment, const void* x, std::int64_t x_increment, std::int64_t count) {
@@ -153,8 +165,13 @@ void copy_elements(void* y, std::int64_t y_increment, const void* x, std::int64_
   if (x_increment == 1 && y_increment == 1) {
     const std::int64_t bytes = count * Size;
     const std::intptr_t distance = reinterpret_cast<std::intptr_t>(x) - reinterpret_cast<std::intptr_t>(y);
+    const bool is_apart = distance >= bytes || distance <= -bytes;
+    if (bytes >= Set::bytes && bytes <= 4 * Set::bytes && is_apart) {
+      copy_short<Set>(to, from, bytes);
+      return;
+    }
     // Beyond the caches, the C library's streaming stores are the faster.
-    if (bytes >= Set::bytes && bytes <= 16 << 20 && (distance >= bytes || distance <= -bytes)) [[likely]] {
+    if (bytes >= Set::bytes && bytes <= 16 << 20 && is_apart) [[likely]] {
       copy_vectors<Set>(to, from, bytes);
     } else {
       __builtin_memmove(y, x, static_cast<std::size_t>(bytes));

@@ -63,20 +63,43 @@ class RowsOfA {
   /// Adds one step of k to the tile, and moves on by `step` bytes.
   template <class Tile>
   [[gnu::always_inline]] void add_step(Tile& tile, std::int64_t step, const std::byte* b, std::int64_t last) {
+    accumulate(tile, 0, b, last);
+    advance(step);
+  }
+
+  /// Adds `Steps` steps of rows that are contiguous along k, which share one move of the pointers.
+  template <int Steps, class Tile>
+  [[gnu::always_inline]] void add_contiguous_steps(Tile& tile, const std::byte*& b, std::int64_t b_step,
+                                                   std::int64_t last) {
+    constexpr std::int64_t size = sizeof(typename Algebra::Element);
+#pragma GCC unroll 4
+    for (int step = 0; step < Steps; ++step, b += b_step) {
+      asm("" : "+r"(b));
+      accumulate(tile, step * size, b, last);
+    }
+    advance(Steps * size);
+  }
+
+ private:
+  template <class Tile>
+  [[gnu::always_inline]] void accumulate(Tile& tile, std::int64_t ahead, const std::byte* b, std::int64_t last) {
     if constexpr (sharing > 1) asm("" : "+r"(stride_));  // Or g++ keeps each row's address from one step to the next.
     const std::byte* rows[Rows];
 #pragma GCC unroll 16
     for (int row = 0; row < Rows; ++row) rows[row] = firsts_[row / sharing] + row % sharing * stride_;
-    tile.accumulate(rows, offset_, b, last);
+    tile.accumulate(rows, offset_ + ahead, b, last);
+  }
+
+  [[gnu::always_inline]] void advance(std::int64_t bytes) {
     if constexpr (sharing == 1) {
-      offset_ += step;
+      offset_ += bytes;
+      asm("" : "+r"(offset_));
     } else {
 #pragma GCC unroll 6
-      for (const std::byte*& first : firsts_) first += step;
+      for (const std::byte*& first : firsts_) first += bytes;
     }
   }
 
- private:
   static constexpr int sharing = Rows > 3 && Rows <= 6 ? 1 : 3;
 
   const std::byte* firsts_[(Rows + sharing - 1) / sharing];
@@ -127,10 +150,14 @@ template <class Algebra, int Rows, int Vectors>
         tile.add(other);
       }
     }
-    do {
-      rows.add_step(tile, problem.a.column, b_row, last);
-      b_row += problem.b.row;
-    } while (--steps_left != 0);
+    // While a sibling thread shares the core, a large tile is limited by the count of its instructions.
+    if constexpr (!Algebra::is_complex && Rows > 2 && Rows * Vectors >= 8) {
+      if (problem.a.column == sizeof(Real)) {
+        for (; steps_left >= 4; steps_left -= 4)
+          rows.template add_contiguous_steps<4>(tile, b_row, problem.b.row, last);
+      }
+    }
+    for (; steps_left != 0; --steps_left, b_row += problem.b.row) rows.add_step(tile, problem.a.column, b_row, last);
     tile.write(&scaling, c, problem.c.row, d, problem.d.row, last);
     if (--tiles_left == 0) return;
     a += problem.a.next;

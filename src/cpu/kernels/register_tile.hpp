@@ -9,28 +9,38 @@ namespace gemmsmith::detail::cpu {
 /// that it turns no infinity into NaN.
 template <class Algebra>
 struct Scaling {
+  enum class Kind : std::uint8_t {
+    none,
+    adds_to_c,  ///< beta is 1, and one step both scales and adds. For real numbers, that never changes the bits.
+    general,
+  };
+
   typename Algebra::Left
       alpha;  ///< For complex numbers, with the signs of conjugation, and 1 in place of a complex alpha.
   const void* complex_alpha = nullptr;
   const void* beta;
   bool is_beta_complex = false;
-  bool adds_to_c;  ///< beta is 1, and one step both scales and adds. For real numbers, that never changes the bits.
+  Kind kind = Kind::general;
 
   [[gnu::always_inline]] Scaling(const void* given_alpha, const void* given_beta, bool reads_c,
                                  bool conjugates_a = false, bool conjugates_b = false)
       : beta(given_beta) {
     using Real = typename Algebra::Real;
     const auto real_alpha = load<Real>(given_alpha);
-    adds_to_c = reads_c && load<Real>(beta) == 1;
     if constexpr (Algebra::is_complex) {
       if (!Algebra::is_real(given_alpha)) complex_alpha = given_alpha;
-      is_beta_complex = reads_c && !Algebra::is_real(beta);
-      adds_to_c = adds_to_c && complex_alpha == nullptr && !is_beta_complex;
       alpha = Algebra::signed_factor(complex_alpha == nullptr ? real_alpha : 1, conjugates_a, conjugates_b);
     } else {
-      adds_to_c = adds_to_c && (real_alpha == 1 || real_alpha == static_cast<Real>(-1));
       alpha = Algebra::spread(given_alpha);
     }
+    if (!reads_c) {
+      if (!Algebra::is_complex && real_alpha == 1) kind = Kind::none;
+      return;
+    }
+    if constexpr (Algebra::is_complex) is_beta_complex = !Algebra::is_real(beta);
+    const bool is_one_step = Algebra::is_complex ? complex_alpha == nullptr && !is_beta_complex
+                                                 : real_alpha == 1 || real_alpha == static_cast<Real>(-1);
+    if (is_one_step && load<Real>(beta) == 1) kind = Kind::adds_to_c;
   }
 };
 
@@ -103,7 +113,15 @@ struct RegisterTile {
     // Nothing of this may be worked out ahead of the main loop, where it would take that loop's registers.
     asm volatile("" : "+r"(scaling), "+r"(c), "+r"(d) : : "memory");
     Lanes values[count];
-    if (scaling->adds_to_c) {
+    if constexpr (!Algebra::is_complex) {
+      if (scaling->kind == Scaling<Algebra>::Kind::none) {
+#pragma GCC unroll 32
+        for (int index = 0; index < count; ++index) values[index] = accumulators[index / Vectors][index % Vectors];
+        store_all(values, d, d_stride, last);
+        return;
+      }
+    }
+    if (scaling->kind == Scaling<Algebra>::Kind::adds_to_c) {
       const auto alpha = scaling->alpha;
 #pragma GCC unroll 32
       for (int index = 0; index < count; ++index)
@@ -112,12 +130,7 @@ struct RegisterTile {
     } else {
       scale_and_add(*scaling, c, c_stride, last, values);
     }
-#pragma GCC unroll 16
-    for (int row = 0; row < Rows; ++row, d += d_stride) {
-      asm("" : "+r"(d));
-#pragma GCC unroll 8
-      for (int vector = 0; vector < Vectors; ++vector) store_in(d, vector, last, values[row * Vectors + vector]);
-    }
+    store_all(values, d, d_stride, last);
   }
 
   /// Writes to `d` the tile that lies `offset` bytes into a row of tiles.
@@ -154,6 +167,16 @@ struct RegisterTile {
 #pragma GCC unroll 32
     for (int index = 0; index < count; ++index)
       values[index] = Parts::scale_and_add(beta, addend(c, c_stride, index, last), values[index]);
+  }
+
+  [[gnu::always_inline]] static void store_all(const Lanes (&values)[count], std::byte* d, std::int64_t d_stride,
+                                               std::int64_t last) {
+#pragma GCC unroll 16
+    for (int row = 0; row < Rows; ++row, d += d_stride) {
+      asm("" : "+r"(d));
+#pragma GCC unroll 8
+      for (int vector = 0; vector < Vectors; ++vector) store_in(d, vector, last, values[row * Vectors + vector]);
+    }
   }
 
   [[gnu::always_inline]] static Lanes addend(const std::byte* c, std::int64_t stride, int index, std::int64_t last) {
