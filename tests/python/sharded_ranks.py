@@ -14,7 +14,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
-device, folder = sys.argv[1:]
+device, folder, *kinds = sys.argv[1:]
 distributed.init_process_group("nccl" if device == "cuda" else "gloo")
 mesh = init_device_mesh(device, (distributed.get_world_size(),))
 dequantizations, dequantize = [], Stored.dequantize
@@ -98,7 +98,7 @@ def check(kind, shard):
             assert relative_error(target(x), model(x)) < tolerance
 
 
-for kind in (None, "int4", "int8", "fp8", "blocks", "Conv1D"):
+for kind in (None if name == "float" else name for name in kinds):
     for shard in (with_ddp, with_fsdp, with_tensor_parallelism):
         print(kind, shard.__name__, flush=True)
         check(kind, shard)

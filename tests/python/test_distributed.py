@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tensor_parallel.py"
+KINDS = ["float", "int4", "int8", "fp8", "blocks", "Conv1D"]
 
 
 def run_ranks(count, *arguments, **variables):
@@ -53,7 +55,19 @@ def test_two_ranks_tune_into_one_file(device, tmp_path):
     assert device == "cpu" or any((tmp_path / "kernels").iterdir())
 
 
-def test_converted_models_train_and_are_saved_when_sharded(device, tmp_path):
-    count = 2 if device == "cpu" else min(torch.cuda.device_count(), 2)  # NCCL takes one rank for each GPU.
-    for output in run_ranks(count, Path(__file__).with_name("sharded_ranks.py"), device, tmp_path):
+def check_sharded(count, device, folder, *kinds):
+    for output in run_ranks(count, Path(__file__).with_name("sharded_ranks.py"), device, folder, *kinds):
         assert "all agree" in output
+
+
+def test_converted_models_train_and_are_saved_on_two_ranks(tmp_path):
+    check_sharded(2, "cpu", tmp_path, *KINDS)
+
+
+def test_fsdp_takes_another_way_with_one_rank(tmp_path):
+    check_sharded(1, "cpu", tmp_path, "int4")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_converted_models_train_and_are_saved_with_nccl(gpu, tmp_path, kind):
+    check_sharded(min(torch.cuda.device_count(), 2), gpu, tmp_path, kind)  # It takes one rank for each GPU.

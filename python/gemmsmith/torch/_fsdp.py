@@ -1,7 +1,7 @@
 """FSDP2's all-gather of a quantised weight, which moves the narrow values and their tables."""
 
 import dataclasses
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,17 +11,29 @@ from gemmsmith.torch._storage import Storage
 from gemmsmith.torch._stored import Stored
 
 
-def parts_to_gather(shard: Storage) -> tuple[tuple[Tensor, ...], Stored]:
-    """Bytes that join along their first dimension, and the rest of what assemble() needs."""
+class Template(NamedTuple):
+    """What assemble() needs beside the bytes."""
+
+    stored: Stored  #: A shard without its values.
+    shapes: list[torch.Size]  #: Of the values and each table, as bytes, with the sharded dimension first.
+
+
+def bytes_to_gather(shard: Storage) -> tuple[tuple[Tensor], Template]:
+    """As one row, since a group of one rank would be handed back only the first of several tensors."""
     stored = shard.stored()
     parts = [stored.codes() if shard.is_transposed else stored.values, stored.scale, stored.zero_point]
     turned = (part.t() if shard.is_transposed else part for part in parts if part is not None)
     # A copy has plain strides even where an extent is 1, as a view as bytes needs.
-    plain = (part.new_empty(part.shape).copy_(part) for part in turned)
-    return tuple(part.view(torch.uint8) for part in plain), stored._replace(values=stored.values.new_empty(0, 0))
+    plain = [part.new_empty(part.shape).copy_(part).view(torch.uint8) for part in turned]
+    template = Template(stored._replace(values=stored.values.new_empty(0, 0)), [part.shape for part in plain])
+    return (torch.cat([part.flatten() for part in plain])[None],), template
 
 
-def assemble(shard: Storage, template: Stored, parts: Sequence[Tensor], out: Storage | None = None) -> Storage:
+def assemble(shard: Storage, gathered: Tensor, description: Template, out: Storage | None = None) -> Storage:
+    """`gathered` has a row for each rank."""
+    template, shapes = description
+    columns = gathered.split([shape.numel() for shape in shapes], 1)
+    parts = [one.flatten().clone().view(-1, shape[1]) for one, shape in zip(columns, shapes, strict=True)]
     if shard.gathered is None:
         raise RuntimeError("FSDP has cut this quantised weight in a way that gemmsmith does not know")
     extent, group = shard.gathered

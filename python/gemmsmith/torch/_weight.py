@@ -128,15 +128,15 @@ class QuantizedWeight(Tensor):
         return QuantizedWeight.over(Storage(inner["_data"], *rest), dtype, (shape, strides, offset))
 
     def fsdp_pre_all_gather(self, mesh: Any) -> tuple[tuple[Tensor, ...], Any]:
-        return _fsdp.parts_to_gather(self._storage)
+        return _fsdp.bytes_to_gather(self._storage)
 
     def fsdp_post_all_gather(
         self, parts: Sequence[Tensor], template: Any, dtype: torch.dtype, *, out: Any = None
     ) -> tuple[Tensor, tuple[Tensor, ...]] | None:
         if out is not None:
-            _fsdp.assemble(self._storage, template, parts, getattr(out, "_local_tensor", out)._storage)
+            _fsdp.assemble(self._storage, parts[0], template, getattr(out, "_local_tensor", out)._storage)
             return None
-        storage = _fsdp.assemble(self._storage, template, parts)
+        storage = _fsdp.assemble(self._storage, parts[0], template)
         return QuantizedWeight.over(storage, dtype), (storage.data,)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
