@@ -84,11 +84,10 @@ Json tune_problem(const Device& device, const workload::Entry& entry, const std:
 
 }  // namespace
 
-int tune(const Options& given) {
-  const Options options = with_default_workload(given);
+int tune(const Options& options) {
   check_writable(options.json, options.workload);
   const Device device = open_device(options);
-  const std::vector<workload::Entry> entries = load_workload(options, device);
+  const std::vector<workload::Entry> entries = load_workload(with_default_workload(options), device);
   if (options.compiles_only) return compile_only(options, device, entries);
   const std::string path = open_tuning_file(options);
   print_line(fmt::format("Tuning {} problem{} on {} into {}", entries.size(), entries.size() == 1 ? "" : "s",

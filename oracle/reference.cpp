@@ -299,6 +299,15 @@ Verdict compare(const char* name, const std::vector<Expectation>& expectations, 
   return verdict;
 }
 
+Wide scaled(const Problem& problem, Scalar factor, Wide value) {
+  if (!format_of(problem.d.type).is_complex) return factor.real() * value.real();
+  return factor == 1.0 ? value : Wide(factor) * value;  // The zero in 1 + 0i would turn an infinity into NaN.
+}
+
+Wide scaled_addend(const Inputs& inputs, const Place& place) {
+  return inputs.beta == 0.0 ? 0 : scaled(inputs.problem, inputs.beta, inputs.addend().at(place));
+}
+
 }  // namespace
 
 Reference::Reference(const Inputs& inputs) {
@@ -306,11 +315,6 @@ Reference::Reference(const Inputs& inputs) {
   const std::int64_t depth = inputs.alpha == 0.0 ? 0 : problem.k;
   const DType working = working_type(problem);
   const DType of_epilogue = epilogue_type(problem, working);
-  const bool is_complex = format_of(problem.d.type).is_complex;
-  const auto scaled = [&](Scalar factor, Wide value) {
-    if (!is_complex) return Wide(factor.real() * value.real());
-    return factor == 1.0 ? value : Wide(factor) * value;  // The zero in 1 + 0i would turn an infinity into NaN.
-  };
   for (const HostOutput& output : inputs.outputs) outputs_.push_back({output.name, {}});
   const auto expect_output = [&](Memory Operands::* slot, const Place& place, const Estimate& x) {
     for (std::size_t index = 0; index < outputs_.size(); ++index) {
@@ -331,8 +335,8 @@ Reference::Reference(const Inputs& inputs) {
   const auto expect = [&](const Place& place, const InputVector& row, const InputVector& column) {
     Terms terms;
     const Wide sum = working == DType::f32 ? dot<double>(row, column, terms) : dot<long double>(row, column, terms);
-    const Wide addend = inputs.beta == 0.0 ? 0 : scaled(inputs.beta, inputs.addend().at(place));
-    const Value value(scaled(inputs.alpha, sum) + addend);
+    const Wide addend = scaled_addend(inputs, place);
+    const Value value(scaled(problem, inputs.alpha, sum) + addend);
     Estimate x{value.real(), allowed_error(inputs, working, terms, std::abs(Value(addend)))};
     x = epilogue.with(&Operands::bias, Op::add, place, x);
     expect_output(&Operands::pre_activation, place, x);

@@ -108,6 +108,42 @@ class RowsOfA {
 };
 
 template <class Algebra, int Rows, int Vectors>
+[[gnu::always_inline]] inline void prefetch_tile(const std::byte* d, std::int64_t stride) {
+#pragma GCC unroll 16
+  for (int row = 0; row < Rows; ++row) {
+#pragma GCC unroll 8
+    for (std::size_t offset = 0; offset < Vectors * sizeof(typename Algebra::Lanes); offset += 64)
+      __builtin_prefetch(d + row * stride + offset, 1);
+  }
+}
+
+template <class Algebra, int Rows, int Vectors>
+[[gnu::always_inline]] inline void accumulate_all_steps(RegisterTile<Algebra, Rows, Vectors>& tile,
+                                                        const DirectProblem& problem, const std::byte* a,
+                                                        const std::byte* b_row, std::int64_t last) {
+  RowsOfA<Algebra, Rows> rows(a, problem.a.row);
+  std::int64_t steps_left = problem.k;
+  if constexpr (Rows * Vectors * (Algebra::is_complex ? 2 : 1) <= DirectKernels::max_waiting_accumulators) {
+    if (steps_left >= DirectKernels::min_two_chains && !problem.keeps_order) [[unlikely]] {
+      RegisterTile<Algebra, Rows, Vectors> other;
+      other.clear();
+      for (; steps_left > 2; steps_left -= 2, b_row += 2 * problem.b.row) {
+        rows.add_step(tile, problem.a.column, b_row, last);
+        rows.add_step(other, problem.a.column, b_row + problem.b.row, last);
+      }
+      tile.add(other);
+    }
+  }
+  // While a sibling thread shares the core, a large tile is limited by the count of its instructions.
+  if constexpr (!Algebra::is_complex && Rows > 2 && Rows * Vectors >= 8) {
+    if (problem.a.column == sizeof(typename Algebra::Real)) {
+      for (; steps_left >= 4; steps_left -= 4) rows.template add_contiguous_steps<4>(tile, b_row, problem.b.row, last);
+    }
+  }
+  for (; steps_left != 0; --steps_left, b_row += problem.b.row) rows.add_step(tile, problem.a.column, b_row, last);
+}
+
+template <class Algebra, int Rows, int Vectors>
 [[gnu::flatten]] void multiply_outer_product_tiles(const void* given, const void* a_data, const void* b_data,
                                                    const void* c_data, void* d_data, double wide_alpha,
                                                    double wide_beta) {
@@ -128,36 +164,9 @@ template <class Algebra, int Rows, int Vectors>
   for (std::int64_t tiles_left = problem.count;;) {
     RegisterTile<Algebra, Rows, Vectors> tile;
     tile.clear();
-    if (Vectors > 1 && problem.prefetch != 0) {
-#pragma GCC unroll 16
-      for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 8
-        for (std::size_t offset = 0; offset < Vectors * sizeof(typename Algebra::Lanes); offset += 64)
-          __builtin_prefetch(d + row * problem.d.row + problem.prefetch + offset, 1);
-      }
-    }
-    RowsOfA<Algebra, Rows> rows(a, problem.a.row);
-    const std::byte* b_row = b;
-    std::int64_t steps_left = problem.k;
-    if constexpr (Rows * Vectors * (Algebra::is_complex ? 2 : 1) <= DirectKernels::max_waiting_accumulators) {
-      if (steps_left >= DirectKernels::min_two_chains && !problem.keeps_order) [[unlikely]] {
-        RegisterTile<Algebra, Rows, Vectors> other;
-        other.clear();
-        for (; steps_left > 2; steps_left -= 2, b_row += 2 * problem.b.row) {
-          rows.add_step(tile, problem.a.column, b_row, last);
-          rows.add_step(other, problem.a.column, b_row + problem.b.row, last);
-        }
-        tile.add(other);
-      }
-    }
-    // While a sibling thread shares the core, a large tile is limited by the count of its instructions.
-    if constexpr (!Algebra::is_complex && Rows > 2 && Rows * Vectors >= 8) {
-      if (problem.a.column == sizeof(Real)) {
-        for (; steps_left >= 4; steps_left -= 4)
-          rows.template add_contiguous_steps<4>(tile, b_row, problem.b.row, last);
-      }
-    }
-    for (; steps_left != 0; --steps_left, b_row += problem.b.row) rows.add_step(tile, problem.a.column, b_row, last);
+    if (Vectors > 1 && problem.prefetch != 0)
+      prefetch_tile<Algebra, Rows, Vectors>(d + problem.prefetch, problem.d.row);
+    accumulate_all_steps(tile, problem, a, b, last);
     tile.write(&scaling, c, problem.c.row, d, problem.d.row, last);
     if (--tiles_left == 0) return;
     a += problem.a.next;
