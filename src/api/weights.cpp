@@ -6,6 +6,7 @@
 
 #include "api/device_state.hpp"
 #include "problem/conversion.hpp"
+#include "problem/layouts.hpp"
 #include "problem/normal_formula.hpp"
 #include "problem/types.hpp"
 #include "support/fail.hpp"
@@ -15,25 +16,6 @@ namespace gemmsmith {
 namespace {
 
 using namespace detail;
-
-/// Lines start on cache lines. They are kept off multiples of 1 KiB on a CPU, where they would share cache sets.
-std::int64_t leading_for(const Device& device, DType type, std::int64_t length) {
-  const std::int64_t bytes = divide_up(length, 2) * facts(type).bits / 4;
-  std::int64_t padded = round_up(bytes, bytes > 32 ? 64 : max_alignment);
-  if (device.kind() == Device::Kind::cpu && padded % 1024 == 0) padded += 64;
-  return padded * 8 / facts(type).bits;
-}
-
-/// `layout` with matrices of `elements` one after another, in the dimensions that `original` does not broadcast.
-Layout batched_like(const Layout& original, Layout layout, std::int64_t elements, const Batch& batch) {
-  for (std::size_t dimension = max_batch_rank; dimension-- > 0;) {
-    if (batch[dimension] <= 1 || original.batch_strides[dimension] == 0) continue;
-    layout.batch_strides[dimension] = elements;
-    elements *= batch[dimension];
-  }
-  layout.conjugate = original.conjugate;
-  return layout;
-}
 
 /// An operand of a conversion, at its address.
 struct Area {
@@ -120,7 +102,8 @@ void run(const char* operation, const Device& device, Conversion conversion, con
 
   const auto release = [&](void* memory) { backend.release_on(stream.handle, memory); };
   std::unique_ptr<void, decltype(release)> ranges(nullptr, release);
-  if (conversion.scale) {
+  // CUDA's kernel needs no scratch, which would come from outside the caller's allocator.
+  if (conversion.scale && device.kind() != Device::Kind::cuda) {
     const auto [layout, rows, columns, batch] = areas[2].footprint;
     const Layout tight{.row_stride = rows > 1 ? columns : 0, .column_stride = columns > 1 ? 1 : 0};
     conversion.range_layout = batched_like(layout, tight, rows * columns, batch);
@@ -132,29 +115,6 @@ void run(const char* operation, const Device& device, Conversion conversion, con
 }
 
 }  // namespace
-
-Layouts best_layouts(const Device& device, const Problem& problem, Weights weights) {
-  const Backend& backend = Access::backend(device);
-  Problem chosen = problem;
-  chosen.a = {.type = problem.a.type};
-  chosen.b = {.type = problem.b.type};
-  normalise(chosen, backend.default_alignment());  // The extents are safe to multiply after this.
-  const std::int64_t a_leading = leading_for(device, problem.a.type, problem.k);
-  const std::int64_t b_leading = leading_for(device, problem.b.type, problem.k);
-  chosen.a =
-      batched_like(problem.a, Layout::row_major(problem.a.type, a_leading), problem.m * a_leading, problem.batch);
-  chosen.b =
-      batched_like(problem.b, Layout::column_major(problem.b.type, b_leading), problem.n * b_leading, problem.batch);
-  if (weights == Weights::strided) return {chosen.a, chosen.b};
-  const Task task = normalise(chosen, backend.default_alignment());
-  for (const auto& family : backend.families()) {
-    if (const std::uint64_t packing = family->packing_for(task); packing != 0) {
-      const Layout packed = packed_layout(problem.b.type, packing, problem.k);
-      return {chosen.a, batched_like(problem.b, packed, packed_elements(packed, problem.k, problem.n), problem.batch)};
-    }
-  }
-  return {chosen.a, chosen.b};
-}
 
 std::size_t storage_bytes(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch) {
   const View view{{}, rows, columns, layout, batch};

@@ -29,6 +29,11 @@ class Planner {
   void precompile(std::span<const Problem> problems, const Limits& limits) const;
 
  private:
+  // The factor in m within which a tuning result serves a plan. A plan that tunes does so if it finds none.
+  static constexpr double exact_tolerance = 0;
+  static constexpr double online_tolerance = 1.25;
+  static constexpr double untuned_tolerance = 2;
+
   /// What the tuning results say about a task.
   struct TunedChoice {
     std::optional<Candidate> candidate{};

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "numerics/host_formats.hpp"
+#include "plan/address_checks.hpp"
 #include "problem/types.hpp"
 #include "support/fail.hpp"
 #include "support/integers.hpp"
@@ -10,90 +11,6 @@
 
 namespace gemmsmith::detail {
 namespace {
-
-constexpr int workspace_alignment = 16;
-
-/// An operand at its address.
-struct Placed {
-  const char* name;
-  Place place;
-  const Layout& layout;
-  std::int64_t rows;
-  std::int64_t columns;
-  const Batch& batch;
-  const Bounds& bounds;
-};
-
-/// An operand that a run does not touch may be anything, so it is not looked at.
-Place place_if(bool is_used, const Backend& backend, const char* name, ConstMemory memory, const Bounds& bounds) {
-  return is_used ? backend.place_of(name, memory, bounds) : Place{};
-}
-
-[[noreturn]] void refuse_address(const Placed& operand) {
-  if (operand.place == Place{}) refuse("matmul: ", operand.name, " is a null pointer");
-  const std::uintptr_t place = operand.place.address;
-  const int least = natural_alignment(operand.layout.type);
-  if (place % static_cast<unsigned>(least) != 0) {
-    refuse("matmul: ", operand.name, formatted(" is at {:#x}", place), ", but ", name_of(operand.layout.type),
-           " elements must be aligned to ", least, " bytes");
-  }
-  refuse("matmul: ", operand.name, formatted(" is at {:#x}", place), ", but the plan was promised an alignment of ",
-         operand.layout.alignment, " bytes; plan with a smaller Layout::alignment, or call matmul()");
-}
-
-/// Only the CPU's pointers can be looked at without waiting for the device.
-void check_pointer_array(const Placed& operand, const Backend& backend) {
-  if (operand.place == Place{}) refuse_address(operand);
-  if (operand.place.address % alignof(void*) != 0) {
-    refuse("matmul: the array of pointers to ", operand.name, " must be aligned to ", alignof(void*), " bytes");
-  }
-  if (backend.kind() != Device::Kind::cpu) return;
-  const auto* const pointers =
-      reinterpret_cast<const void* const*>(operand.place.address);  // NOLINT(performance-no-int-to-ptr)
-  for (std::int64_t index = 0; index < operand.batch.count(); ++index) {
-    const void* const pointer = pointers[batch_offset(operand.batch, operand.layout.batch_strides, index)];
-    if (pointer == nullptr ||
-        reinterpret_cast<std::uintptr_t>(pointer) % static_cast<unsigned>(operand.layout.alignment) != 0) {
-      refuse("matmul: matrix ", index, " of ", operand.name, " is at ", pointer,
-             "; it must be at a nonzero multiple of ", operand.layout.alignment, " bytes");
-    }
-  }
-}
-
-[[gnu::always_inline]] inline void check_address(const Placed& operand, const Backend& backend) {
-  if (operand.layout.pointer_array) [[unlikely]] {
-    check_pointer_array(operand, backend);
-    return;
-  }
-  const auto low_bits = static_cast<std::uintptr_t>(operand.layout.alignment - 1);
-  if (operand.place == Place{} || (operand.place.address & low_bits) != 0) refuse_address(operand);
-}
-
-/// The CPU reads elements at any address, as those of a mapped file may be, unless the plan was promised more.
-[[gnu::always_inline]] inline void check_input_address(const Placed& operand, const Backend& backend) {
-  const Layout& layout = operand.layout;
-  if ((operand.place.address & static_cast<std::uintptr_t>(layout.alignment - 1)) != 0 && !layout.pointer_array &&
-      backend.kind() == Device::Kind::cpu && layout.alignment <= natural_alignment(layout.type)) [[unlikely]] {
-    return;
-  }
-  check_address(operand, backend);
-}
-
-[[gnu::always_inline]] inline void check_apart(const Placed& written, const Placed& other) {
-  const auto distance = static_cast<std::int64_t>(other.place.address - written.place.address);
-  if (!bounds_meet(written.bounds, other.bounds, distance) || written.layout.pointer_array) return;
-  if (written.place.buffer != other.place.buffer) return;
-  if (overlap({written.layout, written.rows, written.columns, written.batch},
-              footprint_at_address(other.layout, other.rows, other.columns, other.batch), distance)) {
-    refuse("matmul: ", written.name, " overlaps ", other.name, " in memory; give ", written.name, " its own");
-  }
-}
-
-void check_apart_from_all(const Placed& written, std::initializer_list<const Placed*> others) {
-  for (const Placed* const other : others) {
-    if (other != nullptr) check_apart(written, *other);
-  }
-}
 
 bool has_same_places(const Layout& left, const Layout& right) {
   return facts(left.type).bits == facts(right.type).bits && left.row_stride == right.row_stride &&
@@ -132,18 +49,6 @@ Geometry adjust(const Task& task, const Operands& operands) {
   replace_batch_strides("C", geometry.c, task.batch, operands.c_batch_strides);
   check_addressing(geometry);
   return geometry;
-}
-
-void check_workspace(const Workspace& workspace, const Placed& placed, std::initializer_list<const Placed*> operands) {
-  const auto needed = static_cast<std::size_t>(placed.bounds.end);
-  if (workspace.memory.base == nullptr || workspace.bytes < needed) {
-    refuse("matmul: the workspace has ", workspace.memory.base == nullptr ? 0 : workspace.bytes,
-           " bytes, but the plan needs ", needed, "; see Plan::workspace_bytes(), or plan with a workspace limit");
-  }
-  if (placed.place.address % workspace_alignment != 0) {
-    refuse("matmul: the workspace must be aligned to ", workspace_alignment, " bytes");
-  }
-  check_apart_from_all(placed, operands);
 }
 
 void check_whole(const char* name, double value, int bits) {

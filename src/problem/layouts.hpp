@@ -64,6 +64,17 @@ constexpr Layout transposed(Layout layout) {
 /// Every field of a normal layout, without spaces or semicolons.
 std::string describe(const Layout& layout, const Batch& batch);
 
+/// `layout` with matrices of `elements` one after another, in the dimensions that `original` does not broadcast.
+inline Layout batched_like(const Layout& original, Layout layout, std::int64_t elements, const Batch& batch) {
+  for (std::size_t dimension = max_batch_rank; dimension-- > 0;) {
+    if (batch[dimension] <= 1 || original.batch_strides[dimension] == 0) continue;
+    layout.batch_strides[dimension] = elements;
+    elements *= batch[dimension];
+  }
+  layout.conjugate = original.conjugate;
+  return layout;
+}
+
 }  // namespace gemmsmith::detail
 
 template <>
