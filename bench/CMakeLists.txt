@@ -1,7 +1,10 @@
 # Tools for those who work on the library. They reach inside it, and are built with the tests.
-add_executable(fit_cost_model cost_model/fit_cost_model.cpp)
-target_link_libraries(fit_cost_model PRIVATE gemmsmith_objects gemmsmith_workload gemmsmith_json gemmsmith_options)
-target_compile_options(fit_cost_model PRIVATE -O1)
+foreach(tool IN ITEMS time_candidates fit_cost_model)
+  add_executable(${tool} cost_model/${tool}.cpp)
+  target_include_directories(${tool} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${tool} PRIVATE gemmsmith_objects gemmsmith_fmt gemmsmith_options)
+  target_compile_options(${tool} PRIVATE -O1)
+endforeach()
 
 foreach(tool IN ITEMS cold_costs planning_costs)
   add_executable(${tool} tools/${tool}.cpp)

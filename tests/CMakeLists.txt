@@ -25,6 +25,9 @@ add_test(NAME capped_at_avx2
     --gtest_filter=In/CpuDirect.*:CpuDots.*:CpuNibbles.*:CpuWidening.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
 set_tests_properties(capped_at_avx2 PROPERTIES ENVIRONMENT GEMMSMITH_ISA=avx2)
 
+add_test(NAME a_filter_that_matches_nothing_fails COMMAND gemmsmith_tests --gtest_filter=Schedule.*:NoSuchSuite.*)
+set_tests_properties(a_filter_that_matches_nothing_fails PROPERTIES WILL_FAIL ON)
+
 add_library(old_cuda_driver SHARED harness/old_cuda_driver.c)
 set_target_properties(old_cuda_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
   LIBRARY_OUTPUT_DIRECTORY old-driver)
@@ -68,7 +71,7 @@ if(Python_FOUND)
   execute_process(COMMAND "${Python_EXECUTABLE}" -c "import numpy, pytest" RESULT_VARIABLE lacks_packages ERROR_QUIET)
 endif()
 if(Python_FOUND AND NOT lacks_packages)
-  foreach(folder IN ITEMS command blas docs instruction_sets package)
+  foreach(folder IN ITEMS command blas docs instruction_sets layering package)
     add_test(NAME ${folder}
       COMMAND "${Python_EXECUTABLE}" -B -m pytest -q -rs -p no:cacheprovider "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
     set_tests_properties(${folder} PROPERTIES COST 80 ENVIRONMENT "GEMMSMITH_BUILD=${PROJECT_BINARY_DIR}")

@@ -1,183 +1,214 @@
-// Fits the Hopper cost model to timings, and shows which variants an untuned plan gains most from.
+// Fits the CUDA cost models to the output of time_candidates on an H100, and writes the coefficients into their header.
+// Every fifth problem is held out, to show how the fit does on others.
 //
-//     gemmsmith bench bench/cost_model/training.csv --every-kernel --json timings.json     (on an H100)
-//     fit_cost_model bench/cost_model/training.csv timings.json
+//     fit_cost_model timings.txt src/cuda/common/costs.hpp [ROUNDS]
 #include <fmt/format.h>
 
 #include <bit>
 #include <fstream>
-#include <nlohmann/json.hpp>
-#include <random>
+#include <iostream>
+#include <map>
 #include <regex>
-#include <set>
+#include <sstream>
 
-#include "cuda/catalog.hpp"
-#include "cuda/hopper/cost_model.hpp"
-#include "support/fail.hpp"
-#include "workload/workload.hpp"
+#include "bench/cost_model/problems.hpp"
 
 namespace {
 
 using namespace gemmsmith;
 using namespace gemmsmith::detail;
 using namespace gemmsmith::detail::cuda;
-using hopper::Costs;
 using Coefficients = std::array<double, sizeof(Costs) / sizeof(double)>;
+
+/// One family's part of a candidate.
+struct Link {
+  const CudaFamily* family;
+  Task task;
+  Configuration configuration;
+  double repeats;
+};
 
 struct Timing {
   std::string kernel;
-  std::string variant;
-  bool tuning_only;
-  Task task;
-  hopper::Settings settings;
-  Schedule schedule;
   double seconds;
+  std::vector<Link> links{};
+  double estimate = 0;
 
-  [[nodiscard]] double estimate(const Costs& costs) const {
-    return estimate_seconds(h100, task, settings, schedule, costs);
+  void update(const Costs& costs) {
+    estimate = 0;
+    for (const Link& link : links)
+      estimate += link.repeats * link.family->own_seconds(link.task, link.configuration, costs);
   }
 };
 
-struct Sweep {
+struct Contest {
   std::string label;
-  std::vector<Timing> timings;  ///< The fastest first.
+  std::vector<Timing> timings{};  ///< The fastest first.
+
+  [[nodiscard]] const Timing& choice() const { return *std::ranges::min_element(timings, {}, &Timing::estimate); }
+  [[nodiscard]] double share_of_best() const { return timings.front().seconds / choice().seconds; }
+
+  /// What a choice by slightly noisy estimates loses, and how far the estimates are off.
+  [[nodiscard]] double loss() const {
+    double weights = 0;
+    double regret = 0;
+    double error = 0;
+    for (const Timing& timing : timings) {
+      const double miss = std::log(timing.estimate / timing.seconds);
+      const double lost = std::log(timing.seconds / timings.front().seconds);
+      const double weight = std::exp(-24 * (miss + lost));
+      weights += weight;
+      regret += weight * (lost + 2 * lost * lost);
+      error += std::sqrt(miss * miss + 0.0025);
+    }
+    return regret / weights + 0.5 * error / static_cast<double>(timings.size());
+  }
 };
 
-Sweep sweep_of(workload::Entry entry, const nlohmann::json& record, Families families) {
-  Problem& problem = entry.problem;
-  if (entry.packs_b) problem.b = packed_layout(problem.b.type, weight_packing(bits_of(problem.b.type)), problem.k);
-  std::map<std::string, double> measured;
-  for (const auto& kernel : record.at("kernels")) measured[kernel.at("kernel")] = kernel.at("us").get<double>() / 1e6;
-
-  const Task task = normalise(problem, max_alignment);
-  Sweep sweep{workload::label_of(problem), {}};
-  for (const Candidate& candidate :
-       Request{
-           .task = task, .limits = {.processors = h100.multiprocessors}, .is_exhaustive = true, .families = families}
-           .candidates()) {
-    const bool is_swapped = candidate.family->name() == "swap";
-    const Candidate& own = is_swapped ? *candidate.inner : candidate;
-    if (own.family->name() != "hopper" || !measured.contains(candidate.name())) continue;
-    const Task own_task = is_swapped ? transposed(task) : task;
-    const auto settings = own.configuration.as<hopper::Settings>();
-    sweep.timings.push_back(
-        {candidate.name(),
-         concat("method ", int{settings.shape.method}, ": ",
-                std::regex_replace(own.name(), std::regex("-(stages|split|streamk|band|hilbert|lead)[0-9]*"), "")),
-         candidate.tuning_only, own_task, settings, make_schedule(own_task, settings), measured[candidate.name()]});
+Timing timing_of(Task task, const Candidate& candidate, double seconds) {
+  Timing timing{candidate.name(), seconds};
+  double repeats = 1;
+  for (const Candidate* link = &candidate; link != nullptr; link = link->inner.get()) {
+    if (const auto* const family = dynamic_cast<const CudaFamily*>(link->family)) {
+      repeats *= family->repeats(task, link->configuration);
+      timing.links.push_back({family, task, link->configuration, repeats});
+    }
+    task = link->family->subproblem(task, *link);
   }
-  std::ranges::sort(sweep.timings, {}, &Timing::seconds);
-  std::erase_if(sweep.timings,
-                [slow = 2.5 * sweep.timings.at(0).seconds](const Timing& timing) { return timing.seconds > slow; });
-  return sweep;
+  return timing;
 }
 
-/// The error of the estimates, most of it near the top of each ranking, plus the time lost by following them.
-double loss_of(const std::vector<Sweep>& sweeps, const Costs& costs) {
-  double loss = 0;
-  // A coefficient that the timings say little about stays near its present value.
-  for (std::size_t index = 0; index < std::tuple_size_v<Coefficients>; ++index) {
-    loss +=
-        0.003 *
-        std::pow(std::log(std::bit_cast<Coefficients>(costs)[index] / std::bit_cast<Coefficients>(Costs{})[index]), 2);
-  }
-  for (const Sweep& sweep : sweeps) {
-    const double best = sweep.timings.front().seconds;
-    double weights = 0;
-    double errors = 0;
-    double squares = 0;
-    double chances = 0;
-    double regret = 0;
-    for (const Timing& timing : sweep.timings) {
-      const double estimate = timing.estimate(costs);
-      const double error = 2 * (estimate - timing.seconds) / (estimate + timing.seconds);
-      const double nearness = best / timing.seconds;
-      const double weight = nearness * nearness * nearness * nearness;
-      const double chance = std::pow(best / estimate, 40);
-      weights += weight;
-      errors += weight * error;
-      squares += weight * error * error;
-      chances += chance;
-      regret += chance * (1 - nearness);
+std::vector<Contest> read_contests(const char* path, Families families) {
+  std::map<std::uint64_t, std::map<std::string, double>> measured;
+  std::ifstream file(path);
+  std::string kernel;
+  double microseconds = 0;
+  for (std::uint64_t number = 0; file >> number >> kernel >> microseconds;)
+    measured[number][kernel] = microseconds / 1e6;
+  if (measured.empty()) throw std::invalid_argument(fmt::format("{} holds no timings", path));
+
+  std::vector<Contest> contests;
+  for (const auto& [number, times] : measured) {
+    const Task task = normalise(bench::ProblemDrawer(number).draw(), max_alignment);
+    Contest contest{fmt::format("{} {}", number, describe(task))};
+    for (const Candidate& candidate : bench::all_candidates(task, h100, families)) {
+      if (candidate.tuning_only) continue;
+      if (const auto found = times.find(candidate.name()); found != times.end())
+        contest.timings.push_back(timing_of(task, candidate, found->second));
     }
-    // An error that all candidates share changes no choice, so it counts little.
-    loss += squares / weights - 0.8 * (errors / weights) * (errors / weights) + 0.2 * regret / chances;
+    std::ranges::sort(contest.timings, {}, &Timing::seconds);
+    if (!contest.timings.empty()) contests.push_back(std::move(contest));
   }
-  return loss / static_cast<double>(sweeps.size());
+  return contests;
 }
 
-Costs fit(const std::vector<Sweep>& sweeps) {
-  std::mt19937 engine(1);
-  std::normal_distribution<double> normal;
-  auto best = std::bit_cast<Coefficients>(Costs{});
-  double least = loss_of(sweeps, Costs{});
-  for (int trial = 0; trial < 8000; ++trial) {
-    Coefficients changed = best;
-    const double spread = std::pow(0.3, 1 + trial % 4);
-    for (int change = 0; change <= trial % 3; ++change)
-      changed[engine() % changed.size()] *= std::exp(spread * normal(engine));
-    if (const double loss = loss_of(sweeps, std::bit_cast<Costs>(changed)); loss < least) {
-      least = loss;
-      best = changed;
+/// The timings whose estimates depend on a coefficient. Estimating only those again makes fitting much quicker.
+std::vector<Timing*> dependents_of(std::size_t index, std::vector<Contest>& contests) {
+  auto changed = std::bit_cast<Coefficients>(h100_costs);
+  changed[index] *= 2;
+  std::vector<Timing*> dependents;
+  for (Contest& contest : contests) {
+    for (Timing& timing : contest.timings) {
+      Timing other = timing;
+      other.update(std::bit_cast<Costs>(changed));
+      timing.update(h100_costs);
+      if (other.estimate != timing.estimate) dependents.push_back(&timing);
     }
   }
-  fmt::print("loss {:.5f}, from {:.5f}, with Costs{{{:.3g}}}\n", least, loss_of(sweeps, Costs{}),
-             fmt::join(best, ", "));
+  return dependents;
+}
+
+/// Coordinate descent. A coefficient that the timings say little about stays near where it was.
+Costs fit(std::vector<Contest>& contests, int rounds) {
+  const auto start = std::bit_cast<Coefficients>(h100_costs);
+  const auto loss = [&](const Coefficients& coefficients) {
+    double total = 0;
+    for (std::size_t index = 0; index < start.size(); ++index)
+      total += 0.3 * std::pow(std::log(coefficients[index] / start[index]), 2);
+    for (const Contest& contest : contests) total += contest.loss();
+    return total;
+  };
+  std::vector<std::vector<Timing*>> dependents(start.size());
+  for (std::size_t index = 0; index < start.size(); ++index) dependents[index] = dependents_of(index, contests);
+  Coefficients best = start;
+  Coefficients steps;
+  steps.fill(0.25);
+  double least = loss(best);
+  for (std::size_t turn = 0; turn < static_cast<std::size_t>(rounds) * best.size(); ++turn) {
+    const std::size_t index = turn % best.size();
+    Coefficients trial = best;
+    trial[index] *= std::exp(steps[index]);
+    std::vector<double> before;
+    for (Timing* const timing : dependents[index]) {
+      before.push_back(timing->estimate);
+      timing->update(std::bit_cast<Costs>(trial));
+    }
+    if (const double found = loss(trial); found < least) {
+      std::tie(best, least) = std::pair(trial, found);
+      steps[index] *= 1.4;
+    } else {
+      for (std::size_t place = 0; place < before.size(); ++place) dependents[index][place]->estimate = before[place];
+      steps[index] *= -0.7;
+    }
+  }
   return std::bit_cast<Costs>(best);
 }
 
-/// The geometric mean of the speed of the model's choice among `allowed` timings, over that of the fastest kernel.
-template <class Predicate>
-double share_with(const std::vector<Sweep>& sweeps, const Costs& costs, Predicate allowed, bool prints = false) {
+void report(std::string_view title, std::vector<Contest>& contests, const Costs& costs, std::size_t worst_listed) {
+  std::multimap<double, const Contest*> by_share;
   double logarithms = 0;
-  for (const Sweep& sweep : sweeps) {
-    const auto chosen = std::ranges::min_element(
-        sweep.timings, {}, [&](const Timing& timing) { return allowed(timing) ? timing.estimate(costs) : 1e9; });
-    const double share = allowed(*chosen) ? sweep.timings.front().seconds / chosen->seconds : 0.3;
-    if (prints)
-      fmt::print("{:<36} {:.3f} {}, not {}\n", sweep.label, share, chosen->kernel, sweep.timings.front().kernel);
-    logarithms += std::log(share);
+  for (Contest& contest : contests) {
+    for (Timing& timing : contest.timings) timing.update(costs);
+    logarithms += std::log(by_share.emplace(contest.share_of_best(), &contest)->first);
   }
-  return std::exp(logarithms / static_cast<double>(sweeps.size()));
+  fmt::print("{}: on {} problems the choice has {:.3f} of the best kernel's speed, and {} are under 0.8\n", title,
+             contests.size(), std::exp(logarithms / static_cast<double>(contests.size())),
+             std::distance(by_share.begin(), by_share.lower_bound(0.8)));
+  for (const auto& [share, contest] : by_share) {
+    if (worst_listed-- == 0) break;
+    fmt::print("  {:.2f} {}\n", share, contest->label);
+    for (const Timing* const timing : {&contest->choice(), &contest->timings.front()})
+      fmt::print("       {} takes {:.1f} us, estimated at {:.1f}\n", timing->kernel, 1e6 * timing->seconds,
+                 1e6 * timing->estimate);
+  }
 }
 
-void suggest_variants(const std::vector<Sweep>& sweeps, const Costs& costs) {
-  std::set<std::string> others;
-  for (const Sweep& sweep : sweeps) {
-    for (const Timing& timing : sweep.timings) others.insert(timing.variant);
+/// The header's first numbers outside comments are the coefficients, in their order.
+void write_header(const char* path, const Costs& costs) {
+  std::stringstream file;
+  file << std::ifstream(path).rdbuf();
+  std::string rest = file.str();
+  std::string text;
+  const std::regex token(R"(//.*|([={,] ?)[0-9][0-9.e+-]*)");
+  for (const double coefficient : std::bit_cast<Coefficients>(costs)) {
+    for (bool is_number = false; !is_number;) {
+      std::smatch match;
+      if (!std::regex_search(rest, match, token))
+        throw std::invalid_argument(fmt::format("{} has too few numbers", path));
+      is_number = match[1].matched;
+      text += match.prefix().str() + (is_number ? fmt::format("{}{:.4g}", match.str(1), coefficient) : match.str());
+      rest = match.suffix();
+    }
   }
-  for (std::set<std::string> kept; kept.size() < 26;) {
-    const auto share_adding = [&](const std::string& variant) {
-      return share_with(sweeps, costs, [&](const Timing& timing) {
-        return timing.variant == variant || kept.contains(timing.variant);
-      });
-    };
-    const std::string next = std::ranges::max(others, {}, share_adding);
-    fmt::print("with {:<40} {:.3f}\n", next, share_adding(next));
-    kept.insert(others.extract(next));
-  }
+  std::ofstream(path) << text << rest;
 }
 
 }  // namespace
 
 int main(int count, char** arguments) try {
+  if (count < 3) throw std::invalid_argument("usage: fit_cost_model TIMINGS HEADER [ROUNDS]");
   Gpu gpu(nullptr, h100);
   const auto families = make_catalog(gpu);
-  std::vector<Sweep> sweeps;
-  for (int index = 1; index + 1 < count; index += 2) {
-    const std::vector<workload::Entry> entries = workload::read(arguments[index]);
-    auto entry = entries.begin();
-    for (const auto& record : nlohmann::json::parse(std::ifstream(arguments[index + 1]))) {
-      if (entry != entries.end()) sweeps.push_back(sweep_of(*entry++, record, families));
-    }
-  }
-  const auto is_untuned = [](const Timing& timing) { return !timing.tuning_only; };
-  fmt::print("the untuned choice reaches {:.3f} of the fastest kernel\n",
-             share_with(sweeps, Costs{}, is_untuned, true));
-  const Costs costs = fit(sweeps);
-  fmt::print("with those costs it would reach {:.3f}\n", share_with(sweeps, costs, is_untuned));
-  suggest_variants(sweeps, costs);
+  std::vector<Contest> fitted;
+  std::vector<Contest> held_out;
+  for (Contest& contest : read_contests(arguments[1], families))
+    ((fitted.size() + held_out.size()) % 5 == 0 ? held_out : fitted).push_back(std::move(contest));
+  report("before", held_out, h100_costs, 0);
+  const Costs costs = fit(fitted, count > 3 ? std::stoi(arguments[3]) : 30);
+  report("fitted", fitted, costs, 25);
+  report("held out", held_out, costs, 5);
+  write_header(arguments[2], costs);
 } catch (const std::exception& error) {
-  std::fputs(error.what(), stderr);
+  std::cerr << error.what() << '\n';
   return 1;
 }

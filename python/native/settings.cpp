@@ -10,7 +10,7 @@
 #include "python/native/bindings.hpp"
 #include "python/native/openmp.hpp"
 #include "python/native/replay.hpp"
-#include "src/cuda/runtime/compiler.hpp"
+#include "src/cuda/runtime/nvrtc_search.hpp"
 
 namespace gemmsmith::python {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "api/device_state.hpp"
 #include "gemmsmith/matmul.hpp"
+#include "problem/types.hpp"
 #include "support/fail.hpp"
 
 namespace gemmsmith {
@@ -18,6 +19,29 @@ int alignment_of(const Backend& backend, const Layout& layout, ConstMemory memor
   const std::uintptr_t place = backend.place_of("an operand", memory, {}).address;
   const auto useful = static_cast<unsigned>(backend.default_alignment());
   return static_cast<int>(1U << static_cast<unsigned>(std::countr_zero(place | useful)));
+}
+
+/// Whether B is A's transpose and nothing else breaks the symmetry of D, so that one triangle is enough.
+bool gains_from_symmetry(const Device& device, const Problem& problem, const Operands& operands) {
+  // A second pass costs more than it saves on a small product. But tensor cores add the pieces of f32 in an order that
+  // is not symmetric, and callers count on a Gram matrix that is.
+  const bool has_pieces = part_of(problem.a.type) == DType::f32 && problem.k >= 32 &&
+                          !permits_tf32(problem.numerics.math) && problem.numerics.math != Math::ieee;
+  const auto m = static_cast<double>(problem.m);
+  const double multiply_adds = m * m * static_cast<double>(problem.k) * static_cast<double>(problem.batch.count());
+  const bool is_large =
+      problem.m >= 1024 && problem.k >= 1024 && multiply_adds >= (bits_of(problem.a.type) < 64 ? 0x1p34 : 0);
+  if (problem.m != problem.n || device.kind() != Device::Kind::cuda || !(has_pieces || is_large)) return false;
+  Layout b = transposed(problem.b);
+  // The stride along an extent of 1 is anything.
+  for (std::size_t index = 0; index < max_batch_rank; ++index) {
+    if (problem.batch[index] <= 1) b.batch_strides[index] = problem.a.batch_strides[index];
+  }
+  const bool has_formula = problem.epilogue != Epilogue{} || problem.a_quantization != Quantization{} ||
+                           problem.b_quantization != Quantization{} || problem.d_quantization != Quantization{};
+  return b == problem.a && address(operands.a) == address(operands.b) && operands.beta == 0.0 && !has_formula &&
+         !changes_geometry(operands) && problem.d_triangle == Triangle::none && !problem.d_is_mirrored &&
+         problem.numerics.reproducibility != Reproducibility::invariant;
 }
 
 }  // namespace
@@ -39,6 +63,11 @@ void matmul(const Device& device, Problem problem, Operands operands, const Stre
   }
   if (operands.workspace.memory.base != nullptr) {
     options.limits.workspace_bytes = std::min(options.limits.workspace_bytes, operands.workspace.bytes);
+  }
+
+  if (options.kernel.empty() && gains_from_symmetry(device, problem, operands)) {
+    problem.d_triangle = Triangle::lower;
+    problem.d_is_mirrored = true;
   }
 
   options.stream = stream.handle;

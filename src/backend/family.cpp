@@ -23,8 +23,10 @@ Candidates collect(const Request& request, bool with_general) {
     if (features.beyond(family->features()).empty() && family->rejects(request.task).empty())
       family->list(lent, candidates);
   }
+  const bool is_invariant = request.task.numerics.reproducibility == Reproducibility::invariant;
   std::erase_if(candidates, [&](const Candidate& candidate) {
     return candidate.workspace_bytes > request.limits.workspace_bytes ||
+           (is_invariant && candidate.order == varying_order) ||
            (request.required_order != varying_order && candidate.order != request.required_order);
   });
   return candidates;

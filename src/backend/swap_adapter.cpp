@@ -31,8 +31,11 @@ class SwapAdapter final : public Family {
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
 
   void list(const Request& request, Candidates& candidates) const override {
-    // The two halves of a complex product are added in turn, so exchanging A and B changes the bits.
-    if (request.required_order != varying_order && facts(request.task.d.type).is_complex) return;
+    // The parts of a complex product, and the products of pieces, are added in turn, so a swap changes the bits.
+    const Task& task = request.task;
+    if (task.numerics.reproducibility == Reproducibility::invariant &&
+        (facts(task.d.type).is_complex || task.is_in_pieces))
+      return;
     for (const Candidate& inner : request.delegate(transposed(request.task))) {
       // In a tie, the product stays as the caller gave it.
       candidates.push_back(Candidate{.family = this, .seconds = 1e-4 * inner.seconds}.around(inner));

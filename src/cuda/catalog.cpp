@@ -6,6 +6,7 @@ namespace gemmsmith::detail::cuda {
 
 std::vector<std::unique_ptr<Family>> make_catalog(Gpu& gpu) {
   std::vector<std::unique_ptr<Family>> families;
+  families.push_back(make_mirror_adapter(gpu));
   families.push_back(make_split_adapter(gpu));
   families.push_back(make_pack_adapter(gpu));
   families.push_back(make_repack_adapter(gpu));
@@ -14,6 +15,7 @@ std::vector<std::unique_ptr<Family>> make_catalog(Gpu& gpu) {
   families.push_back(make_hopper_family(gpu));
   families.push_back(make_mma_family(gpu));
   families.push_back(make_fma_family(gpu));
+  families.push_back(make_direct_family(gpu));
   families.push_back(make_general_family(gpu));
   return families;
 }

@@ -5,15 +5,11 @@
 #include <vector>
 
 #include "backend/family.hpp"
+#include "cuda/common/costs.hpp"
 #include "cuda/runtime/gpu.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
-
-/// The most workspace that a plan takes beyond its copies of the operands.
-inline constexpr std::size_t max_partial_sum_bytes = std::size_t{32} << 20U;
-
-inline constexpr SummationOrder fused_multiply_add_order = hash_bytes("one fused multiply-add for each step of k");
 
 class CudaFamily : public Family {
  public:
@@ -21,6 +17,12 @@ class CudaFamily : public Family {
 
   /// What build() would load for this family's own part of a candidate. It lets tests compile without a GPU.
   [[nodiscard]] virtual std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const = 0;
+
+  /// The estimate of that part under other coefficients, by which they are fitted. A candidate takes the sum of that
+  /// and of its inner one's, as many times as it repeats both.
+  [[nodiscard]] virtual double own_seconds(const Task& task, const Configuration& configuration,
+                                           const Costs& costs) const = 0;
+  [[nodiscard]] virtual double repeats(const Task& /*task*/, const Configuration& /*configuration*/) const { return 1; }
 
  protected:
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
@@ -34,14 +36,15 @@ class CudaFamily : public Family {
   Gpu& gpu_;
 };
 
+std::unique_ptr<Family> make_mirror_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_split_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_pack_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_repack_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_parallel_adapter(Gpu& gpu);
-/// If it `takes_pieces`, it multiplies the split adapter's copies, and nothing else may be given to it.
-std::unique_ptr<Family> make_hopper_family(Gpu& gpu, bool takes_pieces = false);
+std::unique_ptr<Family> make_hopper_family(Gpu& gpu);
 std::unique_ptr<Family> make_mma_family(Gpu& gpu);
 std::unique_ptr<Family> make_fma_family(Gpu& gpu);
+std::unique_ptr<Family> make_direct_family(Gpu& gpu);
 std::unique_ptr<Family> make_general_family(Gpu& gpu);
 
 /// In the order that Backend::families() asks for.

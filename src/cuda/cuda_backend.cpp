@@ -25,7 +25,8 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(Handle context)
       : device_(device_of(context)), gpu_(context, query_hardware(device_)), families_(make_catalog(gpu_)) {
-    compiler_name();  // Without a compiler the device is of no use, and this is the time to say so.
+    check_target(
+        gpu_.hardware().capability);  // Without a compiler the device is of no use, and this is the time to say so.
   }
 
   [[nodiscard]] Device::Kind kind() const override { return Device::Kind::cuda; }
@@ -71,7 +72,7 @@ class CudaBackend final : public Backend {
   void release(void* memory) const noexcept override { driver().release.attempt(memory); }
 
   [[nodiscard]] void* allocate_on(void* stream, std::size_t bytes) const override {
-    const CurrentContext current(gpu_.context());
+    const CurrentContext current(context_of(stream));
     std::call_once(pool_is_made_, [&] { make_pool(); });
     void* memory = nullptr;
     driver().allocate_from_pool(&memory, bytes, pool_, stream);
@@ -80,7 +81,7 @@ class CudaBackend final : public Backend {
   // NOLINTNEXTLINE(bugprone-exception-escape): likewise.
   void release_on(void* stream, void* memory) const noexcept override {
     Handle popped = nullptr;
-    if (!driver().push_context.attempt(gpu_.context())) return;
+    if (!driver().push_context.attempt(context_of(stream))) return;
     driver().release_on_stream.attempt(memory, stream);
     driver().pop_context.attempt(&popped);
   }
@@ -101,13 +102,13 @@ class CudaBackend final : public Backend {
 
   void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
               const Stream& stream) const override {
-    const CurrentContext current(gpu_.context());
+    const CurrentContext current(context_of(stream.handle));
     for (Handle event : stream.wait_for) driver().wait_for_event(stream.handle, event, 0);
     if (kernel != nullptr) kernel->run(geometry, arguments);
     if (stream.completion != nullptr) driver().record_event(*stream.completion, stream.handle);
   }
   void synchronize(void* stream) const override {
-    const CurrentContext current(gpu_.context());
+    const CurrentContext current(context_of(stream));
     driver().synchronize_stream(stream);
   }
 
@@ -137,6 +138,23 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  /// A default stream belongs to whichever context is current. If that is a green context, which shares the primary
+  /// one's memory and kernels but not its streams, work must be queued there to keep its order.
+  [[nodiscard]] Handle context_of(Handle stream) const noexcept {
+    constexpr std::uintptr_t last_default_stream = 2;  // Null, the legacy one, and the thread's own.
+    Handle current = nullptr;
+    if (reinterpret_cast<std::uintptr_t>(stream) > last_default_stream || !driver_.current_context.attempt(&current) ||
+        current == gpu_.context() || current == nullptr || driver_.green_context_of_stream == nullptr)
+      return gpu_.context();
+    Handle green = nullptr;
+    int device = -1;
+    if (driver_.green_context_of_stream(stream, &green) != 0 || green == nullptr ||
+        !driver_.context_device.attempt(&device) || device != device_)
+      return gpu_.context();
+    std::call_once(primary_is_known_, [&] { driver_.retain_primary_context.attempt(&primary_, device_); });
+    return primary_ == gpu_.context() ? current : gpu_.context();
+  }
+
   /// The default pool returns its memory at every synchronisation, and its settings are the host program's.
   void make_pool() const {
     const BesideCapture beside_capture;
@@ -146,9 +164,12 @@ class CudaBackend final : public Backend {
     driver().set_pool_attribute(pool_, pool_release_threshold, &kept_bytes);
   }
 
+  const Driver& driver_ = driver();
   int device_;
   mutable Gpu gpu_;
   std::vector<std::unique_ptr<Family>> families_;
+  mutable std::once_flag primary_is_known_;
+  mutable Handle primary_ = nullptr;
   mutable std::once_flag pool_is_made_;
   mutable Handle pool_ = nullptr;
   mutable Handle trial_stream_ = nullptr;  ///< Kept, because each stream holds counters for good.

@@ -170,8 +170,9 @@ FORMAT_FUNCTION float round_to_odd(Real x) {
 
 /* The value of `type` next above or next below x, the nearer being the more likely. */
 FORMAT_FUNCTION Real round_stochastically(int type, Real x, unsigned random) {
+  const bool holds_integers = IS_INTEGER_TYPE(type);
   Real spacing = 1;
-  if (!IS_INTEGER_TYPE(type)) {
+  if (!holds_integers) {
     x = clamped(x, -largest_float_of(type), largest_float_of(type));
     const float binade = float_of_bits(bits_of_float(round_to_odd(x)) & 0x7F800000U);
     const float least_normal = power_of_two(1 - exponent_bias_of(type));

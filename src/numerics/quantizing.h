@@ -7,8 +7,9 @@ FORMAT_FUNCTION int choose_zero_point(int type, float scale, float least) {
 
 /* The code of one value, in the low bits. */
 FORMAT_FUNCTION unsigned quantize_value(int type, float value, float scale, int zero_point) {
-  if (!IS_INTEGER_TYPE(type)) return encode_float(type, limit_float(type, overflow_saturate, value / scale));
-  return (unsigned)round_to_integer(type, overflow_standard, rint(value / scale) + (float)zero_point);
+  if (IS_INTEGER_TYPE(type))
+    return (unsigned)round_to_integer(type, overflow_standard, rint(value / scale) + (float)zero_point);
+  return encode_float(type, limit_float(type, overflow_saturate, value / scale));
 }
 
 /* The least value of `scale_type` that is no less than `wanted`, within the range of both that type and normal f32. */
@@ -21,7 +22,8 @@ FORMAT_FUNCTION float round_scale_up(int scale_type, float wanted) {
 
 /* The largest magnitude that the values from `least` to `largest` have once they are quantised and widened again. */
 FORMAT_FUNCTION float widened_magnitude(int type, int is_shifted, float scale, float least, float largest) {
-  if (!IS_INTEGER_TYPE(type))
+  const bool holds_integers = IS_INTEGER_TYPE(type);
+  if (!holds_integers)
     return scale * decode_float(type, quantize_value(type, -least > largest ? -least : largest, scale, 0));
   const int zero_point = is_shifted != 0 ? choose_zero_point(type, scale, least) : 0;
   const int below = zero_point - (int)quantize_value(type, least, scale, zero_point);

@@ -73,7 +73,11 @@ Task normalise(const Problem& problem, int default_alignment) {
   task.has_own_c = problem.c.has_value();
   task.b_is_constant = problem.b_is_constant;
   task.numerics = problem.numerics;
-  if (task.a.type != DType::f32 || task.b.type != DType::f32) task.numerics.math = Math::strict;
+  // Only ieee concerns c64, and types that are widened to f32.
+  const bool may_be_ieee =
+      task.numerics.math == Math::ieee &&
+      (part_of(task.a.type) == DType::f32 || part_of(task.b.type) == DType::f32 || task.a.type != task.b.type);
+  if ((task.a.type != DType::f32 || task.b.type != DType::f32) && !may_be_ieee) task.numerics.math = Math::strict;
   // No kernel gains from giving up determinism, and the two modes can then share their tuning results.
   if (task.numerics.reproducibility == Reproducibility::none)
     task.numerics.reproducibility = Reproducibility::deterministic;

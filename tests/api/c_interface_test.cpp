@@ -32,6 +32,15 @@ TEST_F(CInterface, MultipliesInOneCall) {
   EXPECT_THAT(d, ElementsAre(105, 111, 111, 125));
 }
 
+TEST_F(CInterface, ReadsNoFieldBeyondTheSizeThatAProgramWasBuiltWith) {
+  problem.d_triangle = GEMMSMITH_TRIANGLE_LOWER;
+  ASSERT_EQ(gemmsmith_matmul(nullptr, &problem, &operands, nullptr), GEMMSMITH_SUCCESS);
+  EXPECT_THAT(d, ElementsAre(5, 1, 11, 25));
+  problem.size = offsetof(gemmsmith_problem, d_triangle);
+  ASSERT_EQ(gemmsmith_matmul(nullptr, &problem, &operands, nullptr), GEMMSMITH_SUCCESS);
+  EXPECT_THAT(d, ElementsAre(5, 11, 11, 25));
+}
+
 TEST_F(CInterface, APlanOutlivesItsDeviceHandleAndTakesASmallerM) {
   gemmsmith_device* device = nullptr;
   gemmsmith_plan* plan = nullptr;

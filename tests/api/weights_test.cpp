@@ -89,6 +89,28 @@ TEST_P(Preparing, QuantisesPerTensorRowGroupAndBlock) {
                     u4);
 }
 
+// A scale that was rounded up would turn the largest code into a value beyond f16.
+TEST_P(Preparing, TheLargestHalvesComeBackFinite) {
+  for (const DType type : {s4, s8, e4m3}) {
+    Mirrored source(device(), Layout::row_major(f16, 128), 64, 128);
+    for (std::int64_t index = 0; index < 64 * 128; ++index)
+      source.host.set({0, index / 128, index % 128},
+                      static_cast<double>((65504 - index / 128 * 32) * (1 - index % 2 * 2)));
+    source.upload();
+    Mirrored stored(device(), Layout::row_major(type, 128), 64, 128);
+    const Table table = Table::per_row(f16, 64);
+    Mirrored scales(device(), table.layout, 64, 1);
+    quantize(device(), source.view(), stored.view(), {{table}, scales.view().data});
+    stored.download();
+    scales.download();
+    for (std::int64_t index = 0; index < 128; ++index) {
+      const double value = (stored.host.at({0, index / 2, index % 2}) * scales.host.at({0, index / 2, 0})).real();
+      ASSERT_LT(std::abs(value), 65520) << name_of(type) << " at " << index;
+      ASSERT_GT(std::abs(value), 56000) << name_of(type) << " at " << index;
+    }
+  }
+}
+
 TEST_P(Preparing, PacksAndUnpacksBitForBit) {
   for (const DType type : {u4, bf16, c128}) {
     const Layout packed = detail::packed_layout(type, 0x5BA932C41, 37);

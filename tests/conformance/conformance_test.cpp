@@ -27,7 +27,10 @@ TEST_P(EveryKernel, MatchesTheReference) {
   suite.check_scalars();
   suite.check_strides();
   suite.check_batches();
-  if (device().kind() != Device::Kind::opencl) suite.check_pointer_arrays();
+  if (device().kind() != Device::Kind::opencl) {
+    suite.check_pointer_arrays();
+    suite.check_triangles();
+  }
   expect_no_faults(suite, 50);
 }
 

@@ -5,10 +5,8 @@
 
 #include "oracle/device_fixture.hpp"
 #include "problem/ops.hpp"
-#include "support/environment.hpp"
-#include "support/integers.hpp"
 #include "tests/harness/conformance.hpp"
-#include "tests/harness/fixtures.hpp"
+#include "tests/harness/stated_results.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -17,67 +15,7 @@ using enum DType;
 using oracle::HostOperand;
 using oracle::Inputs;
 
-void fill(HostOperand& operand, const std::function<double(std::int64_t, std::int64_t)>& value) {
-  for (std::int64_t row = 0; row < operand.rows(); ++row) {
-    for (std::int64_t column = 0; column < operand.columns(); ++column)
-      operand.set({0, row, column}, value(row, column));
-  }
-}
-
-void fill(HostOperand& operand, double value) {
-  operand.fill([&](double /*draw*/) { return value; }, 1);
-}
-
-Inputs constants(const Problem& problem, double a, double b) {
-  Inputs inputs(problem);
-  fill(inputs.a, a);
-  fill(inputs.b, b);
-  return inputs;
-}
-
-class Formula : public OnEachDevice {
- protected:
-  void SetUp() override {
-    OnEachDevice::SetUp();
-    if (is_emulated(device()) && !detail::text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) {
-      GTEST_SKIP() << "these tests compile for minutes on this device; set GEMMSMITH_TEST_EXHAUSTIVE=1";
-    }
-  }
-
-  /// D from the untuned plan, or from each candidate.
-  std::vector<HostOperand> results(const Inputs& inputs, bool of_every_kernel = true, std::uint64_t seed = 0) {
-    oracle::DeviceFixture fixture(device(), inputs);
-    auto candidates = explain(device(), inputs.problem).candidates;
-    if (!of_every_kernel || is_emulated(device())) candidates.resize(1);
-    // A GPU has hundreds more for the tuner, and each formula compiles them anew.
-    std::erase_if(candidates, [&](const auto& one) {
-      return !is_cpu() && one.tuning_only && detail::hash_bytes(one.kernel) % 64 != 0 &&
-             !detail::text_variable("GEMMSMITH_TEST_EXHAUSTIVE");
-    });
-    std::vector<HostOperand> all;
-    for (const Plan& plan : oracle::plan_each(device(), inputs.problem, candidates)) {
-      fixture.reserve_workspace(plan.workspace_bytes());
-      fixture.restore_d();
-      Operands operands = fixture.operands();
-      operands.seed = seed;
-      plan.run(operands);
-      all.push_back(fixture.read_d());
-    }
-    return all;
-  }
-
-  void expect_everywhere(const Inputs& inputs, double value, double tolerance = 0) {
-    for (const HostOperand& d : results(inputs)) {
-      for (const oracle::Place& place : {oracle::Place{0, 0, 0}, {0, d.rows() - 1, d.columns() - 1}}) {
-        EXPECT_NEAR(d.at(place).real(), value, tolerance);
-      }
-    }
-  }
-
-  void expect_reference(const Inputs& inputs) {
-    EXPECT_EQ(oracle::DeviceFixture(device(), inputs).check(Plan(device(), inputs.problem)).fault, "");
-  }
-};
+class Formula : public StatedResults {};
 RUN_ON_EACH_DEVICE(Formula);
 
 TEST_P(Formula, BytePairsDoNotSaturate) {
@@ -92,6 +30,36 @@ TEST_P(Formula, IntegerSumsNeverPassThroughAFloat) {
   Inputs wide = constants(Form{.a = s64}.padded(2, 2, 1), 3037000493, 3037000493);
   for (const HostOperand& d : results(wide)) {
     EXPECT_EQ(*reinterpret_cast<const std::int64_t*>(d.storage().data() + d.origin()), 3037000493LL * 3037000493LL);
+  }
+}
+
+TEST_P(Formula, AnIntegerEpilogueNeverPassesThroughAFloat) {
+  for (const Op op : {Op::relu, Op::abs}) {
+    Problem problem = Form{.a = s8, .d = s32, .orders = "rcr"}.padded(40, 24, 16);
+    problem.epilogue = {.bias = Table::per_column(s32, problem.n), .post_ops = {{op}}};
+    for (const double bias : {16777201.0, 2147483631.0}) {
+      Inputs inputs = constants(problem, 1, 1);
+      fill(inputs.tables[0].values, bias);
+      expect_everywhere(inputs, bias + 16);
+    }
+  }
+  Problem problem = Form{.a = s64}.padded(2, 2, 1);
+  problem.epilogue = {.bias = Table::per_column(s32, problem.n), .post_ops = {{Op::relu}}};
+  Inputs wide = constants(problem, 3037000493, 3037000493);
+  fill(wide.tables[0].values, 2);
+  for (const HostOperand& d : results(wide))
+    EXPECT_EQ(*reinterpret_cast<const std::int64_t*>(d.storage().data() + d.origin()), 3037000493LL * 3037000493LL + 2);
+}
+
+TEST_P(Formula, RealScalarsLeaveAComplexInfinityAsItIs) {
+  for (const DType type : {c64, c128}) {
+    for (const double scalar : {1.0, 2.0}) {
+      Inputs inputs(Form{.a = type}.padded(40, 24, 40), scalar, scalar);
+      fill(inputs.a, 1);
+      fill(inputs.b, 1);
+      inputs.d.set({0, 39, 23}, HUGE_VAL);
+      for (const HostOperand& d : results(inputs)) EXPECT_EQ(d.at({0, 39, 23}), oracle::Value(HUGE_VAL, 0));
+    }
   }
 }
 

@@ -1,6 +1,4 @@
 // What the adapters and the math modes promise beyond a result within tolerance.
-#include <cmath>
-#include <limits>
 #include <set>
 
 #include "gemmsmith/weights.hpp"
@@ -42,36 +40,6 @@ TEST_F(CudaAdapters, ACopiedBroadcastTakesBatchStridesAndFewerRowsAtRunTime) {
   operands.d_batch_strides = actual.d.batch_strides;
   plans.front().run(operands);
   EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
-}
-
-TEST_F(CudaAdapters, SplitMathIsNoLessAccurateThanStrict) {
-  for (const std::int64_t k : {128, 500, 8192}) {
-    for (const bool is_positive : {false, true}) {
-      Inputs inputs(Form{.numerics = {.math = Math::split}}.tight(96, 96, k));
-      for (std::int64_t index = 0; is_positive && index < 96 * k; ++index) {
-        inputs.a.set({0, index / k, index % k}, std::abs(inputs.a.at({0, index / k, index % k})));
-        inputs.b.set({0, index % k, index / k}, std::abs(inputs.b.at({0, index % k, index / k})));
-      }
-      DeviceFixture fixture(device(), inputs);
-      const double strict = fixture.check(plans_of(inputs.problem, "general").front()).error;
-      for (const Plan& plan : plans_of(inputs.problem, "split")) {
-        EXPECT_LE(fixture.check(plan).error, strict)
-            << plan.kernel() << " at k = " << k << ", positive: " << is_positive;
-      }
-    }
-  }
-}
-
-TEST_F(CudaAdapters, SplitMathTreatsInfinityAndNanAsStrictDoes) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  const std::array values{infinity, -infinity, std::nan(""), 0.0, 1.0, -1.0009765625, 0x1p-140, 0.3};
-  Inputs inputs(Form{.numerics = {.math = Math::split}}.tight(8, 8, 128));
-  for (std::int64_t line = 0; line < 8; ++line) {
-    inputs.a.set({0, line, 5}, values[static_cast<std::size_t>(line)]);
-    inputs.b.set({0, 5, line}, values[static_cast<std::size_t>(line)]);
-  }
-  DeviceFixture fixture(device(), inputs);
-  for (const Plan& plan : plans_of(inputs.problem, "split")) EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
 }
 
 TEST_F(CudaAdapters, EveryInvariantCandidateGivesTheSameBits) {

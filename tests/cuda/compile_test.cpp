@@ -3,7 +3,6 @@
 
 #include "cuda/convert/converter.hpp"
 #include "support/environment.hpp"
-#include "support/integers.hpp"
 #include "tests/harness/cuda_variants.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
@@ -40,7 +39,7 @@ TEST_P(NvrtcForms, FastKernelsNeitherSpillNorSerialise) {
   std::set<std::string_view> files;
   for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), h100)) {
     const bool is_new_file = files.insert(source.name).second;
-    const bool is_sampled = hash_bytes(source.label()) % 48 == 0 || (form.is_principal && !variant.tuning_only);
+    const bool is_sampled = is_in_sample(source.label(), 48) || (form.is_principal && !variant.tuning_only);
     if (!is_new_file && !is_sampled && !text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) continue;
     const Compilation compiled = compile(source, h100.capability);
     EXPECT_THAT(compiled.report, HasSubstr("spill stores"));
@@ -102,18 +101,39 @@ TEST_F(Nvrtc, TheCheckNoticesASpill) {
   EXPECT_THAT(slowness_in(compile(text, "crowded", h100.capability).report), HasSubstr("bytes"));
 }
 
-TEST_F(Nvrtc, OtherArchitecturesGetKernelsToo) {
-  for (const int capability : {75, 80, 89, 120}) {
-    const auto variants = variants_of(Form{.a = DType::f16, .orders = "rcr"}.padded(2048, 2048, 2048),
-                                      {capability, 58, 101376, 40e6, 1e12});
-    ASSERT_FALSE(variants.empty());
-    for (const auto& [source, variant] : variants) {
-      EXPECT_THAT(source.label(), Not(HasSubstr("hopper")));
-      if (variant.tuning_only) continue;
+class NvrtcArchitectures : public Nvrtc, public testing::WithParamInterface<int> {};
+
+TEST_P(NvrtcArchitectures, CompileEveryFamilyInEveryUnit) {
+  using enum DType;
+  const int capability = GetParam();
+  if (const std::string reason = refusal_of([&] { check_target(capability); }, Status::unavailable); reason[0] != '(')
+    GTEST_SKIP() << reason;
+  Problem mirrored = Form{.a = f16, .orders = "rcr"}.tight(1001, 1001, 40000);
+  mirrored.d_triangle = Triangle::lower;
+  mirrored.d_is_mirrored = true;
+  const auto formula = [](std::string_view name) {
+    return std::ranges::find(all_formulas(), name, &FormulaForm::name)->padded(2048, 2048, 2048);
+  };
+  std::set<std::string> kinds;
+  for (const Problem& problem :
+       {mirrored, Form{}.tight(4096, 2, 4096), Form{}.tight(512, 512, 512), Form{.a = f64}.tight(512, 512, 512),
+        Form{.numerics = {.math = Math::tf32}}.tight(512, 512, 512), formula("training"), formula("bf16_u4")}) {
+    for (const auto& [source, variant] : variants_of(problem, {capability, 58, 101376, 40e6, 1e12})) {
+      if (variant.tuning_only || !kinds.insert(kind_of(source)).second) continue;
       const std::string report = compile(source, capability).report;
-      EXPECT_EQ(variant.is_fast ? slowness_in(report) : "", "") << source.label() << " for sm_" << capability;
+      EXPECT_EQ(variant.is_fast ? slowness_in(report) : "", "") << source.label();
     }
   }
+  EXPECT_THAT(kinds, testing::Contains("general"));
+  EXPECT_THAT(kinds, testing::Each(Not(HasSubstr("hopper"))));
+  EXPECT_GE(kinds.size(), capability < 80 ? 2U : 10U);
+}
+
+INSTANTIATE_TEST_SUITE_P(For, NvrtcArchitectures, testing::Values(75, 80, 86, 89, 100, 120),
+                         [](const auto& one) { return "sm_" + std::to_string(one.param); });
+
+TEST_F(Nvrtc, AnUnknownArchitectureIsNamed) {
+  EXPECT_THAT(refusal_of([] { check_target(990); }, Status::unavailable), HasSubstr("sm_990"));
 }
 
 TEST_F(Nvrtc, AFailureQuotesTheCompiler) {

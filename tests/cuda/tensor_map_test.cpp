@@ -1,4 +1,4 @@
-// A tile that the copy engine loads is swizzled as the kernels assume, and copies back unchanged.
+// A tile that TMA loads is swizzled as the kernels assume, and copies back unchanged.
 #include <numeric>
 
 #include "cuda/hopper/tensor_map.hpp"
@@ -22,7 +22,7 @@ extern "C" __global__ void round_trip(const __grid_constant__ Trip trip) {
   landed.initialise(1);
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   landed.arrive_expecting(sizeof tile);
-  load_box(shared_address(tile), trip.source, {8, 40, 0}, landed, Retention(false));
+  load_box(shared_address(tile), trip.source, {8, 40, 0}, landed, CachePolicy(false));
   landed.wait(0);
   for (unsigned index = 0; index < 64 * 64; ++index) trip.unswizzled[index] = tile[swizzled<128>(2 * index) / 2];
   store_box(trip.destination, {8, 40, 0}, shared_address(tile));

@@ -22,7 +22,7 @@ constexpr Limits few_processors{.processors = 6};
 
 std::string variant_of(const std::string& kernel) {
   std::string variant = kernel.substr(kernel.rfind('/') + 1);
-  for (const char* setting : {"-streamk", "-split", "-band", "-hilbert", "-lead"})
+  for (const char* setting : {"-streamk", "-split", "-band", "-hilbert", "-lead", "-lanes"})
     variant = variant.substr(0, variant.find(setting));
   return variant;
 }
@@ -38,17 +38,18 @@ bool Conformance::is_sampled(const std::string& kernel) const {
   const std::string variant = variant_of(kernel);
   // The general OpenCL kernel is the tiled one, and opencl_kernel_test.cpp runs the others where compiling is slow.
   if (!takes_all_ && device_.kind() == Device::Kind::opencl) {
-    return variant.starts_with("general") ||
-           (!is_emulated(device_) && detail::hash_bytes(form_.name() + variant) % 12 == 0);
+    return variant.starts_with("general") || (!is_emulated(device_) && is_in_sample(form_.name() + variant, 12));
   }
   if (takes_all_) return true;
   // Compiling is slow, and the principal form covers each variant in which no adapter but swap has a part.
   std::uint64_t one_in = variant.starts_with("hopper") ? (kernel.starts_with("split") ? 3 : 24) : 1;
-  if (variant.starts_with("mma") && bits_of(form_.a) <= 16) one_in = 3;
+  if (variant.starts_with("mma") || variant.starts_with("direct")) one_in = 3;
   if (salt_ != form_.name())
     one_in *= variant.starts_with("general") ? 1 : 3;  // Each shape of a formula is compiled apart.
-  if (form_.is_principal && (kernel.starts_with("swap/") || kernel.find('/') == std::string::npos)) one_in = 1;
-  return detail::hash_bytes(salt_ + variant) % one_in == 0;
+  if (form_.is_principal && salt_ == form_.name() &&
+      (kernel.starts_with("swap/") || kernel.find('/') == std::string::npos))
+    one_in = 1;
+  return is_in_sample(salt_ + variant, one_in);
 }
 
 void Conformance::check(const Case& one, const std::string& part) {
@@ -100,6 +101,11 @@ void Conformance::check_shapes() {
   check({.problem = form_.padded(530, 280, 330), .limits = few_processors});
   check({.problem = form_.padded(100, 90, 300), .limits = {.workspace_bytes = 0, .processors = 1}});
   if (device_.kind() != Device::Kind::cuda) return;
+  // Slender, tiny and deep products have kernels of their own.
+  check({form_.padded(3000, 3, 5)});
+  check({form_.tight(2, 2100, 37), 1.0, 1.0});
+  check({form_.tight(4, 4, 4, {700})});
+  check({form_.padded(3, 6, 40000)});
   // Clusters of four are offered only for one well-filled wave.
   for (const int processors : {16, 32})
     check({.problem = form_.padded(500, 270, 650), .limits = {.processors = processors}}, "-cluster");
@@ -152,6 +158,20 @@ void Conformance::check_batches() {
   problem.d.batch_strides[3] *= -1;
   check({problem, 2.0, -1.0});
   check({form_.tight(5, 3, 7, {1, 4})});
+}
+
+void Conformance::check_triangles() {
+  // The kernels are compiled anew for each triangle, so a form takes one.
+  const Triangle triangle = detail::hash_bytes(form_.name()) % 2 == 0 ? Triangle::lower : Triangle::upper;
+  salt_ = name_of(triangle);
+  for (const bool is_mirrored : {false, true}) {
+    for (Problem problem : {form_.padded(530, 530, 72), form_.padded(37, 37, 1100, {2})}) {
+      problem.d_triangle = triangle;
+      problem.d_is_mirrored = is_mirrored;
+      check({problem, 2.0, is_mirrored ? 0.0 : 1.0, few_processors});
+    }
+  }
+  salt_ = form_.name();
 }
 
 void Conformance::check_formula(const FormulaForm& formula) {

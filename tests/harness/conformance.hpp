@@ -37,6 +37,7 @@ class Conformance {
   void check_strides();
   void check_batches();
   void check_pointer_arrays();
+  void check_triangles();
   /// `formula` has this suite's form.
   void check_formula(const FormulaForm& formula);
 

@@ -16,6 +16,15 @@ std::vector<KernelSource> sources_of(const Task& task, const Candidate& candidat
   return sources;
 }
 
+std::string kind_of(const KernelSource& source) {
+  std::string name(source.name);
+  for (const auto& [constant, value] : source.constants) {
+    if (constant == "main_loop" || constant == "unit" || constant == "weight_bits" || constant == "uses_mma")
+      name += "-" + std::to_string(std::min(value, 4));
+  }
+  return name;
+}
+
 std::map<KernelSource, Variant> variants_of(const Problem& problem, const Hardware& hardware) {
   Gpu gpu(nullptr, hardware);
   const auto families = make_catalog(gpu);

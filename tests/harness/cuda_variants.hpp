@@ -17,6 +17,9 @@ struct Variant {
 /// Of every link in the chain.
 std::vector<detail::cuda::KernelSource> sources_of(const detail::Task& task, const detail::Candidate& candidate);
 
+/// The kernel's file, and the main loop or unit that it uses there.
+std::string kind_of(const detail::cuda::KernelSource& source);
+
 std::map<detail::cuda::KernelSource, Variant> variants_of(const Problem& problem,
                                                           const detail::cuda::Hardware& hardware);
 

@@ -6,10 +6,18 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "support/environment.hpp"
+#include "support/integers.hpp"
+
 namespace gemmsmith::test {
 
 bool is_emulated(const Device& device) {
   return device.kind() == Device::Kind::opencl && device.properties().at(1).second == "CPU";
+}
+
+bool is_in_sample(std::string_view name, std::uint64_t one_in) {
+  const std::uint64_t salt = detail::hash_bytes(detail::text_variable("GEMMSMITH_TEST_SALT").value_or(""));
+  return detail::mix(detail::hash_bytes(name), salt) % one_in == 0;
 }
 
 void DeviceTest::open(const std::string& name) {
@@ -18,7 +26,7 @@ void DeviceTest::open(const std::string& name) {
     // PoCL has a cache of its own, and compiles a kernel a second time to give out its binary.
     if (is_emulated(device_)) set_cache_dir("");
   } catch (const Error& error) {
-    if (error.status() != Status::unavailable) throw;
+    if (error.status() != Status::unavailable || detail::text_variable("GEMMSMITH_TEST_REQUIRE") == name) throw;
     GTEST_SKIP() << error.what();
   }
 }

@@ -15,7 +15,11 @@ namespace gemmsmith::test {
 /// OpenCL on a CPU, where a kernel takes seconds to compile.
 bool is_emulated(const Device& device);
 
-/// Skips its tests, with the reason, if the device cannot be opened.
+/// Picks one name in `one_in`, and other names for another GEMMSMITH_TEST_SALT.
+bool is_in_sample(std::string_view name, std::uint64_t one_in);
+
+/// Skips its tests, with the reason, if the device cannot be opened. They fail instead if GEMMSMITH_TEST_REQUIRE names
+/// it.
 class DeviceTest : public testing::Test {
  public:
   ~DeviceTest() override { set_cache_dir(cache_dir_); }

@@ -86,6 +86,14 @@ std::vector<FormulaForm> epilogues() {
              .bias = batched(Table::scalar(bf16), problem.batch),
              .post_ops = {{Op::relu}, {Op::sum}, {.op = Op::max, .operand = Table::per_row(e4m3, problem.m)}}};
        }},
+      {"gate_and_residual",
+       {.a = bf16, .orders = "rcr"},
+       [](Problem& problem) {
+         problem.epilogue = {.post_ops = {{Op::swish},
+                                          {.op = Op::mul, .operand = over_d(problem, bf16)},
+                                          {.op = Op::add, .operand = over_d(problem, bf16)}},
+                             .pre_activation = over_d(problem, bf16).layout};
+       }},
       {"stochastic",
        {.a = bf16, .orders = "rcr"},
        [](Problem& problem) { problem.epilogue.rounding = Rounding::stochastic; }},

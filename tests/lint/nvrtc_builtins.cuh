@@ -19,6 +19,9 @@ struct alignas(8) float2 {
 struct alignas(16) float4 {
   float x, y, z, w;
 };
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
@@ -60,6 +63,11 @@ float __fdividef(float, float);
 unsigned atomicAnd(unsigned*, unsigned);
 unsigned atomicOr(unsigned*, unsigned);
 unsigned atomicMax(unsigned*, unsigned);
+unsigned atomicInc(unsigned*, unsigned);
+unsigned atomicExch(unsigned*, unsigned);
+void __threadfence();
+int __syncthreads_or(int);
+unsigned __byte_perm(unsigned, unsigned, unsigned);
 
 bool __all_sync(unsigned, bool);
 void __syncwarp();

@@ -1,5 +1,4 @@
 // Writes one variant of each CUDA kernel file and main loop into a folder, for clang-tidy.
-#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -13,21 +12,19 @@ int main(int count, char** arguments) try {
   const std::filesystem::path folder = count > 1 ? arguments[1] : ".";
   std::filesystem::create_directories(folder);
   const auto write = [&](const gemmsmith::detail::cuda::KernelSource& source) {
-    std::string name(source.name);
-    for (const auto& [constant, value] : source.constants) {
-      if (constant == "method" || constant == "unit" || constant == "weight_bits" || constant == "multiplies_by_warps")
-        name += "-" + std::to_string(std::min(value, 4));
-    }
-    std::ofstream(folder / (name + ".cu")) << source.text();
+    std::ofstream(folder / (kind_of(source) + ".cu")) << source.text();
   };
   write(gemmsmith::detail::cuda::converter_source(
       {.to = {.type = gemmsmith::DType::s4}, .scale = gemmsmith::detail::Auxiliary{}}));
   for (const FormulaForm& form : all_formulas()) {
     for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), gemmsmith::detail::cuda::h100)) {
-      if (!variant.tuning_only || source.name != "hopper_product" || source.constant("multiplies_by_warps") != 0)
-        write(source);
+      if (!variant.tuning_only || source.name != "hopper_product" || source.constant("uses_mma") != 0) write(source);
     }
   }
+  gemmsmith::Problem slender = Form{}.tight(4, 4, 32768);
+  slender.d_triangle = gemmsmith::Triangle::lower;
+  slender.d_is_mirrored = true;
+  for (const auto& [source, variant] : variants_of(slender, gemmsmith::detail::cuda::h100)) write(source);
   for (const Form& form : all_forms()) {
     for (const auto& [source, variant] : variants_of(form.tight(256, 255, 32768), gemmsmith::detail::cuda::h100)) {
       if (!variant.tuning_only) write(source);

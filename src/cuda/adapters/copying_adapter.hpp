@@ -1,7 +1,7 @@
 // What the adapters share that copy A or B into the workspace, in a type and layout that a fast family accepts.
 #pragma once
 
-#include "cuda/adapters/operand_copy.hpp"
+#include "cuda/adapters/input_copies.hpp"
 #include "cuda/catalog.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -10,19 +10,22 @@ struct CopySettings {
   CopyForm a;
   CopyForm b;
   int max_blocks;
+  /// If the copies lose a bit, a flag skips the inner product, and a fallback multiplies the originals.
+  bool has_fallback = false;
 };
 
-class CopyingAdapter : public CudaFamily {
- public:
-  using CudaFamily::CudaFamily;
+/// The copies, then the inner product, then the fallback if there is one.
+std::unique_ptr<Kernel> make_copying_kernel(Gpu& gpu, const Task& task, const CopySettings& settings,
+                                            std::unique_ptr<Kernel> inner, std::unique_ptr<Kernel> fallback = nullptr);
 
-  [[nodiscard]] Task subproblem(const Task& task, const Candidate& candidate) const override;
-  [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override;
-  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override;
+/// The task with the copies in the place of A and B.
+Task task_of_copies(const Task& task, const CopySettings& settings);
 
- protected:
-  /// Lists the candidates that start with these copies.
-  void wrap(Request request, CopyForm a, CopyForm b, bool tuning_only, Candidates& candidates) const;
-};
+/// An adapter's own workspace for these copies.
+std::size_t copy_workspace_bytes(const Task& task, const CopySettings& settings);
+
+/// Appends `own` around each inner candidate for the copies of `task`.
+void wrap_copies(Request request, const Task& task, const CopySettings& settings, const Candidate& own,
+                 Candidates& candidates);
 
 }  // namespace gemmsmith::detail::cuda

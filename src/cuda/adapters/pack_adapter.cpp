@@ -4,6 +4,7 @@
 #include "cuda/catalog.hpp"
 #include "cuda/common/formula_launch.hpp"
 #include "cuda/common/scale_tables.hpp"
+#include "cuda/common/workspace.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -24,6 +25,10 @@ std::int64_t packed_bytes(const Geometry& geometry) {
          facts(geometry.b.type).bits / 8;
 }
 
+WorkspaceLayout workspace_for(const Geometry& geometry) {
+  return one_region(static_cast<std::size_t>(packed_bytes(geometry)));
+}
+
 class PackingKernel final : public Kernel {
  public:
   PackingKernel(Function pack, int max_blocks, std::unique_ptr<Kernel> inner)
@@ -31,9 +36,10 @@ class PackingKernel final : public Kernel {
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
     const std::int64_t bytes = packed_bytes(geometry);
+    std::byte* const weights = WorkspaceLayout::Region{}.in(arguments.workspace);
     Arguments moved = arguments;
     moved.a = arguments.b;
-    moved.d = arguments.workspace;
+    moved.d = weights;
     const AnyLayoutProduct copy = any_layout_product(transposed(geometry), moved);
     if (bytes != 0)
       pack_.launch({static_cast<int>(std::min<std::int64_t>(bytes / weight_page_bytes, max_blocks_)), pack_threads},
@@ -41,8 +47,8 @@ class PackingKernel final : public Kernel {
     Geometry packed = geometry;
     packed.b = packed_b(geometry);
     moved = arguments;
-    moved.b = arguments.workspace;
-    moved.workspace = address(arguments.workspace) + bytes;
+    moved.b = weights;
+    moved.workspace = workspace_for(geometry).rest_of(arguments.workspace);
     inner_->run(packed, moved);
   }
 
@@ -60,11 +66,11 @@ class PackAdapter final : public CudaFamily {
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
 
   [[nodiscard]] std::uint64_t packing_for(const Task& task) const override {
-    const bool fits = hardware().capability >= 80 && is_half(task.a.type) && is_narrow_integer(task.b.type);
+    const bool fits = hardware().features.has_multistage && is_half(task.a.type) && is_narrow_integer(task.b.type);
     return fits ? weight_packing(facts(task.b.type).bits) : 0;
   }
 
-  [[nodiscard]] Features features() const override { return dense_features; }
+  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle}); }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (packing_for(task) == 0) return "it needs sm_80 or newer, a 16-bit A, and integers of 4 or 8 bits in B";
     return task.k == 0 || (task.b.packing == packing_for(task) && task.b.alignment == max_alignment)
@@ -73,20 +79,20 @@ class PackAdapter final : public CudaFamily {
   }
 
   void list(const Request& request, Candidates& candidates) const override {
-    constexpr double launch_seconds = 2e-6;
+    const Task& task = request.task;
+    const Candidate own{.family = this,
+                        .configuration = Configuration(max_blocks(request)),
+                        .seconds = own_seconds(task, {}, h100_costs),
+                        .workspace_bytes = workspace_for(task).bytes()};
+    for (const Candidate& inner : request.delegate(subproblem(task, own), own.workspace_bytes))
+      candidates.push_back(own.around(inner));
+  }
+
+  [[nodiscard]] double own_seconds(const Task& task, const Configuration& /*configuration*/,
+                                   const Costs& costs) const override {
     constexpr double seconds_per_weight = 2e-12;
-    const auto bytes = static_cast<std::size_t>(packed_bytes(request.task));
-    const double seconds =
-        launch_seconds + seconds_per_weight * static_cast<double>(bytes) * 8 / facts(request.task.b.type).bits;
-    for (const Candidate& inner : request.delegate(subproblem(request.task, {}), bytes)) {
-      candidates.push_back({.family = this,
-                            .configuration = Configuration(max_blocks(request)),
-                            .seconds = seconds + inner.seconds,
-                            .workspace_bytes = bytes + inner.workspace_bytes,
-                            .order = inner.order,
-                            .tuning_only = inner.tuning_only,
-                            .inner = std::make_shared<const Candidate>(inner)});
-    }
+    return 1e-6 * costs.passes.copy_launch +
+           seconds_per_weight * static_cast<double>(packed_bytes(task)) * 8 / facts(task.b.type).bits;
   }
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {
@@ -101,9 +107,8 @@ class PackAdapter final : public CudaFamily {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<PackingKernel>(
-        gpu().load(sources(task, candidate).front()), candidate.configuration.as<int>(),
-        candidate.inner->family->build(subproblem(task, candidate), *candidate.inner));
+    return std::make_unique<PackingKernel>(gpu().load(sources(task, candidate).front()),
+                                           candidate.configuration.as<int>(), candidate.build_inner(task));
   }
 };
 

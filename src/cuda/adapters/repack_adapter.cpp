@@ -3,13 +3,14 @@
 
 #include "cuda/adapters/copying_adapter.hpp"
 #include "cuda/common/alignment.hpp"
+#include "cuda/common/summation_order.hpp"
 #include "problem/types.hpp"
 #include "support/fail.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace {
 
-/// The narrowest type that a fast family takes, and that holds every value of both factors.
+/// The narrowest type that a fast family takes, and that holds every value of both inputs.
 DType common_type(const Task& task) {
   const DType compute = compute_type(task);
   if (compute != DType::f32) return compute;
@@ -20,15 +21,15 @@ DType common_type(const Task& task) {
   return compute;
 }
 
-class RepackAdapter final : public CopyingAdapter {
+class RepackAdapter final : public CudaFamily {
  public:
-  using CopyingAdapter::CopyingAdapter;
+  using CudaFamily::CudaFamily;
 
   [[nodiscard]] std::string_view name() const override { return "repack"; }
 
-  [[nodiscard]] Features features() const override { return dense_features; }
+  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle, Feature::mirror}); }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    if (hardware().capability < 80) return "no fast family runs before sm_80";
+    if (!hardware().features.has_multistage) return "no fast family runs before sm_80";
     if (task.a.packing != 0 || is_four_bits(task.a.type) || (is_four_bits(task.b.type) && task.b.packing == 0))
       return "it reads no packed or 4-bit operand";
     if (is_integer(compute_type(task)) && !(is_int8(task.a.type) && is_int8(task.b.type)))
@@ -40,10 +41,12 @@ class RepackAdapter final : public CopyingAdapter {
     const Task& task = request.task;
     const Layout& rows = task.a;
     const Layout columns = transposed(task.b);
-    const bool is_hopper = hardware().capability == 90;
+    const bool has_wgmma = hardware().features.has_wgmma;
+    const bool is_cut = task.numerics.reproducibility == Reproducibility::invariant && fixed_part_length(task) != 0;
     const auto is_unfit = [&](const Layout& lines, DType type) {
       return lines.type != type ||
-             (lines.pointer_array && is_hopper && (bytes_of(type) <= 2 || permits_tf32(task.numerics.math)));
+             (lines.pointer_array &&
+              (is_cut || (has_wgmma && (bytes_of(type) <= 2 || permits_tf32(task.numerics.math)))));
     };
     const auto turned = [&](const Layout& lines, DType type, bool is_k_major) {
       return CopyForm{is_unfit(lines, type) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), type,
@@ -53,7 +56,7 @@ class RepackAdapter final : public CopyingAdapter {
       wrap(request, turned(rows, rows.type, true), {false, columns.type, true}, false, candidates);
       return;
     }
-    if ((is_int8(rows.type) && is_int8(columns.type)) || (is_hopper && is_fp8(rows.type) && is_fp8(columns.type))) {
+    if ((is_int8(rows.type) && is_int8(columns.type)) || (has_wgmma && is_fp8(rows.type) && is_fp8(columns.type))) {
       wrap(request, turned(rows, rows.type, true), turned(columns, columns.type, true), false, candidates);
       return;
     }
@@ -75,7 +78,7 @@ class RepackAdapter final : public CopyingAdapter {
       if (!a.is_same_as(least.first) || !b.is_same_as(least.second)) wrap(request, a, b, tuning_only, candidates);
     };
     if (common == DType::f32 && permits_tf32(task.numerics.math)) {
-      if (is_hopper) wrap_turned(true, false);  // WGMMA transposes only 16-bit types.
+      if (has_wgmma) wrap_turned(true, false);  // WGMMA transposes only 16-bit types.
       if (task.numerics.math == Math::tf32) return;
       const auto narrowed = as_it_lies(task.numerics.math == Math::bf16 ? DType::bf16 : DType::f16);
       wrap(request, narrowed.first, narrowed.second, false, candidates);
@@ -85,11 +88,46 @@ class RepackAdapter final : public CopyingAdapter {
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto [a, b, unused] = configuration.as<CopySettings>();
+    const auto [a, b, max_blocks, has_fallback] = configuration.as<CopySettings>();
     std::string text(name_of(a.is_copied ? a.type : b.type));
     if (a.is_copied) text += a.is_k_major ? "-arow" : "-acol";
     if (b.is_copied) text += b.is_k_major ? "-bcol" : "-brow";
     return text;
+  }
+
+  [[nodiscard]] Task subproblem(const Task& task, const Candidate& candidate) const override {
+    return task_of_copies(task, candidate.configuration.as<CopySettings>());
+  }
+
+  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
+                                   const Costs& costs) const override {
+    const auto settings = configuration.as<CopySettings>();
+    return InputCopies(task, settings.a, settings.b).seconds(costs.passes);
+  }
+
+  [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
+    const auto settings = candidate.configuration.as<CopySettings>();
+    return {InputCopies(task, settings.a, settings.b).source()};
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return make_copying_kernel(gpu(), task, candidate.configuration.as<CopySettings>(), candidate.build_inner(task));
+  }
+
+ private:
+  /// Lists the candidates that start with these copies.
+  void wrap(const Request& request, CopyForm a, CopyForm b, bool tuning_only, Candidates& candidates) const {
+    if (!a.is_copied && !b.is_copied) return;
+    const Task& task = request.task;
+    const CopySettings settings{a, b, max_blocks(request)};
+    const Configuration configuration(settings);
+    wrap_copies(request, task, settings,
+                {.family = this,
+                 .configuration = configuration,
+                 .seconds = own_seconds(task, configuration, h100_costs),
+                 .workspace_bytes = copy_workspace_bytes(task, settings),
+                 .tuning_only = tuning_only},
+                candidates);
   }
 };
 

@@ -1,6 +1,8 @@
 // Which operands the fast kernels can load, 16 bytes at a time.
 #pragma once
 
+#include <algorithm>
+
 #include "problem/task.hpp"
 #include "problem/types.hpp"
 
@@ -16,6 +18,14 @@ inline bool has_aligned_rows(const Layout& layout) {
 
 inline bool has_aligned_rows_or_columns(const Layout& layout) {
   return has_aligned_rows(layout) || has_aligned_rows(transposed(layout));
+}
+
+inline constexpr int sector_bytes = 32;
+inline constexpr int line_bytes = 128;
+
+/// Whether the distance between a matrix's rows, or its columns, is a multiple of `bytes`.
+inline bool starts_on(int bytes, const Layout& layout) {
+  return layout.packing != 0 || std::max(layout.row_stride, layout.column_stride) * bytes_of(layout.type) % bytes == 0;
 }
 
 inline constexpr std::string_view unaligned_a =

@@ -13,7 +13,7 @@
 
 namespace gemmsmith::detail::cuda {
 
-/// How many steps of k share an entry of a table inside the sum, or 0 if all do or there is none.
+/// How many values of k share an entry of a table inside the sum, or 0 if all do or there is none.
 inline std::int64_t group_along_k(const Formula& formula, Role role) {
   const Auxiliary* const auxiliary = formula.find(role);
   if (auxiliary == nullptr || !formula.is_inside_sum(role) || !auxiliary->varies_along_k()) return 0;
@@ -48,14 +48,14 @@ inline std::string_view decoder_rejects(const Task& task) {
 
 /// The constants of device/scale_loader.cuh and device/weight_decoder.cuh.
 inline void add_table_constants(const Formula& formula, std::vector<KernelSource::Constant>& constants) {
-  const auto per_step = [&](Role role) {
+  const auto per_k_tile = [&](Role role) {
     const std::int64_t group = group_along_k(formula, role);
     return group == 0 ? 1 : std::max<std::int64_t>(weight_tile_depth / group, 1);
   };
   const std::int64_t longest = std::max({group_along_k(formula, Role::a_scale), group_along_k(formula, Role::b_scale),
                                          group_along_k(formula, Role::a_zero_point)});
-  constants.insert(constants.end(), {{"scales_per_step", per_step(Role::a_scale)},
-                                     {"zero_points_per_step", per_step(Role::a_zero_point)},
+  constants.insert(constants.end(), {{"scales_per_k_tile", per_k_tile(Role::a_scale)},
+                                     {"zero_points_per_k_tile", per_k_tile(Role::a_zero_point)},
                                      {"has_long_groups", longest > weight_tile_depth}});
 }
 

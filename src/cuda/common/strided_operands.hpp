@@ -6,7 +6,9 @@
 
 namespace gemmsmith::detail::cuda {
 
-inline BatchExtents extents_of(const Batch& batch) { return {{batch[0], batch[1], batch[2], batch[3]}}; }
+inline BatchExtents extents_of(const Batch& batch) {
+  return {{batch[0], batch[1], batch[2], batch[3]}, batch.count() == batch[0]};
+}
 
 inline Strided strided(ConstMemory memory, const Layout& layout) {
   const BatchStrides& strides = layout.batch_strides;
@@ -19,6 +21,14 @@ inline Strided strided(ConstMemory memory, const Layout& layout) {
       .is_pointer_array = layout.pointer_array};
 }
 
+inline SkipFlagArgument skip_flag_of(const Arguments& arguments) {
+  return {arguments.skip_flag.bytes, arguments.skip_flag.skips_if_raised};
+}
+
+inline ScalarParts parts_of(Scalar scalar) {
+  return {scalar.real(), scalar.imag(), static_cast<float>(scalar.real()), static_cast<float>(scalar.imag())};
+}
+
 inline StridedProduct strided_product(const Geometry& geometry, const Arguments& arguments) {
   return {.m = geometry.m,
           .n = geometry.n,
@@ -29,8 +39,8 @@ inline StridedProduct strided_product(const Geometry& geometry, const Arguments&
           .b = strided(arguments.b, geometry.b),
           .c = strided(arguments.c, geometry.c),
           .d = strided(arguments.d, geometry.d),
-          .alpha = {arguments.alpha.real(), arguments.alpha.imag()},
-          .beta = {arguments.beta.real(), arguments.beta.imag()}};
+          .alpha = parts_of(arguments.alpha),
+          .beta = parts_of(arguments.beta)};
 }
 
 }  // namespace gemmsmith::detail::cuda

@@ -12,12 +12,14 @@
 namespace gemmsmith::detail::cuda {
 
 struct TileOrder {
-  std::uint8_t band = 0;  ///< Zero makes a wave as square as it can be.
+  std::uint8_t raster_group = 0;  ///< Zero makes a wave as square as it can be.
   bool is_hilbert = false;
 };
 
-/// A schedule of whole tiles, without its steps. Extents and the number of tiles must fit in 31 bits.
-inline Schedule order_tiles(const Geometry& geometry, int tile_m, int tile_n, int workers, TileOrder order = {}) {
+/// A schedule of whole tiles, without its k-tiles. Extents and the number of tiles must fit in 31 bits.
+/// For a triangle, `tile_m` must be a multiple of `tile_n`.
+inline Schedule order_tiles(const Geometry& geometry, int tile_m, int tile_n, int workers, Triangle triangle,
+                            TileOrder order = {}) {
   const auto count = [](std::int64_t extent, int tile) {
     return (static_cast<unsigned>(extent) + unsigned(tile) - 1) / unsigned(tile);
   };
@@ -27,23 +29,31 @@ inline Schedule order_tiles(const Geometry& geometry, int tile_m, int tile_n, in
   schedule.workers = static_cast<unsigned>(workers);
   schedule.whole_tiles = schedule.tile_rows * schedule.tile_columns * static_cast<unsigned>(geometry.batch.count());
 
+  if (triangle != Triangle::none) {
+    schedule.tile_columns = schedule.tile_rows * static_cast<unsigned>(tile_m / tile_n);
+    schedule.whole_tiles = schedule.tiles_in_triangle() * static_cast<unsigned>(geometry.batch.count());
+    schedule.raster_group = std::max(
+        1U, static_cast<unsigned>(std::sqrt(static_cast<float>(workers * tile_n) / static_cast<float>(tile_m))));
+    return schedule;
+  }
+
   const auto height = static_cast<float>(tile_m);
   const auto width = static_cast<float>(tile_n);
-  // The operand along the bands is read once for each of them, so they cut the shorter side.
-  schedule.bands_are_columns =
+  // The operand along the raster groups is read once for each of them, so they cut the shorter side.
+  schedule.groups_are_columns =
       static_cast<float>(schedule.tile_columns) * width < static_cast<float>(schedule.tile_rows) * height;
-  const unsigned across = std::max(1U, schedule.bands_are_columns ? schedule.tile_columns : schedule.tile_rows);
-  if (order.band != 0) {
-    schedule.band = std::min<unsigned>(order.band, across);
+  const unsigned across = std::max(1U, schedule.groups_are_columns ? schedule.tile_columns : schedule.tile_rows);
+  if (order.raster_group != 0) {
+    schedule.raster_group = std::min<unsigned>(order.raster_group, across);
   } else if (schedule.whole_tiles <= schedule.workers) {
-    schedule.band = across;
+    schedule.raster_group = across;
   } else {
     const float square =
-        std::sqrt(static_cast<float>(workers) * (schedule.bands_are_columns ? height / width : width / height));
-    const unsigned bands = std::max(1U, static_cast<unsigned>(static_cast<float>(across) / square + 0.4F));
-    schedule.band = (across + bands - 1) / bands;
+        std::sqrt(static_cast<float>(workers) * (schedule.groups_are_columns ? height / width : width / height));
+    const unsigned groups = std::max(1U, static_cast<unsigned>(static_cast<float>(across) / square + 0.4F));
+    schedule.raster_group = (across + groups - 1) / groups;
   }
-  if (order.is_hilbert) schedule.band = std::bit_floor(schedule.band);
+  if (order.is_hilbert) schedule.raster_group = std::bit_floor(schedule.raster_group);
   schedule.is_hilbert = order.is_hilbert;
   return schedule;
 }

@@ -1,6 +1,7 @@
 #include "cuda/convert/converter.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "cuda/common/strided_operands.hpp"
 #include "cuda/convert/device/convert_matrix.hpp"
@@ -9,11 +10,59 @@
 namespace gemmsmith::detail::cuda {
 namespace {
 
-constexpr int convert_threads = 256;
-constexpr int run_length = 4;
+constexpr int copied_run = 4;
 
-ConversionParameters parameters_of(const Conversion& conversion) {
-  return {.pass = ConversionPass::write,
+/// How many neighbours a thread quantises at once.
+int run_length(const Conversion& conversion) {
+  if (!conversion.scale || is_four_bits(conversion.to.type)) return 1;
+  const bool along_rows = conversion.runs_along_rows();
+  const int length = max_alignment / bytes_of(conversion.from.type);
+  const auto has_aligned_runs = [&](const Layout& layout, ConstMemory memory) {
+    const Layout lines = along_rows ? layout : transposed(layout);
+    const auto is_whole = [&](std::int64_t elements) { return elements % length == 0; };
+    return layout.packing == 0 && lines.column_stride == 1 && is_whole(lines.row_stride) &&
+           std::ranges::all_of(lines.batch_strides, is_whole) &&
+           reinterpret_cast<std::uintptr_t>(address(memory)) % static_cast<unsigned>(length * bytes_of(layout.type)) ==
+               0;
+  };
+  const bool has_whole_runs = (along_rows ? conversion.columns : conversion.rows) % length == 0 &&
+                              (along_rows ? conversion.group_columns() : conversion.group_rows()) % length == 0;
+  return has_whole_runs && has_aligned_runs(conversion.from, conversion.source) &&
+                 has_aligned_runs(conversion.to, conversion.destination)
+             ? length
+             : 1;
+}
+
+/// Groups that are few and large are cut into shares, so that they fill the GPU.
+Groups groups_of(const Conversion& conversion, const Layout& scales, std::int64_t max_blocks) {
+  constexpr std::int64_t runs_per_thread = 2;
+  constexpr std::int64_t least_runs_in_share = std::int64_t{16} * conversion_threads;
+  Batch own = conversion.batch;
+  Batch shared = conversion.batch;
+  for (std::size_t index = 0; index < max_batch_rank; ++index)
+    (scales.batch_strides[index] == 0 ? own : shared).extents[index] = 1;
+  const std::int64_t down = divide_up(conversion.rows, conversion.group_rows());
+  const std::int64_t across = divide_up(conversion.columns, conversion.group_columns());
+  const std::int64_t count = own.count() * down * across;
+  const std::int64_t runs = shared.count() * std::min(conversion.group_rows(), conversion.rows) *
+                            std::min(conversion.group_columns(), conversion.columns) / run_length(conversion);
+  const bool has_counters = 3 * count <= std::int64_t{CounterPool::slice_words};
+  const std::int64_t shares = has_counters ? std::min(runs / least_runs_in_share, max_blocks / count) : 1;
+  const bool along_rows = conversion.runs_along_rows();
+  return {.own_batch = extents_of(own),
+          .shared_batch = extents_of(shared),
+          .shared_matrices = shared.count(),
+          .count = count,
+          .along_lines = along_rows ? across : down,
+          .across_lines = along_rows ? down : across,
+          .team = std::bit_floor(
+              static_cast<unsigned>(std::clamp<std::int64_t>(runs / runs_per_thread, 1, conversion_threads))),
+          .shares = static_cast<unsigned>(std::max<std::int64_t>(shares, 1)),
+          .counters = nullptr};
+}
+
+ConversionParameters parameters_of(const Conversion& conversion, int max_blocks) {
+  return {.pass = ConversionPass::copy,
           .along_rows = conversion.runs_along_rows(),
           .rows = conversion.rows,
           .columns = conversion.columns,
@@ -29,44 +78,53 @@ ConversionParameters parameters_of(const Conversion& conversion) {
           .group_columns = conversion.group_columns(),
           .scales = strided(conversion.scales, conversion.scale.value_or(Auxiliary{}).layout),
           .zero_points = strided(conversion.zero_points, conversion.zero_point.value_or(Auxiliary{}).layout),
-          .ranges = strided(conversion.ranges, conversion.range_layout),
-          .range_count = conversion.range_count};
+          .groups = conversion.scale ? groups_of(conversion, conversion.scale->layout, max_blocks) : Groups{}};
 }
 
 class Converter final : public Kernel {
  public:
   Converter(Gpu& gpu, const Conversion& conversion)
       : function_(gpu.load(converter_source(conversion))),
-        parameters_(parameters_of(conversion)),
-        max_blocks_(16 * gpu.hardware().multiprocessors) {}
+        max_blocks_(16 * gpu.hardware().multiprocessors),
+        parameters_(parameters_of(conversion, max_blocks_)),
+        counters_(parameters_.groups.shares > 1 ? &gpu.counters() : nullptr) {}
 
   void run(const Geometry& /*geometry*/, const Arguments& arguments) const override {
     ConversionParameters parameters = parameters_;
-    const auto launch = [&](ConversionPass pass, std::int64_t elements) {
+    Groups& groups = parameters.groups;
+    if (counters_ != nullptr) groups.counters = counters_->acquire(arguments.stream, nullptr);
+    if (groups.counters == nullptr) groups.shares = 1;
+    const auto launch = [&](ConversionPass pass) {
       parameters.pass = pass;
-      const auto blocks =
-          std::min<std::int64_t>(divide_up(elements, std::int64_t{convert_threads} * run_length), max_blocks_);
-      function_.launch({static_cast<int>(blocks), convert_threads}, &parameters, arguments.stream);
+      const std::int64_t threads =
+          pass == ConversionPass::copy
+              ? divide_up(parameters.matrices * parameters.stored_rows * parameters.stored_columns, copied_run)
+              : groups.count * groups.shares * groups.team;
+      const std::int64_t blocks = std::min<std::int64_t>(divide_up(threads, conversion_threads), max_blocks_);
+      function_.launch({static_cast<int>(blocks), conversion_threads}, &parameters, arguments.stream);
     };
-    const std::int64_t elements = parameters.matrices * parameters.stored_rows * parameters.stored_columns;
-    if (parameters.range_count != 0) {
-      launch(ConversionPass::clear_ranges, parameters.range_count);
-      launch(ConversionPass::find_ranges, elements);
+    if (groups.count == 0) {
+      launch(ConversionPass::copy);
+    } else if (groups.shares == 1 && parameters.to_packing == 0) {
+      launch(ConversionPass::both);
+    } else {
+      launch(ConversionPass::tables);
+      launch(parameters.to_packing == 0 ? ConversionPass::values : ConversionPass::copy);
     }
-    launch(ConversionPass::write, elements);
   }
 
  private:
   Function function_;
-  ConversionParameters parameters_;
   int max_blocks_;
+  ConversionParameters parameters_;
+  CounterPool* counters_;
 };
 
 }  // namespace
 
 KernelSource converter_source(const Conversion& conversion) {
-  const auto type_of = [](const std::optional<Auxiliary>& auxiliary) {
-    return auxiliary ? static_cast<int>(auxiliary->layout.type) : -1;
+  const auto type_of = [](const std::optional<Auxiliary>& table) {
+    return table ? static_cast<int>(table->layout.type) : -1;
   };
   return {"convert_matrix",
           {{"from_type", conversion.from.type},
@@ -75,8 +133,8 @@ KernelSource converter_source(const Conversion& conversion) {
            {"to_is_packed", conversion.to.packing != 0},
            {"scale_type", type_of(conversion.scale)},
            {"zero_point_type", type_of(conversion.zero_point)},
-           {"threads", convert_threads},
-           {"run", run_length}}};
+           {"copied_run", copied_run},
+           {"run", run_length(conversion)}}};
 }
 
 std::unique_ptr<Kernel> make_converter(Gpu& gpu, const Conversion& conversion) {

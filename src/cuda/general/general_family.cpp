@@ -3,6 +3,7 @@
 
 #include "cuda/catalog.hpp"
 #include "cuda/common/formula_launch.hpp"
+#include "cuda/common/summation_order.hpp"
 #include "problem/types.hpp"
 #include "support/integers.hpp"
 
@@ -53,32 +54,40 @@ class GeneralFamily final : public CudaFamily {
   }
 
   void list(const Request& request, Candidates& candidates) const override {
-    constexpr double launch_seconds = 4e-6;
-    constexpr double seconds_per_step = 35e-9;  // Of one real tile.
-    const int processors = request.limits.processors;
-    const TypeFacts& compute = facts(compute_type(request.task));
-    const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
-    const auto waves = static_cast<double>(divide_up(tile_count(request.task), processors));
-    const GeneralSettings settings{max_blocks(request)};
+    const Configuration configuration(GeneralSettings{max_blocks(request)});
+    const std::int64_t length = fixed_part_length(request.task);
     candidates.push_back(
         {.family = this,
-         .configuration = Configuration(settings),
-         .seconds = launch_seconds + waves * weight * seconds_per_step * static_cast<double>(request.task.k + 32),
-         .order = fused_multiply_add_order});
+         .configuration = configuration,
+         .seconds = own_seconds(request.task, configuration, h100_costs),
+         .order = length == 0 ? fused_multiply_add_order : in_parts_of(length, fused_multiply_add_order)});
+  }
+
+  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
+                                   const Costs& /*costs*/) const override {
+    constexpr double launch_seconds = 5e-6;
+    constexpr double seconds_per_k = 50e-9;  // Of one real tile.
+    const int processors = std::min(configuration.as<GeneralSettings>().max_blocks, hardware().multiprocessors);
+    const TypeFacts& compute = facts(compute_type(task));
+    const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
+    const auto waves = static_cast<double>(divide_up(tile_count(task), processors));
+    return launch_seconds + waves * weight * seconds_per_k * static_cast<double>(task.k + 32);
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
-    return with_auxiliary_outputs(task, {.name = "general",
-                                         .constants = {{"a_type", task.a.type},
-                                                       {"b_type", task.b.type},
-                                                       {"c_type", task.c.type},
-                                                       {"d_type", task.d.type},
-                                                       {"compute_type", compute_type(task)},
-                                                       {"a_is_packed", task.a.packing != 0},
-                                                       {"b_is_packed", task.b.packing != 0},
-                                                       {"tile", tile},
-                                                       {"threads", general_threads}},
-                                         .formula = formula_constants(task)});
+    return with_auxiliary_outputs(
+        task, {.name = "general",
+               .constants = {{"a_type", task.a.type},
+                             {"b_type", task.b.type},
+                             {"c_type", task.c.type},
+                             {"d_type", task.d.type},
+                             {"compute_type", compute_type(task)},
+                             {"a_is_packed", task.a.packing != 0},
+                             {"b_is_packed", task.b.packing != 0},
+                             {"part_length", std::min<std::int64_t>(fixed_part_length(task), 1 << 30)},
+                             {"tile", tile},
+                             {"threads", general_threads}},
+               .formula = formula_constants(task)});
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {

@@ -1,4 +1,4 @@
-// The search space of the Hopper kernel: its variants, and for each the ways to deal out the work.
+// The search space of the Hopper kernel: its variants, and for each the ways to schedule the work.
 #include <algorithm>
 
 #include "cuda/catalog.hpp"
@@ -6,6 +6,7 @@
 #include "support/integers.hpp"
 
 #include "cuda/common/formula_launch.hpp"
+#include "cuda/common/workspace.hpp"
 #include "cuda/hopper/cost_model.hpp"
 #include "cuda/hopper/launch.hpp"
 #include "cuda/hopper/main_loops.hpp"
@@ -17,13 +18,8 @@ namespace hopper {
 namespace {
 
 /// Whether another of the untuned tiles is sure to be better. Planning is quicker for not estimating this one.
-bool is_hopeless(const Task& task, Method method, const Variant& variant, int processors) {
+bool is_hopeless(const Task& task, const Variant& variant, int processors) {
   const Tile& tile = variant.tile;
-  if (method == direct) {
-    // The cost model has both at the speed of memory, but over a long stream the taller tile gets 4% more of it.
-    const bool is_long_stream = task.n <= 32 && task.m >= 1024 && task.m * task.k >= 1 << 24;
-    if (tile == (is_long_stream ? Tile{64, 16, Consumers::one} : Tile{128, 32, Consumers::cooperative})) return true;
-  }
   const int rows = tile.m * variant.cluster.m;
   const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * task.n) || (rows > 64 && rows >= 2 * task.m);
   const std::int64_t tiles = divide_up(task.m, tile.m) * divide_up(task.n, tile.n) * task.batch.count();
@@ -37,15 +33,15 @@ bool is_hopeless(const Task& task, Method method, const Variant& variant, int pr
 Variant variant_of(const Settings& settings) {
   const Shape& shape = settings.shape;
   const Consumers consumers = shape.is_pingpong            ? Consumers::pingpong
-                              : shape.tile_m == slice_rows ? Consumers::one
+                              : shape.tile_m == wgmma_rows ? Consumers::one
                                                            : Consumers::cooperative;
-  return {{shape.tile_m, shape.tile_n, consumers, shape.block_k},
+  return {{shape.tile_m, shape.tile_n, consumers, shape.k_slices},
           {shape.cluster_m, shape.cluster_n, shape.cluster_k},
-          settings.residents};
+          settings.occupancy};
 }
 
-/// Lists the ways to deal out the work of one variant.
-struct Dealer {
+/// Lists the ways to schedule the work of one variant.
+struct ScheduleLister {
   const Family* family;
   const Hardware& hardware;
   const Request& request;
@@ -57,24 +53,27 @@ struct Dealer {
     const Shape& shape = settings.shape;
     const Schedule whole = make_schedule(request.task, settings);
     const bool is_one_wave = whole.whole_tiles <= workers();
-    if (shape.joined_parts() > 1 && (!is_one_wave || whole.steps < 2U * static_cast<unsigned>(shape.joined_parts())))
+    if (shape.reduced_parts() > 1 &&
+        (!is_one_wave || whole.k_tiles < 2U * static_cast<unsigned>(shape.reduced_parts())))
       return;
     // Clusters of four fit on only 120 of an H100's 132 multiprocessors, so they serve one wave that nearly fills
     // those.
-    if (shape.sharers() > 2 && (2 * whole.whole_tiles <= workers() || whole.whole_tiles > workers() - workers() / 11))
+    if (shape.multicast_blocks() > 2 &&
+        (2 * whole.whole_tiles <= workers() || whole.whole_tiles > workers() - workers() / 11))
       return;
     add(whole);
     const double whole_seconds = candidates.back().seconds;
     if (request.is_exhaustive && is_one_wave) {
-      for (const std::uint8_t lead : leads) {
-        if (lead != usual_lead(request.task, settings, whole, hardware) && (lead == 0 || may_want(&Settings::lead)))
-          add(whole, lead);
+      for (const std::uint8_t prefetch_megabytes : prefetch_sizes) {
+        if (prefetch_megabytes != usual_prefetch(request.task, settings, whole, hardware) &&
+            (prefetch_megabytes == 0 || may_want(&Settings::prefetch_megabytes)))
+          add(whole, prefetch_megabytes);
       }
     }
-    if (shape.joined_parts() > 1 || shape.sharers() > 2) return;
+    if (shape.reduced_parts() > 1 || shape.multicast_blocks() > 2) return;
     // The order matters only where several waves of large tiles compete for L2.
-    if (request.is_exhaustive && shape.lends_registers && whole.whole_tiles > 2 * workers() &&
-        std::min(whole.tile_rows, whole.tile_columns) >= 8) {
+    if (request.is_exhaustive && shape.reallocates_registers && settings.triangle == Triangle::none &&
+        whole.whole_tiles > 2 * workers() && std::min(whole.tile_rows, whole.tile_columns) >= 8) {
       for (const TileOrder order : {TileOrder{4}, TileOrder{16}, TileOrder{16, true}}) add_with(unsplit, order);
     }
     const bool has_counters = blocks * 4 * shape.consumers_per_tile() <= int{CounterPool::slice_words};
@@ -84,8 +83,8 @@ struct Dealer {
 
   void list_splits(const Schedule& whole, double whole_seconds) {
     const unsigned left_over = whole.whole_tiles % workers();
-    if (left_over == 0 || whole.steps < 4) return;
-    const unsigned most_parts = std::min({workers() / left_over, whole.steps / 2, 64U});
+    if (left_over == 0 || whole.k_tiles < 4) return;
+    const unsigned most_parts = std::min({workers() / left_over, whole.k_tiles / 2, 64U});
     // At best a split fills the last wave. Planning is quicker for leaving out those that cannot win even then.
     const double fill = static_cast<double>(whole.whole_tiles) / (whole.whole_tiles + workers() - left_over);
     constexpr double least_join_seconds = 2e-6;
@@ -94,7 +93,7 @@ struct Dealer {
     };
     tuning_only = tuning_only || std::ranges::any_of(candidates, is_unbeatable);
     if (tuning_only && !request.is_exhaustive) return;
-    if (std::uint64_t{whole.whole_tiles} * whole.steps >= 2 * std::uint64_t{workers()} &&
+    if (std::uint64_t{whole.whole_tiles} * whole.k_tiles >= 2 * std::uint64_t{workers()} &&
         most_parts * left_over != workers())
       add_with(streamed);
     for (unsigned parts = 2; parts < most_parts; parts *= 2) add_with(parts);
@@ -107,19 +106,19 @@ struct Dealer {
     add(make_schedule(request.task, settings));
   }
 
-  void add(const Schedule& schedule, std::optional<std::uint8_t> other_lead = {}) {
-    settings.lead = other_lead.value_or(usual_lead(request.task, settings, schedule, hardware));
+  void add(const Schedule& schedule, std::optional<std::uint8_t> other_prefetch = {}) {
+    settings.prefetch_megabytes = other_prefetch.value_or(usual_prefetch(request.task, settings, schedule, hardware));
     const std::size_t bytes = workspace_bytes(schedule, settings.shape);
     if (settings.split != unsplit && (bytes == 0 || bytes > max_partial_sum_bytes)) return;
-    // WGMMA adds the steps of k in order whatever the tile, so all unsplit variants agree bit for bit.
+    // WGMMA adds the k-tiles in order whatever the tile, so all unsplit variants agree bit for bit.
     constexpr SummationOrder in_order = hash_bytes("WGMMA over the whole of k");
     candidates.push_back(
         {.family = family,
          .configuration = Configuration(settings),
-         .seconds = estimate_seconds(hardware, request.task, settings, schedule),
+         .seconds = estimate_seconds(hardware, request.task, settings, schedule, h100_costs.hopper),
          .workspace_bytes = bytes,
-         .order = settings.split == unsplit && settings.shape.joined_parts() == 1 ? in_order : varying_order,
-         .tuning_only = tuning_only || settings.order.band != 0 || other_lead.has_value()});
+         .order = settings.split == unsplit && settings.shape.reduced_parts() == 1 ? in_order : varying_order,
+         .tuning_only = tuning_only || settings.order.raster_group != 0 || other_prefetch.has_value()});
   }
 
   [[nodiscard]] bool may_want(std::uint8_t Settings::* setting) const {
@@ -130,43 +129,51 @@ struct Dealer {
 
 class HopperFamily final : public CudaFamily {
  public:
-  HopperFamily(Gpu& gpu, bool takes_pieces) : CudaFamily(gpu), takes_pieces_(takes_pieces) {}
+  using CudaFamily::CudaFamily;
 
   [[nodiscard]] std::string_view name() const override { return "hopper"; }
 
-  [[nodiscard]] Features features() const override { return dense_features; }
+  [[nodiscard]] Features features() const override {
+    return dense_features.with({Feature::triangle, Feature::pieces, Feature::skip_flag});
+  }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    return hardware().capability == 90 ? kernel_rejects(task) : "it needs a Hopper GPU";
+    return hardware().features.has_wgmma ? kernel_rejects(task) : "it needs a Hopper GPU";
   }
 
   void list(const Request& request, Candidates& candidates) const override {
-    const Method method = takes_pieces_ ? in_pieces : method_for(request.task);
+    const MainLoop main_loop = main_loop_for(request.task);
     const auto wanted_of = [&](std::span<const Variant> variants) {
       if (request.wanted == nullptr) return variants;
       const auto named = std::ranges::find(variants, variant_of(request.wanted->configuration.as<Settings>()));
       return std::span(named, named == variants.end() ? 0 : 1);
     };
-    for (const Variant& variant : wanted_of(untuned_variants(method))) {
-      const bool tuning_only = is_hopeless(request.task, method, variant, request.limits.processors);
-      if (!tuning_only || request.is_exhaustive) list_variant(request, method, variant, tuning_only, candidates);
+    for (const Variant& variant : wanted_of(untuned_variants(main_loop))) {
+      const bool tuning_only = is_hopeless(request.task, variant, request.limits.processors);
+      if (!tuning_only || request.is_exhaustive) list_variant(request, main_loop, variant, tuning_only, candidates);
     }
     if (!request.is_exhaustive) return;
-    for (const Variant& variant : wanted_of(tuning_variants(method)))
-      list_variant(request, method, variant, true, candidates);
+    for (const Variant& variant : wanted_of(tuning_variants(main_loop)))
+      list_variant(request, main_loop, variant, true, candidates);
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto [shape, workers, residents, split, order, lead] = configuration.as<Settings>();
+    const auto [shape, workers, occupancy, split, order, prefetch_megabytes, triangle] = configuration.as<Settings>();
     std::string text =
         concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
-    if (shape.block_k > 1) text += concat("-blockk", shape.block_k);
-    if (residents > 1) text += concat("-residents", int{residents});
-    if (shape.sharers() > 1) text += concat("-cluster", shape.cluster_m, "x", shape.cluster_n);
+    if (shape.k_slices > 1) text += concat("-blockk", shape.k_slices);
+    if (occupancy > 1) text += concat("-residents", int{occupancy});
+    if (shape.multicast_blocks() > 1) text += concat("-cluster", shape.cluster_m, "x", shape.cluster_n);
     if (shape.cluster_k > 1) text += concat("-clusterk", shape.cluster_k);
     if (split != unsplit) text += split == streamed ? "-streamk" : concat("-split", int{split});
-    if (order.band != 0) text += concat(order.is_hilbert ? "-hilbert" : "-band", int{order.band});
-    if (lead != 0) text += concat("-lead", int{lead});
+    if (order.raster_group != 0) text += concat(order.is_hilbert ? "-hilbert" : "-band", int{order.raster_group});
+    if (prefetch_megabytes != 0) text += concat("-lead", int{prefetch_megabytes});
     return text;
+  }
+
+  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
+                                   const Costs& costs) const override {
+    const auto settings = configuration.as<Settings>();
+    return estimate_seconds(hardware(), task, settings, make_schedule(task, settings), costs.hopper);
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
@@ -178,27 +185,26 @@ class HopperFamily final : public CudaFamily {
   }
 
  private:
-  void list_variant(const Request& request, Method method, const Variant& variant, bool tuning_only,
+  void list_variant(const Request& request, MainLoop main_loop, const Variant& variant, bool tuning_only,
                     Candidates& candidates) const {
-    const std::optional<Shape> shape = make_shape(request.task, method, variant, hardware());
+    const std::optional<Shape> shape = make_shape(request.task, main_loop, variant, hardware());
     if (!shape) return;
     // Decoding takes more warps than one block has. Under a cap, only a grid no larger than it is sure to keep to it.
     const bool crowds =
-        request.limits.processors == hardware().multiprocessors && (method == decoded || shape->cluster_k > 1);
-    const int blocks = request.limits.processors * (crowds ? variant.residents : 1);
-    const Settings settings{*shape, static_cast<std::int16_t>(blocks / shape->cluster()),
-                            static_cast<std::uint8_t>(variant.residents)};
-    if (settings.workers != 0) Dealer{this, hardware(), request, candidates, settings, tuning_only}.list(blocks);
+        request.limits.processors == hardware().multiprocessors && (main_loop == mixed_input || shape->cluster_k > 1);
+    const int blocks = request.limits.processors * (crowds ? variant.occupancy : 1);
+    const Settings settings{.shape = *shape,
+                            .workers = static_cast<std::int16_t>(blocks / shape->cluster()),
+                            .occupancy = static_cast<std::uint8_t>(variant.occupancy),
+                            .triangle = request.task.triangle};
+    if (settings.workers != 0)
+      ScheduleLister{this, hardware(), request, candidates, settings, tuning_only}.list(blocks);
   }
-
-  bool takes_pieces_;
 };
 
 }  // namespace
 }  // namespace hopper
 
-std::unique_ptr<Family> make_hopper_family(Gpu& gpu, bool takes_pieces) {
-  return std::make_unique<hopper::HopperFamily>(gpu, takes_pieces);
-}
+std::unique_ptr<Family> make_hopper_family(Gpu& gpu) { return std::make_unique<hopper::HopperFamily>(gpu); }
 
 }  // namespace gemmsmith::detail::cuda

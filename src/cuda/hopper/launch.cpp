@@ -21,7 +21,7 @@ void map_input(ConstMemory memory, const Layout& lines, std::int64_t count, cons
                         .columns = tile.is_k_major ? geometry.k : count,
                         .batch = geometry.batch,
                         .box_rows = tile.box_rows(),
-                        .box_columns = step_bytes / bytes_of(lines.type),
+                        .box_columns = k_tile_bytes / bytes_of(lines.type),
                         .rounds_to_tf32 = lines.type == DType::f32};
   if (!tile.is_k_major || count >= operand.box_rows) encode(operand, maps[0], batch);
   operand.box_rows = static_cast<int>(count) % operand.box_rows;
@@ -30,16 +30,15 @@ void map_input(ConstMemory memory, const Layout& lines, std::int64_t count, cons
 
 MappedOperand output(Memory memory, const Geometry& geometry, const Shape& shape) {
   if (shape.d_is_transposed)
-    return {address(memory), transposed(geometry.d), geometry.n, geometry.m,
-            geometry.batch,  shape.slab_columns(),   warp_rows};
-  return {address(memory), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.slab_columns()};
+    return {address(memory), transposed(geometry.d),  geometry.n, geometry.m,
+            geometry.batch,  shape.subtile_columns(), warp_rows};
+  return {address(memory), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.subtile_columns()};
 }
 
-void describe_factors(Parameters& parameters, const Shape& shape, const Geometry& geometry,
-                      const Arguments& arguments) {
+void describe_inputs(Parameters& parameters, const Shape& shape, const Geometry& geometry, const Arguments& arguments) {
   map_input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b(), parameters.b_maps,
             parameters.b_batch);
-  if (shape.method == decoded) {
+  if (shape.main_loop == mixed_input) {
     const auto bytes = [&](std::int64_t elements) { return elements * shape.weight_bits / 8; };
     parameters.weights = address(arguments.a);
     parameters.weight_stride = bytes(geometry.a.row_stride);
@@ -59,9 +58,9 @@ void describe_factors(Parameters& parameters, const Shape& shape, const Geometry
   parameters.b_is_read_once = is_read_once(geometry.b, geometry.n, geometry.m);
 }
 
-unsigned short lead_steps(const Geometry& geometry, const Settings& settings, const Schedule& schedule) {
+unsigned short prefetched_k_tiles(const Geometry& geometry, const Settings& settings, const Schedule& schedule) {
   const Shape& shape = settings.shape;
-  // Of one worker's tile, the share that it prefetches in a step.
+  // Of one worker's tile, the share that it prefetches in a k-tile.
   const auto share = [](int block_bytes, int tile, int blocks, std::int64_t lines, unsigned takers) {
     return block_bytes * std::min<double>(blocks, static_cast<double>(lines) / tile) / takers;
   };
@@ -69,7 +68,7 @@ unsigned short lead_steps(const Geometry& geometry, const Settings& settings, co
       share(shape.a_bytes(), shape.tile_m, shape.cluster_m, geometry.m, schedule.tile_columns) +
       share(shape.stage_bytes() - shape.a_bytes(), shape.tile_n, shape.cluster_n, geometry.n, schedule.tile_rows);
   return static_cast<unsigned short>(
-      std::min(0.5 + settings.lead * 1e6 / (bytes * schedule.workers * shape.joined_parts()), 256.0));
+      std::min(0.5 + settings.prefetch_megabytes * 1e6 / (bytes * schedule.workers * shape.reduced_parts()), 256.0));
 }
 
 class HopperKernel final : public Kernel {
@@ -97,14 +96,15 @@ class HopperKernel final : public Kernel {
     parameters.beta = static_cast<float>(arguments.beta.real());
     parameters.is_batched = geometry.batch.count() > 1;
     parameters.reads_c = arguments.beta != 0.0;
-    parameters.d_is_mapped = stores_by_copy_engine(geometry, shape);
+    parameters.d_is_mapped = stores_by_tma(geometry, shape);
     parameters.a_is_constant = a_is_constant_;
     parameters.b_is_constant = b_is_constant_;
-    parameters.lead_steps = lead_steps(geometry, settings_, parameters.schedule);
+    parameters.prefetched_k_tiles = prefetched_k_tiles(geometry, settings_, parameters.schedule);
+    parameters.skip_flag = skip_flag_of(arguments);
     parameters.batch = extents_of(geometry.batch);
     parameters.c = strided(arguments.c, geometry.c);
     parameters.d = strided(arguments.d, geometry.d);
-    if (geometry.k != 0) describe_factors(parameters, shape, geometry, arguments);
+    if (geometry.k != 0) describe_inputs(parameters, shape, geometry, arguments);
     if (parameters.d_is_mapped) encode(output(arguments.d, geometry, shape), parameters.d_map, parameters.d_batch);
     if (parameters.schedule.split_tiles != 0) {
       parameters.counters = counters_->acquire(arguments.stream, address(arguments.workspace));

@@ -16,7 +16,7 @@ std::string_view rejection_of_weights(const Task& task) {
              : "activations must be contiguous along k, on 16-byte boundaries";
 }
 
-std::string_view rejection_of_factors(const Task& task) {
+std::string_view rejection_of_inputs(const Task& task) {
   const DType a = task.a.type;
   const DType b = task.b.type;
   const bool has_bytes = (is_fp8(a) && is_fp8(b)) || (is_int8(a) && is_int8(b));
@@ -30,28 +30,43 @@ std::string_view rejection_of_factors(const Task& task) {
   const Formula& formula = task.formula;
   if (!formula.reaches_inside_sum()) return {};
   if (formula.is_inside_sum(Role::a_zero_point) || formula.is_inside_sum(Role::b_zero_point))
-    return "zero points need the other factor's group sums";
-  const bool fits_steps = group_along_k(formula, Role::a_scale) % step_bytes == 0 &&
-                          group_along_k(formula, Role::b_scale) % step_bytes == 0;
-  return has_bytes && fits_steps ? "" : "scales along k need 8-bit factors, and groups that are multiples of 128";
+    return "zero points need the other input's group sums";
+  const bool fits_k_tiles = group_along_k(formula, Role::a_scale) % k_tile_bytes == 0 &&
+                            group_along_k(formula, Role::b_scale) % k_tile_bytes == 0;
+  return has_bytes && fits_k_tiles ? "" : "scales along k need 8-bit inputs, and groups that are multiples of 128";
+}
+
+int staged_auxiliaries(const Task& task, bool are_outputs) {
+  const std::vector<Auxiliary>& auxiliaries = task.formula.auxiliaries;
+  int bits = 0;
+  for (std::size_t index = 0; index < std::min<std::size_t>(auxiliaries.size(), 31) && count_bits(bits) < 3; ++index) {
+    const Auxiliary& auxiliary = auxiliaries[index];
+    const bool is_full = facts(auxiliary.role).over == Over::d && auxiliary.varies_by_row() &&
+                         auxiliary.varies_by_column() && !auxiliary.is_grouped();
+    if (is_full && is_output(auxiliary.role) == are_outputs && !auxiliary.layout.pointer_array &&
+        facts(auxiliary.layout.type).bits == facts(task.d.type).bits)
+      bits += 1 << index;
+  }
+  return bits;
 }
 
 }  // namespace
 
-Method method_for(const Task& task) {
-  if (has_weights(task)) return decoded;
+MainLoop main_loop_for(const Task& task) {
+  if (task.is_in_pieces) return in_pieces;
+  if (has_weights(task)) return mixed_input;
   const bool must_reach_f32 = is_fp8(task.a.type) && task.numerics.accumulation == Accumulation::strict;
-  return must_reach_f32 || task.formula.has_scales_along_k() ? promoted : direct;
+  return must_reach_f32 || task.formula.has_scales_along_k() ? promoted : plain;
 }
 
 std::string_view kernel_rejects(const Task& task) {
   constexpr std::int64_t max_extent = (std::int64_t{1} << 31) - 1024;
-  if (const auto reason = method_for(task) == decoded ? rejection_of_weights(task) : rejection_of_factors(task);
+  if (const auto reason = main_loop_for(task) == mixed_input ? rejection_of_weights(task) : rejection_of_inputs(task);
       !reason.empty())
     return reason;
   if (task.a.pointer_array || task.b.pointer_array) return "a tensor map cannot follow an array of pointers";
   if (!has_compact_tables(task)) return huge_tables;
-  if (compute_type(task) == DType::s64) return "the sums could overflow 32 bits";
+  if (compute_type(task) == DType::s64) return "the accumulators could overflow 32 bits";
   if (is_four_bits(task.c.type) || is_four_bits(task.d.type) || bytes_of(task.c.type) > 4 || bytes_of(task.d.type) > 4)
     return "C and D must have 8 to 32 bits";
   if (std::max({task.m, task.n, task.k, divide_up(task.m, 64) * divide_up(task.n, 8) * task.batch.count()}) >
@@ -61,14 +76,8 @@ std::string_view kernel_rejects(const Task& task) {
   return {};
 }
 
-int streamed_auxiliary(const Task& task) {
-  const auto found = std::ranges::find_if(task.formula.auxiliaries, [&](const Auxiliary& auxiliary) {
-    return !describes_an_input(auxiliary.role) && !is_output(auxiliary.role) && auxiliary.varies_by_row() &&
-           auxiliary.varies_by_column() && !auxiliary.is_grouped() &&
-           facts(auxiliary.layout.type).bits == facts(task.d.type).bits;
-  });
-  return found == task.formula.auxiliaries.end() ? -1 : static_cast<int>(found - task.formula.auxiliaries.begin());
-}
+int staged_inputs(const Task& task) { return staged_auxiliaries(task, false); }
+int staged_outputs(const Task& task) { return staged_auxiliaries(task, true); }
 
 int cached_auxiliaries(const Task& task) {
   const std::vector<Auxiliary>& auxiliaries = task.formula.auxiliaries;

@@ -8,13 +8,13 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
-/// Never `in_pieces`, which the task does not show.
-Method method_for(const Task& task);
+MainLoop main_loop_for(const Task& task);
 
 std::string_view kernel_rejects(const Task& task);
 
-/// The auxiliary operand that is fetched through the store buffers, or -1.
-int streamed_auxiliary(const Task& task);
+/// A bit for each of the first few full-sized inputs, and outputs, of the epilogue whose elements are as wide as D's.
+int staged_inputs(const Task& task);
+int staged_outputs(const Task& task);
 
 /// A bit for each of the first few vectors and scalars that the epilogue reads as f32.
 int cached_auxiliaries(const Task& task);

@@ -18,9 +18,9 @@ void choose_split(Schedule& schedule, unsigned split) {
   if (split == unsplit || left_over == 0) return;
   const unsigned split_tiles = left_over + (split == streamed && tiles > schedule.workers ? schedule.workers : 0);
   const unsigned split_workers = split == streamed ? schedule.workers : left_over * split;
-  const std::uint64_t steps = std::uint64_t{split_tiles} * schedule.steps;
-  if (split_workers > schedule.workers || steps < split_workers ||
-      steps * split_workers > std::numeric_limits<unsigned>::max())
+  const std::uint64_t k_tiles = std::uint64_t{split_tiles} * schedule.k_tiles;
+  if (split_workers > schedule.workers || k_tiles < split_workers ||
+      k_tiles * split_workers > std::numeric_limits<unsigned>::max())
     return;
   schedule.whole_tiles -= split_tiles;
   schedule.split_tiles = split_tiles;
@@ -32,25 +32,26 @@ void choose_split(Schedule& schedule, unsigned split) {
 Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
   const Shape& shape = settings.shape;
   Schedule schedule = order_tiles(geometry, shape.tile_m * shape.cluster_m, shape.tile_n * shape.cluster_n,
-                                  settings.workers, settings.order);
-  schedule.steps =
-      static_cast<unsigned>(divide_up(geometry.k * bytes_of(geometry.b.type),
-                                      std::int64_t{step_bytes} * shape.b_tiles_per_stage() * shape.stages_per_step()));
+                                  settings.workers, settings.triangle, settings.order);
+  schedule.k_tiles = static_cast<unsigned>(
+      divide_up(geometry.k * bytes_of(geometry.b.type),
+                std::int64_t{k_tile_bytes} * shape.b_tiles_per_stage() * shape.stages_per_k_tile()));
   choose_split(schedule, settings.split);
   schedule.workers = std::clamp(std::max(schedule.whole_tiles, schedule.split_workers), 1U, schedule.workers);
   return schedule;
 }
 
-std::uint8_t usual_lead(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
-                        const Hardware& hardware) {
+std::uint8_t usual_prefetch(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
+                            const Hardware& hardware) {
   // A block's own loads queue behind its prefetches, so it asks only for what fits in the pause between two kernels.
   // If it finds room early it has longer, but takes bandwidth from the kernel ahead, which a skinny one needs.
   const auto blocks = static_cast<int>(schedule.workers) * settings.shape.cluster();
-  const bool starts_early = 3 * blocks <= 2 * settings.residents * hardware.multiprocessors;
-  if (!starts_early) return leads[1];
+  const bool starts_early = 3 * blocks <= 2 * settings.occupancy * hardware.multiprocessors;
+  if (!starts_early) return prefetch_sizes[1];
   // In a model, though, the kernel ahead is seldom a product, and a long one loses little if it is.
-  if (std::min(geometry.m, geometry.n) <= 128) return leads[compulsory_bytes(geometry) >= 6e6 * leads[2] ? 2 : 0];
-  return leads[settings.residents > 1 ? 2 : 1];
+  if (std::min(geometry.m, geometry.n) <= 128)
+    return prefetch_sizes[compulsory_bytes(geometry) >= 6e6 * prefetch_sizes[2] ? 2 : 0];
+  return prefetch_sizes[settings.occupancy > 1 ? 2 : 1];
 }
 
 std::size_t slot_bytes(const Shape& shape) {
@@ -61,7 +62,7 @@ std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape) {
   return schedule.split_tiles == 0 ? 0 : CounterPool::slice_bytes + schedule.slot_count() * slot_bytes(shape);
 }
 
-bool stores_by_copy_engine(const Geometry& geometry, const Shape& shape) {
+bool stores_by_tma(const Geometry& geometry, const Shape& shape) {
   return !geometry.d.pointer_array && has_aligned_rows(shape.d_is_transposed ? transposed(geometry.d) : geometry.d) &&
          stride_alignment(shape.d_is_transposed ? geometry.m : geometry.n, geometry.d.type) == max_alignment;
 }

@@ -17,29 +17,30 @@ inline constexpr std::uint8_t unsplit = 0;
 inline constexpr std::uint8_t streamed = 1;  ///< With the wave before, they are shared evenly among all workers.
 
 /// The megabytes of A and B that a launch may prefetch to L2 while the kernel before it ends.
-inline constexpr std::array<std::uint8_t, 3> leads{0, 2, 5};
+inline constexpr std::array<std::uint8_t, 3> prefetch_sizes{0, 2, 5};
 
-/// Only `shape` and `residents` are compiled in.
+/// Only `shape` and `occupancy` are compiled in.
 struct Settings {
   Shape shape{};
   std::int16_t workers = 0;
-  std::uint8_t residents = 1;
+  std::uint8_t occupancy = 1;
   std::uint8_t split = unsplit;
   TileOrder order{};
-  std::uint8_t lead = 0;
+  std::uint8_t prefetch_megabytes = 0;
+  Triangle triangle = Triangle::none;  ///< The task's.
 };
 
 /// Leaves k unsplit if the split does not fit the product.
 Schedule make_schedule(const Geometry& geometry, const Settings& settings);
 
-std::uint8_t usual_lead(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
-                        const Hardware& hardware);
+std::uint8_t usual_prefetch(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
+                            const Hardware& hardware);
 
 /// The workspace holds spare counters, then this many bytes for each of the schedule's slots.
 std::size_t slot_bytes(const Shape& shape);
 std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape);
 
-/// The copy engine stores whole 16-byte units, so it would overwrite what follows a ragged row.
-bool stores_by_copy_engine(const Geometry& geometry, const Shape& shape);
+/// TMA stores whole 16-byte units, so it would overwrite what follows a ragged row.
+bool stores_by_tma(const Geometry& geometry, const Shape& shape);
 
 }  // namespace gemmsmith::detail::cuda::hopper

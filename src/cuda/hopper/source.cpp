@@ -12,37 +12,40 @@ namespace {
 
 std::string_view ptx_name(DType type) { return type == DType::f32 ? "tf32" : name_of(type); }
 
-/// WGMMA(sums, first, a, b, adds) puts the product of `a` and `b` into the registers from sums[first] on, or adds it to
-/// them if the constant `adds` is 1. `b` is a descriptor, and so is `a` unless it is decoded into four registers.
+/// WGMMA(accumulators, first, a, b, adds) puts the product of `a` and `b` into the registers from accumulators[first]
+/// on, or adds it to them if the constant `adds` is 1. `b` is a descriptor, and so is `a` unless it is decoded into
+/// four registers.
 std::string define_wgmma(const KernelSource& source) {
-  const bool is_decoded = source.constant("method") == decoded;
+  const bool is_mixed_input = source.constant("main_loop") == mixed_input;
   const auto b_type = static_cast<DType>(source.constant("b_type"));
-  const DType a_type = is_decoded ? b_type : static_cast<DType>(source.constant("a_type"));
+  const DType a_type = is_mixed_input ? b_type : static_cast<DType>(source.constant("a_type"));
   const int count = source.constant("tile_n") / 2;
   std::string registers;
   std::string operands;
   for (int index = 0; index < count; ++index) {
     const std::string separator = index == 0 ? "" : ", ";
     registers += separator + "%" + std::to_string(index);
-    operands +=
-        separator + (is_integer(b_type) ? "\"+r\"" : "\"+f\"") + "((sums)[(first) + " + std::to_string(index) + "])";
+    operands += separator + (is_integer(b_type) ? "\"+r\"" : "\"+f\"") + "((accumulators)[(first) + " +
+                std::to_string(index) + "])";
   }
-  const std::string a = is_decoded ? concat("{%", count + 2, ", %", count + 3, ", %", count + 4, ", %", count + 5, "}")
-                                   : concat("%", count + 2);
+  const std::string a = is_mixed_input
+                            ? concat("{%", count + 2, ", %", count + 3, ", %", count + 4, ", %", count + 5, "}")
+                            : concat("%", count + 2);
   std::string tail = is_integer(b_type) ? "" : ", 1, 1";
-  if (is_half(b_type) && !is_decoded) tail += concat(", ", 1 - source.constant("a_is_k_major"));
+  if (is_half(b_type) && !is_mixed_input) tail += concat(", ", 1 - source.constant("a_is_k_major"));
   if (is_half(b_type)) tail += concat(", ", 1 - source.constant("b_is_k_major"));
-  return concat("#define WGMMA(sums, first, a, b, adds) asm volatile(\"wgmma.mma_async.sync.aligned.m64n", 2 * count,
-                "k", 32 / bytes_of(b_type), is_integer(b_type) ? ".s32." : ".f32.", ptx_name(a_type), ".",
+  return concat("#define WGMMA(accumulators, first, a, b, adds) asm volatile(\"wgmma.mma_async.sync.aligned.m64n",
+                2 * count, "k", 32 / bytes_of(b_type), is_integer(b_type) ? ".s32." : ".f32.", ptx_name(a_type), ".",
                 ptx_name(b_type), " {", registers, "}, ", a, ", %", count, ", %", count + 1, tail, ";\" : ", operands,
                 R"( : "l"(b), "n"(adds), )",
-                is_decoded ? R"("r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]))" : R"("l"(a))", ")\n");
+                is_mixed_input ? R"("r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]))" : R"("l"(a))", ")\n");
 }
 
 std::string define_macros(const KernelSource& source) {
   constexpr std::array loops{"main_loop", "main_loop", "main_loop_promoted", "main_loop_mixed_input"};
-  return concat("#define MAIN_LOOP \"cuda/hopper/device/", loops[static_cast<std::size_t>(source.constant("method"))],
-                source.constant("multiplies_by_warps") != 0 ? "_mma" : "", ".cuh\"\n", define_wgmma(source));
+  return concat("#define MAIN_LOOP \"cuda/hopper/device/",
+                loops[static_cast<std::size_t>(source.constant("main_loop"))],
+                source.constant("uses_mma") != 0 ? "_mma" : "", ".cuh\"\n", define_wgmma(source));
 }
 
 }  // namespace
@@ -50,7 +53,7 @@ std::string define_macros(const KernelSource& source) {
 KernelSource source_for(const Task& task, const Settings& settings) {
   const Shape& shape = settings.shape;
   // Nothing promises that mma.sync rounds as WGMMA does.
-  const bool by_warps = shape.method == decoded && (shape.tile_n == 8 || shape.block_k > 2) &&
+  const bool uses_mma = shape.main_loop == mixed_input && (shape.tile_n == 8 || shape.k_slices > 2) &&
                         task.numerics.reproducibility != Reproducibility::invariant;
   KernelSource source{
       .name = "hopper_product",
@@ -58,28 +61,30 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                     {"b_type", task.b.type},
                     {"c_type", task.c.type},
                     {"d_type", task.d.type},
-                    {"sum_type", compute_type(task)},
-                    {"method", shape.method},
-                    {"multiplies_by_warps", by_warps},
+                    {"accumulator_type", compute_type(task)},
+                    {"main_loop", shape.main_loop},
+                    {"uses_mma", uses_mma},
                     {"tile_m", shape.tile_m},
                     {"tile_n", shape.tile_n},
                     {"consumers", shape.consumers},
-                    {"block_k", shape.block_k},
+                    {"k_slices", shape.k_slices},
                     {"is_pingpong", shape.is_pingpong},
-                    {"lends_registers", shape.lends_registers},
+                    {"reallocates_registers", shape.reallocates_registers},
                     {"cluster_m", shape.cluster_m},
                     {"cluster_n", shape.cluster_n},
                     {"cluster_k", shape.cluster_k},
                     {"stages", shape.stages},
                     {"store_buffers", shape.store_buffers},
-                    {"max_slab_columns", shape.max_slab_columns},
+                    {"max_subtile_columns", shape.max_subtile_columns},
                     {"cached_auxiliaries", shape.cached_auxiliaries},
                     {"weight_bits", shape.weight_bits},
                     {"a_is_k_major", shape.a_is_k_major},
                     {"b_is_k_major", shape.b_is_k_major},
                     {"d_is_transposed", shape.d_is_transposed},
-                    {"blocks_per_multiprocessor", shape.consumers == shape.block_k ? settings.residents : 1},
-                    {"streamed_auxiliary", streamed_auxiliary(task)},
+                    {"blocks_per_multiprocessor", shape.consumers == shape.k_slices ? settings.occupancy : 1},
+                    {"staged_inputs", staged_inputs(task)},
+                    {"staged_outputs", staged_outputs(task)},
+                    {"has_skip_flag", task.has_skip_flag},
                     {"scales_each_column", scales_each_column(task, shape.tile_n)}},
       .generate = define_macros,
       .formula = formula_constants(task)};

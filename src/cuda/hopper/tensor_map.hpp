@@ -1,4 +1,4 @@
-// Describes operands to the copy engine.
+// Describes operands to TMA.
 #pragma once
 
 #include <cstdint>

@@ -39,14 +39,18 @@ constexpr auto tiles = std::to_array<Tile>({
     {64, 16, one, 3},        {64, 8, one, 3},
 });
 
-constexpr auto untuned_direct = std::to_array<Variant>({
+constexpr auto untuned_plain = std::to_array<Variant>({
     {{128, 256, cooperative}, shares_b},
     {{128, 192, cooperative}, shares_b},
     {{128, 128, cooperative}, shares_b},
+    {{128, 96, cooperative}, shares_a},
+    {{128, 32, cooperative}, shares_b},
     {{128, 160, pingpong}, shares_b},
     {{128, 128, pingpong}, shares_b},
-    {{128, 32, cooperative}, shares_b},
+    {{64, 256, pingpong}, shares_b},
+    {{64, 64, pingpong}, single, 2},
     {{64, 128, one}, single, 2},
+    {{64, 128, one}, shares_a},
     {{64, 128, one}, {.m = 4}},
     {{64, 64, one}, shares_b},
     {{64, 32, one}, halves_k, 2},
@@ -54,7 +58,8 @@ constexpr auto untuned_direct = std::to_array<Variant>({
     {{64, 16, one}, quarters_k, 2},
 });
 
-constexpr auto untuned_in_pieces = std::to_array<Variant>({{{128, 128, cooperative}, shares_b}, {{64, 64, one}}});
+constexpr auto untuned_in_pieces =
+    std::to_array<Variant>({{{128, 128, cooperative}, shares_b}, {{128, 64, cooperative}}, {{64, 64, one}}});
 
 constexpr auto untuned_promoted = std::to_array<Variant>({
     {{256, 128, cooperative}, shares_a},
@@ -65,7 +70,7 @@ constexpr auto untuned_promoted = std::to_array<Variant>({
     {{64, 16, one}, single, 2},
 });
 
-constexpr auto untuned_decoded = std::to_array<Variant>({
+constexpr auto untuned_mixed_input = std::to_array<Variant>({
     {{128, 256, cooperative}, shares_b},
     {{128, 128, cooperative}},
     {{128, 64, cooperative}},
@@ -78,23 +83,23 @@ constexpr auto untuned_decoded = std::to_array<Variant>({
     {{64, 8, one}, halves_k, 7},
 });
 
-/// Whether the sums, and whatever else the main loop holds, fit in the registers.
-bool fits(Method method, const Variant& variant) {
-  const auto& [tile, cluster, residents] = variant;
-  // Only with packed weights is a step so few bytes that one producer and one consumer fall behind memory.
+/// Whether the accumulators, and whatever else the main loop holds, fit in the registers.
+bool fits(MainLoop main_loop, const Variant& variant) {
+  const auto& [tile, cluster, occupancy] = variant;
+  // Only with packed weights is a k-tile so few bytes that one producer and one consumer fall behind memory.
   // The parts meet by st.async, which needs a cluster of more than one block.
-  if (tile.parts_of_k > 1) return method == decoded && cluster == halves_k && residents <= 2;
-  if (residents > 2 && (method != decoded || tile.consumers != one || tile.n > (residents == 3 ? 64 : 32)))
+  if (tile.k_slices > 1) return main_loop == mixed_input && cluster == halves_k && occupancy <= 2;
+  if (occupancy > 2 && (main_loop != mixed_input || tile.consumers != one || tile.n > (occupancy == 3 ? 64 : 32)))
     return false;
   if (cluster.m * cluster.n > 2)
-    return method == direct && residents == 1 && tile.consumers != pingpong && tile.m <= 128 && tile.n >= 64 &&
+    return main_loop == plain && occupancy == 1 && tile.consumers != pingpong && tile.m <= 128 && tile.n >= 64 &&
            tile.n <= 160;
-  if (method == direct) return true;
-  // These loops wait for their own sums, which the other consumer must be there to cover.
+  if (main_loop == plain) return true;
+  // These loops wait for their own accumulators, which the other consumer must be there to cover.
   if (tile.consumers == pingpong) return false;
-  if (method == decoded) return tile.m <= 128 && cluster.n == 1;
-  if (method == in_pieces)
-    return tile.m <= 128 && tile.n <= 128 && tile.n % 32 == 0 && cluster.n * cluster.k == 1 && residents == 1;
+  if (main_loop == mixed_input) return tile.m <= 128 && cluster.n == 1;
+  if (main_loop == in_pieces)
+    return tile.m <= 128 && tile.n <= 128 && tile.n % 32 == 0 && cluster.n * cluster.k == 1 && occupancy == 1;
   return tile.n <= (tile.m == 256 ? 128 : 160);
 }
 
@@ -106,13 +111,13 @@ bool is_light(const Task& task) {
          (group == 0 || group == weight_tile_depth);
 }
 
-std::vector<Variant> list_tuning_variants(Method method) {
+std::vector<Variant> list_tuning_variants(MainLoop main_loop) {
   std::vector<Variant> variants;
   for (const Tile& tile : tiles) {
     for (const Cluster& cluster : clusters) {
-      for (int residents = 1; residents <= 4; ++residents) {
-        const Variant variant{tile, cluster, residents};
-        if (fits(method, variant) && std::ranges::count(untuned_variants(method), variant) == 0)
+      for (int occupancy = 1; occupancy <= 4; ++occupancy) {
+        const Variant variant{tile, cluster, occupancy};
+        if (fits(main_loop, variant) && std::ranges::count(untuned_variants(main_loop), variant) == 0)
           variants.push_back(variant);
       }
     }
@@ -122,75 +127,82 @@ std::vector<Variant> list_tuning_variants(Method method) {
 
 }  // namespace
 
-std::span<const Variant> untuned_variants(Method method) {
+std::span<const Variant> untuned_variants(MainLoop main_loop) {
   using Variants = std::span<const Variant>;
-  return std::array<Variants, 4>{untuned_direct, untuned_in_pieces, untuned_promoted, untuned_decoded}[method];
+  return std::array<Variants, 4>{untuned_plain, untuned_in_pieces, untuned_promoted, untuned_mixed_input}[main_loop];
 }
 
-std::span<const Variant> tuning_variants(Method method) {
-  static const std::array lists{list_tuning_variants(direct), list_tuning_variants(in_pieces),
-                                list_tuning_variants(promoted), list_tuning_variants(decoded)};
-  return lists[method];
+std::span<const Variant> tuning_variants(MainLoop main_loop) {
+  static const std::array lists{list_tuning_variants(plain), list_tuning_variants(in_pieces),
+                                list_tuning_variants(promoted), list_tuning_variants(mixed_input)};
+  return lists[main_loop];
 }
 
-std::optional<Shape> make_shape(const Task& task, Method method, const Variant& variant, const Hardware& hardware) {
+std::optional<Shape> make_shape(const Task& task, MainLoop main_loop, const Variant& variant,
+                                const Hardware& hardware) {
   constexpr int reserved_per_block = 1024;
-  constexpr int max_inbox_bytes = 48 << 10;
-  const auto& [tile, cluster, residents] = variant;
-  const int shared_bytes = (hardware.shared_bytes + reserved_per_block) / residents - reserved_per_block;
-  const bool streams = streamed_auxiliary(task) >= 0;
+  constexpr int max_reduction_buffer_bytes = 48 << 10;
+  const auto& [tile, cluster, occupancy] = variant;
+  const int shared_bytes = (hardware.shared_bytes + reserved_per_block) / occupancy - reserved_per_block;
+  if (task.triangle != Triangle::none && tile.m * cluster.m % (tile.n * cluster.n) != 0) return std::nullopt;
+  const bool streams = staged_inputs(task) != 0;
   Shape shape{.tile_m = tile.m,
               .tile_n = tile.n,
-              .consumers = tile.consumers == one ? tile.parts_of_k : 2,
-              .block_k = tile.parts_of_k,
+              .consumers = tile.consumers == one ? tile.k_slices : 2,
+              .k_slices = tile.k_slices,
               .cluster_m = cluster.m,
               .cluster_n = cluster.n,
               .cluster_k = cluster.k,
               .stages = 0,
               .store_buffers = 0,
-              .max_slab_columns = 64,
+              .max_subtile_columns = 64,
               .d_bytes = bytes_of(task.d.type),
               .cached_auxiliaries = cached_auxiliaries(task),
-              .weight_bits = method == decoded ? facts(task.a.type).bits : 0,
-              .method = method,
+              .weight_bits = main_loop == mixed_input ? facts(task.a.type).bits : 0,
+              .main_loop = main_loop,
               .is_pingpong = tile.consumers == pingpong,
-              .lends_registers = false,
-              .a_is_k_major = method == decoded || has_aligned_rows(task.a),
+              .reallocates_registers = false,
+              .a_is_k_major = main_loop == mixed_input || has_aligned_rows(task.a),
               .b_is_k_major = has_aligned_rows(transposed(task.b)),
-              .d_is_transposed = tile.n >= 32 && task.d.row_stride == 1 && task.d.column_stride != 1};
-  const int sums = shape.sums_per_thread();
-  shape.lends_registers = shape.consumers == 2 && sums > (method == direct && task.formula.is_empty() ? 64 : 48);
-  // The formula is unrolled over a slab, and its operands need registers.
-  if (sums > 128 || residents > 2 ||
-      (sums == 128 && (method != direct || is_integer(task.d.type) || shape.d_is_transposed)))
-    shape.max_slab_columns = 32;
-  if (task.formula.post_ops.size() + task.formula.auxiliaries.size() > 6) shape.max_slab_columns = 16;
-  if (method == decoded && tile.n >= 192) shape.max_slab_columns = 32 / shape.d_bytes;  // Leaves room for a stage.
+              .d_is_transposed = tile.n >= 32 && task.d.row_stride == 1 && task.d.column_stride != 1,
+              .staged_inputs = static_cast<unsigned char>(count_bits(staged_inputs(task))),
+              .staged_outputs = static_cast<unsigned char>(count_bits(staged_outputs(task)))};
+  const int accumulators = shape.accumulators_per_thread();
+  shape.reallocates_registers =
+      shape.consumers == 2 && accumulators > (main_loop == plain && task.formula.is_empty() ? 64 : 48);
+  // The formula is unrolled over a subtile, and its operands need registers.
+  if (accumulators > 128 || occupancy > 2 ||
+      (accumulators == 128 && (main_loop != plain || is_integer(task.d.type) || shape.d_is_transposed)))
+    shape.max_subtile_columns = 32;
+  if (task.formula.post_ops.size() + task.formula.auxiliaries.size() > 6) shape.max_subtile_columns = 16;
+  if (main_loop == mixed_input && tile.n >= 192)
+    shape.max_subtile_columns = 32 / shape.d_bytes;  // Leaves room for a stage.
   const auto stages_with = [&](int buffers) {
     shape.store_buffers = buffers;
     return std::min(max_stages, (shared_bytes - shape.shared_bytes()) / (shape.stage_bytes() + 16));
   };
-  // A streamed auxiliary operand waits in the store buffers: all of it if there is room, else four small slabs at a
+  // Staged inputs wait in the store buffers: all of them if there is room, else four small subtiles at a
   // time.
-  int stages = stages_with(streams ? std::max(shape.slabs(), 2) : 2);
+  int stages = stages_with(streams ? std::max(shape.subtiles(), 2) : 2);
   if (streams && stages < 4) {
-    shape.max_slab_columns = std::min(shape.max_slab_columns, 64 / shape.d_bytes);
+    shape.max_subtile_columns = std::min(shape.max_subtile_columns, 64 / shape.d_bytes);
     stages = stages_with(4);
   }
-  shape.stages = stages - stages % shape.block_k;  // So that each stage has one consumer.
-  const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.slab_bytes());
-  shape.store_buffers = std::clamp(shape.slabs(), shape.store_buffers, shape.store_buffers + std::max(spare, 0));
+  shape.stages = stages - stages % shape.k_slices;  // So that each stage has one consumer.
+  const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.buffer_bytes());
+  shape.store_buffers = std::clamp(shape.subtiles(), shape.store_buffers, shape.store_buffers + std::max(spare, 0));
 
-  const bool is_crowded = residents > 1 && (shape.lends_registers || shape.stages < (method == decoded ? 3 : 4) ||
-                                            (residents * shape.threads() > 1024 && !is_light(task)));
-  const bool splits_badly = shape.joined_parts() > 1 && (shape.is_pingpong || shape.stages < 3 * shape.block_k ||
-                                                         shape.inbox_bytes() > max_inbox_bytes);
+  const bool is_crowded =
+      occupancy > 1 && (shape.reallocates_registers || shape.stages < (main_loop == mixed_input ? 3 : 4) ||
+                        (occupancy * shape.threads() > 1024 && !is_light(task)));
+  const bool splits_badly = shape.reduced_parts() > 1 && (shape.is_pingpong || shape.stages < 3 * shape.k_slices ||
+                                                          shape.reduction_buffer_bytes() > max_reduction_buffer_bytes);
   // Boxes are whole swizzle patterns of eight rows, and at least 16 bytes wide.
   const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.b().lines % shape.cluster_m != 0 ||
-                             shape.slab_columns() * shape.d_bytes < 16;
+                             shape.subtile_columns() * shape.d_bytes < 16;
   const bool has_too_many_scales = tile.n > 64 && scales_each_column(task, tile.n);
-  // Beside so many sums, ping-pong has registers only for the simplest epilogue.
-  const bool spills = shape.is_pingpong && sums > 176 && !(task.formula.is_empty() && is_half(task.d.type));
+  // Beside so many accumulators, ping-pong has registers only for the simplest epilogue.
+  const bool spills = shape.is_pingpong && accumulators > 176 && !(task.formula.is_empty() && is_half(task.d.type));
   if (shape.stages < 3 || is_crowded || splits_badly || has_bad_boxes || has_too_many_scales || spills)
     return std::nullopt;
   return shape;

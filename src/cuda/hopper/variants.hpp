@@ -25,7 +25,7 @@ struct Tile {
   int m;
   int n;
   Consumers consumers;
-  int parts_of_k = 1;  ///< Summed side by side in one block. Only `one` may have several.
+  int k_slices = 1;  ///< Summed side by side in one block. Only `one` may have several.
 
   bool operator==(const Tile&) const = default;
 };
@@ -36,17 +36,17 @@ struct Variant {
   Cluster cluster{};
   /// How many blocks fit on a multiprocessor. With room to spare, the next kernel's move in before this one's have
   /// left.
-  int residents = 1;
+  int occupancy = 1;
 
   bool operator==(const Variant&) const = default;
 };
 
 /// An untuned plan chooses among these few, so that a program compiles few kernels.
-std::span<const Variant> untuned_variants(Method method);
-std::span<const Variant> tuning_variants(Method method);
+std::span<const Variant> untuned_variants(MainLoop main_loop);
+std::span<const Variant> tuning_variants(MainLoop main_loop);
 
 /// With as many stages as the shared memory holds, and store buffers in what is left. Nothing if the variant does not
 /// suit the task.
-std::optional<Shape> make_shape(const Task& task, Method method, const Variant& variant, const Hardware& hardware);
+std::optional<Shape> make_shape(const Task& task, MainLoop main_loop, const Variant& variant, const Hardware& hardware);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -1,11 +1,13 @@
 #include "cuda/multistage/launch.hpp"
 
 #include <algorithm>
+#include <optional>
 
-#include "cuda/common/formula_launch.hpp"
+#include "cuda/common/reduction.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/common/strided_operands.hpp"
 #include "cuda/common/tile_order.hpp"
+#include "cuda/common/workspace.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda::multistage {
@@ -14,50 +16,80 @@ namespace {
 class MultistageKernel final : public Kernel {
  public:
   MultistageKernel(Gpu& gpu, const Task& task, const Settings& settings)
-      : function_(gpu.load(source_for(task, settings))),
+      : hardware_(gpu.hardware()),
+        function_(gpu.load(source_for(task, settings))),
         formula_(gpu, task),
         settings_(settings),
-        resident_blocks_(gpu.hardware().multiprocessors * settings.blocks_per_multiprocessor),
-        counters_(settings.parts == 1 ? nullptr : &gpu.counters()) {}
+        triangle_(task.triangle),
+        partial_pitch_(static_cast<unsigned>(Reduction::pitch(task))),
+        resident_blocks_(gpu.hardware().multiprocessors * settings.blocks_per_multiprocessor) {
+    // A launch that is skipped should be over in one wave.
+    if (task.has_skip_flag) settings_.max_blocks = std::min(settings.max_blocks, resident_blocks_);
+    if (settings.parts > 1) reduction_.emplace(gpu, task, settings.max_blocks);
+  }
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
     const Shape& shape = settings_.shape;
+    const std::int64_t k_tiles = divide_up(geometry.k, shape.tile.depth);
     HostParameters<Parameters> all;
-    Parameters& parameters = all.own = {};
-    parameters.product = strided_product(geometry, arguments);
-    parameters.schedule = order_tiles(geometry, shape.tile.m, shape.tile.n, resident_blocks_);
-    parameters.schedule.steps = static_cast<unsigned>(divide_up(geometry.k, shape.tile.depth));
-    parameters.parts = static_cast<unsigned>(settings_.parts);
-    if (counters_ != nullptr) {
-      parameters.counters = counters_->acquire(arguments.stream, address(arguments.workspace));
-      parameters.partial_sums = address(arguments.workspace) + CounterPool::slice_bytes;
-    }
+    Parameters& parameters = all.own = {
+        .product = strided_product(geometry, arguments),
+        .schedule = order_tiles(geometry, shape.tile.m, shape.tile.n, resident_blocks_, triangle_),
+        .partials = {WorkspaceLayout::Region{}.in(arguments.workspace), static_cast<unsigned>(settings_.parts),
+                     static_cast<unsigned>(geometry.m), partial_pitch_},
+        .stores_vectors = stores_vectors(geometry),
+        .skip_flag = skip_flag_of(arguments)};
+    parameters.schedule.k_tiles = static_cast<unsigned>(k_tiles);
     const int blocks =
         std::min(static_cast<int>(parameters.schedule.whole_tiles) * settings_.parts, settings_.max_blocks);
     formula_.fill(all.formula, arguments);
     formula_.begin(geometry, arguments);
-    function_.launch({blocks, shape.threads(), shape.shared_bytes()}, &all, arguments.stream);
+    const int shared_bytes = shape.shared_bytes(divide_up(k_tiles, settings_.parts));
+    function_.launch({blocks, shape.threads(), std::max(shared_bytes, bytes_that_spread(blocks, k_tiles))}, &all,
+                     arguments.stream);
+    if (reduction_) reduction_->run(geometry, arguments, parameters.partials);
   }
 
  private:
+  /// Under PDL, blocks go to whichever multiprocessors the kernel before leaves first, and fill those. Unless there is
+  /// room for both kernels at once, a long block asks for so much shared memory that none takes more than its share.
+  [[nodiscard]] int bytes_that_spread(int blocks, std::int64_t k_tiles) const {
+    constexpr int least_k_tiles = 8;
+    const auto share = static_cast<int>(divide_up(blocks, hardware_.multiprocessors));
+    const bool may_crowd =
+        share < settings_.blocks_per_multiprocessor && 2 * share > settings_.blocks_per_multiprocessor;
+    if (!hardware_.features.has_pdl || !may_crowd || reduction_ || k_tiles < least_k_tiles) return 0;
+    return hardware_.shared_bytes / (share + 1) + 1024;
+  }
+
+  const Hardware& hardware_;
   Function function_;
   FormulaLaunch formula_;
   Settings settings_;
+  Triangle triangle_;
+  unsigned partial_pitch_;
   int resident_blocks_;
-  CounterPool* counters_;
+  std::optional<Reduction> reduction_;
 };
 
 }  // namespace
 
-std::int64_t tile_count(const Geometry& geometry, const Tile& tile) {
-  return divide_up(geometry.m, tile.m) * divide_up(geometry.n, tile.n) * geometry.batch.count();
+std::int64_t tile_count(const Task& task, const Tile& tile) {
+  const std::int64_t rows = divide_up(task.m, tile.m);
+  const std::int64_t each =
+      task.triangle == Triangle::none ? rows * divide_up(task.n, tile.n) : rows * (rows + 1) / 2 * (tile.m / tile.n);
+  return each * task.batch.count();
 }
 
-std::size_t workspace_bytes(const Geometry& geometry, const Settings& settings) {
-  if (settings.parts == 1) return 0;
-  const Tile& tile = settings.shape.tile;
-  return CounterPool::slice_bytes +
-         static_cast<std::size_t>(tile_count(geometry, tile) * tile.m * tile.n * settings.shape.sum_bytes());
+bool stores_vectors(const Geometry& geometry) {
+  const Layout& d = geometry.d;
+  const int length = stored_vector_length(bytes_of(d.type));
+  return d.column_stride == 1 && geometry.n % length == 0 && d.row_stride % length == 0 &&
+         d.alignment >= length * bytes_of(d.type);
+}
+
+std::size_t workspace_bytes(const Task& task, const Settings& settings) {
+  return settings.parts == 1 ? 0 : one_region(Reduction::bytes(task, settings.parts)).bytes();
 }
 
 KernelSource source_for(const Task& task, const Settings& settings) {
@@ -67,7 +99,7 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                                     {"b_type", task.b.type},
                                     {"c_type", task.c.type},
                                     {"d_type", task.d.type},
-                                    {"sum_type", compute_type(task)},
+                                    {"accumulator_type", compute_type(task)},
                                     {"unit", shape.unit},
                                     {"weight_bits", shape.weight_bits},
                                     {"tile_m", shape.tile.m},
@@ -76,12 +108,13 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                                     {"warp_n", shape.tile.warp_n},
                                     {"depth", shape.tile.depth},
                                     {"stages", shape.tile.stages},
-                                    {"a_is_k_major", shape.a_is_k_major},
-                                    {"b_is_k_major", shape.b_is_k_major},
+                                    {"a_is_k_major", shape.a_source.is_k_major},
+                                    {"b_is_k_major", shape.b_source.is_k_major},
+                                    {"a_copy_bytes", shape.a_source.copy_bytes},
+                                    {"b_copy_bytes", shape.b_source.copy_bytes},
                                     {"conjugates_a", task.a.conjugate},
                                     {"conjugates_b", task.b.conjugate},
-
-                                    {"sums_in_f16", settings.sums_in_f16},
+                                    {"accumulates_in_f16", settings.accumulates_in_f16},
                                     {"has_tall_f64_mma", settings.has_tall_f64_mma},
                                     {"blocks_per_multiprocessor", settings.blocks_per_multiprocessor}},
                       .formula = formula_constants(task)};

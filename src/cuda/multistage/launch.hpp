@@ -12,16 +12,18 @@ namespace gemmsmith::detail::cuda::multistage {
 struct Settings {
   Shape shape;
   short blocks_per_multiprocessor;
-  bool sums_in_f16;
-  bool has_tall_f64_mma;  ///< 16x8x4, from Hopper on, rather than 8x8x4.
+  bool accumulates_in_f16;
+  bool has_tall_f64_mma;
   // These are not compiled in.
   int parts;
   int max_blocks;
 };
 
-std::int64_t tile_count(const Geometry& geometry, const Tile& tile);
-/// Spare counters, then a slot of sums for each tile.
-std::size_t workspace_bytes(const Geometry& geometry, const Settings& settings);
+std::int64_t tile_count(const Task& task, const Tile& tile);
+/// Whether D's rows are whole, aligned vectors.
+bool stores_vectors(const Geometry& geometry);
+/// The partial sums, if k is split.
+std::size_t workspace_bytes(const Task& task, const Settings& settings);
 
 KernelSource source_for(const Task& task, const Settings& settings);
 std::unique_ptr<Kernel> make_kernel(Gpu& gpu, const Task& task, const Settings& settings);

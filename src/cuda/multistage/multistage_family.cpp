@@ -2,56 +2,43 @@
 // units.
 #include <algorithm>
 #include <limits>
+#include <optional>
 
 #include "cuda/catalog.hpp"
 #include "cuda/common/alignment.hpp"
-#include "cuda/common/formula_launch.hpp"
+#include "cuda/common/reduction.hpp"
 #include "cuda/common/scale_tables.hpp"
-#include "cuda/multistage/launch.hpp"
+#include "cuda/common/summation_order.hpp"
+#include "cuda/common/workspace.hpp"
+#include "cuda/multistage/cost_model.hpp"
 #include "cuda/multistage/tiles.hpp"
-#include "support/fail.hpp"
+#include "support/format.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace multistage {
 namespace {
 
-constexpr int max_parts = 16;
-
-/// The multiply-adds of one multiprocessor in a cycle, from NVIDIA's tables of throughput.
-double peak_rate(const Hardware& hardware, const Task& task, const Settings& settings) {
-  const bool is_for_servers = hardware.capability % 10 == 0 && hardware.capability < 110;
-  const double generation = hardware.capability >= 90 ? 2 : 1;
-  // mma.sync reaches about five eighths of what WGMMA does.
-  const double half_rate =
-      is_for_servers ? (hardware.capability >= 90 ? 1280 : 1024) : (settings.sums_in_f16 ? 512 : 256);
-  const double parts = facts(task.a.type).is_complex ? 4 : 1;
-  if (settings.shape.unit == fma_unit) return (hardware.capability == 80 ? 64 : 128) / parts;
-  if (facts(task.a.type).is_double)
-    return (is_for_servers ? 64 * (settings.has_tall_f64_mma ? generation : 1) : 2) / parts;
-  return half_rate * 2 / settings.shape.element_bytes;
+/// `lines` has A's rows, or B's columns, as its rows. Nothing if the unit cannot load it.
+std::optional<Source> source_of(const Layout& lines, Unit unit) {
+  const int element = bytes_of(lines.type);
+  const bool is_k_major = lines.column_stride == 1;
+  if (lines.packing != 0 || (!is_k_major && (lines.row_stride != 1 || element == 1))) return std::nullopt;
+  const std::int64_t leading = is_k_major ? lines.row_stride : lines.column_stride;
+  const int aligned = std::min(lines.alignment, stride_alignment(leading, lines.type));
+  if (aligned < (element == 1 ? 16 : element) || std::abs(leading) > std::numeric_limits<int>::max() / element)
+    return std::nullopt;
+  // The ordinary units transpose what is k-major, an element at a time. Only 16-bit types gain from sizes in between.
+  const bool copies_elements = (unit == fma_unit && is_k_major) || (aligned < 16 && element > 2);
+  return Source{is_k_major, static_cast<unsigned char>(copies_elements ? element : aligned)};
 }
 
-double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, float efficiency,
-                        int processors) {
-  constexpr double cycle = 1 / 1.7e9;
-  constexpr double launch = 3e-6;
-  constexpr double least_step = 0.25e-6;
-  constexpr double per_stored_sum = 0.3e-9;
-  constexpr double handover = 1.5e-6;
-  const Tile& tile = settings.shape.tile;
-  const double sums = tile.m * tile.n;
-  const auto steps = static_cast<double>(divide_up(task.k, std::int64_t{tile.depth} * settings.parts));
-  const std::int64_t blocks_each = divide_up(tile_count(task, tile) * settings.parts, processors);
-  const auto rounds = static_cast<double>(divide_up(blocks_each, settings.blocks_per_multiprocessor));
-  const double step = sums * tile.depth * cycle / (peak_rate(hardware, task, settings) * efficiency);
-  const double multiplying = steps * std::max(static_cast<double>(blocks_each) * step, rounds * least_step);
-  const double memory =
-      static_cast<double>((task.m + task.n) * task.k * task.batch.count() * settings.shape.element_bytes) /
-      (0.8 * hardware.bytes_per_second);
-  const double storing = sums * per_stored_sum;
-  return launch + std::max(multiplying, memory) + rounds * (storing + handover) +
-         (settings.parts - 1) * (storing + handover);
+/// Whether a tile that is smaller, or one that is larger, is sure to be better. Planning is quicker for not estimating
+/// it.
+bool is_hopeless(const Task& task, const Tile& tile, int processors) {
+  const bool is_mostly_empty = (tile.m > 32 && tile.m >= 2 * task.m) || (tile.n > 32 && tile.n >= 2 * task.n);
+  const bool could_grow = tile.n < 64 && task.n >= 4 * std::int64_t{tile.n} && task.m >= 64 && task.k > 64;
+  return is_mostly_empty || (could_grow && tile_count(task, tile) > std::int64_t{32} * processors);
 }
 
 class MultistageFamily final : public CudaFamily {
@@ -60,60 +47,67 @@ class MultistageFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return uses_tensor_cores_ ? "mma" : "fma"; }
 
-  [[nodiscard]] Features features() const override { return dense_features; }
+  [[nodiscard]] Features features() const override {
+    Features features = dense_features.with({Feature::triangle, Feature::mirror});
+    features.add(Feature::skip_flag, !uses_tensor_cores_);
+    return features;
+  }
+
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    constexpr std::int64_t max_count = std::int64_t{1} << 26;
-    const DType input = task.b.type;
-    if (hardware().capability < 80) return "it needs sm_80 or newer";
+    constexpr std::int64_t max_extent = std::int64_t{1} << 30;
+    if (!hardware().features.has_multistage) return "it needs sm_80 or newer";
     if (const std::string_view reason = rejection_of_types(task); !reason.empty()) return reason;
-    const auto is_loadable = [&](const Layout& lines) {
-      return lines.packing == 0 && (is_k_major(lines) || (bytes_of(input) > 1 && has_aligned_rows(transposed(lines))));
-    };
-    if (!has_weights(task) && !is_loadable(task.a)) return unaligned_a;
-    if (!is_loadable(transposed(task.b))) return unaligned_b;
-    if (std::max({std::abs(task.a.row_stride), std::abs(task.a.column_stride), std::abs(task.b.row_stride),
-                  std::abs(task.b.column_stride)}) *
-            bytes_of(input) >
-        std::numeric_limits<int>::max()) {
-      return "a leading dimension is 2 GiB or more";
+    const Unit unit = unit_for(task);
+    const std::optional<Source> b = source_of(transposed(task.b), unit);
+    if (has_weights(task)) {
+      if (!b || b->copy_bytes != max_alignment) return unaligned_b;
+    } else if (!b || !source_of(task.a, unit)) {
+      return "A and B need contiguous rows or columns, less than 2 GiB apart; 8-bit ones aligned, and along k";
     }
-    if (std::max({task.m / 16, task.n / 16, task.k / 16,
-                  divide_up(task.m, 64) * divide_up(task.n, 16) * task.batch.count()}) > max_count) {
-      return "an extent is over 2^30, or the number of tiles is over 2^26";
-    }
+    if (std::max({task.m, task.n, task.k, divide_up(task.m, 16) * divide_up(task.n, 16) * task.batch.count()}) >
+        max_extent)
+      return "an extent, or the number of tiles, is over 2^30";
     return {};
   }
 
   void list(const Request& request, Candidates& candidates) const override {
     const Task& task = request.task;
+    const Unit unit = unit_for(task);
+    const bool is_outclassed = has_a_better_unit(task);
+    if (is_outclassed && !request.is_exhaustive) return;
     const int element = bytes_of(task.b.type);
     const int weight_bits = has_weights(task) ? facts(task.a.type).bits : 0;
-    Unit unit = fma_unit;
-    if (uses_tensor_cores_) unit = element <= 2 ? half_mma_unit : word_mma_unit;
-    // Where a better unit takes the same problem, only the tuner tries this one.
-    const bool is_outclassed = uses_tensor_cores_
-                                   ? hardware().capability == 90 && element <= 2 && bytes_of(task.d.type) <= 4 &&
-                                         !is_four_bits(task.d.type) && !task.a.pointer_array && !task.b.pointer_array
-                                   : permits_tf32(task.numerics.math) && has_aligned_rows_or_columns(task.a) &&
-                                         has_aligned_rows_or_columns(task.b);
+    Source a = source_of(task.a, unit).value_or(Source{true, max_alignment});
+    Source b = source_of(transposed(task.b), unit).value_or(Source{});
+    // Two narrow sizes would be one more variant to compile.
+    if (std::max(a.copy_bytes, b.copy_bytes) < max_alignment)
+      a.copy_bytes = b.copy_bytes = std::min(a.copy_bytes, b.copy_bytes);
     for (const Variant& variant : weight_bits == 0 ? variants_for(unit, element) : weight_variants) {
-      const bool tuning_only = variant.tuning_only || is_outclassed;
+      const Tile& tile = variant.tile;
+      // Narrow copies need registers that the largest 16-bit tiles lack.
+      const int copy = std::min(a.copy_bytes, b.copy_bytes);
+      const int least_copy = tile.m * tile.n > 128 * 128 ? max_alignment : tile.warp_m > 32 ? 4 : 2;
+      if ((element == 2 && copy < least_copy) || (task.triangle != Triangle::none && tile.m % tile.n != 0)) continue;
+      // Copies of 2 bytes go through registers.
+      const int blocks = copy == 2 ? variant.blocks_per_multiprocessor * 2 / 3 : variant.blocks_per_multiprocessor;
+      const bool tuning_only = variant.tuning_only || is_outclassed ||
+                               (weight_bits == 0 && element > 1 && is_hopeless(task, tile, request.limits.processors));
       Settings settings{
-          .shape = {variant.tile, unit, static_cast<unsigned char>(element), static_cast<unsigned char>(weight_bits),
-                    is_k_major(task.a), is_k_major(transposed(task.b))},
-          .blocks_per_multiprocessor = variant.blocks_per_multiprocessor,
-          .sums_in_f16 = task.a.type == DType::f16 && task.d.type == DType::f16 && task.formula.is_empty() &&
-                         task.numerics.accumulation == Accumulation::relaxed,
-          .has_tall_f64_mma = facts(task.a.type).is_double && hardware().capability >= 90,
+          .shape = {tile, unit, static_cast<unsigned char>(element), static_cast<unsigned char>(weight_bits), a, b},
+          .blocks_per_multiprocessor = static_cast<short>(blocks),
+          .accumulates_in_f16 = task.a.type == DType::f16 && task.d.type == DType::f16 && task.formula.is_empty() &&
+                                task.numerics.accumulation == Accumulation::relaxed,
+          .has_tall_f64_mma = facts(task.a.type).is_double && hardware().features.has_tall_f64_mma,
           .parts = 1,
           .max_blocks = max_blocks(request)};
-      if ((tuning_only && !request.is_exhaustive) || settings.shape.shared_bytes() + 128 > hardware().shared_bytes)
+      if ((tuning_only && !request.is_exhaustive) ||
+          settings.shape.shared_bytes(tile.stages) + 128 > hardware().shared_bytes)
         continue;
-      list_parts(request, settings, variant.efficiency, tuning_only, candidates);
+      list_parts(request, settings, tuning_only, candidates);
       // Hopper has the older instruction too, so the kernel of other GPUs can be tested there.
-      if (request.is_exhaustive && settings.has_tall_f64_mma && variant.tile.m == 64 && !variant.tuning_only) {
+      if (request.is_exhaustive && settings.has_tall_f64_mma && tile.m == 64 && tile.n == 64) {
         settings.has_tall_f64_mma = false;
-        list_parts(request, settings, variant.efficiency, true, candidates);
+        list_parts(request, settings, true, candidates);
       }
     }
   }
@@ -123,15 +117,24 @@ class MultistageFamily final : public CudaFamily {
     const Tile& tile = settings.shape.tile;
     std::string text = concat(tile.m, "x", tile.n, "-depth", tile.depth, "-stages", tile.stages, "-warps",
                               tile.m / tile.warp_m, "by", tile.n / tile.warp_n);
-    if (settings.sums_in_f16) text += "-f16sums";
+    if (settings.shape.unit == pieces_unit) text += "-pieces";
+    if (settings.accumulates_in_f16) text += "-f16sums";
     if (settings.shape.unit == word_mma_unit && settings.shape.element_bytes >= 8 && !settings.has_tall_f64_mma)
       text += "-m8";
     if (settings.parts != 1) text += concat("-split", settings.parts);
     return text;
   }
 
+  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
+                                   const Costs& costs) const override {
+    return estimate_seconds(hardware(), task, configuration.as<Settings>(), costs);
+  }
+
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
-    return with_auxiliary_outputs(task, source_for(task, candidate.configuration.as<Settings>()));
+    const auto settings = candidate.configuration.as<Settings>();
+    std::vector<KernelSource> sources = with_auxiliary_outputs(task, source_for(task, settings));
+    if (settings.parts > 1) sources.push_back(Reduction::source(task));
+    return sources;
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
@@ -139,54 +142,75 @@ class MultistageFamily final : public CudaFamily {
   }
 
  private:
+  [[nodiscard]] Unit unit_for(const Task& task) const {
+    if (!uses_tensor_cores_) return fma_unit;
+    if (bytes_of(task.b.type) <= 2) return half_mma_unit;
+    return part_of(task.b.type) == DType::f32 && !permits_tf32(task.numerics.math) ? pieces_unit : word_mma_unit;
+  }
+
   [[nodiscard]] std::string_view rejection_of_types(const Task& task) const {
     const DType input = task.b.type;
-    if (!uses_tensor_cores_ && input != DType::f32 && input != DType::c64) return "it takes only f32 and c64";
-    const DType narrow_sums = is_integer(input) ? DType::s32 : DType::f32;
-    if (compute_type(task) != (bytes_of(input) <= 2 ? narrow_sums : input))
-      return "the sums must be wider than the unit's";
+    if (!uses_tensor_cores_ && part_of(input) != DType::f32) return "it takes only f32 and c64";
+    const DType narrow_accumulator = is_integer(input) ? DType::s32 : DType::f32;
+    if (compute_type(task) != (bytes_of(input) <= 2 ? narrow_accumulator : input))
+      return "the accumulators must be wider than the unit's";
     if (has_weights(task)) return has_compact_tables(task) ? decoder_rejects(task) : huge_tables;
     if (task.formula.reaches_inside_sum()) return "only the weights of a 16-bit product may have tables inside the sum";
     if (is_int8(task.a.type) && is_int8(input)) return {};
-    if (input != task.a.type || !is_wide_float(input) || (uses_tensor_cores_ && input == DType::c64))
-      return "the unit does not take this pair of types";
-    return uses_tensor_cores_ && input == DType::f32 && !permits_tf32(task.numerics.math)
-               ? "f32 inputs need a math mode that permits tf32"
-               : "";
+    if (input != task.a.type || !is_wide_float(input)) return "the unit does not take this pair of types";
+    return unit_for(task) == pieces_unit ? pieces_reject(task) : "";
   }
 
-  /// `lines` has A's rows, or B's columns, as its rows. The ordinary units copy those an element at a time.
-  [[nodiscard]] bool is_k_major(const Layout& lines) const {
-    return uses_tensor_cores_ ? has_aligned_rows(lines)
-                              : lines.column_stride == 1 && lines.alignment >= bytes_of(lines.type);
+  /// Where another unit is sure to be faster, only the tuner tries this one.
+  [[nodiscard]] bool has_a_better_unit(const Task& task) const {
+    if (!uses_tensor_cores_) return permits_tf32(task.numerics.math) && task.k >= 32;
+    const bool wgmma_takes_types = hardware().features.has_wgmma && bytes_of(task.b.type) <= 2 &&
+                                   bytes_of(task.d.type) <= 4 && !is_four_bits(task.d.type) && !task.a.pointer_array &&
+                                   !task.b.pointer_array;
+    if (!wgmma_takes_types) return false;
+    // WGMMA's bits then serve every size and alignment.
+    if (has_weights(task) || bytes_of(task.b.type) == 1 || task.numerics.reproducibility == Reproducibility::invariant)
+      return true;
+    const bool is_aligned = has_aligned_rows_or_columns(task.a) && has_aligned_rows_or_columns(task.b) &&
+                            has_aligned_rows_or_columns(task.d);
+    return is_aligned && task.k > 128 && std::max(task.m, task.n) > 128 && std::min(task.m, task.n) > 32;
   }
 
-  void list_parts(const Request& request, Settings settings, float efficiency, bool tuning_only,
-                  Candidates& candidates) const {
+  void list_parts(const Request& request, Settings settings, bool tuning_only, Candidates& candidates) const {
     const Task& task = request.task;
-    const int processors = request.limits.processors;
-    const std::int64_t tiles = tile_count(task, settings.shape.tile);
-    // Every tile adds the steps of k in order, so the bits depend only on the instruction.
-    const SummationOrder in_order = uses_tensor_cores_
-                                        ? mix(hash_bytes("mma.sync over the whole of k"),
-                                              (settings.sums_in_f16 ? 2U : 0U) + (settings.has_tall_f64_mma ? 1U : 0U))
-                                        : fused_multiply_add_order;
-    for (; settings.parts <= max_parts; settings.parts *= 2) {
+    const auto add = [&](std::int64_t parts) {
+      settings.parts = static_cast<int>(parts);
       const std::size_t bytes = workspace_bytes(task, settings);
-      const bool fills_idle_processors =
-          tiles * settings.parts <= std::int64_t{2} * processors * settings.blocks_per_multiprocessor;
-      if (settings.parts > 1 &&
-          (!fills_idle_processors || task.k < std::int64_t{4} * settings.shape.tile.depth * settings.parts ||
-           tiles > std::int64_t{CounterPool::slice_words} || bytes > max_partial_sum_bytes)) {
-        return;
-      }
+      if (bytes > max_partial_sum_bytes) return;
       candidates.push_back({.family = this,
                             .configuration = Configuration(settings),
-                            .seconds = estimate_seconds(hardware(), task, settings, efficiency, processors),
+                            .seconds = estimate_seconds(hardware(), task, settings, h100_costs),
                             .workspace_bytes = bytes,
-                            .order = settings.parts == 1 ? in_order : varying_order,
+                            .order = parts == 1 ? order_of(settings) : varying_order,
                             .tuning_only = tuning_only});
+    };
+    add(1);
+    const std::int64_t tiles = tile_count(task, settings.shape.tile);
+    const std::int64_t processors = request.limits.processors;
+    const std::int64_t slots = processors * settings.blocks_per_multiprocessor;
+    const std::int64_t most_parts = task.k / (2 * std::int64_t{settings.shape.tile.depth});
+    if (tiles == 0 || tiles > 2 * slots || task.has_skip_flag) return;
+    // As many as fill each multiprocessor once, twice or wholly, or a few that even out the last wave.
+    std::array<std::int64_t, 5> choices{processors / tiles, 2 * processors / tiles, slots / tiles, 0, 0};
+    if (3 * tiles > processors) choices = {choices[0], choices[1], choices[2], 2, 3};
+    std::ranges::sort(choices);
+    for (std::int64_t last = 1; const std::int64_t choice : choices) {
+      if (const std::int64_t parts = std::min(choice, most_parts); parts > last) add(last = parts);
     }
+  }
+
+  /// Every tile adds the values of k in order, so the bits depend only on the instruction. With pieces they also depend
+  /// on whether another row of the tile has a value that pieces cannot hold.
+  static SummationOrder order_of(const Settings& settings) {
+    if (settings.shape.unit == fma_unit) return fused_multiply_add_order;
+    if (settings.shape.unit == pieces_unit) return varying_order;
+    return mix(hash_bytes("mma.sync over the whole of k"),
+               (settings.accumulates_in_f16 ? 2U : 0U) + (settings.has_tall_f64_mma ? 1U : 0U));
   }
 
   bool uses_tensor_cores_;

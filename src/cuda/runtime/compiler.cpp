@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <memory>
-#include <tuple>
 
+#include "cuda/runtime/hardware.hpp"
+#include "cuda/runtime/nvrtc_search.hpp"
 #include "jit/embedded_files.hpp"
-#include "problem/roles.hpp"
-#include "support/environment.hpp"
 #include "support/lock.hpp"
 #include "support/shared_library.hpp"
 
@@ -14,33 +13,6 @@ namespace gemmsmith::detail::cuda {
 namespace {
 
 using Program = void*;
-
-struct Hints {
-  ForkSafeMutex mutex;
-  std::vector<std::string> folders;
-};
-
-/// A driver loads nothing from a compiler of a later major version. Without a driver, any will do.
-int newest_usable_version() {
-  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
-  auto* const ask = driver == nullptr ? nullptr : reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion"));
-  int version = 0;
-  return ask != nullptr && ask(&version) == 0 && version != 0 ? version / 1000 : 99;
-}
-
-std::vector<std::string> nvrtc_paths() {
-  if (const auto chosen = text_variable("GEMMSMITH_NVRTC")) return {*chosen};
-  auto& hints = immortal<Hints>();
-  std::unique_lock lock(hints.mutex);
-  std::vector<std::string> folders = hints.folders;
-  lock.unlock();
-  folders.insert(folders.end(), {"", text_variable("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/"});
-  std::vector<std::string> paths;
-  for (int version = std::clamp(newest_usable_version(), 12, 13); version >= 12; --version) {
-    for (const std::string& folder : folders) paths.push_back(concat(folder, "libnvrtc.so.", version));
-  }
-  return paths;
-}
 
 struct Nvrtc {
   SharedLibrary library{
@@ -87,45 +59,11 @@ struct Nvrtc {
 };
 
 std::vector<std::string> options_for(int capability) {
-  // WGMMA and its companions exist only in Hopper's architecture-specific target.
-  return {concat("--gpu-architecture=sm_", capability, capability == 90 ? "a" : ""), "--std=c++20",
-          "--device-as-default-execution-space", "--fmad=false", "--ptxas-options=--verbose"};
+  return {concat("--gpu-architecture=sm_", capability, features_of_architecture(capability).has_wgmma ? "a" : ""),
+          "--std=c++20", "--device-as-default-execution-space", "--fmad=false", "--ptxas-options=--verbose"};
 }
 
 }  // namespace
-
-int KernelSource::constant(std::string_view constant_name) const {
-  return std::ranges::find(constants, constant_name, &Constant::name)->value;
-}
-
-std::string KernelSource::text() const {
-  std::string text;
-  for (const RoleFacts& role : role_facts)
-    text += concat("[[maybe_unused]] constexpr int role_", role.key, " = ", static_cast<int>(role.role), ";\n");
-  text += "namespace variant {\n";
-  for (const Constant& one : constants)
-    text += concat("[[maybe_unused]] constexpr int ", one.name, " = ", one.value, ";\n");
-  for (const int& code : formula) text += concat(&code == formula.data() ? "constexpr int formula[] = {" : ", ", code);
-  return concat(text, formula.empty() ? "" : "};\n", "}\n", generate == nullptr ? "" : generate(*this), "#include \"",
-                embedded_file(concat("/", name, ".cu")).path, "\"\n");
-}
-
-std::string KernelSource::label() const {
-  std::string text(name);
-  for (const Constant& one : constants) text += concat(" ", one.name, "=", one.value);
-  for (const int& code : formula) text += concat(&code == formula.data() ? " formula=" : ",", code);
-  return text;
-}
-
-bool KernelSource::operator<(const KernelSource& other) const {
-  return std::tie(name, constants, formula) < std::tie(other.name, other.constants, other.formula);
-}
-
-void look_for_nvrtc_in(const std::string& folder) {
-  auto& hints = immortal<Hints>();
-  const std::scoped_lock lock(hints.mutex);
-  hints.folders.push_back(folder + "/");
-}
 
 std::uint64_t source_identity() {
   static const std::uint64_t identity = embedded_files_hash("cuda/");
@@ -133,6 +71,17 @@ std::uint64_t source_identity() {
 }
 
 const std::string& compiler_name() { return immortal<Nvrtc>().name; }
+
+void check_target(int capability) {
+  const auto& nvrtc = immortal<Nvrtc>();
+  int count = 0;
+  nvrtc.call("nvrtcGetNumSupportedArchs", &count);
+  std::vector<int> targets(static_cast<std::size_t>(count));
+  nvrtc.call("nvrtcGetSupportedArchs", targets.data());
+  if (std::ranges::count(targets, capability) != 0) return;
+  fail(Status::unavailable, nvrtc.name, " cannot compile for sm_", capability, "; set GEMMSMITH_NVRTC to ",
+       capability < std::ranges::min(targets) ? "an older one" : "a newer one");
+}
 
 Compilation compile(const std::string& text, const std::string& label, int capability) {
   const auto& nvrtc = immortal<Nvrtc>();

@@ -65,7 +65,7 @@ unsigned* CounterPool::acquire(Handle stream, void* spare) {
   driver().capture_state(stream, &is_capturing, &capture, &graph, nullptr, nullptr);
   const Slice* slice = is_capturing != 0 ? slice_for_graph(graph, {capture, stream}) : slice_for_stream(stream);
   if (slice != nullptr) return slice->words;
-  driver().fill_words(spare, 0, slice_words, stream);
+  if (spare != nullptr) driver().fill_words(spare, 0, slice_words, stream);
   return static_cast<unsigned*>(spare);
 }
 

@@ -23,7 +23,7 @@ class CounterPool {
   void prepare();
 
   /// slice_words zeros for one launch. If the pool is exhausted, it queues the clearing of `spare`, which has
-  /// slice_bytes, and returns that.
+  /// slice_bytes or is null, and returns that.
   unsigned* acquire(Handle stream, void* spare);
 
  private:

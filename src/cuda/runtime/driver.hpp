@@ -77,6 +77,8 @@ struct Driver {
   Call<Handle*> pop_context{library, "cuCtxPopCurrent_v2"};
   Call<int*> context_device{library, "cuCtxGetDevice"};
   Call<Handle, unsigned long long*> context_id{library, "cuCtxGetId"};
+  /// Null before CUDA 12.4.
+  int (*green_context_of_stream)(Handle, Handle*) = library.find<int(Handle, Handle*)>("cuStreamGetGreenCtx");
 
   Call<void**, std::size_t> allocate{library, "cuMemAlloc_v2"};
   Call<void*> release{library, "cuMemFree_v2"};

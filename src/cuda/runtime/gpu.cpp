@@ -41,13 +41,13 @@ void Function::launch(const LaunchShape& shape, const void* parameters, Handle s
   const std::array attributes{
       LaunchAttribute{LaunchAttribute::programmatic_serialization, {1}},
       LaunchAttribute{LaunchAttribute::cluster_dimensions, {static_cast<unsigned>(shape.cluster), 1, 1}}};
-  const unsigned on_hopper = shape.cluster > 1 ? 2 : 1;
+  const unsigned with_pdl = shape.cluster > 1 ? 2 : 1;
   const LaunchConfiguration configuration{.grid = {static_cast<unsigned>(shape.blocks), 1, 1},
                                           .block = {static_cast<unsigned>(shape.threads), 1, 1},
                                           .shared_bytes = static_cast<unsigned>(shape.shared_bytes),
                                           .stream = stream,
                                           .attributes = attributes.data(),
-                                          .attribute_count = overlaps_ ? on_hopper : 0};
+                                          .attribute_count = uses_pdl_ ? with_pdl : 0};
   driver().launch(&configuration, handle_, &parameters, nullptr);
 }
 
@@ -78,7 +78,7 @@ Function Gpu::load_new(const KernelSource& source) const {
                                   hardware_.shared_bytes - static_bytes);
   log(Level::plans, is_cached ? "loaded from the disk cache in " : "compiled in ", 1e3 * watch.seconds(),
       " ms: ", source.label());
-  return {source.name, function, hardware_.capability >= 90};
+  return {source.name, function, hardware_.features.has_pdl};
 }
 
 CounterPool& Gpu::counters() {

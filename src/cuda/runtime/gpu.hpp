@@ -7,22 +7,11 @@
 #include "cuda/runtime/compiler.hpp"
 #include "cuda/runtime/counter_pool.hpp"
 #include "cuda/runtime/driver.hpp"
+#include "cuda/runtime/hardware.hpp"
 #include "gemmsmith/plan.hpp"
 #include "support/once_map.hpp"
 
 namespace gemmsmith::detail::cuda {
-
-/// All that listing and estimating need, so both work without a GPU.
-struct Hardware {
-  int capability;  ///< 90 for an H100.
-  int multiprocessors;
-  int shared_bytes;  ///< The most that one block may have.
-  double l2_bytes;
-  double bytes_per_second;
-};
-
-/// The GPU that the cost models were fitted on.
-inline constexpr Hardware h100{90, 132, 232448, 50 << 20, 3.352e12};
 
 Hardware query_hardware(int device);
 
@@ -33,11 +22,11 @@ struct LaunchShape {
   int cluster = 1;
 };
 
-/// A loaded kernel with one parameter, a struct. On Hopper and later it may start before the kernel ahead of it in the
-/// stream has ended, so it must call wait_for_earlier_kernels() before it touches global memory.
+/// A loaded kernel with one parameter, a struct. With PDL it may start before the kernel ahead of it in the
+/// stream has ended, so it must call wait_for_prior_grids() before it touches global memory.
 class Function {
  public:
-  Function(std::string_view name, Handle handle, bool overlaps) : name_(name), handle_(handle), overlaps_(overlaps) {}
+  Function(std::string_view name, Handle handle, bool uses_pdl) : name_(name), handle_(handle), uses_pdl_(uses_pdl) {}
   void launch(const LaunchShape& shape, const void* parameters, Handle stream) const;
 
  private:
@@ -45,7 +34,7 @@ class Function {
 
   std::string_view name_;
   Handle handle_;
-  bool overlaps_;
+  bool uses_pdl_;
 };
 
 class Gpu {

@@ -19,8 +19,8 @@ extern "C" __global__ void __launch_bounds__(variant::threads)
   const long long pages_along =
       (product.k + weight_tile_depth - 1) / weight_tile_depth * (weight_tile_depth / page_depth);
   const long long tiles_down = (product.m + weight_tile_lines - 1) / weight_tile_lines;
-  wait_for_earlier_kernels();
-  admit_next_kernel();
+  wait_for_prior_grids();
+  launch_dependents();
   for (long long page = blockIdx.x; page < product.matrices * tiles_down * pages_along; page += gridDim.x) {
     const long long band = page / pages_along;
     const Weights weights(product.a, product.a.batch_offset(product.batch, band / tiles_down));

@@ -17,10 +17,11 @@ struct Tile {
 
 constexpr Tile tile_for(bool transposes, int source_bytes) {
   if (transposes) return {source_bytes <= 4 ? 64 : 32, source_bytes <= 8 ? 64 : 32};
-  return {source_bytes <= 4 ? 16 : 4, 256};
+  return {source_bytes <= 4 ? 32 : 8, 128};
 }
 
-struct Parameters {
+/// The copy of one input.
+struct Job {
   Strided source;
   BatchExtents batch;
   void* copy;  ///< Row-major matrices, one after another.
@@ -31,6 +32,12 @@ struct Parameters {
   unsigned tiles_across;
   unsigned tiles_down;
   unsigned tiles;
+};
+
+struct Parameters {
+  Job a;
+  Job b;
+  unsigned char* skip_flag;  ///< Unless null, it is raised if the pieces lose a bit of any element.
 };
 
 }  // namespace gemmsmith::detail::cuda::repack

@@ -43,11 +43,7 @@ struct Elements {
 
   template <int To>
   [[nodiscard]] Stored<To> read(long long offset) const {
-    if constexpr (Type == f16) {
-      return convert<To, f32>(widen<f16>(code(offset)));
-    } else {
-      return convert<To, Type>(code(offset));
-    }
+    return widened<To, Type>(code(offset));
   }
 
   /// Another thread may be writing the other half of a nibble's byte.

@@ -29,8 +29,8 @@ Stored<SumType> sum_part(const AnyLayoutProduct& product, long long matrix, long
 
 template <int Auxiliary, int Type, bool IsPacked, bool IsOfA>
 void sum_lines(const KernelParameters<AnyLayoutProduct>& parameters) {
-  constexpr int sum_type = is_integer(Type) ? s64 : epilogue_type;
-  __shared__ Stored<sum_type> parts[width][width + 1];
+  constexpr int accumulator_type = is_integer(Type) ? s64 : epilogue_type;
+  __shared__ Stored<accumulator_type> parts[width][width + 1];
   const AnyLayoutProduct& product = parameters.own;
   const Strided& operand = IsOfA ? product.a : product.b;
   const long long lines = IsOfA ? product.m : product.n;
@@ -42,13 +42,13 @@ void sum_lines(const KernelParameters<AnyLayoutProduct>& parameters) {
   for (long long index = blockIdx.x; index < product.matrices * groups; index += gridDim.x) {
     const long long matrix = index / groups;
     const long long line = index % groups * width + own_line;
-    auto sum = line < lines ? sum_part<sum_type, Type, IsPacked, IsOfA>(product, matrix, line, own_part) : 0;
+    auto sum = line < lines ? sum_part<accumulator_type, Type, IsPacked, IsOfA>(product, matrix, line, own_part) : 0;
     parts[own_line][own_part] = sum;
     __syncthreads();
     if (own_part == 0 && line < lines) {
       for (int part = 1; part < width; ++part) sum += parts[own_line][part];
-      Auxiliaries{parameters.formula, product.batch, matrix}.write<Auxiliary, sum_type>(IsOfA ? line : 0,
-                                                                                        IsOfA ? 0 : line, sum);
+      Auxiliaries{parameters.formula, product.batch, matrix}.write<Auxiliary, accumulator_type>(IsOfA ? line : 0,
+                                                                                                IsOfA ? 0 : line, sum);
     }
     __syncthreads();  // The parts are still being read.
   }
@@ -67,8 +67,8 @@ void write_outputs(const KernelParameters<AnyLayoutProduct>& parameters) {
 
 extern "C" __global__ void __launch_bounds__(threads)
     auxiliary_outputs(const __grid_constant__ KernelParameters<AnyLayoutProduct> parameters) {
-  wait_for_earlier_kernels();
-  admit_next_kernel();
+  wait_for_prior_grids();
+  launch_dependents();
   write_outputs<index_of_role<role_amax>(), index_of_role<role_a_row_sums>(), index_of_role<role_b_column_sums>()>(
       parameters);
 }

@@ -117,6 +117,16 @@ float widen(Stored<From> value) {
   }
 }
 
+/// Like convert, but by the hardware where it can.
+template <int To, int From>
+Stored<To> widened(Stored<From> value) {
+  if constexpr (From == f16 && To != f16) {
+    return convert<To, f32>(widen<f16>(value));
+  } else {
+    return convert<To, From>(value);
+  }
+}
+
 /// The hardware's rounding of two neighbours to f16 or bf16, from sm_80 on.
 template <int To>
 unsigned narrow_pair(float first, float second) {
@@ -141,7 +151,11 @@ Stored<To> narrow(Stored<From> value) {
 
 template <int To>
 Stored<To> scalar(const ScalarParts& parts) {
-  if constexpr (is_complex(To)) {
+  if constexpr (To == f32) {
+    return parts.narrow_real;
+  } else if constexpr (To == c64) {
+    return {parts.narrow_real, parts.narrow_imaginary};
+  } else if constexpr (is_complex(To)) {
     return convert<To, c128>({parts.real, parts.imaginary});
   } else {
     return convert<To, f64>(parts.real);

@@ -1,4 +1,4 @@
-// Applies a task's formula to finished sums, one element at a time, for any kernel. What the formula lacks
+// Applies a task's formula to finished accumulators, one element at a time, for any kernel. What the formula lacks
 // compiles to nothing.
 //
 // variant: formula
@@ -7,6 +7,7 @@
 #include "cuda/common/device/access.cuh"
 #include "cuda/common/device/epilogue_math.cuh"
 #include "cuda/common/device/formula_arguments.hpp"
+#include "cuda/common/device/vector.cuh"
 
 namespace gemmsmith::detail::cuda {
 
@@ -122,13 +123,13 @@ class Epilogue {
   [[nodiscard]] const Source& auxiliaries() const { return auxiliaries_; }
 
   /// Applies the group sums, and the scales that do not vary along k. `k` is 0 in a run that reads neither A nor B.
-  template <class Sum>
-  [[nodiscard]] Value scaled(Sum sum, long long k, long long row, long long column) const {
+  template <class Accumulator>
+  [[nodiscard]] Value scaled(Accumulator sum, long long k, long long row, long long column) const {
     if constexpr (is_complex(epilogue_type)) {
       return sum;
     } else {
       if constexpr (index_of_role<role_a_group_sums>() >= 0 || index_of_role<role_b_group_sums>() >= 0) {
-        sum = static_cast<Sum>(sum - correction(k, row, column));
+        sum = static_cast<Accumulator>(sum - correction(k, row, column));
       }
       auto x = static_cast<Value>(sum);
       constexpr bool has_a_scale = applies<role_a_scale, false>();
@@ -185,7 +186,7 @@ class Epilogue {
     return auxiliaries_.template read<Auxiliary, To>(row, column);
   }
 
-  /// What one factor's zero points take from the sum, given the other's group sums.
+  /// What one input's zero points take from the sum, given the other's group sums.
   template <bool SumsAreOfA = (index_of_role<role_a_group_sums>() >= 0)>
   [[nodiscard]] long long correction(long long k, long long row, long long column) const {
     constexpr int sums = SumsAreOfA ? index_of_role<role_a_group_sums>() : index_of_role<role_b_group_sums>();
@@ -224,14 +225,17 @@ class Epilogue {
   unsigned amax_ = 0;  ///< The bits of a magnitude, which order as integers do, with NaN on top.
 };
 
-/// The whole way from sums to the elements of one matrix of D, for kernels that write them one at a time.
-template <int CType, int DType>
+/// The whole way from accumulators to the elements of one matrix of D, for kernels that write them one at a time.
+/// If D `IsAligned` to the size of its elements, a complex number is stored whole.
+template <int CType, int DType, bool IsAligned = false>
 class FormulaOutput {
  public:
   /// `k` is the product's, which a kernel that adds up parts does not find in `product`.
   FormulaOutput(const StridedProduct& product, const KernelFormula& formula, long long matrix, long long k)
       : product_(product),
         k_(k),
+        alpha_(scalar<epilogue_type>(product.alpha)),
+        beta_(scalar<epilogue_type>(product.beta)),
         epilogue_({formula, product.batch, matrix}),
         c_(is_zero(product.beta) ? Elements<CType>(nullptr)
                                  : Elements<CType>(product.c, product.c.batch_offset(product.batch, matrix))),
@@ -241,29 +245,45 @@ class FormulaOutput {
   ~FormulaOutput() { epilogue_.flush(); }
 
   /// Does nothing for an element outside the triangle.
-  template <class Sum>
-  void write(long long row, long long column, Sum sum) {
+  template <class Accumulator>
+  void write(long long row, long long column, Accumulator sum) {
     if (!is_in_triangle(row, column)) return;
-    const Stored<DType> code = result(row, column, sum);
-    d_.write(offset_of<false>(product_.d, 0, row, column), code);
-    if constexpr (variant::formula[header_is_mirrored] != 0)
-      d_.write(offset_of<false>(product_.d, 0, column, row), code);
+    const auto addend = reads_c() ? addend_at(offset_of<false>(product_.c, 0, row, column)) : Stored<CType>{};
+    store(offset_of<false>(product_.d, 0, row, column), row, column, result<true>(row, column, sum, addend));
   }
 
-  /// The element of D, for a kernel that stores it itself.
-  template <class Sum>
-  [[nodiscard]] Stored<DType> result(long long row, long long column, Sum sum) {
-    auto x = scaled_by(scalar<epilogue_type>(product_.alpha), epilogue_.scaled(sum, k_, row, column));
-    if (c_.base != nullptr) {
-      const auto addend = c_.template read<epilogue_type>(offset_of<false>(product_.c, 0, row, column));
-      x = add_scaled(scalar<epilogue_type>(product_.beta), conjugate_if(product_.c.conjugate, addend), x);
-    }
+  // The stages of write(), for a kernel that takes several elements through each.
+  [[nodiscard]] bool reads_c() const { return c_.base != nullptr; }
+  [[nodiscard]] Stored<CType> addend_at(long long offset) const { return c_.code(offset); }
+
+  template <bool MayReadC, class Accumulator>
+  [[nodiscard]] Stored<DType> result(long long row, long long column, Accumulator sum, Stored<CType> code_of_c) {
+    auto x = scaled_by(alpha_, epilogue_.scaled(sum, k_, row, column));
+    if (MayReadC && reads_c())
+      x = add_scaled(beta_, conjugate_if(product_.c.conjugate, widened<epilogue_type, CType>(code_of_c)), x);
     return epilogue_.template encoded<DType>(epilogue_.finished(x, row, column), row, column);
   }
+
+  /// `in_d` is the offset of that row and column.
+  void store(long long in_d, long long row, long long column, Stored<DType> code) const {
+    const auto store_at = [&](long long offset) {
+      if constexpr (IsAligned && is_complex(DType)) {
+        Vector<Stored<DType>, 1>{{code}}.store(d_.base + offset);
+      } else {
+        d_.write(offset, code);
+      }
+    };
+    store_at(in_d);
+    if constexpr (variant::formula[header_is_mirrored] != 0) store_at(offset_of<false>(product_.d, 0, column, row));
+  }
+  /// For whole bytes only.
+  [[nodiscard]] Stored<DType>* place_in_d(long long offset) const { return d_.base + offset; }
 
  private:
   const StridedProduct& product_;
   long long k_;
+  Stored<epilogue_type> alpha_;
+  Stored<epilogue_type> beta_;
   Epilogue<> epilogue_;
   Elements<CType> c_;
   Elements<DType> d_;

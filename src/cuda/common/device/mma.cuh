@@ -1,4 +1,4 @@
-// The tensor cores as one warp uses them, for 16-bit factors.
+// The tensor cores as one warp uses them, for 16-bit inputs.
 #pragma once
 
 #include "cuda/common/device/elements.cuh"
@@ -18,13 +18,14 @@ void load_matrices(unsigned (&registers)[4], unsigned address) {
 #undef LOAD
 }
 
-/// Adds a 16x16 by 16x8 product to a lane's four sums. `a` is four registers, and `b` two.
+/// Adds a 16x16 by 16x8 product to a lane's four accumulators. `a` is four registers, and `b` two.
 template <int Input>
-void multiply_halves(float* sums, const unsigned* a, const unsigned* b) {  // NOLINT(readability-non-const-parameter)
-#define MULTIPLY(type)                                                       \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+// NOLINTNEXTLINE(readability-non-const-parameter): the instruction writes them.
+void multiply_halves(float* accumulators, const unsigned* a, const unsigned* b) {
+#define MULTIPLY(type)                                                                             \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                       \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                       \
+      : "+f"(accumulators[0]), "+f"(accumulators[1]), "+f"(accumulators[2]), "+f"(accumulators[3]) \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
   if constexpr (Input == f16) MULTIPLY("f16");
   if constexpr (Input == bf16) MULTIPLY("bf16");

@@ -1,51 +1,51 @@
-// A scale or zero point that a main loop applies. A step is 128 of k.
+// A scale or zero point that a main loop applies. A k-tile is 128 of k.
 //
 // Lanes that need the same entries take turns along k: each fetches for a later part of it, and hands the value round
-// when that comes. A fetch so has several steps to arrive, which it needs while the weights keep memory busy.
+// when that comes. A fetch so has several k-tiles to arrive, which it needs while the weights keep memory busy.
 #pragma once
 
 #include "cuda/common/device/formula.cuh"
 
 namespace gemmsmith::detail::cuda {
 
-inline constexpr int table_step = 128;
+inline constexpr int k_tile_depth = 128;
 
 /// The entries over some of A's rows, which four neighbouring lanes share, or of B's columns, which every fourth lane
-/// shares. There are `PerStep` for each line in a step, so the groups must be that part of a step or, if `PerStep` is
-/// 1, any multiple of one. Offsets must fit in 32 bits. `Prepare::of<Type>(code)` turns an entry into the word that the
-/// loop wants. A table that the formula lacks, or applies to the finished sum, gives `Prepare::absent()`.
-template <int Role, class Prepare, int Lines, int PerStep = 1, bool IsPresent = applies<Role, true>()>
-class StepTable {
+/// shares. There are `PerKTile` for each line in a k-tile, so the groups must be that part of a k-tile or, if
+/// `PerKTile` is 1, any multiple of one. Offsets must fit in 32 bits. `Prepare::of<Type>(code)` turns an entry into the
+/// word that the loop wants. A table that the formula lacks, or applies to the finished sum, gives `Prepare::absent()`.
+template <int Role, class Prepare, int Lines, int PerKTile = 1, bool IsPresent = applies<Role, true>()>
+class ScaleLoader {
  public:
   static constexpr int type = -1;
 
   template <class LineOf>
-  StepTable(const Auxiliaries& /*auxiliaries*/, long long /*k*/, LineOf /*line_of*/, unsigned /*first_step*/) {}
-  void prefetch(unsigned /*last_step*/) const {}
+  ScaleLoader(const Auxiliaries& /*auxiliaries*/, long long /*k*/, LineOf /*line_of*/, unsigned /*first_k_tile*/) {}
+  void prefetch(unsigned /*last_k_tile*/) const {}
   void start() {}
-  void advance(unsigned /*steps_done*/) {}
+  void advance(unsigned /*k_tiles_done*/) {}
   [[nodiscard]] static auto at(int /*line*/, int /*part*/ = 0) { return Prepare::absent(); }
 };
 
-template <int Role, class Prepare, int Lines, int PerStep>
-class StepTable<Role, Prepare, Lines, PerStep, true> {
+template <int Role, class Prepare, int Lines, int PerKTile>
+class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
   static constexpr int auxiliary = index_of_role<Role>();
   static constexpr bool is_of_a = shape_of<auxiliary>.is_of_a;
   static constexpr bool on_host = shape_of<auxiliary>.on_host;
   static constexpr bool varies_along_k =
       is_of_a ? shape_of<auxiliary>.varies_by_column : shape_of<auxiliary>.varies_by_row;
-  static constexpr unsigned sharers = is_of_a ? 4 : 8;
+  static constexpr unsigned lanes_sharing = is_of_a ? 4 : 8;
 
  public:
   static constexpr int type = on_host ? s32 : shape_of<auxiliary>.type;
 
   /// `line_of` gives the row or column for each index below `Lines`, inside the matrix. `k` is not 0.
   template <class LineOf>
-  StepTable(const Auxiliaries& auxiliaries, long long k, LineOf line_of, unsigned first_step)
+  ScaleLoader(const Auxiliaries& auxiliaries, long long k, LineOf line_of, unsigned first_k_tile)
       : entry_(auxiliaries.formula.entries[auxiliary]),
         elements_(auxiliaries.elements<auxiliary>()),
-        last_part_(static_cast<unsigned>((k - 1) / (table_step / PerStep))),
-        next_part_(first_step * PerStep) {
+        last_part_(static_cast<unsigned>((k - 1) / (k_tile_depth / PerKTile))),
+        next_part_(first_k_tile * PerKTile) {
 #pragma unroll
     for (int line = 0; line < Lines; ++line) {
       offsets_[line] = static_cast<int>(is_of_a ? auxiliaries.offset<auxiliary>(line_of(line), 0)
@@ -53,11 +53,11 @@ class StepTable<Role, Prepare, Lines, PerStep, true> {
     }
   }
 
-  /// Starts the entries up to this step on their way to L2.
-  void prefetch(unsigned last_step) const {
+  /// Starts the entries up to this k-tile on their way to L2.
+  void prefetch(unsigned last_k_tile) const {
     if constexpr (varies_along_k) {
 #pragma unroll 1
-      for (unsigned part = next_part_; part < last_step * PerStep; part += sharers) {
+      for (unsigned part = next_part_; part < last_k_tile * PerKTile; part += lanes_sharing) {
 #pragma unroll
         for (const int offset : offsets_) {
           const long long place = elements_.first + (offset + along_k(part));
@@ -71,9 +71,9 @@ class StepTable<Role, Prepare, Lines, PerStep, true> {
   /// Sends for the first entries. Nothing before it reads the table.
   void start() { fetch(); }
 
-  /// Call it for each step in turn, the first too, in every lane. Tables that share a count share their branch.
-  void advance(unsigned steps_done) {
-    turn_ = steps_done * PerStep % sharers;
+  /// Call it for each k-tile in turn, the first too, in every lane. Tables that share a count share their branch.
+  void advance(unsigned k_tiles_done) {
+    turn_ = k_tiles_done * PerKTile % lanes_sharing;
     if (turn_ != 0) [[likely]]
       return;
 #pragma unroll
@@ -95,7 +95,7 @@ class StepTable<Role, Prepare, Lines, PerStep, true> {
     if constexpr (!varies_along_k) return 0;
     unsigned index = min(first + (is_of_a ? threadIdx.x % 4 : threadIdx.x % 32 / 4), last_part_);
     const auto group = static_cast<unsigned>(is_of_a ? entry_.group_columns : entry_.group_rows);
-    if (variant::has_long_groups != 0 && PerStep == 1) index /= group / table_step;
+    if (variant::has_long_groups != 0 && PerKTile == 1) index /= group / k_tile_depth;
     return static_cast<int>(index) *
            static_cast<int>(is_of_a ? entry_.strided.column_stride : entry_.strided.row_stride);
   }
@@ -109,7 +109,7 @@ class StepTable<Role, Prepare, Lines, PerStep, true> {
         codes_[line] = elements_.code(offsets_[line] + along_k(next_part_));
       }
     }
-    next_part_ += sharers;
+    next_part_ += lanes_sharing;
   }
 
   const FormulaEntry& entry_;

@@ -7,15 +7,17 @@ inline constexpr int batch_rank = 4;
 
 struct BatchExtents {
   long long extents[batch_rank];
+  bool is_flat;  ///< All but the first are 1.
 };
 
 /// The distance to matrix number `index`, the last batch dimension counting fastest.
 template <class Index>
 constexpr long long offset_in_batch(const BatchExtents& batch, const long long (&strides)[batch_rank], Index index) {
+  // Each turn of the loop waits for a parameter, which a short kernel feels.
+  if (batch.is_flat) return static_cast<long long>(index) * strides[0];
   long long offset = 0;
   for (int dimension = batch_rank - 1; dimension >= 0 && index != 0; --dimension) {
     const auto extent = static_cast<Index>(batch.extents[dimension]);
-    // Division is slow, and a batch of one dimension needs none.
     if (index < extent) return offset + static_cast<long long>(index) * strides[dimension];
     if (extent == 1) continue;
     offset += static_cast<long long>(index % extent) * strides[dimension];
@@ -53,6 +55,16 @@ struct Strided {
 struct ScalarParts {
   double real;
   double imaginary;
+  // A kernel that is short of registers would repeat this slow conversion at each use.
+  float narrow_real;
+  float narrow_imaginary;
+};
+
+/// See skip_flag.cuh.
+inline constexpr int skip_flag_bytes = 1024;
+struct SkipFlagArgument {
+  const void* bytes;
+  bool skips_if_raised;
 };
 
 /// The whole of a product, for kernels that address every operand through its strides.

@@ -1,8 +1,8 @@
-// Deals the tiles of a product to persistent workers. Shared with the host, so plain C++ without headers.
+// Assigns the tiles of a product to persistent workers. Shared with the host, so plain C++ without headers.
 //
-// A worker is a cluster of blocks, and a tile is what it covers. The first `whole_tiles` are dealt in turn. The steps
-// of k in the remaining `split_tiles` are laid end to end and cut evenly among `split_workers`, which is stream-K; if
-// the workers are a multiple of those tiles, it is a plain split of k.
+// A worker is a cluster of blocks, and a tile is what it covers. The first `whole_tiles` are assigned in turn. The
+// k-tiles of the remaining `split_tiles` are laid end to end and cut evenly among `split_workers`, which is
+// stream-K; if the workers are a multiple of those tiles, it is a plain split of k.
 //
 //     split tiles   |-------- 0 --------|-------- 1 --------|
 //     workers       |---- 0 -----|----- 1 -----|----- 2 ----|
@@ -10,11 +10,11 @@
 
 namespace gemmsmith::detail::cuda {
 
-/// Steps [first_step, last_step) of one tile.
+/// Steps [first_k_tile, last_k_tile) of one tile.
 struct Work {
   unsigned tile;
-  unsigned first_step;
-  unsigned last_step;
+  unsigned first_k_tile;
+  unsigned last_k_tile;
 };
 
 struct TilePlace {
@@ -26,14 +26,23 @@ struct TilePlace {
 /// Division is slow enough to delay a short kernel, whose quotients are mostly zero.
 constexpr unsigned quotient(unsigned dividend, unsigned divisor) { return dividend < divisor ? 0 : dividend / divisor; }
 
-struct PlaceInBand {
+/// The row of cell number `index` in a staircase whose rows have 1, 2, 3... cells.
+constexpr unsigned staircase_row(unsigned index) {
+  unsigned row = 0;
+  for (unsigned bit = 1U << 15U; bit != 0; bit /= 2) {
+    if ((row + bit) * (row + bit + 1) / 2 <= index) row += bit;
+  }
+  return row;
+}
+
+struct PlaceInGroup {
   unsigned across;
   unsigned along;
 };
 
 /// Hilbert's curve through a square whose side is a power of two. It ends next to where the following square's starts.
-constexpr PlaceInBand hilbert_place(unsigned side, unsigned index) {
-  PlaceInBand place{0, 0};
+constexpr PlaceInGroup hilbert_place(unsigned side, unsigned index) {
+  PlaceInGroup place{0, 0};
   for (unsigned half = 1; half < side; half *= 2, index /= 4) {
     const unsigned quadrant = index % 4;
     if (quadrant == 0) place = {place.along, place.across};
@@ -45,65 +54,96 @@ constexpr PlaceInBand hilbert_place(unsigned side, unsigned index) {
 }
 
 /// The workers [first, first + count) that share a split tile, in the order of k.
-struct Sharers {
+struct SplitWorkers {
   unsigned first;
   unsigned count;
 };
 
-/// split_tiles * steps * split_workers must fit in 32 bits, and every split worker must get a step.
+/// split_tiles * k_tiles * split_workers must fit in 32 bits, and every split worker must get a k-tile.
 struct Schedule {
   unsigned tile_rows;
   unsigned tile_columns;
-  unsigned steps;
+  unsigned k_tiles;
   unsigned workers;
   unsigned whole_tiles;
   unsigned split_tiles;
   unsigned split_workers;
-  /// Tiles are numbered across a band of this many rows, or columns, then along it, so that a wave of workers covers
-  /// a near square and shares its operands in L2.
-  unsigned band;
-  bool bands_are_columns;
-  /// Each whole square of a band is walked along Hilbert's curve. `band` must then be a power of two.
+  /// Tiles are numbered across a raster group of this many rows, or columns, then along it, so that a wave of workers
+  /// covers a near square and shares its operands in L2.
+  unsigned raster_group;
+  bool groups_are_columns;
+  /// Each whole square of a raster group is walked along Hilbert's curve. `raster_group` must then be a power of two.
   bool is_hilbert;
 
+  /// Of one matrix, if only those that touch a triangle are computed. A tile's height must be a multiple of its width,
+  /// and `tile_columns` that multiple of `tile_rows`.
+  [[nodiscard]] constexpr unsigned tiles_in_triangle() const { return tile_columns * (tile_rows + 1) / 2; }
+
+  /// `triangle` is 1 for the lower and -1 for the upper, which is the lower turned about its centre. A raster group is
+  /// a rectangle, walked as usual, and then a smaller staircase.
+  [[nodiscard]] constexpr TilePlace place_in_triangle(unsigned tile, int triangle) const {
+    const unsigned ratio = tile_columns / tile_rows;
+    const unsigned matrix = quotient(tile, tiles_in_triangle());
+    const unsigned in_matrix = tile - matrix * tiles_in_triangle();
+    const unsigned top = staircase_row(in_matrix / ratio) / raster_group * raster_group;
+    const unsigned height = tile_rows - top < raster_group ? tile_rows - top : raster_group;
+    const unsigned width = ratio * (top + 1);
+    const unsigned in_group = in_matrix - width * top / 2;
+    TilePlace place{matrix, top + in_group % height, in_group / height};
+    if (in_group >= width * height) {
+      const unsigned rest = in_group - width * height;
+      const unsigned row = staircase_row(rest / ratio);
+      place = {matrix, top + 1 + row, width + rest - ratio * row * (row + 1) / 2};
+    }
+    return triangle > 0 ? place : TilePlace{matrix, tile_rows - 1 - place.row, tile_columns - 1 - place.column};
+  }
+
+  template <int Triangle>
+  [[nodiscard]] constexpr TilePlace place_of(unsigned tile) const {
+    if constexpr (Triangle == 0) return place(tile);
+    return place_in_triangle(tile, Triangle);
+  }
+
   [[nodiscard]] constexpr TilePlace place(unsigned tile) const {
-    const unsigned across = bands_are_columns ? tile_columns : tile_rows;
-    const unsigned along = bands_are_columns ? tile_rows : tile_columns;
+    const unsigned across = groups_are_columns ? tile_columns : tile_rows;
+    const unsigned along = groups_are_columns ? tile_rows : tile_columns;
     const unsigned matrix = quotient(tile, across * along);
     const unsigned in_matrix = tile - matrix * across * along;
-    const unsigned band_index = quotient(in_matrix, band * along);
-    const unsigned in_band = in_matrix - band_index * band * along;
-    const unsigned left = across - band_index * band;
-    const unsigned width = left < band ? left : band;
-    PlaceInBand spot{in_band % width, in_band / width};
-    if (const unsigned square = spot.along & ~(band - 1); is_hilbert && width == band && square + band <= along) {
-      spot = hilbert_place(band, in_band - square * band);
+    const unsigned group_index = quotient(in_matrix, raster_group * along);
+    const unsigned in_group = in_matrix - group_index * raster_group * along;
+    const unsigned left = across - group_index * raster_group;
+    const unsigned width = left < raster_group ? left : raster_group;
+    PlaceInGroup spot{in_group % width, in_group / width};
+    if (const unsigned square = spot.along & ~(raster_group - 1);
+        is_hilbert && width == raster_group && square + raster_group <= along) {
+      spot = hilbert_place(raster_group, in_group - square * raster_group);
       spot.along += square;
     }
-    const unsigned first = band_index * band + spot.across;
-    // Odd bands run backwards, to start on the operand that the band before left in L2.
-    const unsigned second = band_index % 2 == 0 ? spot.along : along - 1 - spot.along;
-    return bands_are_columns ? TilePlace{matrix, second, first} : TilePlace{matrix, first, second};
+    const unsigned first = group_index * raster_group + spot.across;
+    // Odd raster groups run backwards, to start on the operand that the raster group before left in L2.
+    const unsigned second = group_index % 2 == 0 ? spot.along : along - 1 - spot.along;
+    return groups_are_columns ? TilePlace{matrix, second, first} : TilePlace{matrix, first, second};
   }
 
   [[nodiscard]] constexpr unsigned split_start(unsigned worker) const {
-    return worker * split_tiles * steps / split_workers;
+    return worker * split_tiles * k_tiles / split_workers;
   }
 
-  [[nodiscard]] constexpr Sharers sharers(unsigned tile) const {
-    const unsigned start = (tile - whole_tiles) * steps;
-    const unsigned first = ((start + 1) * split_workers - 1) / (split_tiles * steps);
-    const unsigned last = ((start + steps) * split_workers - 1) / (split_tiles * steps);
+  [[nodiscard]] constexpr SplitWorkers workers_of(unsigned tile) const {
+    const unsigned start = (tile - whole_tiles) * k_tiles;
+    const unsigned first = ((start + 1) * split_workers - 1) / (split_tiles * k_tiles);
+    const unsigned last = ((start + k_tiles) * split_workers - 1) / (split_tiles * k_tiles);
     return {first, last - first + 1};
   }
 
-  /// With at least a tile's worth of steps each, no more than two workers share a tile, and only one stores its sums.
+  /// With at least a tile's worth of k-tiles each, no more than two workers share a tile, and only one stores its
+  /// accumulators.
   [[nodiscard]] constexpr bool shares_in_pairs() const {
     return split_tiles >= split_workers || 2 * split_tiles == split_workers;
   }
 
   /// Where the sharer at `position` leaves its partial sums, as a number below slot_count().
-  [[nodiscard]] constexpr unsigned slot(unsigned tile, const Sharers& group, unsigned position) const {
+  [[nodiscard]] constexpr unsigned slot(unsigned tile, const SplitWorkers& group, unsigned position) const {
     return shares_in_pairs() ? group.first : group.first + position + (tile - whole_tiles);
   }
   [[nodiscard]] constexpr unsigned slot_count() const {
@@ -113,9 +153,9 @@ struct Schedule {
 };
 
 /// One worker's sequence of work.
-class WorkQueue {
+class WorkSequence {
  public:
-  constexpr WorkQueue(const Schedule& schedule, unsigned worker) : next_tile_(worker) {
+  constexpr WorkSequence(const Schedule& schedule, unsigned worker) : next_tile_(worker) {
     if (worker < schedule.split_workers) {
       split_begin_ = schedule.split_start(worker);
       split_end_ = schedule.split_start(worker + 1);
@@ -124,15 +164,15 @@ class WorkQueue {
 
   constexpr bool next(const Schedule& schedule, Work& work) {
     if (next_tile_ < schedule.whole_tiles) {
-      work = {next_tile_, 0, schedule.steps};
+      work = {next_tile_, 0, schedule.k_tiles};
       next_tile_ += schedule.workers;
       return true;
     }
     if (split_end_ == split_begin_) return false;
     // Backwards: the head of a tile comes before the tail of the one before it. All workers then stay near the same
-    // step of k, which keeps their operands in L2.
-    const unsigned tile = (split_end_ - 1) / schedule.steps;
-    const unsigned start = tile * schedule.steps;
+    // k-tile, which keeps their operands in L2.
+    const unsigned tile = (split_end_ - 1) / schedule.k_tiles;
+    const unsigned start = tile * schedule.k_tiles;
     const unsigned begin = start > split_begin_ ? start : split_begin_;
     work = {schedule.whole_tiles + tile, begin - start, split_end_ - start};
     split_end_ = begin;

@@ -1,7 +1,7 @@
 // Widens packed integer weights, which are A, to the type of B: (q - zero point) exactly, then times the scale with one
 // rounding. weight_tiles.hpp has the layout.
 //
-// variant: a_type, b_type, scales_per_step, zero_points_per_step, has_long_groups
+// variant: a_type, b_type, scales_per_k_tile, zero_points_per_k_tile, has_long_groups
 #pragma once
 
 #include "cuda/common/device/scale_loader.cuh"
@@ -17,17 +17,17 @@ class WeightDecoder {
   static constexpr int wide = variant::b_type == f16 ? f16 : bf16;
 
  public:
-  /// A fragment covers 16 steps of k.
+  /// A fragment covers 16 of k.
   static constexpr int fragments_per_page = has_four_bits ? 4 : 2;
-  static constexpr int fragments_per_step = weight_tile_depth / 16;
+  static constexpr int fragments_per_k_tile = weight_tile_depth / 16;
 
   template <class LineOf>
-  WeightDecoder(const Auxiliaries& auxiliaries, long long k, LineOf line_of, unsigned first_step)
-      : scales_(auxiliaries, k, line_of, first_step), zero_points_(auxiliaries, k, line_of, first_step) {}
+  WeightDecoder(const Auxiliaries& auxiliaries, long long k, LineOf line_of, unsigned first_k_tile)
+      : scales_(auxiliaries, k, line_of, first_k_tile), zero_points_(auxiliaries, k, line_of, first_k_tile) {}
 
-  void prefetch(unsigned last_step) const {
-    scales_.prefetch(last_step);
-    zero_points_.prefetch(last_step);
+  void prefetch(unsigned last_k_tile) const {
+    scales_.prefetch(last_k_tile);
+    zero_points_.prefetch(last_k_tile);
   }
 
   void start() {
@@ -35,22 +35,22 @@ class WeightDecoder {
     zero_points_.start();
   }
 
-  /// After start(), call it for each step in turn, before decoding any of it.
+  /// After start(), call it for each k-tile in turn, before decoding any of it.
   void advance() {
-    scales_.advance(steps_done_);
-    zero_points_.advance(steps_done_);
-    ++steps_done_;
+    scales_.advance(k_tiles_done_);
+    zero_points_.advance(k_tiles_done_);
+    ++k_tiles_done_;
 #pragma unroll
     for (int line = 0; line < 2 * Blocks; ++line) {
 #pragma unroll
-      for (int part = 0; part < variant::zero_points_per_step; ++part)
+      for (int part = 0; part < variant::zero_points_per_k_tile; ++part)
         offsets_[line][part] = zero_points_.at(line, part);
 #pragma unroll
-      for (int part = 0; part < variant::scales_per_step; ++part) factors_[line][part] = scales_.at(line, part);
+      for (int part = 0; part < variant::scales_per_k_tile; ++part) held_scales_[line][part] = scales_.at(line, part);
     }
   }
 
-  /// `page` is this lane's part of the page that holds fragment number `fragment` of the step.
+  /// `page` is this lane's part of the page that holds fragment number `fragment` of the k-tile.
   void decode(unsigned (&registers)[4], const uint4& page, int block, int fragment) const {
     const unsigned words[4] = {page.x, page.y, page.z, page.w};
 #pragma unroll
@@ -59,8 +59,9 @@ class WeightDecoder {
       const unsigned bits =
           has_four_bits ? words[fragment % 4] >> (4 * index) : words[fragment % 2 * 2 + index / 2] >> (8 * (index % 2));
       const unsigned centred =
-          subtract(biased(bits), offsets_[line][fragment * variant::zero_points_per_step / fragments_per_step]);
-      registers[index] = scaled(centred, factors_[line][fragment * variant::scales_per_step / fragments_per_step]);
+          subtract(biased(bits), offsets_[line][fragment * variant::zero_points_per_k_tile / fragments_per_k_tile]);
+      registers[index] =
+          scaled(centred, held_scales_[line][fragment * variant::scales_per_k_tile / fragments_per_k_tile]);
     }
   }
 
@@ -115,7 +116,7 @@ class WeightDecoder {
   };
 
   /// Two copies of a scale of the wide type, or else the bits of an f32.
-  struct Factor {
+  struct Scale {
     static unsigned absent() { return 0; }
     template <int Type>
     static unsigned of(Stored<Type> code) {
@@ -124,8 +125,8 @@ class WeightDecoder {
     }
   };
 
-  using Scales = StepTable<role_a_scale, Factor, 2 * Blocks, variant::scales_per_step>;
-  using ZeroPoints = StepTable<role_a_zero_point, Offset, 2 * Blocks, variant::zero_points_per_step>;
+  using Scales = ScaleLoader<role_a_scale, Scale, 2 * Blocks, variant::scales_per_k_tile>;
+  using ZeroPoints = ScaleLoader<role_a_zero_point, Offset, 2 * Blocks, variant::zero_points_per_k_tile>;
 
   static unsigned scaled(unsigned pair, unsigned factor) {
     if constexpr (Scales::type < 0) return pair;
@@ -136,9 +137,9 @@ class WeightDecoder {
 
   Scales scales_;
   ZeroPoints zero_points_;
-  unsigned steps_done_ = 0;
-  unsigned offsets_[2 * Blocks][variant::zero_points_per_step];
-  unsigned factors_[2 * Blocks][variant::scales_per_step];
+  unsigned k_tiles_done_ = 0;
+  unsigned offsets_[2 * Blocks][variant::zero_points_per_k_tile];
+  unsigned held_scales_[2 * Blocks][variant::scales_per_k_tile];
 };
 
 }  // namespace gemmsmith::detail::cuda

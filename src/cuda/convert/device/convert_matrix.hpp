@@ -5,8 +5,28 @@
 
 namespace gemmsmith::detail::cuda {
 
-/// Quantising takes all three, in this order. A plain copy takes the last.
-enum class ConversionPass : unsigned char { clear_ranges, find_ranges, write };
+inline constexpr int conversion_threads = 256;
+
+enum class ConversionPass : unsigned char {
+  copy,    ///< Every stored element, from the source or by the tables, and zeros for a packed destination's padding.
+  tables,  ///< Each group's scale and zero point.
+  values,  ///< Each group's elements, by the tables.
+  both,
+};
+
+/// A team of threads takes a group, or one of several shares of it. A line is a row or a column, whichever lies along
+/// memory.
+struct Groups {
+  BatchExtents own_batch;     ///< The batch's extents where each matrix has its own tables, and 1 elsewhere.
+  BatchExtents shared_batch;  ///< The other extents.
+  long long shared_matrices;
+  long long count;
+  long long along_lines;  ///< How many groups a line crosses.
+  long long across_lines;
+  unsigned team;  ///< A power of two.
+  unsigned shares;
+  unsigned* counters;  ///< With several shares: three words for each group, zero before and after.
+};
 
 struct ConversionParameters {
   ConversionPass pass;
@@ -26,8 +46,7 @@ struct ConversionParameters {
   long long group_columns;
   Strided scales;
   Strided zero_points;
-  Strided ranges;  ///< Pairs of words, as the host's Range.
-  long long range_count;
+  Groups groups;
 };
 
 }  // namespace gemmsmith::detail::cuda

@@ -1,6 +1,7 @@
-// The kernel that takes every product: any types, layouts and formula. Each element is summed in the order of k.
+// The kernel that takes every product: any types, layouts and formula. Each element is summed in the order of k,
+// in parts of `part_length` unless that is 0.
 //
-// variant: a_type, b_type, c_type, d_type, compute_type, a_is_packed, b_is_packed, tile, threads, formula
+// variant: a_type, b_type, c_type, d_type, compute_type, a_is_packed, b_is_packed, part_length, tile, threads, formula
 #include "cuda/common/device/formula.cuh"
 #include "cuda/common/device/pdl.cuh"
 
@@ -22,7 +23,7 @@ using Panel = Compute[depth][tile + 1];
 /// that vary along k, are applied here. Neighbouring threads follow the operand's shorter stride.
 template <int Source, bool IsPacked, bool IsOfA>
 void load_panel(Panel& panel, const AnyLayoutProduct& product, const Auxiliaries& auxiliaries, long long first_line,
-                long long first_step) {
+                long long first_k) {
   constexpr int zero_point = IsOfA ? role_a_zero_point : role_b_zero_point;
   constexpr int scale = IsOfA ? role_a_scale : role_b_scale;
   const Strided& operand = IsOfA ? product.a : product.b;
@@ -34,9 +35,9 @@ void load_panel(Panel& panel, const AnyLayoutProduct& product, const Auxiliaries
     const int line = along_depth ? index / depth : index % tile;
     const int step = along_depth ? index % depth : index / tile;
     Compute value{};
-    if (first_line + line < (IsOfA ? product.m : product.n) && first_step + step < product.k) {
-      const long long row = IsOfA ? first_line + line : first_step + step;
-      const long long column = IsOfA ? first_step + step : first_line + line;
+    if (first_line + line < (IsOfA ? product.m : product.n) && first_k + step < product.k) {
+      const long long row = IsOfA ? first_line + line : first_k + step;
+      const long long column = IsOfA ? first_k + step : first_line + line;
       const long long offset = offset_of<IsPacked>(operand, IsOfA ? product.a_packing : product.b_packing, row, column);
       value = conjugate_if(operand.conjugate, elements.template read<compute_type>(offset));
       if constexpr (applies<zero_point, true>())
@@ -57,21 +58,32 @@ void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, long lon
   const int own_row = static_cast<int>(threadIdx.x) / threads_across;
   const int own_column = static_cast<int>(threadIdx.x) % threads_across;
 
-  Compute sums[owned][owned] = {};
-  for (long long first_step = 0; first_step < product.k; first_step += depth) {
-    load_panel<a_type, a_is_packed != 0, true>(a_panel, product, auxiliaries, first_row, first_step);
-    load_panel<b_type, b_is_packed != 0, false>(b_panel, product, auxiliaries, first_column, first_step);
+  Compute accumulators[owned][owned] = {};
+  Compute of_earlier_parts[owned][owned] = {};
+  for (long long first_k = 0; first_k < product.k; first_k += depth) {
+    load_panel<a_type, a_is_packed != 0, true>(a_panel, product, auxiliaries, first_row, first_k);
+    load_panel<b_type, b_is_packed != 0, false>(b_panel, product, auxiliaries, first_column, first_k);
     __syncthreads();
 #pragma unroll 4
     for (int step = 0; step < depth; ++step) {
 #pragma unroll
       for (int index = 0; index < owned * owned; ++index) {
-        Compute& sum = sums[index / owned][index % owned];
-        sum = multiply_add(a_panel[step][own_row + index / owned * threads_across],
-                           b_panel[step][own_column + index % owned * threads_across], sum);
+        Compute& accumulator = accumulators[index / owned][index % owned];
+        accumulator = multiply_add(a_panel[step][own_row + index / owned * threads_across],
+                                   b_panel[step][own_column + index % owned * threads_across], accumulator);
       }
     }
     __syncthreads();  // The panels are still being read.
+    if (part_length == 0) continue;
+    const bool is_last = first_k + depth >= product.k;
+    if (!is_last && (first_k + depth) % max(part_length, 1) != 0) continue;
+#pragma unroll
+    for (int index = 0; index < owned * owned; ++index) {
+      Compute& accumulator = accumulators[index / owned][index % owned];
+      Compute& total = of_earlier_parts[index / owned][index % owned];
+      total = total + accumulator;
+      accumulator = is_last ? total : Compute{};
+    }
   }
 
   FormulaOutput<c_type, d_type> output(product, parameters.formula, matrix, product.k);
@@ -81,7 +93,7 @@ void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, long lon
   for (int index = 0; index < owned * owned; ++index) {
     const long long row = first_row + own_row + index / owned * threads_across;
     const long long column = first_column + own_column + index % owned * threads_across;
-    if (row < product.m && column < product.n) output.write(row, column, sums[index / owned][index % owned]);
+    if (row < product.m && column < product.n) output.write(row, column, accumulators[index / owned][index % owned]);
   }
 }
 
@@ -90,8 +102,8 @@ void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, long lon
 extern "C" __global__ void __launch_bounds__(threads)
     general(const __grid_constant__ KernelParameters<AnyLayoutProduct> parameters) {
   const StridedProduct& product = parameters.own;
-  wait_for_earlier_kernels();
-  admit_next_kernel();
+  wait_for_prior_grids();
+  launch_dependents();
   const long long tile_rows = (product.m + tile - 1) / tile;
   const long long tile_columns = (product.n + tile - 1) / tile;
   for (long long index = blockIdx.x; index < product.matrices * tile_rows * tile_columns; index += gridDim.x) {

@@ -1,68 +1,69 @@
-// Turns one warp's accumulators into D, a slab at a time. Warps share nothing here, so they need no barrier.
+// Turns one warp's accumulators into D, a subtile at a time. Warps share nothing here, so they need no barrier.
 #pragma once
 
 #include "cuda/hopper/device/tile_auxiliaries.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
 
-class TileWriter {
+class TileEpilogue {
  public:
   /// `buffers` is this warp's own, and `cache` its consumer's.
-  TileWriter(const Parameters& parameters, const KernelFormula& formula, unsigned char* buffers, float* cache)
+  TileEpilogue(const Parameters& parameters, const KernelFormula& formula, unsigned char* buffers, float* cache)
       : parameters_(parameters), epilogue_(TileAuxiliaries(parameters, formula, cache)), buffers_(buffers) {}
 
   [[nodiscard]] const Auxiliaries& auxiliaries() const { return epilogue_.auxiliaries(); }
 
   /// Reads no memory. `row` is the warp's.
-  void move_to(const BlockTile& tile, int row) {
+  void move_to(const WorkTile& tile, int row) {
     row_ = row;
-    column_ = tile.column;
+    tile_ = tile;
     epilogue_.auxiliaries().matrix = tile.matrix;
     epilogue_.auxiliaries().find_matrices();
   }
 
-  /// Finds D and sends for the inputs, so that none is waited for when the sums are complete.
-  void fetch_inputs(const BlockTile& tile) {
-    matrix_ = parameters_.d_is_mapped ? tile.distance(parameters_, parameters_.d_batch)
-                                      : reinterpret_cast<unsigned long long>(matrix_of<Output>(parameters_.d));
+  /// Finds D and sends for the inputs, so that none is waited for when the accumulators are complete.
+  void fetch_inputs() {
+    matrix_ = stores_by_tma() ? tile_.distance(parameters_, parameters_.d_batch)
+                              : reinterpret_cast<unsigned long long>(matrix_of<Output>(parameters_.d));
     asm volatile("" : "+l"(matrix_));
-    epilogue_.auxiliaries().fetch(parameters_, row_ - row_in_consumer(), column_);
+    epilogue_.auxiliaries().fetch(tile_, row_ - row_in_consumer());
     if (parameters_.reads_c) prefetch(parameters_.c, matrix_of<const Addend>(parameters_.c));
-    if constexpr (streams_an_auxiliary) {
+    if constexpr (stages_inputs) {
       wait_for_copies<0>();  // Those of a tile that another block finished.
       wait_for_buffers<0>();
-      const Window window = streamed_window();
 #pragma unroll
-      for (int slab = 0; slab < (slabs < buffers ? slabs : buffers); ++slab) stream(window, slab);
+      for (int subtile = 0; subtile < (subtiles < buffers ? subtiles : buffers); ++subtile) load_inputs(subtile);
       commit_copies();
-      if constexpr (slabs > buffers) prefetch(streamed(), streamed_matrix());
+      if constexpr (subtiles > buffers)
+        for_each_of<variant::staged_inputs>(
+            [&]<int Auxiliary, int Rank>() { prefetch(strided_of<Auxiliary>(), staged_matrix<Auxiliary>()); });
     }
   }
 
   /// Every thread of the consumer must call it between the main loop and write().
   void share_auxiliaries(unsigned consumer) const { epilogue_.auxiliaries().share(consumer); }
 
-  void write(const Sums& sums) {
+  void write(const Accumulators& accumulators) {
     if constexpr (is_light) {
-      if (parameters_.d_is_mapped && !parameters_.reads_c && parameters_.k != 0 &&
+      if (stores_by_tma() && !parameters_.reads_c && tile_.k_end != 0 &&
           (!copies_integers || parameters_.wide_alpha == 1)) {
-        write_straight(sums);
+        write_straight(accumulators);
         return;
       }
     }
-    if constexpr (streams_an_auxiliary) wait_for_copies<0>();
+    if constexpr (stages_inputs) wait_for_copies<0>();
     // The loop stays rolled, which keeps the code and its compile time small. Only the choice of registers is unrolled.
 #pragma unroll 1
-    for (int slab = 0; slab < slabs; ++slab) {
-      if (row_of_slab(slab) < parameters_.m && column_of_slab(slab) < parameters_.n) {
-        write_slab(sums, slab);
-      } else if (streams_an_auxiliary && lane() == 0) {
-        commit_stores();  // The refill below counts on a group for each slab.
+    for (int subtile = 0; subtile < subtiles; ++subtile) {
+      if (row_of_subtile(subtile) < tile_.row_end && column_of_subtile(subtile) < tile_.column_end) {
+        write_subtile(accumulators, subtile);
+      } else if (stages_inputs && lane() == 0) {
+        commit_stores();  // The refill below counts on a group for each subtile.
       }
-      if constexpr (streams_an_auxiliary && slabs > buffers) {
-        if (slab != 0 && slab - 1 + buffers < slabs) {
+      if constexpr (stages_inputs && subtiles > buffers) {
+        if (subtile != 0 && subtile - 1 + buffers < subtiles) {
           wait_for_buffers<1>();
-          stream(streamed_window(), slab - 1 + buffers);
+          load_inputs(subtile - 1 + buffers);
         }
         commit_copies();
         wait_for_copies<buffers - 2>();
@@ -73,16 +74,17 @@ class TileWriter {
   /// The block's shared memory must outlive the copies that use it.
   void finish() const {
     epilogue_.flush();
-    if constexpr (streams_an_auxiliary) wait_for_copies<0>();
+    if constexpr (stages_inputs) wait_for_copies<0>();
     if (lane() == 0) wait_for_store_reads<0>();
   }
 
  private:
   using Value = Stored<epilogue_type>;
   using Addend = Stored<variant::c_type>;
-  static constexpr int slabs = shape.slabs();
+  static constexpr int subtiles = shape.subtiles();
   static constexpr int buffers = variant::store_buffers;
-  static constexpr int count = Slab::values;
+  static constexpr bool stages_inputs = staged_inputs != 0;
+  static constexpr int count = Subtile::values;
   static constexpr bool rounds_plainly = variant::formula[header_is_stochastic] == 0;
   static constexpr int overflow = variant::formula[header_overflow];
 
@@ -101,34 +103,51 @@ class TileWriter {
     return epilogue_type == f32 ? static_cast<Value>(narrow) : static_cast<Value>(wide);
   }
   static int row_in_consumer() { return static_cast<int>(threadIdx.x / 32 % 4) * warp_rows; }
-  [[nodiscard]] int row_of_slab(int slab) const { return row_ + slab / (slabs / slices) * slice_rows; }
-  [[nodiscard]] int column_of_slab(int slab) const { return column_ + slab % (slabs / slices) * Slab::columns; }
-  [[nodiscard]] Slab buffer(int index) const {
-    constexpr int slab_bytes = shape.slab_bytes();
-    return Slab(buffers_ + index * slab_bytes);
+  [[nodiscard]] int row_of_subtile(int subtile) const { return row_ + subtile / (subtiles / row_blocks) * wgmma_rows; }
+  [[nodiscard]] int column_of_subtile(int subtile) const {
+    return tile_.column + subtile % (subtiles / row_blocks) * Subtile::columns;
+  }
+  /// D's subtile in a store buffer, which is also the first staged input's.
+  [[nodiscard]] Subtile buffer(int index) const {
+    constexpr int buffer_bytes = shape.buffer_bytes();
+    return Subtile(buffers_ + index * buffer_bytes);
+  }
+  [[nodiscard]] Subtile output_buffer(int rank) const { return buffer(buffers).after(rank); }
+
+  /// TMA writes whole boxes, so it leaves alone a warp's part of a tile that is not wholly in the triangle.
+  [[nodiscard]] bool stores_by_tma() const {
+    constexpr int last_row = (row_blocks - 1) * wgmma_rows + warp_rows - 1;
+    return parameters_.d_is_mapped && is_in_triangle(row_, tile_.column + variant::tile_n - 1) &&
+           is_in_triangle(row_ + last_row, tile_.column);
   }
   template <class Element>
   [[nodiscard]] Element* matrix_of(const Strided& operand) const {
     return operand.matrix<Element>(parameters_.batch, static_cast<unsigned>(epilogue_.auxiliaries().matrix));
   }
 
-  /// Returns once all but the latest `Pending` slabs have left their buffers.
+  /// Returns once all but the latest `Pending` subtiles have left their buffers.
   template <int Pending>
   static void wait_for_buffers() {
     if (lane() == 0) wait_for_store_reads<Pending>();
     __syncwarp();
   }
 
-  static constexpr int streamed_index = streams_an_auxiliary ? variant::streamed_auxiliary : 0;
-  [[nodiscard]] const Strided& streamed() const {
-    return epilogue_.auxiliaries().formula.entries[streamed_index].strided;
+  template <int Auxiliary>
+  [[nodiscard]] const Strided& strided_of() const {
+    return epilogue_.auxiliaries().formula.entries[Auxiliary].strided;
   }
-  [[nodiscard]] Output* streamed_matrix() const {
-    return static_cast<Output*>(streamed().data) + epilogue_.auxiliaries().template first_of<streamed_index>();
+  template <int Auxiliary>
+  [[nodiscard]] Output* staged_matrix() const {
+    return static_cast<Output*>(strided_of<Auxiliary>().data) + epilogue_.auxiliaries().template first_of<Auxiliary>();
   }
-  [[nodiscard]] Window streamed_window() const { return {parameters_, streamed(), streamed_matrix(), row_, column_}; }
-  void stream(const Window& whole, int slab) const {
-    buffer(slab % buffers).load(whole.from(row_of_slab(slab) - row_, column_of_slab(slab) - column_));
+  template <int Auxiliary>
+  [[nodiscard]] Window window_of(int subtile) const {
+    return Window(tile_, strided_of<Auxiliary>(), staged_matrix<Auxiliary>(), row_, tile_.column)
+        .from(row_of_subtile(subtile) - row_, column_of_subtile(subtile) - tile_.column);
+  }
+  void load_inputs(int subtile) const {
+    for_each_of<variant::staged_inputs>(
+        [&]<int Auxiliary, int Rank>() { buffer(subtile % buffers).after(Rank).load(window_of<Auxiliary>(subtile)); });
   }
 
   /// Starts the warp's part of a row-major input on its way to L2.
@@ -136,92 +155,97 @@ class TileWriter {
   void prefetch(const Strided& input, const Element* matrix) const {
     if (input.column_stride != 1) return;
     constexpr int line = 128 / sizeof(Element);
-    const int last_column = min(column_ + variant::tile_n, parameters_.n);
+    const int last_column = min(tile_.column + variant::tile_n, tile_.column_end);
 
 #pragma unroll 1
-    for (int slice = 0; slice < slices; ++slice) {
-      const int row = row_ + slice * slice_rows + lane() % warp_rows;
+    for (int row_block = 0; row_block < row_blocks; ++row_block) {
+      const int row = row_ + row_block * wgmma_rows + lane() % warp_rows;
 #pragma unroll 1
-      for (int column = column_ + lane() / warp_rows * line; row < parameters_.m && column < last_column;
+      for (int column = tile_.column + lane() / warp_rows * line; row < tile_.row_end && column < last_column;
            column += 2 * line) {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix + row * input.row_stride + column));
       }
     }
   }
 
-  /// Copies one of the slabs [First, Last). Registers cannot be indexed at run time.
+  /// Copies one of the subtiles [First, Last). Registers cannot be indexed at run time.
   template <int First, int Last>
-  static void select(Sum (&chosen)[count], const Sums& sums, int slab) {
+  static void select(Accumulator (&chosen)[count], const Accumulators& accumulators, int subtile) {
     if constexpr (Last - First == 1) {
 #pragma unroll
-      for (int index = 0; index < count; ++index) chosen[index] = sums[First * count + index];
-      pin(chosen);  // Or the compiler selects each register apart.
-    } else if (slab < (First + Last) / 2) {
-      select<First, (First + Last) / 2>(chosen, sums, slab);
+      for (int index = 0; index < count; ++index) chosen[index] = accumulators[First * count + index];
+      fence_operands(chosen);  // Or the compiler selects each register apart.
+    } else if (subtile < (First + Last) / 2) {
+      select<First, (First + Last) / 2>(chosen, accumulators, subtile);
     } else {
-      select<(First + Last) / 2, Last>(chosen, sums, slab);
+      select<(First + Last) / 2, Last>(chosen, accumulators, subtile);
     }
   }
 
-  [[nodiscard]] Slab take_buffer() {
-    const Slab slab = buffer(next_buffer_);
+  [[nodiscard]] Subtile take_buffer() {
+    const Subtile subtile = buffer(next_buffer_);
     next_buffer_ = next_buffer_ + 1 == buffers ? 0 : next_buffer_ + 1;
-    return slab;
+    return subtile;
   }
 
   /// The tensor cores idle meanwhile, so the usual case is spared the loop's branches and copies of registers.
-  void write_straight(const Sums& sums) {
+  void write_straight(const Accumulators& accumulators) {
 #pragma unroll
-    for (int number = 0; number < slabs; ++number) {
-      const int row = row_of_slab(number);
-      const int column = column_of_slab(number);
-      if (row >= parameters_.m || column >= parameters_.n) continue;
-      const Sum* const chosen = sums + number * count;
-      const Slab slab = take_buffer();
+    for (int number = 0; number < subtiles; ++number) {
+      const int row = row_of_subtile(number);
+      const int column = column_of_subtile(number);
+      if (row >= tile_.row_end || column >= tile_.column_end) continue;
+      const Accumulator* const chosen = accumulators + number * count;
+      const Subtile subtile = take_buffer();
       if constexpr (copies_integers) {
         wait_for_buffers<buffers - 1>();
-        slab.fill([&](int index) {
+        subtile.fill([&](int index) {
           return OutputPair{static_cast<Output>(chosen[index]), static_cast<Output>(chosen[index + 1])};
         });
       } else {
-        apply_formula<true>(slab, chosen, row, column);
+        apply_formula<true>(subtile, chosen, row, column);
       }
-      slab.store_by_copy_engine(parameters_.d_map, row, column, matrix_);
+      subtile.store_by_tma(parameters_.d_map, row, column, matrix_);
     }
   }
 
-  void write_slab(const Sums& sums, int number) {
-    const int row = row_of_slab(number);
-    const int column = column_of_slab(number);
-    Sum chosen[count];
-    select<0, slabs>(chosen, sums, number);
-    const Slab slab = streams_an_auxiliary ? buffer(number % buffers) : take_buffer();
-    if constexpr (streams_an_auxiliary) __syncwarp();  // Every lane's copies have landed.
-    apply_formula<false>(slab, chosen, row, column);
-    if (parameters_.d_is_mapped) {
-      slab.store_by_copy_engine(parameters_.d_map, row, column, matrix_);
+  void write_subtile(const Accumulators& accumulators, int number) {
+    const int row = row_of_subtile(number);
+    const int column = column_of_subtile(number);
+    Accumulator chosen[count];
+    select<0, subtiles>(chosen, accumulators, number);
+    const Subtile subtile = stages_inputs ? buffer(number % buffers) : take_buffer();
+    // Every lane's copies have landed, and the outputs' subtiles have been stored.
+    if constexpr (staged_inputs + staged_outputs != 0) __syncwarp();
+    apply_formula<false>(subtile, chosen, row, column);
+    if (stores_by_tma()) {
+      subtile.store_by_tma(parameters_.d_map, row, column, matrix_);
     } else {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): one pair of registers serves both kinds of store.
-      Slab::store_by_threads(slab, {parameters_, parameters_.d, reinterpret_cast<Output*>(matrix_), row, column});
+      Subtile::store_by_threads(subtile, {tile_, parameters_.d, reinterpret_cast<Output*>(matrix_), row, column});
+      if (triangle != 0 && lane() == 0) commit_stores();  // The waits for buffers count on a group for each.
     }
+    for_each_of<variant::staged_outputs>([&]<int Auxiliary, int Rank>() {
+      Subtile::store_by_threads(output_buffer(Rank), window_of<Auxiliary>(number));
+    });
   }
 
   template <bool IsStraight>
-  void apply_formula(const Slab& slab, const Sum* chosen, int first_row, int first_column) {
-    const auto row = [&](int index) { return min(first_row + row_of(index), parameters_.m - 1); };
-    const auto column = [&](int index) { return min(first_column + column_of(index), parameters_.n - 1); };
+  void apply_formula(const Subtile& subtile, const Accumulator* chosen, int first_row, int first_column) {
+    const auto row = [&](int index) { return min(first_row + row_of(index), tile_.row_end - 1); };
+    const auto column = [&](int index) { return min(first_column + column_of(index), tile_.column_end - 1); };
     const auto move_to = [&](int index) {
       epilogue_.auxiliaries().move_to(
-          first_row - row_ + row_in_consumer() + row_of(index), first_column - column_ + column_of(index),
-          first_row + row_of(index) < parameters_.m && first_column + column_of(index) < parameters_.n);
+          first_row - row_ + row_in_consumer() + row_of(index), first_column - tile_.column + column_of(index),
+          first_row + row_of(index) < tile_.row_end && first_column + column_of(index) < tile_.column_end);
     };
     const auto alpha = either_width(parameters_.wide_alpha, parameters_.alpha);
     Value values[count] = {};
-    if (IsStraight || auxiliary_count == 0 || parameters_.k != 0) {
+    if (IsStraight || auxiliary_count == 0 || tile_.k_end != 0) {
 #pragma unroll
       for (int index = 0; index < count; ++index) {
         move_to(index);
-        values[index] = alpha * epilogue_.scaled(chosen[index], parameters_.k, row(index), column(index));
+        values[index] = alpha * epilogue_.scaled(chosen[index], tile_.k_end, row(index), column(index));
       }
     }
     if (!IsStraight && parameters_.reads_c) {
@@ -237,14 +261,18 @@ class TileWriter {
 #pragma unroll
     for (int index = 0; index < count; ++index) {
       move_to(index);
-      if constexpr (streams_an_auxiliary) {
-        const OutputPair both = slab.pair(index / 2 * 2);
-        epilogue_.auxiliaries().set_streamed(index % 2 == 0 ? both.first : both.second);
+#pragma unroll
+      for (int rank = 0; rank < staged_inputs; ++rank) {
+        const OutputPair both = subtile.after(rank).pair(index / 2 * 2);
+        epilogue_.auxiliaries().staged_input(rank) = index % 2 == 0 ? both.first : both.second;
       }
       values[index] = epilogue_.finished(values[index], row(index), column(index));
+#pragma unroll
+      for (int rank = 0; rank < staged_outputs; ++rank)
+        output_buffer(rank).set(index, epilogue_.auxiliaries().staged_output(rank));
     }
-    if constexpr (!streams_an_auxiliary) wait_for_buffers<buffers - 1>();
-    slab.fill([&](int index) { return encoded(values[index], values[index + 1], row(index), column(index)); });
+    if constexpr (!stages_inputs) wait_for_buffers<buffers - 1>();
+    subtile.fill([&](int index) { return encoded(values[index], values[index + 1], row(index), column(index)); });
   }
 
   template <class Number>
@@ -268,7 +296,7 @@ class TileWriter {
   unsigned char* buffers_;
   int next_buffer_ = 0;
   int row_ = 0;
-  int column_ = 0;
+  WorkTile tile_{};
   unsigned long long matrix_ = 0;  ///< Of D: its distance in the tensor map, or else its address.
 };
 

@@ -58,7 +58,7 @@ struct Barrier {
   }
 };
 
-/// Makes new barriers visible to the copy engine and to the cluster. Every thread calls this, and later, before it
+/// Makes new barriers visible to TMA and to the cluster. Every thread calls this, and later, before it
 /// touches a barrier, await_barriers(). The warp that made them need not wait for its own block.
 template <int ClusterSize>
 void publish_barriers(bool made_them) {
@@ -88,11 +88,11 @@ struct Corner {
 };
 
 /// How long L2 keeps what a load fetches. Data that is read once goes first, and leaves the rest in place.
-struct Retention {
+struct CachePolicy {
   bool is_brief;
   unsigned long long policy = 0;
 
-  explicit Retention(bool is_read_once) : is_brief(is_read_once) {
+  explicit CachePolicy(bool is_read_once) : is_brief(is_read_once) {
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
   }
 };
@@ -101,29 +101,29 @@ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%
 
 /// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
 inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
-                     Retention retention) {
+                     CachePolicy cache_policy) {
 #define LOAD(hint, policy_operand)                                                                       \
   asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" hint        \
                " [%0], [%1, {%3, %4, %5, %6}], [%2]" policy_operand ";" ::"r"(destination),              \
                "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), \
-               "r"(corner.high()), "l"(retention.policy)                                                 \
+               "r"(corner.high()), "l"(cache_policy.policy)                                              \
                : "memory")
-  if (retention.is_brief) LOAD(".L2::cache_hint", ", %7");
-  if (!retention.is_brief) LOAD("", "");
+  if (cache_policy.is_brief) LOAD(".L2::cache_hint", ", %7");
+  if (!cache_policy.is_brief) LOAD("", "");
 #undef LOAD
 }
 
 /// The same, to the same addresses in each block that `blocks` has a bit for.
 inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
-                          Retention retention, unsigned short blocks) {
+                          CachePolicy cache_policy, unsigned short blocks) {
 #define LOAD(hint, policy_operand)                                                                                   \
   asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster" hint \
                " [%0], [%1, {%3, %4, %5, %6}], [%2], %7" policy_operand ";" ::"r"(destination),                      \
                "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()),             \
-               "r"(corner.high()), "h"(blocks), "l"(retention.policy)                                                \
+               "r"(corner.high()), "h"(blocks), "l"(cache_policy.policy)                                             \
                : "memory")
-  if (retention.is_brief) LOAD(".L2::cache_hint", ", %8");
-  if (!retention.is_brief) LOAD("", "");
+  if (cache_policy.is_brief) LOAD(".L2::cache_hint", ", %8");
+  if (!cache_policy.is_brief) LOAD("", "");
 #undef LOAD
 }
 
@@ -139,14 +139,14 @@ inline void prefetch_bytes(const void* source, int bytes) {
 }
 
 /// Copies contiguous bytes, a multiple of 16.
-inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier, Retention retention) {
+inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier, CachePolicy cache_policy) {
 #define LOAD(hint, policy_operand)                                                      \
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes" hint \
                " [%0], [%1], %2, [%3]" policy_operand ";" ::"r"(destination),           \
-               "l"(source), "r"(bytes), "r"(barrier.address), "l"(retention.policy)     \
+               "l"(source), "r"(bytes), "r"(barrier.address), "l"(cache_policy.policy)  \
                : "memory")
-  if (retention.is_brief) LOAD(".L2::cache_hint", ", %4");
-  if (!retention.is_brief) LOAD("", "");
+  if (cache_policy.is_brief) LOAD(".L2::cache_hint", ", %4");
+  if (!cache_policy.is_brief) LOAD("", "");
 #undef LOAD
 }
 
@@ -160,8 +160,8 @@ inline void send(unsigned destination, const uint4& words, Barrier barrier) {
 
 inline void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
-/// Orders this thread's writes to shared memory before the copy engine's reads.
-inline void fence_for_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+/// Orders this thread's writes to shared memory before TMA's reads.
+inline void fence_for_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 inline void store_box(const TensorMap& map, const Corner& corner, unsigned source) {
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];" ::"l"(&map),

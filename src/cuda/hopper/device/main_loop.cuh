@@ -1,4 +1,4 @@
-// The main loops whose factors both come straight from the stages, unscaled.
+// The main loops whose inputs both come straight from the stages, unscaled.
 #pragma once
 
 #include "cuda/hopper/device/wgmma.cuh"
@@ -7,75 +7,77 @@ namespace gemmsmith::detail::cuda::hopper {
 
 /// Starts on the product of one stage's A and another's B, for the rows from `first_row` of the tile.
 template <bool Adds = true>
-void issue(Sums& sums, const Ring& of_a, const Ring& of_b, unsigned first_row) {
-  const Descriptor<variant::a_is_k_major != 0> a(of_a.a_tile() + first_row * step_bytes);
+void issue(Accumulators& accumulators, const Pipeline& of_a, const Pipeline& of_b, unsigned first_row) {
+  const Descriptor<variant::a_is_k_major != 0> a(of_a.a_tile() + first_row * k_tile_bytes);
   const Descriptor<variant::b_is_k_major != 0> b(of_b.b_tile());
 #pragma unroll
-  for (int slice = 0; slice < slices; ++slice)
-    WGMMA(sums, slice * sums_per_slice, a.at(slice, 0), b.at(0, 0), int{Adds});
+  for (int row_block = 0; row_block < row_blocks; ++row_block)
+    WGMMA(accumulators, row_block * accumulators_per_wgmma, a.at(row_block, 0), b.at(0, 0), int{Adds});
 #pragma unroll
   for (int quarter = 1; quarter < 4; ++quarter) {
 #pragma unroll
-    for (int slice = 0; slice < slices; ++slice)
-      WGMMA(sums, slice * sums_per_slice, a.at(slice, quarter), b.at(0, quarter), 1);
+    for (int row_block = 0; row_block < row_blocks; ++row_block)
+      WGMMA(accumulators, row_block * accumulators_per_wgmma, a.at(row_block, quarter), b.at(0, quarter), 1);
   }
 }
 
 template <class Callback>
-void multiply_directly(Sums& sums, Ring& ring, const Assignment& assignment, Callback all_issued) {
-  const unsigned steps = assignment.last_step - assignment.first_step;
-  clear(sums);
+void multiply_plainly(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment,
+                      Callback all_issued) {
+  const unsigned k_tiles = assignment.tile.k_tiles();
+  clear(accumulators);
   Barrier previous{};
 #pragma unroll 1
-  for (unsigned step = 0; step < steps; ++step, ring.advance()) {
-    ring.wait_until_full();
+  for (unsigned k_tile = 0; k_tile < k_tiles; ++k_tile, pipeline.advance()) {
+    pipeline.wait_until_full();
     begin_group();
-    issue(sums, ring, ring, assignment.row_in_tile);
+    issue(accumulators, pipeline, pipeline, assignment.row_in_tile);
     commit_group();
-    // This step stays in flight, so the stage that is now free is the one before it.
+    // This k-tile stays in flight, so the stage that is now free is the one before it.
     wait_for_groups<1>();
-    if (step != 0) release(previous);
-    previous = ring.empty();
+    if (k_tile != 0) release(previous);
+    previous = pipeline.empty();
   }
   all_issued();
   wait_for_groups<0>();
-  pin(sums);
-  if (steps != 0) release(previous);
+  fence_operands(accumulators);
+  if (k_tiles != 0) release(previous);
 }
 
 /// Of the nine products of pieces, the three that f32 could not show are left out. The tensor cores truncate, so each
-/// step is summed apart, least products first, and then added with proper rounding.
+/// k-tile is summed apart, least products first, and then added with proper rounding.
 template <class Callback>
-void multiply_pieces(Sums& sums, Ring& ring, const Assignment& assignment, Callback all_issued) {
-  clear(sums);
+void multiply_pieces(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment,
+                     Callback all_issued) {
+  clear(accumulators);
   const auto take_stage = [&] {
-    const Ring stage = ring;
+    const Pipeline stage = pipeline;
     stage.wait_until_full();
-    ring.advance();
+    pipeline.advance();
     return stage;
   };
-  Sums of_step = {};
+  Accumulators of_k_tile = {};
 #pragma unroll 1
-  for (unsigned step = assignment.first_step; step < assignment.last_step; ++step) {
-    const Ring largest = take_stage();
-    const Ring middle = take_stage();
-    const Ring least = take_stage();
-    pin(of_step);
+  for (unsigned k_tile = assignment.tile.first_k_tile; k_tile < assignment.tile.last_k_tile; ++k_tile) {
+    const Pipeline largest = take_stage();
+    const Pipeline middle = take_stage();
+    const Pipeline least = take_stage();
+    fence_operands(of_k_tile);
     begin_group();
-    issue<false>(of_step, least, largest, assignment.row_in_tile);
-    issue(of_step, largest, least, assignment.row_in_tile);
-    issue(of_step, middle, middle, assignment.row_in_tile);
-    issue(of_step, middle, largest, assignment.row_in_tile);
-    issue(of_step, largest, middle, assignment.row_in_tile);
-    issue(of_step, largest, largest, assignment.row_in_tile);
+    issue<false>(of_k_tile, least, largest, assignment.row_in_tile);
+    issue(of_k_tile, largest, least, assignment.row_in_tile);
+    issue(of_k_tile, middle, middle, assignment.row_in_tile);
+    issue(of_k_tile, middle, largest, assignment.row_in_tile);
+    issue(of_k_tile, largest, middle, assignment.row_in_tile);
+    issue(of_k_tile, largest, largest, assignment.row_in_tile);
     commit_group();
     wait_for_groups<0>();
-    pin(of_step);
+    fence_operands(of_k_tile);
     release(largest.empty());
     release(middle.empty());
     release(least.empty());
 #pragma unroll
-    for (int index = 0; index < slices * sums_per_slice; ++index) sums[index] += of_step[index];
+    for (int index = 0; index < row_blocks * accumulators_per_wgmma; ++index) accumulators[index] += of_k_tile[index];
   }
   all_issued();
 }
@@ -83,11 +85,11 @@ void multiply_pieces(Sums& sums, Ring& ring, const Assignment& assignment, Callb
 inline void prefetch_tables(const Assignment& /*assignment*/) {}
 
 template <class Callback>
-void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all_issued) {
-  if constexpr (variant::method == in_pieces) {
-    multiply_pieces(sums, ring, assignment, all_issued);
+void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, Callback all_issued) {
+  if constexpr (variant::main_loop == in_pieces) {
+    multiply_pieces(accumulators, pipeline, assignment, all_issued);
   } else {
-    multiply_directly(sums, ring, assignment, all_issued);
+    multiply_plainly(accumulators, pipeline, assignment, all_issued);
   }
 }
 

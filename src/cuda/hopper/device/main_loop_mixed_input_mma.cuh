@@ -8,41 +8,42 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 template <class Callback>
-void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all_issued) {
+void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, Callback all_issued) {
   constexpr int b_tile_bytes = shape.b().bytes();
   constexpr int pair_bytes = 64;  // Of a column of B, for two fragments.
-  clear(sums);
-  if (assignment.first_step == assignment.last_step) return all_issued();
+  clear(accumulators);
+  if (assignment.tile.first_k_tile == assignment.tile.last_k_tile) return all_issued();
   Decoder decoder = decoder_for(assignment);
   decoder.start();
-  const unsigned own_place = swizzled<step_bytes>(threadIdx.x % 8 * step_bytes + threadIdx.x / 8 % 4 * 16);
+  const unsigned own_place = swizzled<k_tile_bytes>(threadIdx.x % 8 * k_tile_bytes + threadIdx.x / 8 % 4 * 16);
 
   Barrier previous{};
 #pragma unroll 1
-  for (unsigned step = assignment.first_step; step < assignment.last_step; ++step, ring.advance()) {
+  for (unsigned k_tile = assignment.tile.first_k_tile; k_tile < assignment.tile.last_k_tile;
+       ++k_tile, pipeline.advance()) {
     decoder.advance();
-    ring.wait_until_full();
-    const Weights weights(ring, assignment);
-    if (step != assignment.first_step) release(previous);
+    pipeline.wait_until_full();
+    const Weights weights(pipeline, assignment);
+    if (k_tile != assignment.tile.first_k_tile) release(previous);
 #pragma unroll
-    for (int pair = 0; pair < Decoder::fragments_per_step / 2; ++pair) {
+    for (int pair = 0; pair < Decoder::fragments_per_k_tile / 2; ++pair) {
       unsigned a[2][4];
       weights.decode(a[0], decoder, 2 * pair);
       weights.decode(a[1], decoder, 2 * pair + 1);
-      const unsigned place = ring.b_tile() + pair / 2 * b_tile_bytes + (own_place ^ (pair % 2U * pair_bytes));
+      const unsigned place = pipeline.b_tile() + pair / 2 * b_tile_bytes + (own_place ^ (pair % 2U * pair_bytes));
 #pragma unroll
       for (int block = 0; block < variant::tile_n / 8; ++block) {
         unsigned b[4];
-        load_matrices(b, place + block * 8 * step_bytes);
-        multiply_halves<variant::b_type>(sums + 4 * block, a[0], b);
-        multiply_halves<variant::b_type>(sums + 4 * block, a[1], b + 2);
+        load_matrices(b, place + block * 8 * k_tile_bytes);
+        multiply_halves<variant::b_type>(accumulators + 4 * block, a[0], b);
+        multiply_halves<variant::b_type>(accumulators + 4 * block, a[1], b + 2);
       }
     }
-    previous = ring.empty();
+    previous = pipeline.empty();
   }
   all_issued();
-  if constexpr (joined_parts > 1) return;  // Nothing is loaded after this tile.
-  fence_for_copy_engine();
+  if constexpr (reduced_parts > 1) return;  // Nothing is loaded after this tile.
+  fence_for_tma();
   __syncwarp();
   release(previous);
 }

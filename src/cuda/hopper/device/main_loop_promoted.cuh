@@ -1,5 +1,5 @@
-// The main loop for 8-bit factors whose sums reach f32 after every step: FP8, of which the tensor cores keep only about
-// 14 bits, and any with scales along k. While one consumer adds, the other has the tensor cores.
+// The main loop for 8-bit inputs whose accumulators reach f32 after every k-tile: FP8, of which the tensor cores keep
+// only about 14 bits, and any with scales along k. While one consumer adds, the other has the tensor cores.
 #pragma once
 
 #include "cuda/common/device/scale_loader.cuh"
@@ -21,59 +21,62 @@ struct WideScale {
 inline void prefetch_tables(const Assignment& /*assignment*/) {}
 
 template <class Callback>
-void multiply(Sums& sums, Ring& ring, const Assignment& assignment, Callback all_issued) {
+void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, Callback all_issued) {
   // B's scale either covers the whole tile, or is fetched for each of the lane's columns.
-  constexpr int columns = variant::scales_each_column != 0 ? sums_per_slice / 2 : 1;
-  const auto& [parameters, auxiliaries, first_step, last_step, row_in_tile, row, column] = assignment;
-  clear(sums);
-  if (first_step == last_step) return all_issued();
+  constexpr int columns = variant::scales_each_column != 0 ? accumulators_per_wgmma / 2 : 1;
+  const unsigned first_k_tile = assignment.tile.first_k_tile;
+  const unsigned last_k_tile = assignment.tile.last_k_tile;
+  clear(accumulators);
+  if (first_k_tile == last_k_tile) return all_issued();
   const auto row_at = [&](int line) {
-    return min(assignment.row + line / 2 * slice_rows + row_of(2 * line), assignment.parameters.m - 1);
+    return min(assignment.row + line / 2 * wgmma_rows + row_of(2 * line), assignment.tile.row_end - 1);
   };
   const auto column_at = [&](int line) {
-    return min(assignment.column + (columns == 1 ? 0 : column_of(line / 2 * 4 + line % 2)),
-               assignment.parameters.n - 1);
+    return min(assignment.tile.column + (columns == 1 ? 0 : column_of(line / 2 * 4 + line % 2)),
+               assignment.tile.column_end - 1);
   };
-  StepTable<role_a_scale, WideScale, 2 * slices> of_a(auxiliaries, parameters.k, row_at, first_step);
-  StepTable<role_b_scale, WideScale, columns> of_b(auxiliaries, parameters.k, column_at, first_step);
+  ScaleLoader<role_a_scale, WideScale, 2 * row_blocks> of_a(assignment.auxiliaries, assignment.tile.k_end, row_at,
+                                                            first_k_tile);
+  ScaleLoader<role_b_scale, WideScale, columns> of_b(assignment.auxiliaries, assignment.tile.k_end, column_at,
+                                                     first_k_tile);
   of_a.start();
   of_b.start();
   of_a.advance(0);
   of_b.advance(0);
 
-  Stored<is_integer(variant::a_type) ? s32 : f32> of_step[sums_per_slice] = {};
+  Stored<is_integer(variant::a_type) ? s32 : f32> of_k_tile[accumulators_per_wgmma] = {};
 #pragma unroll 1
-  for (unsigned step = first_step; step < last_step; ++step, ring.advance()) {
-    const Descriptor<true> a(ring.a_tile() + row_in_tile * step_bytes);
-    const Descriptor<true> b(ring.b_tile());
-    float a_scales[2 * slices];
+  for (unsigned k_tile = first_k_tile; k_tile < last_k_tile; ++k_tile, pipeline.advance()) {
+    const Descriptor<true> a(pipeline.a_tile() + assignment.row_in_tile * k_tile_bytes);
+    const Descriptor<true> b(pipeline.b_tile());
+    float a_scales[2 * row_blocks];
     float b_scales[columns];
 #pragma unroll
-    for (int line = 0; line < 2 * slices; ++line) a_scales[line] = of_a.at(line);
+    for (int line = 0; line < 2 * row_blocks; ++line) a_scales[line] = of_a.at(line);
 #pragma unroll
     for (int line = 0; line < columns; ++line) b_scales[line] = of_b.at(line);
-    ring.wait_until_full();
+    pipeline.wait_until_full();
 #pragma unroll
-    for (int slice = 0; slice < slices; ++slice) {
-      pin(of_step);
+    for (int row_block = 0; row_block < row_blocks; ++row_block) {
+      fence_operands(of_k_tile);
       begin_group();
-      WGMMA(of_step, 0, a.at(slice, 0), b.at(0, 0), 0);
+      WGMMA(of_k_tile, 0, a.at(row_block, 0), b.at(0, 0), 0);
 #pragma unroll
-      for (int quarter = 1; quarter < 4; ++quarter) WGMMA(of_step, 0, a.at(slice, quarter), b.at(0, quarter), 1);
+      for (int quarter = 1; quarter < 4; ++quarter) WGMMA(of_k_tile, 0, a.at(row_block, quarter), b.at(0, quarter), 1);
       commit_group();
       // The tables move on while the tensor cores work.
-      if (slice == 0) {
-        of_a.advance(step + 1 - first_step);
-        of_b.advance(step + 1 - first_step);
+      if (row_block == 0) {
+        of_a.advance(k_tile + 1 - first_k_tile);
+        of_b.advance(k_tile + 1 - first_k_tile);
       }
       wait_for_groups<0>();
-      pin(of_step);
-      if (slice == slices - 1) release(ring.empty());
+      fence_operands(of_k_tile);
+      if (row_block == row_blocks - 1) release(pipeline.empty());
 #pragma unroll
-      for (int index = 0; index < sums_per_slice; ++index) {
-        const float scale = a_scales[2 * slice + index / 2 % 2] * b_scales[(index / 4 * 2 + index % 2) % columns];
-        float& sum = sums[slice * sums_per_slice + index];
-        sum = multiply_add(static_cast<float>(of_step[index]), scale, sum);
+      for (int index = 0; index < accumulators_per_wgmma; ++index) {
+        const float scale = a_scales[2 * row_block + index / 2 % 2] * b_scales[(index / 4 * 2 + index % 2) % columns];
+        float& accumulator = accumulators[row_block * accumulators_per_wgmma + index];
+        accumulator = multiply_add(static_cast<float>(of_k_tile[index]), scale, accumulator);
       }
     }
   }

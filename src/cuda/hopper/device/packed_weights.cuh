@@ -9,23 +9,26 @@ namespace gemmsmith::detail::cuda::hopper {
 using Decoder = WeightDecoder<1>;
 
 inline Decoder decoder_for(const Assignment& assignment) {
-  return {assignment.auxiliaries, assignment.parameters.k,
-          [&](int line) { return min(assignment.row + row_of(2 * line), assignment.parameters.m - 1); },
-          assignment.first_step};
+  return {assignment.auxiliaries, assignment.tile.k_end,
+          [&](int line) { return min(assignment.row + row_of(2 * line), assignment.tile.row_end - 1); },
+          assignment.tile.first_k_tile};
 }
 
-inline void prefetch_tables(const Assignment& assignment) { decoder_for(assignment).prefetch(assignment.last_step); }
+inline void prefetch_tables(const Assignment& assignment) {
+  decoder_for(assignment).prefetch(assignment.tile.last_k_tile);
+}
 
-/// A thread's weights of one step. The loads have ended when the tensor cores have used them, so a stage that is
+/// A thread's weights of one k-tile. The loads have ended when the tensor cores have used them, so a stage that is
 /// released after that needs no fence.
 class Weights {
  public:
-  Weights(const Ring& ring, const Assignment& assignment) {
-    static_assert(slices == 1);
+  Weights(const Pipeline& pipeline, const Assignment& assignment) {
+    static_assert(row_blocks == 1);
     const unsigned own =
         assignment.row_in_tile / weight_tile_lines * pages * weight_page_bytes + threadIdx.x % 128 * 16;
 #pragma unroll
-    for (int page = 0; page < pages; ++page) pages_[page] = load_shared(ring.a_tile() + own + page * weight_page_bytes);
+    for (int page = 0; page < pages; ++page)
+      pages_[page] = load_shared(pipeline.a_tile() + own + page * weight_page_bytes);
   }
 
   void decode(unsigned (&registers)[4], const Decoder& decoder, int fragment) const {
@@ -33,7 +36,7 @@ class Weights {
   }
 
  private:
-  static constexpr int pages = Decoder::fragments_per_step / Decoder::fragments_per_page;
+  static constexpr int pages = Decoder::fragments_per_k_tile / Decoder::fragments_per_page;
 
   uint4 pages_[pages];
 };

@@ -34,7 +34,7 @@ struct Parameters {
   bool a_is_read_once;
   bool b_is_read_once;
 
-  unsigned short lead_steps;  ///< How many are prefetched before the kernel before has ended.
+  unsigned short prefetched_k_tiles;  ///< How many are prefetched before the kernel before has ended.
   alignas(64) Strided d;
   Strided c;
   float beta;
@@ -44,6 +44,7 @@ struct Parameters {
   long long weight_stride;  ///< In bytes, from one tile of lines to the next.
   void* partial_sums;
   unsigned* counters;
+  SkipFlagArgument skip_flag;
   BatchExtents batch;
   MappedBatch a_batch;
   MappedBatch b_batch;

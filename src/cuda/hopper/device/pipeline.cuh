@@ -1,4 +1,4 @@
-// The ring of stages between the producer and the consumers, and each block's place in the product.
+// The pipeline of stages between the producer and the consumers, and each block's place in its cluster.
 #pragma once
 
 #include "cuda/common/device/formula.cuh"
@@ -10,39 +10,41 @@ namespace gemmsmith::detail::cuda::hopper {
 inline constexpr Shape shape{.tile_m = variant::tile_m,
                              .tile_n = variant::tile_n,
                              .consumers = variant::consumers,
-                             .block_k = variant::block_k,
+                             .k_slices = variant::k_slices,
                              .cluster_m = variant::cluster_m,
                              .cluster_n = variant::cluster_n,
                              .cluster_k = variant::cluster_k,
                              .stages = variant::stages,
                              .store_buffers = variant::store_buffers,
-                             .max_slab_columns = variant::max_slab_columns,
+                             .max_subtile_columns = variant::max_subtile_columns,
                              .d_bytes = sizeof(Stored<variant::d_type>),
                              .cached_auxiliaries = variant::cached_auxiliaries,
                              .weight_bits = variant::weight_bits,
-                             .method = static_cast<Method>(variant::method),
+                             .main_loop = static_cast<MainLoop>(variant::main_loop),
                              .is_pingpong = variant::is_pingpong != 0,
-                             .lends_registers = variant::lends_registers != 0,
+                             .reallocates_registers = variant::reallocates_registers != 0,
                              .a_is_k_major = variant::a_is_k_major != 0,
                              .b_is_k_major = variant::b_is_k_major != 0,
-                             .d_is_transposed = variant::d_is_transposed != 0};
+                             .d_is_transposed = variant::d_is_transposed != 0,
+                             .staged_inputs = count_bits(variant::staged_inputs),
+                             .staged_outputs = count_bits(variant::staged_outputs)};
 inline constexpr int cluster_size = shape.cluster();
-inline constexpr int sharers = shape.sharers();
-inline constexpr int joined_parts = shape.joined_parts();
-inline constexpr int suppliers = shape.suppliers();
+inline constexpr int multicast_blocks = shape.multicast_blocks();
+inline constexpr int reduced_parts = shape.reduced_parts();
+inline constexpr int multicast_sources = shape.multicast_sources();
 inline constexpr int stage_bytes = shape.stage_bytes();
 inline constexpr int a_bytes = shape.a_bytes();
-inline constexpr int stages_per_step = shape.stages_per_step();
+inline constexpr int stages_per_k_tile = shape.stages_per_k_tile();
 inline constexpr int warps_per_tile = 4 * shape.consumers_per_tile();
 
 /// Which of the block's parts of k a consumer or a producer serves, given its number among those.
-inline unsigned part_in_block(unsigned number) { return number % variant::block_k; }
+inline unsigned k_slice_of(unsigned number) { return number % variant::k_slices; }
 
-/// A position in the ring. Every role starts at the same one and never resets it between tiles. The parts of k in a
+/// A position in the pipeline. Every role starts at the same one and never resets it between tiles. The parts of k in a
 /// block have the stages in turn.
-class Ring {
+class Pipeline {
  public:
-  Ring(unsigned shared, unsigned part) : shared_(shared), first_stage_(part), stage_(part) {}
+  Pipeline(unsigned shared, unsigned part) : shared_(shared), first_stage_(part), stage_(part) {}
 
   [[nodiscard]] unsigned a_tile() const { return shared_ + stage_ * stage_bytes; }
   [[nodiscard]] unsigned b_tile() const { return a_tile() + a_bytes; }
@@ -54,31 +56,31 @@ class Ring {
   [[nodiscard]] Barrier turn(unsigned consumer) const { return barrier(2 * variant::stages + consumer); }
 
   /// Completes when the other parts of k have arrived.
-  [[nodiscard]] Barrier inbox() const { return barrier(2 * variant::stages + 2); }
+  [[nodiscard]] Barrier reduction_buffer() const { return barrier(2 * variant::stages + 2); }
 
-  void wait_until_full() const { full().wait(lap_); }
-  void wait_until_empty() const { empty().wait(lap_ ^ 1U); }
+  void wait_until_full() const { full().wait(phase_); }
+  void wait_until_empty() const { empty().wait(phase_ ^ 1U); }
 
   void advance() {
-    stage_ += variant::block_k;
+    stage_ += variant::k_slices;
     if (stage_ == variant::stages + first_stage_) {
       stage_ = first_stage_;
-      lap_ ^= 1U;
+      phase_ ^= 1U;
     }
   }
-  void skip(unsigned steps) {
-    lap_ ^= (stage_ + steps) / variant::stages % 2;
-    stage_ = (stage_ + steps) % variant::stages;
+  void skip(unsigned k_tiles) {
+    phase_ ^= (stage_ + k_tiles) / variant::stages % 2;
+    stage_ = (stage_ + k_tiles) % variant::stages;
   }
 
   /// For the lanes of one warp, before publish_barriers().
   void initialise_barriers(unsigned lane) const {
     if (lane < variant::stages) {
       barrier(lane).initialise(1);
-      barrier(variant::stages + lane).initialise(warps_per_tile * suppliers);
+      barrier(variant::stages + lane).initialise(warps_per_tile * multicast_sources);
     }
     if (variant::is_pingpong != 0 && lane < 2) turn(lane).initialise(4);
-    if (joined_parts > 1 && lane == 0) inbox().initialise(1);
+    if (reduced_parts > 1 && lane == 0) reduction_buffer().initialise(1);
   }
 
  private:
@@ -90,7 +92,7 @@ class Ring {
   unsigned shared_;
   unsigned first_stage_;
   unsigned stage_;
-  unsigned lap_ = 0;
+  unsigned phase_ = 0;
 };
 
 inline unsigned worker_index() { return blockIdx.x / cluster_size; }
@@ -99,49 +101,10 @@ inline unsigned cluster_row() { return block_in_cluster() % variant::cluster_m; 
 inline unsigned cluster_column() { return block_in_cluster() / variant::cluster_m % variant::cluster_n; }
 
 /// The blocks of this one's column of the cluster, then the rest of its row.
-inline unsigned supplier(unsigned index) {
-  if constexpr (suppliers == sharers) return index;
+inline unsigned multicast_source(unsigned index) {
+  if constexpr (multicast_sources == multicast_blocks) return index;
   if (index < variant::cluster_m) return cluster_column() * variant::cluster_m + index;
   return (cluster_column() + 1 + index - variant::cluster_m) % variant::cluster_n * variant::cluster_m + cluster_row();
 }
-
-/// This block's part of its worker's work, or one of the block's parts of that.
-class BlockQueue {
- public:
-  BlockQueue(const Schedule& schedule, unsigned part) : queue_(schedule, worker_index()), part_(part) {}
-
-  bool next(const Schedule& schedule, Work& work) {
-    if constexpr (joined_parts == 1) return queue_.next(schedule, work);
-    const unsigned part = block_in_cluster() * variant::block_k + part_;
-    work = {worker_index(), schedule.steps * part / joined_parts, schedule.steps * (part + 1) / joined_parts};
-    const bool is_first = !has_begun_;
-    has_begun_ = true;
-    return is_first;
-  }
-
- private:
-  WorkQueue queue_;
-  unsigned part_;
-  bool has_begun_ = false;
-};
-
-/// This block's part of a worker's tile. It may lie wholly outside D; the block then still loads for its neighbours.
-struct BlockTile {
-  int row;
-  int column;
-  unsigned matrix;
-
-  BlockTile(const Parameters& parameters, unsigned tile) {
-    const TilePlace place = parameters.schedule.place(tile);
-    row = static_cast<int>(place.row * variant::cluster_m + cluster_row()) * variant::tile_m;
-    column = static_cast<int>(place.column * variant::cluster_n + cluster_column()) * variant::tile_n;
-    matrix = place.matrix;
-  }
-
-  [[nodiscard]] unsigned long long distance(const Parameters& parameters, const MappedBatch& mapped) const {
-    if (!parameters.is_batched) return 0;
-    return static_cast<unsigned long long>(mapped.first + offset_in_batch(parameters.batch, mapped.strides, matrix));
-  }
-};
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -1,43 +1,44 @@
-// The thread that keeps the ring full. A block has one for each of its parts of k.
+// The thread that keeps the pipeline full. A block has one for each of its parts of k.
 #pragma once
 
 #include "cuda/common/device/pdl.cuh"
-#include "cuda/hopper/device/pipeline.cuh"
+#include "cuda/hopper/device/scheduler.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
 
 /// Loads this block's share of one operand of one tile, for itself and the blocks that need the same lines.
 ///
-/// The copy engine makes zeros far more slowly than it fetches, and lines past the operand reach no element of D. So
+/// TMA makes zeros far more slowly than it fetches, and lines past the operand reach no element of D. So
 /// they are left as they are: a box that lies outside is skipped, and the one across the edge has a shorter map.
 template <bool IsA>
 class Loader {
  public:
-  Loader(const Parameters& parameters, const BlockTile& tile)
+  Loader(const Parameters& parameters, const WorkTile& tile)
       : distance_(tile.distance(parameters, IsA ? parameters.a_batch : parameters.b_batch)),
         first_line_(IsA ? tile.row : tile.column),
-        lines_(min(max((IsA ? parameters.m : parameters.n) - first_line_, 0), IsA ? variant::tile_m : variant::tile_n)),
+        lines_(
+            min(max((IsA ? tile.row_end : tile.column_end) - first_line_, 0), IsA ? variant::tile_m : variant::tile_n)),
         map_(&(IsA ? parameters.a_maps : parameters.b_maps)[is_k_major && (share() + 1) * box_rows > lines_ ? 1 : 0]),
-        retention_(IsA ? parameters.a_is_read_once : parameters.b_is_read_once) {}
+        cache_policy_(IsA ? parameters.a_is_read_once : parameters.b_is_read_once) {}
 
-  /// What lands in this block in a step, from it and from the others.
+  /// What lands in this block in a k-tile, from it and from the others.
   [[nodiscard]] int bytes() const {
-    return tiles * step_bytes * (is_k_major ? lines_ : (lines_ + slice_rows - 1) / slice_rows * slice_rows);
+    return tiles * k_tile_bytes * (is_k_major ? lines_ : (lines_ + wgmma_rows - 1) / wgmma_rows * wgmma_rows);
   }
 
-  void load(const Ring& ring, unsigned step) const {
-    for_each_box(step, [&](const Corner& corner, unsigned offset) {
-      const unsigned destination = (IsA ? ring.a_tile() : ring.b_tile()) + offset;
-      if constexpr (operand.sharers == 1) {
-        load_box(destination, *map_, corner, ring.full(), retention_);
+  void load(const Pipeline& pipeline, unsigned k_tile) const {
+    for_each_box(k_tile, [&](const Corner& corner, unsigned offset) {
+      const unsigned destination = (IsA ? pipeline.a_tile() : pipeline.b_tile()) + offset;
+      if constexpr (operand.multicast_blocks == 1) {
+        load_box(destination, *map_, corner, pipeline.full(), cache_policy_);
       } else {
-        multicast_box(destination, *map_, corner, ring.full(), retention_, sharing_blocks());
+        multicast_box(destination, *map_, corner, pipeline.full(), cache_policy_, sharing_blocks());
       }
     });
   }
 
-  void prefetch(unsigned step) const {
-    for_each_box(step, [&](const Corner& corner, unsigned /*offset*/) { prefetch_box(*map_, corner); });
+  void prefetch(unsigned k_tile) const {
+    for_each_box(k_tile, [&](const Corner& corner, unsigned /*offset*/) { prefetch_box(*map_, corner); });
   }
 
  private:
@@ -52,25 +53,25 @@ class Loader {
 
   /// Gives each box's corner, and its offset in the operand's part of the stage.
   template <class Visitor>
-  void for_each_box(unsigned step, Visitor visitor) const {
-    // The largest sums leave the producer too few registers to hold several corners.
-    constexpr int unrolled = shape.sums_per_thread() > 128 && boxes > 2 ? 1 : tiles * boxes;
+  void for_each_box(unsigned k_tile, Visitor visitor) const {
+    // The largest accumulators leave the producer too few registers to hold several corners.
+    constexpr int unrolled = shape.accumulators_per_thread() > 128 && boxes > 2 ? 1 : tiles * boxes;
 #pragma unroll unrolled
     for (int index = 0; index < tiles * boxes; ++index) {
       const int tile = index / boxes;
-      const int first_k = static_cast<int>((step * tiles + tile) * (step_bytes / sizeof(Stored<variant::b_type>)));
-      const int row = (share() * boxes + index % boxes) * box_rows;  // Of the stage, in rows of step_bytes.
-      if ((is_k_major ? row : row / slice_rows * slice_rows) >= lines_) continue;
-      visitor(Corner{is_k_major ? first_k : first_line_ + row / slice_rows * slice_rows,
-                     is_k_major ? first_line_ + row : first_k + row % slice_rows, distance_},
-              tile * tile_bytes + row * step_bytes);
+      const int first_k = static_cast<int>((k_tile * tiles + tile) * (k_tile_bytes / sizeof(Stored<variant::b_type>)));
+      const int row = (share() * boxes + index % boxes) * box_rows;  // Of the stage, in rows of k_tile_bytes.
+      if ((is_k_major ? row : row / wgmma_rows * wgmma_rows) >= lines_) continue;
+      visitor(Corner{is_k_major ? first_k : first_line_ + row / wgmma_rows * wgmma_rows,
+                     is_k_major ? first_line_ + row : first_k + row % wgmma_rows, distance_},
+              tile * tile_bytes + row * k_tile_bytes);
     }
   }
 
   /// A is shared along a row of the cluster, and B down a column.
   static unsigned short sharing_blocks() {
     constexpr unsigned first_column = (1U << unsigned{variant::cluster_m}) - 1;
-    constexpr unsigned first_row = ((1U << unsigned{sharers}) - 1) / first_column;
+    constexpr unsigned first_row = ((1U << unsigned{multicast_blocks}) - 1) / first_column;
     return static_cast<unsigned short>(IsA ? first_row << cluster_row()
                                            : first_column << (cluster_column() * variant::cluster_m));
   }
@@ -79,16 +80,16 @@ class Loader {
   int first_line_;
   int lines_;
   const TensorMap* map_;
-  Retention retention_;
+  CachePolicy cache_policy_;
 };
 
 /// The same for packed weights, whose tiles are contiguous.
 class WeightLoader {
  public:
-  WeightLoader(const Parameters& parameters, const BlockTile& tile) : retention_(parameters.a_is_read_once) {
+  WeightLoader(const Parameters& parameters, const WorkTile& tile) : cache_policy_(parameters.a_is_read_once) {
 #pragma unroll
     for (int index = 0; index < tiles; ++index) {
-      const int line = min(tile.row + index * weight_tile_lines, parameters.m - 1);
+      const int line = min(tile.row + index * weight_tile_lines, tile.row_end - 1);
       sources_[index] = static_cast<const char*>(parameters.weights) + tile.distance(parameters, parameters.a_batch) +
                         line / weight_tile_lines * parameters.weight_stride;
     }
@@ -96,17 +97,18 @@ class WeightLoader {
 
   [[nodiscard]] int bytes() const { return a_bytes; }  // NOLINT(*-to-static): as in Loader.
 
-  void load(const Ring& ring, unsigned step) const {
+  void load(const Pipeline& pipeline, unsigned k_tile) const {
 #pragma unroll
     for (int index = 0; index < tiles; ++index) {
-      load_bytes(ring.a_tile() + index * tile_bytes, sources_[index] + static_cast<long long>(step) * tile_bytes,
-                 tile_bytes, ring.full(), retention_);
+      load_bytes(pipeline.a_tile() + index * tile_bytes, sources_[index] + static_cast<long long>(k_tile) * tile_bytes,
+                 tile_bytes, pipeline.full(), cache_policy_);
     }
   }
 
-  void prefetch(unsigned step) const {
+  void prefetch(unsigned k_tile) const {
 #pragma unroll
-    for (const char* source : sources_) prefetch_bytes(source + static_cast<long long>(step) * tile_bytes, tile_bytes);
+    for (const char* source : sources_)
+      prefetch_bytes(source + static_cast<long long>(k_tile) * tile_bytes, tile_bytes);
   }
 
  private:
@@ -114,7 +116,7 @@ class WeightLoader {
   static constexpr int tile_bytes = a_bytes / tiles;
 
   const char* sources_[tiles];
-  Retention retention_;
+  CachePolicy cache_policy_;
 };
 
 inline void prefetch_maps(const Parameters& parameters) {
@@ -124,32 +126,32 @@ inline void prefetch_maps(const Parameters& parameters) {
   };
   constexpr int a_box_rows = shape.a().box_rows();
   constexpr int b_box_rows = shape.b().box_rows();
-  if constexpr (variant::method != decoded)
+  if constexpr (variant::main_loop != mixed_input)
     prefetch_used(parameters.a_maps, variant::a_is_k_major != 0, parameters.m, a_box_rows);
   prefetch_used(parameters.b_maps, variant::b_is_k_major != 0, parameters.n, b_box_rows);
 }
 
-template <int Chosen = variant::method>
-auto loader_of_a(const Parameters& parameters, const BlockTile& tile) {
-  if constexpr (Chosen == decoded) {
+template <int Chosen = variant::main_loop>
+auto loader_of_a(const Parameters& parameters, const WorkTile& tile) {
+  if constexpr (Chosen == mixed_input) {
     return WeightLoader(parameters, tile);
   } else {
     return Loader<true>(parameters, tile);
   }
 }
 
-/// Memory is idle between two kernels, so the first steps are sent to L2 in that time. Tiles that need the same lines
+/// Memory is idle between two kernels, so the first k-tiles are sent to L2 in that time. Tiles that need the same lines
 /// take turns. It is for one thread of a consumer, which has nothing else to do yet.
-inline void prefetch_lead(const Parameters& parameters, unsigned part) {
+inline void prefetch_first_tiles(const Parameters& parameters, unsigned part) {
   const Schedule& schedule = parameters.schedule;
-  Work work{};
-  if (!BlockQueue(schedule, part).next(schedule, work)) return;
-  const BlockTile tile(parameters, work.tile);
-  const unsigned first_step = work.first_step * stages_per_step;
-  const unsigned last_step = min(work.last_step * stages_per_step, first_step + parameters.lead_steps);
+  TileScheduler scheduler(parameters, part);
+  if (!scheduler.advance()) return;
+  const WorkTile tile = scheduler.tile();
+  const unsigned first_k_tile = tile.first_k_tile * stages_per_k_tile;
+  const unsigned last_k_tile = min(tile.last_k_tile * stages_per_k_tile, first_k_tile + parameters.prefetched_k_tiles);
   const auto take_turns = [&](const auto& loader, int turn, unsigned takers) {
 #pragma unroll 1
-    for (unsigned step = first_step + turn; step < last_step; step += takers) loader.prefetch(step);
+    for (unsigned k_tile = first_k_tile + turn; k_tile < last_k_tile; k_tile += takers) loader.prefetch(k_tile);
   };
   if (!parameters.a_is_constant)
     take_turns(loader_of_a(parameters, tile), tile.column / (variant::tile_n * variant::cluster_n),
@@ -158,63 +160,61 @@ inline void prefetch_lead(const Parameters& parameters, unsigned part) {
     take_turns(Loader<false>(parameters, tile), tile.row / (variant::tile_m * variant::cluster_m), schedule.tile_rows);
 }
 
-/// The first lap needs no empty stage, and a constant operand need not wait for the kernel before.
+/// The first phase needs no empty stage, and a constant operand need not wait for the kernel before.
 template <class LoaderOfA>
-void load_first_lap(const Parameters& parameters, Ring& ring, const LoaderOfA& a, const Loader<false>& b,
-                    unsigned first_step, unsigned last_step) {
+void load_first_pass(const Parameters& parameters, Pipeline& pipeline, const LoaderOfA& a, const Loader<false>& b,
+                     unsigned first_k_tile, unsigned last_k_tile) {
   const int bytes = a.bytes() + b.bytes();
   const bool starts_early = parameters.a_is_constant || parameters.b_is_constant;
   await_barriers<cluster_size>();
-  Ring early = ring;
+  Pipeline early = pipeline;
 #pragma unroll 1
-  for (unsigned step = first_step; starts_early && step < last_step; ++step, early.advance()) {
+  for (unsigned k_tile = first_k_tile; starts_early && k_tile < last_k_tile; ++k_tile, early.advance()) {
     early.full().arrive_expecting(bytes);
-    if (parameters.a_is_constant) a.load(early, step);
-    if (parameters.b_is_constant) b.load(early, step);
+    if (parameters.a_is_constant) a.load(early, k_tile);
+    if (parameters.b_is_constant) b.load(early, k_tile);
   }
-  wait_for_earlier_kernels();
+  wait_for_prior_grids();
 #pragma unroll 1
-  for (unsigned step = first_step; step < last_step; ++step, ring.advance()) {
-    if (!starts_early) ring.full().arrive_expecting(bytes);
-    if (!parameters.a_is_constant) a.load(ring, step);
-    if (!parameters.b_is_constant) b.load(ring, step);
+  for (unsigned k_tile = first_k_tile; k_tile < last_k_tile; ++k_tile, pipeline.advance()) {
+    if (!starts_early) pipeline.full().arrive_expecting(bytes);
+    if (!parameters.a_is_constant) a.load(pipeline, k_tile);
+    if (!parameters.b_is_constant) b.load(pipeline, k_tile);
   }
-  if (!starts_early) admit_next_kernel();
+  if (!starts_early) launch_dependents();
 }
 
-inline void produce(const Parameters& parameters, Ring ring, unsigned part) {
-  const Schedule& schedule = parameters.schedule;
-  BlockQueue queue(schedule, part);
-  Work work{};
+inline void produce(const Parameters& parameters, Pipeline pipeline, unsigned part) {
+  TileScheduler scheduler(parameters, part);
   bool is_first = true;
-  while (queue.next(schedule, work)) {
-    const BlockTile tile(parameters, work.tile);
+  while (scheduler.advance()) {
+    const WorkTile tile = scheduler.tile();
     const auto a = loader_of_a(parameters, tile);
     const Loader<false> b(parameters, tile);
     const int bytes = a.bytes() + b.bytes();
-    unsigned step = work.first_step * stages_per_step;
-    const unsigned last_step = work.last_step * stages_per_step;
+    unsigned k_tile = tile.first_k_tile * stages_per_k_tile;
+    const unsigned last_k_tile = tile.last_k_tile * stages_per_k_tile;
     if (is_first) {
-      const unsigned lap_end = min(last_step, step + variant::stages / variant::block_k);
-      load_first_lap(parameters, ring, a, b, step, lap_end);
-      step = lap_end;
+      const unsigned first_pass_end = min(last_k_tile, k_tile + variant::stages / variant::k_slices);
+      load_first_pass(parameters, pipeline, a, b, k_tile, first_pass_end);
+      k_tile = first_pass_end;
       is_first = false;
     }
 #pragma unroll 1
-    for (; step < last_step; ++step, ring.advance()) {
-      ring.wait_until_empty();
-      ring.full().arrive_expecting(bytes);
-      a.load(ring, step);
-      b.load(ring, step);
+    for (; k_tile < last_k_tile; ++k_tile, pipeline.advance()) {
+      pipeline.wait_until_empty();
+      pipeline.full().arrive_expecting(bytes);
+      a.load(pipeline, k_tile);
+      b.load(pipeline, k_tile);
     }
   }
   // A kernel like this one that starts early is admitted only now. Its loads then fill the pause between the two, and
   // do not slow this one's.
-  admit_next_kernel();
-  if constexpr (sharers > 1) {
+  launch_dependents();
+  if constexpr (multicast_blocks > 1) {
     // The other blocks still signal this one's barriers, so it must live until they have.
 #pragma unroll 1
-    for (int stage = 0; stage < variant::stages; ++stage, ring.advance()) ring.wait_until_empty();
+    for (int stage = 0; stage < variant::stages; ++stage, pipeline.advance()) pipeline.wait_until_empty();
   }
 }
 

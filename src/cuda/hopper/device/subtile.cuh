@@ -1,4 +1,4 @@
-// A slab of D in shared memory, laid out as a swizzled box, and the ways into and out of it. All are a warp's work.
+// A subtile of D in shared memory, laid out as a swizzled box, and the ways into and out of it. All are a warp's work.
 #pragma once
 
 #include "cuda/common/device/async_copy.cuh"
@@ -13,43 +13,55 @@ struct alignas(2 * sizeof(Output)) OutputPair {
   Output second;
 };
 
-/// The part of a strided matrix that a slab covers. Some of the slab may lie outside it.
+/// The part of a strided matrix that a subtile covers. Some of the subtile may lie outside it.
 struct Window {
   Output* corner;
   long long row_stride;
   long long column_stride;
   int rows;
   int columns;
+  /// In a triangle of D, only elements with `triangle * (row - column + diagonal) >= 0` are stored.
+  int diagonal;
 
-  Window(const Parameters& parameters, const Strided& operand, Output* matrix, int row, int column)
+  Window(const WorkTile& tile, const Strided& operand, Output* matrix, int row, int column)
       : corner(matrix + row * operand.row_stride + column * operand.column_stride),
         row_stride(operand.row_stride),
         column_stride(operand.column_stride),
-        rows(parameters.m - row),
-        columns(parameters.n - column) {}
+        rows(tile.row_end - row),
+        columns(tile.column_end - column),
+        diagonal(triangle == 0 ? 0 : row - column) {}
 
   [[nodiscard]] Window from(int row, int column) const {
     Window rest = *this;
     rest.corner += row * row_stride + column * column_stride;
     rest.rows -= row;
     rest.columns -= column;
+    rest.diagonal += triangle == 0 ? 0 : row - column;
     return rest;
   }
 };
 
-class Slab {
+class Subtile {
  public:
-  static constexpr int columns = shape.slab_columns();
+  static constexpr int columns = shape.subtile_columns();
   /// How many each lane holds, arranged as in Sums.
   static constexpr int values = columns / 2;
 
-  explicit Slab(unsigned char* buffer) : buffer_(buffer) {}
+  explicit Subtile(unsigned char* buffer) : buffer_(buffer) {}
+
+  /// The one that lies `count` subtiles further on.
+  [[nodiscard]] Subtile after(int count) const {
+    constexpr int bytes = shape.subtile_bytes();
+    return Subtile(buffer_ + count * bytes);
+  }
 
   /// The lane's elements `index` and `index + 1`.
   [[nodiscard]] OutputPair pair(int index) const {
     if constexpr (is_transposed) return {own(index), own(index + 1)};
     return reinterpret_cast<const OutputPair&>(own(index));
   }
+
+  void set(int index, Output value) const { own(index) = value; }
 
   /// `pair_at` gives what pair() is to return.
   template <class PairAt>
@@ -84,18 +96,27 @@ class Slab {
     }
   }
 
-  void store_by_copy_engine(const TensorMap& map, int row, int column, unsigned long long distance) const {
-    fence_for_copy_engine();
+  void store_by_tma(const TensorMap& map, int row, int column, unsigned long long distance) const {
+    fence_for_tma();
     __syncwarp();
     if (lane() == 0)
       store_box(map, {is_transposed ? row : column, is_transposed ? column : row, distance}, shared_address(buffer_));
   }
 
-  /// For a D that a tensor map cannot describe. Inlined, it can cost the main loop its uniform registers.
-  __noinline__ static void store_by_threads(Slab slab, Window window) {
+  /// For an output that no tensor map describes. Inlined, it can cost the main loop its uniform registers.
+  __noinline__ static void store_by_threads(Subtile subtile, Window window) {
     asm volatile("" ::: "memory");  // The buffer was written as another type.
     __syncwarp();
-    slab.for_each_element(window, [](Output& global, const Output& staged) { global = staged; });
+    const int word_bytes = triangle == 0 ? widest_word(window) : 0;
+    if (word_bytes >= 16) {
+      subtile.store_words<uint4>(window);
+    } else if (word_bytes == 8) {
+      subtile.store_words<uint2>(window);
+    } else if (word_bytes == 4) {
+      subtile.store_words<unsigned>(window);
+    } else {
+      subtile.for_each_element(window, [](Output& global, const Output& staged) { global = staged; });
+    }
   }
 
   /// Starts to copy an input of D's element size, as a part of the thread's next group of asynchronous copies.
@@ -133,6 +154,30 @@ class Slab {
     return (is_transposed ? window.row_stride : window.column_stride) == 1 && low_bits % 16 == 0;
   }
 
+  /// The largest power of two that divides where each line starts and ends, in bytes. 0 if lines are not contiguous.
+  static int widest_word(const Window& window) {
+    const auto length = static_cast<unsigned>(min(is_transposed ? window.rows : window.columns, line_length));
+    const auto low_bits =
+        static_cast<unsigned>(reinterpret_cast<unsigned long long>(window.corner) |
+                              (static_cast<unsigned long long>(line_stride(window)) | length) * sizeof(Output));
+    return (is_transposed ? window.row_stride : window.column_stride) == 1
+               ? static_cast<int>(low_bits & (0U - low_bits))
+               : 0;
+  }
+
+  template <class Word>
+  void store_words(const Window& window) const {
+    constexpr int per_word = sizeof(Word) / sizeof(Output);
+    constexpr int across = line_length / per_word;
+    const int within = lane() % across * per_word;
+    const int lines = is_transposed ? min(window.columns, columns) : min(window.rows, warp_rows);
+    if (within >= (is_transposed ? window.rows : window.columns)) return;
+    Output* place = window.corner + lane() / across * line_stride(window) + within;
+#pragma unroll 2
+    for (int line = lane() / across; line < lines; line += 32 / across, place += 32 / across * line_stride(window))
+      *reinterpret_cast<Word*>(place) = reinterpret_cast<const Word&>(in_line(line, within));
+  }
+
   /// Visits the lane's runs of 16 bytes.
   template <class Visitor>
   void for_each_copy(const Window& window, Visitor visitor) const {
@@ -148,12 +193,12 @@ class Slab {
     }
   }
 
-  __noinline__ static void load_with_care(Slab slab, Window window) {
+  __noinline__ static void load_with_care(Subtile subtile, Window window) {
     if (!has_aligned_lines(window)) {
-      slab.for_each_element(window, [](const Output& global, Output& staged) { staged = global; });
+      subtile.for_each_element(window, [](const Output& global, Output& staged) { staged = global; });
       return;
     }
-    slab.for_each_copy(window, [&](unsigned staged, const Output* global, int line, int within) {
+    subtile.for_each_copy(window, [&](unsigned staged, const Output* global, int line, int within) {
       const int count = min(max((is_transposed ? window.rows : window.columns) - within, 0), per_copy);
       if (line < (is_transposed ? window.columns : window.rows))
         copy_16_bytes(staged, global, count * static_cast<int>(sizeof(Output)));
@@ -178,7 +223,8 @@ class Slab {
       for (int turn = 0; turn < across / 2; ++turn, place += stride) {
         const int row = own_row + turn * rows_on;
         const int column = first + turn * columns_on;
-        if (row < window.rows && column < window.columns) visitor(*place, at(row, column));
+        if (row < window.rows && column < window.columns && is_in_triangle(row + window.diagonal, column))
+          visitor(*place, at(row, column));
       }
     }
   }

@@ -1,8 +1,7 @@
 // The formula's auxiliary operands, as one consumer of the Hopper kernel reads them for one tile.
 //
 // A load in the middle of the epilogue would leave the tensor cores idle, so vectors and scalars are fetched before the
-// main loop and kept in shared memory, and one auxiliary operand with an entry for each element may come through the
-// store buffers.
+// main loop and kept in shared memory, and those with an entry for each element are staged there as D is.
 #pragma once
 
 #include "cuda/common/device/formula.cuh"
@@ -10,7 +9,19 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
-inline constexpr bool streams_an_auxiliary = variant::streamed_auxiliary >= 0;
+inline constexpr int staged_inputs = shape.staged_inputs;
+inline constexpr int staged_outputs = shape.staged_outputs;
+
+constexpr bool has_bit(int bits, int index) { return index < 31 && (bits >> index) % 2 != 0; }
+/// How many of the lower bits are set.
+constexpr int rank_of(int bits, int index) { return count_bits(bits % (1 << index)); }
+
+/// Calls `visitor.operator()<Auxiliary, Rank>()` for each auxiliary operand that has a bit.
+template <int Bits, int Auxiliary = 0, class Visitor>
+void for_each_of(Visitor visitor) {
+  if constexpr (has_bit(Bits, Auxiliary)) visitor.template operator()<Auxiliary, rank_of(Bits, Auxiliary)>();
+  if constexpr ((Bits >> Auxiliary) > 1) for_each_of<Bits, Auxiliary + 1>(visitor);
+}
 
 class TileAuxiliaries : public Auxiliaries {
  public:
@@ -30,7 +41,7 @@ class TileAuxiliaries : public Auxiliaries {
 
   /// Starts on a tile. `row` is the consumer's first.
   template <int Auxiliary = 0>
-  void fetch(const Parameters& parameters, int row, int column) {
+  void fetch(const WorkTile& tile, int row) {
     if constexpr (Auxiliary < auxiliary_count) {
       constexpr AuxiliaryShape auxiliary = shape_of<Auxiliary>;
       if constexpr (is_cached(Auxiliary)) {
@@ -38,12 +49,12 @@ class TileAuxiliaries : public Auxiliaries {
         for (int turn = 0; turn < turns<Auxiliary>; ++turn) {
           const int index = 128 * turn + thread();
           const long long place =
-              offset<Auxiliary>(min(row + index, parameters.m - 1), min(column + index, parameters.n - 1));
-          if ((!auxiliary.is_of_a && !auxiliary.is_of_b) || parameters.k != 0)
+              offset<Auxiliary>(min(row + index, tile.row_end - 1), min(tile.column + index, tile.column_end - 1));
+          if ((!auxiliary.is_of_a && !auxiliary.is_of_b) || tile.k_end != 0)
             fetched_[slot_of(Auxiliary)][turn] = word_of(elements<Auxiliary>().code(place));
         }
       }
-      fetch<Auxiliary + 1>(parameters, row, column);
+      fetch<Auxiliary + 1>(tile, row);
     }
   }
 
@@ -63,7 +74,9 @@ class TileAuxiliaries : public Auxiliaries {
     column_ = column;
     is_inside_ = is_inside;
   }
-  void set_streamed(Output value) { streamed_ = value; }
+  /// The elements of the staged inputs that the next reads give, and those of the outputs that the last writes left.
+  [[nodiscard]] Output& staged_input(int rank) { return inputs_[rank]; }
+  [[nodiscard]] Output staged_output(int rank) const { return outputs_[rank]; }
   [[nodiscard]] bool counts() const { return is_inside_; }
 
   template <int Auxiliary>
@@ -84,10 +97,10 @@ class TileAuxiliaries : public Auxiliaries {
     if constexpr (is_cached(Auxiliary)) {
       return cache_[slot_of(Auxiliary) * length +
                     (auxiliary.varies_by_column ? column_ : (auxiliary.varies_by_row ? row_ : 0))];
-    } else if constexpr (Auxiliary == variant::streamed_auxiliary && To == f32) {
-      return widen<auxiliary.type>(reinterpret_cast<const Stored<auxiliary.type>&>(streamed_));
-    } else if constexpr (Auxiliary == variant::streamed_auxiliary) {
-      return convert<To, auxiliary.type>(reinterpret_cast<const Stored<auxiliary.type>&>(streamed_));
+    } else if constexpr (has_bit(variant::staged_inputs, Auxiliary)) {
+      const auto& code =
+          reinterpret_cast<const Stored<auxiliary.type>&>(inputs_[rank_of(variant::staged_inputs, Auxiliary)]);
+      return widened<To, auxiliary.type>(code);
     } else if constexpr (auxiliary.on_host) {
       return Auxiliaries::read<Auxiliary, To>(row, column);
     } else {
@@ -96,9 +109,13 @@ class TileAuxiliaries : public Auxiliaries {
   }
 
   template <int Auxiliary, int From>
-  void write(long long row, long long column, Stored<From> value) const {
-    if (is_inside_)
-      elements<Auxiliary>().write(offset<Auxiliary>(row, column), to_output<shape_of<Auxiliary>.type, From>(value));
+  void write(long long row, long long column, Stored<From> value) {
+    const auto code = to_output<shape_of<Auxiliary>.type, From>(value);
+    if constexpr (has_bit(variant::staged_outputs, Auxiliary)) {
+      outputs_[rank_of(variant::staged_outputs, Auxiliary)] = reinterpret_cast<const Output&>(code);
+    } else if (is_inside_) {
+      elements<Auxiliary>().write(offset<Auxiliary>(row, column), code);
+    }
   }
 
  private:
@@ -106,10 +123,8 @@ class TileAuxiliaries : public Auxiliaries {
   template <int Auxiliary>
   static constexpr int turns = shape_of<Auxiliary>.varies_by_column ? (variant::tile_n + 127) / 128 : 1;
 
-  static constexpr bool is_cached(int auxiliary) {
-    return auxiliary < 31 && (variant::cached_auxiliaries >> auxiliary) % 2 != 0;
-  }
-  static constexpr int slot_of(int auxiliary) { return count_bits(variant::cached_auxiliaries % (1 << auxiliary)); }
+  static constexpr bool is_cached(int auxiliary) { return has_bit(variant::cached_auxiliaries, auxiliary); }
+  static constexpr int slot_of(int auxiliary) { return rank_of(variant::cached_auxiliaries, auxiliary); }
   static unsigned word_of(float code) { return bits_of_float(code); }
   template <class Code>
   static unsigned word_of(Code code) {
@@ -141,7 +156,8 @@ class TileAuxiliaries : public Auxiliaries {
   int row_ = 0;
   int column_ = 0;
   bool is_inside_ = true;
-  Output streamed_{};
+  Output inputs_[staged_inputs + 1] = {};
+  Output outputs_[staged_outputs + 1] = {};
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

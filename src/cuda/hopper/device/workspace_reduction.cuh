@@ -1,8 +1,8 @@
-// Joins the partial sums of a tile whose k was split among workers.
+// Reduces the partial sums of a tile whose k was split among workers.
 //
 // Each warp does so on its own for its part of the tile, through one counter. The warp that arrives last adds up all
 // the parts, always in the order of k, so the bits do not depend on who that is. It waits only for warps that have
-// already arrived and are storing their sums, never for a block that might not be running.
+// already arrived and are storing their accumulators, never for a block that might not be running.
 #pragma once
 
 #include "cuda/common/device/elements.cuh"
@@ -15,13 +15,13 @@ struct PartialSums {
   unsigned* counters;  ///< Zero before and after every launch.
 };
 
-/// This warp, among all those that hold sums of one tile.
+/// This warp, among all those that hold accumulators of one tile.
 struct WarpInTile {
   unsigned index;
   unsigned count;
 };
 
-/// Counts the warps that have arrived, and those that have stored their sums. Every lane calls each function.
+/// Counts the warps that have arrived, and those that have stored their accumulators. Every lane calls each function.
 struct Counter {
   static constexpr unsigned one_stored = 1U << 16U;
 
@@ -55,29 +55,29 @@ struct Counter {
   }
 };
 
-template <class Sum>
-void store_in_l2(Quad<Sum>* place, const Quad<Sum>& quad) {
+template <class Accumulator>
+void store_in_l2(Quad<Accumulator>* place, const Quad<Accumulator>& quad) {
   __stcg(reinterpret_cast<uint4*>(place), reinterpret_cast<const uint4&>(quad));
 }
 
-template <class Sum>
-Quad<Sum> load_from_l2(const Quad<Sum>* place) {
+template <class Accumulator>
+Quad<Accumulator> load_from_l2(const Quad<Accumulator>* place) {
   const uint4 words = __ldcg(reinterpret_cast<const uint4*>(place));
-  return reinterpret_cast<const Quad<Sum>&>(words);
+  return reinterpret_cast<const Quad<Accumulator>&>(words);
 }
 
-/// Returns true in the one warp that now holds the complete sums. Every lane must call it.
-template <class Sum, int Count>
-bool join_partial_sums(Sum (&sums)[Count], const PartialSums& memory, const Schedule& schedule, unsigned tile,
-                       unsigned worker, WarpInTile warp) {
+/// Returns true in the one warp that now holds the complete accumulators. Every lane must call it.
+template <class Accumulator, int Count>
+bool reduce_in_workspace(Accumulator (&accumulators)[Count], const PartialSums& memory, const Schedule& schedule,
+                         unsigned tile, unsigned worker, WarpInTile warp) {
   constexpr int quads = Count / 4;
-  constexpr auto nothing = static_cast<Sum>(-0.0);
+  constexpr auto nothing = static_cast<Accumulator>(-0.0);
   const unsigned lane = threadIdx.x % 32;
-  const Sharers group = schedule.sharers(tile);
+  const SplitWorkers group = schedule.workers_of(tile);
   const unsigned own = worker - group.first;
   const Counter counter{memory.counters + group.first * warp.count + warp.index};
   const auto slot = [&](unsigned position) {
-    return static_cast<Quad<Sum>*>(memory.slots) +
+    return static_cast<Quad<Accumulator>*>(memory.slots) +
            (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane;
   };
 
@@ -86,13 +86,14 @@ bool join_partial_sums(Sum (&sums)[Count], const PartialSums& memory, const Sche
   // The first two parts commute, so they can stay in registers. A later one must wait for its turn in memory.
   const bool stays_in_registers = is_last && own < 2;
   if (!stays_in_registers) {
-    Quad<Sum>* const stored = slot(own);
+    Quad<Accumulator>* const stored = slot(own);
 #pragma unroll
     for (int quad = 0; quad < quads; ++quad) {
-      store_in_l2(stored + quad * 32, {sums[4 * quad], sums[4 * quad + 1], sums[4 * quad + 2], sums[4 * quad + 3]});
+      store_in_l2(stored + quad * 32, {accumulators[4 * quad], accumulators[4 * quad + 1], accumulators[4 * quad + 2],
+                                       accumulators[4 * quad + 3]});
     }
 #pragma unroll
-    for (Sum& sum : sums) sum = nothing;
+    for (Accumulator& accumulator : accumulators) accumulator = nothing;
   }
   if (!is_last) {
     counter.publish();
@@ -107,13 +108,14 @@ bool join_partial_sums(Sum (&sums)[Count], const PartialSums& memory, const Sche
   for (unsigned first = 0; first < parts; first += together) {
 #pragma unroll
     for (unsigned part = first; part < first + together; ++part) {
-      const Quad<Sum>* const stored = slot(stays_in_registers && part >= own ? part + 1 : part);
+      const Quad<Accumulator>* const stored = slot(stays_in_registers && part >= own ? part + 1 : part);
 #pragma unroll
       for (int quad = 0; quad < quads; ++quad) {
-        const Quad<Sum> loaded = together == 1 || part < parts ? load_from_l2(stored + quad * 32)
-                                                               : Quad<Sum>{nothing, nothing, nothing, nothing};
+        const Quad<Accumulator> loaded = together == 1 || part < parts
+                                             ? load_from_l2(stored + quad * 32)
+                                             : Quad<Accumulator>{nothing, nothing, nothing, nothing};
 #pragma unroll
-        for (int within = 0; within < 4; ++within) sums[4 * quad + within] += loaded.values[within];
+        for (int within = 0; within < 4; ++within) accumulators[4 * quad + within] += loaded.values[within];
       }
     }
   }

@@ -8,7 +8,11 @@ namespace gemmsmith::detail::cuda::multistage {
 /// The lanes form a grid of eight by four, and each owns runs of 16 bytes in both directions.
 template <class Value>
 class FmaMultiplier {
+ public:
+  /// How many consecutive accumulators are neighbours in a row.
   static constexpr int run = 16 / sizeof(Value);
+
+ private:
   static constexpr int rows = variant::warp_m / 8;
   static constexpr int columns = variant::warp_n / 4;
   struct alignas(16) Run {
@@ -16,7 +20,7 @@ class FmaMultiplier {
   };
 
  public:
-  static constexpr int slice_depth = 1;
+  static constexpr int block_depth = 1;
   static constexpr int count = rows * columns;
 
   struct Fragments {
@@ -45,14 +49,15 @@ class FmaMultiplier {
       for (int turn = 0; turn < columns; ++turn) {
         // Back and forth, so that each instruction shares an operand with the one before and spares a register port.
         const int column = row % 2 == 0 ? turn : columns - 1 - turn;
-        Value& sum = sums_[row * columns + column];
-        sum = multiply_add(conjugated_if_asked<true>(fragments.a[row / run].values[row % run]),
-                           conjugated_if_asked<false>(fragments.b[column / run].values[column % run]), sum);
+        Value& accumulator = accumulators_[row * columns + column];
+        accumulator =
+            multiply_add(conjugated_if_asked<true>(fragments.a[row / run].values[row % run]),
+                         conjugated_if_asked<false>(fragments.b[column / run].values[column % run]), accumulator);
       }
     }
   }
 
-  [[nodiscard]] Value sum(int index) const { return sums_[index]; }
+  [[nodiscard]] Value accumulator(int index) const { return accumulators_[index]; }
 
   // Shared memory serves a wide read in half the time if lanes one or two apart ask for the same address.
   static int row_of(int index) {
@@ -63,7 +68,7 @@ class FmaMultiplier {
   }
 
  private:
-  Value sums_[count] = {};
+  Value accumulators_[count] = {};
 };
 
 }  // namespace gemmsmith::detail::cuda::multistage

@@ -2,15 +2,17 @@
 #pragma once
 
 #include "cuda/common/device/mma.cuh"
+#include "cuda/common/device/vector.cuh"
 #include "cuda/multistage/device/variant.cuh"
 
 namespace gemmsmith::detail::cuda::multistage {
 
-/// How every form of mma.sync deals out its sums: four to a lane in each block.
+/// How every form of mma.sync deals out its accumulators: four to a lane in each block.
 struct MmaGrid {
   static constexpr int rows = variant::warp_m / 16;
   static constexpr int columns = variant::warp_n / 8;
   static constexpr int count = 4 * rows * columns;
+  static constexpr int run = 2;
 
   static int row_of(int index) { return index / 4 / columns * 16 + index / 2 % 2 * 8 + lane() / 4; }
   static int column_of(int index) { return index / 4 % columns * 8 + lane() % 4 * 2 + index % 2; }
@@ -20,7 +22,7 @@ struct MmaGrid {
 template <int Input>
 class HalfMmaMultiplier : public MmaGrid {
  public:
-  static constexpr int slice_depth = 32 / sizeof(Element);
+  static constexpr int block_depth = 32 / sizeof(Element);
 
   struct Fragments {
     unsigned a[rows][4];
@@ -45,27 +47,27 @@ class HalfMmaMultiplier : public MmaGrid {
     }
   }
 
-  [[nodiscard]] Sum sum(int index) const {
-    if constexpr (is_integer(Input)) return static_cast<Sum>(static_cast<int>(words_[index]));
-    if constexpr (variant::sums_in_f16 != 0)
-      return static_cast<Sum>(widen<f16>(static_cast<unsigned short>(words_[index / 2] >> (index % 2 * 16))));
-    return static_cast<Sum>(sums_[index]);
+  [[nodiscard]] Accumulator accumulator(int index) const {
+    if constexpr (is_integer(Input)) return static_cast<Accumulator>(static_cast<int>(words_[index]));
+    if constexpr (variant::accumulates_in_f16 != 0)
+      return static_cast<Accumulator>(widen<f16>(static_cast<unsigned short>(words_[index / 2] >> (index % 2 * 16))));
+    return static_cast<Accumulator>(accumulators_[index]);
   }
 
  private:
-  /// Sixteen lines by one slice, as four 8x8 matrices: A's go down the lines first, and B's along k.
+  /// Sixteen lines by one block of k, as four 8x8 matrices: A's go down the lines first, and B's along k.
   template <bool IsA>
-  static void load_square(unsigned (&registers)[4], const unsigned char* stage, int first_line, int first_step) {
+  static void load_square(unsigned (&registers)[4], const unsigned char* stage, int first_line, int first_k) {
     using Place = InStage<IsA>;
     const int line = lane() / (IsA ? 8 : 16) % 2 * 8 + (Place::is_k_major ? lane() % 8 : 0);
-    const int step = lane() / (IsA ? 16 : 8) % 2 * (slice_depth / 2) + (Place::is_k_major ? 0 : lane() % 8);
+    const int step = lane() / (IsA ? 16 : 8) % 2 * (block_depth / 2) + (Place::is_k_major ? 0 : lane() % 8);
     const unsigned address =
-        shared_address(stage) + Place::moved(Place::offset(Place::warp_line() + line, step), first_line, first_step);
+        shared_address(stage) + Place::moved(Place::offset(Place::warp_line() + line, step), first_line, first_k);
     load_matrices<!Place::is_k_major>(registers, address);
   }
 
   void multiply_block(int block, const unsigned* a, const unsigned* b) {
-    if constexpr (variant::sums_in_f16 != 0) {
+    if constexpr (variant::accumulates_in_f16 != 0) {
       asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%0, %1};"
           : "+r"(words_[2 * block]), "+r"(words_[2 * block + 1])
           : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
@@ -81,14 +83,31 @@ class HalfMmaMultiplier : public MmaGrid {
       if constexpr (variant::a_type == u8 && Input == u8) MULTIPLY("u8.u8");
 #undef MULTIPLY
     } else {
-      multiply_halves<Input>(sums_ + 4 * block, a, b);
+      multiply_halves<Input>(accumulators_ + 4 * block, a, b);
     }
   }
 
   // Only one of these is used.
-  float sums_[count] = {};
+  float accumulators_[count] = {};
   unsigned words_[count] = {};
 };
+
+/// The element of 4 bytes or more that a lane takes from the eight lines by four values of k that start here.
+template <bool IsA, class Value>
+Value fragment_element(const unsigned char* stage, int line, int step) {
+  using Place = InStage<IsA>;
+  int first = static_cast<int>(shared_address(stage)) + Place::offset(Place::warp_line() + lane() / 4, lane() % 4);
+  if constexpr (sizeof(Value) == 8) asm("" : "+r"(first));  // Or the compiler holds a register for each line.
+  const auto* const place = static_cast<const unsigned char*>(
+      __cvta_shared_to_generic(static_cast<unsigned>(Place::moved(first, line, step))));
+  if constexpr (IsA && sizeof(Value) == 16) {
+    // The instruction wants like parts of two rows side by side. One wide load would cost moves at every use.
+    return conjugated_if_asked<IsA>(
+        Value{*reinterpret_cast<const volatile double*>(place), *reinterpret_cast<const volatile double*>(place + 8)});
+  } else {
+    return conjugated_if_asked<IsA>(Vector<Value, 1>::load(reinterpret_cast<const Value*>(place)).at(0));
+  }
+}
 
 /// For tf32, f64 and c128.
 template <class Value>
@@ -97,7 +116,7 @@ class WordMmaMultiplier : public MmaGrid {
   static constexpr int steps = sizeof(Value) == 4 || (sizeof(Value) == 8 && variant::has_tall_f64_mma != 0) ? 2 : 1;
 
  public:
-  static constexpr int slice_depth = 4 * steps;
+  static constexpr int block_depth = 4 * steps;
 
   struct Fragments {
     Value a[rows][2 * steps];
@@ -108,11 +127,11 @@ class WordMmaMultiplier : public MmaGrid {
       for (int index = 0; index < rows * 2 * steps; ++index) {
         const int within = index % (2 * steps);
         a[index / (2 * steps)][within] =
-            element<true>(stage, index / (2 * steps) * 16 + within % 2 * 8, step + within / 2 * 4);
+            rounded_element<true>(stage, index / (2 * steps) * 16 + within % 2 * 8, step + within / 2 * 4);
       }
 #pragma unroll
       for (int index = 0; index < columns * steps; ++index) {
-        b[index / steps][index % steps] = element<false>(stage, index / steps * 8, step + index % steps * 4);
+        b[index / steps][index % steps] = rounded_element<false>(stage, index / steps * 8, step + index % steps * 4);
       }
     }
   };
@@ -123,43 +142,33 @@ class WordMmaMultiplier : public MmaGrid {
     for (int pass = 0; pass < (is_complex(variant::b_type) ? 2 : 1); ++pass) {
 #pragma unroll
       for (int block = 0; block < rows * columns; ++block) {
-        multiply_block(sums_ + 4 * block, fragments.a[block / columns], fragments.b[block % columns], pass);
+        multiply_block(accumulators_ + 4 * block, fragments.a[block / columns], fragments.b[block % columns], pass);
       }
     }
   }
 
-  [[nodiscard]] Value sum(int index) const { return sums_[index]; }
+  [[nodiscard]] Value accumulator(int index) const { return accumulators_[index]; }
 
  private:
-  struct alignas(sizeof(Value)) Aligned {
-    Value value;
-  };
-
   template <bool IsA>
-  static Value element(const unsigned char* stage, int line, int step) {
-    using Place = InStage<IsA>;
-    int first = static_cast<int>(shared_address(stage)) + Place::offset(Place::warp_line() + lane() / 4, lane() % 4);
-    if constexpr (sizeof(Value) == 8) asm("" : "+r"(first));  // Or the compiler holds a register for each line.
-    const auto* const place = static_cast<const unsigned char*>(
-        __cvta_shared_to_generic(static_cast<unsigned>(Place::moved(first, line, step))));
-    Value value;
-    if constexpr (IsA && sizeof(Value) == 16) {
-      // The instruction wants like parts of two rows side by side. One wide load would cost moves at every use.
-      value = {*reinterpret_cast<const volatile double*>(place), *reinterpret_cast<const volatile double*>(place + 8)};
-    } else {
-      value = reinterpret_cast<const Aligned*>(place)->value;
-    }
+  static Value rounded_element(const unsigned char* stage, int line, int step) {
+    Value value = fragment_element<IsA, Value>(stage, line, step);
     // The tensor cores would truncate.
-    if constexpr (sizeof(Value) == 4)
+    if constexpr (sizeof(Value) == 4) {
+#if __CUDA_ARCH__ >= 900  // One instruction, where rounding ties away takes three.
+      asm("{ .reg .b32 rounded; cvt.rn.tf32.f32 rounded, %0; mov.b32 %0, rounded; }" : "+f"(value));
+#else
       asm("{ .reg .b32 rounded; cvt.rna.tf32.f32 rounded, %0; mov.b32 %0, rounded; }" : "+f"(value));
-    return conjugated_if_asked<IsA>(value);
+#endif
+    }
+    return value;
   }
 
   // NOLINTNEXTLINE(readability-non-const-parameter): the instruction writes them.
-  static void multiply_block(float* sums, const float* a, const float* b, int /*pass*/) {
+  static void multiply_block(float* accumulators, const float* a, const float* b, int /*pass*/) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
         "%3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "+f"(accumulators[0]), "+f"(accumulators[1]), "+f"(accumulators[2]), "+f"(accumulators[3])
         : "r"(bits_of_float(a[0])), "r"(bits_of_float(a[1])), "r"(bits_of_float(a[2])), "r"(bits_of_float(a[3])),
           "r"(bits_of_float(b[0])), "r"(bits_of_float(b[1])));
   }
@@ -180,27 +189,28 @@ class WordMmaMultiplier : public MmaGrid {
     }
   }
 
-  static void multiply_block(double* sums, const double* a, const double* b, int /*pass*/) {
+  static void multiply_block(double* accumulators, const double* a, const double* b, int /*pass*/) {
     if constexpr (steps == 2) {
       asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
           "%3};"
-          : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+          : "+d"(accumulators[0]), "+d"(accumulators[1]), "+d"(accumulators[2]), "+d"(accumulators[3])
           : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
     } else {
-      multiply_f64(sums[0], sums[1], sums[2], sums[3], a[0], a[1], b[0]);
+      multiply_f64(accumulators[0], accumulators[1], accumulators[2], accumulators[3], a[0], a[1], b[0]);
     }
   }
 
-  static void multiply_block(Complex<double>* sums, const Complex<double>* a, const Complex<double>* b, int pass) {
+  static void multiply_block(Complex<double>* accumulators, const Complex<double>* a, const Complex<double>* b,
+                             int pass) {
     const double upper = pass == 0 ? a[0].real : a[0].imaginary;
     const double lower = pass == 0 ? a[1].real : a[1].imaginary;
-    multiply_f64(sums[0].real, sums[1].real, sums[2].real, sums[3].real, upper, lower,
+    multiply_f64(accumulators[0].real, accumulators[1].real, accumulators[2].real, accumulators[3].real, upper, lower,
                  pass == 0 ? b->real : -b->imaginary);
-    multiply_f64(sums[0].imaginary, sums[1].imaginary, sums[2].imaginary, sums[3].imaginary, upper, lower,
-                 pass == 0 ? b->imaginary : b->real);
+    multiply_f64(accumulators[0].imaginary, accumulators[1].imaginary, accumulators[2].imaginary,
+                 accumulators[3].imaginary, upper, lower, pass == 0 ? b->imaginary : b->real);
   }
 
-  Value sums_[count] = {};
+  Value accumulators_[count] = {};
 };
 
 }  // namespace gemmsmith::detail::cuda::multistage

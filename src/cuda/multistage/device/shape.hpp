@@ -1,7 +1,7 @@
 // The sizes that follow from a multistage kernel's tile. Shared with the host, so plain C++ without headers.
 #pragma once
 
-#include "cuda/common/device/strided.hpp"
+#include "cuda/common/device/partial_sums.hpp"
 #include "cuda/common/device/tile_scheduler.hpp"
 
 namespace gemmsmith::detail::cuda::multistage {
@@ -11,9 +11,10 @@ enum Unit : unsigned char {
   fma_unit,       ///< The ordinary floating-point units: f32 and c64.
   half_mma_unit,  ///< Tensor cores on f16, bf16 or 8-bit integers.
   word_mma_unit,  ///< Tensor cores on tf32, f64 or c128.
+  pieces_unit,    ///< Tensor cores on f32 or c64, cut into bf16 pieces in registers.
 };
 
-/// The rows of A, or the columns of B, in one stage: rows of steps if it is k-major, else rows of lines.
+/// The rows of A, or the columns of B, in one stage. Its own rows run along k if it is k-major.
 ///
 /// A warp reads `piece_bytes` from each of several rows at once, and they must lie on different banks. Rows that are
 /// whole multiples of 128 bytes have their pieces swizzled, which keeps copies fast. Others are padded by one piece.
@@ -41,16 +42,19 @@ struct Tile {
   short stages;
 };
 
-/// A warp's results pass through shared memory this many rows at a time.
-inline constexpr int slab_rows = 32;
+/// How an input lies in global memory.
+struct Source {
+  bool is_k_major;
+  unsigned char copy_bytes;  ///< 16, or as many as its alignment allows.
+};
 
 struct Shape {
   Tile tile;
   Unit unit;
   unsigned char element_bytes;
   unsigned char weight_bits;  ///< Unless 0, A holds packed integer weights, and the depth is that of their tiles.
-  bool a_is_k_major;          ///< In global memory.
-  bool b_is_k_major;
+  Source a_source;
+  Source b_source;
 
   [[nodiscard]] constexpr int threads() const { return 32 * (tile.m / tile.warp_m) * (tile.n / tile.warp_n); }
 
@@ -61,27 +65,38 @@ struct Shape {
     if (unit == half_mma_unit) return {lines, tile.depth, source_is_k_major, element_bytes, 16, true};
     return {lines, tile.depth, source_is_k_major, element_bytes, source_is_k_major ? 4 * element_bytes : 32, true};
   }
-  [[nodiscard]] constexpr Panel a() const { return panel(tile.m, a_is_k_major); }
-  [[nodiscard]] constexpr Panel b() const { return panel(tile.n, b_is_k_major); }
+  [[nodiscard]] constexpr Panel a() const { return panel(tile.m, a_source.is_k_major); }
+  [[nodiscard]] constexpr Panel b() const { return panel(tile.n, b_source.is_k_major); }
   [[nodiscard]] constexpr int a_bytes() const {
     return weight_bits == 0 ? a().bytes() : tile.m * tile.depth * weight_bits / 8;
   }
   [[nodiscard]] constexpr int stage_bytes() const { return a_bytes() + b().bytes(); }
 
-  [[nodiscard]] constexpr int sum_bytes() const { return element_bytes < 4 ? 4 : element_bytes; }
-  [[nodiscard]] constexpr int slab_pitch() const { return tile.warp_n + 1; }
-  [[nodiscard]] constexpr int shared_bytes() const {
-    const int slabs = threads() / 32 * slab_rows * slab_pitch() * sum_bytes();
-    return slabs > tile.stages * stage_bytes() ? slabs : tile.stages * stage_bytes();
+  // A warp's accumulators pass through shared memory a subtile at a time. The padding keeps its stores off shared
+  // banks.
+  [[nodiscard]] constexpr int accumulator_bytes() const { return element_bytes < 4 ? 4 : element_bytes; }
+  [[nodiscard]] constexpr int subtile_rows() const { return unit == fma_unit ? 32 : 16; }
+  [[nodiscard]] constexpr int subtile_pitch() const {
+    return tile.warp_n + (unit == fma_unit ? 4 : element_bytes == 16 ? 1 : 8);
+  }
+
+  /// A short k leaves stages unused, and so room for more blocks.
+  [[nodiscard]] constexpr int shared_bytes(long long k_tiles) const {
+    const int subtiles = threads() / 32 * subtile_rows() * subtile_pitch() * accumulator_bytes();
+    const int stages = (k_tiles < tile.stages ? static_cast<int>(k_tiles) : tile.stages) * stage_bytes();
+    return subtiles > stages ? subtiles : stages;
   }
 };
 
+/// How many neighbours in a row of D one store writes, if the row is aligned to them.
+constexpr int stored_vector_length(int d_bytes) { return d_bytes == 1 ? 8 : 16 / d_bytes; }
+
 struct Parameters {
   StridedProduct product;
-  Schedule schedule;  ///< Only its order of tiles, and its counts of them and of steps, are used.
-  unsigned parts;     ///< Of k. Each is a block's work.
-  void* partial_sums;
-  unsigned* counters;
+  Schedule schedule;         ///< Only its order of tiles, and its counts of them and of k-tiles, are used.
+  PartialMatrices partials;  ///< Each part of k is a block's work. A single one goes straight to D.
+  bool stores_vectors;
+  SkipFlagArgument skip_flag;
 };
 
 }  // namespace gemmsmith::detail::cuda::multistage

@@ -8,15 +8,15 @@
 namespace gemmsmith::detail::cuda::multistage {
 
 using Element = Stored<variant::b_type>;
-using Sum = Stored<variant::sum_type>;
+using Accumulator = Stored<variant::accumulator_type>;
 
 inline constexpr Shape shape{
     {variant::tile_m, variant::tile_n, variant::warp_m, variant::warp_n, variant::depth, variant::stages},
     static_cast<Unit>(variant::unit),
     sizeof(Element),
     variant::weight_bits,
-    variant::a_is_k_major != 0,
-    variant::b_is_k_major != 0};
+    {variant::a_is_k_major != 0, variant::a_copy_bytes},
+    {variant::b_is_k_major != 0, variant::b_copy_bytes}};
 inline constexpr int threads = shape.threads();
 
 inline int lane() { return static_cast<int>(threadIdx.x % 32); }
@@ -24,7 +24,23 @@ inline int warp() { return static_cast<int>(threadIdx.x / 32); }
 inline int warp_row() { return warp() % (variant::tile_m / variant::warp_m) * variant::warp_m; }
 inline int warp_column() { return warp() / (variant::tile_m / variant::warp_m) * variant::warp_n; }
 
-/// Where one operand lies in a stage, in bytes.
+/// A block's work. Loaders, the main loop and the epilogue take their bounds from it.
+struct WorkTile {
+  unsigned matrix;
+  unsigned part;
+  int row;
+  int column;
+  int first_k;
+  // From there to the edges of the matrix, which may be beyond the tile, and to the end of the part.
+  int rows;
+  int columns;
+  int depth;
+
+  [[nodiscard]] unsigned first_k_tile() const { return static_cast<unsigned>(first_k) / variant::depth; }
+  [[nodiscard]] unsigned k_tiles() const { return static_cast<unsigned>(depth + variant::depth - 1) / variant::depth; }
+};
+
+/// Where one input lies in a stage, in bytes.
 template <bool IsA>
 struct InStage {
   static constexpr Panel panel = IsA ? shape.a() : shape.b();

@@ -12,21 +12,19 @@ inline constexpr int weight_tile_bytes = weight_tile_lines * weight_tile_depth /
 /// Has the interface of Loader. Tiles are padded, so only whole ones can lie past an edge.
 class WeightLoader {
  public:
-  WeightLoader(const StridedProduct& product, unsigned matrix, long long first_line, long long first_k)
-      : steps_left_(static_cast<int>((product.k - first_k + weight_tile_depth - 1) / weight_tile_depth)) {
+  WeightLoader(const StridedProduct& product, const WorkTile& work) {
     const auto* const start = static_cast<const char*>(product.a.data) +
-                              product.a.batch_offset(product.batch, matrix) * variant::weight_bits / 8;
+                              product.a.batch_offset(product.batch, work.matrix) * variant::weight_bits / 8;
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
-      const long long band = min(first_line + tile * weight_tile_lines, product.m - 1) / weight_tile_lines;
+      const long long band = (work.row + min(tile * weight_tile_lines, work.rows - 1)) / weight_tile_lines;
       sources_[tile] = start + band * product.a.row_stride * variant::weight_bits / 8 +
-                       first_k / weight_tile_depth * weight_tile_bytes + 16 * threadIdx.x;
+                       static_cast<long long>(work.first_k_tile()) * weight_tile_bytes + 16 * threadIdx.x;
     }
   }
 
   template <bool IsWhole>
   void copy_next(unsigned stage) const {
-    if (!IsWhole && steps_left_ <= 0) return;
 #pragma unroll
     for (int done = 0; done < tiles * weight_tile_bytes; done += 16 * threads) {
       copy_16_bytes(stage + done + 16 * threadIdx.x, sources_[done / weight_tile_bytes] + done % weight_tile_bytes, 16);
@@ -36,14 +34,12 @@ class WeightLoader {
   void advance() {
 #pragma unroll
     for (const char*& source : sources_) source += weight_tile_bytes;
-    --steps_left_;
   }
 
  private:
-  static constexpr int tiles = variant::tile_m / weight_tile_lines;
+  static constexpr int tiles = (variant::tile_m + weight_tile_lines - 1) / weight_tile_lines;
 
   const char* sources_[tiles];
-  int steps_left_;
 };
 
 /// Stands in for a multiplier's Fragments until they are decoded.
@@ -65,12 +61,12 @@ struct WeightFragments {
     fragments.load_b(stage, step);
   }
 
-  /// Call it for each slice of each step in turn.
-  const Multiplier::Fragments& decoded(Decoder& decoder, int slice) {
-    if (slice == 0) decoder.advance();
+  /// Call it for each block of each k-tile in turn.
+  const Multiplier::Fragments& decoded(Decoder& decoder, int k_block) {
+    if (k_block == 0) decoder.advance();
 #pragma unroll
     for (int block = 0; block < Multiplier::rows; ++block)
-      decoder.decode(fragments.a[block], pages[block], block, slice);
+      decoder.decode(fragments.a[block], pages[block], block, k_block);
     return fragments;
   }
 };

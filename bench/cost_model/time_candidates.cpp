@@ -1,0 +1,131 @@
+// Times the likely candidates of drawn problems on a GPU, for fit_cost_model. Each line of its output is a problem's
+// number, a kernel and its microseconds.
+//
+//     time_candidates FIRST SECONDS > timings.txt
+#include <fmt/format.h>
+
+#include <bit>
+#include <deque>
+#include <future>
+#include <iostream>
+#include <set>
+
+#include "bench/cost_model/problems.hpp"
+#include "cuda/runtime/graph_timer.hpp"
+#include "numerics/host_formats.hpp"
+#include "support/stopwatch.hpp"
+
+namespace {
+
+using namespace gemmsmith;
+using namespace gemmsmith::detail;
+using namespace gemmsmith::detail::cuda;
+
+constexpr std::size_t arena_bytes = std::size_t{1} << 30U;
+
+/// Zeros would draw less power than real data, and run faster.
+std::byte* random_arena(int element_bytes) {
+  std::minstd_rand engine;
+  std::normal_distribution<double> normal;
+  std::vector<std::byte> piece(std::size_t{4} << 20U);
+  for (std::size_t offset = 0; offset < piece.size(); offset += static_cast<std::size_t>(element_bytes)) {
+    const double value = normal(engine);
+    const auto narrow = static_cast<float>(value);
+    const std::uint64_t code = element_bytes == 8   ? std::bit_cast<std::uint64_t>(value)
+                               : element_bytes == 4 ? bits_of_float(narrow)
+                                                    : encode_bf16(narrow);
+    std::memcpy(&piece[offset], &code, static_cast<std::size_t>(element_bytes));
+  }
+  void* memory = nullptr;
+  driver().allocate(&memory, arena_bytes);
+  auto* const arena = static_cast<std::byte*>(memory);
+  driver().copy(arena, piece.data(), piece.size());
+  for (std::size_t done = piece.size(); done < arena_bytes; done *= 2) driver().copy(arena + done, arena, done);
+  driver().synchronize_stream(nullptr);
+  return arena;
+}
+
+struct Contest {
+  std::uint64_t number;
+  Task task;
+  std::vector<std::pair<Candidate, std::unique_ptr<Kernel>>> entrants{};
+};
+
+/// The untuned candidates with the lowest estimates, and the best of each other tile that is not far behind.
+Contest prepare(std::uint64_t number, const Gpu& gpu, Families families) {
+  constexpr std::size_t leaders = 6;
+  constexpr std::size_t most = 24;
+  Contest contest{number, normalise(bench::ProblemDrawer(number).draw(), max_alignment)};
+  const Candidates candidates = bench::all_candidates(contest.task, gpu.hardware(), families);
+  std::set<std::string> tiles;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.tuning_only || candidate.seconds > 2.2 * candidates.front().seconds ||
+        contest.entrants.size() == most)
+      break;
+    const std::string name = candidate.name();
+    const bool is_new = tiles.insert(name.substr(0, name.find("-split"))).second;
+    if (candidate.workspace_bytes <= arena_bytes && (is_new || contest.entrants.size() < leaders))
+      contest.entrants.emplace_back(candidate, candidate.family->build(contest.task, candidate));
+  }
+  return contest;
+}
+
+class Timer {
+ public:
+  Timer() { driver().create_stream(&stream_, non_blocking_stream); }
+
+  /// Operands rotate through memory, so that those which outgrow L2 are cold.
+  void run(const Contest& contest) const {
+    const Task& task = contest.task;
+    const auto bytes = [&](std::int64_t elements) {
+      return static_cast<std::size_t>(round_up(elements * task.batch.count() * bytes_of(task.a.type), 256));
+    };
+    const std::size_t a_bytes = bytes(task.m * task.k);
+    const std::size_t input_bytes = a_bytes + bytes(task.k * task.n);
+    const std::size_t d_bytes = bytes(task.m * task.n);
+    const std::size_t sets = std::clamp<std::size_t>(130'000'000 / (input_bytes + d_bytes) + 1, 2, 24);
+    const int part_bytes = bytes_of(part_of(task.a.type));
+    std::byte* const inputs = inputs_[part_bytes == 2 ? 0 : part_bytes == 4 ? 1 : 2];
+    for (const auto& entrant : contest.entrants) {
+      const auto sample = graph_timer(stream_, sets, [&](std::size_t set) {
+        entrant.second->run(task, {.a = inputs + set * input_bytes,
+                                   .b = inputs + set * input_bytes + a_bytes,
+                                   .c = {},
+                                   .d = outputs_ + set * d_bytes,
+                                   .alpha = 1.0,
+                                   .beta = 0.0,
+                                   .workspace = workspace_,
+                                   .stream = stream_});
+      });
+      fmt::print("{} {} {:.3f}\n", contest.number, entrant.first.name(), 1e6 * std::min(sample(), sample()));
+    }
+  }
+
+ private:
+  Handle stream_ = nullptr;
+  std::array<std::byte*, 3> inputs_{random_arena(2), random_arena(4), random_arena(8)};
+  std::byte* outputs_ = random_arena(4);
+  std::byte* workspace_ = random_arena(4);
+};
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+  if (count != 3) throw std::invalid_argument("usage: time_candidates FIRST SECONDS");
+  const Stopwatch watch;
+  Gpu gpu(primary_context(0), query_hardware(0));
+  const CurrentContext current(gpu.context());
+  const auto families = make_catalog(gpu);
+  const Timer timer;
+  // Other threads compile for the problems to come.
+  std::deque<std::future<Contest>> queue;
+  for (std::uint64_t next = std::stoull(arguments[1]); watch.seconds() < std::stod(arguments[2]); ++next) {
+    queue.push_back(std::async(std::launch::async, [&, next] { return prepare(next, gpu, families); }));
+    if (queue.size() < 8 * std::size_t{std::thread::hardware_concurrency()}) continue;
+    timer.run(queue.front().get());
+    queue.pop_front();
+  }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

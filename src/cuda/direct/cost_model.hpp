@@ -1,0 +1,13 @@
+// Predicts the time of a direct launch from its instructions, its accesses to L1, and its rounds of loads.
+#pragma once
+
+#include "cuda/common/costs.hpp"
+#include "cuda/direct/settings.hpp"
+#include "cuda/runtime/hardware.hpp"
+
+namespace gemmsmith::detail::cuda::direct {
+
+/// With the reduction of its parts.
+double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs);
+
+}  // namespace gemmsmith::detail::cuda::direct

@@ -1,0 +1,141 @@
+#include "cuda/multistage/cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/common/alignment.hpp"
+#include "cuda/common/reduction.hpp"
+#include "support/integers.hpp"
+
+namespace gemmsmith::detail::cuda::multistage {
+namespace {
+
+struct UnitModel {
+  const UnitCosts& costs;
+  double rate;  ///< The multiply-adds of one multiprocessor in a cycle.
+};
+
+UnitModel model_of(const Settings& settings, const Rates& rates, const MultistageCosts& costs) {
+  const int bytes = settings.shape.element_bytes;
+  switch (settings.shape.unit) {
+    case fma_unit:
+      return bytes == 4 ? UnitModel{costs.f32_fma, rates.f32} : UnitModel{costs.c64_fma, rates.f32 / 4};
+    case half_mma_unit:
+      return {costs.narrow_mma, (settings.accumulates_in_f16 ? rates.half_in_f16 : rates.half) * 2 / bytes};
+    case pieces_unit:
+      return bytes == 4 ? UnitModel{costs.f32_pieces, rates.half / 6} : UnitModel{costs.c64_pieces, rates.half / 24};
+    case word_mma_unit:
+      break;
+  }
+  if (bytes == 4) return {costs.tf32_mma, rates.half / 2};
+  const double rate = settings.has_tall_f64_mma ? rates.f64 : std::min(rates.f64, 64.0);
+  return bytes == 8 ? UnitModel{costs.f64_mma, rate} : UnitModel{costs.c128_mma, rate / 4};
+}
+
+/// One thread's cycles for one panel. `edge_share` of the panels cross an edge.
+double copy_cycles(const Shape& shape, const Source& source, double bytes, double edge_share,
+                   const MultistageCosts& costs) {
+  const double each = source.copy_bytes == 16  ? costs.per_copy
+                      : source.copy_bytes >= 4 ? costs.per_narrow_copy
+                                               : costs.per_register_copy;
+  return std::max(1.0, bytes / source.copy_bytes / shape.threads()) * (each + edge_share * costs.per_edge_copy);
+}
+
+/// One warp's cycles for storing this many of its accumulators.
+double store_cycles(const Task& task, const Settings& settings, double elements, const MultistageCosts& costs) {
+  const double each = elements / 32;
+  if (settings.parts > 1) return each * settings.shape.accumulator_bytes() / 16 * costs.per_stored_vector;
+  const auto operations = static_cast<double>(task.formula.post_ops.size() + task.formula.auxiliaries.size());
+  const double formula = each * costs.per_operation * (1 + operations);
+  if (stores_vectors(task) && task.triangle == Triangle::none)
+    return formula + each / stored_vector_length(bytes_of(task.d.type)) * costs.per_stored_vector;
+  const double image = task.is_mirrored ? 2 * costs.per_scattered_element : 0;
+  return formula +
+         each * (image + (task.d.column_stride == 1 ? costs.per_stored_element : costs.per_scattered_element));
+}
+
+/// How many runs of contiguous bytes there are to a byte, if a matrix is taken in tiles. 0 if the runs join up.
+double runs_per_byte(const Layout& layout, double tile_rows, double tile_columns) {
+  const bool follows_rows = layout.column_stride == 1;
+  const double length = follows_rows ? tile_columns : tile_rows;
+  const auto pitch = static_cast<double>(std::abs(follows_rows ? layout.row_stride : layout.column_stride));
+  return pitch <= length || layout.packing != 0 ? 0 : 1 / (std::max(length, 1.0) * bytes_of(layout.type));
+}
+
+}  // namespace
+
+double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs) {
+  const MultistageCosts& costs = all_costs.multistage;
+  const Shape& shape = settings.shape;
+  const Tile& tile = shape.tile;
+  const UnitModel unit = model_of(settings, hardware.features.rates, costs);
+  const double warps = shape.threads() / 32.0;
+
+  // One block's work, on average.
+  const std::int64_t k_tile_count = divide_up(divide_up(task.k, tile.depth), settings.parts);
+  const auto k_tiles = static_cast<double>(k_tile_count);
+  const auto share_of = [](std::int64_t extent, int size) {
+    return static_cast<double>(extent) / static_cast<double>(std::max<std::int64_t>(divide_up(extent, size), 1));
+  };
+  const auto whole_share = [](std::int64_t extent, int size) {
+    const std::int64_t whole = extent / size;
+    return static_cast<double>(whole) / static_cast<double>(std::max<std::int64_t>(divide_up(extent, size), 1));
+  };
+  const double rows = share_of(task.m, tile.m);
+  const double columns = share_of(task.n, tile.n);
+  const double edge_share =
+      1 - whole_share(task.m, tile.m) * whole_share(task.n, tile.n) * whole_share(task.k, tile.depth);
+  const double a_bytes = facts(task.a.type).bits / 8.0;
+
+  // One warp's.
+  const double k_tile =
+      tile.depth * (4.0 * tile.warp_m * tile.warp_n / unit.rate * unit.costs.slowdown +
+                    unit.costs.per_fragment * (tile.warp_m + tile.warp_n) / 32) +
+      copy_cycles(shape, shape.a_source, tile.m * tile.depth * a_bytes, edge_share, costs) +
+      copy_cycles(shape, shape.b_source, tile.n * tile.depth * shape.element_bytes, edge_share, costs) +
+      unit.costs.per_k_tile;
+  const double stored = rows * std::min<double>(tile.n, std::ceil(columns / tile.warp_n) * tile.warp_n) / warps;
+  const double around =
+      unit.costs.outside * (costs.setup + costs.per_held_accumulator * tile.warp_m * tile.warp_n / 32 +
+                            store_cycles(task, settings, stored, costs));
+  // Copies through registers are waited for at once.
+  const double waits = (shape.a_source.copy_bytes < 4 ? 1 : 0) + (shape.b_source.copy_bytes < 4 ? 1 : 0);
+  const double paced = waits != 0 ? k_tile * unit.costs.alone + waits * costs.load_latency
+                                  : overlapped(k_tile * unit.costs.alone, costs.load_latency / (tile.stages - 1));
+  const double latency = costs.first_load + k_tiles * paced + around * costs.setup_alone;
+
+  // One multiprocessor's.
+  const std::int64_t all_blocks = tile_count(task, tile) * settings.parts;
+  const auto blocks =
+      static_cast<double>(divide_up(all_blocks, std::min(hardware.multiprocessors, settings.max_blocks)));
+  constexpr int reserved_per_block = 1024;
+  const int occupancy =
+      std::clamp((hardware.shared_bytes + reserved_per_block) / (shape.shared_bytes(k_tile_count) + reserved_per_block),
+                 1, int{settings.blocks_per_multiprocessor});
+  const double issue = std::ceil(blocks * warps / 4) * (k_tiles * k_tile + around);
+  const double depth = std::min<double>(tile.depth, static_cast<double>(task.k));
+  const double a_runs = runs_per_byte(task.a, rows, depth);
+  const double b_runs = runs_per_byte(task.b, depth, columns);
+  const double fetched = static_cast<double>(task.k) / settings.parts *
+                         (rows * a_bytes * (1 + costs.fetched_run_bytes * a_runs) +
+                          columns * shape.element_bytes * (1 + costs.fetched_run_bytes * b_runs));
+  const double busy = overlapped(issue, blocks * fetched * costs.per_fetched_byte,
+                                 static_cast<double>(all_blocks) * fetched * costs.per_l2_byte,
+                                 blocks * costs.per_block, std::ceil(blocks / occupancy) * latency) /
+                      cycles_per_microsecond;
+
+  const auto bytes_in = [&](std::int64_t elements, const Layout& layout) {
+    return static_cast<double>(task.batch.count() * elements) * bytes_of(layout.type);
+  };
+  const double wasted =
+      costs.read_run_bytes * (a_runs * bytes_in(task.m * task.k, task.a) + b_runs * bytes_in(task.k * task.n, task.b)) +
+      (costs.written_run_bytes + (starts_on(sector_bytes, task.d) ? 0 : costs.off_sector_run_bytes)) *
+          runs_per_byte(task.d, std::min<double>(rows, shape.subtile_rows()), columns) *
+          bytes_in(task.m * task.n, task.d);
+  const double memory = 1e6 * (compulsory_bytes(task) * costs.memory_slowdown + wasted) / hardware.bytes_per_second;
+  const double own =
+      costs.launch_microseconds + overlapped(busy, memory) + costs.unhidden_share * std::min(busy, memory);
+  return 1e-6 * own + (settings.parts > 1 ? Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
+}
+
+}  // namespace gemmsmith::detail::cuda::multistage

@@ -1,0 +1,160 @@
+// The main loop: all threads fill a pipeline of stages with cp.async, and each warp multiplies its part of the tile.
+#pragma once
+
+#include "cuda/common/device/formula.cuh"
+#include "cuda/common/device/pdl.cuh"
+#include "cuda/multistage/device/fma_multiplier.cuh"
+#include "cuda/multistage/device/loader.cuh"
+#include "cuda/multistage/device/pieces_multiplier.cuh"
+#include "cuda/multistage/device/weights.cuh"
+
+namespace gemmsmith::detail::cuda::multistage {
+
+template <int Chosen>
+auto multiplier_for() {
+  if constexpr (Chosen == fma_unit) {
+    return FmaMultiplier<Element>();
+  } else if constexpr (Chosen == half_mma_unit) {
+    return HalfMmaMultiplier<variant::b_type>();
+  } else if constexpr (Chosen == word_mma_unit) {
+    return WordMmaMultiplier<Element>();
+  } else {
+    return PiecesMultiplier<Element>();
+  }
+}
+using Multiplier = decltype(multiplier_for<variant::unit>());
+
+/// What differs if A holds packed weights.
+template <bool HasWeights, class Chosen = Multiplier>
+struct FirstInput {
+  using LoaderOfA = Loader<true>;
+  using Fragments = Chosen::Fragments;
+
+  FirstInput(const Auxiliaries& /*auxiliaries*/, const StridedProduct& /*product*/, const WorkTile& /*tile*/) {}
+  void multiply(Chosen& multiplier, const Fragments& fragments, int /*k_block*/) const {
+    multiplier.multiply(fragments);
+  }
+};
+
+template <class Chosen>
+struct FirstInput<true, Chosen> {
+  using LoaderOfA = WeightLoader;
+  using Fragments = WeightFragments<Chosen>;
+
+  Fragments::Decoder decoder;
+
+  FirstInput(const Auxiliaries& auxiliaries, const StridedProduct& product, const WorkTile& tile)
+      : decoder(
+            auxiliaries, product.k,
+            [&](int line) { return tile.row + min(warp_row() + 8 * line + lane() / 4, tile.rows - 1); },
+            tile.first_k_tile()) {
+    decoder.prefetch(tile.first_k_tile() + tile.k_tiles());
+    decoder.start();
+  }
+  void multiply(Chosen& multiplier, Fragments& fragments, int k_block) {
+    multiplier.multiply(fragments.decoded(decoder, k_block));
+  }
+};
+
+using InputA = FirstInput<variant::weight_bits != 0>;
+inline constexpr int k_blocks = variant::depth / Multiplier::block_depth;
+
+/// Stages are named by their offsets.
+inline int stage_after(int stage) {
+  constexpr int stage_bytes = shape.stage_bytes();
+  return stage == (variant::stages - 1) * stage_bytes ? 0 : stage + stage_bytes;
+}
+
+/// Returns when the next stage has landed, and every warp has read the one before.
+inline void wait_for_stage() {
+  wait_for_copies<variant::stages - 2>();
+  __syncthreads();
+}
+
+template <class CopyNext, class Visitor>
+void for_each_stage(const WorkTile& tile, const unsigned char* shared, CopyNext copy_next, Visitor visitor) {
+  int read = 0;
+#pragma unroll 1
+  for (unsigned left = tile.k_tiles(); left != 0; --left, read = stage_after(read)) {
+    wait_for_stage();
+    copy_next();
+    visitor(shared + read);
+  }
+}
+
+/// Each block of k is read while the one before it is multiplied.
+template <class Chosen, class CopyNext, int Blocks = k_blocks>
+void read_while_multiplying(Chosen& multiplier, InputA& input, const WorkTile& tile, const unsigned char* shared,
+                            CopyNext copy_next) {
+  static_assert(Blocks % 2 == 0);
+  int read = 0;
+  InputA::Fragments fragments[2];
+  wait_for_stage();
+  fragments[0].load(shared, 0);
+#pragma unroll 1
+  for (unsigned left = tile.k_tiles(); left != 0; --left) {
+#pragma unroll
+    for (int k_block = 0; k_block < Blocks; ++k_block) {
+      if (k_block == Blocks - 1) {
+        wait_for_stage();
+        if (left != 1) read = stage_after(read);  // A stage that nothing fills may not exist.
+      }
+      if (k_block == 0) copy_next();
+      fragments[(k_block + 1) % 2].load(shared + read, (k_block + 1) % Blocks * Multiplier::block_depth);
+      input.multiply(multiplier, fragments[k_block % 2], k_block);
+    }
+  }
+}
+
+/// Adds a work tile's product to the accumulators. Every thread of the block must call it, and the stages are then
+/// free. A repeat uses plain multiply-adds in the place of pieces.
+template <class Chosen>
+void multiply(Chosen& multiplier, const StridedProduct& product, const KernelFormula& formula, const WorkTile& tile,
+              unsigned char* shared, bool is_repeat) {
+  if (tile.depth <= 0) {
+    take_turn();
+    return;
+  }
+  InputA::LoaderOfA a(product, tile);
+  Loader<false> b(product, tile);
+  int written = 0;
+  const int whole_depth = tile.rows >= variant::tile_m && tile.columns >= variant::tile_n ? variant::depth : 0x7FFFFFFF;
+  int uncopied = tile.depth;
+  const auto copy_next = [&] {
+    const unsigned stage = shared_address(shared) + written;
+    if (uncopied >= whole_depth) {
+      a.copy_next<true>(stage);
+      b.copy_next<true>(stage);
+    } else if (uncopied > 0) {
+      a.copy_next<false>(stage);
+      b.copy_next<false>(stage);
+    }
+    a.advance();
+    b.advance();
+    uncopied -= variant::depth;
+    commit_copies();
+    written = stage_after(written);
+  };
+  take_turn();
+#pragma unroll 1
+  for (int stage = 0; stage < variant::stages - 1; ++stage) copy_next();
+  InputA input({formula, product.batch, tile.matrix}, product, tile);
+  if constexpr (variant::unit != pieces_unit) {
+    read_while_multiplying<Chosen>(multiplier, input, tile, shared, copy_next);
+  } else if (is_repeat) [[unlikely]] {
+    for_each_stage(tile, shared, copy_next, [&](const unsigned char* stage) { multiplier.multiply_plainly(stage); });
+  } else {
+    // Pieces leave no registers for a second set of fragments, and take long enough to hide a read.
+    for_each_stage(tile, shared, copy_next, [&](const unsigned char* stage) {
+#pragma unroll 1
+      for (int k_block = 0; k_block < k_blocks; ++k_block) {
+        InputA::Fragments fragments;
+        fragments.load(stage, k_block * Multiplier::block_depth);
+        input.multiply(multiplier, fragments, k_block);
+      }
+    });
+  }
+  __syncthreads();
+}
+
+}  // namespace gemmsmith::detail::cuda::multistage
