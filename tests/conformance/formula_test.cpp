@@ -55,8 +55,8 @@ TEST_P(Formula, RealScalarsLeaveAComplexInfinityAsItIs) {
   for (const DType type : {c64, c128}) {
     for (const double scalar : {1.0, 2.0}) {
       Inputs inputs(Form{.a = type}.padded(40, 24, 40), scalar, scalar);
-      fill(inputs.a, 1);
-      fill(inputs.b, 1);
+      for (HostOperand* input : {&inputs.a, &inputs.b})
+        fill(*input, [](std::int64_t /*row*/, std::int64_t /*column*/) { return 1; });
       inputs.d.set({0, 39, 23}, HUGE_VAL);
       for (const HostOperand& d : results(inputs)) EXPECT_EQ(d.at({0, 39, 23}), oracle::Value(HUGE_VAL, 0));
     }

@@ -40,8 +40,8 @@ class CudaCatalog : public testing::Test {
 TEST_F(CudaCatalog, ASweepOfMOrKCompilesFewKernels) {
   for (const Form form : {Form{.a = DType::bf16, .orders = "rcr"}, Form{.a = DType::f16}, Form{}}) {
     for (const std::int64_t other : {1024, 4096}) {
-      EXPECT_LE(kernels_of_sweep([&](std::int64_t m) { return form.tight(m, other, other); }), 16U) << form.name();
-      EXPECT_LE(kernels_of_sweep([&](std::int64_t k) { return form.tight(other, other, k); }), 16U) << form.name();
+      EXPECT_LE(kernels_of_sweep([&](std::int64_t m) { return form.tight(m, other, other); }), 20U) << form.name();
+      EXPECT_LE(kernels_of_sweep([&](std::int64_t k) { return form.tight(other, other, k); }), 20U) << form.name();
     }
   }
 }

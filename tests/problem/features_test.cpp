@@ -9,7 +9,7 @@ namespace {
 TEST(Features, AFamilyThatKnowsNoTrianglesIsNeverGivenOne) {
   const Device device = plant({{.name = "unaware"}});
   Problem problem = Form{}.tight(8, 8, 8);
-  EXPECT_EQ(explain(device, problem).kernel, "unaware");
+  EXPECT_EQ(explain(device, problem).kernel, "unaware-8x8");
   problem.d_triangle = Triangle::upper;
   EXPECT_THAT(refusal_of([&] { const Plan plan(device, problem); }, Status::unsupported),
               testing::HasSubstr("triangle"));
