@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "bench" / "results"
 
 _CPU_PEERS = ("libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.3")
-_GPU_SUITES = "large decode small deepbench ragged deepbench_ragged wide split fp8 int8 int4 fused"
+_GPU_SUITES = "large decode small deepbench ragged deepbench_ragged fp8 int8 int4 fused"
 _README_PLOT = " --plot docs/speed.svg"
 _ONE_THREAD = "GEMMSMITH_NUM_THREADS=1"
 _FACTS = ("model", "instruction set", "driver", "compiler")
@@ -38,8 +38,13 @@ def gpu_runs() -> Iterator[Run]:
     def bench(suite: str, options: str) -> str:
         return f"gemmsmith bench bench/suites/gpu_{suite}.csv --device cuda --tune --seconds 0.5 --vs cublas {options}"
 
+    untuned = "--device cuda --seconds 0.05 --vs cublas"
+    for suite in ("everyday", "wide", *_GPU_SUITES.split()):
+        plot = _README_PLOT if suite == "large" else ""
+        yield Run(f"gpu_untuned_{suite}", "cuda", f"gemmsmith bench bench/suites/gpu_{suite}.csv {untuned}{plot}")
+    yield Run("gpu_untuned_random", "cuda", f"gemmsmith bench --random 200 --seed 2 {untuned}")
     for suite in _GPU_SUITES.split():
-        yield Run(f"gpu_{suite}", "cuda", bench(suite, "--vs cublas-best" + (_README_PLOT if suite == "large" else "")))
+        yield Run(f"gpu_{suite}", "cuda", bench(suite, "--vs cublas-best"))
     for suite in ("large", "decode"):
         yield Run(f"gpu_invariant_{suite}", "cuda", bench(suite, "--reproducibility invariant"))
     yield Run("gpu_search", "cuda", bench("deepbench", "--every-kernel"))
