@@ -14,7 +14,7 @@
 namespace gemmsmith::test {
 namespace {
 
-using Candidates = std::vector<Explanation::Candidate>;
+using Listed = std::vector<Explanation::Candidate>;
 
 constexpr int variants_per_kind = 2;
 constexpr int max_faults = 20;
@@ -26,7 +26,7 @@ int setting(const char* name, int by_default) {
 /// Keeps the candidates of a kind to a few compiled variants: the planner's first choice, and others by chance.
 class VariantSample {
  public:
-  void narrow(Candidates& candidates, std::size_t chance) {
+  void narrow(Listed& candidates, std::size_t chance) {
     const auto is_new = [&](const auto& candidate) { return !variants_.contains(chain_of(candidate.kernel)); };
     if (variants_.size() < variants_per_kind) {
       variants_.insert(chain_of(candidates[variants_.empty() ? 0 : chance % candidates.size()].kernel));
@@ -48,7 +48,7 @@ class VariantSample {
 };
 
 /// The first fault, if there is one.
-std::string check(const Device& device, const Case& drawn, const Candidates& candidates, std::uint64_t number) {
+std::string check(const Device& device, const Case& drawn, const Listed& candidates, std::uint64_t number) {
   const std::vector<Plan> plans = oracle::plan_each(device, drawn.problem, candidates, drawn.limits);
   // The tolerance counts on rounding errors that are independent, and those of one repeated factor are not.
   const bool repeats_a_factor = drawn.problem.a.column_stride == 0 || drawn.problem.b.row_stride == 0;
@@ -87,7 +87,7 @@ void check_random_problems(const Device& device, int usual_count) {
           fmt::format(", {} with alpha {}, beta {} and {} processors", describe(detail::normalise(drawn.problem, 1)),
                       drawn.alpha.real(), drawn.beta.real(), drawn.limits.processors);
       if (names_each) std::cerr << title << '\n';
-      Candidates candidates = explain(device, drawn.problem, drawn.limits).candidates;
+      Listed candidates = explain(device, drawn.problem, drawn.limits).candidates;
       ASSERT_FALSE(candidates.empty()) << title;
       if (!is_cpu) samples[kind].narrow(candidates, detail::mix(seed, number));
       runs += std::ssize(candidates);

@@ -89,10 +89,12 @@ class Factory {
   Entry<Release> release_;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a member's name cannot have them.
 #define ENTRY(member, function) \
   Entry<decltype(function)> member { library, #function }
 #define FACTORY(member, create, release) \
   Factory<decltype(create), decltype(release)> member { library, #create, #release }
+// NOLINTEND(bugprone-macro-parentheses)
 struct Runtime {
   SharedLibrary library{{"libOpenCL.so.1"}, "no OpenCL loader was found", "install one with your GPU's driver"};
 
