@@ -14,6 +14,10 @@ using oracle::Inputs;
 
 class CudaAdapters : public OnCuda {
  protected:
+  bool is_hopper() {
+    return explain(device(), Form{.a = DType::f16}.tight(4096, 4096, 4096)).kernel.find("hopper") != std::string::npos;
+  }
+
   /// The untuned candidates whose names start with `prefix`.
   std::vector<Plan> plans_of(const Problem& problem, std::string_view prefix = "") {
     auto candidates = explain(device(), problem).candidates;
@@ -83,18 +87,14 @@ TEST_F(CudaAdapters, InvariantPlansUseTheTensorCores) {
       Problem problem =
           Form{.a = numerics.math == Math::tf32 ? DType::f32 : DType::bf16, .orders = "rcr", .numerics = numerics}
               .tight(m, 4096, 4096);
-      const std::string usual = explain(device(), problem).kernel;
       problem.numerics.reproducibility = Reproducibility::invariant;
-      EXPECT_THAT(explain(device(), problem).kernel,
-                  testing::HasSubstr(usual.find("hopper") == std::string::npos ? "mma" : "hopper"))
-          << m;
+      EXPECT_THAT(explain(device(), problem).kernel, testing::HasSubstr(is_hopper() ? "hopper" : "mma")) << m;
     }
   }
 }
 
 TEST_F(CudaAdapters, PartsOfKInOneBlockMayBeUnequal) {
-  if (explain(device(), Form{.a = DType::f16}.tight(64, 64, 64)).kernel.find("hopper") == std::string::npos)
-    GTEST_SKIP() << "it needs a Hopper GPU";
+  if (!is_hopper()) GTEST_SKIP() << "it needs a Hopper GPU";
   for (const std::string_view name : {"bf16_u4_packed", "f16_s8_packed"}) {
     const FormulaForm& form = *std::ranges::find(all_formulas(), name, &FormulaForm::name);
     for (const std::int64_t k : {1100, 1665, 9000}) {

@@ -38,11 +38,24 @@ Owned capture(const std::function<void(Handle)>& work) {
   return {instance, [](Handle handle) { driver().destroy_instance.attempt(handle); }};
 }
 
+/// The names of its families, and a plus if it has a workspace.
+std::string chain_of(const Explanation::Candidate& candidate) {
+  return std::regex_replace(candidate.kernel, std::regex("-[^/]*"), "") + (candidate.workspace_bytes == 0 ? "" : "+");
+}
+
 class CudaStreams : public OnCuda {
  protected:
   void SetUp() override {
     OnCuda::SetUp();
     if (!IsSkipped()) current_.emplace(primary_context(0));
+  }
+
+  /// On Hopper, one whose parts of k meet under counters.
+  Plan plan_with_counters() {
+    for (const auto& candidate : explain(device(), deep).candidates) {
+      if (chain_of(candidate) == "hopper+") return {device(), deep, {.kernel = candidate.kernel}};
+    }
+    return {device(), deep};
   }
 
   /// So deep and narrow that the planner splits k.
@@ -53,7 +66,7 @@ class CudaStreams : public OnCuda {
 };
 
 TEST_F(CudaStreams, TwoStreamsShareOnePlan) {
-  const Plan plan(device(), deep);
+  const Plan plan = plan_with_counters();
   std::array fixtures{DeviceFixture(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 1)),
                       DeviceFixture(device(), Inputs(deep, 1.0, 0.0, oracle::Data::random, 2))};
   const std::array streams{new_stream(), new_stream()};
@@ -85,9 +98,7 @@ TEST_F(CudaStreams, EveryChainOfFamiliesCanBeCaptured) {
                                  Form{.numerics = {.math = Math::split}}.padded(40, 72, 2048)}) {
     DeviceFixture fixture(device(), Inputs(problem));
     for (const auto& candidate : explain(device(), problem).candidates) {
-      const std::string chain =
-          std::regex_replace(candidate.kernel, std::regex("-[^/]*"), "") + (candidate.workspace_bytes == 0 ? "" : "+");
-      if (!seen.insert(chain).second) continue;
+      if (!seen.insert(chain_of(candidate)).second) continue;
       const Plan plan(device(), problem, {.kernel = candidate.kernel});
       fixture.reserve_workspace(plan.workspace_bytes());
       const Owned graph = capture([&](Handle stream) { plan.run(fixture.operands(), stream); });
@@ -135,7 +146,7 @@ TEST_F(CudaStreams, TuningLeavesTheCaptureOfAnotherStreamIntact) {
 }
 
 TEST_F(CudaStreams, LaunchesBeyondThePoolOfCountersStillWork) {
-  const Plan plan(device(), deep);
+  const Plan plan = plan_with_counters();
   DeviceFixture fixture(device(), Inputs(deep));
   fixture.reserve_workspace(plan.workspace_bytes());
   std::vector<Owned> hoard(CounterPool::slice_count);
@@ -146,25 +157,31 @@ TEST_F(CudaStreams, LaunchesBeyondThePoolOfCountersStillWork) {
 
 TEST_F(CudaStreams, EachRunSeesTheResultOfTheOneBefore) {
   // Launches overlap, and events hand the chain from one stream to the other.
-  const Problem problem = linear.padded(512, 512, 64);
-  const Plan plan(device(), problem);
+  const Problem problem = linear.padded(512, 16, 640);
   constexpr int runs = 200;
   DeviceFixture fixture(device(), Inputs(problem, runs, 1.0, oracle::Data::small_integers));
-  fixture.reserve_workspace(plan.workspace_bytes());
-  Operands operands = fixture.operands();
-  operands.alpha = 1;
   const std::array streams{new_stream(), new_stream()};
   Handle event = nullptr;
   driver().create_event(&event, 0);
-  for (std::size_t run = 0; run < runs; ++run) {
-    Stream stream(streams[run / 10 % 2].get());
-    if (run % 10 == 0) stream.wait_for = {&event, 1};
-    if (run % 10 == 9) stream.completion = &event;
-    plan.run(operands, stream);
+  std::set<std::string> seen;
+  for (const auto& candidate : explain(device(), problem).candidates) {
+    if (candidate.tuning_only || !seen.insert(chain_of(candidate)).second) continue;
+    const Plan plan(device(), problem, {.kernel = candidate.kernel});
+    fixture.reserve_workspace(plan.workspace_bytes());
+    fixture.restore_d();
+    Operands operands = fixture.operands();
+    operands.alpha = 1;
+    for (std::size_t run = 0; run < runs; ++run) {
+      Stream stream(streams[run / 10 % 2].get());
+      if (run % 10 == 0) stream.wait_for = {&event, 1};
+      if (run % 10 == 9) stream.completion = &event;
+      plan.run(operands, stream);
+    }
+    driver().synchronize_event(event);
+    EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "") << candidate.kernel;
   }
-  driver().synchronize_event(event);
   driver().destroy_event(event);
-  EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "");
+  EXPECT_THAT(seen, testing::IsSupersetOf({"direct", "mma", "mma+"}));
 }
 
 TEST_F(CudaStreams, CallsLeaveTheCurrentContextAlone) {

@@ -21,7 +21,7 @@ inline bool has_aligned_rows_or_columns(const Layout& layout) {
 }
 
 inline constexpr int sector_bytes = 32;
-inline constexpr int line_bytes = 128;
+inline constexpr int cache_line_bytes = 128;
 
 /// Whether the distance between a matrix's rows, or its columns, is a multiple of `bytes`.
 inline bool starts_on(int bytes, const Layout& layout) {

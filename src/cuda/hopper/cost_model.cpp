@@ -103,9 +103,9 @@ class Model {
   }
 
   [[nodiscard]] double misalignment_factor(const Layout& layout) const {
-    return 1 + (!starts_on(sector_bytes, layout) ? costs_.off_sector_share
-                : !starts_on(line_bytes, layout) ? costs_.off_line_share
-                                                 : 0);
+    return 1 + (!starts_on(sector_bytes, layout)       ? costs_.off_sector_share
+                : !starts_on(cache_line_bytes, layout) ? costs_.off_line_share
+                                                       : 0);
   }
 
   /// What TMA takes for a block's share of a k-tile.
