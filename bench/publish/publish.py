@@ -59,14 +59,15 @@ def cpu_suites() -> Iterator[Suite]:
 
 SUITES = {
     "cuda": [
+        Suite("Everyday products", "gpu_everyday", "cuBLAS"),
+        Suite("Random products", "gpu_random", "cuBLAS"),
+        Suite("Large f32, f64 and complex", "gpu_wide", "cuBLAS"),
         Suite("Large f16, bf16 and tf32", "gpu_large", "cuBLAS"),
         Suite("Decoding, m up to 128", "gpu_decode", "cuBLAS"),
         Suite("Small, deep and batched", "gpu_small", "cuBLAS"),
         Suite("DeepBench, aligned", "gpu_deepbench", "cuBLAS"),
         Suite("DeepBench, not aligned", "gpu_deepbench_ragged", "cuBLAS"),
         Suite("Large, not aligned", "gpu_ragged", "cuBLAS"),
-        Suite("Strict f32, f64 and complex", "gpu_wide", "cuBLAS"),
-        Suite("f32 in math mode split", "gpu_split", "cuBLAS, strict f32"),
         Suite("FP8", "gpu_fp8", "cuBLAS"),
         Suite("int8", "gpu_int8", "cuBLAS"),
         Suite("4-bit weights, m up to 16", "gpu_int4", "cuBLAS, bf16", lambda row: m_of(row) <= 16),
@@ -91,7 +92,13 @@ def summary(figures: list[tuple[float, str]]) -> list[str]:
 
 def suites(device: str) -> str:
     def cells(suite: Suite) -> list[str]:
-        own = [*summary(suite.figures(over_peer())), *summary(suite.figures(over_peer("untuned_ratio")))]
+        untuned = suite._replace(run=suite.run.replace("_", "_untuned_", 1))
+        if result_of(untuned.run):
+            mean, worst = summary(untuned.figures(over_peer()))
+            mean = f"[{mean}](../bench/results/{untuned.run}.json)"
+        else:
+            mean, worst = summary(suite.figures(over_peer("untuned_ratio")))
+        own = [*summary(suite.figures(over_peer())), mean, worst]
         best = summary(suite.figures(over_peer(is_best_of_eight=True)))[:1] if device == "cuda" else []
         title = f"[{suite.title}](../bench/results/{suite.run}.json)" if result_of(suite.run) else suite.title
         return [title, suite.peer, *own, *best]

@@ -12,7 +12,7 @@ namespace {
 
 using detail::cuda::driver;
 
-constexpr unsigned threads = 256;
+constexpr unsigned block_threads = 256;
 
 /// PTX, which the driver compiles itself. A thread takes 16 bytes of each array, so the pass runs at memory's speed.
 std::string kernel_text(std::string_view type) {
@@ -44,7 +44,7 @@ std::string kernel_text(std::string_view type) {
         {}
         st.global.v4.b32 [d], {{d0, d1, d2, d3}};
       }})",
-                     16 * threads, pairs);
+                     16 * block_threads, pairs);
 }
 
 }  // namespace
@@ -58,12 +58,13 @@ GatePass::GatePass(DType type) {
 void GatePass::run(void* d, const void* gate, std::int64_t count, void* stream) const {
   const std::int64_t bytes = 2 * count;
   std::array<const void*, 3> parameters{static_cast<const void*>(&d), static_cast<const void*>(&gate), &bytes};
-  const detail::cuda::LaunchConfiguration configuration{.grid = {static_cast<unsigned>(bytes / 16 / threads + 1), 1, 1},
-                                                        .block = {threads, 1, 1},
-                                                        .shared_bytes = 0,
-                                                        .stream = stream,
-                                                        .attributes = nullptr,
-                                                        .attribute_count = 0};
+  const detail::cuda::LaunchConfiguration configuration{
+      .grid = {static_cast<unsigned>(bytes / 16 / block_threads + 1), 1, 1},
+      .block = {block_threads, 1, 1},
+      .shared_bytes = 0,
+      .stream = stream,
+      .attributes = nullptr,
+      .attribute_count = 0};
   driver().launch(&configuration, function_, parameters.data(), nullptr);
 }
 
