@@ -217,3 +217,12 @@ def test_a_model_compiles_as_one_graph(device, weights):
     model = convert(language_model(num_hidden_layers=1).to(device, torch.bfloat16), weights)
     assert isinstance(model.model.layers[0].mlp.up_proj, QuantizedLinear if weights else FusedLinear)
     assert relative_error(logits(torch.compile(model, fullgraph=True, backend="aot_eager")), logits(model)) < 2**-7
+
+
+def test_a_gate_that_is_broadcast():
+    stock, x = Mlp(), torch.randn(5, 16)
+    stock.w3 = nn.Linear(16, 1)
+    model = convert(copy.deepcopy(stock))
+    for mode in (torch.enable_grad, torch.no_grad):
+        with mode():
+            torch.testing.assert_close(model(x), stock(x))

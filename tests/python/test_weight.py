@@ -210,3 +210,28 @@ def test_a_module_that_reads_the_weight_compiles(device):
     results = [f(x) for f in (torch.compile(function, fullgraph=True, backend="aot_eager"), function)]
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in results))
+
+
+def test_a_write_between_forward_and_backward_raises():
+    layer = make("int4")
+    y = layer(torch.randn(2, 96, requires_grad=True))
+    with torch.no_grad():
+        layer.weight.mul_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.data, lambda x: x.detach()[:]])
+def test_a_write_to_the_state_dict_takes_effect(scheme, view):
+    layer, other = make(scheme), make(scheme)
+    for key, tensor in layer.state_dict().items():
+        view(tensor).copy_(other.state_dict()[key])
+    assert torch.equal(layer.dequantize(), other.dequantize())
+
+
+def test_reset_parameters_draws_new_weights():
+    layer = make("int4")
+    before = layer.dequantize()
+    layer.reset_parameters()
+    assert 1.2 < relative_error(layer.dequantize(), before) < 1.6

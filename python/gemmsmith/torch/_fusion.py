@@ -47,6 +47,10 @@ def _operands(child: Any) -> _products.Operands | None:
     return None
 
 
+def _width(children: Any, name: str) -> Any:
+    return children[name].out_features
+
+
 def _activation(function: Any) -> Activation | None:
     return None if isinstance(function, nn.Module) and is_watched(function) else activation_of(function)
 
@@ -96,7 +100,11 @@ class FusedMlp(nn.Module):
             children = self._modules
             first, activation = _operands(children.get(recipe.first)), self._activation()
             up = None if recipe.up is None else _operands(children.get(recipe.up))
-            if first is not None and activation is not None and (up is not None or recipe.up is None):
+            # A narrower `up` is broadcast, which the kernel does not do.
+            is_gate_fit = recipe.up is None or (
+                first and up and _width(children, recipe.up) == _width(children, recipe.first)
+            )
+            if first is not None and activation is not None and is_gate_fit:
                 return self._fused(arguments[0], first, activation, up)
         return super().forward(*arguments, **keywords)
 

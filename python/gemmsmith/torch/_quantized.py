@@ -65,8 +65,7 @@ class Quantized(QuantizedSaving):
             return None
         return _KINDS.get(_packed.parse(weight._storage.format).type, "fp8")
 
-    def reset_parameters(self) -> None:
-        """Quantised weights are constants, so they stay."""
+    reset_parameters = nn.Linear.reset_parameters
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"

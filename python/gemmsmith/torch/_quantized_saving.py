@@ -1,5 +1,6 @@
 """A quantised layer's state dict. docs/pytorch.md has its format."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from gemmsmith.torch._quantized_state import WEIGHT_KEYS, QuantizedState
 from gemmsmith.torch._rounding import Weights, rounded
 from gemmsmith.torch._stored import REQUIRED_KEYS, Stored, saved_keys
 from gemmsmith.torch._weight import QuantizedWeight
+from gemmsmith.torch._write_through import WriteThrough
 
 #: Saved as `weight`. It fits no float layer, so loaders raise where they would leave that layer's weights random.
 MARKER_SHAPE = (1, 1, 1)
@@ -65,8 +67,18 @@ class QuantizedSaving(QuantizedState):
         if not isinstance(whole, Stored):
             destination[f"{prefix}weight"] = whole
             return
-        state = self._state_of(whole) | {"weight": whole.scale.new_zeros(MARKER_SHAPE, dtype=weight.dtype)}
-        destination.update({prefix + key: tensor for key, tensor in state.items()})
+        with torch.inference_mode(False):  # Writes are told by the version, which an inference tensor lacks.
+            state = self._state_of(whole)
+            for key, tensor in state.items():
+                destination[prefix + key] = WriteThrough.over(tensor, functools.partial(self._take_write, state, key))
+        destination[f"{prefix}weight"] = whole.scale.new_zeros(MARKER_SHAPE, dtype=weight.dtype)
+
+    def _take_write(self, saved: dict[str, Tensor], key: str) -> None:
+        """Its other tensors may have changed since they were saved, but a shard cannot tell."""
+        weight: Any = self.weight
+        current = self._state_of(weight._storage.stored()) if isinstance(weight, QuantizedWeight) else saved
+        with torch.no_grad():
+            self._load_quantized(current | {key: saved[key]}, weight.device, weight.dtype)
 
     def _load_from_state_dict(
         self,

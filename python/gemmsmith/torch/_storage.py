@@ -71,6 +71,7 @@ class Storage:
         format = _packed.format_for(stored, device, is_constant=_packed.parse(self.format).is_constant)
         if format == self.format and (torch.is_inference_mode_enabled() or not self.data.is_inference()):
             _packed.pack(stored, format, self.data)
+            torch.autograd.graph.increment_version(self.data)  # A backward pass may still need the old weights.
         else:
             self.data, self.format = _packed.pack(stored.to(device), format), format
             self.__post_init__()
