@@ -41,7 +41,7 @@ set(array_reader ../cli/npy.cpp ../cli/output.cpp)
 get_target_property(workload_readers gemmsmith_workload SOURCES)
 # GPU drivers are left out: they are not built for sanitizers, and some refuse to load under one.
 set(for_addresses On/RandomProblems*cpu Fuzzing.* Shortage.* Bad* On/Bad*cpu CInterface.* DiskCache.* Workload.* Schedule.*
-  CpuVectors.* CpuBatchReduce.* CpuDots.* CpuWidening.* CpuThreads.* On/Preparing*cpu On/PointerArrays*cpu
+  CpuVectors.* CpuBatchReduce.* CpuDots.* CpuWidening.* CpuThreads.* On/Preparing*cpu PointerArrays.*
   On/LargeOperands*Offsets*cpu On/Tuning.*cpu TuningFile.* CudaCatalog.Only*)
 set(for_threads On/RandomProblems*cpu CpuThreads.Serve* Search.Threads* Search.AShared*
   On/Tuning.Precompiling*cpu TuningFile.*)

@@ -95,7 +95,8 @@ TEST(Schedule, CoversATriangleOnceAndNoTileBeyondIt) {
 }
 
 TEST(Schedule, HilbertOrderStepsToANeighbour) {
-  const Schedule schedule = order_tiles(normalise(test::Form{}.tight(8, 24, 1), 16), 1, 1, 132, Triangle::none, {8, true});
+  const Schedule schedule =
+      order_tiles(normalise(test::Form{}.tight(8, 24, 1), 16), 1, 1, 132, Triangle::none, {8, true});
   for (unsigned tile = 1; tile < schedule.whole_tiles; ++tile) {
     const TilePlace from = schedule.place(tile - 1);
     const TilePlace to = schedule.place(tile);

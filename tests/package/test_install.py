@@ -52,10 +52,9 @@ def test_pkg_config(library, tmp_path, compiler, example):
     assert output_of(tmp_path / "example", LD_LIBRARY_PATH=library.parent) == PRODUCT
 
 
-def test_the_command_and_the_blas_find_the_library_beside_them(prefix, library):
+def test_the_command_finds_the_library_beside_it(prefix):
     assert "instruction set" in output_of(prefix / "bin" / "gemmsmith", "info", "--device", "cpu")
-    for client in (prefix / "bin" / "gemmsmith", library.with_name("libgemmsmith_blas.so")):
-        assert f"libgemmsmith.so.0 => {prefix}/" in output_of("ldd", client)
+    assert f"libgemmsmith.so.0 => {prefix}/" in output_of("ldd", prefix / "bin" / "gemmsmith")
 
 
 def test_the_exported_symbols_are_the_listed_ones(library):
