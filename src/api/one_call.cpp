@@ -30,7 +30,7 @@ bool gains_from_symmetry(const Device& device, const Problem& problem, const Ope
   const auto m = static_cast<double>(problem.m);
   const double multiply_adds = m * m * static_cast<double>(problem.k) * static_cast<double>(problem.batch.count());
   const bool is_large =
-      problem.m >= 1024 && problem.k >= 1024 && multiply_adds >= (bits_of(problem.a.type) < 64 ? 0x1p34 : 0);
+      problem.m >= 1024 && problem.k >= 1024 && multiply_adds >= (bits_of(problem.a.type) < 64 ? 0x1p36 : 0);
   if (problem.m != problem.n || device.kind() != Device::Kind::cuda || !(has_pieces || is_large)) return false;
   Layout b = transposed(problem.b);
   // The stride along an extent of 1 is anything.

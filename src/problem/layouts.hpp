@@ -82,7 +82,7 @@ struct fmt::formatter<gemmsmith::detail::Subject> {
   static constexpr auto parse(format_parse_context& context) { return context.begin(); }
   static auto format(const gemmsmith::detail::Subject& subject, format_context& context) {
     const std::string text = gemmsmith::detail::concat(subject.operation, ": ", subject.name);
-    return std::copy(text.begin(), text.end(),
-                     context.out());  // NOLINT(modernize-use-ranges): fmt 9 has no C++20 iterator.
+    // NOLINTNEXTLINE(modernize-use-ranges): fmt 9 has no C++20 iterator.
+    return std::copy(text.begin(), text.end(), context.out());
   }
 };

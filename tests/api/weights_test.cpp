@@ -93,9 +93,10 @@ TEST_P(Preparing, QuantisesPerTensorRowGroupAndBlock) {
 TEST_P(Preparing, TheLargestHalvesComeBackFinite) {
   for (const DType type : {s4, s8, e4m3}) {
     Mirrored source(device(), Layout::row_major(f16, 128), 64, 128);
-    for (std::int64_t index = 0; index < 64 * 128; ++index)
-      source.host.set({0, index / 128, index % 128},
-                      static_cast<double>((65504 - index / 128 * 32) * (1 - index % 2 * 2)));
+    for (int row = 0; row < 64; ++row) {
+      for (int column = 0; column < 128; ++column)
+        source.host.set({0, row, column}, (65504 - 32 * row) * (column % 2 == 0 ? 1.0 : -1.0));
+    }
     source.upload();
     Mirrored stored(device(), Layout::row_major(type, 128), 64, 128);
     const Table table = Table::per_row(f16, 64);

@@ -124,7 +124,8 @@ TEST_F(CudaAccuracy, LongOperandsAreCutIntoPiecesInPasses) {
   EXPECT_LE(plan.workspace_bytes(), std::size_t{544} << 20U);
 
   std::vector<float> host(512 * k);
-  for (std::size_t index = 0; index < host.size(); ++index) host[index] = static_cast<float>(index % k / 50'000);
+  for (std::size_t index = 0; index < host.size(); ++index)
+    host[index] = std::floor(static_cast<float>(index % k) / 50'000);
   Buffer input(device(), host.size() * sizeof(float));
   input.write(std::as_bytes(std::span(host)));
   std::vector<float> d(std::size_t{512} * 512, 5);

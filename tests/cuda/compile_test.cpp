@@ -38,8 +38,10 @@ TEST_P(NvrtcForms, FastKernelsNeitherSpillNorSerialise) {
   const Form& form = all_forms()[GetParam()];
   std::set<std::string_view> files;
   for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), h100)) {
-    const bool is_new_file = files.insert(source.name).second;
-    const bool is_sampled = is_in_sample(source.label(), 48) || (form.is_principal && !variant.tuning_only);
+    // The other files differ little between forms, and the tests of formulas compile each.
+    const bool has_main_loop = source.name == "hopper_product" || source.name == "multistage_product";
+    const bool is_new_file = files.insert(source.name).second && (has_main_loop || form.is_principal);
+    const bool is_sampled = is_in_sample(source.label(), 96) || (form.is_principal && !variant.tuning_only);
     if (!is_new_file && !is_sampled && !text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) continue;
     const Compilation compiled = compile(source, h100.capability);
     EXPECT_THAT(compiled.report, HasSubstr("spill stores"));

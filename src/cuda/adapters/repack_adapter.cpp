@@ -21,6 +21,12 @@ DType common_type(const Task& task) {
   return compute;
 }
 
+/// Whether the kernel that would multiply the task in this type takes no array of pointers.
+bool needs_strides(const Task& task, DType type, bool has_wgmma) {
+  const bool is_cut = task.numerics.reproducibility == Reproducibility::invariant && fixed_part_length(task) != 0;
+  return is_cut || (has_wgmma && (bytes_of(type) <= 2 || permits_tf32(task.numerics.math)));
+}
+
 class RepackAdapter final : public CudaFamily {
  public:
   using CudaFamily::CudaFamily;
@@ -42,11 +48,8 @@ class RepackAdapter final : public CudaFamily {
     const Layout& rows = task.a;
     const Layout columns = transposed(task.b);
     const bool has_wgmma = hardware().features.has_wgmma;
-    const bool is_cut = task.numerics.reproducibility == Reproducibility::invariant && fixed_part_length(task) != 0;
     const auto is_unfit = [&](const Layout& lines, DType type) {
-      return lines.type != type ||
-             (lines.pointer_array &&
-              (is_cut || (has_wgmma && (bytes_of(type) <= 2 || permits_tf32(task.numerics.math)))));
+      return lines.type != type || (lines.pointer_array && needs_strides(task, type, has_wgmma));
     };
     const auto turned = [&](const Layout& lines, DType type, bool is_k_major) {
       return CopyForm{is_unfit(lines, type) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), type,

@@ -176,8 +176,8 @@ class DirectFamily final : public CudaFamily {
       std::int64_t last_parts = 1;
       for (const int wanted_blocks : {2, 8}) {
         const std::int64_t items = Mapping(task, whole).items;
-        const std::int64_t parts = std::min(wanted_blocks * processors * (threads / lanes) / items,
-                                            std::min(runs / (std::int64_t{lanes} * shape.unroll), task.k / 64));
+        const std::int64_t parts = std::min({wanted_blocks * processors * (threads / lanes) / items,
+                                             runs / (std::int64_t{lanes} * shape.unroll), task.k / 64});
         if (parts > last_parts)
           add(request, {shape, lanes, static_cast<int>(last_parts = parts), whole.max_blocks}, candidates);
       }
