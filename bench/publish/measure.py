@@ -22,7 +22,6 @@ RESULTS = ROOT / "bench" / "results"
 
 _CPU_PEERS = ("libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.3")
 _GPU_SUITES = "large decode small deepbench ragged deepbench_ragged fp8 int8 int4 fused"
-_README_PLOT = " --plot docs/speed.svg"
 _ONE_THREAD = "GEMMSMITH_NUM_THREADS=1"
 _FACTS = ("model", "instruction set", "driver", "compiler")
 
@@ -40,9 +39,7 @@ def gpu_runs() -> Iterator[Run]:
 
     untuned = "--device cuda --seconds 0.05 --vs cublas"
     for suite in ("everyday", "wide", *_GPU_SUITES.split()):
-        plot = _README_PLOT if suite == "large" else ""
-        yield Run(f"gpu_untuned_{suite}", "cuda", f"gemmsmith bench bench/suites/gpu_{suite}.csv {untuned}{plot}")
-    yield Run("gpu_untuned_random", "cuda", f"gemmsmith bench --random 200 --seed 2 {untuned}")
+        yield Run(f"gpu_untuned_{suite}", "cuda", f"gemmsmith bench bench/suites/gpu_{suite}.csv {untuned}")
     for suite in _GPU_SUITES.split():
         yield Run(f"gpu_{suite}", "cuda", bench(suite, "--vs cublas-best"))
     for suite in ("large", "decode"):

@@ -4,7 +4,7 @@
 #include "cuda/catalog.hpp"
 #include "tests/harness/cuda_variants.hpp"
 #include "tests/harness/fixtures.hpp"
-#include "tests/harness/forms.hpp"
+#include "tests/harness/formulas.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -44,6 +44,12 @@ TEST_F(CudaCatalog, ASweepOfMOrKCompilesFewKernels) {
       EXPECT_LE(kernels_of_sweep([&](std::int64_t k) { return form.tight(other, other, k); }), 20U) << form.name();
     }
   }
+}
+
+TEST_F(CudaCatalog, OneRowOfActivationsSplitsALongKWithinItsBlocks) {
+  const FormulaForm& form = *std::ranges::find(all_formulas(), std::string_view("bf16_u4"), &FormulaForm::name);
+  EXPECT_THAT(ranked(normalise(form.padded(1, 4096, 12288), max_alignment)).front().name(),
+              testing::HasSubstr("-blockk"));
 }
 
 TEST_F(CudaCatalog, WorkspaceIs32MebibytesAtMostBesidesTheCopies) {

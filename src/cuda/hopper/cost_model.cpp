@@ -16,6 +16,42 @@ constexpr double per_sum = 1.0 / 32 / 1755;
 /// What a kernel that only reads reaches.
 constexpr double bandwidth_share = 0.92;
 
+/// Fitted apart, on products with packed weights, which the drawn problems do not include. The dense fit would prefer
+/// to split k among blocks rather than within one, which is slower for few rows.
+constexpr HopperCosts mixed_input_costs{.launch = 2,
+                                        .launch_beside_the_last = 0.396,
+                                        .cluster_launch = 0.187,
+                                        .per_shared_megabyte = 3.2,
+                                        .per_fetched_megabyte = 8.02,
+                                        .per_l2_megabyte = 0.0826,
+                                        .per_thousand_box_rows = 0,
+                                        .off_sector_share = 0,
+                                        .off_line_share = 0,
+                                        .least_k_tile = 0.12,
+                                        .load_latency = 0.961,
+                                        .uneven_share = 0.395,
+                                        .power_per_million_sums = 0.00129,
+                                        .power_per_l2_megabyte = 0.00842,
+                                        .unhidden_memory_share = 0.112,
+                                        .narrow_stream_share = 0.04,
+                                        .written_share = 0,
+                                        .off_sector_written_share = 0,
+                                        .store = 0.0548,
+                                        .per_stored_megabyte = 5.08,
+                                        .per_held_sum = 0.00272,
+                                        .transposed_store_factor = 1.09,
+                                        .off_sector_store_factor = 1,
+                                        .word_store_factor = 9.58,
+                                        .element_store_factor = 9.58,
+                                        .tile_change = 0.705,
+                                        .reduction = 1.33,
+                                        .reduction_per_part = 0.429,
+                                        .reduction_per_megabyte = 4.45,
+                                        .reduction_per_total_megabyte = 0.181,
+                                        .skew_share = 0.305,
+                                        .cluster_reduction = 0.0244,
+                                        .cluster_reduction_per_megabyte = 25.2};
+
 /// One launch. Times are in microseconds.
 class Model {
  public:
@@ -174,7 +210,8 @@ class Model {
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
                         const HopperCosts& costs) {
-  return mega * Model(hardware, task, settings, schedule, costs).total();
+  const bool has_weights = settings.shape.main_loop == mixed_input;
+  return mega * Model(hardware, task, settings, schedule, has_weights ? mixed_input_costs : costs).total();
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper
