@@ -46,7 +46,7 @@ _QUANTIZERS = "transformers.quantizers.auto"
 
 def _register_quantizer() -> None:
     with contextlib.suppress(ImportError):  # A PyTorch that is too old for us must not stop transformers.
-        importlib.import_module("gemmsmith.torch._transformers")
+        importlib.import_module("gemmsmith.torch._transformers.quantizer")
 
 
 class _AfterQuantizers:

@@ -59,7 +59,7 @@ def enabled():
 @pytest.fixture
 def dequantizations(monkeypatch):
     """A list with an entry for each time that a weight has been made into floats."""
-    from gemmsmith.torch._stored import Stored
+    from gemmsmith.torch._formats.stored import Stored
 
     calls, dequantize = [], Stored.dequantize
     monkeypatch.setattr(Stored, "dequantize", lambda self, dtype: calls.append(self.shape) or dequantize(self, dtype))

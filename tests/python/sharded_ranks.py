@@ -5,7 +5,7 @@ import sys
 
 import torch
 from gemmsmith.torch import QuantizedLinear, QuantizedWeight, convert
-from gemmsmith.torch._stored import Stored
+from gemmsmith.torch._formats.stored import Stored
 from models import relative_error
 from torch import distributed, nn
 from torch.distributed import checkpoint

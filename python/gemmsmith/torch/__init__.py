@@ -3,14 +3,14 @@
 import importlib
 from typing import Any
 
-from gemmsmith.torch import _weight_operators as _weight_operators
-from gemmsmith.torch._convert import convert
-from gemmsmith.torch._fused import FusedLinear
-from gemmsmith.torch._fusion import FusedSequential, GatedMlp, _unpickle_mlp
-from gemmsmith.torch._override import counters, disable, enable
-from gemmsmith.torch._quantized import QuantizedLinear
-from gemmsmith.torch._report import Report, report
-from gemmsmith.torch._weight import QuantizedWeight, _unpickle_weight
+from gemmsmith.torch._conversion.convert import convert
+from gemmsmith.torch._conversion.fusion import FusedSequential, GatedMlp, _unpickle_mlp
+from gemmsmith.torch._conversion.report import Report, report
+from gemmsmith.torch._enable.override import counters, disable, enable
+from gemmsmith.torch._layers.fused import FusedLinear
+from gemmsmith.torch._layers.quantized import QuantizedLinear
+from gemmsmith.torch._weight import operators as _operators  # noqa: F401
+from gemmsmith.torch._weight.tensor import QuantizedWeight, _unpickle_weight
 
 __all__ = [
     "FusedLinear",
@@ -33,4 +33,4 @@ for _pickled in (FusedLinear, FusedSequential, GatedMlp, QuantizedLinear, _unpic
 def __getattr__(name: str) -> Any:
     if name != "QuantizedConv1D":  # It needs transformers.
         raise AttributeError(f"module 'gemmsmith.torch' has no attribute {name!r}")
-    return importlib.import_module("gemmsmith.torch._transformers").QuantizedConv1D
+    return importlib.import_module("gemmsmith.torch._transformers.quantizer").QuantizedConv1D

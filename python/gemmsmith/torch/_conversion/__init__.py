@@ -1,0 +1,1 @@
+"""convert(): which layers it replaces, which parents it fuses, and its report."""

@@ -1,0 +1,1 @@
+"""enable(): our kernels in the place of PyTorch's own products."""

@@ -1,0 +1,1 @@
+"""The parts that need Hugging Face's transformers. Nothing else imports it."""
