@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -47,9 +48,13 @@ enum class Op : std::uint8_t {
   lt,
   eq,
   ne,
-  prelu,   ///< x > 0 ? x : x y
-  sum,     ///< x + a (y - b)  [1, 0]. Without an operand, y is what D held.
-  select,  ///< condition != 0 ? x : y
+  prelu,          ///< x > 0 ? x : x y
+  sum,            ///< x + a (y - b)  [1, 0]. Without an operand, y is what D held.
+  select,         ///< condition != 0 ? x : y
+  relu_gradient,  ///< x times the derivative of relu at y, with relu's alpha. Likewise the next three.
+  swish_gradient,
+  gelu_erf_gradient,
+  gelu_tanh_gradient,
 };
 
 struct Arity {
@@ -85,6 +90,40 @@ enum class Rounding : std::uint8_t {
   stochastic,
 };
 
+/// A gated activation, which makes one number of a gate g and a value v:
+///
+///     activation(min(g, limit)) * (clamp(v, -limit, limit) + offset)
+///
+/// The defaults give SwiGLU. gpt-oss has an alpha of 1.702, a limit of 7 and an offset of 1.
+struct Gate {
+  Op activation = Op::swish;  ///< swish, gelu_erf, gelu_tanh or relu.
+  std::optional<double> alpha{};
+  double limit = std::numeric_limits<double>::infinity();
+  double offset = 0;
+  /// A promise that the gates' weights start half a column stride before B, so that the columns of the two alternate.
+  /// B's alignment is then that of the gates' weights. matmul() sets it from the addresses.
+  bool is_interleaved = false;
+
+  bool operator==(const Gate&) const = default;
+};
+
+/// Takes x, after the post-ops, for the gradient of a gate's result. D gets the gradient of the values, and a second
+/// output with D's layout that of the gates.
+struct GateGradient {
+  Gate gate{};
+  Layout pre_activation{};  ///< m x n: of the values and of the gates that the forward product stored.
+
+  bool operator==(const GateGradient&) const = default;
+};
+
+/// Scales that the product chooses, as quantize() does, for a D of at most 8 bits. D times its scale is the result.
+struct OutputScale {
+  Table table{};
+  bool is_power_of_two = false;
+
+  bool operator==(const OutputScale&) const = default;
+};
+
 struct Epilogue {
   std::optional<Table> bias{};  ///< Over D.
   std::vector<PostOp> post_ops{};
@@ -97,6 +136,13 @@ struct Epilogue {
   /// m x 1 and 1 x n: the sums along k of the elements as stored, or zeros if alpha is 0.
   std::optional<Layout> a_row_sums{};
   std::optional<Layout> b_column_sums{};
+
+  /// Makes two products of the same A. B gives the values. A second B, with tables, a bias and a pre-activation that
+  /// are laid out as the first's, gives the gates: see GateOperands. The post-ops start from their gated result. Such a
+  /// product has no C.
+  std::optional<Gate> gate{};
+  std::optional<GateGradient> gate_gradient{};
+  std::optional<OutputScale> output_scale{};
 
   bool operator==(const Epilogue&) const = default;
 };

@@ -9,6 +9,7 @@
 #include "gemmsmith/matmul.hpp"
 #include "gemmsmith/plan.hpp"
 #include "gemmsmith/problem.hpp"
+#include "gemmsmith/routing.hpp"
 #include "gemmsmith/settings.hpp"
 #include "gemmsmith/table.hpp"
 #include "gemmsmith/tuning.hpp"

@@ -77,6 +77,14 @@ struct Layout {
   static constexpr Layout column_major(DType type, std::int64_t leading, BatchStrides batch_strides = {}) {
     return {.type = type, .row_stride = 1, .column_stride = leading, .batch_strides = batch_strides};
   }
+  /// The same memory with rows and columns exchanged, packed or not.
+  [[nodiscard]] constexpr Layout transposed() const {
+    Layout layout = *this;
+    layout.row_stride = column_stride;
+    layout.column_stride = row_stride;
+    for (unsigned shift = 0; shift < 64 && packing >> shift != 0; shift += 4) layout.packing ^= 8ULL << shift;
+    return layout;
+  }
   bool operator==(const Layout&) const = default;
 };
 

@@ -28,7 +28,7 @@ struct BasicView {
   [[nodiscard]] constexpr BasicView transposed() const {
     BasicView view = *this;
     std::swap(view.rows, view.columns);
-    std::swap(view.layout.row_stride, view.layout.column_stride);
+    view.layout = layout.transposed();
     return view;
   }
   [[nodiscard]] constexpr BasicView conjugated() const {

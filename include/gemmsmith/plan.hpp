@@ -57,6 +57,23 @@ struct TableData {
   constexpr TableData(Number number) : value(static_cast<double>(number)) {}
 };
 
+/// The operands of a gate, or of its gradient.
+struct GateOperands {
+  // For the gates, what Operands has under the same names for the values. Concatenated or interleaved weights are two
+  // places in one array.
+  ConstMemory b{};
+  TableData b_scale{};
+  TableData b_zero_point{};
+  TableData b_tensor_scale{};
+  TableData bias{};
+  Memory pre_activation{};
+
+  // For a gradient: the two pre-activations, and the output beside D.
+  ConstMemory saved_values{};
+  ConstMemory saved_gates{};
+  Memory gate_gradients{};
+};
+
 /// What changes from one run of a plan to the next.
 struct Operands {
   ConstMemory a{};  ///< A and B are not read, and may be null, if alpha or k is zero.
@@ -88,6 +105,15 @@ struct Operands {
   Memory a_row_sums{};
   Memory b_column_sums{};
   std::uint64_t seed = 0;  ///< Of stochastic rounding.
+  TableData a_tensor_scale{};
+  TableData b_tensor_scale{};
+  Memory output_scale{};
+  /// One s32 for each group, in the device's memory: where its slice ends. An end below an earlier one, or below zero,
+  /// makes an empty group, and one past the extent counts as the extent. An empty group along k has a sum of zero.
+  /// Rows or columns past the last end are not written.
+  ConstMemory group_ends{};
+  ConstMemory a_row_indices{};  ///< m of s32, in the device's memory. One outside A counts as A's nearest row.
+  const GateOperands* gate = nullptr;
 };
 
 /// What one launch of a GPU kernel takes.

@@ -15,7 +15,7 @@
 
 namespace gemmsmith {
 
-/// How far f32 inputs may be narrowed. Each mode permits; none forces.
+/// How far inputs may be narrowed: those of f32, unless a mode says otherwise. Each mode permits; none forces.
 enum class Math : std::uint8_t {
   strict,  ///< Within f32's error bound for every input, on whichever unit is fastest.
   split,   ///< Several bf16 products, together as accurate as f32, though bits below 2^-133 may be lost.
@@ -23,6 +23,9 @@ enum class Math : std::uint8_t {
   bf16,  ///< bf16 or tf32.
   f16,   ///< f16 or tf32.
   ieee,  ///< Plain f32 multiply-adds only.
+  // These two concern an A of f16, bf16 or f32 without tables, which may be quantised on its way into the product.
+  fp8,   ///< If B is FP8: to e4m3, with a scale for each row and each 128 of k.
+  int8,  ///< If B has integers of 4 or 8 bits: to s8, with a scale for each row and each 32 of k.
 };
 
 enum class Accumulation : std::uint8_t {
@@ -41,14 +44,18 @@ enum class Reproducibility : std::uint8_t {
 /// A part of a square matrix, with its diagonal.
 enum class Triangle : std::uint8_t { none, upper, lower };
 
+/// The extent that a grouped product cuts into consecutive slices, one for each matrix of its batch.
+enum class Grouping : std::uint8_t { none, m, n, k };
+
 GEMMSMITH_API std::string_view name_of(DType type);
 GEMMSMITH_API std::string_view name_of(Math math);
 GEMMSMITH_API std::string_view name_of(Accumulation accumulation);
 GEMMSMITH_API std::string_view name_of(Reproducibility reproducibility);
 GEMMSMITH_API std::string_view name_of(Op op);
 GEMMSMITH_API std::string_view name_of(Triangle triangle);
+GEMMSMITH_API std::string_view name_of(Grouping grouping);
 
-/// The inverse of name_of, for these six enumerations. The error lists the valid names.
+/// The inverse of name_of, for these seven enumerations. The error lists the valid names.
 template <class Enumeration>
 GEMMSMITH_API Enumeration parse(std::string_view name);
 
@@ -86,6 +93,14 @@ struct Problem {
   Triangle d_triangle = Triangle::none;
   /// The triangle is also written, transposed and not conjugated, over the rest of D.
   bool d_is_mirrored = false;
+  /// Unless none, the batch has one dimension, which counts the groups, and matrix g takes only its own slice of this
+  /// extent: see Operands::group_ends. The extent itself bounds their total. Those of A, B, C, D and the outputs that
+  /// have the extent are shared, so their batch stride must be 0. Tables keep their place over the whole extent, and
+  /// a batch stride gives each group its own.
+  Grouping grouping = Grouping::none;
+  /// If present, A has this many rows, and so have the tables over it. Row i of the product then takes the row of A
+  /// that Operands::a_row_indices names.
+  std::optional<std::int64_t> a_stored_rows{};
 
   bool operator==(const Problem&) const = default;
 };

@@ -45,6 +45,8 @@ struct Table {
 struct Quantization {
   std::optional<Table> scale{};
   std::optional<Table> zero_point{};  ///< Integers, in the range of the operand's type, which must be an integer too.
+  /// For A and B: a second scale, with a single entry for each matrix, as NVFP4 has beside those of its blocks.
+  std::optional<Table> tensor_scale{};
 
   bool operator==(const Quantization&) const = default;
 };

@@ -37,6 +37,7 @@ struct QuantizationOutputs {
   Quantization tables{};  ///< Over the matrix, as a Problem takes them. A zero point must have the scale's groups.
   Memory scale{};
   Memory zero_point{};
+  bool scale_is_power_of_two = false;  ///< Scales of f32 or bf16 are rounded up to one, as those of e8m0 always are.
 };
 
 /// Chooses a scale for each group of a float matrix, and stores the matrix in a type of at most 8 bits. Without zero
@@ -44,5 +45,11 @@ struct QuantizationOutputs {
 /// the type's. A group of zeros gets the scale 1. Infinities and NaN do not count towards a scale.
 GEMMSMITH_API void quantize(const Device& device, const ConstView& from, const View& to,
                             const QuantizationOutputs& outputs, const Stream& stream = {});
+
+/// Quantises a matrix twice, each copy with its own groups. A GPU reads it once if the two are contiguous along
+/// different dimensions and have groups of 128 along those, as the two products of an FP8 backward pass need them.
+GEMMSMITH_API void quantize(const Device& device, const ConstView& from, const View& to,
+                            const QuantizationOutputs& outputs, const View& second_to,
+                            const QuantizationOutputs& second_outputs, const Stream& stream = {});
 
 }  // namespace gemmsmith

@@ -11,8 +11,8 @@ namespace gemmsmith::detail {
 namespace {
 
 static_assert(GEMMSMITH_BOOLEAN == static_cast<int>(DType::boolean) &&
-              GEMMSMITH_OP_SELECT == static_cast<int>(Op::select) &&
-              GEMMSMITH_MATH_IEEE == static_cast<int>(Math::ieee) &&
+              GEMMSMITH_OP_GELU_TANH_GRADIENT == static_cast<int>(Op::gelu_tanh_gradient) &&
+              GEMMSMITH_MATH_INT8 == static_cast<int>(Math::int8) &&
               GEMMSMITH_TRIANGLE_LOWER == static_cast<int>(Triangle::lower) &&
               GEMMSMITH_REPRODUCIBILITY_NONE == static_cast<int>(Reproducibility::none) &&
               GEMMSMITH_DEVICE_ERROR == static_cast<int>(Status::device_error));

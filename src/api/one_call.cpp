@@ -37,11 +37,22 @@ bool gains_from_symmetry(const Device& device, const Problem& problem, const Ope
   for (std::size_t index = 0; index < max_batch_rank; ++index) {
     if (problem.batch[index] <= 1) b.batch_strides[index] = problem.a.batch_strides[index];
   }
-  const bool has_formula = problem.epilogue != Epilogue{} || problem.a_quantization != Quantization{} ||
+  const bool has_formula = problem.epilogue != Epilogue{} || problem.grouping != Grouping::none ||
+                           problem.a_stored_rows || problem.a_quantization != Quantization{} ||
                            problem.b_quantization != Quantization{} || problem.d_quantization != Quantization{};
   return b == problem.a && address(operands.a) == address(operands.b) && operands.beta == 0.0 && !has_formula &&
          !changes_geometry(operands) && problem.d_triangle == Triangle::none && !problem.d_is_mirrored &&
          problem.numerics.reproducibility != Reproducibility::invariant;
+}
+
+/// The gates' weights share B's layout, and so its alignment.
+void align_gate(const Backend& backend, Layout& b, Gate& gate, const Operands& operands) {
+  const Place values = backend.place_of("B", operands.b, {});
+  const Place gates = backend.place_of("the gates' B", operands.gate->b, {});
+  gate.is_interleaved = b.column_stride == 2 && b.packing == 0 && !b.pointer_array && bits_of(b.type) == 16 &&
+                        values == Place{gates.buffer, gates.address + 2};
+  const int alignment = alignment_of(backend, b, operands.gate->b);
+  b.alignment = gate.is_interleaved ? alignment : std::min(alignment, b.alignment);
 }
 
 }  // namespace
@@ -55,6 +66,8 @@ void matmul(const Device& device, Problem problem, Operands operands, const Stre
   const Backend& backend = Access::backend(device);
   problem.a.alignment = alignment_of(backend, problem.a, operands.a);
   problem.b.alignment = alignment_of(backend, problem.b, operands.b);
+  if (problem.epilogue.gate && operands.gate != nullptr)
+    align_gate(backend, problem.b, *problem.epilogue.gate, operands);
   problem.d.alignment = alignment_of(backend, problem.d, operands.d);
   if (problem.c) {
     problem.c->alignment = alignment_of(backend, *problem.c, operands.c);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "api/areas.hpp"
 #include "api/device_state.hpp"
 #include "problem/conversion.hpp"
 #include "problem/layouts.hpp"
@@ -16,38 +17,6 @@ namespace gemmsmith {
 namespace {
 
 using namespace detail;
-
-/// An operand of a conversion, at its address.
-struct Area {
-  const char* name;
-  ConstMemory memory;
-  Footprint footprint;
-  Place place{};
-};
-
-/// All but the first are written.
-void check_areas(const char* operation, const Backend& backend, std::vector<Area> areas) {
-  for (std::size_t index = 0; index < areas.size(); ++index) {
-    Area& area = areas[index];
-    const auto [layout, rows, columns, batch] = area.footprint;
-    if (layout.pointer_array) refuse(operation, ": ", area.name, " is an array of pointers; convert each matrix");
-    area.footprint = footprint_at_address(layout, rows, columns, batch);
-    area.place = backend.place_of(area.name, area.memory, bounds_of(area.footprint));
-    if (area.memory.base == nullptr ||
-        area.place.address % static_cast<unsigned>(natural_alignment(layout.type)) != 0) {
-      refuse(operation, ": ", area.name, " is null, or not aligned to its ", name_of(layout.type), " elements");
-    }
-    if (index != 0) check_writable({area.name, operation}, layout, rows, columns, batch);
-    for (const Area& other : std::span(areas).first(index)) {
-      const auto distance = static_cast<std::int64_t>(other.place.address - area.place.address);
-      if (other.place.buffer == area.place.buffer &&
-          bounds_meet(bounds_of(area.footprint), bounds_of(other.footprint), distance) &&
-          overlap(area.footprint, other.footprint, distance)) {
-        refuse(operation, ": ", area.name, " overlaps ", other.name, " in memory; give it its own");
-      }
-    }
-  }
-}
 
 Conversion conversion_of(const char* operation, const ConstView& from, const View& to) {
   if (from.rows != to.rows || from.columns != to.columns || from.batch != to.batch) {
@@ -82,59 +51,47 @@ Footprint entries_of(const Auxiliary& auxiliary, const Conversion& conversion) {
           auxiliary.varies_by_column() ? divide_up(conversion.columns, auxiliary.group_columns) : 1, batch};
 }
 
-void run(const char* operation, const Device& device, Conversion conversion, const Stream& stream) {
-  const Backend& backend = Access::backend(device);
-  const Arguments arguments{.a{}, .b{}, .c{}, .d{}, .alpha{}, .beta{}, .workspace{}, .stream = stream.handle};
-  if (conversion.rows == 0 || conversion.columns == 0 || conversion.batch.count() == 0) {
-    backend.launch(nullptr, {}, arguments, stream);
-    return;
-  }
-  std::vector<Area> areas{
-      {"the source", conversion.source, {conversion.from, conversion.rows, conversion.columns, conversion.batch}},
-      {"the destination",
-       conversion.destination,
-       {conversion.to, conversion.rows, conversion.columns, conversion.batch}}};
-  if (conversion.scale) areas.push_back({"the scale", conversion.scales, entries_of(*conversion.scale, conversion)});
-  if (conversion.zero_point) {
-    areas.push_back({"the zero point", conversion.zero_points, entries_of(*conversion.zero_point, conversion)});
+/// Returns false if there is nothing to convert. All have one source.
+bool check_conversions(const char* operation, const Backend& backend, std::initializer_list<const Conversion*> all) {
+  const Conversion& first = **all.begin();
+  if (first.rows == 0 || first.columns == 0 || first.batch.count() == 0) return false;
+  std::vector<Area> areas{{"the source", first.source, {first.from, first.rows, first.columns, first.batch}, false}};
+  for (const Conversion* const one : all) {
+    areas.push_back({"the destination", one->destination, {one->to, one->rows, one->columns, one->batch}, true});
+    if (one->scale) areas.push_back({"the scale", one->scales, entries_of(*one->scale, *one), true});
+    if (one->zero_point)
+      areas.push_back({"the zero point", one->zero_points, entries_of(*one->zero_point, *one), true});
   }
   check_areas(operation, backend, areas);
+  return true;
+}
 
+void convert(const Backend& backend, Conversion conversion, const Stream& stream) {
   const auto release = [&](void* memory) { backend.release_on(stream.handle, memory); };
   std::unique_ptr<void, decltype(release)> ranges(nullptr, release);
   // CUDA's kernel needs no scratch, which would come from outside the caller's allocator.
-  if (conversion.scale && device.kind() != Device::Kind::cuda) {
-    const auto [layout, rows, columns, batch] = areas[2].footprint;
+  if (conversion.scale && backend.kind() != Device::Kind::cuda) {
+    const auto [layout, rows, columns, batch] = entries_of(*conversion.scale, conversion);
     const Layout tight{.row_stride = rows > 1 ? columns : 0, .column_stride = columns > 1 ? 1 : 0};
     conversion.range_layout = batched_like(layout, tight, rows * columns, batch);
     conversion.range_count = rows * columns * batch.count();
     ranges.reset(backend.allocate_on(stream.handle, static_cast<std::size_t>(conversion.range_count) * sizeof(Range)));
     conversion.ranges = ranges.get();
   }
-  backend.launch(backend.converter(conversion).get(), {}, arguments, stream);
+  launch_pass(backend, backend.converter(conversion).get(), stream);
 }
 
-}  // namespace
-
-std::size_t storage_bytes(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch) {
-  const View view{{}, rows, columns, layout, batch};
-  const Layout normal = conversion_of("storage_bytes", view, view).to;
-  if (rows == 0 || columns == 0 || batch.count() == 0) return 0;
-  const Bounds bounds = bounds_of(footprint_at_address(normal, rows, columns, batch));
-  if (bounds.begin != 0) refuse("storage_bytes: a stride is negative, so elements lie before the first one");
-  return static_cast<std::size_t>(bounds.end);
-}
-
-void repack(const Device& device, const ConstView& from, const View& to, const Stream& stream) {
-  if (from.layout.type != to.layout.type) {
-    refuse("repack: the source is ", name_of(from.layout.type), " but the destination is ", name_of(to.layout.type),
-           "; they must have one type");
+void check_and_convert(const char* operation, const Device& device, const Conversion& conversion,
+                       const Stream& stream) {
+  const Backend& backend = Access::backend(device);
+  if (check_conversions(operation, backend, {&conversion})) {
+    convert(backend, conversion, stream);
+  } else {
+    launch_pass(backend, nullptr, stream);
   }
-  run("repack", device, conversion_of("repack", from, to), stream);
 }
 
-void quantize(const Device& device, const ConstView& from, const View& to, const QuantizationOutputs& outputs,
-              const Stream& stream) {
+Conversion quantization_of(const ConstView& from, const View& to, const QuantizationOutputs& outputs) {
   Conversion conversion = conversion_of("quantize", from, to);
   const DType type = to.layout.type;
   if (!is_wide_float(from.layout.type) || facts(from.layout.type).is_complex || facts(type).bits > 8 ||
@@ -142,15 +99,14 @@ void quantize(const Device& device, const ConstView& from, const View& to, const
     refuse("quantize: it turns f64, f32, f16 or bf16 into FP8, FP4 or integers of 4 or 8 bits, not ",
            name_of(from.layout.type), " into ", name_of(type));
   }
-  const auto& [scale, zero_point] = outputs.tables;
+  const auto& [scale, zero_point, tensor_scale] = outputs.tables;
+  if (tensor_scale) refuse("quantize: it chooses no tensor scale; divide the matrix by one first");
   if (!scale || scale->on_host || (zero_point && zero_point->on_host)) {
     refuse("quantize: it needs a scale, and writes its tables to the device's memory, not as host scalars");
   }
   const Auxiliary scales =
       normal_auxiliary({"the scale", "quantize"}, Role::b_scale, *scale, to.rows, to.columns, to.batch);
-  if (is_integer(scales.layout.type) || is_four_bits(scales.layout.type)) {
-    refuse("quantize: the scale is ", name_of(scales.layout.type), "; it must be a float of 8 bits or more");
-  }
+  check_chosen_scale("quantize", scales.layout.type, outputs.scale_is_power_of_two);
   if (zero_point) {
     const Auxiliary zeros = normal_auxiliary({"the zero point", "quantize"}, Role::b_zero_point, *zero_point, to.rows,
                                              to.columns, to.batch);
@@ -173,7 +129,51 @@ void quantize(const Device& device, const ConstView& from, const View& to, const
   conversion.scale = scales;
   conversion.scales = outputs.scale;
   conversion.zero_points = outputs.zero_point;
-  run("quantize", device, conversion, stream);
+  conversion.scale_is_power_of_two = outputs.scale_is_power_of_two;
+  return conversion;
+}
+
+}  // namespace
+
+std::size_t storage_bytes(const Layout& layout, std::int64_t rows, std::int64_t columns, const Batch& batch) {
+  const View view{{}, rows, columns, layout, batch};
+  const Layout normal = conversion_of("storage_bytes", view, view).to;
+  if (rows == 0 || columns == 0 || batch.count() == 0) return 0;
+  const Bounds bounds = bounds_of(footprint_at_address(normal, rows, columns, batch));
+  if (bounds.begin != 0) refuse("storage_bytes: a stride is negative, so elements lie before the first one");
+  return static_cast<std::size_t>(bounds.end);
+}
+
+void repack(const Device& device, const ConstView& from, const View& to, const Stream& stream) {
+  if (from.layout.type != to.layout.type) {
+    refuse("repack: the source is ", name_of(from.layout.type), " but the destination is ", name_of(to.layout.type),
+           "; they must have one type");
+  }
+  check_and_convert("repack", device, conversion_of("repack", from, to), stream);
+}
+
+void quantize(const Device& device, const ConstView& from, const View& to, const QuantizationOutputs& outputs,
+              const Stream& stream) {
+  check_and_convert("quantize", device, quantization_of(from, to, outputs), stream);
+}
+
+void quantize(const Device& device, const ConstView& from, const View& to, const QuantizationOutputs& outputs,
+              const View& second_to, const QuantizationOutputs& second_outputs, const Stream& stream) {
+  const Backend& backend = Access::backend(device);
+  const Conversion first = quantization_of(from, to, outputs);
+  const Conversion second = quantization_of(from, second_to, second_outputs);
+  if (!check_conversions("quantize", backend, {&first, &second})) {
+    launch_pass(backend, nullptr, stream);
+  } else if (const auto together = backend.double_converter(first, second)) {
+    launch_pass(backend, together.get(), stream);
+  } else {
+    Stream before = stream;
+    Stream after = stream;
+    before.completion = nullptr;
+    after.wait_for = {};
+    convert(backend, first, before);
+    convert(backend, second, after);
+  }
 }
 
 }  // namespace gemmsmith

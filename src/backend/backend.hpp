@@ -13,6 +13,7 @@
 #include "backend/trial_queue.hpp"
 #include "gemmsmith/device.hpp"
 #include "problem/conversion.hpp"
+#include "problem/routing.hpp"
 #include "support/fail.hpp"
 
 namespace gemmsmith::detail {
@@ -74,6 +75,18 @@ class Backend {
   /// A kernel that does this one conversion. Of what launch() gives it, it uses only the stream.
   [[nodiscard]] virtual std::unique_ptr<Kernel> converter(const Conversion& /*conversion*/) const {
     fail(Status::unsupported, name(), " cannot repack or quantise");
+  }
+  /// One that does two quantisations of one source together, or null if that would gain nothing.
+  [[nodiscard]] virtual std::unique_ptr<Kernel> double_converter(const Conversion& /*first*/,
+                                                                 const Conversion& /*second*/) const {
+    return nullptr;
+  }
+  // Likewise for these two.
+  [[nodiscard]] virtual std::unique_ptr<Kernel> router(const Routing& /*routing*/) const {
+    fail(Status::unsupported, name(), " cannot route tokens");
+  }
+  [[nodiscard]] virtual std::unique_ptr<Kernel> combiner(const Combination& /*combination*/) const {
+    fail(Status::unsupported, name(), " cannot combine rows");
   }
 
   /// Runs a kernel between the stream's events. `kernel` is null if D is empty.

@@ -38,6 +38,9 @@ struct Arguments {
   const AuxiliaryData* auxiliaries = nullptr;  ///< One for each of the formula's auxiliary operands, in their order.
   std::uint64_t seed = 0;
   SkipFlag skip_flag{};  ///< Only for a task that has one.
+  // Only for a task with a gate: the twin of its factor, and `auxiliaries` with the twins in the place of the others.
+  ConstMemory gate_factor{};
+  const AuxiliaryData* gate_auxiliaries = nullptr;
 };
 
 /// For back ends whose memory is addressed by pointers.
@@ -87,7 +90,7 @@ class Configuration {
   }
 
  private:
-  std::array<std::byte, 72> bytes_{};
+  std::array<std::byte, 96> bytes_{};
 };
 
 /// Candidates with the same order of summation give the same bits for an element, wherever it lies in D.

@@ -25,7 +25,9 @@ class SwapAdapter final : public Family {
  public:
   [[nodiscard]] std::string_view name() const override { return "swap"; }
   [[nodiscard]] Features features() const override {
-    return dense_features.with({Feature::triangle, Feature::mirror, Feature::pieces, Feature::skip_flag});
+    return dense_features.with(elementwise_features)
+        .with({Feature::triangle, Feature::mirror, Feature::groups, Feature::gather, Feature::gate,
+               Feature::output_scale, Feature::pieces, Feature::skip_flag});
   }
   [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }

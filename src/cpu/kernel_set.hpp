@@ -12,7 +12,7 @@
 namespace gemmsmith::detail::cpu {
 
 inline constexpr int type_count = type_boolean + 1;
-inline constexpr int op_count = 35;
+inline constexpr int op_count = 39;
 
 template <int Type>
 inline constexpr bool is_narrow_integer_code = Type == type_s4 || Type == type_u4 || Type == type_s8 || Type == type_u8;

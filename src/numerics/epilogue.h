@@ -43,6 +43,10 @@ enum OpCode {
   op_prelu,
   op_sum,
   op_select,
+  op_relu_gradient,
+  op_swish_gradient,
+  op_gelu_erf_gradient,
+  op_gelu_tanh_gradient,
   op_end
 };
 enum OverflowCode { overflow_standard, overflow_saturate, overflow_wrap };
@@ -110,6 +114,46 @@ FORMAT_FUNCTION Real apply_function(int op, Real x, Real alpha, Real beta) {
   }
 }
 
+/* The derivative of x logistic(u), given u and x times u's derivative. Far out, that product may have overflowed. */
+FORMAT_FUNCTION Real logistic_product_slope(Real u, Real growth) {
+  const Real power = quick_exp(-fabs(u));
+  const Real larger = quick_quotient(1, 1 + power);
+  const Real smaller = power * larger;
+  return (u < 0 ? smaller : larger) + (power == 0 ? 0 : growth * smaller * larger);
+}
+
+/* The derivative of relu, swish, gelu_erf or gelu_tanh. */
+FORMAT_FUNCTION Real slope_of(int op, Real x, Real alpha) {
+  switch (op) {
+    case op_relu:
+      return x <= 0 ? alpha : 1;
+    case op_swish:
+      return logistic_product_slope(alpha * x, alpha * x);
+    case op_gelu_erf:
+      return (Real)0.5 * (1 + erf(x * (Real)0.70710678118654752)) +
+             clamped(x, -64, 64) * (Real)0.39894228040143268 * quick_exp((Real)-0.5 * x * x);
+    default:
+      return logistic_product_slope(x * ((Real)1.5957691216057307 + (Real)0.071354816272600249 * x * x),
+                                    x * ((Real)1.5957691216057307 + (Real)0.21406444881780075 * x * x));
+  }
+}
+
+/* A gated activation is the product of these two. */
+FORMAT_FUNCTION Real gate_factor(int activation, Real gate, Real alpha, Real limit) {
+  return apply_function(activation, gate > limit ? limit : gate, alpha, 0);
+}
+FORMAT_FUNCTION Real value_factor(Real value, Real limit, Real offset) {
+  return clamped(value, -limit, limit) + offset;
+}
+
+/* Its gradients, given that of its result. */
+FORMAT_FUNCTION Real value_gradient(int activation, Real x, Real gate, Real value, Real alpha, Real limit) {
+  return fabs(value) > limit ? 0 : x * gate_factor(activation, gate, alpha, limit);
+}
+FORMAT_FUNCTION Real gate_gradient(int activation, Real x, Real gate, Real value, Real alpha, Real limit, Real offset) {
+  return gate > limit ? 0 : x * value_factor(value, limit, offset) * slope_of(activation, gate, alpha);
+}
+
 FORMAT_FUNCTION int compare(int op, Real x, Real y) {
   switch (op) {
     case op_ge:
@@ -148,6 +192,14 @@ FORMAT_FUNCTION Real apply_post_op(int op, Real x, Real y, Real condition, Real 
       return x + alpha * (y - beta);
     case op_select:
       return condition != 0 ? x : y;
+    case op_relu_gradient:
+      return y <= 0 && alpha == 0 ? 0 : x * slope_of(op_relu, y, alpha);
+    case op_swish_gradient:
+      return x * slope_of(op_swish, y, alpha);
+    case op_gelu_erf_gradient:
+      return x * slope_of(op_gelu_erf, y, alpha);
+    case op_gelu_tanh_gradient:
+      return x * slope_of(op_gelu_tanh, y, alpha);
     case op_ge:
     case op_gt:
     case op_le:

@@ -47,6 +47,8 @@ Geometry adjust(const Task& task, const Operands& operands) {
   replace_batch_strides("D", geometry.d, task.batch, operands.d_batch_strides);
   if (!task.has_own_c) geometry.c = geometry.d;
   replace_batch_strides("C", geometry.c, task.batch, operands.c_batch_strides);
+  if (operands.d_batch_strides && task.formula.gate_gradient)
+    refuse("matmul: a run cannot change the batch strides of a gate's gradient; plan with those that it needs");
   check_addressing(geometry);
   return geometry;
 }
@@ -79,16 +81,20 @@ bool is_in_place(const Auxiliary& auxiliary, Place place, const Placed& d) {
          same_stride(d.columns, layout.column_stride, d.layout.column_stride);
 }
 
-void gather_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry& geometry, const Operands& operands,
+/// With `takes_twins`, a gate's own take the place of the others.
+void gather_auxiliaries(const Formula& formula, const Geometry& geometry, const Operands& operands, bool takes_twins,
                         AuxiliaryData* gathered) {
+  const std::vector<Auxiliary>& auxiliaries = formula.auxiliaries;
   if (const auto wanted = std::ranges::count(auxiliaries, Role::post_op_input, &Auxiliary::role);
       wanted != 0 && wanted != std::ssize(operands.post_op_inputs)) {
     refuse("matmul: the post-ops take ", wanted, " inputs, but the run gives ", operands.post_op_inputs.size());
   }
   std::size_t post_op_inputs = 0;
   for (const Auxiliary& auxiliary : auxiliaries) {
-    const TableData data = auxiliary.role == Role::post_op_input ? operands.post_op_inputs[post_op_inputs++]
-                                                                 : facts(auxiliary.role).data(operands);
+    const RoleFacts& role = facts(auxiliary.role);
+    const TableData data = auxiliary.role == Role::post_op_input             ? operands.post_op_inputs[post_op_inputs++]
+                           : takes_twins && formula.has_twin(auxiliary.role) ? role.twin_data(operands)
+                                                                             : role.data(operands);
     const bool is_read = geometry.k != 0 || !describes_an_input(auxiliary.role);
     if (is_read && auxiliary.on_host != data.value.has_value()) {
       refuse("matmul: ", name_of(auxiliary.role), " was planned as ", auxiliary.on_host ? "a host scalar" : "an array",
@@ -104,12 +110,18 @@ void gather_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometr
 }
 
 /// Checks that nothing written overlaps anything else. `others` are the operands that this run touches, or null, with
-/// the workspace first and D last.
-void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry& geometry, const Backend& backend,
+/// the workspace first and D last. With a gate, `gathered` has a second list of data after the first.
+void check_auxiliaries(const Formula& formula, const Geometry& geometry, const Backend& backend,
                        std::initializer_list<const Placed*> others, const AuxiliaryData* gathered) {
+  const std::size_t listed = formula.auxiliaries.size();
+  const std::size_t count = formula.gate ? 2 * listed : listed;
+  const auto auxiliary_at = [&](std::size_t index) -> const Auxiliary& {
+    return formula.auxiliaries[index < listed ? index : index - listed];
+  };
   const Placed& d = **std::prev(others.end());
   const auto with_placed = [&](std::size_t index, auto use) {
-    const Auxiliary& auxiliary = auxiliaries[index];
+    const Auxiliary& auxiliary = auxiliary_at(index);
+    if (index >= listed && !formula.has_twin(auxiliary.role)) return;
     if (auxiliary.on_host || auxiliary.role == Role::old_d || (geometry.k == 0 && describes_an_input(auxiliary.role)))
       return;
     const auto [layout, rows, columns, batch] = footprint_of(auxiliary, geometry);
@@ -117,25 +129,35 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
     use(Placed{name_of(auxiliary.role), backend.place_of(name_of(auxiliary.role), gathered[index].memory, bounds),
                layout, rows, columns, batch, bounds});
   };
-  for (std::size_t index = 0; index < auxiliaries.size(); ++index) {
+  for (std::size_t index = 0; index < count; ++index) {
     with_placed(index, [&](const Placed& own) {
-      if (is_output(auxiliaries[index].role)) {
+      if (is_output(auxiliary_at(index).role)) {
         check_address(own, backend);
       } else {
         check_input_address(own, backend);
       }
-      if (!is_in_place(auxiliaries[index], own.place, d)) check_apart(d, own);
+      if (!is_in_place(auxiliary_at(index), own.place, d)) check_apart(d, own);
       if (const Placed* const workspace = *others.begin()) check_apart(*workspace, own);
     });
   }
-  for (std::size_t index = 0; index < auxiliaries.size(); ++index) {
-    if (!is_output(auxiliaries[index].role)) continue;
+  for (std::size_t index = 0; index < count; ++index) {
+    if (!is_output(auxiliary_at(index).role)) continue;
     with_placed(index, [&](const Placed& written) {
       check_apart_from_all(written, others);
-      for (std::size_t other = 0; other < auxiliaries.size(); ++other) {
+      for (std::size_t other = 0; other < count; ++other) {
         if (other != index) with_placed(other, [&](const Placed& placed) { check_apart(written, placed); });
       }
     });
+  }
+}
+
+void check_gate_factor(const NormalGate& gate, const Placed& twin, const Placed& b, const Backend& backend) {
+  check_input_address(twin, backend);
+  const auto element = static_cast<unsigned>(bytes_of(b.layout.type));
+  if (gate.is_interleaved &&
+      (Place{twin.place.buffer, twin.place.address + element} != b.place || twin.place.address % max_alignment != 0)) {
+    refuse("matmul: the plan was promised interleaved gates, but they do not start one element before B, on a 16-byte ",
+           "boundary; plan without Gate::is_interleaved, or call matmul()");
   }
 }
 
@@ -149,6 +171,10 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
   const bool reads_inputs = geometry.k != 0;
   const bool reads_c = operands.beta != 0.0;
   const bool d_is_c = operands.c.base == nullptr && !plan.task.has_own_c;
+  const Formula& formula = plan.task.formula;
+  if ((formula.gate || formula.gate_gradient) && operands.gate == nullptr)
+    refuse("matmul: the problem has a gate, but the run gives no GateOperands");
+  if (formula.gate && reads_c) refuse("matmul: a gated product has no C, so beta must be 0");
   if (plan.is_integer_throughout) {
     check_whole("alpha", operands.alpha.real(), bits_exact_in_double);
     check_whole("beta", operands.beta.real(), bits_exact_in_double);
@@ -171,7 +197,7 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
   const Place b_place = place_if(reads_inputs, backend, "B", arguments.b, bounds.b);
   const Place c_place = place_if(reads_c, backend, "C", arguments.c, bounds.c);
   const Place d_place = backend.place_of("D", arguments.d, bounds.d);
-  const Placed a{"A", a_place, geometry.a, geometry.m, geometry.k, geometry.batch, bounds.a};
+  const Placed a{"A", a_place, geometry.a, geometry.rows_of_a(), geometry.k, geometry.batch, bounds.a};
   const Placed b{"B", b_place, geometry.b, geometry.k, geometry.n, geometry.batch, bounds.b};
   const Placed c{"C", c_place, geometry.c, geometry.m, geometry.n, geometry.batch, bounds.c};
   const Placed d{"D", d_place, geometry.d, geometry.m, geometry.n, geometry.batch, bounds.d};
@@ -194,14 +220,28 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
   const Placed* const read_a = reads_inputs ? &a : nullptr;
   const Placed* const read_b = reads_inputs ? &b : nullptr;
   const Placed* const read_c = reads_c ? &c : nullptr;
-  if (used.end != 0) check_workspace(operands.workspace, workspace, {read_a, read_b, read_c, &d});
-  alignas(AuxiliaryData) std::array<std::byte, max_auxiliaries * sizeof(AuxiliaryData)>
+  Placed twin = b;
+  const Placed* read_twin = nullptr;
+  if (formula.gate && reads_inputs) {
+    twin.name = "the gates' B";
+    arguments.gate_factor = operands.gate->b;
+    twin.place = backend.place_of(twin.name, arguments.gate_factor, bounds.b);
+    check_gate_factor(*formula.gate, twin, b, backend);
+    check_apart(d, twin);
+    read_twin = &twin;
+  }
+  if (used.end != 0) check_workspace(operands.workspace, workspace, {read_a, read_b, read_twin, read_c, &d});
+  alignas(AuxiliaryData) std::array<std::byte, 2 * max_auxiliaries * sizeof(AuxiliaryData)>
       auxiliary_storage;  // Too long to clear on each run.
-  if (!plan.task.formula.auxiliaries.empty()) {
+  if (!formula.auxiliaries.empty()) {
     auto* const auxiliaries = reinterpret_cast<AuxiliaryData*>(auxiliary_storage.data());
-    gather_auxiliaries(plan.task.formula.auxiliaries, geometry, operands, auxiliaries);
-    check_auxiliaries(plan.task.formula.auxiliaries, geometry, backend,
-                      {used.end != 0 ? &workspace : nullptr, read_a, read_b, read_c, &d}, auxiliaries);
+    gather_auxiliaries(formula, geometry, operands, false, auxiliaries);
+    if (formula.gate) {
+      gather_auxiliaries(formula, geometry, operands, true, auxiliaries + formula.auxiliaries.size());
+      arguments.gate_auxiliaries = auxiliaries + formula.auxiliaries.size();
+    }
+    check_auxiliaries(formula, geometry, backend,
+                      {used.end != 0 ? &workspace : nullptr, read_a, read_b, read_twin, read_c, &d}, auxiliaries);
     arguments.auxiliaries = auxiliaries;
   }
   if (is_logged(Level::calls)) {
@@ -214,7 +254,7 @@ void check_auxiliaries(const std::vector<Auxiliary>& auxiliaries, const Geometry
 }  // namespace
 
 OperandBounds::OperandBounds(const Geometry& geometry)
-    : a(bounds_of(footprint_at_address(geometry.a, geometry.m, geometry.k, geometry.batch))),
+    : a(bounds_of(footprint_at_address(geometry.a, geometry.rows_of_a(), geometry.k, geometry.batch))),
       b(bounds_of(footprint_at_address(geometry.b, geometry.k, geometry.n, geometry.batch))),
       c(bounds_of(footprint_at_address(geometry.c, geometry.m, geometry.n, geometry.batch))),
       d(bounds_of(footprint_at_address(geometry.d, geometry.m, geometry.n, geometry.batch))) {}

@@ -33,11 +33,14 @@ struct Conversion {
   std::optional<Auxiliary> zero_point{};
   Memory scales{};
   Memory zero_points{};
+  bool scale_is_power_of_two = false;
   /// Scratch of `range_count` Ranges, one for each scale. Its strides are zero where the scale's are.
   Layout range_layout{};
   Memory ranges{};
   std::int64_t range_count = 0;
 
+  /// The type whose values the scales are rounded up to.
+  [[nodiscard]] DType scale_grid() const { return scale_is_power_of_two || !scale ? DType::e8m0 : scale->layout.type; }
   /// The destination's extents, with the padding of its tiles.
   [[nodiscard]] std::int64_t stored_rows() const { return round_up(rows, std::int64_t{1} << tile_bits(to.packing, 0)); }
   [[nodiscard]] std::int64_t stored_columns() const {

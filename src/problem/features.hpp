@@ -16,6 +16,12 @@ enum class Feature : std::uint8_t {
   extra_outputs,  ///< The pre-activation, amax, or the sums of A's rows or B's columns.
   triangle,
   mirror,
+  tensor_scales,
+  groups,
+  gather,  ///< A's rows, or B's columns, are read through an index.
+  gate,
+  gate_gradient,
+  output_scale,
   // Only adapters make tasks with these.
   pieces,
   skip_flag,
@@ -45,6 +51,8 @@ class Features {
 
 /// The formula that every device computes. A feature that is added later does not join it.
 inline constexpr Features formula_features{Feature::quantization, Feature::epilogue, Feature::extra_outputs};
+/// What a kernel's epilogue can take one element at a time, beyond that formula.
+inline constexpr Features elementwise_features{Feature::tensor_scales, Feature::gate_gradient};
 /// That formula, on operands in any kind of layout.
 inline constexpr Features dense_features = formula_features.with({Feature::pointer_arrays, Feature::packing});
 

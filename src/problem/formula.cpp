@@ -11,24 +11,6 @@
 
 namespace gemmsmith::detail {
 
-std::pair<std::int64_t, std::int64_t> covered_extents(Role role, std::int64_t m, std::int64_t n, std::int64_t k) {
-  switch (facts(role).over) {
-    case Over::a:
-      return {m, k};
-    case Over::b:
-      return {k, n};
-    case Over::d:
-      return {m, n};
-    case Over::rows_of_d:
-      return {m, 1};
-    case Over::columns_of_d:
-      return {1, n};
-    case Over::nothing:
-      break;
-  }
-  return {1, 1};
-}
-
 bool NormalPostOp::keeps_integers() const {
   const auto is_fit = [&](double parameter) {
     return parameter == std::floor(parameter) && (op == Op::clip || std::abs(parameter) < 0x1p63);
@@ -51,6 +33,15 @@ const Auxiliary* Formula::find(Role role) const {
   return index < 0 ? nullptr : &auxiliaries[static_cast<std::size_t>(index)];
 }
 
+std::size_t Formula::operations() const {
+  return post_ops.size() + auxiliaries.size() -
+         static_cast<std::size_t>(std::ranges::count_if(auxiliaries, is_index, &Auxiliary::role));
+}
+
+bool Formula::has_twin(Role role) const {
+  return gate && facts(role).twin_data != nullptr && facts(role).over != (gate->is_of_a ? Over::b : Over::a);
+}
+
 bool Formula::is_inside_sum(Role role) const {
   const Auxiliary* const auxiliary = find(role);
   if (auxiliary == nullptr) return false;
@@ -64,16 +55,17 @@ bool Formula::reaches_inside_sum() const {
 }
 
 bool Formula::has_float_stage() const {
-  return !std::ranges::all_of(post_ops, &NormalPostOp::keeps_integers) ||
+  return gate || gate_gradient || !std::ranges::all_of(post_ops, &NormalPostOp::keeps_integers) ||
          std::ranges::any_of(auxiliaries, [](const Auxiliary& auxiliary) {
-           return is_input_scale(auxiliary.role) || auxiliary.role == Role::d_scale ||
+           return is_input_scale(auxiliary.role) || is_tensor_scale(auxiliary.role) ||
+                  auxiliary.role == Role::d_scale || auxiliary.role == Role::output_scale ||
                   (!is_output(auxiliary.role) && !is_integer(auxiliary.layout.type));
          });
 }
 
 bool Formula::has_early_outputs() const {
   return std::ranges::any_of(auxiliaries, [](const Auxiliary& auxiliary) {
-    return is_output(auxiliary.role) && auxiliary.role != Role::pre_activation;
+    return facts(auxiliary.role).feature == Feature::extra_outputs && auxiliary.role != Role::pre_activation;
   });
 }
 
@@ -83,6 +75,7 @@ void Formula::transpose() {
     auxiliary.layout = transposed(auxiliary.layout);
     std::swap(auxiliary.group_rows, auxiliary.group_columns);
   }
+  if (gate) gate->is_of_a = !gate->is_of_a;
   is_transposed = !is_transposed && rounding == Rounding::stochastic;
 }
 
@@ -93,6 +86,10 @@ std::string describe(const Formula& formula, const Batch& batch) {
     if (auxiliary.on_host && auxiliary.role == Role::bias && is_integer(auxiliary.layout.type)) text += ",whole";
     if (auxiliary.is_grouped()) text += concat(",per", auxiliary.group_rows, "x", auxiliary.group_columns);
   }
+  if (const auto& gate = formula.gate)
+    text += concat(";gate=", facts(gate->activation).name, gate->is_interleaved ? ",interleaved" : "");
+  if (formula.gate_gradient) text += concat(";gate_gradient=", facts(formula.gate_gradient->activation).name);
+  if (formula.output_scale_is_power_of_two) text += ";scales=powers_of_two";
   const char* separator = ";post_ops=";
   for (const NormalPostOp& post_op : formula.post_ops) {
     text += concat(separator, facts(post_op.op).name);

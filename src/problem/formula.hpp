@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "gemmsmith/device.hpp"
@@ -12,9 +12,6 @@
 #include "problem/roles.hpp"
 
 namespace gemmsmith::detail {
-
-/// The rows and columns of the matrix that an auxiliary operand lies over.
-std::pair<std::int64_t, std::int64_t> covered_extents(Role role, std::int64_t m, std::int64_t n, std::int64_t k);
 
 /// An operand besides A, B, C and D. Element (row, column) of the matrix that it lies over takes the entry at
 ///
@@ -57,6 +54,20 @@ struct NormalPostOp {
   bool operator==(const NormalPostOp&) const = default;
 };
 
+/// A gated activation, with its defaults filled in.
+struct NormalGate {
+  Op activation{};
+  double alpha = 0;
+  double limit = 0;
+  double offset = 0;
+  bool is_of_a = false;  ///< The factor that comes twice is A, as it is once the operands are swapped.
+  /// That factor has 16-bit elements whose lines are 2 apart, and its twin starts one element before it, on a 16-byte
+  /// boundary.
+  bool is_interleaved = false;
+
+  bool operator==(const NormalGate&) const = default;
+};
+
 /// A whole parameter of a post-op, as an integer epilogue takes it. An infinite one becomes the nearest that there is.
 std::int64_t whole_parameter(double parameter);
 
@@ -69,12 +80,19 @@ struct Formula {
   Rounding rounding = Rounding::nearest_even;
   /// Rows and columns are the reverse of the caller's. Recorded only for stochastic rounding, which depends on it.
   bool is_transposed = false;
+  std::optional<NormalGate> gate{};
+  std::optional<NormalGate> gate_gradient{};  ///< Its three operands are among the auxiliary ones.
+  bool output_scale_is_power_of_two = false;
 
   /// No post-op, and the usual conversion to D's type.
   [[nodiscard]] bool has_nothing_but_auxiliaries() const {
     return post_ops.empty() && overflow == Overflow::standard && rounding == Rounding::nearest_even;
   }
-  [[nodiscard]] bool is_empty() const { return auxiliaries.empty() && has_nothing_but_auxiliaries(); }
+  [[nodiscard]] bool is_empty() const { return auxiliaries.empty() && !gate && has_nothing_but_auxiliaries(); }
+  /// How many post-ops and auxiliary operands take part in the arithmetic.
+  [[nodiscard]] std::size_t operations() const;
+  /// Whether a gate has one of its own, of the same layout: the tables of its factor, the bias and the pre-activation.
+  [[nodiscard]] bool has_twin(Role role) const;
   /// The first auxiliary operand of a role, or -1 and null.
   [[nodiscard]] int index_of(Role role) const;
   [[nodiscard]] const Auxiliary* find(Role role) const;
@@ -94,7 +112,7 @@ struct Formula {
   bool operator==(const Formula&) const = default;
 };
 
-/// Every field but the parameters of post-ops, each after a semicolon, without spaces.
+/// Every field but the parameters of post-ops and gates, each after a semicolon, without spaces.
 std::string describe(const Formula& formula, const Batch& batch);
 
 }  // namespace gemmsmith::detail

@@ -35,9 +35,12 @@ void check_packing(const Subject& name, const Layout& layout, std::int64_t rows,
     bits |= bit;
   }
   const std::int64_t tile = tile_elements(layout.packing);
+  const auto has_bands = [&](const Layout& turned, std::int64_t length, std::int64_t width) {
+    return turned.row_stride == tile && turned.column_stride % tile == 0 &&
+           (turned.column_stride / tile >= tiles_along(turned, 0, length) || tiles_along(turned, 1, width) <= 1);
+  };
   is_valid = is_valid && std::has_single_bit(taken[0] + 1) && std::has_single_bit(taken[1] + 1) &&
-             layout.row_stride == tile && layout.column_stride % tile == 0 &&
-             (layout.column_stride / tile >= tiles_along(layout, 0, rows) || tiles_along(layout, 1, columns) <= 1);
+             (has_bands(layout, rows, columns) || has_bands(transposed(layout), columns, rows));
   if (!is_valid) {
     refuse(name, " is no packed layout of ", rows, "x", columns, "; take it from best_layouts() unchanged");
   }

@@ -53,13 +53,7 @@ Layout packed_layout(DType type, std::uint64_t packing, std::int64_t rows);
 /// How many elements one packed matrix spans.
 std::int64_t packed_elements(const Layout& layout, std::int64_t rows, std::int64_t columns);
 
-constexpr Layout transposed(Layout layout) {
-  const std::int64_t row_stride = layout.row_stride;
-  layout.row_stride = layout.column_stride;
-  layout.column_stride = row_stride;
-  for (unsigned shift = 0; shift < 64 && layout.packing >> shift != 0; shift += 4) layout.packing ^= 8ULL << shift;
-  return layout;
-}
+constexpr Layout transposed(const Layout& layout) { return layout.transposed(); }
 
 /// Every field of a normal layout, without spaces or semicolons.
 std::string describe(const Layout& layout, const Batch& batch);

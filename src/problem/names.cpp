@@ -21,10 +21,11 @@ constexpr auto vocabulary(DType /*tag*/) {
   for (std::size_t index = 0; index < types.names.size(); ++index) types.names[index] = detail::type_facts[index].name;
   return types;
 }
-constexpr Vocabulary<6> vocabulary(Math /*tag*/) {
-  return {"math mode", {"strict", "split", "tf32", "bf16", "f16", "ieee"}};
+constexpr Vocabulary<8> vocabulary(Math /*tag*/) {
+  return {"math mode", {"strict", "split", "tf32", "bf16", "f16", "ieee", "fp8", "int8"}};
 }
 constexpr Vocabulary<3> vocabulary(Triangle /*tag*/) { return {"triangle", {"none", "upper", "lower"}}; }
+constexpr Vocabulary<4> vocabulary(Grouping /*tag*/) { return {"grouping", {"none", "m", "n", "k"}}; }
 constexpr Vocabulary<2> vocabulary(Accumulation /*tag*/) { return {"accumulation mode", {"strict", "relaxed"}}; }
 constexpr Vocabulary<3> vocabulary(Reproducibility /*tag*/) {
   return {"reproducibility mode", {"deterministic", "invariant", "none"}};
@@ -51,6 +52,7 @@ std::string_view name_of(Accumulation accumulation) { return look_up(accumulatio
 std::string_view name_of(Reproducibility reproducibility) { return look_up(reproducibility); }
 std::string_view name_of(Op op) { return look_up(op); }
 std::string_view name_of(Triangle triangle) { return look_up(triangle); }
+std::string_view name_of(Grouping grouping) { return look_up(grouping); }
 
 template <class Enumeration>
 Enumeration parse(std::string_view name) {
@@ -69,6 +71,7 @@ template GEMMSMITH_API Accumulation parse<Accumulation>(std::string_view);
 template GEMMSMITH_API Reproducibility parse<Reproducibility>(std::string_view);
 template GEMMSMITH_API Op parse<Op>(std::string_view);
 template GEMMSMITH_API Triangle parse<Triangle>(std::string_view);
+template GEMMSMITH_API Grouping parse<Grouping>(std::string_view);
 
 Arity arity_of(Op op) {
   look_up(op);

@@ -14,13 +14,47 @@ constexpr bool is_zero_point(Role role) {
   return role == Role::a_zero_point || role == Role::b_zero_point || role == Role::d_zero_point;
 }
 
+NormalGate normal_gate(const Gate& gate) {
+  const Op activation = gate.activation;
+  if (activation != Op::swish && activation != Op::gelu_erf && activation != Op::gelu_tanh && activation != Op::relu)
+    refuse("matmul: a gate's activation is swish, gelu_erf, gelu_tanh or relu, not ", name_of(activation));
+  const OpFacts& op = facts(activation);
+  const NormalGate normal{.activation = activation,
+                          .alpha = op.arity.parameters >= 1 ? gate.alpha.value_or(op.default_alpha) + 0.0 : 0,
+                          .limit = gate.limit,
+                          .offset = gate.offset + 0.0};
+  if (!std::isfinite(normal.alpha) || !(normal.limit > 0) || !std::isfinite(normal.offset)) {
+    refuse("matmul: a gate has the alpha ", normal.alpha, ", the limit ", normal.limit, " and the offset ",
+           normal.offset, "; the limit must be positive, and the others finite");
+  }
+  return normal;
+}
+
+/// Refuses the parts of a problem that have no meaning together.
+void check_combination(const Problem& problem) {
+  const Epilogue& epilogue = problem.epilogue;
+  const bool has_sums = problem.a_group_sums || epilogue.a_row_sums || epilogue.b_column_sums;
+  if (has_sums && (problem.grouping != Grouping::none || problem.a_stored_rows || epilogue.gate))
+    refuse("matmul: groups, gathered rows and gates cannot come with sums of rows, columns or groups of k");
+  if (epilogue.gate && (problem.c || epilogue.gate_gradient))
+    refuse("matmul: a gated product takes neither C nor a gate's gradient; a post-op can add a matrix to its result");
+  const bool converts_plainly = problem.d_quantization == Quantization{} && epilogue.overflow == Overflow::standard &&
+                                epilogue.rounding == Rounding::nearest_even;
+  if (epilogue.gate_gradient &&
+      (!converts_plainly || epilogue.amax || epilogue.output_scale || !is_wide_float(problem.d.type)))
+    refuse("matmul: a gate's gradient is stored as it is, in floats of 16 bits or more, and without an amax");
+  if (epilogue.output_scale && !converts_plainly)
+    refuse("matmul: with an output scale, D takes no scale, zero point, overflow or rounding of the caller's");
+  if (problem.d_quantization.tensor_scale) refuse("matmul: D takes no tensor scale; multiply its scale by it");
+}
+
 class Builder {
  public:
   explicit Builder(const Geometry& geometry) : geometry_(geometry) {}
 
   void add(Role role, const std::optional<Table>& table, std::string_view name = {}) {
     if (!table) return;
-    const auto [rows, columns] = covered_extents(role, geometry_.m, geometry_.n, geometry_.k);
+    const auto [rows, columns] = covered_extents(role, geometry_);
     formula_.auxiliaries.push_back(
         normal_auxiliary({name.empty() ? name_of(role) : name}, role, *table, rows, columns, geometry_.batch));
   }
@@ -29,6 +63,53 @@ class Builder {
     add(scale, quantization.scale);
     add(zero_point, quantization.zero_point);
     if (quantization.zero_point) check_zero_point(formula_.auxiliaries.back(), operand);
+  }
+
+  void add_tensor_scale(Role role, const std::optional<Table>& table) {
+    if (table && (table->rows != 1 || table->columns != 1))
+      refuse("matmul: ", name_of(role), " is ", table->rows, "x", table->columns, "; it has one entry for each matrix");
+    if (table) add(role, Table{.layout = table->layout, .on_host = table->on_host});
+  }
+
+  void add_indices() {
+    if (geometry_.grouping != Grouping::none)
+      add(Role::group_ends, Table{.layout = {.type = DType::s32, .batch_strides = {1}}});
+    if (geometry_.a_stored_rows != 0) add(Role::a_row_indices, Table::per_row(DType::s32, geometry_.m));
+  }
+
+  void set_gate(const Gate& gate, const Layout& given_b) {
+    formula_.gate = normal_gate(gate);
+    if (!gate.is_interleaved) return;
+    if (given_b.packing != 0 || given_b.pointer_array || given_b.column_stride % 2 != 0) {
+      refuse("matmul: interleaved gates need a B that is neither packed nor an array of pointers, and an even column ",
+             "stride, not ", given_b.column_stride);
+    }
+    formula_.gate->is_interleaved =
+        is_half(geometry_.b.type) && geometry_.b.column_stride == 2 && geometry_.b.alignment == max_alignment;
+  }
+
+  void set_gate_gradient(const GateGradient& gradient) {
+    formula_.gate_gradient = normal_gate(gradient.gate);
+    add(Role::saved_values, Table{geometry_.m, geometry_.n, gradient.pre_activation});
+    add(Role::saved_gates, Table{geometry_.m, geometry_.n, gradient.pre_activation});
+    add_output(Role::gate_gradients, geometry_.d);
+  }
+
+  void add_output_scale(const OutputScale& scale) {
+    const DType type = geometry_.d.type;
+    if (facts(type).bits > 8 || type == DType::u4 || type == DType::u8)
+      refuse("matmul: D is ", name_of(type), ", but an output scale needs FP8, FP4, s8 or s4");
+    if (scale.table.on_host) refuse("matmul: the output scale is written to the device's memory, not as a host scalar");
+    add(Role::output_scale, scale.table);
+    const Auxiliary& table = formula_.auxiliaries.back();
+    check_chosen_scale("matmul", table.layout.type, scale.is_power_of_two);
+    formula_.output_scale_is_power_of_two = scale.is_power_of_two;
+    const auto [layout, rows, columns, batch] = footprint_of(table, geometry_);
+    if ((geometry_.grouping == Grouping::m && rows != geometry_.m) ||
+        (geometry_.grouping == Grouping::n && columns != geometry_.n))
+      refuse("matmul: groups cut ", name_of(geometry_.grouping),
+             ", so the output scale needs an entry for each along it");
+    check_output(table);
   }
 
   void add_group_sums(const std::optional<Table>& table) {
@@ -53,13 +134,13 @@ class Builder {
 
   void add_output(Role role, const std::optional<Layout>& layout) {
     if (!layout) return;
-    const auto [rows, columns] = covered_extents(role, geometry_.m, geometry_.n, geometry_.k);
+    const auto [rows, columns] = covered_extents(role, geometry_);
     add(role, Table{rows, columns, *layout});
     const Layout& normal = formula_.auxiliaries.back().layout;
     if (is_four_bits(normal.type) || normal.type == DType::e8m0 || normal.type == DType::boolean) {
       refuse("matmul: ", name_of(role), " cannot be ", name_of(normal.type), "; use a number of 8 bits or more");
     }
-    if (!geometry_.is_empty()) check_writable({name_of(role)}, normal, rows, columns, geometry_.batch);
+    check_output(formula_.auxiliaries.back());
   }
 
   void add_post_op(const PostOp& post_op) {
@@ -111,6 +192,17 @@ class Builder {
   Formula take() { return std::move(formula_); }
 
  private:
+  void check_output(const Auxiliary& output) const {
+    if (geometry_.is_empty()) return;
+    const auto [layout, rows, columns, batch] = footprint_of(output, geometry_);
+    if (batch != geometry_.batch_of_d() && layout.batch_strides[0] != 0)
+      refuse("matmul: the groups share ", name_of(output.role), " as they do D, so its batch stride must be 0");
+    // An output scale may stand for many rows or columns, but any other output has a place for each.
+    const auto [all_rows, all_columns] =
+        output.role == Role::output_scale ? std::pair{rows, columns} : covered_extents(output.role, geometry_);
+    check_writable({name_of(output.role)}, layout, all_rows, all_columns, geometry_.batch_of_d());
+  }
+
   const Geometry& geometry_;
   Formula formula_;
 };
@@ -165,8 +257,16 @@ void check_zero_point(const Auxiliary& zero_point, DType operand) {
          name_of(operand), "; both must be integers");
 }
 
+void check_chosen_scale(const char* operation, DType type, bool is_power_of_two) {
+  if (is_integer(type) || is_four_bits(type))
+    refuse(operation, ": the scale is ", name_of(type), "; it must be a float of 8 bits or more");
+  if (is_power_of_two && type != DType::f32 && type != DType::bf16 && type != DType::e8m0)
+    refuse(operation, ": scales that are powers of two must be f32, bf16 or e8m0, not ", name_of(type));
+}
+
 Formula normal_formula(const Problem& problem, const Geometry& geometry) {
   const Epilogue& epilogue = problem.epilogue;
+  check_combination(problem);
   Builder builder(geometry);
   builder.add_quantization(problem.a_quantization, Role::a_scale, Role::a_zero_point, geometry.a.type);
   builder.add_quantization(problem.b_quantization, Role::b_scale, Role::b_zero_point, geometry.b.type);
@@ -181,9 +281,16 @@ Formula normal_formula(const Problem& problem, const Geometry& geometry) {
   builder.add_output(Role::a_row_sums, epilogue.a_row_sums);
   builder.add_output(Role::b_column_sums, epilogue.b_column_sums);
   if (epilogue.amax) builder.add_amax();
+  builder.add_tensor_scale(Role::a_tensor_scale, problem.a_quantization.tensor_scale);
+  builder.add_tensor_scale(Role::b_tensor_scale, problem.b_quantization.tensor_scale);
+  if (epilogue.gate) builder.set_gate(*epilogue.gate, problem.b);
+  if (epilogue.gate_gradient) builder.set_gate_gradient(*epilogue.gate_gradient);
+  if (epilogue.output_scale) builder.add_output_scale(*epilogue.output_scale);
+  builder.add_indices();
   builder.set_conversion(epilogue.overflow, epilogue.rounding);
   Formula formula = builder.take();
-  if (!formula.is_empty() && facts(geometry.d.type).is_complex) {
+  if ((formula.operations() != 0 || formula.gate || !formula.has_nothing_but_auxiliaries()) &&
+      facts(geometry.d.type).is_complex) {
     refuse("matmul: D is ", name_of(geometry.d.type), ", but a complex product takes no quantisation or epilogue",
            "; a bias can be passed as C");
   }

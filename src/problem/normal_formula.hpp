@@ -17,4 +17,7 @@ Auxiliary normal_auxiliary(const Subject& name, Role role, const Table& table, s
 /// Throws unless both the zero points and the operand that they belong to are integers.
 void check_zero_point(const Auxiliary& zero_point, DType operand);
 
+/// Throws unless scales that the library chooses can be stored in this type.
+void check_chosen_scale(const char* operation, DType type, bool is_power_of_two);
+
 }  // namespace gemmsmith::detail

@@ -63,6 +63,10 @@ inline constexpr auto op_facts = std::to_array<OpFacts>({
     {"prelu", OpRange::integers, {1, 0}},
     {"sum", OpRange::integers, {1, 2}, 1, 0},
     {"select", OpRange::integers, {2, 0}},
+    {"relu_gradient", OpRange::reals, {1, 1}, 0},
+    {"swish_gradient", OpRange::reals, {1, 1}, 1},
+    {"gelu_erf_gradient", OpRange::reals, {1, 0}},
+    {"gelu_tanh_gradient", OpRange::reals, {1, 0}},
 });
 
 constexpr const OpFacts& facts(Op op) { return op_facts[static_cast<std::size_t>(op)]; }

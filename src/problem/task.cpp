@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "problem/footprint.hpp"
 #include "problem/normal_formula.hpp"
@@ -36,20 +37,68 @@ void set_triangle(Task& task, const Problem& problem) {
   if (task.m != task.n) refuse("matmul: D is ", task.m, "x", task.n, ", but only a square matrix has a triangle");
   if (std::ranges::any_of(task.formula.auxiliaries, is_output, &Auxiliary::role))
     refuse("matmul: a triangle of D cannot come with a pre-activation, amax, or sums of rows or columns");
+  if (task.grouping != Grouping::none || task.a_stored_rows != 0 || task.formula.gate)
+    refuse("matmul: a triangle of D cannot come with groups, gathered rows or a gate");
   if (task.m <= 1) return;
   task.triangle = problem.d_triangle;
   task.is_mirrored = problem.d_is_mirrored;
 }
 
+constexpr std::int64_t max_index = std::numeric_limits<std::int32_t>::max();
+
+void check_groups(const Geometry& geometry) {
+  const Grouping grouping = geometry.grouping;
+  const std::string_view name = name_of(grouping);
+  if (geometry.batch != Batch{geometry.batch[0]})
+    refuse("matmul: the batch of a grouped product counts its groups, so it must have one dimension");
+  const std::int64_t extent = grouping == Grouping::m ? geometry.m : grouping == Grouping::n ? geometry.n : geometry.k;
+  if (std::max(extent, geometry.batch[0]) > max_index)
+    refuse("matmul: ", geometry.batch[0], " groups cut ", name, " = ", extent, "; both numbers must fit in s32");
+  const auto check_shared = [&](const char* operand, const Layout& layout, Grouping lacks) {
+    if (layout.pointer_array) refuse("matmul: a grouped product takes no array of pointers, as ", operand, " is");
+    if (grouping != lacks && layout.batch_strides[0] != 0) {
+      refuse("matmul: the groups cut ", name, " and so share ", operand, ", but its batch stride is ",
+             layout.batch_strides[0], "; make it 0");
+    }
+  };
+  check_shared("A", geometry.a, Grouping::n);
+  check_shared("B", geometry.b, Grouping::m);
+  check_shared("D", geometry.d, Grouping::k);
+  check_shared("C", geometry.c, Grouping::k);
+}
+
+std::int64_t stored_rows_of_a(const Problem& problem) {
+  if (!problem.a_stored_rows || problem.m == 0) return 0;
+  if (*problem.a_stored_rows < 1 || *problem.a_stored_rows > max_index)
+    refuse("matmul: rows are to be gathered from an A that has ", *problem.a_stored_rows, "; it needs 1 to 2^31 - 1");
+  return *problem.a_stored_rows;
+}
+
+/// A mode that concerns none of the operands is strict, so that both share their plans.
+Math normal_math(const Task& task) {
+  const Math math = task.numerics.math;
+  const DType a = task.a.type;
+  const DType b = task.b.type;
+  if (math == Math::fp8 || math == Math::int8) {
+    const bool is_bare = (is_half(a) || a == DType::f32) && task.formula.find(Role::a_scale) == nullptr &&
+                         task.formula.find(Role::a_row_sums) == nullptr;
+    return is_bare && (math == Math::fp8 ? is_fp8(b) : is_narrow_integer(b)) ? math : Math::strict;
+  }
+  // Only ieee concerns c64, and types that are widened to f32.
+  const bool may_be_ieee = math == Math::ieee && (part_of(a) == DType::f32 || part_of(b) == DType::f32 || a != b);
+  return (a == DType::f32 && b == DType::f32) || may_be_ieee ? math : Math::strict;
+}
+
 }  // namespace
 
 void check_addressing(const Geometry& geometry) {
-  const auto& [m, n, k, batch, a, b, c, d] = geometry;
-  check_span({"A"}, a, m, k, batch);
-  check_span({"B"}, b, k, n, batch);
+  const auto& [m, n, k, batch, a, b, c, d, grouping, a_stored_rows, b_stored_columns] = geometry;
+  if (grouping != Grouping::none) check_groups(geometry);
+  check_span({"A"}, a, geometry.rows_of_a(), k, batch);
+  check_span({"B"}, b, k, geometry.columns_of_b(), batch);
   check_span({"D"}, d, m, n, batch);
   check_span({"C"}, c, m, n, batch);
-  if (!geometry.is_empty()) check_writable({"D"}, d, m, n, batch);
+  if (!geometry.is_empty()) check_writable({"D"}, d, m, n, geometry.batch_of_d());
 }
 
 Task normalise(const Problem& problem, int default_alignment) {
@@ -66,24 +115,24 @@ Task normalise(const Problem& problem, int default_alignment) {
   task.n = problem.n;
   task.k = problem.k;
   task.batch = problem.batch;
-  task.a = normal_layout({"A"}, problem.a, task.m, task.k, task.batch, default_alignment);
+  task.grouping = problem.grouping;
+  task.a_stored_rows = stored_rows_of_a(problem);
+  task.a = normal_layout({"A"}, problem.a, task.rows_of_a(), task.k, task.batch, default_alignment);
   task.b = normal_layout({"B"}, problem.b, task.k, task.n, task.batch, default_alignment);
   task.d = normal_layout({"D"}, problem.d, task.m, task.n, task.batch, default_alignment);
   task.c = problem.c ? normal_layout({"C"}, *problem.c, task.m, task.n, task.batch, default_alignment) : task.d;
   task.has_own_c = problem.c.has_value();
   task.b_is_constant = problem.b_is_constant;
   task.numerics = problem.numerics;
-  // Only ieee concerns c64, and types that are widened to f32.
-  const bool may_be_ieee =
-      task.numerics.math == Math::ieee &&
-      (part_of(task.a.type) == DType::f32 || part_of(task.b.type) == DType::f32 || task.a.type != task.b.type);
-  if ((task.a.type != DType::f32 || task.b.type != DType::f32) && !may_be_ieee) task.numerics.math = Math::strict;
   // No kernel gains from giving up determinism, and the two modes can then share their tuning results.
   if (task.numerics.reproducibility == Reproducibility::none)
     task.numerics.reproducibility = Reproducibility::deterministic;
   check_types(task);
   check_addressing(task);
   task.formula = normal_formula(problem, task);
+  task.numerics.math = normal_math(task);
+  if (problem.epilogue.gate && problem.epilogue.gate->is_interleaved)
+    task.b.alignment = std::min(task.b.alignment, stride_alignment(problem.b.column_stride / 2, task.b.type));
   set_triangle(task, problem);
   return task;
 }
@@ -128,12 +177,30 @@ double compulsory_bytes(const Geometry& geometry) {
     const std::int64_t matrices = (first | second | third | fourth) == 0 ? 1 : geometry.batch.count();
     return static_cast<double>(rows * columns * matrices) * facts(layout.type).bits / 8;
   };
-  return bytes(geometry.a, geometry.m, geometry.k) + bytes(geometry.b, geometry.k, geometry.n) +
+  return bytes(geometry.a, geometry.rows_of_a(), geometry.k) + bytes(geometry.b, geometry.k, geometry.columns_of_b()) +
          bytes(geometry.d, geometry.m, geometry.n);
 }
 
+std::pair<std::int64_t, std::int64_t> covered_extents(Role role, const Geometry& geometry) {
+  switch (facts(role).over) {
+    case Over::a:
+      return {geometry.rows_of_a(), geometry.k};
+    case Over::b:
+      return {geometry.k, geometry.columns_of_b()};
+    case Over::d:
+      return {geometry.m, geometry.n};
+    case Over::rows_of_d:
+      return {geometry.m, 1};
+    case Over::columns_of_d:
+      return {1, geometry.n};
+    case Over::nothing:
+      break;
+  }
+  return {1, 1};
+}
+
 Footprint footprint_of(const Auxiliary& auxiliary, const Geometry& geometry) {
-  const auto [rows, columns] = covered_extents(auxiliary.role, geometry.m, geometry.n, geometry.k);
+  const auto [rows, columns] = covered_extents(auxiliary.role, geometry);
   return {auxiliary.role == Role::old_d ? geometry.d : auxiliary.layout,
           auxiliary.varies_by_row() ? divide_up(rows, auxiliary.group_rows) : 1,
           auxiliary.varies_by_column() ? divide_up(columns, auxiliary.group_columns) : 1, geometry.batch};
@@ -184,6 +251,8 @@ std::string describe(const Task& task) {
   describe_mode("accumulation", task.numerics.accumulation);
   describe_mode("reproducibility", task.numerics.reproducibility);
   describe_mode("triangle", task.triangle);
+  describe_mode("grouping", task.grouping);
+  if (task.a_stored_rows != 0) text += concat(";stored_rows=", task.a_stored_rows);
   if (task.is_mirrored) text += ";mirrored=1";
   if (task.b_is_constant) text += ";constant=b";
   return text + describe(task.formula, task.batch);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "gemmsmith/problem.hpp"
 #include "problem/footprint.hpp"
@@ -28,11 +29,22 @@ struct Geometry {
   Layout b{};
   Layout c{};
   Layout d{};
+  /// Unless none, the formula has the group ends, and the batch has one dimension.
+  Grouping grouping = Grouping::none;
+  // Unless 0, the formula has an index that gathers the product's lines from among so many.
+  std::int64_t a_stored_rows = 0;
+  std::int64_t b_stored_columns = 0;
 
+  [[nodiscard]] std::int64_t rows_of_a() const { return a_stored_rows == 0 ? m : a_stored_rows; }
+  [[nodiscard]] std::int64_t columns_of_b() const { return b_stored_columns == 0 ? n : b_stored_columns; }
+  /// The matrices that D has: one if the groups share it.
+  [[nodiscard]] Batch batch_of_d() const {
+    return grouping == Grouping::m || grouping == Grouping::n ? Batch{} : batch;
+  }
   [[nodiscard]] bool is_empty() const { return m == 0 || n == 0 || batch.count() == 0; }
   [[nodiscard]] double multiply_adds() const {
     return static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k) *
-           static_cast<double>(batch.count());
+           static_cast<double>(grouping == Grouping::none ? batch.count() : 1);
   }
   bool operator==(const Geometry&) const = default;
 };
@@ -87,6 +99,9 @@ DType epilogue_type(const Task& task);
 /// What must cross the memory's bus if A and B are read once and D is written once.
 double compulsory_bytes(const Geometry& geometry);
 
+/// The rows and columns of the matrix that an auxiliary operand lies over.
+std::pair<std::int64_t, std::int64_t> covered_extents(Role role, const Geometry& geometry);
+
 /// An auxiliary operand's place in memory, for the extents of one run.
 Footprint footprint_of(const Auxiliary& auxiliary, const Geometry& geometry);
 
@@ -99,7 +114,12 @@ constexpr Geometry transposed(const Geometry& geometry) {
           .a = transposed(geometry.b),
           .b = transposed(geometry.a),
           .c = transposed(geometry.c),
-          .d = transposed(geometry.d)};
+          .d = transposed(geometry.d),
+          .grouping = geometry.grouping == Grouping::m   ? Grouping::n
+                      : geometry.grouping == Grouping::n ? Grouping::m
+                                                         : geometry.grouping,
+          .a_stored_rows = geometry.b_stored_columns,
+          .b_stored_columns = geometry.a_stored_rows};
 }
 
 /// The same, with every other operand transposed too. Auxiliary operands keep their order, so their data need not be
