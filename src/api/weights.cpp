@@ -41,16 +41,6 @@ Conversion conversion_of(const char* operation, const ConstView& from, const Vie
           .destination = to.data};
 }
 
-/// A table with the dimensions that it broadcasts left out.
-Footprint entries_of(const Auxiliary& auxiliary, const Conversion& conversion) {
-  Batch batch = conversion.batch;
-  for (std::size_t index = 0; index < max_batch_rank; ++index) {
-    if (auxiliary.layout.batch_strides[index] == 0) batch.extents[index] = 1;
-  }
-  return {auxiliary.layout, auxiliary.varies_by_row() ? divide_up(conversion.rows, auxiliary.group_rows) : 1,
-          auxiliary.varies_by_column() ? divide_up(conversion.columns, auxiliary.group_columns) : 1, batch};
-}
-
 /// Returns false if there is nothing to convert. All have one source.
 bool check_conversions(const char* operation, const Backend& backend, std::initializer_list<const Conversion*> all) {
   const Conversion& first = **all.begin();
@@ -58,9 +48,8 @@ bool check_conversions(const char* operation, const Backend& backend, std::initi
   std::vector<Area> areas{{"the source", first.source, {first.from, first.rows, first.columns, first.batch}, false}};
   for (const Conversion* const one : all) {
     areas.push_back({"the destination", one->destination, {one->to, one->rows, one->columns, one->batch}, true});
-    if (one->scale) areas.push_back({"the scale", one->scales, entries_of(*one->scale, *one), true});
-    if (one->zero_point)
-      areas.push_back({"the zero point", one->zero_points, entries_of(*one->zero_point, *one), true});
+    if (one->scale) areas.push_back({"the scale", one->scales, one->entries_of(*one->scale), true});
+    if (one->zero_point) areas.push_back({"the zero point", one->zero_points, one->entries_of(*one->zero_point), true});
   }
   check_areas(operation, backend, areas);
   return true;
@@ -71,10 +60,7 @@ void convert(const Backend& backend, Conversion conversion, const Stream& stream
   std::unique_ptr<void, decltype(release)> ranges(nullptr, release);
   // CUDA's kernel needs no scratch, which would come from outside the caller's allocator.
   if (conversion.scale && backend.kind() != Device::Kind::cuda) {
-    const auto [layout, rows, columns, batch] = entries_of(*conversion.scale, conversion);
-    const Layout tight{.row_stride = rows > 1 ? columns : 0, .column_stride = columns > 1 ? 1 : 0};
-    conversion.range_layout = batched_like(layout, tight, rows * columns, batch);
-    conversion.range_count = rows * columns * batch.count();
+    conversion.lay_out_ranges(*conversion.scale);
     ranges.reset(backend.allocate_on(stream.handle, static_cast<std::size_t>(conversion.range_count) * sizeof(Range)));
     conversion.ranges = ranges.get();
   }
@@ -111,8 +97,8 @@ Conversion quantization_of(const ConstView& from, const View& to, const Quantiza
     const Auxiliary zeros = normal_auxiliary({"the zero point", "quantize"}, Role::b_zero_point, *zero_point, to.rows,
                                              to.columns, to.batch);
     check_zero_point(zeros, type);
-    const Footprint own = entries_of(zeros, conversion);
-    const Footprint theirs = entries_of(scales, conversion);
+    const Footprint own = conversion.entries_of(zeros);
+    const Footprint theirs = conversion.entries_of(scales);
     if (own.rows != theirs.rows || own.columns != theirs.columns || own.batch != theirs.batch ||
         zeros.group_rows != scales.group_rows || zeros.group_columns != scales.group_columns) {
       refuse("quantize: the zero point must have the scale's extents and groups");

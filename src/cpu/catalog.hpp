@@ -10,6 +10,9 @@
 
 namespace gemmsmith::detail::cpu {
 
+/// Groups along m or n, each by the kernel that suits its size.
+std::unique_ptr<Family> make_groups_adapter(const InstructionSets& sets);
+
 /// Small, thin and low-rank products, without packing.
 std::unique_ptr<Family> make_direct_family(const InstructionSets& sets);
 

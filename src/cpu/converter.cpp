@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "cpu/kernels/epilogue_math.hpp"
-#include "cpu/operands/matrix.hpp"
+#include "cpu/operands/input.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -128,8 +128,8 @@ class Converter final : public Kernel {
                        std::span<float> values) const {
     const auto type = static_cast<int>(job_.to.type);
     const float least = -float_of_bits(range.below);
-    const float scale = in_f32::choose_scale(type, static_cast<int>(auxiliary.layout.type), job_.zero_point ? 1 : 0,
-                                             least, float_of_bits(range.above));
+    const float scale = in_f32::choose_scale(type, static_cast<int>(job_.scale_grid()), job_.zero_point ? 1 : 0, least,
+                                             float_of_bits(range.above));
     write_run(elementwise_, matrix_of(address(job_.scales), auxiliary.layout, job_.batch, matrix), entry, DType::f32,
               &scale);
     float zero_point = 0;
@@ -160,6 +160,18 @@ class Converter final : public Kernel {
 
 std::unique_ptr<Kernel> make_converter(const Conversion& conversion, const ElementwiseKernels& elementwise) {
   return std::make_unique<Converter>(conversion, elementwise);
+}
+
+void quantize_output(Conversion conversion, const ElementwiseKernels& elementwise) {
+  if (conversion.grouping != Grouping::none) {
+    std::int64_t& extent = conversion.grouping == Grouping::m ? conversion.rows : conversion.columns;
+    std::int64_t end = 0;
+    for (std::int64_t group = 0; group < conversion.groups; ++group)
+      end = std::max(end, index_at(address(conversion.group_ends), group));
+    extent = std::min(extent, end);
+    if (extent == 0) return;
+  }
+  Converter(conversion, elementwise).run({}, {});
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -7,8 +7,11 @@
 #include <fstream>
 #include <new>
 
+#include "backend/staging_adapter.hpp"
 #include "cpu/catalog.hpp"
 #include "cpu/converter.hpp"
+#include "cpu/cpu_kernel.hpp"
+#include "cpu/routing.hpp"
 #include "cpu/runtime/openmp.hpp"
 #include "cpu/runtime/thread_count.hpp"
 #include "gemmsmith/settings.hpp"
@@ -74,6 +77,11 @@ class CpuBackend final : public Backend {
     return make_converter(conversion, *usual_set(sets_).kernels().elementwise);
   }
 
+  [[nodiscard]] std::unique_ptr<Kernel> router(const Routing& routing) const override { return make_router(routing); }
+  [[nodiscard]] std::unique_ptr<Kernel> combiner(const Combination& combination) const override {
+    return make_combiner(combination, *usual_set(sets_).kernels().elementwise);
+  }
+
   void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,
               const Stream& /*stream*/) const override {
     if (kernel != nullptr) kernel->run(geometry, arguments);
@@ -95,6 +103,14 @@ class CpuBackend final : public Backend {
 
 std::vector<std::unique_ptr<Family>> make_catalog(const InstructionSets& sets) {
   std::vector<std::unique_ptr<Family>> families;
+  constexpr PassCosts costs{1e-7, memory_bytes_per_cycle * cycles_per_second};
+  families.push_back(make_output_scale_adapter(costs, [&sets](const Conversion& /*planned*/) -> Quantizer {
+    return [&elementwise = *usual_set(sets).kernels().elementwise](const Conversion& conversion, void* /*stream*/) {
+      quantize_output(conversion, elementwise);
+    };
+  }));
+  families.push_back(make_gate_adapter(costs));
+  families.push_back(make_groups_adapter(sets));
   families.push_back(make_direct_family(sets));
   families.push_back(make_dot_family(sets));
   for (const InstructionSet& set : sets) families.push_back(make_packed_family(sets, set));

@@ -60,6 +60,20 @@ void CpuKernel::run(const Geometry& geometry, const Arguments& arguments) const 
   run_oriented(transposed(geometry), swapped);
 }
 
+void RegionKernel::run_region(const Geometry& geometry, const Arguments& arguments, std::int64_t matrix,
+                              const Region& region, std::byte* scratch) const {
+  const bool is_swapped = context().is_swapped;
+  Geometry own_geometry = is_swapped ? transposed(geometry) : geometry;
+  Arguments own = arguments;
+  if (is_swapped) std::swap(own.a, own.b);
+  if (region.depth == 0) {
+    own_geometry.k = 0;
+    own.alpha = 0.0;
+  }
+  const Region turned{region.column, region.columns, region.row, region.rows, region.step, region.depth};
+  compute_region(TileEpilogue(context(), own_geometry, own, matrix), own, is_swapped ? turned : region, scratch);
+}
+
 void CpuKernel::run_oriented(const Geometry& geometry, const Arguments& arguments) const {
   const AuxiliaryData* data = arguments.auxiliaries;
   for (const Auxiliary& auxiliary : context_.task.formula.auxiliaries) {

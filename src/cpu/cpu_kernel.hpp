@@ -3,6 +3,7 @@
 
 #include "backend/family.hpp"
 #include "cpu/epilogue/tile_epilogue.hpp"
+#include "cpu/region.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -25,6 +26,25 @@ class CpuKernel : public Kernel {
   KernelContext context_;
   int threads_;
 };
+
+/// A kernel that can also do one thread's part of a product that another kernel has cut up.
+class RegionKernel : public CpuKernel {
+ public:
+  using CpuKernel::CpuKernel;
+
+  /// Completes a region of D, whose sums have only the region's steps. `scratch` is thread_scratch().
+  void run_region(const Geometry& geometry, const Arguments& arguments, std::int64_t matrix, const Region& region,
+                  std::byte* scratch) const;
+
+ private:
+  /// All are already swapped as the context says.
+  virtual void compute_region(const TileEpilogue& epilogue, const Arguments& arguments, const Region& region,
+                              std::byte* scratch) const = 0;
+};
+
+/// What the families of such kernels have heard of.
+inline constexpr Features region_features =
+    dense_features.with(elementwise_features).with({Feature::groups, Feature::gather});
 
 /// Kernels run along D's rows, so a column-major D is usually computed as its transpose.
 inline bool has_contiguous_columns(const Layout& layout) { return layout.column_stride != 1 && layout.row_stride == 1; }

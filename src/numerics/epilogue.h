@@ -114,12 +114,13 @@ FORMAT_FUNCTION Real apply_function(int op, Real x, Real alpha, Real beta) {
   }
 }
 
-/* The derivative of x logistic(u), given u and x times u's derivative. Far out, that product may have overflowed. */
+/* The derivative of x logistic(u), given u and x times u's derivative. Far out it is 0 or 1, though that product
+ * may have overflowed, and quick_exp may stop short of zero. */
 FORMAT_FUNCTION Real logistic_product_slope(Real u, Real growth) {
   const Real power = quick_exp(-fabs(u));
   const Real larger = quick_quotient(1, 1 + power);
   const Real smaller = power * larger;
-  return (u < 0 ? smaller : larger) + (power == 0 ? 0 : growth * smaller * larger);
+  return (u < 0 ? smaller : larger) + (fabs(u) > (sizeof(Real) == 4 ? 38 : 700) ? 0 : growth * smaller * larger);
 }
 
 /* The derivative of relu, swish, gelu_erf or gelu_tanh. */

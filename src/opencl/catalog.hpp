@@ -13,8 +13,10 @@ class OpenclFamily : public Family {
  public:
   explicit OpenclFamily(Context& context) : context_(context) {}
 
+  [[nodiscard]] Features features() const override {
+    return dense_features.with(elementwise_features).with({Feature::triangle, Feature::mirror});
+  }
   /// What no kernel can do on the device.
-  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle, Feature::mirror}); }
   [[nodiscard]] std::string_view rejects(const Task& task) const override;
   [[nodiscard]] std::string describe(const Configuration& configuration) const override;
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const final;
@@ -30,6 +32,7 @@ class OpenclFamily : public Family {
     double speed = 1;  ///< Its multiply-adds in a cycle, over those of the core's f32 units.
     SummationOrder order = varying_order;
     bool tuning_only = false;
+    bool cuts_long_sums = false;  ///< The kernel adds up a long k in the parts of fixed_part_length().
   };
 
   [[nodiscard]] const Hardware& hardware() const { return context_.hardware(); }

@@ -6,6 +6,7 @@
 #include "jit/embedded_files.hpp"
 #include "opencl/catalog.hpp"
 #include "opencl/convert/converter.hpp"
+#include "opencl/routing/routing.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::opencl {
@@ -125,6 +126,13 @@ class OpenclBackend final : public Backend {
 
   [[nodiscard]] std::unique_ptr<Kernel> converter(const Conversion& conversion) const override {
     return make_converter(context_, conversion);
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> router(const Routing& routing) const override {
+    return make_router(context_, routing);
+  }
+  [[nodiscard]] std::unique_ptr<Kernel> combiner(const Combination& combination) const override {
+    return make_combiner(context_, combination);
   }
 
   void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,

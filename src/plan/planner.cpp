@@ -4,6 +4,7 @@
 #include <deque>
 #include <tuple>
 
+#include "backend/staging_adapter.hpp"
 #include "support/fail.hpp"
 #include "support/integers.hpp"
 #include "support/log.hpp"
@@ -42,6 +43,8 @@ SummationOrder Planner::invariant_order(const Task& task) const {
   stand_in.m = rows;
   stand_in.n = task.n;
   stand_in.k = task.k;
+  stand_in.grouping = task.grouping;
+  stand_in.a_stored_rows = task.a_stored_rows;
   stand_in.a = aligned(Layout::row_major(task.a.type, depth));
   stand_in.b = aligned(Layout::column_major(task.b.type, depth));
   stand_in.c = aligned(Layout::row_major(task.c.type, width));
@@ -74,7 +77,7 @@ std::shared_ptr<const Prepared> Planner::prepare(const Task& task, const Candida
 }
 
 void Planner::check_support(const Task& task) const {
-  if (const std::string_view reason = backend_.families().back()->rejection_of(task); !reason.empty()) {
+  if (const std::string_view reason = general_rejection(task, backend_.families()); !reason.empty()) {
     fail(Status::unsupported, "plan: ", backend_.name(), " cannot compute ", describe(task), ": ", reason);
   }
 }
@@ -83,6 +86,11 @@ Candidates Planner::untuned_candidates(const Task& task, const Limits& limits) c
   Candidates candidates = request_for(task, limits, false).candidates();
   if (candidates.empty()) {
     check_support(task);
+    if (task.numerics.reproducibility != Reproducibility::invariant) {
+      fail(Status::unsupported, "plan: on ", backend_.name(), ", ", describe(task), " needs a workspace of ",
+           general_candidate(request_for(task, limits, false)).workspace_bytes, " bytes; raise the limit of ",
+           limits.workspace_bytes);
+    }
     fail(Status::unsupported, "plan: no kernel keeps the invariant order of summation for ", describe(task),
          " within a workspace of ", limits.workspace_bytes, " bytes; raise the limit, or align the operands");
   }

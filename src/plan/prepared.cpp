@@ -47,8 +47,16 @@ Geometry adjust(const Task& task, const Operands& operands) {
   replace_batch_strides("D", geometry.d, task.batch, operands.d_batch_strides);
   if (!task.has_own_c) geometry.c = geometry.d;
   replace_batch_strides("C", geometry.c, task.batch, operands.c_batch_strides);
-  if (operands.d_batch_strides && task.formula.gate_gradient)
-    refuse("matmul: a run cannot change the batch strides of a gate's gradient; plan with those that it needs");
+  if (operands.d_batch_strides && (task.formula.gate_gradient || task.formula.find(Role::output_scale) != nullptr)) {
+    refuse("matmul: a run cannot change D's batch strides under a gate's gradient or an output scale; plan with ",
+           "those that it needs");
+  }
+  const auto splits_bytes = [](const Layout& layout) {
+    return is_four_bits(layout.type) && layout.batch_strides[0] % 2 != 0;
+  };
+  if (task.grouping != Grouping::none &&
+      ((splits_bytes(geometry.a) && !splits_bytes(task.a)) || (splits_bytes(geometry.b) && !splits_bytes(task.b))))
+    refuse("matmul: the groups were planned to start on whole bytes, but the run's batch stride of nibbles is odd");
   check_addressing(geometry);
   return geometry;
 }

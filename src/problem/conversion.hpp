@@ -6,6 +6,8 @@
 #include <optional>
 
 #include "gemmsmith/device.hpp"
+#include "gemmsmith/problem.hpp"
+#include "problem/footprint.hpp"
 #include "problem/formula.hpp"
 #include "problem/layouts.hpp"
 #include "support/integers.hpp"
@@ -38,7 +40,28 @@ struct Conversion {
   Layout range_layout{};
   Memory ranges{};
   std::int64_t range_count = 0;
+  /// Only for an output scale. If m or n, the rows or the columns from the largest of `groups` ends on, which are s32
+  /// on the device, are left alone, and so are their scales. No scale then spans two rows, or two columns.
+  Grouping grouping = Grouping::none;
+  ConstMemory group_ends{};
+  std::int64_t groups = 0;
 
+  /// A table's entries, without the dimensions of the batch that it broadcasts.
+  [[nodiscard]] Footprint entries_of(const Auxiliary& table) const {
+    Batch own = batch;
+    for (std::size_t index = 0; index < max_batch_rank; ++index) {
+      if (table.layout.batch_strides[index] == 0) own.extents[index] = 1;
+    }
+    return {table.layout, table.varies_by_row() ? divide_up(rows, table.group_rows) : 1,
+            table.varies_by_column() ? divide_up(columns, table.group_columns) : 1, own};
+  }
+  /// Sets `range_layout` and `range_count` for a table of scales.
+  void lay_out_ranges(const Auxiliary& table) {
+    const auto [layout, down, across, own] = entries_of(table);
+    const Layout tight{.row_stride = down > 1 ? across : 0, .column_stride = across > 1 ? 1 : 0};
+    range_layout = batched_like(layout, tight, down * across, own);
+    range_count = down * across * own.count();
+  }
   /// The type whose values the scales are rounded up to.
   [[nodiscard]] DType scale_grid() const { return scale_is_power_of_two || !scale ? DType::e8m0 : scale->layout.type; }
   /// The destination's extents, with the padding of its tiles.

@@ -100,10 +100,13 @@ class Builder {
     if (facts(type).bits > 8 || type == DType::u4 || type == DType::u8)
       refuse("matmul: D is ", name_of(type), ", but an output scale needs FP8, FP4, s8 or s4");
     if (scale.table.on_host) refuse("matmul: the output scale is written to the device's memory, not as a host scalar");
+    if (geometry_.d.pointer_array || scale.table.layout.pointer_array)
+      refuse("matmul: with an output scale, neither it nor D can be an array of pointers; use batch strides");
     add(Role::output_scale, scale.table);
     const Auxiliary& table = formula_.auxiliaries.back();
     check_chosen_scale("matmul", table.layout.type, scale.is_power_of_two);
     formula_.output_scale_is_power_of_two = scale.is_power_of_two;
+    if (geometry_.is_empty()) return;
     const auto [layout, rows, columns, batch] = footprint_of(table, geometry_);
     if ((geometry_.grouping == Grouping::m && rows != geometry_.m) ||
         (geometry_.grouping == Grouping::n && columns != geometry_.n))

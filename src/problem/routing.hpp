@@ -20,6 +20,11 @@ struct Combination {
   ConstView indices;
   std::optional<ConstView> weights;
   View to;
+
+  [[nodiscard]] bool needs_f64() const {
+    return from.layout.type == DType::f64 || to.layout.type == DType::f64 ||
+           (weights && weights->layout.type == DType::f64);
+  }
 };
 
 }  // namespace gemmsmith::detail

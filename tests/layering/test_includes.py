@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 BASE = ["include", "src/support", "src/numerics", "src/problem", "src/backend"]
 BACK_ENDS = ["src/cpu", "src/cuda", "src/opencl"]
 CUDA_FAMILIES = ["adapters", "convert", "direct", "general", "hopper", "multistage"]
-OPENCL_FAMILIES = ["convert", "skinny", "tiled", "xe"]
+OPENCL_FAMILIES = ["convert", "routing", "skinny", "tiled", "xe"]
 
 # A file may include the folder of the longest key that it lies in, and what that key lists.
 MAY_INCLUDE = {

@@ -132,7 +132,7 @@ std::pair<std::string, std::string> compile_for_intel(const char* target, int la
   const auto families = make_catalog(context);
   const Task task = normalise(problem, 1);
   Candidates candidates =
-      Request{.task = task, .limits = {.processors = 512}, .families = Families(families).subspan(1)}.candidates();
+      Request{.task = task, .limits = {.processors = 512}, .families = Families(families).last(4)}.candidates();
   rank(candidates);
   const Candidate& best = candidates.front();
   const TemporaryFolder folder;

@@ -4,6 +4,7 @@
 
 #include "cpu/catalog.hpp"
 #include "cpu/cpu_kernel.hpp"
+#include "cpu/groups/grouped_kernel.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "cpu/runtime/thread_pool.hpp"
 #include "support/fail.hpp"
@@ -49,10 +50,10 @@ struct DotSettings {
   int threads;
 };
 
-class DotProducts final : public CpuKernel {
+class DotProducts final : public RegionKernel {
  public:
   DotProducts(const Task& task, const DotSettings& settings)
-      : CpuKernel(task, settings.is_swapped, *settings.set->kernels().elementwise, settings.threads),
+      : RegionKernel(task, settings.is_swapped, *settings.set->kernels().elementwise, settings.threads),
         settings_(settings) {}
 
  private:
@@ -61,19 +62,21 @@ class DotProducts final : public CpuKernel {
     const std::int64_t parts = settings_.threads == 1 ? 1 : divide_up(4 * settings_.threads, geometry.batch.count());
     parallel_for(geometry.batch.count() * parts, settings_.threads, [&](std::int64_t job, std::byte* scratch) {
       const TileEpilogue epilogue(context(), geometry, arguments, job / parts);
-      multiply(epilogue, geometry, cut(geometry.n, 16, parts, job % parts), cut(geometry.n, 16, parts, job % parts + 1),
-               scratch);
+      const std::int64_t first = cut(geometry.n, 16, parts, job % parts);
+      const std::int64_t columns = cut(geometry.n, 16, parts, job % parts + 1) - first;
+      compute_region(epilogue, arguments, {0, geometry.m, first, columns, 0, geometry.k}, scratch);
     });
   }
 
-  void multiply(const TileEpilogue& epilogue, const Geometry& geometry, std::int64_t first, std::int64_t end,
-                std::byte* scratch) const {
+  /// The region has at most max_rows rows, and starts at step 0.
+  void compute_region(const TileEpilogue& epilogue, const Arguments& /*arguments*/, const Region& region,
+                      std::byte* scratch) const override {
     const Input a = epilogue.a();
     const Input b = epilogue.b();
     const auto format = static_cast<DType>(settings_.kernels->a_format);
-    const Passes passes(geometry.m);
+    const Passes passes(region.rows);
     const std::int64_t block_depth = passes.count == 1 ? max_k_block_depth : shared_k_block_depth;
-    const std::int64_t stride = round_up(std::min(geometry.k, block_depth) * bytes_of(format), 64) + 64;
+    const std::int64_t stride = round_up(std::min(region.depth, block_depth) * bytes_of(format), 64) + 64;
     const std::int64_t accumulator_bytes = bytes_of(static_cast<DType>(settings_.kernels->accumulator_type));
     const bool is_widened = context().compute == DType::s64;
     std::byte* const totals = is_widened ? scratch + packing_scratch_bytes : scratch;
@@ -81,16 +84,16 @@ class DotProducts final : public CpuKernel {
     DotRows rows{accumulators + piece_bytes, stride, static_cast<int>(passes.count), true};
     auto* const tables = reinterpret_cast<float*>(rows.data + rows_bytes);
     const std::int64_t height = passes.count * passes.rows;
-    for_each_piece({0, first, end - first}, [&](const Run& piece, std::int64_t done) {
+    for_each_piece({region.row, region.column, region.columns}, [&](const Run& piece, std::int64_t done) {
       std::memset(accumulators, 0, static_cast<std::size_t>(height * piece.count * accumulator_bytes));
       if (is_widened) std::fill_n(reinterpret_cast<std::int64_t*>(totals), height * piece.count, 0);
-      for (std::int64_t step = 0; step < geometry.k; step += block_depth) {
-        const std::int64_t depth = std::min(block_depth, geometry.k - step);
-        rows.are_new = done == 0 || depth != geometry.k;
+      for (std::int64_t step = 0; step < region.depth; step += block_depth) {
+        const std::int64_t depth = std::min(block_depth, region.depth - step);
+        rows.are_new = done == 0 || depth != region.depth;
         if (rows.are_new) {
-          a.read_rows(context().elementwise, {0, geometry.m, step, depth}, format, rows.data, stride);
+          a.read_rows(context().elementwise, {region.row, region.rows, step, depth}, format, rows.data, stride);
           // Zeros would raise the flag of an invalid operation beside an infinite weight.
-          for (std::int64_t row = geometry.m; row < height; ++row)
+          for (std::int64_t row = region.rows; row < height; ++row)
             std::memcpy(rows.data + row * stride, rows.data, static_cast<std::size_t>(stride));
         }
         WeightChannels weights = b.weight_channels({piece.column, piece.count, step, depth});
@@ -101,7 +104,7 @@ class DotProducts final : public CpuKernel {
         settings_.kernels->by_rows[passes.rows - 1](weights, rows, accumulators);
         if (is_widened) move_into_totals(accumulators, totals, height * piece.count);
       }
-      epilogue.apply({{0, piece.column, piece.count}, geometry.m, totals, piece.count * bytes_of(context().compute)});
+      epilogue.apply({piece, region.rows, totals, piece.count * bytes_of(context().compute)});
     });
   }
 
@@ -132,8 +135,9 @@ class DotFamily final : public Family {
 
   [[nodiscard]] std::string_view name() const override { return "dots"; }
 
-  [[nodiscard]] Features features() const override { return dense_features; }
+  [[nodiscard]] Features features() const override { return region_features; }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    if (task.grouping != Grouping::none) return takes_single_groups;
     if (std::min(task.m, task.n) > max_rows) return "m and n are both above 16";
     if (kernels_for(task, false) == nullptr && kernels_for(task, true) == nullptr) {
       return "the larger input is not contiguous along k, or has no kernel for its type, its tables or this CPU";

@@ -59,8 +59,9 @@ void merge_amax(std::byte* place, const Value* x, std::int64_t count) {
 
 bool ends_with_sum(const Formula& formula) {
   return formula.has_nothing_but_auxiliaries() &&
-         std::ranges::all_of(formula.auxiliaries,
-                             [&](const Auxiliary& auxiliary) { return formula.is_inside_sum(auxiliary.role); });
+         std::ranges::all_of(formula.auxiliaries, [&](const Auxiliary& auxiliary) {
+           return formula.is_inside_sum(auxiliary.role) || is_index(auxiliary.role);
+         });
 }
 
 Matrix output_of(const Auxiliary& auxiliary, const AuxiliaryData& data, const Batch& batch, std::int64_t matrix) {
@@ -95,6 +96,10 @@ Input TileEpilogue::input(bool is_a) const {
     view = is_a ? table(formula_.index_of(role)) : table(formula_.index_of(role)).transposed();
   };
   if (formula_.auxiliaries.empty()) return input;
+  if (const int indices = formula_.index_of(is_a ? Role::a_row_indices : Role::b_column_indices); indices >= 0) {
+    input.row_indices = address(arguments_.auxiliaries[indices].memory);
+    input.stored_rows = is_a ? geometry_.a_stored_rows : geometry_.b_stored_columns;
+  }
   take(input.scale, is_a ? Role::a_scale : Role::b_scale);
   take(input.zero_point, is_a ? Role::a_zero_point : Role::b_zero_point);
   return input;
@@ -157,17 +162,75 @@ void TileEpilogue::apply_scales(const Block<Real>& values) const {
   const std::optional<TableView> of_a = outside(Role::a_scale);
   const std::optional<TableView> of_b = outside(Role::b_scale);
   if (!of_a && !of_b) return;
+  const Input rows = of_a && geometry_.a_stored_rows != 0 ? a() : Input();
   Piece<Real> spare;
-  const Real* const b_scales =
-      of_b ? of_b->find_or_read(context_.elementwise, {0, values.first.column, values.first.count}, spare.data())
-           : nullptr;
+  const Real* b_scales = spare.data();
+  if (of_b && geometry_.b_stored_columns != 0) {
+    const Input columns = b();
+    for (std::int64_t index = 0; index < values.first.count; ++index)
+      of_b->read(context_.elementwise, {0, columns.stored_row(values.first.column + index), 1}, spare.data() + index);
+  } else if (of_b) {
+    b_scales = of_b->find_or_read(context_.elementwise, {0, values.first.column, values.first.count}, spare.data());
+  }
   values.for_each_row([&](const Run& run, Real* x) {
     Real a_scale = 1;
-    if (of_a) of_a->read(context_.elementwise, {run.row, 0, 1}, &a_scale);
+    if (of_a) of_a->read(context_.elementwise, {rows.stored_row(run.row), 0, 1}, &a_scale);
     // The scales meet first, so that swapping A and B keeps the bits.
     for (std::int64_t index = 0; index < run.count && of_b; ++index) x[index] *= a_scale * b_scales[index];
     for (std::int64_t index = 0; index < run.count && !of_b; ++index) x[index] *= a_scale;
   });
+}
+
+template <class Real>
+void TileEpilogue::apply_tensor_scales(const Block<Real>& values) const {
+  Real factor = 1;
+  for (const Role role : {Role::a_tensor_scale, Role::b_tensor_scale}) {
+    const int auxiliary = formula_.index_of(role);
+    if (auxiliary < 0 || geometry_.k == 0) continue;
+    Real scale = 1;
+    table(auxiliary).read(context_.elementwise, {0, 0, 1}, &scale);
+    factor *= scale;
+  }
+  if (factor == 1) return;
+  values.for_each_row([=](const Run& run, Real* x) {
+    for (std::int64_t index = 0; index < run.count; ++index) x[index] *= factor;
+  });
+}
+
+/// Writes the gates' gradient, and leaves that of the values. These are the steps of gate_gradient() and
+/// value_gradient(), each over a whole row.
+template <class Real>
+void TileEpilogue::apply_gate_gradient(const NormalGate& gate, const Block<Real>& values) const {
+  const ElementwiseKernels& elementwise = context_.elementwise;
+  const Op derivative = gate.activation == Op::relu       ? Op::relu_gradient
+                        : gate.activation == Op::swish    ? Op::swish_gradient
+                        : gate.activation == Op::gelu_erf ? Op::gelu_erf_gradient
+                                                          : Op::gelu_tanh_gradient;
+  const TableView saved_values = table(formula_.index_of(Role::saved_values));
+  const TableView saved_gates = table(formula_.index_of(Role::saved_gates));
+  const Matrix output =
+      output_of(*formula_.find(Role::gate_gradients), arguments_.auxiliaries[formula_.index_of(Role::gate_gradients)],
+                geometry_.batch, matrix_);
+  values.for_each_row(
+      [&, limit = static_cast<Real>(gate.limit), offset = static_cast<Real>(gate.offset)](const Run& run, Real* x) {
+        std::array<Piece<Real>, 3> rows;
+        Real* const value = rows[0].data();
+        Real* const activated = rows[1].data();
+        Real* const gradient = rows[2].data();
+        saved_values.read(elementwise, run, value);
+        saved_gates.read(elementwise, run, activated);
+        for (std::int64_t index = 0; index < run.count; ++index)
+          gradient[index] = x[index] * (std::min(std::max(value[index], -limit), limit) + offset);
+        apply_op<Real>(elementwise, {derivative, gate.alpha}, gradient, activated, nullptr, run.count);
+        for (std::int64_t index = 0; index < run.count; ++index) {
+          gradient[index] = activated[index] > limit ? 0 : gradient[index];
+          activated[index] = std::min(activated[index], limit);
+        }
+        write_run(elementwise, output, run, format_of<Real>, gradient);
+        apply_op<Real>(elementwise, {gate.activation, gate.alpha}, activated, nullptr, nullptr, run.count);
+        for (std::int64_t index = 0; index < run.count; ++index)
+          x[index] = std::abs(value[index]) > limit ? 0 : x[index] * activated[index];
+      });
 }
 
 template <class Value>
@@ -263,10 +326,16 @@ void TileEpilogue::apply_as(const Block<std::byte>& accumulators) const {
       const Block<Value> values{first, part.rows, reinterpret_cast<Value*>(is_in_place ? part.data : storage.data()),
                                 is_in_place ? part.stride / unit : round_up(first.count, 64 / unit)};
       load(part, values);
-      if constexpr (std::is_floating_point_v<Value>) apply_scales(values);
+      if constexpr (std::is_floating_point_v<Value>) {
+        apply_scales(values);
+        apply_tensor_scales(values);
+      }
       apply_alpha_and_beta(values);
       if constexpr (std::is_arithmetic_v<Value>) apply_epilogue(values);
-      if constexpr (std::is_floating_point_v<Value>) round(values);
+      if constexpr (std::is_floating_point_v<Value>) {
+        if (formula_.gate_gradient) apply_gate_gradient(*formula_.gate_gradient, values);
+        round(values);
+      }
       store(values, format_of<Value>);
     });
   }

@@ -76,6 +76,10 @@ class TileEpilogue {
   void load(const Block<std::byte>& accumulators, const Block<Value>& values) const;
   template <class Real>
   void apply_scales(const Block<Real>& values) const;
+  template <class Real>
+  void apply_tensor_scales(const Block<Real>& values) const;
+  template <class Real>
+  void apply_gate_gradient(const NormalGate& gate, const Block<Real>& values) const;
   template <class Value>
   void apply_alpha_and_beta(const Block<Value>& values) const;
   template <class Value>

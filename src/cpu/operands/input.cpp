@@ -23,7 +23,7 @@ void apply_tables(const ElementwiseKernels& elementwise, const Input& input, con
 void convert_rows(const ElementwiseKernels& elementwise, const Input& input, const InputBlock& block, DType format,
                   std::byte* to, std::int64_t stride) {
   for (std::int64_t row = 0; row < block.rows; ++row, to += stride) {
-    const Run run{block.row + row, block.step, block.depth};
+    const Run run{input.stored_row(block.row + row), block.step, block.depth};
     read_run(elementwise, input.matrix, run, format, to);
     if (!input.has_tables()) continue;
     (format == DType::f32   ? apply_tables<float>
@@ -92,7 +92,8 @@ WeightChannels Input::weight_channels(const InputBlock& block) const {
 
 bool is_regular(const Task& task, bool is_a) {
   const Layout rows = is_a ? task.a : transposed(task.b);
-  if (rows.column_stride != 1 || rows.packing != 0) return false;
+  if (rows.column_stride != 1 || rows.packing != 0 || (is_a ? task.a_stored_rows : task.b_stored_columns) != 0)
+    return false;
   // A run may replace the batch strides of nibbles by odd ones, so an alignment of a byte proves nothing.
   const bool starts_on_bytes = rows.row_stride % 2 == 0 && (task.batch.count() == 1 || rows.pointer_array);
   if (is_four_bits(rows.type) && !starts_on_bytes) return false;

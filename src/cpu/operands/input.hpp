@@ -2,11 +2,19 @@
 // scale that varies along k.
 #pragma once
 
+#include <cstring>
 #include <optional>
 
 #include "cpu/operands/matrix.hpp"
 
 namespace gemmsmith::detail::cpu {
+
+/// An entry of an array of s32, which may lie at any address.
+inline std::int64_t index_at(const std::byte* indices, std::int64_t position) {
+  std::int32_t index = 0;
+  std::memcpy(&index, indices + position * std::int64_t{sizeof index}, sizeof index);
+  return index;
+}
 
 /// Some rows, over some steps of k.
 struct InputBlock {
@@ -20,11 +28,19 @@ struct Input {
   ConstMatrix matrix{};  ///< Its rows are the rows.
   std::optional<TableView> scale{};
   std::optional<TableView> zero_point{};
+  const std::byte* row_indices = nullptr;  ///< Of s32. If not null, they gather rows from among `stored_rows`.
+  std::int64_t stored_rows = 0;
 
   [[nodiscard]] bool has_tables() const { return scale || zero_point; }
+  /// Whether the rows are the matrix's own, in their order and with their values.
+  [[nodiscard]] bool is_as_stored() const { return !has_tables() && row_indices == nullptr; }
+  /// The row of the matrix, and of its tables, that a row of the product takes.
+  [[nodiscard]] std::int64_t stored_row(std::int64_t row) const {
+    return row_indices == nullptr ? row : std::clamp<std::int64_t>(index_at(row_indices, row), 0, stored_rows - 1);
+  }
   /// Whether memory is best read a row at a time, and not a step at a time.
   [[nodiscard]] bool runs_along_k() const {
-    return matrix.row_stride != 1 || matrix.column_stride == 1 || matrix.packing != 0;
+    return matrix.row_stride != 1 || matrix.column_stride == 1 || matrix.packing != 0 || row_indices != nullptr;
   }
 
   /// Writes each row of a block as an array of `format`. The stride counts bytes.
@@ -34,16 +50,17 @@ struct Input {
   void read_steps(const ElementwiseKernels& elementwise, const InputBlock& block, DType format, std::byte* to,
                   std::int64_t stride) const;
 
-  /// For a input that is regular: the steps that share their entries, which is more than any k if all do.
+  /// For an input that is regular: the steps that share their entries, which is more than any k if all do.
   [[nodiscard]] std::int64_t group() const;
-  /// For a input that is regular, with a block that starts at a multiple of 16 steps.
+  /// For an input that is regular, with a block that starts at a multiple of 16 steps.
   [[nodiscard]] WeightChannels weight_channels(const InputBlock& block) const;
 
   bool is_regular = false;
 };
 
-/// Whether the kernels of weights.hpp can read a input: its rows are contiguous and start on whole bytes, and if it
-/// has tables it is a narrow integer, with one group size along k, a multiple of 16, and no groups across.
+/// Whether the kernels of weights.hpp can read an input: its rows are not gathered, are contiguous and start on whole
+/// bytes, and if it has tables it is a narrow integer, with one group size along k, a multiple of 16, and no groups
+/// across.
 bool is_regular(const Task& task, bool is_a);
 
 }  // namespace gemmsmith::detail::cpu

@@ -1,6 +1,7 @@
 #include "cpu/operands/matrix.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <complex>
 #include <cstring>
 
@@ -35,6 +36,28 @@ void with_constant_size(int size, Visitor visitor) {
   }
 }
 
+/// How many neighbours in a row of a packed matrix are neighbours in memory too.
+std::int64_t contiguous_columns(std::uint64_t packing) {
+  unsigned bits = 0;
+  while (bits < 7 && ((packing >> (4 * bits)) & 0xFU) == 9 + bits) ++bits;
+  return std::int64_t{1} << bits;
+}
+
+/// For a matrix whose tiles have rows of `width` contiguous elements.
+void gather_from_tiles(const ConstMatrix& matrix, const Run& run, std::int64_t width, std::byte* codes) {
+  const std::int64_t size = bytes_of(matrix.type);
+  const std::byte* const row = matrix.at(run.row, 0);
+  const bool is_one_stretch = width == std::int64_t{1} << tile_bits(matrix.packing, 1);
+  const int shift = std::countr_zero(static_cast<std::uint64_t>(width));
+  for (std::int64_t column = run.column, end = run.column + run.count; column < end;) {
+    const std::int64_t count = std::min(width - (column & (width - 1)), end - column);
+    const std::int64_t offset = is_one_stretch ? (column >> shift) * matrix.column_stride + (column & (width - 1))
+                                               : packed_offset(matrix.packing, 1, column, matrix.column_stride);
+    std::memcpy(codes + (column - run.column) * size, row + offset * size, static_cast<std::size_t>(count * size));
+    column += count;
+  }
+}
+
 /// Nibbles take a byte each.
 void gather(const ConstMatrix& matrix, const Run& run, void* to) {
   auto* const codes = static_cast<std::byte*>(to);
@@ -45,6 +68,8 @@ void gather(const ConstMatrix& matrix, const Run& run, void* to) {
     });
   } else if (matrix.packing == 0 && matrix.column_stride == 1) {
     std::memcpy(codes, matrix.at(run.row, run.column), static_cast<std::size_t>(run.count * bytes_of(matrix.type)));
+  } else if (const std::int64_t width = contiguous_columns(matrix.packing); width >= 4) {
+    gather_from_tiles(matrix, run, width, codes);
   } else {
     with_constant_size(bytes_of(matrix.type), [&](auto size) {
       for_each_offset(matrix, run, [=](std::int64_t index, std::int64_t offset) {

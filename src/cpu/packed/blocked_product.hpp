@@ -14,19 +14,10 @@
 
 #include "cpu/epilogue/tile_epilogue.hpp"
 #include "cpu/packed/blocking.hpp"
+#include "cpu/region.hpp"
 #include "cpu/triangle.hpp"
 
 namespace gemmsmith::detail::cpu {
-
-/// Some rows and columns of D, over some steps of k. The first step is a multiple of 16 units.
-struct Region {
-  std::int64_t row;
-  std::int64_t rows;
-  std::int64_t column;
-  std::int64_t columns;
-  std::int64_t step;
-  std::int64_t depth;
-};
 
 struct BlockedOperands {
   Input a;
@@ -53,7 +44,8 @@ struct BlockedOperands {
   }
 };
 
-/// `scratch` is thread_scratch(). An element's bits do not depend on the region's rows and columns, or on layouts.
+/// `scratch` is thread_scratch(). A regular input needs a region whose first step is a multiple of 16 units. An
+/// element's bits do not depend on the region's rows and columns, or on layouts.
 void multiply_blocked(const Blocking& blocking, const ElementwiseKernels& elementwise, const BlockedOperands& operands,
                       const Region& region, std::byte* scratch);
 

@@ -19,7 +19,11 @@ PackedCostModel::PackedCostModel(const Task& task, const Microkernel& kernel, bo
   const Layout b = is_swapped ? transposed(task.a) : task.b;
   const double copy = static_cast<double>(unit_bytes(kernel)) / kernel.steps_per_unit / memory_bytes_per_cycle;
   // Elements that are gathered one at a time are far slower than those that are copied.
-  const auto cycles_to_pack = [&](const Layout& layout) { return layout.packing != 0 ? 8 : copy; };
+  const auto cycles_to_pack = [&](const Layout& layout) {
+    const bool has_panels =
+        layout.packing == panel_packing(kernel) || transposed(layout).packing == panel_packing(kernel);
+    return layout.packing == 0 ? copy : has_panels ? 1.5 * copy : 8;
+  };
   const bool tile_widens_a = n_ <= panel_columns(kernel) &&
                              kernel.multiply_weights[static_cast<std::size_t>(a.type)] != nullptr &&
                              is_regular(task, !is_swapped);

@@ -64,14 +64,14 @@ std::int64_t Macrokernel::rows_packed_at_once(std::int64_t row_bytes) const {
 }
 
 bool Macrokernel::reads_a_in_place(const Input& a, std::int64_t depth) const {
-  return depth != 0 && !blocking_.packs_a && !a.has_tables() && kernel_.depth_multiple == 1 &&
+  return depth != 0 && !blocking_.packs_a && a.is_as_stored() && kernel_.depth_multiple == 1 &&
          a.matrix.has_rows_of(static_cast<DType>(kernel_.a_format)) &&
          packer_.units(depth) * kernel_.steps_per_unit == depth;
 }
 
 bool Macrokernel::reads_b_in_place(const Input& b) const {
   return b.matrix.packing != 0 && b.matrix.transposed().packing == panel_packing(kernel_) && b.matrix.type == type_ &&
-         !b.matrix.conjugate && !b.has_tables();
+         b.matrix.column_stride == panel_ && !b.matrix.conjugate && b.is_as_stored();
 }
 
 /// What the block's product is added to, if anything. A staged C is converted into the accumulators first.
@@ -103,7 +103,7 @@ void Macrokernel::multiply(const KBlock& block) const {
   tiles.beta = beta.bytes.data();
   tiles.conjugates_a = operands_.conjugates_a;
   tiles.conjugates_b = operands_.conjugates_b;
-  const bool b_is_in_place = reads_b_in_place(block.b);
+  const bool b_is_in_place = reads_b_in_place(block.b) && region.column % panel_ == 0;
   tiles.panel_stride = b_is_in_place ? block.b.matrix.row_stride * unit_ : tiles.depth * panel_ * unit_;
   const std::int64_t block_columns = even_part(region.columns, blocking_.columns, panel_);
   for (std::int64_t column = 0; column < region.columns; column += block_columns) {
@@ -141,7 +141,8 @@ void Macrokernel::multiply_block_of_b(const KBlock& block, const Rows<const std:
   const std::int64_t packed_row = packed_row_bytes(region.depth);
   const std::int64_t group = rows_packed_at_once(packed_row);
   const bool keeps_micropanels = columns.count() != region.columns;
-  const bool looks_ahead = region.columns <= few_columns && region.depth >= 64 && a.has_rows_of(a.type);
+  const bool looks_ahead =
+      region.columns <= few_columns && region.depth >= 64 && a.has_rows_of(a.type) && block.a.row_indices == nullptr;
   const TileRowKernel widening = widening_kernel(block);
   const std::int64_t widened_end = widening == nullptr ? 0 : region.rows / kernel_.rows * kernel_.rows;
   const bool packs_a = offset == 0 && !a_is_in_place && block.packed_a == nullptr && region.depth != 0;

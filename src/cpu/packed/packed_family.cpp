@@ -4,6 +4,7 @@
 
 #include "cpu/catalog.hpp"
 #include "cpu/cpu_kernel.hpp"
+#include "cpu/groups/grouped_kernel.hpp"
 #include "cpu/packed/cost_model.hpp"
 #include "cpu/packed/packer.hpp"
 #include "cpu/split_k.hpp"
@@ -39,16 +40,19 @@ class PackedFamily final : public Family {
   [[nodiscard]] std::string_view name() const override { return set_.name(); }
   [[nodiscard]] bool is_general() const override { return set_.rank() == 0; }
 
-  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle, Feature::mirror}); }
+  [[nodiscard]] Features features() const override {
+    return region_features.with({Feature::triangle, Feature::mirror});
+  }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    return microkernel_for(task, false) == nullptr ? "it has no microkernel for these types" : set_.obstacle();
+    if (!is_general() && (task.grouping == Grouping::m || task.grouping == Grouping::n)) return takes_single_groups;
+    return obstacle_for(task);
   }
 
   /// Narrower weights are best left contiguous along k, where dot products can widen them too.
   [[nodiscard]] std::uint64_t packing_for(const Task& task) const override {
     const bool is_read_as_stored =
         task.b.type == compute_type(task) && !task.b.conjugate && !task.formula.reaches_inside_sum();
-    return is_read_as_stored && rejects(task).empty() ? panel_packing(*microkernel_for(task, false)) : 0;
+    return is_read_as_stored && obstacle_for(task).empty() ? panel_packing(*microkernel_for(task, false)) : 0;
   }
 
   void list(const Request& request, Candidates& candidates) const override {
@@ -57,6 +61,10 @@ class PackedFamily final : public Family {
     if (direct_seconds && !request.is_exhaustive && !is_general()) return;
     const std::size_t first = candidates.size();
     const bool usually_swaps = has_contiguous_columns(task.d) && task.b.packing == 0;
+    if (task.grouping != Grouping::none) {
+      candidates.push_back(candidate_for_groups(request, usually_swaps));
+      return;
+    }
     list_oriented(request, usually_swaps, candidates);
     // A few rows by many columns are better computed as many rows by a few columns, which packs only the few.
     const auto [rows, columns] = usually_swaps ? std::pair{task.n, task.m} : std::pair{task.m, task.n};
@@ -76,10 +84,33 @@ class PackedFamily final : public Family {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return make_packed_kernel(task, candidate.configuration.as<PackedSettings>(), *set_.kernels().elementwise);
+    const auto settings = candidate.configuration.as<PackedSettings>();
+    auto kernel = make_packed_kernel(task, settings, *set_.kernels().elementwise);
+    if (task.grouping == Grouping::none) return kernel;
+    std::vector<SizeClass> classes;
+    classes.push_back({0, std::move(kernel)});
+    return make_grouped_kernel(task, std::move(classes), *set_.kernels().elementwise, settings.grid.threads);
   }
 
  private:
+  [[nodiscard]] std::string_view obstacle_for(const Task& task) const {
+    return microkernel_for(task, false) == nullptr ? "it has no microkernel for these types" : set_.obstacle();
+  }
+
+  /// One blocking for groups of every size.
+  [[nodiscard]] Candidate candidate_for_groups(const Request& request, bool is_swapped) const {
+    const Task& task = request.task;
+    const Microkernel& kernel = *microkernel_for(task, is_swapped);
+    const Task typical = single_group(task, typical_group_size(task));
+    PackedSettings settings{usual_blocking(kernel, task.k), is_swapped};
+    const GroupedEstimate estimate(request, PackedCostModel(typical, kernel, is_swapped).seconds(settings));
+    settings.grid.threads = estimate.threads;
+    return {.family = this,
+            .configuration = Configuration(settings),
+            .seconds = estimate.seconds,
+            .order = order_for(task, settings)};
+  }
+
   [[nodiscard]] const Microkernel* microkernel_for(const Task& task, bool is_swapped) const {
     return set_.microkernel((is_swapped ? task.b : task.a).type, (is_swapped ? task.a : task.b).type,
                             s32_chunk_depth(task) != 0 ? DType::s32 : compute_type(task),

@@ -10,10 +10,10 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
-class PackedKernel final : public CpuKernel {
+class PackedKernel final : public RegionKernel {
  public:
   PackedKernel(const Task& task, const PackedSettings& settings, const ElementwiseKernels& elementwise)
-      : CpuKernel(task, settings.is_swapped, elementwise, settings.grid.threads),
+      : RegionKernel(task, settings.is_swapped, elementwise, settings.grid.threads),
         settings_(settings),
         exact_depth_(settings.blocking.microkernel->accumulator_type == type_s32 ? s32_chunk_depth(task) : 0) {}
 
@@ -46,9 +46,17 @@ class PackedKernel final : public CpuKernel {
     if (settings_.depth_parts > 1) split.reduce();
   }
 
+  void compute_region(const TileEpilogue& epilogue, const Arguments& arguments, const Region& region,
+                      std::byte* scratch) const override {
+    BlockedOperands operands = operands_of(epilogue, arguments);
+    if (region.step % 16 != 0) operands.a.is_regular = operands.b.is_regular = false;
+    multiply_blocked(settings_.blocking, context().elementwise, operands, region, scratch);
+  }
+
   [[nodiscard]] BlockedOperands operands_of(const TileEpilogue& epilogue, const Arguments& arguments) const {
-    const bool needs_epilogue = !context().task.formula.is_empty() || is_integer(context().compute) ||
-                                context().epilogue_type != context().compute;
+    const Formula& formula = context().task.formula;
+    const bool needs_epilogue = formula.operations() != 0 || !formula.has_nothing_but_auxiliaries() ||
+                                is_integer(context().compute) || context().epilogue_type != context().compute;
     BlockedOperands operands{.a = epilogue.a(),
                              .b = epilogue.b(),
                              .c = epilogue.c(),
@@ -94,8 +102,8 @@ class PackedKernel final : public CpuKernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_packed_kernel(const Task& task, const PackedSettings& settings,
-                                           const ElementwiseKernels& elementwise) {
+std::unique_ptr<RegionKernel> make_packed_kernel(const Task& task, const PackedSettings& settings,
+                                                 const ElementwiseKernels& elementwise) {
   return std::make_unique<PackedKernel>(task, settings, elementwise);
 }
 

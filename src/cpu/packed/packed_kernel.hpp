@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "backend/family.hpp"
+#include "cpu/cpu_kernel.hpp"
 #include "cpu/packed/shared_panels.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -19,7 +19,7 @@ struct PackedSettings {
   bool operator==(const PackedSettings&) const = default;
 };
 
-std::unique_ptr<Kernel> make_packed_kernel(const Task& task, const PackedSettings& settings,
-                                           const ElementwiseKernels& elementwise);
+std::unique_ptr<RegionKernel> make_packed_kernel(const Task& task, const PackedSettings& settings,
+                                                 const ElementwiseKernels& elementwise);
 
 }  // namespace gemmsmith::detail::cpu

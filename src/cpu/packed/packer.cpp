@@ -47,14 +47,15 @@ void Packer::read_rows(const Input& input, const InputBlock& block, DType format
 
 bool Packer::has_rows_of_units(const Input& input, DType format) const {
   const ConstMatrix steps = input.matrix.transposed();
-  return !input.has_tables() && steps.type == format && !steps.conjugate &&
+  return input.is_as_stored() && steps.type == format && !steps.conjugate &&
          steps.packing == interleaved_packing(kernel_.steps_per_unit) && steps.column_stride == kernel_.steps_per_unit;
 }
 
 /// Unless it is in place, the block is at most a chunk.
 Packer::Units Packer::units_by_step(const Input& input, const InputBlock& block, DType format) const {
   const int steps = kernel_.steps_per_unit;
-  if (has_rows_of_units(input, format) && divide_up(block.depth, steps) == units(block.depth)) {
+  if (has_rows_of_units(input, format) && block.step % steps == 0 &&
+      divide_up(block.depth, steps) == units(block.depth)) {
     return {input.matrix.at(block.row, block.step), input.matrix.column_stride * bytes_of(format)};
   }
   const std::int64_t stride = chunk_rows * unit_;
@@ -99,8 +100,8 @@ void Packer::pack_panels(const Input& b, const InputBlock& block, std::byte* to)
   const std::int64_t panel_row = panel_ * unit_;
   const std::int64_t panel_bytes = units(block.depth) * panel_row;
   const bool by_step = has_rows_of_units(b, format) || !b.runs_along_k();
-  const bool is_in_place = units(block.depth) * steps == block.depth &&
-                           (by_step ? has_rows_of_units(b, format) : !b.has_tables() && b.matrix.has_rows_of(format));
+  const bool is_in_place = units(block.depth) * steps == block.depth && block.step % steps == 0 &&
+                           (by_step ? has_rows_of_units(b, format) : b.is_as_stored() && b.matrix.has_rows_of(format));
   const std::int64_t width = !by_step ? panel_ : is_in_place ? block.rows : chunk_rows;
   const std::int64_t depth = is_in_place ? block.depth : (by_step ? chunk_units : 256) * steps;
   for (std::int64_t row = 0; row < block.rows; row += width) {

@@ -28,6 +28,10 @@ Owned upload_entries(const Context& context, const Task& task) {
     entries.push_back({strided(auxiliary.layout), auxiliary.group_rows, auxiliary.group_columns, 0, 0});
   for (const NormalPostOp& post_op : task.formula.post_ops)
     entries.push_back({{}, 1, 1, bits_as(type, post_op.alpha), bits_as(type, post_op.beta)});
+  if (const auto& gate = task.formula.gate_gradient) {
+    entries.push_back({{}, 1, 1, bits_as(type, gate->alpha), 0});
+    entries.push_back({{}, 1, 1, bits_as(type, gate->limit), bits_as(type, gate->offset)});
+  }
   if (entries.empty()) return nullptr;
   return runtime().buffer(context.handle(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, std::span(entries).size_bytes(),
                           entries.data());
@@ -73,19 +77,22 @@ class ProductKernel final : public Kernel {
     }
 
     const auto launch = [&](const Function& function, std::int64_t groups) {
-      function.launch(arguments.stream, std::min<std::int64_t>(groups * product.extents.matrices, settings_.max_groups),
+      function.launch(arguments.stream, std::min<std::int64_t>(groups, settings_.max_groups),
                       std::span(list).first(count));
     };
-    const Shape& shape = settings_.shape;
+    const std::int64_t matrices = product.extents.matrices;
     if (auxiliary_outputs_ != nullptr)
-      launch(*auxiliary_outputs_, divide_up(std::max(product.m, product.n), auxiliary_outputs_->items()));
-    launch(main_, divide_up(product.m, shape.tile_m) * divide_up(product.n, shape.tile_n) * product.parts);
-    if (product.parts != 1) launch(*add_parts_, divide_up(product.m * product.n, add_parts_->items()));
+      launch(*auxiliary_outputs_, matrices * divide_up(std::max(product.m, product.n), auxiliary_outputs_->items()));
+    launch(main_, tile_slots(geometry, settings_.shape) * product.parts);
+    if (product.parts != 1) launch(*add_parts_, matrices * divide_up(product.m * product.n, add_parts_->items()));
   }
 
  private:
   [[nodiscard]] Product product_of(const Geometry& geometry, const Arguments& arguments) const {
-    const std::int64_t part_depth = round_up(divide_up(geometry.k, settings_.parts), settings_.shape.depth);
+    const bool splits_at_fixed_parts = settings_.part_depth != 0 && settings_.parts != 1;
+    const std::int64_t part_depth = splits_at_fixed_parts
+                                        ? settings_.part_depth
+                                        : round_up(divide_up(geometry.k, settings_.parts), settings_.shape.depth);
     return {.m = geometry.m,
             .n = geometry.n,
             .k = geometry.k,
@@ -101,7 +108,10 @@ class ProductKernel final : public Kernel {
             .band = settings_.band,
             .parts = geometry.k == 0 ? 1 : divide_up(geometry.k, part_depth),
             .part_depth = part_depth,
-            .workspace_offset = static_cast<long>(arguments.workspace.offset)};
+            .workspace_offset = static_cast<long>(arguments.workspace.offset),
+            .chain_depth = settings_.part_depth == 0 ? part_depth : settings_.part_depth,
+            .stored_rows = geometry.a_stored_rows,
+            .stored_columns = geometry.b_stored_columns};
   }
 
   const Function& main_;
@@ -114,6 +124,14 @@ class ProductKernel final : public Kernel {
 };
 
 }  // namespace
+
+std::int64_t tile_slots(const Geometry& geometry, const Shape& shape) {
+  const std::int64_t rows = divide_up(geometry.m, shape.tile_m);
+  const std::int64_t columns = divide_up(geometry.n, shape.tile_n);
+  const std::int64_t matrices = geometry.batch.count();
+  if (geometry.grouping == Grouping::m) return (rows + matrices) * columns;
+  return geometry.grouping == Grouping::n ? rows * (columns + matrices) : rows * columns * matrices;
+}
 
 std::size_t workspace_bytes(const Task& task, const Settings& settings) {
   if (settings.parts == 1) return 0;

@@ -24,7 +24,12 @@ struct Settings {
   int parts = 1;  ///< Of k.
   int band = 1;
   int max_groups = 1;
+  std::int64_t part_depth = 0;  ///< Unless 0, the length of the parts that k is summed in, split or not.
 };
+
+/// The tiles of all the matrices. Where groups cut m or n, a tile that several share counts for each, so this is a
+/// bound.
+std::int64_t tile_slots(const Geometry& geometry, const Shape& shape);
 
 std::size_t workspace_bytes(const Task& task, const Settings& settings);
 

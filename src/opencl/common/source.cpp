@@ -29,9 +29,9 @@ void append_file(std::string& text, std::string_view path, std::set<std::string_
   }
 }
 
-int code_of(const Auxiliary& auxiliary, const Formula& formula) {
+int code_of(const Auxiliary& auxiliary, const Task& task) {
   const std::int64_t group_along_k = auxiliary.group_along_k();
-  const bool is_inside_sum = formula.is_inside_sum(auxiliary.role);
+  const bool is_inside_sum = task.formula.is_inside_sum(auxiliary.role);
   const std::pair<AuxiliaryFlag, bool> flags[] = {
       {auxiliary_on_host, auxiliary.on_host},
       {auxiliary_varies_by_row, auxiliary.varies_by_row()},
@@ -40,7 +40,8 @@ int code_of(const Auxiliary& auxiliary, const Formula& formula) {
       {auxiliary_has_column_groups, auxiliary.group_columns != 1},
       {auxiliary_is_batched, auxiliary.layout.batch_strides != BatchStrides{} && auxiliary.role != Role::old_d},
       {auxiliary_is_inside_sum, is_inside_sum},
-      {auxiliary_is_steady, is_inside_sum && (!auxiliary.varies_along_k() || group_along_k % 8 == 0)},
+      {auxiliary_is_steady,
+       is_inside_sum && (!auxiliary.varies_along_k() || (group_along_k % 8 == 0 && task.grouping != Grouping::k))},
       {auxiliary_is_old_d, auxiliary.role == Role::old_d}};
   auto code = static_cast<int>(auxiliary.layout.type);
   for (const auto& [flag, is_set] : flags) code += is_set ? int{flag} : 0;
@@ -61,7 +62,7 @@ void define_formula(KernelSource& source, const Task& task) {
     // A host scalar travels as a number of the kernel's own precision.
     if (auxiliary.on_host && auxiliary.layout.type == DType::f64 && !needs_f64(task))
       auxiliary.layout.type = DType::f32;
-    codes += concat("(auxiliary) == ", index, " ? ", code_of(auxiliary, formula), " : ");
+    codes += concat("(auxiliary) == ", index, " ? ", code_of(auxiliary, task), " : ");
     auxiliaries += concat(" apply(", index++, ")");
   }
   std::string post_ops;
@@ -73,6 +74,9 @@ void define_formula(KernelSource& source, const Task& task) {
       .define("AUXILIARY_CODE(auxiliary)", concat("(", codes, "0)"))
       .define("FOR_EACH_AUXILIARY(apply)", auxiliaries)
       .define("FOR_EACH_POST_OP(apply)", post_ops)
+      .define("GATE_ACTIVATION", formula.gate_gradient.value_or(NormalGate{}).activation)
+      .define("GATE_ENTRY", formula.auxiliaries.size() + formula.post_ops.size())
+      .define("GROUPING", task.grouping)
       .define("OVERFLOW", formula.overflow)
       .define("IS_STOCHASTIC", formula.rounding == Rounding::stochastic)
       .define("IS_TRANSPOSED", formula.is_transposed)

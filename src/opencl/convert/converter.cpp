@@ -23,29 +23,45 @@ ConversionParameters parameters_of(const Conversion& conversion) {
           .group_columns = conversion.group_columns(),
           .scales = strided(conversion.scale.value_or(Auxiliary{}).layout, conversion.scales.offset),
           .zero_points = strided(conversion.zero_point.value_or(Auxiliary{}).layout, conversion.zero_points.offset),
-          .ranges = strided(conversion.range_layout),
-          .range_count = conversion.range_count};
+          .ranges = strided(conversion.range_layout, conversion.ranges.offset),
+          .range_count = conversion.range_count,
+          .ends_offset = static_cast<long>(conversion.group_ends.offset),
+          .grouping = static_cast<long>(conversion.grouping),
+          .groups = conversion.groups};
+}
+
+void launch_conversion(const Function& function, const Conversion& conversion, void* queue) {
+  ConversionParameters parameters = parameters_of(conversion);
+  const void* const zero_points = conversion.zero_point ? conversion.zero_points.base : nullptr;
+  const std::array list{Argument::of(parameters),
+                        Argument::of(conversion.source.base),
+                        Argument::of(conversion.destination.base),
+                        Argument::of(conversion.scales.base),
+                        Argument::of(zero_points),
+                        Argument::of(conversion.ranges.base),
+                        Argument::of(conversion.group_ends.base)};
+  const std::int64_t elements = parameters.extents.matrices * parameters.stored_rows * parameters.stored_columns;
+  for (parameters.pass = conversion.scale ? pass_clear_ranges : pass_write; parameters.pass <= pass_write;
+       ++parameters.pass) {
+    function.launch(queue, std::min<std::int64_t>(divide_up(elements, function.items()), 4096), list);
+  }
+}
+
+const Function& load_conversion(Context& context, const Conversion& conversion) {
+  if (const auto& scale = conversion.scale; scale && !context.hardware().has_f64 &&
+                                            (conversion.from.type == DType::f64 || scale->layout.type == DType::f64)) {
+    fail(Status::unsupported, "quantize: the device has no f64; use f32, or another device");
+  }
+  return context.load(converter_source(conversion, context.hardware()));
 }
 
 class Converter final : public Kernel {
  public:
   Converter(Context& context, const Conversion& conversion)
-      : function_(context.load(converter_source(conversion, context.hardware()))), conversion_(conversion) {}
+      : function_(load_conversion(context, conversion)), conversion_(conversion) {}
 
   void run(const Geometry& /*geometry*/, const Arguments& arguments) const override {
-    ConversionParameters parameters = parameters_of(conversion_);
-    const void* const zero_points = conversion_.zero_point ? conversion_.zero_points.base : nullptr;
-    const std::array list{Argument::of(parameters),
-                          Argument::of(conversion_.source.base),
-                          Argument::of(conversion_.destination.base),
-                          Argument::of(conversion_.scales.base),
-                          Argument::of(zero_points),
-                          Argument::of(conversion_.ranges.base)};
-    const std::int64_t elements = parameters.extents.matrices * parameters.stored_rows * parameters.stored_columns;
-    for (parameters.pass = conversion_.scale ? pass_clear_ranges : pass_write; parameters.pass <= pass_write;
-         ++parameters.pass) {
-      function_.launch(arguments.stream, std::min<std::int64_t>(divide_up(elements, function_.items()), 4096), list);
-    }
+    launch_conversion(function_, conversion_, arguments.stream);
   }
 
  private:
@@ -64,15 +80,18 @@ KernelSource converter_source(const Conversion& conversion, const Hardware& hard
       .define("FROM_TYPE", conversion.from.type)
       .define("TO_TYPE", conversion.to.type)
       .define("SCALE_TYPE", type_of(conversion.scale))
+      .define("SCALE_GRID", conversion.scale_grid())
       .define("ZERO_POINT_TYPE", type_of(conversion.zero_point));
 }
 
 std::unique_ptr<Kernel> make_converter(Context& context, const Conversion& conversion) {
-  if (const auto& scale = conversion.scale; scale && !context.hardware().has_f64 &&
-                                            (conversion.from.type == DType::f64 || scale->layout.type == DType::f64)) {
-    fail(Status::unsupported, "quantize: the device has no f64; use f32, or another device");
-  }
   return std::make_unique<Converter>(context, conversion);
+}
+
+Quantizer load_quantizer(Context& context, const Conversion& planned) {
+  return [&function = load_conversion(context, planned)](const Conversion& conversion, void* queue) {
+    launch_conversion(function, conversion, queue);
+  };
 }
 
 }  // namespace gemmsmith::detail::opencl

@@ -3,6 +3,7 @@
 #include <array>
 #include <span>
 
+#include "backend/long_sums.hpp"
 #include "opencl/catalog.hpp"
 #include "problem/types.hpp"
 #include "support/integers.hpp"
@@ -32,6 +33,9 @@ class TiledFamily : public OpenclFamily {
   using OpenclFamily::OpenclFamily;
 
   [[nodiscard]] std::string_view name() const override { return "tiled"; }
+  [[nodiscard]] Features features() const override {
+    return OpenclFamily::features().with({Feature::groups, Feature::gather});
+  }
 
   void list(const Request& request, Candidates& candidates) const override {
     for (const Choice& choice : choices()) {
@@ -48,6 +52,7 @@ class TiledFamily : public OpenclFamily {
         .define("ITEMS_N", shape.items_across)
         .define("WIDTH", width(task))
         .define("IS_PIPELINED", !hardware().is_cpu)
+        .define("HAS_LONG_SUMS", fixed_part_length(task) != 0)
         .define("RUN", hardware().is_cpu ? 8 : 4)
         .define("A_ALONG_K", runs_along_k(task.a))
         .define("B_ALONG_K", runs_along_k(transposed(task.b)));
@@ -79,7 +84,8 @@ class TiledFamily : public OpenclFamily {
     const double reads = is_cpu ? 0.3 * lanes * (rows + 2) : 5.0 * (rows + columns) / lanes;
     const double fills = (is_cpu ? 16.0 : 4.0) * (shape.tile_m + shape.tile_n) / items;
     const double speed = 0.9 * rows * columns / (rows * columns + reads + fills) * arithmetic_speed(task);
-    return Offer{shape, items, speed, hash_bytes("one fused multiply-add for each step of k"), choice.tuning_only};
+    return Offer{shape, items, speed, hash_bytes("one fused multiply-add for each step of k"), choice.tuning_only,
+                 true};
   }
 
  private:

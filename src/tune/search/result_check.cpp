@@ -19,7 +19,10 @@ double tolerance_of(const Task& task) {
   const double additions = is_integer(compute_type(task)) ? 16 : k + 4 * std::sqrt(k) + 16;
   double tolerance =
       2 * additions * epsilon_of(is_integer(compute_type(task)) ? epilogue_type(task) : compute_type(task));
-  if (!task.formula.post_ops.empty()) tolerance += 0x1p-10;  // A GPU's own approximations of exp and tanh.
+  const bool has_gate = task.formula.gate || task.formula.gate_gradient;
+  if (!task.formula.post_ops.empty() || has_gate) tolerance += 0x1p-10;  // A GPU's own approximations of exp and tanh.
+  if (task.numerics.math == Math::fp8) tolerance += 0x1p-2;
+  if (task.numerics.math == Math::int8) tolerance += 0x1p-4;
   if (permits_tf32(task.numerics.math)) tolerance += task.numerics.math == Math::bf16 ? 0x1p-5 : 0x1p-7;
   const bool a_is_float = !is_integer(task.a.type);
   if (a_is_float && facts(task.a.type).bits <= 8) tolerance += 0x1p-7;  // FP8 sums have 14 bits between promotions.
@@ -28,7 +31,7 @@ double tolerance_of(const Task& task) {
   if (task.numerics.accumulation == Accumulation::relaxed) {
     tolerance += 0x1p-9 * std::sqrt(k) + (is_integer(task.d.type) ? 0 : 8 * epsilon_of(task.d.type));
   }
-  return tolerance;
+  return has_gate ? 4 * tolerance : tolerance;  // Each factor of a gate's result magnifies the other's error.
 }
 
 /// After a step that jumps, or is steep without bound, a last bit can change an element by any amount.
@@ -38,7 +41,12 @@ double share_of_outliers(const Formula& formula) {
     return facts(op).range == OpRange::zero_or_one || op == Op::round || op == Op::log || op == Op::sqrt ||
            op == Op::pow || op == Op::exp || op == Op::square;
   };
-  return std::ranges::any_of(formula.post_ops, is_unstable) || formula.overflow == Overflow::wrap ? 0.05 : 0;
+  const Auxiliary* const scale = formula.find(Role::output_scale);
+  const bool has_coarse_scales =
+      scale != nullptr && (formula.output_scale_is_power_of_two || scale->layout.type != DType::f32);
+  return std::ranges::any_of(formula.post_ops, is_unstable) || formula.overflow == Overflow::wrap || has_coarse_scales
+             ? 0.05
+             : 0;
 }
 
 double typical_size(const std::vector<double>& numbers) {
@@ -69,16 +77,11 @@ std::string compare(const Task& task, double alpha, const TrialOperands::Output&
 
 }  // namespace
 
-Candidate general_candidate(const Request& request) {
-  const Request alone{
-      .task = request.task, .limits = {.processors = request.limits.processors}, .families = request.families.last(1)};
-  return alone.candidates().front();
-}
-
 ResultCheck::ResultCheck(const Backend& backend, const Task& task, TrialOperands& operands, const Kernel& trusted)
     : backend_(backend), task_(task), operands_(operands) {
   const double turn = facts(task.d.type).is_complex ? 1 : 0;
   cases_ = {{1.0, 0.0}, {{2, turn}, {3, -turn}}};
+  if (task.formula.gate) cases_.back().beta = 0.0;
   for (Case& one : cases_) one.expected = result_of(trusted, one);
 }
 

@@ -6,12 +6,10 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "backend/staging_adapter.hpp"
 #include "tune/search/trial_operands.hpp"
 
 namespace gemmsmith::detail {
-
-/// The general family's first, whatever the limit on workspace and the order of summation.
-Candidate general_candidate(const Request& request);
 
 /// Compares kernels with one that is trusted, both as they are timed and with an alpha and a beta.
 class ResultCheck {

@@ -29,6 +29,26 @@ double factor_size(const Task& task) { return std::pow(9 / static_cast<double>(t
 
 bool has_memory(const Auxiliary& auxiliary) { return !auxiliary.on_host && auxiliary.role != Role::old_d; }
 
+/// Groups of uneven sizes that fill the extent, as a trained router leaves them, or rows drawn from all of A.
+std::vector<std::int32_t> plausible_indices(Role role, const Task& task) {
+  std::mt19937_64 engine(static_cast<unsigned>(role));
+  if (role != Role::group_ends) {
+    std::vector<std::int32_t> rows(static_cast<std::size_t>(task.m));
+    std::uniform_int_distribution<std::int32_t> any_row(0, static_cast<std::int32_t>(task.rows_of_a() - 1));
+    std::ranges::generate(rows, [&] { return any_row(engine); });
+    return rows;
+  }
+  std::vector<double> shares(static_cast<std::size_t>(task.batch[0]));
+  std::uniform_real_distribution<double> any_share(0.5, 1.5);
+  std::ranges::generate(shares, [&, total = 0.0]() mutable { return total += any_share(engine); });
+  const std::int64_t extent = task.grouping == Grouping::m ? task.m : task.grouping == Grouping::n ? task.n : task.k;
+  std::vector<std::int32_t> ends(shares.size());
+  std::ranges::transform(shares, ends.begin(), [&](double share) {
+    return static_cast<std::int32_t>(std::lround(share / shares.back() * static_cast<double>(extent)));
+  });
+  return ends;
+}
+
 struct Window {
   std::size_t offset;
   std::size_t bytes;
@@ -104,13 +124,18 @@ TrialOperands::TrialOperands(const Task& task, TrialQueue& queue, const ScratchS
     const double size = is_coarse(type) ? coarse_size : factor_size(task);
     return Range{-size, size};
   };
-  add({task.d, task.m, task.n, task.batch}, {-1, 1}, true);
-  add({task.a, task.m, task.k, task.batch}, factor_range(task.a.type));
+  add({task.d, task.m, task.n, task.batch_of_d()}, {-1, 1}, true);
+  add({task.a, task.rows_of_a(), task.k, task.batch}, factor_range(task.a.type));
   add({task.b, task.k, task.n, task.batch}, factor_range(task.b.type));
   if (task.has_own_c) add({task.c, task.m, task.n, task.batch}, {-1, 1});
   for (const Auxiliary& auxiliary : task.formula.auxiliaries) {
-    if (has_memory(auxiliary)) add(footprint_of(auxiliary, task), range_of(auxiliary), is_output(auxiliary.role));
+    if (!has_memory(auxiliary)) continue;
+    for (int copy = 0; copy < (task.formula.has_twin(auxiliary.role) ? 2 : 1); ++copy)
+      add(footprint_of(auxiliary, task), range_of(auxiliary), is_output(auxiliary.role));
+    if (is_index(auxiliary.role)) operands_.back().indices = plausible_indices(auxiliary.role, task);
   }
+  if (task.formula.gate && !task.formula.gate->is_interleaved)
+    add({task.b, task.k, task.n, task.batch}, factor_range(task.b.type));
 
   std::size_t set_bytes = 0;
   for (const Operand& operand : operands_) set_bytes += operand.set_bytes;
@@ -155,6 +180,8 @@ void TrialOperands::fill(Operand& operand, std::size_t sets, unsigned seed) {
   for (std::size_t offset = 0; offset < total; offset += piece.size()) {
     queue_.write({operand.memory.get(), offset}, std::span(piece).first(std::min(piece.size(), total - offset)));
   }
+  for (std::size_t start = 0; start < total && !operand.indices.empty(); start += operand.set_bytes)
+    queue_.write({operand.memory.get(), start + operand.origin}, std::as_bytes(std::span(operand.indices)));
   if (!layout.pointer_array) return;
 
   const Bounds entries = bounds_of(footprint_at_address(layout, rows, columns, batch));
@@ -175,7 +202,8 @@ TrialOperands::Set TrialOperands::place(std::size_t set, bool is_barely_aligned)
   auto operand = operands_.begin();
   const auto next = [&]() -> Memory {
     const auto& [layout, rows, columns, batch] = operand->footprint;
-    std::size_t offset = operand->origin + static_cast<std::size_t>(is_barely_aligned ? layout.alignment : 0);
+    const bool is_shifted = is_barely_aligned && operand->indices.empty();
+    std::size_t offset = operand->origin + static_cast<std::size_t>(is_shifted ? layout.alignment : 0);
     if (layout.pointer_array) {
       offset = operand->element_bytes +
                static_cast<std::size_t>(-bounds_of(footprint_at_address(layout, rows, columns, batch)).begin);
@@ -196,7 +224,17 @@ TrialOperands::Set TrialOperands::place(std::size_t set, bool is_barely_aligned)
     } else {
       placed.auxiliaries.push_back({has_memory(auxiliary) ? next() : Memory(), value, &auxiliary.layout.batch_strides});
     }
+    if (!task_.formula.gate) continue;
+    AuxiliaryData& twin = placed.gate_auxiliaries.emplace_back(placed.auxiliaries.back());
+    if (has_memory(auxiliary) && task_.formula.has_twin(auxiliary.role)) twin.memory = next();
   }
+  if (task_.formula.gate && task_.formula.gate->is_interleaved) {
+    arguments.gate_factor = {arguments.b.base, arguments.b.offset / max_alignment * max_alignment};
+    arguments.b.offset = arguments.gate_factor.offset + static_cast<std::size_t>(bytes_of(task_.b.type));
+  } else if (task_.formula.gate) {
+    arguments.gate_factor = next();
+  }
+  arguments.gate_auxiliaries = placed.gate_auxiliaries.data();
   arguments.auxiliaries = placed.auxiliaries.data();
   arguments.alpha = 1.0;
   arguments.workspace = workspace_.get();

@@ -54,11 +54,13 @@ class TrialOperands {
     std::size_t element_bytes = 0;
     std::size_t set_bytes = 0;  ///< The elements, then the array of pointers if there is one.
     std::shared_ptr<void> memory{};
-    std::vector<std::byte> pattern{};  ///< The elements repeat it.
+    std::vector<std::byte> pattern{};     ///< The elements repeat it.
+    std::vector<std::int32_t> indices{};  ///< If there are any, they are its first elements instead.
   };
   struct Set {
     Arguments arguments{};
     std::vector<AuxiliaryData> auxiliaries{};
+    std::vector<AuxiliaryData> gate_auxiliaries{};
   };
 
   [[nodiscard]] Range range_of(const Auxiliary& auxiliary) const;
@@ -69,8 +71,9 @@ class TrialOperands {
 
   const Task& task_;
   TrialQueue& queue_;
-  std::vector<Operand>
-      operands_;  ///< D, A, B, C if it has its own layout, then the auxiliary operands that have memory.
+  /// D, A, B, C if it has its own layout, the auxiliary operands that have memory, each before its twin, and a gate's
+  /// B.
+  std::vector<Operand> operands_;
   std::shared_ptr<void> workspace_;
   std::vector<Set> sets_;
   Set barely_aligned_;

@@ -5,7 +5,8 @@
 //          VALUE_IS_INTEGER, IS_COMPLEX; STORES_SUMS, if D is alpha times the accumulators, in their type; OVERFLOW,
 //          IS_STOCHASTIC, IS_TRANSPOSED; TRIANGLE, which is 1 for the lower, -1 for the upper and 0 for none;
 //          IS_MIRRORED; AUXILIARIES, AUXILIARY_CODE(index), FOR_EACH_AUXILIARY, FOR_EACH_POST_OP, and for each role its
-//          first auxiliary operand or -1, as in BIAS_AUXILIARY
+//          first auxiliary operand or -1, as in BIAS_AUXILIARY; for the gradient of a gate, GATE_ACTIVATION, and
+//          GATE_ENTRY, the first of the two entries that hold its numbers
 #pragma once
 
 #include "opencl/common/device/elements.cl"
@@ -115,6 +116,14 @@ INLINE void store_auxiliary(const struct Matrix* matrix, int auxiliary, long row
 #define AUXILIARY_AS(decode, auxiliary, row, column) \
   decode(AUXILIARY_TYPE(auxiliary), load_auxiliary(matrix, auxiliary, row, column))
 
+/// The row of A, or the column of B, that a line of the product takes.
+INLINE long stored_line(const struct Matrix* matrix, bool is_a, long line) {
+  const int auxiliary = is_a ? A_ROW_INDICES_AUXILIARY : B_COLUMN_INDICES_AUXILIARY;
+  if (auxiliary < 0) return line;
+  const long lines = is_a ? matrix->product.stored_rows : matrix->product.stored_columns;
+  return clamp(AUXILIARY_AS(integer_of, auxiliary, line, line), 0L, lines - 1);
+}
+
 #if IS_COMPLEX
 
 /// `addend` plus a scalar times `value`. A real scalar scales each part, so that an infinite one spoils no other.
@@ -163,13 +172,20 @@ INLINE long correction(const struct Matrix* matrix, long row, long column) {
 /// Applies the group sums, and the scales that do not vary along k. Those are not read if k is 0.
 INLINE Value scaled(const struct Matrix* matrix, long row, long column, Sum sum) {
   if (A_GROUP_SUMS_AUXILIARY >= 0 || B_GROUP_SUMS_AUXILIARY >= 0) sum = (Sum)(sum - correction(matrix, row, column));
-  if ((!IS_OUTSIDE_SUM(A_SCALE_AUXILIARY) && !IS_OUTSIDE_SUM(B_SCALE_AUXILIARY)) || matrix->product.k == 0)
+  const bool has_tensor_scales = A_TENSOR_SCALE_AUXILIARY >= 0 || B_TENSOR_SCALE_AUXILIARY >= 0;
+  if ((!IS_OUTSIDE_SUM(A_SCALE_AUXILIARY) && !IS_OUTSIDE_SUM(B_SCALE_AUXILIARY) && !has_tensor_scales) ||
+      matrix->product.k == 0)
     return (Value)sum;
   // The scales meet first, so that swapping A and B keeps the bits.
   Value scale = 1;
-  if (IS_OUTSIDE_SUM(A_SCALE_AUXILIARY)) scale = AUXILIARY_AS(value_of, A_SCALE_AUXILIARY, row, 0);
-  if (IS_OUTSIDE_SUM(B_SCALE_AUXILIARY)) scale *= AUXILIARY_AS(value_of, B_SCALE_AUXILIARY, 0, column);
-  return (Value)sum * scale;
+  if (IS_OUTSIDE_SUM(A_SCALE_AUXILIARY))
+    scale = AUXILIARY_AS(value_of, A_SCALE_AUXILIARY, stored_line(matrix, true, row), 0);
+  if (IS_OUTSIDE_SUM(B_SCALE_AUXILIARY))
+    scale *= AUXILIARY_AS(value_of, B_SCALE_AUXILIARY, 0, stored_line(matrix, false, column));
+  Value of_tensors = 1;
+  if (A_TENSOR_SCALE_AUXILIARY >= 0) of_tensors = AUXILIARY_AS(value_of, A_TENSOR_SCALE_AUXILIARY, 0, 0);
+  if (B_TENSOR_SCALE_AUXILIARY >= 0) of_tensors *= AUXILIARY_AS(value_of, B_TENSOR_SCALE_AUXILIARY, 0, 0);
+  return (Value)sum * scale * of_tensors;
 }
 
 #define SCALAR_TYPE (VALUE_IS_INTEGER ? type_s64 : REAL_IS_F64 ? type_f64 : type_f32)
@@ -178,6 +194,20 @@ INLINE Value scaled(const struct Matrix* matrix, long row, long column, Sum sum)
                        op == op_select ? AUXILIARY_AS(value_of, auxiliary + 1, row, column) : 0, \
                        value_of(SCALAR_TYPE, matrix->entries[AUXILIARIES + index].alpha),        \
                        value_of(SCALAR_TYPE, matrix->entries[AUXILIARIES + index].beta));
+
+#if GATE_GRADIENTS_AUXILIARY >= 0
+/// Stores the gradient of the gate, and returns that of the value.
+INLINE Value split_gradient(const struct Matrix* matrix, long row, long column, Value x) {
+  __constant struct FormulaEntry* const entries = matrix->entries + GATE_ENTRY;
+  const Value alpha = real_of_bits(entries[0].alpha);
+  const Value limit = real_of_bits(entries[1].alpha);
+  const Value value = AUXILIARY_AS(value_of, SAVED_VALUES_AUXILIARY, row, column);
+  const Value gate = AUXILIARY_AS(value_of, SAVED_GATES_AUXILIARY, row, column);
+  const Value of_gate = gate_gradient(GATE_ACTIVATION, x, gate, value, alpha, limit, real_of_bits(entries[1].beta));
+  store_auxiliary(matrix, GATE_GRADIENTS_AUXILIARY, row, column, code_of_value(D_TYPE, overflow_standard, of_gate));
+  return value_gradient(GATE_ACTIVATION, x, gate, value, alpha, limit);
+}
+#endif
 
 /// Call it once for each element, and finish_matrix() after the last.
 INLINE void write_element(struct Matrix* matrix, long row, long column, Sum sum) {
@@ -200,6 +230,9 @@ INLINE void write_element(struct Matrix* matrix, long row, long column, Sum sum)
                     code_of_value(AUXILIARY_TYPE(PRE_ACTIVATION_AUXILIARY), overflow_standard, x));
   }
   FOR_EACH_POST_OP(APPLY_POST_OP)
+#if GATE_GRADIENTS_AUXILIARY >= 0
+  x = split_gradient(matrix, row, column, x);
+#endif
   if (AMAX_AUXILIARY >= 0) matrix->amax = max(matrix->amax, as_uint((float)x) & 0x7FFFFFFFU);
   if (D_SCALE_AUXILIARY >= 0) x *= AUXILIARY_AS(value_of, D_SCALE_AUXILIARY, row, column);
   if (D_ZERO_POINT_AUXILIARY >= 0) x += AUXILIARY_AS(value_of, D_ZERO_POINT_AUXILIARY, row, column);

@@ -24,9 +24,12 @@ struct Factor {
   struct Strided strided;
   long matrix_offset;
   long first_line;
-  int lines;        ///< How many of the tile's exist.
-  bool is_aligned;  ///< Each run is contiguous, and starts at a multiple of its size or of 16 bytes.
+  int lines;                      ///< How many of the tile's exist.
+  bool is_aligned;                ///< Each run is contiguous, and starts at a multiple of its size or of 16 bytes.
+  const struct Matrix* gatherer;  ///< Set by gather_lines().
 };
+
+#define IS_GATHERED ((is_a ? A_ROW_INDICES_AUXILIARY : B_COLUMN_INDICES_AUXILIARY) >= 0)
 
 /// The bits of a run as they lie in memory, and zeros past the edges.
 struct Run {
@@ -53,8 +56,19 @@ INLINE struct Factor factor_at(bool is_a, const __global uchar* buffer, const st
   return factor;
 }
 
+/// For a kernel that takes an index and groups along k, whose first step may be any.
+INLINE void gather_lines(bool is_a, struct Factor* factor, const struct Matrix* matrix, long first_step) {
+  factor->gatherer = matrix;
+  if (IS_ALONG_K ? GROUPING == grouping_k && first_step % RUN != 0 : IS_GATHERED) factor->is_aligned = false;
+}
+
+/// Of a line of the tile that exists.
+INLINE long line_in_factor(bool is_a, const struct Factor* factor, int line) {
+  return IS_GATHERED ? stored_line(factor->gatherer, is_a, factor->first_line + line) : factor->first_line + line;
+}
+
 INLINE long element_offset(bool is_a, const struct Factor* factor, int line, long step) {
-  const long own = factor->first_line + line;
+  const long own = line_in_factor(is_a, factor, line);
   return factor->matrix_offset +
          (is_a ? offset_of(factor->strided, A_PACKING, own, step) : offset_of(factor->strided, B_PACKING, step, own));
 }
@@ -146,7 +160,7 @@ INLINE void decode_run(bool is_a, const struct Matrix* matrix, const struct Fact
   for (int index = 0; index < RUN; ++index) {
     values[index] = sum_of(type, part_of(run, bits, index));
     if ((!IS_INSIDE_SUM(zero_point_auxiliary) && !IS_INSIDE_SUM(scale_auxiliary)) || index >= length) continue;
-    const long own = factor->first_line + (IS_ALONG_K ? line : line + index);
+    const long own = line_in_factor(is_a, factor, IS_ALONG_K ? line : line + index);
     const long row = is_a ? own : IS_ALONG_K ? step + index : step;
     const long column = !is_a ? own : IS_ALONG_K ? step + index : step;
     const bool may_keep = IS_ALONG_K && index != 0;

@@ -34,7 +34,14 @@ struct Product {
   long parts;
   long part_depth;
   long workspace_offset;
+  long chain_depth; /* Within a part, a sum may start afresh after so many steps. */
+  /* How many lines an index gathers from. */
+  long stored_rows;
+  long stored_columns;
 };
+
+/* The values of Grouping. */
+enum GroupingCode { grouping_none, grouping_m, grouping_n, grouping_k };
 
 /* An auxiliary operand of the formula, or after the auxiliary operands the parameters of a step. A plan keeps these in
  * a buffer. */
@@ -79,4 +86,30 @@ struct ConversionParameters {
   struct Strided zero_points;
   struct Strided ranges; /* Pairs of words, as the host's Range. */
   long range_count;
+  long ends_offset; /* In bytes. */
+  long grouping;    /* If m or n, what lies past the largest end is left alone. */
+  long groups;
+};
+
+struct RoutingParameters {
+  long tokens;
+  long top_k;
+  long experts;
+  struct Strided choices;
+  /* In bytes. */
+  long group_ends_offset;
+  long row_tokens_offset;
+  long choice_rows_offset;
+  long row_choices_offset;
+};
+
+struct CombiningParameters {
+  long rows;
+  long columns;
+  long terms; /* Of each row. */
+  long source_rows;
+  struct Strided from;
+  struct Strided indices;
+  struct Strided weights;
+  struct Strided to;
 };

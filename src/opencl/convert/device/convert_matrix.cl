@@ -1,6 +1,7 @@
 // Copies a matrix between layouts, or quantises it.
 //
-// variant: FROM_TYPE, TO_TYPE; SCALE_TYPE and ZERO_POINT_TYPE, or -1; ITEMS
+// variant: FROM_TYPE, TO_TYPE; SCALE_TYPE and ZERO_POINT_TYPE, or -1; SCALE_GRID, the type whose values scales take;
+// ITEMS
 #include "opencl/common/device/elements.cl"
 // The next needs the one before.
 #include "numerics/quantizing.h"
@@ -27,7 +28,7 @@ INLINE long in_table(const struct ConversionParameters* parameters, struct Strid
 INLINE ulong quantized(const struct ConversionParameters* parameters, struct Place place, float value,
                        const __global uint* range, __global uchar* scales, __global uchar* zero_points) {
   const float least = -as_float(range[0]);
-  const float scale = choose_scale(TO_TYPE, SCALE_TYPE, ZERO_POINT_TYPE >= 0, least, as_float(range[1]));
+  const float scale = choose_scale(TO_TYPE, SCALE_GRID, ZERO_POINT_TYPE >= 0, least, as_float(range[1]));
   const int zero_point = ZERO_POINT_TYPE < 0 ? 0 : choose_zero_point(TO_TYPE, scale, least);
   if (place.row % parameters->group_rows == 0 && place.column % parameters->group_columns == 0) {
     store_code(SCALE_TYPE, scales + parameters->scales.offset, in_table(parameters, parameters->scales, place),
@@ -42,7 +43,8 @@ INLINE ulong quantized(const struct ConversionParameters* parameters, struct Pla
 
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void convert_matrix(
     const struct ConversionParameters parameters, const __global uchar* from, __global uchar* to,
-    __global uchar* scales, __global uchar* zero_points, __global uint* ranges) {
+    __global uchar* scales, __global uchar* zero_points, __global uchar* scratch, const __global uchar* ends) {
+  __global uint* const ranges = (__global uint*)(scratch + parameters.ranges.offset);
   if (parameters.pass == pass_clear_ranges) {
     for (long index = get_global_id(0); index < 2 * parameters.range_count; index += get_global_size(0))
       ranges[index] = 0;
@@ -50,12 +52,18 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void convert_matrix(
   }
   const int type = part_type_of(FROM_TYPE);
   const int parts = type == FROM_TYPE ? 1 : 2;
+  long last_end = 0;
+  for (long group = 0; group < (parameters.grouping == grouping_none ? 0 : parameters.groups); ++group)
+    last_end = max(last_end, (long)((const __global int*)(ends + parameters.ends_offset))[group]);
   const long lines = parameters.extents.matrices * parameters.stored_rows;
   for (long index = get_global_id(0); index < lines * parameters.stored_columns; index += get_global_size(0)) {
     const long line = quotient(index, parameters.stored_columns);
     const long matrix = quotient(line, parameters.stored_rows);
     const struct Place place = {matrix, line - matrix * parameters.stored_rows,
                                 index - line * parameters.stored_columns};
+    if (parameters.grouping != grouping_none &&
+        (parameters.grouping == grouping_m ? place.row : place.column) >= last_end)
+      continue;
     const bool is_inside = place.row < parameters.rows && place.column < parameters.columns;
     const long source = in_matrix(&parameters, parameters.from, parameters.from_packing, place);
     const long destination = in_matrix(&parameters, parameters.to, parameters.to_packing, place);

@@ -2,7 +2,7 @@
 // in registers. It takes any types, layouts and formula. Each element is summed in the order of k.
 //
 // variant: ITEMS_M x ITEMS_N work-items; DEPTH, the steps of k in a panel; WIDTH, the lanes of a vector; IS_PIPELINED,
-//          which suits a GPU: two panels take turns, and the next is fetched while one is multiplied
+//          which suits a GPU: two panels take turns, and the next is fetched while one is multiplied; HAS_LONG_SUMS
 #include "opencl/common/device/inputs.cl"
 #include "opencl/common/device/tiles.cl"
 
@@ -75,6 +75,16 @@ INLINE void multiply_step(Vector sums[OWN_ROWS][OWN_VECTORS], const __local Vect
   }
 }
 
+/// Moves the sums into the totals. Only a long k has more than one chain of multiply-adds.
+INLINE void end_chain(Vector sums[OWN_ROWS][OWN_VECTORS], union Lanes* totals) {
+#pragma unroll
+  for (int own = 0; own < OWN_ROWS * OWN_VECTORS; ++own) {
+    const Vector sum = sums[own / OWN_VECTORS][own % OWN_VECTORS];
+    totals[own].all = HAS_LONG_SUMS ? totals[own].all + sum : sum;
+    sums[own / OWN_VECTORS][own % OWN_VECTORS] = 0;
+  }
+}
+
 INLINE void deliver_vector(struct Matrix* matrix, const struct Job* job, int row, int column, const union Lanes* sums) {
 #if WIDTH > 1 && STORES_SUMS
   const struct Product* const product = &matrix->product;
@@ -99,13 +109,26 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void tiled(PRODUCT_P
   const int item_column = item / across / ITEMS_M * across + item % across;
 
   for (long index = get_group_id(0); index < job_count(&product); index += get_num_groups(0)) {
+#if GROUP_ENDS_AUXILIARY >= 0
+    const __global uchar* const ends = JOIN(auxiliary_, GROUP_ENDS_AUXILIARY) + JOIN(datum_, GROUP_ENDS_AUXILIARY);
+    const struct Job job = grouped_job_at(&product, (const __global int*)ends, index);
+    if (job.matrix < 0) break;
+#else
     const struct Job job = job_at(&product, index);
+#endif
     struct Matrix matrix = MATRIX_NUMBER(job.matrix);
-    const struct Factor a_factor = factor_at(true, a, &product, job.matrix, job.row, TILE_M);
-    const struct Factor b_factor = factor_at(false, b, &product, job.matrix, job.column, TILE_N);
+    if (GROUPING == grouping_k && job.first_step == job.last_step) matrix.product.k = 0;  // Its scales are not read.
+    struct Factor a_factor = factor_at(true, a, &product, job.matrix, job.row, TILE_M);
+    struct Factor b_factor = factor_at(false, b, &product, job.matrix, job.column, TILE_N);
+    gather_lines(true, &a_factor, &matrix, job.first_step);
+    gather_lines(false, &b_factor, &matrix, job.first_step);
+    // They are apart from the sums, so that those stay in registers while the epilogue is compiled only once.
+    union Lanes finished[OWN_ROWS * OWN_VECTORS];
     Vector sums[OWN_ROWS][OWN_VECTORS];
 #pragma unroll
     for (int own = 0; own < OWN_ROWS * OWN_VECTORS; ++own) sums[own / OWN_VECTORS][own % OWN_VECTORS] = 0;
+#pragma unroll
+    for (int own = 0; own < (HAS_LONG_SUMS ? OWN_ROWS * OWN_VECTORS : 0); ++own) finished[own].all = 0;
 
 #if IS_PIPELINED
     int turn = 0;
@@ -124,6 +147,7 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void tiled(PRODUCT_P
         for (int step = 0; step < DEPTH; ++step) {
           multiply_step(sums, a_panels[turn ^ 1], b_panels[turn ^ 1], step, item_row, item_column);
         }
+        if (HAS_LONG_SUMS && (first - job.first_step) % product.chain_depth == 0) end_chain(sums, finished);
       }
 #pragma unroll
       for (int own = 0; own < OWN_RUNS(TILE_M); ++own) {
@@ -151,15 +175,12 @@ __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void tiled(PRODUCT_P
       for (int step = 0; step < (is_inside ? steps : 0); ++step) {
         multiply_step(sums, a_panels[0], b_panels[0], step, item_row, item_column);
       }
+      if (HAS_LONG_SUMS && (first + DEPTH - job.first_step) % product.chain_depth == 0) end_chain(sums, finished);
       barrier(CLK_LOCAL_MEM_FENCE);  // The panels are still being read.
     }
 #endif
 
-    // Through a copy, so that the sums stay in registers while the epilogue is compiled only once.
-    union Lanes finished[OWN_ROWS * OWN_VECTORS];
-#pragma unroll
-    for (int own = 0; own < OWN_ROWS * OWN_VECTORS; ++own)
-      finished[own].all = sums[own / OWN_VECTORS][own % OWN_VECTORS];
+    end_chain(sums, finished);
 #pragma unroll 1
     for (int own = 0; own < OWN_ROWS * OWN_VECTORS; ++own) {
       deliver_vector(&matrix, &job, row_of(item_row, own / OWN_VECTORS),
