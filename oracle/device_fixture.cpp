@@ -46,19 +46,18 @@ TableData data_of(const Buffer& buffer, const HostTable& table, std::size_t set)
   return table.table.on_host ? TableData(table.over({0, 0, 0})) : place(buffer, table.values, set);
 }
 
-Buffer upload_b(const Device& device, const Inputs& inputs, std::size_t sets) {
-  const Problem& problem = inputs.problem;
-  if (problem.b.packing == 0) return upload(device, inputs.b, sets);
+Buffer upload_b(const Device& device, const Problem& problem, const HostOperand& b, std::size_t sets) {
+  if (problem.b.packing == 0) return upload(device, b, sets);
   Batch batch = problem.batch;
   for (std::size_t index = 0; index < max_batch_rank; ++index) {
     if (problem.b.batch_strides[index] == 0) batch.extents[index] = std::min<std::int64_t>(batch[index], 1);
   }
-  const Buffer plain = upload(device, inputs.b, 1);
+  const Buffer plain = upload(device, b, 1);
   const std::size_t bytes = padded(storage_bytes(problem.b, problem.k, problem.n, batch));
   Buffer packed(device, sets * bytes);
   packed.write(std::vector(packed.bytes(), HostOperand::guard));
   for (std::size_t set = 0; set < sets; ++set) {
-    repack(device, {place(plain, inputs.b, 0), problem.k, problem.n, inputs.b.layout(), batch},
+    repack(device, {place(plain, b, 0), problem.k, problem.n, b.layout(), batch},
            {packed.memory(set * bytes), problem.k, problem.n, problem.b, batch});
   }
   device.synchronize();
@@ -73,7 +72,7 @@ DeviceFixture::DeviceFixture(const Device& device, Inputs inputs, std::size_t se
       reference_(inputs_),
       sets_(sets),
       a_(upload(device, inputs_.a, sets)),
-      b_(upload_b(device, inputs_, sets)),
+      b_(upload_b(device, inputs_.problem, inputs_.b, sets)),
       c_(upload(device, inputs_.c, inputs_.problem.c ? sets : 0)),
       d_(upload(device, inputs_.d, sets)),
       post_op_inputs_(sets),
@@ -85,6 +84,12 @@ DeviceFixture::DeviceFixture(const Device& device, Inputs inputs, std::size_t se
       post_op_inputs_[set].push_back(data_of(tables_.back(), table, set));
     }
   }
+  for (const HostArray& array : inputs_.arrays) {
+    const bool is_b = array.slot == &GateOperands::b;
+    arrays_.push_back(is_b ? upload_b(device, inputs_.problem, array.values, sets)
+                           : upload(device, array.values, sets));
+  }
+  for (std::size_t set = 0; set < sets; ++set) slots_.push_back(slots_of(set));
 }
 
 void DeviceFixture::reserve_workspace(std::size_t bytes) {
@@ -93,24 +98,50 @@ void DeviceFixture::reserve_workspace(std::size_t bytes) {
   workspace_.write(std::vector(bytes, HostOperand::guard));
 }
 
-Operands DeviceFixture::operands(std::size_t set) const {
-  Operands operands{
-      .a = place(a_, inputs_.a, set),
-      .b = inputs_.problem.b.packing == 0 ? place(b_, inputs_.b, set) : b_.memory(b_.bytes() / sets_ * set),
-      .c = inputs_.problem.c ? place(c_, inputs_.c, set) : Memory(),
-      .d = place(d_, inputs_.d, set),
-      .alpha = inputs_.alpha,
-      .beta = inputs_.beta,
-      .workspace = workspace_,
-      .post_op_inputs = post_op_inputs_[set]};
+Slots DeviceFixture::slots_of(std::size_t set) const {
+  const auto place_b = [&](const Buffer& buffer, const HostOperand& b) {
+    return inputs_.problem.b.packing == 0 ? place(buffer, b, set) : buffer.memory(buffer.bytes() / sets_ * set);
+  };
+  Slots slots{{.a = place(a_, inputs_.a, set),
+               .b = place_b(b_, inputs_.b),
+               .c = inputs_.problem.c ? place(c_, inputs_.c, set) : Memory(),
+               .d = place(d_, inputs_.d, set),
+               .alpha = inputs_.alpha,
+               .beta = inputs_.beta,
+               .post_op_inputs = post_op_inputs_[set]},
+              {.b = place_b(b_, inputs_.b)}};
+  slots.Operands::b.offset += static_cast<std::size_t>(inputs_.bytes_to_values());
   for (std::size_t index = 0; index < tables_.size(); ++index) {
     const HostTable& table = inputs_.tables[index];
-    if (table.slot != nullptr) operands.*table.slot = data_of(tables_[index], table, set);
+    if (table.slot != nullptr) slots.*table.slot = data_of(tables_[index], table, set);
   }
-  for (std::size_t index = 0; index < outputs_.size(); ++index) {
-    operands.*inputs_.outputs[index].slot = place(outputs_[index], inputs_.outputs[index].values, set);
+  for (std::size_t index = 0; index < outputs_.size(); ++index)
+    slots.*inputs_.outputs[index].slot = place(outputs_[index], inputs_.outputs[index].values, set);
+  for (std::size_t index = 0; index < arrays_.size(); ++index) {
+    const auto& [slot, values] = inputs_.arrays[index];
+    slots.*slot = slot == &GateOperands::b ? place_b(arrays_[index], values) : place(arrays_[index], values, set);
   }
+  return slots;
+}
+
+Operands DeviceFixture::operands(std::size_t set) const {
+  Operands operands = static_cast<const Operands&>(slots_[set]);
+  operands.workspace = workspace_;
+  operands.gate = &slots_[set];
   return operands;
+}
+
+HostOperand DeviceFixture::read_output(std::size_t index) const {
+  HostOperand output = inputs_.outputs[index].values;
+  outputs_[index].read(output.storage());
+  return output;
+}
+
+Verdict DeviceFixture::judge(const HostOperand& d) const {
+  const auto scale =
+      std::ranges::find(inputs_.outputs, static_cast<Memory Slots::*>(&Operands::output_scale), &HostOutput::slot);
+  if (scale == inputs_.outputs.end()) return reference_.judge(d);
+  return reference_.judge(d, read_output(static_cast<std::size_t>(scale - inputs_.outputs.begin())));
 }
 
 void DeviceFixture::restore_d() { d_.write(inputs_.d.storage()); }
@@ -127,8 +158,7 @@ Verdict DeviceFixture::check(const Plan& plan) {
   plan.run(operands());
   Verdict verdict = judge(read_d());
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
-    HostOperand output = inputs_.outputs[index].values;
-    outputs_[index].read(output.storage());
+    const HostOperand output = read_output(index);
     outputs_[index].write(inputs_.outputs[index].values.storage());
     if (verdict.is_right()) verdict.fault = reference_.judge_output(index, output).fault;
   }

@@ -27,12 +27,16 @@ class DeviceFixture {
   /// These three concern the first set.
   void restore_d();
   [[nodiscard]] HostOperand read_d() const;
-  [[nodiscard]] Verdict judge(const HostOperand& d) const { return reference_.judge(d); }
+  /// With the output scale that is on the device, if the problem has one.
+  [[nodiscard]] Verdict judge(const HostOperand& d) const;
 
   /// Restores D, runs the plan on the default stream, and judges all its outputs.
   Verdict check(const Plan& plan);
 
  private:
+  [[nodiscard]] Slots slots_of(std::size_t set) const;
+  [[nodiscard]] HostOperand read_output(std::size_t index) const;
+
   Device device_;
   Inputs inputs_;
   Reference reference_;
@@ -43,7 +47,9 @@ class DeviceFixture {
   Buffer d_;
   std::vector<Buffer> tables_;
   std::vector<Buffer> outputs_;
-  std::vector<std::vector<TableData>> post_op_inputs_;  ///< Of each set.
+  std::vector<Buffer> arrays_;
+  std::vector<std::vector<TableData>> post_op_inputs_;  ///< Of each set, as the next is.
+  std::vector<Slots> slots_;
   Buffer workspace_;
 };
 

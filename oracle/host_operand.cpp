@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <random>
+#include <utility>
 
 namespace gemmsmith::oracle {
 namespace {
@@ -79,6 +80,9 @@ std::vector<std::size_t> HostOperand::entries() const {
 std::int64_t HostOperand::position(const Place& place) const {
   std::int64_t offset = 0;
   std::int64_t rest = place.matrix;
+  if (rest < batch_[0] && batch_[1] * batch_[2] * batch_[3] == 1)  // Dividing is slow.
+    offset = std::exchange(rest, 0) * layout_.batch_strides[0];
+  if (batch_.count() == 1) rest = 0;
   for (std::size_t dimension = max_batch_rank; dimension-- > 0 && rest != 0; rest /= batch_[dimension]) {
     offset += rest % batch_[dimension] * layout_.batch_strides[dimension];
   }

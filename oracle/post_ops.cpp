@@ -61,6 +61,19 @@ WideReal function_of(const PostOp& post_op, WideReal x) {
   }
 }
 
+WideReal derivative_of(const PostOp& post_op, WideReal y) {
+  constexpr WideReal pi = std::numbers::pi_v<WideReal>;
+  if (post_op.op == Op::relu_gradient) return y <= 0 ? post_op.alpha.value_or(0) : 1;
+  if (post_op.op == Op::swish_gradient) {
+    const WideReal u = post_op.alpha.value_or(1) * y;
+    return logistic(u) * (1 + u * logistic(-u));
+  }
+  if (post_op.op == Op::gelu_erf_gradient)
+    return std::erfc(-y / std::numbers::sqrt2_v<WideReal>) / 2 + y * std::exp(-y * y / 2) / std::sqrt(2 * pi);
+  const WideReal tangent = std::tanh(std::sqrt(2 / pi) * (y + 0.044715L * y * y * y));
+  return (1 + tangent) / 2 + y / 2 * (1 - tangent * tangent) * std::sqrt(2 / pi) * (1 + 3 * 0.044715L * y * y);
+}
+
 /// Ops of one rounding are allowed no error of their own, so they are done in double: by way of Wide, an f64 result
 /// would be rounded twice.
 double result_of(const PostOp& post_op, double x, double y, double condition) {
@@ -100,6 +113,12 @@ double result_of(const PostOp& post_op, double x, double y, double condition) {
       return static_cast<double>(x + post_op.alpha.value_or(1) * (WideReal{y} - post_op.beta.value_or(0)));
     case Op::select:
       return condition != 0 ? x : y;
+    case Op::relu_gradient:
+      return derivative_of(post_op, y) == 0 ? 0 : static_cast<double>(x * derivative_of(post_op, y));
+    case Op::swish_gradient:
+    case Op::gelu_erf_gradient:
+    case Op::gelu_tanh_gradient:
+      return static_cast<double>(x * derivative_of(post_op, y));
     default:
       return static_cast<double>(function_of(post_op, x));
   }
@@ -123,12 +142,16 @@ std::optional<double> cancelling_terms(const PostOp& post_op, double x, double y
     case Op::gelu_erf:
     case Op::gelu_tanh:
     case Op::hardswish:
+    case Op::swish_gradient:
+    case Op::gelu_erf_gradient:
+    case Op::gelu_tanh_gradient:
       return std::abs(x);
     case Op::hardsigmoid:
       return 1;
     case Op::linear:
       return alpha * std::abs(x);
     case Op::relu:
+    case Op::relu_gradient:
     case Op::clip:
       return post_op.alpha || post_op.beta ? std::optional(0.0) : std::nullopt;
     case Op::sum:
@@ -137,6 +160,24 @@ std::optional<double> cancelling_terms(const PostOp& post_op, double x, double y
     default:
       return std::nullopt;
   }
+}
+
+Estimate product_of(const Estimate& left, const Estimate& right, DType type) {
+  const double value = left.value * right.value;
+  if (std::isinf(left.error + right.error) || std::isinf(left.value + right.value)) return {value, unbounded};
+  if (std::isnan(value)) return {value};
+  const double error = std::abs(left.value) * right.error + (std::abs(right.value) + right.error) * left.error;
+  return Estimate{value, error}.rounded_to(type);
+}
+
+Estimate gate_factor(const Gate& gate, Estimate x, DType type) {
+  if (std::isfinite(gate.limit)) x = apply({.op = Op::clip, .beta = gate.limit}, x, 0, 0, type);
+  return apply({gate.activation, gate.alpha}, x, 0, 0, type);
+}
+
+Estimate value_factor(const Gate& gate, Estimate x, DType type) {
+  if (std::isfinite(gate.limit)) x = apply({Op::clip, -gate.limit, gate.limit}, x, 0, 0, type);
+  return apply({Op::add}, x, rounded(type, gate.offset).real(), 0, type);
 }
 
 }  // namespace
@@ -163,12 +204,30 @@ Estimate apply(const PostOp& post_op, const Estimate& x, double operand, double 
     result.error =
         std::isfinite(other - result.value) ? std::max(result.error, std::abs(other - result.value)) : unbounded;
   }
-  if (std::isinf(x.error)) result.error = unbounded;
+  // A derivative that is all but zero may be taken for zero, which makes NaN of an infinity.
+  const bool is_gradient = post_op.op >= Op::swish_gradient && post_op.op <= Op::gelu_tanh_gradient;
+  if (std::isinf(x.error) || (is_gradient && std::isinf(x.value))) result.error = unbounded;
   // A quick exponential flushes what would be subnormal.
   if (terms && std::isfinite(result.value)) {
     result.error += 4 * unit * (std::abs(result.value) + *terms) + 0x1p-125 * (1 + std::abs(x.value));
   }
   return result.rounded_to(type);
+}
+
+Estimate gated(const Gate& gate, const Estimate& gates, const Estimate& values, DType type) {
+  return product_of(gate_factor(gate, gates, type), value_factor(gate, values, type), type);
+}
+
+GateGradients gradients_of(const Gate& gate, const Estimate& x, double saved_gate, double saved_value, DType type) {
+  const Op derivative = gate.activation == Op::relu       ? Op::relu_gradient
+                        : gate.activation == Op::swish    ? Op::swish_gradient
+                        : gate.activation == Op::gelu_erf ? Op::gelu_erf_gradient
+                                                          : Op::gelu_tanh_gradient;
+  if (!std::isfinite(x.value)) return {{0, unbounded}, {0, unbounded}};
+  const double limit = rounded(type, gate.limit).real();
+  const Estimate of_activated = product_of(x, value_factor(gate, {saved_value}, type), type);
+  return {saved_gate > limit ? Estimate{} : apply({derivative, gate.alpha}, of_activated, saved_gate, 0, type),
+          std::abs(saved_value) > limit ? Estimate{} : product_of(x, gate_factor(gate, {saved_gate}, type), type)};
 }
 
 }  // namespace gemmsmith::oracle

@@ -16,4 +16,13 @@ struct Estimate {
 /// `type` is the one that the epilogue runs in.
 Estimate apply(const PostOp& post_op, const Estimate& x, double operand, double condition, DType type);
 
+Estimate gated(const Gate& gate, const Estimate& gates, const Estimate& values, DType type);
+
+struct GateGradients {
+  Estimate of_gate;
+  Estimate of_value;
+};
+/// `x` is the gradient of the gate's result.
+GateGradients gradients_of(const Gate& gate, const Estimate& x, double saved_gate, double saved_value, DType type);
+
 }  // namespace gemmsmith::oracle

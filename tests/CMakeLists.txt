@@ -55,7 +55,7 @@ else()
 endif()
 
 add_executable(write_kernel_variants lint/write_kernel_variants.cpp harness/cuda_variants.cpp harness/forms.cpp
-  harness/formulas.cpp)
+  harness/formulas.cpp harness/expert_forms.cpp)
 target_link_libraries(write_kernel_variants PRIVATE gemmsmith_objects gemmsmith_fmt gemmsmith_options)
 target_include_directories(write_kernel_variants PRIVATE "${PROJECT_SOURCE_DIR}")
 gemmsmith_compile_by_folder(write_kernel_variants 1)

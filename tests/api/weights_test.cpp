@@ -5,6 +5,7 @@
 #include "problem/layouts.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
+#include "tests/harness/mirrored.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -12,28 +13,6 @@ namespace {
 using enum DType;
 using oracle::HostOperand;
 using testing::HasSubstr;
-
-/// A host operand with its copy on a device.
-struct Mirrored {
-  HostOperand host;
-  Batch batch;
-  Buffer buffer;
-
-  Mirrored(const Device& device, const Layout& layout, std::int64_t rows, std::int64_t columns,
-           const Batch& extents = {})
-      : host(layout, rows, columns, extents), batch(extents), buffer(device, host.storage().size() + 4) {
-    upload();
-  }
-  void upload() { buffer.write(host.storage()); }
-  const HostOperand& download() {
-    buffer.read(host.storage());
-    EXPECT_EQ(host.census().changed_guard_bytes, 0);
-    return host;
-  }
-  [[nodiscard]] View view() const {
-    return {buffer.memory(host.origin()), host.rows(), host.columns(), host.layout(), batch};
-  }
-};
 
 class Preparing : public OnEachDevice {
  protected:
@@ -87,6 +66,39 @@ TEST_P(Preparing, QuantisesPerTensorRowGroupAndBlock) {
   expect_round_trip(f64, by_rows(u8), Table::per_column(f32, columns), s32);
   expect_round_trip(f32, Layout::column_major(u4, rows, {rows * columns}), Table::per_block(bf16, rows, columns, 16, 1),
                     u4);
+}
+
+// Both copies come from one call, in the layouts that the products of an FP8 backward pass need.
+TEST_P(Preparing, QuantisesTwiceAndToPowersOfTwo) {
+  for (const auto& [height, width] : {std::pair<std::int64_t, std::int64_t>{256, 384}, {rows, columns}}) {
+    Mirrored source(device(), Layout::row_major(bf16, width), height, width);
+    source.host.fill([](double draw) { return draw * std::exp2(6 * draw); }, 1);
+    source.upload();
+    const std::array tables{Table::per_block(f32, height, width, 1, 128), Table::per_block(f32, height, width, 128, 1)};
+    std::array copies{Mirrored(device(), Layout::row_major(e4m3, width), height, width),
+                      Mirrored(device(), Layout::column_major(e4m3, height), height, width)};
+    std::array scales{Mirrored(device(), tables[0].layout, tables[0].rows, tables[0].columns),
+                      Mirrored(device(), tables[1].layout, tables[1].rows, tables[1].columns)};
+    for (const bool is_power_of_two : {false, true}) {
+      const auto outputs = [&](std::size_t copy) {
+        return QuantizationOutputs{{tables[copy]}, scales[copy].view().data, {}, is_power_of_two};
+      };
+      quantize(device(), source.view(), copies[0].view(), outputs(0), copies[1].view(), outputs(1));
+      std::vector<oracle::UnscaledResult> values;
+      for (std::int64_t index = 0; index < height * width; ++index) {
+        const oracle::Place place{0, index / width, index % width};
+        values.push_back({place, {source.host.at(place).real()}});
+      }
+      for (std::size_t copy = 0; copy < 2; ++copy) {
+        const Problem problem{.d = {.type = e4m3},
+                              .epilogue = {.output_scale = OutputScale{tables[copy], is_power_of_two}}};
+        const oracle::HostTable found{nullptr, tables[copy], scales[copy].download()};
+        const HostOperand& codes = copies[copy].download();
+        EXPECT_EQ(oracle::compare("the copy", oracle::scaled_expectations(problem, values, found), codes).fault, "");
+        EXPECT_EQ(oracle::fault_of_scales(problem, values, found, codes, {0, height, width}), "");
+      }
+    }
+  }
 }
 
 // A scale that was rounded up would turn the largest code into a value beyond f16.

@@ -53,7 +53,8 @@ std::string check(const Device& device, const Case& drawn, const Listed& candida
   // The tolerance counts on rounding errors that are independent, and those of one repeated factor are not.
   const bool repeats_a_factor = drawn.problem.a.column_stride == 0 || drawn.problem.b.row_stride == 0;
   const oracle::Data data = number % 3 == 0 || repeats_a_factor ? oracle::Data::small_integers : oracle::Data::random;
-  oracle::DeviceFixture fixture(device, oracle::Inputs(drawn.problem, drawn.alpha, drawn.beta, data, number));
+  oracle::DeviceFixture fixture(device,
+                                oracle::Inputs(drawn.problem, drawn.alpha, drawn.beta, data, number, drawn.spread));
   for (const Plan& plan : plans) {
     if (const oracle::Verdict verdict = fixture.check(plan); !verdict.is_right())
       return plan.kernel() + ": " + verdict.fault;

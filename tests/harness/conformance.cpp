@@ -52,24 +52,58 @@ bool Conformance::is_sampled(const std::string& kernel) const {
   return is_in_sample(salt_ + variant, one_in);
 }
 
-void Conformance::check(const Case& one, const std::string& part) {
+std::vector<Plan> Conformance::plans_for(const Case& one, const std::string& part) const {
   std::vector<Explanation::Candidate> candidates = explain(device_, one.problem, one.limits).candidates;
   const std::string planned = part.empty() && !is_emulated(device_) ? candidates.front().kernel : "";
   std::erase_if(candidates, [&](const auto& candidate) {
     return candidate.kernel.find(part) == std::string::npos ||
            (candidate.kernel != planned && !is_sampled(candidate.kernel));
   });
-  const std::vector<Plan> plans = oracle::plan_each(device_, one.problem, candidates, one.limits);
-  for (const oracle::Data data : {oracle::Data::random, oracle::Data::small_integers}) {
-    oracle::DeviceFixture fixture(device_, oracle::Inputs(one.problem, one.alpha, one.beta, data, runs_));
-    for (const Plan& plan : plans) {
-      ++runs_;
-      if (const oracle::Verdict verdict = fixture.check(plan); !verdict.is_right()) {
-        faults_.push_back(fmt::format("{} on {} with alpha {} and beta {}: {}", plan.kernel(),
-                                      describe(detail::normalise(one.problem, 1)), one.alpha.real(), one.beta.real(),
-                                      verdict.fault));
-      }
+  return oracle::plan_each(device_, one.problem, candidates, one.limits);
+}
+
+void Conformance::run(const std::vector<Plan>& plans, const Case& one, oracle::Data data) {
+  oracle::DeviceFixture fixture(device_, oracle::Inputs(one.problem, one.alpha, one.beta, data, runs_, one.spread));
+  for (const Plan& plan : plans) {
+    ++runs_;
+    if (const oracle::Verdict verdict = fixture.check(plan); !verdict.is_right()) {
+      std::string ends;
+      for (const oracle::Slice& group : fixture.inputs().groups)
+        ends += fmt::format("{} {}", ends.empty() ? " and ends" : "", group.end);
+      faults_.push_back(fmt::format("{} on {} with alpha {} and beta {}{}: {}", plan.kernel(),
+                                    describe(detail::normalise(one.problem, 1)), one.alpha.real(), one.beta.real(),
+                                    ends, verdict.fault));
     }
+  }
+}
+
+void Conformance::check(const Case& one, const std::string& part) {
+  const std::vector<Plan> plans = plans_for(one, part);
+  for (const oracle::Data data : {oracle::Data::random, oracle::Data::small_integers}) run(plans, one, data);
+}
+
+void Conformance::check_experts(const ExpertForm& experts, std::span<const ExpertForm::Size> sizes) {
+  using enum oracle::Spread;
+  salt_ = experts.name;
+  for (const ExpertForm::Size& size : sizes) {
+    Case one{.problem = experts.sized(size, packer_of(device_)), .limits = size.is_aligned ? Limits{} : few_processors};
+    std::vector<Plan> plans = plans_for(one);
+    // Most of a CPU's candidates differ only in the sizes of their blocks.
+    for (std::size_t index = plans.size(); index-- > 6 && device_.kind() == Device::Kind::cpu;) {
+      if (!is_in_sample(salt_ + plans[index].kernel(), 8)) plans.erase(plans.begin() + static_cast<std::ptrdiff_t>(index));
+    }
+    one.spread = skewed;
+    run(plans, one, oracle::Data::random);
+    // Every element of a large product is costly to check, so the other spreads are left to the small ones.
+    const bool is_small = size.lines < 100;
+    one.spread = is_small || size.is_aligned ? malformed : all_in_one;
+    one.alpha = -2.0;
+    one.beta = one.problem.epilogue.gate ? 0.0 : 1.0;
+    run(plans, one, oracle::Data::small_integers);
+    if (one.problem.grouping == Grouping::none || !is_small) continue;
+    one.spread = size.is_aligned ? all_in_one : with_nans;
+    one.beta = 0.0;
+    run(plans, one, oracle::Data::random);
   }
 }
 

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "gemmsmith/plan.hpp"
+#include "oracle/inputs.hpp"
+#include "tests/harness/expert_forms.hpp"
 #include "tests/harness/formulas.hpp"
 
 namespace gemmsmith::test {
@@ -16,6 +18,7 @@ struct Case {
   Scalar alpha = 1.0;
   Scalar beta = 0.0;
   Limits limits{};
+  oracle::Spread spread = oracle::Spread::balanced;
 };
 
 /// The part of a kernel's name that is compiled in.
@@ -40,12 +43,16 @@ class Conformance {
   void check_triangles();
   /// `formula` has this suite's form.
   void check_formula(const FormulaForm& formula);
+  /// Likewise. Each size takes several spreads of its groups.
+  void check_experts(const ExpertForm& experts, std::span<const ExpertForm::Size> sizes);
 
   /// One line for each wrong result.
   [[nodiscard]] const std::vector<std::string>& faults() const { return faults_; }
   [[nodiscard]] std::size_t runs() const { return runs_; }
 
  private:
+  [[nodiscard]] std::vector<Plan> plans_for(const Case& one, const std::string& part = {}) const;
+  void run(const std::vector<Plan>& plans, const Case& one, oracle::Data data);
   [[nodiscard]] bool is_sampled(const std::string& kernel) const;
 
   Device device_;

@@ -13,27 +13,35 @@
 namespace gemmsmith::test {
 
 FencedOperands::FencedOperands(const oracle::DeviceFixture& fixture, Side side)
-    : side_(side), batch_(fixture.inputs().problem.batch), operands_(fixture.operands()) {
+    : side_(side), batch_(fixture.inputs().problem.batch), slots_{fixture.operands(), *fixture.operands().gate} {
   const oracle::Inputs& inputs = fixture.inputs();
   const Problem& problem = inputs.problem;
-  operands_.a = copy(operands_.a, inputs.a, false);
-  if (problem.b.packing == 0) {
-    operands_.b = copy(operands_.b, inputs.b, false);
+  const auto copy_b = [&](ConstMemory start, const oracle::HostOperand& b) {
+    if (problem.b.packing == 0) return copy(start, b, false);
+    return copy(start, 0, static_cast<std::int64_t>(storage_bytes(problem.b, problem.k, problem.n, batch_)), false);
+  };
+  Operands& operands = slots_;
+  operands.gate = &slots_;
+  operands.a = copy(operands.a, inputs.a, false);
+  if (inputs.is_interleaved()) {
+    slots_.GateOperands::b = copy_b(operands.gate->b, inputs.b);
+    operands.b = detail::address(operands.gate->b) + inputs.bytes_to_values();
   } else {
-    const auto bytes = static_cast<std::int64_t>(storage_bytes(problem.b, problem.k, problem.n, batch_));
-    operands_.b = copy(operands_.b, 0, bytes, false);
+    operands.b = copy_b(operands.b, inputs.b);
   }
-  if (problem.c) operands_.c = copy(operands_.c, inputs.c, false);
-  operands_.d = copy(operands_.d, inputs.d, true);
-  post_op_inputs_.assign(operands_.post_op_inputs.begin(), operands_.post_op_inputs.end());
-  operands_.post_op_inputs = post_op_inputs_;
+  if (problem.c) operands.c = copy(operands.c, inputs.c, false);
+  operands.d = copy(operands.d, inputs.d, true);
+  post_op_inputs_.assign(operands.post_op_inputs.begin(), operands.post_op_inputs.end());
+  operands.post_op_inputs = post_op_inputs_;
   auto post_op_input = post_op_inputs_.begin();
   for (const oracle::HostTable& table : inputs.tables) {
-    TableData& data = table.slot == nullptr ? *post_op_input++ : operands_.*table.slot;
+    TableData& data = table.slot == nullptr ? *post_op_input++ : slots_.*table.slot;
     if (!table.table.on_host) data = copy(data.memory, table.values, false);
   }
   for (const oracle::HostOutput& output : inputs.outputs)
-    operands_.*output.slot = copy(operands_.*output.slot, output.values, true);
+    slots_.*output.slot = copy(slots_.*output.slot, output.values, true);
+  for (const auto& [slot, values] : inputs.arrays)
+    slots_.*slot = slot == &GateOperands::b ? copy_b(slots_.*slot, values) : copy(slots_.*slot, values, false);
 }
 
 FencedOperands::~FencedOperands() {
@@ -42,8 +50,8 @@ FencedOperands::~FencedOperands() {
 
 void FencedOperands::run(const Plan& plan) {
   if (const std::size_t bytes = (plan.workspace_bytes() + 15) / 16 * 16; bytes != 0)
-    operands_.workspace = {copy({}, 0, static_cast<std::int64_t>(bytes), true), bytes};
-  plan.run(operands_);
+    slots_.workspace = {copy({}, 0, static_cast<std::int64_t>(bytes), true), bytes};
+  plan.run(slots_);
 }
 
 Memory FencedOperands::copy(ConstMemory start, std::int64_t begin, std::int64_t end, bool is_written) {

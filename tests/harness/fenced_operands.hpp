@@ -29,7 +29,7 @@ class FencedOperands {
 
   Side side_;
   Batch batch_;
-  Operands operands_;
+  oracle::Slots slots_;
   std::vector<TableData> post_op_inputs_;
   std::vector<std::span<std::byte>> mappings_;
 };

@@ -41,8 +41,9 @@ class Drawer {
 
   Case draw() {
     const bool is_square = kind_.one_in(6);
+    const std::int64_t source = kind_.below(6);
     draw_extents(is_square);
-    const std::int64_t source = kind_.below(4);
+    if (source >= 4 && problem_.batch.count() != 1) problem_.batch = problem_.batch.count();
     bool packs_b = false;
     if (source == 0) {
       lay_out(kind_.among(all_forms()));
@@ -51,19 +52,32 @@ class Drawer {
       lay_out(formula.form);
       formula.add(problem_);
       packs_b = formula.packs_b;
+    } else if (source == 4) {
+      const ExpertForm& experts = kind_.among(all_expert_forms());
+      lay_out(experts.form, false);
+      problem_.c.reset();
+      problem_ = experts.completed(problem_, packer_of(device_));
+    } else if (source == 5) {
+      lay_out(draw_form(), false);
+      draw_expert_formula();
+      packs_b = kind_.one_in(6) && !(problem_.epilogue.gate && problem_.epilogue.gate->is_interleaved);
     } else {
       lay_out(draw_form());
       if (!is_complex() && !kind_.one_in(4)) draw_formula();
       packs_b = kind_.one_in(6);
     }
-    if (is_square) draw_triangle();
+    if (is_square && source < 4) draw_triangle();
     if (kind_.one_in(8)) problem_.numerics.reproducibility = Reproducibility::invariant;
     problem_.b_is_constant |= kind_.one_in(4);
     if (packs_b && !problem_.b.pointer_array) problem_.b = best_layouts(device_, problem_, Weights::packed).b;
 
     Case drawn{problem_, draw_scalar({1, 1, 1, 1, -2, 3, 0}), draw_scalar({0, 0, 0, 1, 1, -1, 2})};
     drawn.limits.processors = instance_.among({0, 1, 1, 2, 3, 5});
-    if (instance_.one_in(8) && problem_.numerics.reproducibility != Reproducibility::invariant)
+    using enum oracle::Spread;
+    drawn.spread = instance_.among({balanced, skewed, skewed, all_in_one, malformed, with_nans});
+    if (problem_.epilogue.gate) drawn.beta = 0.0;
+    const bool needs_workspace = problem_.epilogue.gate || problem_.epilogue.output_scale;
+    if (instance_.one_in(8) && problem_.numerics.reproducibility != Reproducibility::invariant && !needs_workspace)
       drawn.limits.workspace_bytes = 0;
     return drawn;
   }
@@ -126,12 +140,12 @@ class Drawer {
       form.d = kind_.one_in(3) ? any_type() : form.a == s8 ? s32 : form.a;
     } else if (mix <= 4) {
       form.a = form.d = kind_.among({f32, f16, bf16});
-      form.b = kind_.among({u4, s4, u8, s8});
+      form.b = kind_.among({u4, s4, u8, s8, e2m1, e4m3});
     } else {
       for (DType* const type : {&form.a, &form.b, &form.d}) *type = any_type();
     }
-    form.numerics.math =
-        kind_.among({Math::strict, Math::strict, Math::split, Math::tf32, Math::bf16, Math::f16, Math::ieee});
+    form.numerics.math = kind_.among({Math::strict, Math::strict, Math::split, Math::tf32, Math::bf16, Math::f16,
+                                      Math::ieee, Math::fp8, Math::int8});
     return form;
   }
 
@@ -163,7 +177,7 @@ class Drawer {
     return layout;
   }
 
-  void lay_out(const Form& form) {
+  void lay_out(const Form& form, bool may_have_pointers = true) {
     problem_.numerics = form.numerics;
     problem_.a = draw_layout(form.a, form.orders[0], problem_.m, problem_.k, false);
     problem_.b = draw_layout(form.b, form.orders[1], problem_.k, problem_.n, false);
@@ -175,7 +189,7 @@ class Drawer {
     }
     problem_.a.conjugate = kind_.one_in(2);
     problem_.b.conjugate = kind_.one_in(2);
-    const bool has_pointers = kind_.one_in(12) && device_.kind() != Device::Kind::opencl;
+    const bool has_pointers = may_have_pointers && kind_.one_in(12) && device_.kind() != Device::Kind::opencl;
     for (Layout* const layout : {&problem_.a, &problem_.b, &problem_.d}) {
       if (!has_pointers || kind_.one_in(3)) continue;
       const Batch& batch = problem_.batch;
@@ -204,6 +218,8 @@ class Drawer {
     Quantization tables;
     if (kind_.one_in(bits_of(operand) <= 8 ? 1 : 6) && !kind_.one_in(4))
       tables.scale = draw_table(kind_.among({f32, f32, f16, bf16, e8m0}), rows, columns);
+    if (kind_.one_in(8))
+      tables.tensor_scale = kind_.one_in(3) ? Table::host_scalar() : batched(Table::scalar(f32), problem_.batch);
     if (!is_integer(operand) || kind_.one_in(2)) return tables;
     const DType type = kind_.among({operand, s32});
     tables.zero_point = draw_table(type, rows, columns);
@@ -228,9 +244,10 @@ class Drawer {
     const std::int64_t m = problem_.m;
     const std::int64_t n = problem_.n;
     const DType result = problem_.d.type;
-    problem_.a_quantization = draw_quantization(problem_.a.type, m, problem_.k);
+    problem_.a_quantization = draw_quantization(problem_.a.type, problem_.a_stored_rows.value_or(m), problem_.k);
     problem_.b_quantization = draw_quantization(problem_.b.type, problem_.k, n);
     if (kind_.one_in(2)) problem_.d_quantization = draw_quantization(result, m, n);
+    problem_.d_quantization.tensor_scale.reset();
     Epilogue& epilogue = problem_.epilogue;
     if (kind_.one_in(2)) epilogue.bias = draw_table(is_integer(result) && kind_.one_in(2) ? s32 : any_float(), m, n);
     for (int left = kind_.among({0, 0, 0, 1, 1, 2, 4}); left != 0; --left) epilogue.post_ops.push_back(draw_post_op());
@@ -240,6 +257,50 @@ class Drawer {
     if (kind_.one_in(10)) epilogue.a_row_sums = batched(Table::per_row(f32, m), problem_.batch).layout;
     if (kind_.one_in(10)) epilogue.b_column_sums = batched(Table::per_column(f32, n), problem_.batch).layout;
     epilogue.amax = kind_.one_in(8);
+  }
+
+  Gate draw_gate() {
+    Gate gate{kind_.among({Op::swish, Op::swish, Op::gelu_erf, Op::gelu_tanh, Op::relu})};
+    if (kind_.one_in(3)) gate.alpha = 0.5;
+    if (kind_.one_in(3)) gate.limit = 2;
+    if (kind_.one_in(3)) gate.offset = 1;
+    return gate;
+  }
+
+  /// Any formula, with what it can have of groups, gathered rows, a gate or its gradient, and an output scale.
+  void draw_expert_formula() {
+    cut_into_groups(problem_, kind_.among({Grouping::none, Grouping::m, Grouping::m, Grouping::n, Grouping::k}));
+    if (kind_.one_in(3)) problem_.a_stored_rows = 1 + instance_.below(std::max<std::int64_t>(problem_.m, 1));
+    if (is_complex()) return;
+    if (!kind_.one_in(4)) draw_formula();
+    Epilogue& epilogue = problem_.epilogue;
+    const bool is_shared = problem_.grouping == Grouping::m || problem_.grouping == Grouping::n;
+    epilogue.a_row_sums = epilogue.b_column_sums = std::nullopt;
+    if (epilogue.pre_activation && is_shared) epilogue.pre_activation->batch_strides = {};
+    const auto convert_plainly = [&] {
+      problem_.d_quantization = {};
+      epilogue.overflow = Overflow::standard;
+      epilogue.rounding = Rounding::nearest_even;
+    };
+    const DType result = problem_.d.type;
+    if (kind_.one_in(3)) {
+      epilogue.gate = draw_gate();
+      problem_.c.reset();
+    } else if (kind_.one_in(3) && bits_of(result) >= 16 && !is_integer(result)) {
+      convert_plainly();
+      epilogue.amax = false;
+      epilogue.gate_gradient = {draw_gate(),
+                                draw_layout(any_float(), kind_.among({'r', 'c'}), problem_.m, problem_.n, false)};
+    }
+    if (bits_of(result) > 8 || result == u4 || result == u8 || kind_.one_in(3)) return;
+    convert_plainly();
+    // An infinity counts towards no scale, and the reference could not tell it from a large number once it is stored.
+    epilogue.post_ops.clear();
+    const std::int64_t rows = problem_.grouping == Grouping::m ? 1 : kind_.among({1, 1, 32, 128});
+    const std::int64_t columns = problem_.grouping == Grouping::n ? 1 : kind_.among({1, 16, 128, 128});
+    const DType type = kind_.among({f32, f32, bf16, e8m0, f16});
+    const Table table = Table::per_block(type, problem_.m, problem_.n, rows, columns);
+    epilogue.output_scale = {is_shared ? table : batched(table, problem_.batch), type != f16 && kind_.one_in(3)};
   }
 
   const Device& device_;
