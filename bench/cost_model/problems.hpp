@@ -5,6 +5,7 @@
 #include <random>
 
 #include "cuda/catalog.hpp"
+#include "cuda/common/device/weight_tiles.hpp"
 
 namespace gemmsmith::bench {
 
@@ -12,15 +13,19 @@ class ProblemDrawer {
  public:
   explicit ProblemDrawer(std::uint64_t number) : engine_(detail::mix(number, 1)) {}
 
-  /// Dense operands, small enough to be timed in half a millisecond.
+  /// Small enough to be timed in half a millisecond.
   Problem draw() {
-    const std::int64_t kind = between_evenly(0, 9);
+    const std::int64_t kind = between_evenly(0, 15);
     while (true) {
       const Problem problem = draw_kind(kind);
       const detail::Task task = detail::normalise(problem, detail::max_alignment);
       const detail::TypeFacts& type = detail::facts(problem.a.type);
-      const double rate = type.bits == 16 ? 3e14 : type.is_complex ? 7e12 : 3e13;
-      if (detail::compulsory_bytes(task) <= 3e8 && task.multiply_adds() / rate <= 4e-4) return problem;
+      const bool has_tensor_rate = type.bits <= 16 || problem.numerics.math == Math::tf32;
+      const double rate = has_tensor_rate ? 48e14 / type.bits : type.is_complex ? 7e12 : 3e13;
+      const double halves = problem.epilogue.gate ? 2 : 1;
+      if (halves * detail::compulsory_bytes(task) <= (problem.grouping == Grouping::none ? 3e8 : 9e8) &&
+          halves * task.multiply_adds() / rate <= 4e-4)
+        return problem;
     }
   }
 
@@ -62,10 +67,93 @@ class ProblemDrawer {
       case 5:  // Attention, and low-rank adapters.
         return dense(fraction() < 0.6 ? bf16 : f32, with_one({0, 0, 0}, between(8, 256, 8), between(32, 8192, step)),
                      fraction() < 0.5 ? 1 : between(4, 512));
+      case 6:  // Gradients of weights, and layers in tf32.
+        return fraction() < 0.6
+                   ? dense(bf16, {between(8, 5120, 8), between(256, 5120, 128), between(2000, 40000)}, 1, 2)
+                   : in_tf32(dense(f32, {between(64, 8192), between(256, 5120, 128), between(256, 5120, 128)}, 1));
+      case 7:
+      case 8:
+        return narrowed(gated(layer(1, between(1, 4096))));
+      case 9:
+        return expert_layer();
+      case 10:
+        return fraction() < 0.5 ? expert_layer() : gated(layer(1, between(1, 8192)));
+      case 11:  // An update of low rank.
+        return dense(type, {between(16, 16384, step), between(16, 16384, step), between(1, 40)},
+                     fraction() < 0.6 ? 1 : between(1, 200));
       default:
         return dense(type, {between(1, 16384, step), between(1, 16384, step), between(1, 65536, step)},
                      fraction() < 0.5 ? 1 : between(1, 4096));
     }
+  }
+
+  static Problem in_tf32(Problem problem) {
+    problem.numerics.math = Math::tf32;
+    return problem;
+  }
+
+  Problem layer(std::int64_t matrices, std::int64_t rows) {
+    return dense(
+        bf16, {rows, between(512, matrices == 1 ? 28672 : 8192, 128), between(512, matrices == 1 ? 16384 : 8192, 128)},
+        matrices, 1);
+  }
+
+  /// Gives some problems a gate.
+  Problem gated(Problem problem) {
+    if (fraction() < 0.35) problem.epilogue.gate.emplace();
+    return problem;
+  }
+
+  /// Gives a layer packed weights, or makes both of its inputs FP8.
+  Problem narrowed(Problem problem) {
+    struct Format {
+      DType weights;
+      DType scales;
+      std::int64_t group;
+    };
+    const auto [weights, scales, group] =
+        std::array<Format, 8>{{{u4, bf16, 128},
+                               {u4, bf16, 128},
+                               {u4, bf16, 128},
+                               {e2m1, e8m0, 32},
+                               {e2m1, e4m3, 16},
+                               {s8, f32, 1 << 20},
+                               {e4m3, f32, 128},
+                               {e4m3, f32, 128}}}[static_cast<std::size_t>(between_evenly(0, 7))];
+    const auto per_matrix = [](Table table) {
+      table.layout.batch_strides = {table.rows * table.columns};
+      return table;
+    };
+    problem.b_quantization.scale =
+        per_matrix(Table::per_block(scales, problem.k, problem.n, group, weights == e4m3 ? group : 1));
+    problem.b.type = weights;
+    problem.b_is_constant = true;
+    if (weights == u4)
+      problem.b_quantization.zero_point = per_matrix(Table::per_block(u8, problem.k, problem.n, group));
+    if (weights == e4m3 && fraction() < 0.7) {
+      problem.a.type = e4m3;
+      problem.a_quantization.scale =
+          Table::per_block(f32, problem.a_stored_rows.value_or(problem.m), problem.k, 1, group);
+      problem.a_quantization.scale->layout = Layout::column_major(f32, problem.a_quantization.scale->rows);
+    } else {
+      problem.b = detail::packed_layout(weights, detail::cuda::weight_packing(bits_of(weights)), problem.k);
+      problem.b.batch_strides = {detail::packed_elements(problem.b, problem.k, problem.n)};
+    }
+    return problem;
+  }
+
+  /// Either product of a forward pass, from one token to many.
+  Problem expert_layer() {
+    const std::int64_t top_k = between(2, 9);
+    const std::int64_t tokens = fraction() < 0.5 ? between(1, 128) : between(128, 16384);
+    Problem problem = layer(between(8, 129, 8), tokens * top_k);
+    problem.grouping = Grouping::m;
+    problem.a.batch_strides = problem.d.batch_strides = {};
+    if (fraction() < 0.5) {
+      problem.a_stored_rows = tokens;
+      problem.epilogue.gate.emplace();
+    }
+    return fraction() < 0.5 ? narrowed(problem) : problem;
   }
 
   /// Puts `odd` in the place of one extent, and unless it is 0, `others` in the place of the rest.

@@ -8,6 +8,7 @@
 #include <deque>
 #include <future>
 #include <iostream>
+#include <numeric>
 #include <set>
 
 #include "bench/cost_model/problems.hpp"
@@ -21,7 +22,7 @@ using namespace gemmsmith;
 using namespace gemmsmith::detail;
 using namespace gemmsmith::detail::cuda;
 
-constexpr std::size_t arena_bytes = std::size_t{1} << 30U;
+constexpr std::size_t arena_bytes = std::size_t{1} << 31U;
 
 /// Zeros would draw less power than real data, and run faster.
 std::byte* random_arena(int element_bytes) {
@@ -33,7 +34,8 @@ std::byte* random_arena(int element_bytes) {
     const auto narrow = static_cast<float>(value);
     const std::uint64_t code = element_bytes == 8   ? std::bit_cast<std::uint64_t>(value)
                                : element_bytes == 4 ? bits_of_float(narrow)
-                                                    : encode_bf16(narrow);
+                               : element_bytes == 2 ? encode_bf16(narrow)
+                                                    : encode_float(type_e4m3, 64 * narrow);
     std::memcpy(&piece[offset], &code, static_cast<std::size_t>(element_bytes));
   }
   void* memory = nullptr;
@@ -77,33 +79,68 @@ class Timer {
   /// Operands rotate through memory, so that those which outgrow L2 are cold.
   void run(const Contest& contest) const {
     const Task& task = contest.task;
-    const auto bytes = [&](std::int64_t elements) {
-      return static_cast<std::size_t>(round_up(elements * task.batch.count() * bytes_of(task.a.type), 256));
+    const auto bytes = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
+      return static_cast<std::size_t>(
+          round_up(bounds_of(footprint_at_address(layout, rows, columns, task.batch)).end, 256));
     };
-    const std::size_t a_bytes = bytes(task.m * task.k);
-    const std::size_t input_bytes = a_bytes + bytes(task.k * task.n);
-    const std::size_t d_bytes = bytes(task.m * task.n);
+    const std::size_t a_bytes = bytes(task.a, task.rows_of_a(), task.k);
+    const std::size_t b_bytes = bytes(task.b, task.k, task.n);
+    const std::size_t input_bytes = a_bytes + (task.formula.gate ? 2 : 1) * b_bytes;
+    const std::size_t d_bytes = bytes(task.d, task.m, task.n);
     const std::size_t sets = std::clamp<std::size_t>(130'000'000 / (input_bytes + d_bytes) + 1, 2, 24);
-    const int part_bytes = bytes_of(part_of(task.a.type));
-    std::byte* const inputs = inputs_[part_bytes == 2 ? 0 : part_bytes == 4 ? 1 : 2];
+    if (task.grouping != Grouping::none) route_at_random(task);
     for (const auto& entrant : contest.entrants) {
       const auto sample = graph_timer(stream_, sets, [&](std::size_t set) {
-        entrant.second->run(task, {.a = inputs + set * input_bytes,
-                                   .b = inputs + set * input_bytes + a_bytes,
+        std::byte* const b = values_of(task.b.type) + set * input_bytes + a_bytes;
+        std::vector<AuxiliaryData> auxiliaries;
+        for (const Auxiliary& table : task.formula.auxiliaries) {
+          std::byte* const values = values_of(table.layout.type) + (set + 1) * (arena_bytes / 32);
+          auxiliaries.push_back({table.role == Role::group_ends ? indices_
+                                 : is_index(table.role)         ? indices_ + group_ends_bytes
+                                                                : values,
+                                 0, &table.layout.batch_strides});
+        }
+        entrant.second->run(task, {.a = values_of(task.a.type) + set * input_bytes,
+                                   .b = b,
                                    .c = {},
                                    .d = outputs_ + set * d_bytes,
                                    .alpha = 1.0,
                                    .beta = 0.0,
                                    .workspace = workspace_,
-                                   .stream = stream_});
+                                   .stream = stream_,
+                                   .auxiliaries = auxiliaries.data(),
+                                   .gate_factor = b + b_bytes,
+                                   .gate_auxiliaries = auxiliaries.data()});
       });
       fmt::print("{} {} {:.3f}\n", contest.number, entrant.first.name(), 1e6 * std::min(sample(), sample()));
     }
   }
 
  private:
+  static constexpr std::size_t group_ends_bytes = 4096;
+
+  [[nodiscard]] std::byte* values_of(DType type) const {
+    return inputs_[static_cast<std::size_t>(std::countr_zero(static_cast<unsigned>(bytes_of(part_of(type)))))];
+  }
+
+  /// Writes the groups' ends, and after them the index of A's rows. Some groups are more popular than others.
+  void route_at_random(const Task& task) const {
+    std::minstd_rand engine;
+    std::vector<double> popularity(static_cast<std::size_t>(task.batch[0]));
+    std::ranges::generate(popularity, [&] { return std::lognormal_distribution<double>(0, 0.4)(engine); });
+    std::discrete_distribution<std::size_t> group(popularity.begin(), popularity.end());
+    std::vector<int> indices(group_ends_bytes / sizeof(int));
+    for (std::int64_t row = 0; row < task.m; ++row) ++indices[group(engine)];
+    std::partial_sum(indices.begin(), indices.end(), indices.begin());
+    for (std::int64_t row = 0; row < task.m; ++row)
+      indices.push_back(std::uniform_int_distribution<int>(0, static_cast<int>(task.rows_of_a() - 1))(engine));
+    driver().copy(indices_, indices.data(), indices.size() * sizeof(int));
+    driver().synchronize_stream(nullptr);
+  }
+
   Handle stream_ = nullptr;
-  std::array<std::byte*, 3> inputs_{random_arena(2), random_arena(4), random_arena(8)};
+  std::array<std::byte*, 4> inputs_{random_arena(1), random_arena(2), random_arena(4), random_arena(8)};
+  std::byte* indices_ = random_arena(4);
   std::byte* outputs_ = random_arena(4);
   std::byte* workspace_ = random_arena(4);
 };

@@ -36,7 +36,10 @@ class CudaFamily : public Family {
   Gpu& gpu_;
 };
 
+std::unique_ptr<Family> make_fp8_adapter(Gpu& gpu);
+std::unique_ptr<Family> make_dequantize_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_mirror_adapter(Gpu& gpu);
+std::unique_ptr<Family> make_real_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_split_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_pack_adapter(Gpu& gpu);
 std::unique_ptr<Family> make_repack_adapter(Gpu& gpu);
@@ -45,6 +48,7 @@ std::unique_ptr<Family> make_hopper_family(Gpu& gpu);
 std::unique_ptr<Family> make_mma_family(Gpu& gpu);
 std::unique_ptr<Family> make_fma_family(Gpu& gpu);
 std::unique_ptr<Family> make_direct_family(Gpu& gpu);
+std::unique_ptr<Family> make_outer_family(Gpu& gpu);
 std::unique_ptr<Family> make_general_family(Gpu& gpu);
 
 /// In the order that Backend::families() asks for.

@@ -6,6 +6,7 @@
 #include "backend/inspection.hpp"
 #include "cuda/catalog.hpp"
 #include "cuda/convert/converter.hpp"
+#include "cuda/routing/routing.hpp"
 #include "cuda/runtime/graph_queue.hpp"
 #include "cuda/runtime/graph_timer.hpp"
 #include "gemmsmith/settings.hpp"
@@ -98,6 +99,16 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::unique_ptr<Kernel> converter(const Conversion& conversion) const override {
     return make_converter(gpu_, conversion);
+  }
+  [[nodiscard]] std::unique_ptr<Kernel> double_converter(const Conversion& first,
+                                                         const Conversion& second) const override {
+    return make_double_converter(gpu_, first, second);
+  }
+  [[nodiscard]] std::unique_ptr<Kernel> router(const Routing& routing) const override {
+    return make_router(gpu_, routing);
+  }
+  [[nodiscard]] std::unique_ptr<Kernel> combiner(const Combination& combination) const override {
+    return make_combiner(gpu_, combination);
   }
 
   void launch(const Kernel* kernel, const Geometry& geometry, const Arguments& arguments,

@@ -1,9 +1,9 @@
 // Compiles the CUDA families with NVRTC, which needs no GPU.
 #include <regex>
 
-#include "cuda/convert/converter.hpp"
 #include "support/environment.hpp"
 #include "tests/harness/cuda_variants.hpp"
+#include "tests/harness/expert_forms.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
 
@@ -81,16 +81,24 @@ TEST_F(Nvrtc, KernelsForOneRowOfActivationsDoNotSpill) {
   }
 }
 
-TEST_F(Nvrtc, ConversionsCompile) {
-  const Layout packed = packed_layout(DType::u4, 0x21A9, 64);
-  const Auxiliary scale{.layout = {.type = DType::bf16}};
-  for (const Conversion& conversion :
-       {Conversion{.from = {.type = DType::c128}, .to = {.type = DType::c128}},
-        Conversion{.from = packed, .to = {.type = DType::u4}},
-        Conversion{.from = {.type = DType::f16}, .to = {.type = DType::e4m3}, .scale = scale},
-        Conversion{.to = packed, .scale = scale, .zero_point = Auxiliary{.layout = {.type = DType::u4}}}}) {
-    EXPECT_THAT(compile(converter_source(conversion), 75).report, HasSubstr("convert_matrix"));
+class NvrtcExperts : public Nvrtc, public testing::WithParamInterface<std::size_t> {};
+
+TEST_P(NvrtcExperts, TheUntunedChoiceNeitherSpillsNorSerialises) {
+  const ExpertForm& form = all_expert_forms()[GetParam()];
+  if (!is_in_sample(form.name, 3) && !text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) GTEST_SKIP() << "not in the sample";
+  for (const std::int64_t lines : {3, 2000}) {
+    for (const KernelSource& source : untuned_sources(form.sized({lines, true}, packed_for_cuda), h100)) {
+      const std::string report = compile(source, h100.capability).report;
+      EXPECT_EQ(source.name == "general" ? "" : slowness_in(report), "") << source.label();
+    }
   }
+}
+
+INSTANTIATE_TEST_SUITE_P(In, NvrtcExperts, testing::Range(std::size_t{0}, all_expert_forms().size()),
+                         [](const auto& one) { return all_expert_forms()[one.param].name; });
+
+TEST_F(Nvrtc, PassesCompileForTheOldestGpu) {
+  for (const KernelSource& source : pass_sources()) EXPECT_THAT(compile(source, 75).report, HasSubstr(source.name));
 }
 
 TEST_F(Nvrtc, TheCheckNoticesASpill) {
@@ -116,11 +124,21 @@ TEST_P(NvrtcArchitectures, CompileEveryFamilyInEveryUnit) {
   const auto formula = [](std::string_view name) {
     return std::ranges::find(all_formulas(), name, &FormulaForm::name)->padded(2048, 2048, 2048);
   };
+  const auto experts = [](std::string_view name) {
+    return std::ranges::find(all_expert_forms(), name, &ExpertForm::name)->sized({200, true}, packed_for_cuda);
+  };
+  const Hardware hardware{capability, 58, 101376, 40e6, 1e12};
+  for (const Problem& problem : {experts("experts_mxfp4"), experts("experts_fp8_to_fp8")}) {
+    for (const KernelSource& source : untuned_sources(problem, hardware)) {
+      const std::string report = compile(source, capability).report;
+      EXPECT_EQ(source.name == "general" ? "" : slowness_in(report), "") << source.label();
+    }
+  }
   std::set<std::string> kinds;
   for (const Problem& problem :
        {mirrored, Form{}.tight(4096, 2, 4096), Form{}.tight(512, 512, 512), Form{.a = f64}.tight(512, 512, 512),
         Form{.numerics = {.math = Math::tf32}}.tight(512, 512, 512), formula("training"), formula("bf16_u4")}) {
-    for (const auto& [source, variant] : variants_of(problem, {capability, 58, 101376, 40e6, 1e12})) {
+    for (const auto& [source, variant] : variants_of(problem, hardware)) {
       if (variant.tuning_only || !kinds.insert(kind_of(source)).second) continue;
       const std::string report = compile(source, capability).report;
       EXPECT_EQ(variant.is_fast ? slowness_in(report) : "", "") << source.label();

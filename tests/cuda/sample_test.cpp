@@ -3,6 +3,7 @@
 #include <set>
 
 #include "oracle/device_fixture.hpp"
+#include "tests/harness/expert_forms.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
 
@@ -24,7 +25,9 @@ TEST_F(CudaSample, MatchesTheReference) {
   std::set<std::string> kinds;
   for (const Problem& problem :
        {Form{.a = bf16, .orders = "rcr"}.padded(300, 270, 650), Form{}.tight(67, 75, 301),
-        Form{.a = f16}.tight(131, 3, 2001), mirrored, formula("gate_and_residual"), formula("bf16_u4")}) {
+        Form{.a = f16}.tight(131, 3, 2001), mirrored, formula("gate_and_residual"), formula("bf16_u4"),
+        Form{.a = f16}.tight(67, 75, 2), Form{.a = c64}.tight(40, 35, 50),
+        Form{.a = f32, .orders = "ccr", .numerics = {.math = Math::tf32}}.padded(70, 136, 100)}) {
     auto candidates = explain(device(), problem).candidates;
     const std::string planned = candidates.front().kernel;
     std::erase_if(candidates, [&](const auto& one) {
@@ -36,6 +39,17 @@ TEST_F(CudaSample, MatchesTheReference) {
       EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
   }
   EXPECT_THAT(kinds, testing::Contains("general"));
+}
+
+TEST_F(CudaSample, ExpertsMatchTheReference) {
+  for (const std::string_view name : {"experts_mxfp4", "experts_gradient", "experts_fp8_to_fp8", "k_bf16",
+                                      "k_fp8_block_on_both", "bf16_u4_transposed"}) {
+    const ExpertForm& form = *std::ranges::find(all_expert_forms(), name, &ExpertForm::name);
+    const Problem problem = form.sized({40, true}, packer_of(device()));
+    const Plan plan(device(), problem);
+    EXPECT_EQ(oracle::DeviceFixture(device(), oracle::Inputs(problem)).check(plan).fault, "")
+        << name << ": " << plan.kernel();
+  }
 }
 
 }  // namespace

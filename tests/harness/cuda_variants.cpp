@@ -1,6 +1,10 @@
 #include "tests/harness/cuda_variants.hpp"
 
 #include "cuda/catalog.hpp"
+#include "cuda/common/device/weight_tiles.hpp"
+#include "cuda/convert/converter.hpp"
+#include "cuda/convert/fast_quantizers.hpp"
+#include "cuda/routing/routing.hpp"
 
 namespace gemmsmith::test {
 
@@ -19,10 +23,50 @@ std::vector<KernelSource> sources_of(const Task& task, const Candidate& candidat
 std::string kind_of(const KernelSource& source) {
   std::string name(source.name);
   for (const auto& [constant, value] : source.constants) {
-    if (constant == "main_loop" || constant == "unit" || constant == "weight_bits" || constant == "uses_mma")
+    if (constant == "main_loop" || constant == "unit" || constant == "weight_bits" || constant == "uses_mma" ||
+        constant == "weight_form")
       name += "-" + std::to_string(std::min(value, 4));
   }
   return name;
+}
+
+Layout packed_for_cuda(const Problem& problem) {
+  const Layout packed = packed_layout(problem.b.type, weight_packing(bits_of(problem.b.type)), problem.k);
+  return batched_like(problem.b, packed, packed_elements(packed, problem.k, problem.n), problem.batch);
+}
+
+std::vector<KernelSource> pass_sources() {
+  using enum DType;
+  constexpr std::int64_t side = 1024;
+  const Layout packed = packed_layout(u4, 0x21A9, 64);
+  const Auxiliary scalar{.layout = {.type = bf16}};
+  const Conversion by_rows{.rows = side,
+                           .columns = side,
+                           .from = Layout::row_major(bf16, side),
+                           .to = Layout::row_major(e4m3, side),
+                           .scale = Auxiliary{.layout = Layout::row_major(f32, side), .group_columns = 128}};
+  Conversion by_columns = by_rows;
+  by_columns.to = Layout::column_major(e4m3, side);
+  by_columns.scale = Auxiliary{.layout = Layout::row_major(f32, side), .group_rows = 128};
+  const View floats{{}, side, side, by_rows.from};
+  const ConstView integers{{}, side, 8, Layout::row_major(s32, 8)};
+  return {converter_source({.from = {.type = c128}, .to = {.type = c128}}),
+          converter_source({.from = packed, .to = {.type = u4}}),
+          converter_source({.from = {.type = f16}, .to = {.type = e4m3}, .scale = scalar}),
+          converter_source({.to = packed, .scale = scalar, .zero_point = Auxiliary{.layout = {.type = u4}}}),
+          row_quantizer_source(by_rows).value_or(KernelSource{}),
+          tile_quantizer_source(by_rows, &by_columns).value_or(KernelSource{}),
+          router_source({integers, 8, {}}),
+          combiner_source({floats, integers, floats, floats})};
+}
+
+std::vector<KernelSource> untuned_sources(const Problem& problem, const Hardware& hardware) {
+  Gpu gpu(nullptr, hardware);
+  const auto families = make_catalog(gpu);
+  const Task task = normalise(problem, max_alignment);
+  const Candidates candidates =
+      Request{.task = task, .limits = {.processors = hardware.multiprocessors}, .families = families}.candidates();
+  return sources_of(task, *std::ranges::min_element(candidates, {}, &Candidate::seconds));
 }
 
 std::map<KernelSource, Variant> variants_of(const Problem& problem, const Hardware& hardware) {

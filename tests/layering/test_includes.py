@@ -8,8 +8,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 BASE = ["include", "src/support", "src/numerics", "src/problem", "src/backend"]
 BACK_ENDS = ["src/cpu", "src/cuda", "src/opencl"]
-CUDA_FAMILIES = ["adapters", "convert", "direct", "general", "hopper", "multistage"]
 OPENCL_FAMILIES = ["convert", "routing", "skinny", "tiled", "xe"]
+CUDA_FAMILIES = ["adapters", "convert", "direct", "general", "hopper", "multistage", "outer", "routing"]
 
 # A file may include the folder of the longest key that it lies in, and what that key lists.
 MAY_INCLUDE = {
@@ -27,6 +27,7 @@ MAY_INCLUDE = {
     "src/cuda/common/device": ["src/numerics"],
     **{f"src/cuda/{f}": [*BASE, "src/cuda/runtime", "src/cuda/common", "src/cuda/catalog.hpp"] for f in CUDA_FAMILIES},
     **{f"src/cuda/{f}/device": ["src/numerics", "src/cuda/common/device"] for f in CUDA_FAMILIES},
+    "src/cuda/adapters": [*BASE, "src/cuda/runtime", "src/cuda/common", "src/cuda/catalog.hpp", "src/cuda/convert"],
     "src/opencl": [*BASE, "src/jit"],
     **{
         f"src/opencl/{f}": [*BASE, "src/opencl/runtime", "src/opencl/common", "src/opencl/catalog.hpp"]

@@ -33,6 +33,15 @@ Value __shfl_sync(unsigned, Value, int, int = 32);
 template <class Value>
 Value __shfl_xor_sync(unsigned, Value, int);
 template <class Value>
+Value __shfl_up_sync(unsigned, Value, unsigned);
+unsigned __ballot_sync(unsigned, bool);
+unsigned __match_any_sync(unsigned, int);
+int __ffs(int);
+int __popc(unsigned);
+unsigned __funnelshift_lc(unsigned, unsigned, unsigned);
+float fabsf(float);
+float fmaxf(float, float);
+template <class Value>
 Value __ldcg(const Value*);
 template <class Value>
 void __stcg(Value*, Value);

@@ -3,8 +3,8 @@
 #include <fstream>
 #include <iostream>
 
-#include "cuda/convert/converter.hpp"
 #include "tests/harness/cuda_variants.hpp"
+#include "tests/harness/expert_forms.hpp"
 #include "tests/harness/formulas.hpp"
 
 int main(int count, char** arguments) try {
@@ -14,13 +14,17 @@ int main(int count, char** arguments) try {
   const auto write = [&](const gemmsmith::detail::cuda::KernelSource& source) {
     std::ofstream(folder / (kind_of(source) + ".cu")) << source.text();
   };
-  write(gemmsmith::detail::cuda::converter_source(
-      {.to = {.type = gemmsmith::DType::s4}, .scale = gemmsmith::detail::Auxiliary{}}));
+  for (const auto& source : pass_sources()) write(source);
+  for (const ExpertForm& form : all_expert_forms()) {
+    for (const auto& source : untuned_sources(form.sized({200, true}, packed_for_cuda), gemmsmith::detail::cuda::h100))
+      write(source);
+  }
   for (const FormulaForm& form : all_formulas()) {
     for (const auto& [source, variant] : variants_of(form.padded(2048, 2048, 2048), gemmsmith::detail::cuda::h100)) {
       if (!variant.tuning_only || source.name != "hopper_product" || source.constant("uses_mma") != 0) write(source);
     }
   }
+  for (const auto& source : untuned_sources(Form{}.tight(999, 999, 1), gemmsmith::detail::cuda::h100)) write(source);
   gemmsmith::Problem slender = Form{}.tight(4, 4, 32768);
   slender.d_triangle = gemmsmith::Triangle::lower;
   slender.d_is_mirrored = true;

@@ -1,6 +1,6 @@
 #include "cuda/adapters/copying_adapter.hpp"
 
-#include "cuda/adapters/batch_matrices.hpp"
+#include "cuda/common/batch_matrices.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -20,7 +20,11 @@ struct CopyWorkspace : WorkspaceLayout {
   /// at a time. Parts of a formula concern the whole batch, so with one there is room for every matrix.
   static std::size_t room_for(const Task& task, const CopySettings& settings) {
     Geometry largest = static_cast<const Geometry&>(task);
-    if (!task.is_plain()) largest.a.batch_strides = largest.b.batch_strides = {1, 1, 1, 1};
+    const auto may_differ = [&](Grouping unshared) {
+      return task.grouping == Grouping::none || task.grouping == unshared;
+    };
+    if (!task.is_plain() && may_differ(Grouping::n)) largest.a.batch_strides = {1, 1, 1, 1};
+    if (!task.is_plain() && may_differ(Grouping::m)) largest.b.batch_strides = {1, 1, 1, 1};
     return InputCopies(largest, settings.a, settings.b).bytes();
   }
 };

@@ -77,13 +77,13 @@ repack::Job InputCopy::job(ConstMemory original, std::byte* copy) const {
 }
 
 InputCopies::InputCopies(const Geometry& geometry, const CopyForm& a, const CopyForm& b) {
-  if (a.is_copied) a_.emplace(geometry.a, geometry.m, geometry.k, geometry.batch, a);
+  if (a.is_copied) a_.emplace(geometry.a, geometry.rows_of_a(), geometry.k, geometry.batch, a);
   if (b.is_copied) b_.emplace(transposed(geometry.b), geometry.n, geometry.k, geometry.batch, b);
 }
 
 InputCopies InputCopies::resized(const Geometry& geometry) const {
   InputCopies copies = *this;
-  if (copies.a_) copies.a_->resize(geometry.a, geometry.m, geometry.k, geometry.batch);
+  if (copies.a_) copies.a_->resize(geometry.a, geometry.rows_of_a(), geometry.k, geometry.batch);
   if (copies.b_) copies.b_->resize(transposed(geometry.b), geometry.n, geometry.k, geometry.batch);
   return copies;
 }

@@ -1,4 +1,4 @@
-// Packs integer weights into the workspace, for callers who have not packed them beforehand. The copy is no wider.
+// Packs narrow weights into the workspace, for callers who have not packed them beforehand. The copy is no wider.
 #include <algorithm>
 
 #include "cuda/catalog.hpp"
@@ -66,13 +66,16 @@ class PackAdapter final : public CudaFamily {
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
 
   [[nodiscard]] std::uint64_t packing_for(const Task& task) const override {
-    const bool fits = hardware().features.has_multistage && is_half(task.a.type) && is_narrow_integer(task.b.type);
+    const bool fits = hardware().features.has_multistage && is_half(task.a.type) && has_decoder(task.b.type);
     return fits ? weight_packing(facts(task.b.type).bits) : 0;
   }
 
-  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle}); }
+  [[nodiscard]] Features features() const override {
+    return dense_features.with(elementwise_features).with({Feature::triangle, Feature::groups, Feature::gather});
+  }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
-    if (packing_for(task) == 0) return "it needs sm_80 or newer, a 16-bit A, and integers of 4 or 8 bits in B";
+    if (packing_for(task) == 0) return "it needs sm_80 or newer, a 16-bit A, and narrow weights in B";
+    if (task.grouping == Grouping::n || task.grouping == Grouping::k) return "the groups cut B";
     return task.k == 0 || (task.b.packing == packing_for(task) && task.b.alignment == max_alignment)
                ? "there is nothing to pack"
                : "";

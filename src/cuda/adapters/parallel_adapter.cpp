@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 
-#include "cuda/adapters/batch_matrices.hpp"
 #include "cuda/catalog.hpp"
+#include "cuda/common/batch_matrices.hpp"
 #include "cuda/common/reduction.hpp"
 #include "cuda/common/summation_order.hpp"
 #include "cuda/common/workspace.hpp"
@@ -25,7 +25,8 @@ struct ParallelSettings {
   int max_blocks;
 };
 
-std::int64_t partial_pitch(const Geometry& geometry) { return round_up(geometry.n, 4); }
+/// Whole runs of the reduction whatever the type, since a run's geometry does not say which the sums have.
+std::int64_t partial_pitch(const Geometry& geometry) { return round_up(geometry.n, reduction_run_bytes / 4); }
 
 std::size_t row_bytes(const Task& task, std::int64_t parts) {
   return static_cast<std::size_t>(parts * partial_pitch(task) * bytes_of(compute_type(task)));

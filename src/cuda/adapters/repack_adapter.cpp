@@ -33,7 +33,10 @@ class RepackAdapter final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return "repack"; }
 
-  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle, Feature::mirror}); }
+  [[nodiscard]] Features features() const override {
+    return dense_features.with(elementwise_features)
+        .with({Feature::triangle, Feature::mirror, Feature::groups, Feature::gather});
+  }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     if (!hardware().features.has_multistage) return "no fast family runs before sm_80";
     if (task.a.packing != 0 || is_four_bits(task.a.type) || (is_four_bits(task.b.type) && task.b.packing == 0))
@@ -59,18 +62,23 @@ class RepackAdapter final : public CudaFamily {
       wrap(request, turned(rows, rows.type, true), {false, columns.type, true}, false, candidates);
       return;
     }
-    if ((is_int8(rows.type) && is_int8(columns.type)) || (has_wgmma && is_fp8(rows.type) && is_fp8(columns.type))) {
+    if ((is_int8(rows.type) && is_int8(columns.type)) ||
+        (hardware().features.has_fp8_mma && is_fp8(rows.type) && is_fp8(columns.type))) {
       wrap(request, turned(rows, rows.type, true), turned(columns, columns.type, true), false, candidates);
       return;
     }
 
     const auto as_it_lies = [&](DType type) {
-      const auto form = [&](const Layout& lines, std::int64_t count) {
+      const auto form = [&](const Layout& lines, std::int64_t count, bool is_indexed) {
+        // A group may start anywhere, which only the longer stride allows.
+        if (is_indexed || task.grouping == Grouping::k)
+          return turned(lines, type, task.grouping != Grouping::k || is_indexed);
         const bool is_k_major =
             count < 8 || (task.k >= 8 && std::abs(lines.column_stride) <= std::abs(lines.row_stride));
         return CopyForm{is_unfit(lines, type) || !has_aligned_rows_or_columns(lines), type, is_k_major};
       };
-      return std::pair{form(rows, task.m), form(columns, task.n)};
+      return std::pair{form(rows, task.m, task.grouping == Grouping::m || task.a_stored_rows != 0),
+                       form(columns, task.n, task.grouping == Grouping::n)};
     };
     const DType common = common_type(task);
     const auto least = as_it_lies(common);
@@ -81,7 +89,15 @@ class RepackAdapter final : public CudaFamily {
       if (!a.is_same_as(least.first) || !b.is_same_as(least.second)) wrap(request, a, b, tuning_only, candidates);
     };
     if (common == DType::f32 && permits_tf32(task.numerics.math)) {
-      if (has_wgmma) wrap_turned(true, false);  // WGMMA transposes only 16-bit types.
+      if (has_wgmma) {
+        // WGMMA transposes only 16-bit types, and the kernel only one input of tf32.
+        wrap_turned(true, false);
+        const CopyForm a = turned(rows, common, true);
+        const CopyForm b = turned(columns, common, true);
+        if (a.is_copied && b.is_copied && task.grouping == Grouping::none &&
+            !(task.m <= task.n ? least.second : least.first).is_copied)
+          wrap(request, task.m <= task.n ? a : least.first, task.m <= task.n ? least.second : b, false, candidates);
+      }
       if (task.numerics.math == Math::tf32) return;
       const auto narrowed = as_it_lies(task.numerics.math == Math::bf16 ? DType::bf16 : DType::f16);
       wrap(request, narrowed.first, narrowed.second, false, candidates);

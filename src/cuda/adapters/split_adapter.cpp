@@ -1,8 +1,8 @@
 // The adapter that cuts f32 inputs into three bf16 pieces, for a family that multiplies pieces.
 #include <algorithm>
 
-#include "cuda/adapters/batch_matrices.hpp"
 #include "cuda/adapters/copying_adapter.hpp"
+#include "cuda/common/batch_matrices.hpp"
 #include "cuda/common/summation_order.hpp"
 
 namespace gemmsmith::detail::cuda {

@@ -27,7 +27,17 @@ struct HopperCosts {
   double decoding_latency = 0.347;
   double unhidden_decoding_share = 0.566;
   double uneven_share = 0.8839;
+  // How much longer it takes for FP8 and FP4, for groups of 16 or 32, and for transposed weights.
+  double float_decoding_factor = 1.2;
+  double short_groups_factor = 1.15;
+  double transposed_decoding_factor = 1.5;
+  double column_scales_factor = 3;
+  double transposing_latency = 0.08;
+  double gathering = 0.1;
+  double per_thousand_gathered_rows = 1.5;
+  double passed_rows_power = 0.4;
   // For the whole launch.
+  double late_start = 1.2;
   double power_per_million_sums = 0.001061;
   double power_per_l2_megabyte = 0.004494;
   double unhidden_memory_share = 0.1031;
@@ -85,7 +95,8 @@ struct MultistageCosts {
   double per_scattered_element = 32.57;
   double per_operation = 1.262;
   double first_load = 87.44;
-  double load_latency = 417.4;        ///< Spread over the stages.
+  double load_latency = 417.4;  ///< Spread over the stages.
+  double held_copy_latency = 700;
   double per_fetched_byte = 0.02639;  ///< Into one multiprocessor.
   double per_l2_byte = 0.0001704;
   double per_block = 103.5;  ///< Of a multiprocessor, which starts no more than one block at a time.
@@ -133,6 +144,19 @@ struct PassCosts {
   double per_reduction_round = 0.8526;
   double mirror_launch = 1.8;
   double per_mirrored_megabyte = 0.6;
+  double real_parts_launch = 1.5;
+  double per_megabyte_of_real_parts = 0.6;
+};
+
+/// In cycles of a multiprocessor for a warp's elements, unless said otherwise.
+struct OuterCosts {
+  double per_element = 6;
+  double per_term = 1;
+  double per_complex_term = 2;
+  double per_loaded_line = 1;
+  double launch_microseconds = 1.3;
+  double latency_per_term = 0.1;  ///< In microseconds.
+  double memory_slowdown = 1.1;
 };
 
 struct Costs {
@@ -140,6 +164,57 @@ struct Costs {
   MultistageCosts multistage;
   DirectCosts direct;
   PassCosts passes;
+  OuterCosts outer;
+  /// The Hopper kernel with narrow weights, whose few large streams behave unlike the others.
+  HopperCosts mixed_input{.launch = 2,
+                          .launch_beside_the_last = 0.396,
+                          .cluster_launch = 0.187,
+                          .per_shared_megabyte = 3.2,
+                          .per_fetched_megabyte = 8.02,
+                          .per_l2_megabyte = 0.0826,
+                          .per_thousand_box_rows = 0.2903,
+                          .off_sector_share = 0.2565,
+                          .off_line_share = 0.0508,
+                          .least_k_tile = 0.12,
+                          .load_latency = 0.961,
+                          .promoting_latency = 0.09542,
+                          .scaling_latency = 0.254,
+                          .per_promoted_sum = 0.0003443,
+                          .decoding = 0.181,
+                          .decoding_latency = 0.347,
+                          .unhidden_decoding_share = 0.566,
+                          .uneven_share = 0.395,
+                          .float_decoding_factor = 1.2,
+                          .short_groups_factor = 1.15,
+                          .transposed_decoding_factor = 1.5,
+                          .column_scales_factor = 3,
+                          .transposing_latency = 0.08,
+                          .gathering = 0.1,
+                          .per_thousand_gathered_rows = 1.5,
+                          .passed_rows_power = 0.4,
+                          .late_start = 1.2,
+                          .power_per_million_sums = 0.00129,
+                          .power_per_l2_megabyte = 0.00842,
+                          .unhidden_memory_share = 0.112,
+                          .narrow_stream_share = 0.04,
+                          .written_share = 0.01044,
+                          .off_sector_written_share = 0.05717,
+                          .store = 0.0548,
+                          .per_stored_megabyte = 5.08,
+                          .per_held_sum = 0.00272,
+                          .transposed_store_factor = 1.09,
+                          .off_sector_store_factor = 1,
+                          .word_store_factor = 9.58,
+                          .element_store_factor = 9.58,
+                          .per_million_operations = 10.3,
+                          .tile_change = 0.705,
+                          .reduction = 1.33,
+                          .reduction_per_part = 0.429,
+                          .reduction_per_megabyte = 4.45,
+                          .reduction_per_total_megabyte = 0.181,
+                          .skew_share = 0.305,
+                          .cluster_reduction = 0.0244,
+                          .cluster_reduction_per_megabyte = 25.2};
 };
 inline constexpr Costs h100_costs{};
 

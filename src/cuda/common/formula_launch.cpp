@@ -35,6 +35,13 @@ std::vector<int> formula_constants(const Task& task) {
   constants[header_is_transposed] = static_cast<int>(formula.is_transposed);
   constants[header_triangle] = triangle_sign(task.triangle);
   constants[header_is_mirrored] = static_cast<int>(task.is_mirrored);
+  static_assert(grouping_k == static_cast<int>(Grouping::k));
+  constants[header_grouping] = static_cast<int>(task.grouping);
+  constants[header_gate] = formula.gate ? static_cast<int>(formula.gate->activation) : -1;
+  constants[header_gate_gradient] = formula.gate_gradient ? static_cast<int>(formula.gate_gradient->activation) : -1;
+  if (const Auxiliary* const scale = formula.find(Role::output_scale))
+    constants[header_scale_grid] =
+        static_cast<int>(formula.output_scale_is_power_of_two ? DType::e8m0 : scale->layout.type);
   constants[header_auxiliaries] = static_cast<int>(formula.auxiliaries.size());
   constants[header_post_ops] = static_cast<int>(formula.post_ops.size());
   for (const Auxiliary& auxiliary : formula.auxiliaries) {
@@ -44,12 +51,14 @@ std::vector<int> formula_constants(const Task& task) {
         .is_of_a = facts(auxiliary.role).over == Over::a,
         .is_of_b = facts(auxiliary.role).over == Over::b,
         .on_host = auxiliary.on_host,
-        .varies_by_row = auxiliary.varies_by_row(),
-        .varies_by_column = auxiliary.varies_by_column(),
+        .varies_by_row = auxiliary.varies_by_row() && !is_index(auxiliary.role),
+        .varies_by_column = auxiliary.varies_by_column() && !is_index(auxiliary.role),
         .has_row_groups = auxiliary.group_rows != 1,
         .has_column_groups = auxiliary.group_columns != 1,
-        .is_batched = auxiliary.layout.batch_strides != BatchStrides{} || auxiliary.layout.pointer_array,
-        .is_inside_sum = formula.is_inside_sum(auxiliary.role)};
+        .is_batched = (auxiliary.layout.batch_strides != BatchStrides{} || auxiliary.layout.pointer_array) &&
+                      !is_index(auxiliary.role),
+        .is_inside_sum = formula.is_inside_sum(auxiliary.role),
+        .has_twin = formula.has_twin(auxiliary.role)};
     shape.append_to(constants);
   }
   for (const NormalPostOp& post_op : formula.post_ops)
@@ -67,7 +76,8 @@ AnyLayoutProduct any_layout_product(const Geometry& geometry, const Arguments& a
   return {strided_product(geometry, arguments), geometry.a.packing, geometry.b.packing};
 }
 
-FormulaLaunch::FormulaLaunch(Gpu& gpu, const Task& task) : formula_(task.formula) {
+FormulaLaunch::FormulaLaunch(Gpu& gpu, const Task& task)
+    : formula_(task.formula), stored_lines_(std::max(task.a_stored_rows, task.b_stored_columns)) {
   for (const KernelSource& source : auxiliary_output_sources(task)) auxiliary_outputs_ = gpu.load(source);
 }
 
@@ -78,12 +88,22 @@ void FormulaLaunch::fill(HostFormula& filled, const Arguments& arguments) const 
   for (const Auxiliary& auxiliary : formula_.auxiliaries) {
     Layout layout = auxiliary.layout;
     layout.batch_strides = *data->batch_strides;
-    *entry++ = {
-        strided(data->memory, layout), auxiliary.group_rows, auxiliary.group_columns, number_of(data->value), {}};
+    *entry = {strided(data->memory, layout), auxiliary.group_rows, auxiliary.group_columns, number_of(data->value), {}};
+    if (is_index(auxiliary.role)) entry->alpha.whole = stored_lines_ - 1;
+    if (formula_.gate) {
+      const AuxiliaryData& twin = arguments.gate_auxiliaries[data - arguments.auxiliaries];
+      entry->twin_data = strided(twin.memory, layout).data;
+      entry->beta = number_of(twin.value);
+    }
+    ++entry;
     ++data;
   }
   for (const NormalPostOp& post_op : formula_.post_ops)
     *entry++ = {{}, 1, 1, number_of(post_op.alpha), number_of(post_op.beta)};
+  if (const std::optional<NormalGate>& gate = formula_.gate ? formula_.gate : formula_.gate_gradient) {
+    entry[0] = {{}, 1, 1, number_of(gate->alpha), number_of(gate->limit)};
+    entry[1] = {{}, 1, 1, number_of(gate->offset), {}};
+  }
 }
 
 void FormulaLaunch::begin(const Geometry& geometry, const Arguments& arguments) const {

@@ -15,10 +15,11 @@
 
 namespace gemmsmith::detail::cuda {
 
-using HostFormula = FormulaArguments<static_cast<int>(max_auxiliaries + max_post_ops)>;
+inline constexpr int max_entries = static_cast<int>(max_auxiliaries + max_post_ops) + 2;
+using HostFormula = FormulaArguments<max_entries>;
 /// Large, so declare it without an initialiser.
 template <class Parameters>
-using HostParameters = WithFormula<Parameters, static_cast<int>(max_auxiliaries + max_post_ops)>;
+using HostParameters = WithFormula<Parameters, max_entries>;
 
 std::vector<int> formula_constants(const Task& task);
 
@@ -38,6 +39,7 @@ class FormulaLaunch {
 
  private:
   Formula formula_;
+  std::int64_t stored_lines_;  ///< Of the input that is gathered.
   std::optional<Function> auxiliary_outputs_;
 };
 

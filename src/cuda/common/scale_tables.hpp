@@ -30,27 +30,43 @@ inline bool has_compact_tables(const Task& task) {
 }
 inline constexpr std::string_view huge_tables = "a table of scales or zero points spans over 2^31 entries";
 
-inline bool has_weights(const Task& task) { return is_narrow_integer(task.a.type) && is_half(task.b.type); }
+constexpr bool has_decoder(DType type) { return is_narrow_integer(type) || is_fp8(type) || type == DType::e2m1; }
+inline bool has_weights(const Task& task) { return has_decoder(task.a.type) && is_half(task.b.type); }
+
+/// What holds for weights in any layout.
+inline std::string_view rejection_of_any_weights(const Task& task) {
+  if (task.formula.is_inside_sum(Role::b_scale)) return "the activations have scales along k";
+  const bool cuts_weights = task.grouping == Grouping::m || task.grouping == Grouping::k || task.a_stored_rows != 0;
+  return cuts_weights ? "narrow weights can be neither cut by groups nor gathered" : "";
+}
 
 /// Why the decoder cannot take this task's A as its weights, or nothing if it can.
 inline std::string_view decoder_rejects(const Task& task) {
-  if (transposed(task.a).packing != weight_packing(facts(task.a.type).bits) || task.a.alignment != max_alignment) {
-    return "integer weights must be packed as best_layouts() says, and aligned to 16 bytes";
+  if (transposed(task.a).packing != weight_packing(facts(task.a.type).bits) || task.a.alignment != max_alignment ||
+      task.a.column_stride != weight_tile_lines * weight_tile_depth) {
+    return "narrow weights must be packed as best_layouts() says, and aligned to 16 bytes";
   }
-  if (task.formula.is_inside_sum(Role::b_scale)) return "the activations have scales along k";
+  if (const std::string_view reason = rejection_of_any_weights(task); !reason.empty()) return reason;
   for (const Role role : {Role::a_scale, Role::a_zero_point}) {
     const std::int64_t group = group_along_k(task.formula, role);
-    if (group % weight_tile_depth != 0 && group != 32 && group != 64)
-      return "the weights' groups are not 32, 64 or a multiple of 128";
+    if (group % weight_tile_depth != 0 && group != 16 && group != 32 && group != 64)
+      return "the weights' groups are not 16, 32, 64 or a multiple of 128";
   }
   return {};
+}
+
+/// For two 8-bit inputs, whose sums are scaled after each k-tile.
+inline std::string_view rejection_of_block_scales(const Task& task) {
+  const bool fit_k_tiles = group_along_k(task.formula, Role::a_scale) % weight_tile_depth == 0 &&
+                           group_along_k(task.formula, Role::b_scale) % weight_tile_depth == 0;
+  return fit_k_tiles ? "" : "scales along k need groups that are multiples of 128";
 }
 
 /// The constants of device/scale_loader.cuh and device/weight_decoder.cuh.
 inline void add_table_constants(const Formula& formula, std::vector<KernelSource::Constant>& constants) {
   const auto per_k_tile = [&](Role role) {
     const std::int64_t group = group_along_k(formula, role);
-    return group == 0 ? 1 : std::max<std::int64_t>(weight_tile_depth / group, 1);
+    return group < 16 ? 1 : std::max<std::int64_t>(weight_tile_depth / group, 1);
   };
   const std::int64_t longest = std::max({group_along_k(formula, Role::a_scale), group_along_k(formula, Role::b_scale),
                                          group_along_k(formula, Role::a_zero_point)});

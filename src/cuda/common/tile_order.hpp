@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "cuda/common/device/tile_scheduler.hpp"
+#include "cuda/common/group_sizes.hpp"
 #include "problem/task.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -17,7 +18,7 @@ struct TileOrder {
 };
 
 /// A schedule of whole tiles, without its k-tiles. Extents and the number of tiles must fit in 31 bits.
-/// For a triangle, `tile_m` must be a multiple of `tile_n`.
+/// Groups along m or n may have fewer tiles than it says. For a triangle, `tile_m` must be a multiple of `tile_n`.
 inline Schedule order_tiles(const Geometry& geometry, int tile_m, int tile_n, int workers, Triangle triangle,
                             TileOrder order = {}) {
   const auto count = [](std::int64_t extent, int tile) {
@@ -34,6 +35,15 @@ inline Schedule order_tiles(const Geometry& geometry, int tile_m, int tile_n, in
     schedule.whole_tiles = schedule.tiles_in_triangle() * static_cast<unsigned>(geometry.batch.count());
     schedule.raster_group = std::max(
         1U, static_cast<unsigned>(std::sqrt(static_cast<float>(workers * tile_n) / static_cast<float>(tile_m))));
+    return schedule;
+  }
+
+  if (geometry.grouping == Grouping::m || geometry.grouping == Grouping::n) {
+    // The tiles of a group that share their weights run together.
+    constexpr int raster_lines = 2048;
+    schedule.whole_tiles = static_cast<unsigned>(most_tiles(geometry, tile_m, tile_n));
+    schedule.groups_are_columns = geometry.grouping == Grouping::n;
+    schedule.raster_group = static_cast<unsigned>(raster_lines / (schedule.groups_are_columns ? tile_n : tile_m));
     return schedule;
   }
 

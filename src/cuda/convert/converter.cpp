@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "cuda/common/pass.hpp"
 #include "cuda/common/strided_operands.hpp"
 #include "cuda/convert/device/convert_matrix.hpp"
+#include "cuda/convert/fast_quantizers.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -34,7 +36,7 @@ int run_length(const Conversion& conversion) {
 }
 
 /// Groups that are few and large are cut into shares, so that they fill the GPU.
-Groups groups_of(const Conversion& conversion, const Layout& scales, std::int64_t max_blocks) {
+Groups groups_of(const Conversion& conversion, const Layout& scales, int run, std::int64_t max_blocks) {
   constexpr std::int64_t runs_per_thread = 2;
   constexpr std::int64_t least_runs_in_share = std::int64_t{16} * conversion_threads;
   Batch own = conversion.batch;
@@ -45,7 +47,7 @@ Groups groups_of(const Conversion& conversion, const Layout& scales, std::int64_
   const std::int64_t across = divide_up(conversion.columns, conversion.group_columns());
   const std::int64_t count = own.count() * down * across;
   const std::int64_t runs = shared.count() * std::min(conversion.group_rows(), conversion.rows) *
-                            std::min(conversion.group_columns(), conversion.columns) / run_length(conversion);
+                            std::min(conversion.group_columns(), conversion.columns) / run;
   const bool has_counters = 3 * count <= std::int64_t{CounterPool::slice_words};
   const std::int64_t shares = has_counters ? std::min(runs / least_runs_in_share, max_blocks / count) : 1;
   const bool along_rows = conversion.runs_along_rows();
@@ -61,7 +63,7 @@ Groups groups_of(const Conversion& conversion, const Layout& scales, std::int64_
           .counters = nullptr};
 }
 
-ConversionParameters parameters_of(const Conversion& conversion, int max_blocks) {
+ConversionParameters parameters_of(const Conversion& conversion, int run, int max_blocks) {
   return {.pass = ConversionPass::copy,
           .along_rows = conversion.runs_along_rows(),
           .rows = conversion.rows,
@@ -78,21 +80,40 @@ ConversionParameters parameters_of(const Conversion& conversion, int max_blocks)
           .group_columns = conversion.group_columns(),
           .scales = strided(conversion.scales, conversion.scale.value_or(Auxiliary{}).layout),
           .zero_points = strided(conversion.zero_points, conversion.zero_point.value_or(Auxiliary{}).layout),
-          .groups = conversion.scale ? groups_of(conversion, conversion.scale->layout, max_blocks) : Groups{}};
+          .groups = conversion.scale ? groups_of(conversion, conversion.scale->layout, run, max_blocks) : Groups{},
+          .cut = {conversion.grouping == Grouping::none ? nullptr
+                                                        : reinterpret_cast<const int*>(address(conversion.group_ends)),
+                  static_cast<unsigned>(conversion.groups), conversion.grouping == Grouping::m}};
 }
 
-class Converter final : public Kernel {
- public:
-  Converter(Gpu& gpu, const Conversion& conversion)
-      : function_(gpu.load(converter_source(conversion))),
-        max_blocks_(16 * gpu.hardware().multiprocessors),
-        parameters_(parameters_of(conversion, max_blocks_)),
-        counters_(parameters_.groups.shares > 1 ? &gpu.counters() : nullptr) {}
+KernelSource source_with_run(const Conversion& conversion, int run) {
+  const auto type_of = [](const std::optional<Auxiliary>& table) {
+    return table ? static_cast<int>(table->layout.type) : -1;
+  };
+  return {"convert_matrix",
+          {{"from_type", conversion.from.type},
+           {"to_type", conversion.to.type},
+           {"from_is_packed", conversion.from.packing != 0},
+           {"to_is_packed", conversion.to.packing != 0},
+           {"scale_type", type_of(conversion.scale)},
+           {"scale_grid", conversion.scale_grid()},
+           {"zero_point_type", type_of(conversion.zero_point)},
+           {"copied_run", copied_run},
+           {"run", run}}};
+}
 
-  void run(const Geometry& /*geometry*/, const Arguments& arguments) const override {
-    ConversionParameters parameters = parameters_;
+class Converter {
+ public:
+  Converter(Gpu& gpu, const Conversion& planned, int run)
+      : function_(gpu.load(source_with_run(planned, run))),
+        run_(run),
+        max_blocks_(16 * gpu.hardware().multiprocessors),
+        counters_(parameters_of(planned, run, max_blocks_).groups.shares > 1 ? &gpu.counters() : nullptr) {}
+
+  void operator()(const Conversion& conversion, void* stream) const {
+    ConversionParameters parameters = parameters_of(conversion, run_, max_blocks_);
     Groups& groups = parameters.groups;
-    if (counters_ != nullptr) groups.counters = counters_->acquire(arguments.stream, nullptr);
+    if (counters_ != nullptr) groups.counters = counters_->acquire(stream, nullptr);
     if (groups.counters == nullptr) groups.shares = 1;
     const auto launch = [&](ConversionPass pass) {
       parameters.pass = pass;
@@ -101,7 +122,7 @@ class Converter final : public Kernel {
               ? divide_up(parameters.matrices * parameters.stored_rows * parameters.stored_columns, copied_run)
               : groups.count * groups.shares * groups.team;
       const std::int64_t blocks = std::min<std::int64_t>(divide_up(threads, conversion_threads), max_blocks_);
-      function_.launch({static_cast<int>(blocks), conversion_threads}, &parameters, arguments.stream);
+      function_.launch({static_cast<int>(blocks), conversion_threads}, &parameters, stream);
     };
     if (groups.count == 0) {
       launch(ConversionPass::copy);
@@ -115,30 +136,39 @@ class Converter final : public Kernel {
 
  private:
   Function function_;
+  int run_;
   int max_blocks_;
-  ConversionParameters parameters_;
   CounterPool* counters_;
 };
 
 }  // namespace
 
 KernelSource converter_source(const Conversion& conversion) {
-  const auto type_of = [](const std::optional<Auxiliary>& table) {
-    return table ? static_cast<int>(table->layout.type) : -1;
-  };
-  return {"convert_matrix",
-          {{"from_type", conversion.from.type},
-           {"to_type", conversion.to.type},
-           {"from_is_packed", conversion.from.packing != 0},
-           {"to_is_packed", conversion.to.packing != 0},
-           {"scale_type", type_of(conversion.scale)},
-           {"zero_point_type", type_of(conversion.zero_point)},
-           {"copied_run", copied_run},
-           {"run", run_length(conversion)}}};
+  return source_with_run(conversion, run_length(conversion));
 }
 
 std::unique_ptr<Kernel> make_converter(Gpu& gpu, const Conversion& conversion) {
-  return std::make_unique<Converter>(gpu, conversion);
+  if (const auto source = row_quantizer_source(conversion))
+    return make_pass([=, function = gpu.load(*source)](void* stream) { quantize_rows(function, conversion, stream); });
+  if (const auto source = tile_quantizer_source(conversion, nullptr))
+    return make_pass(
+        [=, function = gpu.load(*source)](void* stream) { quantize_tiles(function, conversion, nullptr, stream); });
+  return make_pass([=, converter = Converter(gpu, conversion, run_length(conversion))](void* stream) {
+    converter(conversion, stream);
+  });
+}
+
+Quantizer load_quantizer(Gpu& gpu, Conversion planned) {
+  planned.destination.offset = static_cast<std::size_t>(planned.to.alignment);
+  // Runs down the columns would not survive a smaller number of rows.
+  return Converter(gpu, planned, planned.runs_along_rows() ? run_length(planned) : 1);
+}
+
+std::unique_ptr<Kernel> make_double_converter(Gpu& gpu, const Conversion& first, const Conversion& second) {
+  const auto source = tile_quantizer_source(first, &second);
+  if (!source) return nullptr;
+  return make_pass(
+      [=, function = gpu.load(*source)](void* stream) { quantize_tiles(function, first, &second, stream); });
 }
 
 }  // namespace gemmsmith::detail::cuda

@@ -97,7 +97,8 @@ class DirectFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return "direct"; }
   [[nodiscard]] Features features() const override {
-    return formula_features.with({Feature::pointer_arrays, Feature::triangle, Feature::mirror});
+    return formula_features.with(elementwise_features)
+        .with({Feature::pointer_arrays, Feature::triangle, Feature::mirror});
   }
 
   [[nodiscard]] std::string_view rejects(const Task& task) const override {

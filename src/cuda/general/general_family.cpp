@@ -3,6 +3,7 @@
 
 #include "cuda/catalog.hpp"
 #include "cuda/common/formula_launch.hpp"
+#include "cuda/common/group_sizes.hpp"
 #include "cuda/common/summation_order.hpp"
 #include "problem/types.hpp"
 #include "support/integers.hpp"
@@ -17,10 +18,6 @@ struct GeneralSettings {
   int max_blocks;
 };
 
-std::int64_t tile_count(const Geometry& geometry) {
-  return divide_up(geometry.m, tile) * divide_up(geometry.n, tile) * geometry.batch.count();
-}
-
 class GeneralKernel final : public Kernel {
  public:
   GeneralKernel(Function function, FormulaLaunch formula, GeneralSettings settings)
@@ -31,7 +28,8 @@ class GeneralKernel final : public Kernel {
     parameters.own = any_layout_product(geometry, arguments);
     formula_.fill(parameters.formula, arguments);
     formula_.begin(geometry, arguments);
-    const auto blocks = static_cast<int>(std::min<std::int64_t>(tile_count(geometry), settings_.max_blocks));
+    const auto blocks =
+        static_cast<int>(std::min<std::int64_t>(most_tiles(geometry, tile, tile), settings_.max_blocks));
     function_.launch({blocks, general_threads}, &parameters, arguments.stream);
   }
 
@@ -47,8 +45,15 @@ class GeneralFamily final : public CudaFamily {
 
   [[nodiscard]] std::string_view name() const override { return "general"; }
   [[nodiscard]] bool is_general() const override { return true; }
-  [[nodiscard]] Features features() const override { return dense_features.with({Feature::triangle, Feature::mirror}); }
-  [[nodiscard]] std::string_view rejects(const Task& /*task*/) const override { return {}; }
+  [[nodiscard]] Features features() const override {
+    return dense_features.with(elementwise_features)
+        .with({Feature::triangle, Feature::mirror, Feature::groups, Feature::gather});
+  }
+  [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    const bool is_huge =
+        std::max({task.m, task.n, task.k, most_tiles(task, tile, tile)}) > (std::int64_t{1} << 31) - 1024;
+    return task.grouping != Grouping::none && is_huge ? "the extents and tiles of groups must fit in 31 bits" : "";
+  }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override {
     return concat(tile, "x", tile);
   }
@@ -70,8 +75,8 @@ class GeneralFamily final : public CudaFamily {
     const int processors = std::min(configuration.as<GeneralSettings>().max_blocks, hardware().multiprocessors);
     const TypeFacts& compute = facts(compute_type(task));
     const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
-    const auto waves = static_cast<double>(divide_up(tile_count(task), processors));
-    return launch_seconds + waves * weight * seconds_per_k * static_cast<double>(task.k + 32);
+    const auto waves = static_cast<double>(divide_up(most_tiles(task, tile, tile), processors));
+    return launch_seconds + waves * weight * seconds_per_k * static_cast<double>(typical_matrices(task).k + 32);
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cuda/common/alignment.hpp"
+#include "cuda/common/scale_tables.hpp"
 #include "problem/types.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -15,57 +16,24 @@ constexpr double mega = 1e-6;
 constexpr double per_sum = 1.0 / 32 / 1755;
 /// What a kernel that only reads reaches.
 constexpr double bandwidth_share = 0.92;
-
-/// Fitted apart, on products with packed weights, which the drawn problems do not include. The dense fit would prefer
-/// to split k among blocks rather than within one, which is slower for few rows.
-constexpr HopperCosts mixed_input_costs{.launch = 2,
-                                        .launch_beside_the_last = 0.396,
-                                        .cluster_launch = 0.187,
-                                        .per_shared_megabyte = 3.2,
-                                        .per_fetched_megabyte = 8.02,
-                                        .per_l2_megabyte = 0.0826,
-                                        .per_thousand_box_rows = 0,
-                                        .off_sector_share = 0,
-                                        .off_line_share = 0,
-                                        .least_k_tile = 0.12,
-                                        .load_latency = 0.961,
-                                        .uneven_share = 0.395,
-                                        .power_per_million_sums = 0.00129,
-                                        .power_per_l2_megabyte = 0.00842,
-                                        .unhidden_memory_share = 0.112,
-                                        .narrow_stream_share = 0.04,
-                                        .written_share = 0,
-                                        .off_sector_written_share = 0,
-                                        .store = 0.0548,
-                                        .per_stored_megabyte = 5.08,
-                                        .per_held_sum = 0.00272,
-                                        .transposed_store_factor = 1.09,
-                                        .off_sector_store_factor = 1,
-                                        .word_store_factor = 9.58,
-                                        .element_store_factor = 9.58,
-                                        .tile_change = 0.705,
-                                        .reduction = 1.33,
-                                        .reduction_per_part = 0.429,
-                                        .reduction_per_megabyte = 4.45,
-                                        .reduction_per_total_megabyte = 0.181,
-                                        .skew_share = 0.305,
-                                        .cluster_reduction = 0.0244,
-                                        .cluster_reduction_per_megabyte = 25.2};
+/// How many post-ops a gate weighs.
+constexpr std::size_t gate_operations = 4;
 
 /// One launch. Times are in microseconds.
 class Model {
  public:
-  Model(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
-        const HopperCosts& costs)
+  Model(const Hardware& hardware, const Task& task, const Geometry& matrices, const Settings& settings,
+        const Schedule& schedule, const HopperCosts& costs)
       : hardware_(hardware),
-        task_(task),
+        whole_(task),
+        task_(matrices),
         shape_(settings.shape),
         schedule_(schedule),
         costs_(costs),
         occupancy_(settings.occupancy) {}
 
   [[nodiscard]] double total() const {
-    const double k_tile = k_tile_time();
+    const double k_tile = k_tile_time() * busy_share();
     const double store = store_time();
     // Under ping-pong one consumer stores while the other multiplies.
     const double multiply =
@@ -99,14 +67,34 @@ class Model {
                           (1 + costs_.narrow_stream_share * wgmma_rows / shape_.tile_m);
     const bool leaves_room = 2 * blocks_ <= occupancy_ * hardware_.multiprocessors;
     const double launch = (leaves_room ? costs_.launch_beside_the_last : costs_.launch) +
-                          (shape_.cluster() > 1 ? costs_.cluster_launch : 0);
+                          (shape_.cluster() > 1 ? costs_.cluster_launch : 0) +
+                          (whole_.grouping != Grouping::none || shape_.gathered != no_input ? costs_.late_start : 0);
     return launch + overlapped(busy, memory) + costs_.unhidden_memory_share * std::min(busy, memory) + tail;
   }
 
  private:
   [[nodiscard]] double per_byte() const { return 1 / (mega * hardware_.bytes_per_second); }
   /// How often a k-tile keeps the tensor cores for 128 bytes of k.
-  [[nodiscard]] double passes() const { return shape_.main_loop == in_pieces ? 6 : shape_.b_tiles_per_stage(); }
+  [[nodiscard]] double passes() const {
+    return shape_.main_loop == in_pieces ? 6 : shape_.b_tiles_per_stage() * shape_.halves();
+  }
+
+  /// A consumer passes over rows that lie past a group's end.
+  [[nodiscard]] double busy_share() const {
+    if (whole_.grouping != Grouping::m || shape_.consumers_per_tile() == 1) return 1;
+    const double rows = static_cast<double>(schedule_.whole_tiles) / schedule_.tile_columns * shape_.tile_m;
+    return std::pow(std::min(1.0, static_cast<double>(whole_.m) / rows), costs_.passed_rows_power);
+  }
+
+  [[nodiscard]] double decoding_factor() const {
+    const bool has_short_groups =
+        std::clamp<std::int64_t>(group_along_k(whole_.formula, Role::a_scale), 1, 64) % 64 > 1;
+    return (is_integer(task_.a.type) ? 1 : costs_.float_decoding_factor) *
+           (has_short_groups ? costs_.short_groups_factor : 1) *
+           (shape_.weight_form == transposed_weights ? costs_.transposed_decoding_factor : 1);
+  }
+
+  [[nodiscard]] int b_tiles() const { return shape_.b_tiles_per_stage() * (shape_.gated == input_b ? 2 : 1); }
 
   [[nodiscard]] double k_tile_time() const {
     const int row_blocks = shape_.tile_m / wgmma_rows;
@@ -120,13 +108,17 @@ class Model {
     double alone = costs_.least_k_tile;
     double decoding = 0;
     if (shape_.main_loop == mixed_input) {
-      alone = costs_.decoding_latency / shape_.k_slices + tensor / shape_.consumers * costs_.unhidden_decoding_share;
-      decoding = costs_.decoding * row_blocks;
+      alone = costs_.decoding_latency * decoding_factor() * shape_.halves() / shape_.k_slices +
+              tensor / shape_.consumers * costs_.unhidden_decoding_share;
+      decoding = costs_.decoding * decoding_factor() * row_blocks * shape_.halves();
+    } else if (shape_.main_loop == transposing) {
+      alone = costs_.transposing_latency + tensor / shape_.consumers;
     } else if (shape_.main_loop != plain) {
-      const bool has_scales = task_.formula.has_scales_along_k();
+      const bool has_scales = whole_.formula.has_scales_along_k();
       alone = tensor / shape_.consumers +
-              shape_.row_blocks() * (has_scales ? costs_.scaling_latency : costs_.promoting_latency) +
-              costs_.per_promoted_sum * shape_.accumulators_per_thread();
+              shape_.row_blocks() * shape_.halves() * (has_scales ? costs_.scaling_latency : costs_.promoting_latency) +
+              costs_.per_promoted_sum * shape_.accumulators_per_thread() *
+                  (shape_.b_scale_lines > 1 ? costs_.column_scales_factor : 1);
     }
     // Blocks that share a multiprocessor are not spread evenly.
     const double even = blocks_ / hardware_.multiprocessors;
@@ -151,26 +143,37 @@ class Model {
                         : std::ceil(lines / wgmma_rows) * std::min<double>(wgmma_rows, static_cast<double>(task_.k));
     };
     const double of_a = shape_.main_loop == mixed_input ? 0 : box_rows(shape_.a_is_k_major, rows_);
+    if (shape_.gathered != no_input)
+      return costs_.gathering + costs_.per_thousand_gathered_rows / 1000 *
+                                    (shape_.gathered == input_a ? rows_ : columns_ * b_tiles()) * 128 /
+                                    shape_.copiers();
     return costs_.per_thousand_box_rows / 1000 * shape_.stages_per_k_tile() *
-           (of_a * misalignment_factor(task_.a) / shape_.cluster_n +
-            box_rows(shape_.b_is_k_major, columns_) * shape_.b_tiles_per_stage() * misalignment_factor(task_.b) /
-                shape_.cluster_m);
+           (of_a * shape_.copies_of(true) * misalignment_factor(task_.a) / shape_.cluster_n +
+            box_rows(shape_.b_is_k_major, columns_) * b_tiles() * misalignment_factor(task_.b) / shape_.cluster_m);
   }
 
   [[nodiscard]] double store_time() const {
     double factor = (shape_.d_is_transposed ? costs_.transposed_store_factor : 1) *
                     (starts_on(sector_bytes, task_.d) ? 1 : costs_.off_sector_store_factor);
-    if (!stores_by_tma(task_, shape_)) {
+    if (!stores_by_tma(whole_, shape_)) {
       const Layout lines = shape_.d_is_transposed ? transposed(task_.d) : task_.d;
       const bool has_words =
           lines.column_stride == 1 && std::min(lines.alignment, stride_alignment(lines.row_stride, lines.type)) >= 4;
       factor = has_words ? costs_.word_store_factor : costs_.element_store_factor;
     }
-    const auto operations = static_cast<double>(task_.formula.post_ops.size() + task_.formula.auxiliaries.size());
+    const auto operations =
+        static_cast<double>(whole_.formula.operations() + (whole_.formula.gate ? gate_operations : 0));
     return costs_.store +
            mega * rows_ * columns_ *
                (costs_.per_stored_megabyte * shape_.d_bytes * factor + costs_.per_million_operations * operations) +
            costs_.per_held_sum * shape_.accumulators_per_thread();
+  }
+
+  [[nodiscard]] double gate_bytes() const {
+    if (shape_.gated == no_input) return 0;
+    const bool is_a = shape_.gated == input_a;
+    return static_cast<double>((is_a ? task_.m : task_.n) * task_.k * task_.batch.count()) *
+           facts(is_a ? task_.a.type : task_.b.type).bits / 8;
   }
 
   /// `share` is the number of split tiles to a worker.
@@ -188,30 +191,39 @@ class Model {
   }
 
   const Hardware& hardware_;
-  const Task& task_;
+  const Task& whole_;
+  const Geometry& task_;  ///< With typical matrices in the place of any groups.
   const Shape& shape_;
   const Schedule& schedule_;
   const HopperCosts& costs_;
   int occupancy_;
   double blocks_ = schedule_.workers * shape_.cluster();
-  double bytes_ = compulsory_bytes(task_);
+  double bytes_ = compulsory_bytes(task_) + gate_bytes();
   // Of a tile, leaving out what lies outside the operands.
   double rows_ = static_cast<double>(std::min<std::int64_t>(task_.m, shape_.tile_m));
   double columns_ = static_cast<double>(std::min<std::int64_t>(task_.n, shape_.tile_n));
   /// Boxes of a B that is not k-major are whole groups of lines.
-  double loaded_columns_ = static_cast<double>(std::min<std::int64_t>(task_.n, shape_.b().bytes() / k_tile_bytes));
+  double loaded_columns_ = static_cast<double>(
+      std::min<std::int64_t>(task_.n, shape_.is_interleaved ? shape_.tile_n : shape_.b().bytes() / k_tile_bytes));
   /// What a block fetches from L2 in a k-tile.
   double loaded_megabytes_ = mega * shape_.stages_per_k_tile() *
                              (rows_ / shape_.tile_m * shape_.a_bytes() / shape_.cluster_n +
-                              loaded_columns_ * k_tile_bytes * shape_.b_tiles_per_stage() / shape_.cluster_m);
+                              loaded_columns_ * k_tile_bytes * b_tiles() / shape_.cluster_m);
 };
 
 }  // namespace
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
-                        const HopperCosts& costs) {
-  const bool has_weights = settings.shape.main_loop == mixed_input;
-  return mega * Model(hardware, task, settings, schedule, has_weights ? mixed_input_costs : costs).total();
+                        const Costs& costs) {
+  const HopperCosts& own = settings.shape.main_loop == mixed_input ? costs.mixed_input : costs.hopper;
+  if (task.grouping == Grouping::none) return mega * Model(hardware, task, task, settings, schedule, own).total();
+  const Shape& shape = settings.shape;
+  const Geometry typical = typical_matrices(task);
+  Schedule likely = make_schedule(typical, settings);
+  likely.whole_tiles =
+      static_cast<unsigned>(likely_tiles(task, shape.tile_m * shape.cluster_m, shape.tile_n * shape.cluster_n));
+  likely.workers = std::clamp(likely.whole_tiles, 1U, schedule.workers);
+  return mega * Model(hardware, task, typical, settings, likely, own).total();
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

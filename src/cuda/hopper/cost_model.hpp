@@ -9,6 +9,6 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
-                        const HopperCosts& costs);
+                        const Costs& costs);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -18,7 +18,10 @@ namespace hopper {
 namespace {
 
 /// Whether another of the untuned tiles is sure to be better. Planning is quicker for not estimating this one.
-bool is_hopeless(const Task& task, const Variant& variant, int processors) {
+bool is_hopeless(const Task& whole, const Variant& variant, int processors) {
+  Geometry task = typical_matrices(whole);
+  if (whole.formula.gate && !whole.formula.gate->is_of_a) task.n *= 2;
+  if (whole.formula.find(Role::output_scale) != nullptr) return false;  // Few tiles can write one.
   const Tile& tile = variant.tile;
   const int rows = tile.m * variant.cluster.m;
   const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * task.n) || (rows > 64 && rows >= 2 * task.m);
@@ -35,7 +38,7 @@ Variant variant_of(const Settings& settings) {
   const Consumers consumers = shape.is_pingpong            ? Consumers::pingpong
                               : shape.tile_m == wgmma_rows ? Consumers::one
                                                            : Consumers::cooperative;
-  return {{shape.tile_m, shape.tile_n, consumers, shape.k_slices},
+  return {{shape.tile_m, shape.gated == input_b ? 2 * shape.tile_n : shape.tile_n, consumers, shape.k_slices},
           {shape.cluster_m, shape.cluster_n, shape.cluster_k},
           settings.occupancy};
 }
@@ -62,8 +65,9 @@ struct ScheduleLister {
         (2 * whole.whole_tiles <= workers() || whole.whole_tiles > workers() - workers() / 11))
       return;
     add(whole);
+    if (request.task.grouping != Grouping::none) return;
     const double whole_seconds = candidates.back().seconds;
-    if (request.is_exhaustive && is_one_wave) {
+    if (request.is_exhaustive && is_one_wave && shape.gathered == no_input) {
       for (const std::uint8_t prefetch_megabytes : prefetch_sizes) {
         if (prefetch_megabytes != usual_prefetch(request.task, settings, whole, hardware) &&
             (prefetch_megabytes == 0 || may_want(&Settings::prefetch_megabytes)))
@@ -115,7 +119,7 @@ struct ScheduleLister {
     candidates.push_back(
         {.family = family,
          .configuration = Configuration(settings),
-         .seconds = estimate_seconds(hardware, request.task, settings, schedule, h100_costs.hopper),
+         .seconds = estimate_seconds(hardware, request.task, settings, schedule, h100_costs),
          .workspace_bytes = bytes,
          .order = settings.split == unsplit && settings.shape.reduced_parts() == 1 ? in_order : varying_order,
          .tuning_only = tuning_only || settings.order.raster_group != 0 || other_prefetch.has_value()});
@@ -134,7 +138,9 @@ class HopperFamily final : public CudaFamily {
   [[nodiscard]] std::string_view name() const override { return "hopper"; }
 
   [[nodiscard]] Features features() const override {
-    return dense_features.with({Feature::triangle, Feature::pieces, Feature::skip_flag});
+    return dense_features.with(elementwise_features)
+        .with({Feature::triangle, Feature::groups, Feature::gather, Feature::gate, Feature::output_scale,
+               Feature::pieces, Feature::skip_flag});
   }
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     return hardware().features.has_wgmma ? kernel_rejects(task) : "it needs a Hopper GPU";
@@ -147,12 +153,12 @@ class HopperFamily final : public CudaFamily {
       const auto named = std::ranges::find(variants, variant_of(request.wanted->configuration.as<Settings>()));
       return std::span(named, named == variants.end() ? 0 : 1);
     };
-    for (const Variant& variant : wanted_of(untuned_variants(main_loop))) {
+    for (const Variant& variant : wanted_of(untuned_variants(request.task))) {
       const bool tuning_only = is_hopeless(request.task, variant, request.limits.processors);
       if (!tuning_only || request.is_exhaustive) list_variant(request, main_loop, variant, tuning_only, candidates);
     }
     if (!request.is_exhaustive) return;
-    for (const Variant& variant : wanted_of(tuning_variants(main_loop)))
+    for (const Variant& variant : wanted_of(tuning_variants(request.task)))
       list_variant(request, main_loop, variant, true, candidates);
   }
 
@@ -173,7 +179,7 @@ class HopperFamily final : public CudaFamily {
   [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
                                    const Costs& costs) const override {
     const auto settings = configuration.as<Settings>();
-    return estimate_seconds(hardware(), task, settings, make_schedule(task, settings), costs.hopper);
+    return estimate_seconds(hardware(), task, settings, make_schedule(task, settings), costs);
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
@@ -190,8 +196,8 @@ class HopperFamily final : public CudaFamily {
     const std::optional<Shape> shape = make_shape(request.task, main_loop, variant, hardware());
     if (!shape) return;
     // Decoding takes more warps than one block has. Under a cap, only a grid no larger than it is sure to keep to it.
-    const bool crowds =
-        request.limits.processors == hardware().multiprocessors && (main_loop == mixed_input || shape->cluster_k > 1);
+    const bool crowds = request.limits.processors == hardware().multiprocessors &&
+                        (main_loop == mixed_input || shape->cluster_k > 1 || request.task.grouping != Grouping::none);
     const int blocks = request.limits.processors * (crowds ? variant.occupancy : 1);
     const Settings settings{.shape = *shape,
                             .workers = static_cast<std::int16_t>(blocks / shape->cluster()),

@@ -5,6 +5,7 @@
 
 #include "cuda/common/formula_launch.hpp"
 #include "cuda/common/strided_operands.hpp"
+#include "cuda/hopper/main_loops.hpp"
 #include "cuda/hopper/source.hpp"
 #include "cuda/hopper/tensor_map.hpp"
 #include "problem/types.hpp"
@@ -12,47 +13,88 @@
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
-/// `lines` has A's rows, or B's columns, as its rows. Only the maps that the launch uses are encoded.
-void map_input(ConstMemory memory, const Layout& lines, std::int64_t count, const Geometry& geometry,
-               const OperandTile& tile, std::span<TensorMap, 2> maps, MappedBatch& batch) {
-  MappedOperand operand{.data = address(memory),
-                        .layout = tile.is_k_major ? lines : transposed(lines),
-                        .rows = tile.is_k_major ? count : geometry.k,
-                        .columns = tile.is_k_major ? geometry.k : count,
+/// A, or the transpose of B, in one run.
+struct InputLines {
+  const std::byte* data;
+  Layout layout;
+  std::int64_t count;
+  bool is_cut;  ///< By groups.
+  std::int64_t to_gates;
+};
+
+/// Only the maps that the launch uses are encoded.
+void map_input(const InputLines& lines, const Geometry& geometry, const OperandTile& tile, std::span<TensorMap, 2> maps,
+               MappedBatch& batch) {
+  MappedOperand operand{.data = lines.data,
+                        .layout = tile.is_k_major ? lines.layout : transposed(lines.layout),
+                        .rows = tile.is_k_major ? lines.count : geometry.k,
+                        .columns = tile.is_k_major ? geometry.k : lines.count,
                         .batch = geometry.batch,
                         .box_rows = tile.box_rows(),
-                        .box_columns = k_tile_bytes / bytes_of(lines.type),
-                        .rounds_to_tf32 = lines.type == DType::f32};
-  if (!tile.is_k_major || count >= operand.box_rows) encode(operand, maps[0], batch);
-  operand.box_rows = static_cast<int>(count) % operand.box_rows;
-  if (tile.is_k_major && operand.box_rows != 0) encode(operand, maps[1], batch);
+                        .box_columns = k_tile_bytes / bytes_of(lines.layout.type),
+                        .rounds_to_tf32 = lines.layout.type == DType::f32,
+                        .to_gates = lines.to_gates};
+  const bool has_exact_edge = tile.is_k_major && !lines.is_cut;
+  if (!has_exact_edge || lines.count >= operand.box_rows) encode(operand, maps[0], batch);
+  operand.box_rows = static_cast<int>(lines.count) % operand.box_rows;
+  if (has_exact_edge && operand.box_rows != 0) encode(operand, maps[1], batch);
 }
 
 MappedOperand output(Memory memory, const Geometry& geometry, const Shape& shape) {
-  if (shape.d_is_transposed)
-    return {address(memory), transposed(geometry.d),  geometry.n, geometry.m,
-            geometry.batch,  shape.subtile_columns(), warp_rows};
-  return {address(memory), geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows, shape.subtile_columns()};
+  MappedOperand operand =
+      shape.d_is_transposed
+          ? MappedOperand{address(memory), transposed(geometry.d),  geometry.n, geometry.m,
+                          geometry.batch,  shape.subtile_columns(), warp_rows}
+          : MappedOperand{address(memory),        geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows,
+                          shape.subtile_columns()};
+  operand.slides = geometry.grouping == Grouping::m || geometry.grouping == Grouping::n;
+  return operand;
 }
 
-void describe_inputs(Parameters& parameters, const Shape& shape, const Geometry& geometry, const Arguments& arguments) {
-  map_input(arguments.b, transposed(geometry.b), geometry.n, geometry, shape.b(), parameters.b_maps,
-            parameters.b_batch);
-  if (shape.main_loop == mixed_input) {
-    const auto bytes = [&](std::int64_t elements) { return elements * shape.weight_bits / 8; };
-    parameters.weights = address(arguments.a);
-    parameters.weight_stride = bytes(geometry.a.row_stride);
-    std::ranges::transform(geometry.a.batch_strides, parameters.a_batch.strides, bytes);
-  } else {
-    map_input(arguments.a, geometry.a, geometry.m, geometry, shape.a(), parameters.a_maps, parameters.a_batch);
+void describe_input(Parameters& parameters, const Shape& shape, const Geometry& geometry, const Arguments& arguments,
+                    Input input) {
+  const bool is_a = input == input_a;
+  const std::byte* const data = address(is_a ? arguments.a : arguments.b);
+  InputLines lines{.data = data,
+                   .layout = is_a ? geometry.a : transposed(loaded_b(geometry.b, shape.is_interleaved)),
+                   .count = is_a ? geometry.m : geometry.n,
+                   .is_cut = geometry.grouping == (is_a ? Grouping::m : Grouping::n),
+                   .to_gates = shape.copies_of(is_a) == 2 ? address(arguments.gate_factor) - data : 0};
+  if (!is_a && shape.is_interleaved) {
+    lines.data = address(arguments.gate_factor);
+    lines.count *= 2;
   }
+  MappedBatch& batch = is_a ? parameters.a_batch : parameters.b_batch;
+  if (shape.gathered != input && lines.layout.packing == 0) {
+    map_input(lines, geometry, is_a ? shape.a() : shape.b(), is_a ? parameters.a_maps : parameters.b_maps, batch);
+    return;
+  }
+  const auto bytes = [&](std::int64_t elements) { return elements * facts(lines.layout.type).bits / 8; };
+  std::ranges::transform(lines.layout.batch_strides, batch.strides, bytes);
+  batch.to_gates = lines.to_gates;
+  if (shape.gathered == input) {
+    parameters.gathered = data;
+    parameters.gathered_stride = bytes(lines.layout.row_stride);
+  } else {
+    parameters.weights = data;
+    parameters.weight_stride =
+        bytes(shape.weight_form == transposed_weights ? lines.layout.column_stride : lines.layout.row_stride);
+  }
+}
+
+void describe_inputs(Parameters& parameters, const Shape& shape, const Geometry& whole, const Arguments& arguments) {
+  describe_input(parameters, shape, whole, arguments, input_a);
+  describe_input(parameters, shape, whole, arguments, input_b);
+  const Geometry geometry = typical_matrices(whole);
   const auto is_read_once = [&](const Layout& layout, std::int64_t lines, std::int64_t other_lines) {
     constexpr std::int64_t least_bits = std::int64_t{32} << 20;
     const std::int64_t least = least_bits / facts(layout.type).bits;
     // The blocks of a small, deep product read each line together, and its output is what should stay.
     const std::int64_t longest = std::max(lines, other_lines);
     if (longest <= 256 && geometry.k >= 8 * longest) return lines * geometry.k >= least / geometry.batch.count();
-    return other_lines <= 128 && lines > other_lines && lines * geometry.k >= least;
+    const std::int64_t matrices = whole.grouping == Grouping::none ? 1 : geometry.batch.count();
+    return other_lines <= (whole.grouping == Grouping::none ? 128 : 16) && lines > other_lines &&
+           lines * geometry.k >= least / matrices;
   };
   parameters.a_is_read_once = is_read_once(geometry.a, geometry.m, geometry.n);
   parameters.b_is_read_once = is_read_once(geometry.b, geometry.n, geometry.m);

@@ -19,7 +19,14 @@ int staged_outputs(const Task& task);
 /// A bit for each of the first few vectors and scalars that the epilogue reads as f32.
 int cached_auxiliaries(const Task& task);
 
-/// Whether a tile of this width spans several of B's scales along k.
-bool scales_each_column(const Task& task, int tile_n);
+/// For a task that the mixed-input loop takes.
+WeightForm weight_form_of(const Task& task);
+
+bool has_interleaved_gates(const Task& task);
+/// B as the kernel loads it: interleaved gates and values are one matrix, twice as wide.
+Layout loaded_b(Layout b, bool is_interleaved);
+
+/// How many of A's or B's scales a promoted loop needs in each k-tile of a tile with so many lines of that input.
+int scale_lines(const Task& task, bool is_a, int lines);
 
 }  // namespace gemmsmith::detail::cuda::hopper

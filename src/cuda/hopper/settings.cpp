@@ -33,9 +33,7 @@ Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
   const Shape& shape = settings.shape;
   Schedule schedule = order_tiles(geometry, shape.tile_m * shape.cluster_m, shape.tile_n * shape.cluster_n,
                                   settings.workers, settings.triangle, settings.order);
-  schedule.k_tiles = static_cast<unsigned>(
-      divide_up(geometry.k * bytes_of(geometry.b.type),
-                std::int64_t{k_tile_bytes} * shape.b_tiles_per_stage() * shape.stages_per_k_tile()));
+  schedule.k_tiles = static_cast<unsigned>(divide_up(geometry.k, shape.k_tile_depth(bytes_of(geometry.b.type))));
   choose_split(schedule, settings.split);
   schedule.workers = std::clamp(std::max(schedule.whole_tiles, schedule.split_workers), 1U, schedule.workers);
   return schedule;
@@ -43,6 +41,7 @@ Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
 
 std::uint8_t usual_prefetch(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
                             const Hardware& hardware) {
+  if (geometry.grouping != Grouping::none || settings.shape.gathered != no_input) return 0;
   // A block's own loads queue behind its prefetches, so it asks only for what fits in the pause between two kernels.
   // If it finds room early it has longer, but takes bandwidth from the kernel ahead, which a skinny one needs.
   const auto blocks = static_cast<int>(schedule.workers) * settings.shape.cluster();
@@ -55,7 +54,7 @@ std::uint8_t usual_prefetch(const Geometry& geometry, const Settings& settings, 
 }
 
 std::size_t slot_bytes(const Shape& shape) {
-  return sizeof(float) * static_cast<std::size_t>(shape.tile_m * shape.tile_n * shape.cluster());
+  return sizeof(float) * static_cast<std::size_t>(shape.halves() * shape.tile_m * shape.tile_n * shape.cluster());
 }
 
 std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape) {
@@ -63,7 +62,9 @@ std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape) {
 }
 
 bool stores_by_tma(const Geometry& geometry, const Shape& shape) {
-  return !geometry.d.pointer_array && has_aligned_rows(shape.d_is_transposed ? transposed(geometry.d) : geometry.d) &&
+  const bool cuts_lines = geometry.grouping == (shape.d_is_transposed ? Grouping::m : Grouping::n);
+  return !geometry.d.pointer_array && !cuts_lines &&
+         has_aligned_rows(shape.d_is_transposed ? transposed(geometry.d) : geometry.d) &&
          stride_alignment(shape.d_is_transposed ? geometry.m : geometry.n, geometry.d.type) == max_alignment;
 }
 

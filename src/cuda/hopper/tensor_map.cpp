@@ -26,8 +26,10 @@ void encode(const MappedOperand& operand, TensorMap& map, MappedBatch& batch) {
   constexpr std::size_t rank = 4;
   constexpr std::uint64_t low_half = std::uint64_t{1} << 32U;
   const std::int64_t element = bytes_of(operand.layout.type);
-  batch.first = 0;
-  std::uint64_t span = 0;
+  const std::int64_t slide = operand.slides ? operand.rows * operand.layout.row_stride * element : 0;
+  batch.first = -std::min<std::int64_t>(operand.to_gates, 0);
+  batch.to_gates = operand.to_gates;
+  auto span = static_cast<std::uint64_t>(std::abs(operand.to_gates) + slide);
   for (std::size_t dimension = 0; dimension < max_batch_rank; ++dimension) {
     batch.strides[dimension] = operand.layout.batch_strides[dimension] * element;
     const std::int64_t reach = (operand.batch[dimension] - 1) * batch.strides[dimension];
@@ -42,7 +44,7 @@ void encode(const MappedOperand& operand, TensorMap& map, MappedBatch& batch) {
   const std::array<unsigned, rank> box{static_cast<unsigned>(operand.box_columns),
                                        static_cast<unsigned>(operand.box_rows), 1, 1};
   const std::array<unsigned, rank> every_element{1, 1, 1, 1};
-  const std::byte* const start = static_cast<const std::byte*>(operand.data) - batch.first;
+  const std::byte* const start = static_cast<const std::byte*>(operand.data) - batch.first - slide;
   const auto swizzle =
       static_cast<Swizzle>(std::countr_zero(static_cast<unsigned>(operand.box_columns * element / granule)));
   driver().encode_tensor_map(&map, map_type(operand), rank, start, extents.data(), strides.data(), box.data(),

@@ -21,6 +21,7 @@ struct Cluster {
   bool operator==(const Cluster&) const = default;
 };
 
+/// With a gate of B, `n` counts the gates and the values. A gate of A doubles the rows.
 struct Tile {
   int m;
   int n;
@@ -42,8 +43,8 @@ struct Variant {
 };
 
 /// An untuned plan chooses among these few, so that a program compiles few kernels.
-std::span<const Variant> untuned_variants(MainLoop main_loop);
-std::span<const Variant> tuning_variants(MainLoop main_loop);
+std::span<const Variant> untuned_variants(const Task& task);
+std::span<const Variant> tuning_variants(const Task& task);
 
 /// With as many stages as the shared memory holds, and store buffers in what is left. Nothing if the variant does not
 /// suit the task.

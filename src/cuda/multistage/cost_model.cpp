@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cuda/common/alignment.hpp"
+#include "cuda/common/group_sizes.hpp"
 #include "cuda/common/reduction.hpp"
 #include "support/integers.hpp"
 
@@ -45,7 +46,7 @@ double copy_cycles(const Shape& shape, const Source& source, double bytes, doubl
 double store_cycles(const Task& task, const Settings& settings, double elements, const MultistageCosts& costs) {
   const double each = elements / 32;
   if (settings.parts > 1) return each * settings.shape.accumulator_bytes() / 16 * costs.per_stored_vector;
-  const auto operations = static_cast<double>(task.formula.post_ops.size() + task.formula.auxiliaries.size());
+  const auto operations = static_cast<double>(task.formula.operations());
   const double formula = each * costs.per_operation * (1 + operations);
   if (stores_vectors(task) && task.triangle == Triangle::none)
     return formula + each / stored_vector_length(bytes_of(task.d.type)) * costs.per_stored_vector;
@@ -64,7 +65,8 @@ double runs_per_byte(const Layout& layout, double tile_rows, double tile_columns
 
 }  // namespace
 
-double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs) {
+double estimate_seconds(const Hardware& hardware, const Task& whole, const Settings& settings, const Costs& all_costs) {
+  const Geometry task = typical_matrices(whole);
   const MultistageCosts& costs = all_costs.multistage;
   const Shape& shape = settings.shape;
   const Tile& tile = shape.tile;
@@ -78,8 +80,8 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
     return static_cast<double>(extent) / static_cast<double>(std::max<std::int64_t>(divide_up(extent, size), 1));
   };
   const auto whole_share = [](std::int64_t extent, int size) {
-    const std::int64_t whole = extent / size;
-    return static_cast<double>(whole) / static_cast<double>(std::max<std::int64_t>(divide_up(extent, size), 1));
+    const std::int64_t filled = extent / size;
+    return static_cast<double>(filled) / static_cast<double>(std::max<std::int64_t>(divide_up(extent, size), 1));
   };
   const double rows = share_of(task.m, tile.m);
   const double columns = share_of(task.n, tile.n);
@@ -97,15 +99,15 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
   const double stored = rows * std::min<double>(tile.n, std::ceil(columns / tile.warp_n) * tile.warp_n) / warps;
   const double around =
       unit.costs.outside * (costs.setup + costs.per_held_accumulator * tile.warp_m * tile.warp_n / 32 +
-                            store_cycles(task, settings, stored, costs));
-  // Copies through registers are waited for at once.
-  const double waits = (shape.a_source.copy_bytes < 4 ? 1 : 0) + (shape.b_source.copy_bytes < 4 ? 1 : 0);
-  const double paced = waits != 0 ? k_tile * unit.costs.alone + waits * costs.load_latency
-                                  : overlapped(k_tile * unit.costs.alone, costs.load_latency / (tile.stages - 1));
+                            store_cycles(whole, settings, stored, costs));
+  // Copies through registers have one k-tile to arrive.
+  const bool holds_copies = std::min(shape.a_source.copy_bytes, shape.b_source.copy_bytes) < 4;
+  const double paced = overlapped(k_tile * unit.costs.alone,
+                                  holds_copies ? costs.held_copy_latency : costs.load_latency / (tile.stages - 1));
   const double latency = costs.first_load + k_tiles * paced + around * costs.setup_alone;
 
   // One multiprocessor's.
-  const std::int64_t all_blocks = tile_count(task, tile) * settings.parts;
+  const std::int64_t all_blocks = tile_count(whole, tile) * settings.parts;
   const auto blocks =
       static_cast<double>(divide_up(all_blocks, std::min(hardware.multiprocessors, settings.max_blocks)));
   constexpr int reserved_per_block = 1024;
@@ -135,7 +137,7 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
   const double memory = 1e6 * (compulsory_bytes(task) * costs.memory_slowdown + wasted) / hardware.bytes_per_second;
   const double own =
       costs.launch_microseconds + overlapped(busy, memory) + costs.unhidden_share * std::min(busy, memory);
-  return 1e-6 * own + (settings.parts > 1 ? Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
+  return 1e-6 * own + (settings.parts > 1 ? Reduction::seconds(whole, settings.parts, all_costs.passes) : 0);
 }
 
 }  // namespace gemmsmith::detail::cuda::multistage

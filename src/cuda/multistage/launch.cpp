@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "cuda/common/group_sizes.hpp"
 #include "cuda/common/reduction.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/common/strided_operands.hpp"
@@ -75,6 +76,7 @@ class MultistageKernel final : public Kernel {
 }  // namespace
 
 std::int64_t tile_count(const Task& task, const Tile& tile) {
+  if (task.grouping != Grouping::none) return likely_tiles(task, tile.m, tile.n);
   const std::int64_t rows = divide_up(task.m, tile.m);
   const std::int64_t each =
       task.triangle == Triangle::none ? rows * divide_up(task.n, tile.n) : rows * (rows + 1) / 2 * (tile.m / tile.n);
@@ -84,8 +86,8 @@ std::int64_t tile_count(const Task& task, const Tile& tile) {
 bool stores_vectors(const Geometry& geometry) {
   const Layout& d = geometry.d;
   const int length = stored_vector_length(bytes_of(d.type));
-  return d.column_stride == 1 && geometry.n % length == 0 && d.row_stride % length == 0 &&
-         d.alignment >= length * bytes_of(d.type);
+  return d.column_stride == 1 && geometry.grouping != Grouping::n && geometry.n % length == 0 &&
+         d.row_stride % length == 0 && d.alignment >= length * bytes_of(d.type);
 }
 
 std::size_t workspace_bytes(const Task& task, const Settings& settings) {

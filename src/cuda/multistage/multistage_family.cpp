@@ -6,6 +6,7 @@
 
 #include "cuda/catalog.hpp"
 #include "cuda/common/alignment.hpp"
+#include "cuda/common/group_sizes.hpp"
 #include "cuda/common/reduction.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/common/summation_order.hpp"
@@ -19,13 +20,17 @@ namespace gemmsmith::detail::cuda {
 namespace multistage {
 namespace {
 
-/// `lines` has A's rows, or B's columns, as its rows. Nothing if the unit cannot load it.
-std::optional<Source> source_of(const Layout& lines, Unit unit) {
+/// Of A or B. Nothing if the unit cannot load it.
+std::optional<Source> source_of(const Task& task, bool is_a, Unit unit) {
+  const Layout lines = is_a ? task.a : transposed(task.b);
   const int element = bytes_of(lines.type);
   const bool is_k_major = lines.column_stride == 1;
   if (lines.packing != 0 || (!is_k_major && (lines.row_stride != 1 || element == 1))) return std::nullopt;
   const std::int64_t leading = is_k_major ? lines.row_stride : lines.column_stride;
-  const int aligned = std::min(lines.alignment, stride_alignment(leading, lines.type));
+  if (!is_k_major && (is_a ? task.a_stored_rows : task.b_stored_columns) != 0) return std::nullopt;
+  // A group may start at any element.
+  const bool cuts_runs = task.grouping == (is_k_major ? Grouping::k : is_a ? Grouping::m : Grouping::n);
+  const int aligned = std::min(lines.alignment, stride_alignment(cuts_runs ? 1 : leading, lines.type));
   if (aligned < (element == 1 ? 16 : element) || std::abs(leading) > std::numeric_limits<int>::max() / element)
     return std::nullopt;
   // The ordinary units transpose what is k-major, an element at a time. Only 16-bit types gain from sizes in between.
@@ -35,10 +40,11 @@ std::optional<Source> source_of(const Layout& lines, Unit unit) {
 
 /// Whether a tile that is smaller, or one that is larger, is sure to be better. Planning is quicker for not estimating
 /// it.
-bool is_hopeless(const Task& task, const Tile& tile, int processors) {
+bool is_hopeless(const Task& whole, const Tile& tile, int processors) {
+  const Geometry task = typical_matrices(whole);
   const bool is_mostly_empty = (tile.m > 32 && tile.m >= 2 * task.m) || (tile.n > 32 && tile.n >= 2 * task.n);
   const bool could_grow = tile.n < 64 && task.n >= 4 * std::int64_t{tile.n} && task.m >= 64 && task.k > 64;
-  return is_mostly_empty || (could_grow && tile_count(task, tile) > std::int64_t{32} * processors);
+  return is_mostly_empty || (could_grow && tile_count(whole, tile) > std::int64_t{32} * processors);
 }
 
 class MultistageFamily final : public CudaFamily {
@@ -48,7 +54,8 @@ class MultistageFamily final : public CudaFamily {
   [[nodiscard]] std::string_view name() const override { return uses_tensor_cores_ ? "mma" : "fma"; }
 
   [[nodiscard]] Features features() const override {
-    Features features = dense_features.with({Feature::triangle, Feature::mirror});
+    Features features = dense_features.with(elementwise_features)
+                            .with({Feature::triangle, Feature::mirror, Feature::groups, Feature::gather});
     features.add(Feature::skip_flag, !uses_tensor_cores_);
     return features;
   }
@@ -58,14 +65,13 @@ class MultistageFamily final : public CudaFamily {
     if (!hardware().features.has_multistage) return "it needs sm_80 or newer";
     if (const std::string_view reason = rejection_of_types(task); !reason.empty()) return reason;
     const Unit unit = unit_for(task);
-    const std::optional<Source> b = source_of(transposed(task.b), unit);
+    const std::optional<Source> b = source_of(task, false, unit);
     if (has_weights(task)) {
       if (!b || b->copy_bytes != max_alignment) return unaligned_b;
-    } else if (!b || !source_of(task.a, unit)) {
+    } else if (!b || !source_of(task, true, unit)) {
       return "A and B need contiguous rows or columns, less than 2 GiB apart; 8-bit ones aligned, and along k";
     }
-    if (std::max({task.m, task.n, task.k, divide_up(task.m, 16) * divide_up(task.n, 16) * task.batch.count()}) >
-        max_extent)
+    if (std::max({task.m, task.n, task.k, most_tiles(task, 16, 16)}) > max_extent)
       return "an extent, or the number of tiles, is over 2^30";
     return {};
   }
@@ -77,12 +83,14 @@ class MultistageFamily final : public CudaFamily {
     if (is_outclassed && !request.is_exhaustive) return;
     const int element = bytes_of(task.b.type);
     const int weight_bits = has_weights(task) ? facts(task.a.type).bits : 0;
-    Source a = source_of(task.a, unit).value_or(Source{true, max_alignment});
-    Source b = source_of(transposed(task.b), unit).value_or(Source{});
+    Source a = source_of(task, true, unit).value_or(Source{true, max_alignment});
+    Source b = source_of(task, false, unit).value_or(Source{});
     // Two narrow sizes would be one more variant to compile.
     if (std::max(a.copy_bytes, b.copy_bytes) < max_alignment)
       a.copy_bytes = b.copy_bytes = std::min(a.copy_bytes, b.copy_bytes);
-    for (const Variant& variant : weight_bits == 0 ? variants_for(unit, element) : weight_variants) {
+    for (const Variant& variant : weight_bits != 0      ? weight_variants
+                                  : is_fp8(task.b.type) ? fp8_variants
+                                                        : variants_for(unit, element)) {
       const Tile& tile = variant.tile;
       // Narrow copies need registers that the largest 16-bit tiles lack.
       const int copy = std::min(a.copy_bytes, b.copy_bytes);
@@ -155,7 +163,12 @@ class MultistageFamily final : public CudaFamily {
     if (compute_type(task) != (bytes_of(input) <= 2 ? narrow_accumulator : input))
       return "the accumulators must be wider than the unit's";
     if (has_weights(task)) return has_compact_tables(task) ? decoder_rejects(task) : huge_tables;
-    if (task.formula.reaches_inside_sum()) return "only the weights of a 16-bit product may have tables inside the sum";
+    if (is_fp8(task.a.type) && is_fp8(input)) {
+      if (!hardware().features.has_fp8_mma) return "FP8 needs sm_89 or newer";
+      return has_compact_tables(task) ? rejection_of_block_scales(task) : huge_tables;
+    }
+    if (task.formula.reaches_inside_sum())
+      return "only FP8, and the weights of a 16-bit product, may have tables inside the sum";
     if (is_int8(task.a.type) && is_int8(input)) return {};
     if (input != task.a.type || !is_wide_float(input)) return "the unit does not take this pair of types";
     return unit_for(task) == pieces_unit ? pieces_reject(task) : "";
@@ -168,6 +181,8 @@ class MultistageFamily final : public CudaFamily {
                                    bytes_of(task.d.type) <= 4 && !is_four_bits(task.d.type) && !task.a.pointer_array &&
                                    !task.b.pointer_array;
     if (!wgmma_takes_types) return false;
+    const bool is_indexed = task.grouping != Grouping::none || task.a_stored_rows + task.b_stored_columns != 0;
+    if (is_indexed && task.numerics.reproducibility != Reproducibility::invariant) return false;
     // WGMMA's bits then serve every size and alignment.
     if (has_weights(task) || bytes_of(task.b.type) == 1 || task.numerics.reproducibility == Reproducibility::invariant)
       return true;
@@ -194,7 +209,7 @@ class MultistageFamily final : public CudaFamily {
     const std::int64_t processors = request.limits.processors;
     const std::int64_t slots = processors * settings.blocks_per_multiprocessor;
     const std::int64_t most_parts = task.k / (2 * std::int64_t{settings.shape.tile.depth});
-    if (tiles == 0 || tiles > 2 * slots || task.has_skip_flag) return;
+    if (tiles == 0 || tiles > 2 * slots || task.has_skip_flag || task.grouping != Grouping::none) return;
     // As many as fill each multiprocessor once, twice or wholly, or a few that even out the last wave.
     std::array<std::int64_t, 5> choices{processors / tiles, 2 * processors / tiles, slots / tiles, 0, 0};
     if (3 * tiles > processors) choices = {choices[0], choices[1], choices[2], 2, 3};

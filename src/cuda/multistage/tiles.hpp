@@ -67,6 +67,13 @@ inline constexpr auto byte_variants = std::to_array<Variant>({
     {{128, 16, 32, 16, 128, 4}, 2},
 });
 
+/// The depth is that of a block of scales.
+inline constexpr auto fp8_variants = std::to_array<Variant>({
+    {{128, 128, 64, 32, 128, 3}, 1},
+    {{64, 64, 32, 32, 128, 3}, 2},
+    {{128, 16, 32, 16, 128, 4}, 2},
+});
+
 inline constexpr auto weight_variants = std::to_array<Variant>({
     {{256, 64, 32, 64, 128, 2}, 1},
     {{128, 64, 32, 64, 128, 3}, 2},

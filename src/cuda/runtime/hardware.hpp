@@ -14,7 +14,8 @@ struct Rates {
 
 /// Families ask for these, and never compare compute capabilities.
 struct GpuFeatures {
-  bool has_multistage = false;    ///< cp.async, and mma.sync for bf16, tf32 and f64.
+  bool has_multistage = false;  ///< cp.async, and mma.sync for bf16, tf32 and f64.
+  bool has_fp8_mma = false;
   bool has_pdl = false;           ///< Programmatic dependent launch.
   bool has_tall_f64_mma = false;  ///< 16x8x4, besides 8x8x4.
   bool has_wgmma = false;         ///< With TMA and clusters. It needs the architecture's own target, as in sm_90a.
@@ -27,6 +28,7 @@ constexpr GpuFeatures features_of_architecture(int capability) {
   constexpr Rates later_servers{128, 1280, 1280, 128};  // mma.sync reaches about five eighths of what WGMMA does.
   constexpr Rates others{128, 256, 512, 2};
   return {.has_multistage = capability >= 80,
+          .has_fp8_mma = capability >= 89,
           .has_pdl = capability >= 90,
           .has_tall_f64_mma = capability >= 90,
           .has_wgmma = capability == 90,

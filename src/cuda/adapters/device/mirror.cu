@@ -50,8 +50,7 @@ void mirror_tile(const Parameters& parameters, const TilePlace& place) {
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(threads) mirror(const __grid_constant__ Parameters parameters) {
-  wait_for_prior_grids();
-  launch_dependents();
+  take_turn();
 #pragma unroll 1
   for (unsigned index = blockIdx.x; index < parameters.schedule.whole_tiles; index += gridDim.x)
     mirror_tile(parameters, parameters.schedule.place_in_triangle(index, parameters.triangle));

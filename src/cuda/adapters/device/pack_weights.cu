@@ -1,4 +1,4 @@
-// Copies integer weights of any layout into that of weight_tiles.hpp. A thread makes one lane's part of a page.
+// Copies narrow weights of any layout into that of weight_tiles.hpp. A thread makes one lane's part of a page.
 //
 // The weights arrive as A, with m lines, and the copy is D.
 //
@@ -19,8 +19,7 @@ extern "C" __global__ void __launch_bounds__(variant::threads)
   const long long pages_along =
       (product.k + weight_tile_depth - 1) / weight_tile_depth * (weight_tile_depth / page_depth);
   const long long tiles_down = (product.m + weight_tile_lines - 1) / weight_tile_lines;
-  wait_for_prior_grids();
-  launch_dependents();
+  take_turn();
   for (long long page = blockIdx.x; page < product.matrices * tiles_down * pages_along; page += gridDim.x) {
     const long long band = page / pages_along;
     const Weights weights(product.a, product.a.batch_offset(product.batch, band / tiles_down));

@@ -142,8 +142,7 @@ extern "C" __global__ void __launch_bounds__(threads, 4) repack(const __grid_con
   constexpr int shared_bytes =
       CopierOfA::shared_bytes > CopierOfB::shared_bytes ? CopierOfA::shared_bytes : CopierOfB::shared_bytes;
   __shared__ __align__(16) unsigned char shared[shared_bytes];
-  wait_for_prior_grids();
-  launch_dependents();
+  take_turn();
   bool loses_bits = false;
 #pragma unroll 1
   for (unsigned index = blockIdx.x; index < parameters.a.tiles + parameters.b.tiles; index += gridDim.x) {

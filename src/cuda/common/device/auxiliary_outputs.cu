@@ -67,8 +67,7 @@ void write_outputs(const KernelParameters<AnyLayoutProduct>& parameters) {
 
 extern "C" __global__ void __launch_bounds__(threads)
     auxiliary_outputs(const __grid_constant__ KernelParameters<AnyLayoutProduct> parameters) {
-  wait_for_prior_grids();
-  launch_dependents();
+  take_turn();
   write_outputs<index_of_role<role_amax>(), index_of_role<role_a_row_sums>(), index_of_role<role_b_column_sums>()>(
       parameters);
 }

@@ -105,9 +105,16 @@ Stored<To> convert(Stored<From> value) {
   }
 }
 
-/// The hardware's conversion of an f16, a bf16 or an f32 to f32.
+/// To f32, by the hardware where it can.
 template <int From>
 float widen(Stored<From> value) {
+#if __CUDA_ARCH__ >= 890
+  if constexpr (From == e4m3) {
+    unsigned pair = 0;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<unsigned short>(value)));
+    return widen<f16>(static_cast<unsigned short>(pair));
+  }
+#endif
   if constexpr (From == f16) {
     float wide = 0;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value));

@@ -34,16 +34,9 @@ inline double quick_quotient(double dividend, double divisor) { return dividend 
 }  // namespace in_f64
 #undef FORMAT_FUNCTION
 
-using in_f32::apply_post_op;
-using in_f32::limit_float;
-using in_f32::round_stochastically;
-using in_f32::round_to_integer;
-using in_f32::round_to_odd;
-using in_f64::apply_post_op;
-using in_f64::limit_float;
-using in_f64::round_stochastically;
-using in_f64::round_to_integer;
-using in_f64::round_to_odd;
+// The functions of the two widths overload each other.
+using namespace in_f32;
+using namespace in_f64;
 
 inline long long apply_post_op(int op, long long x, long long y, long long condition, long long alpha, long long beta) {
   return in_f32::apply_integer_post_op(op, x, y, condition, alpha, beta);

@@ -15,12 +15,19 @@ inline constexpr int epilogue_type = variant::formula[header_epilogue_type];
 inline constexpr int auxiliary_count = variant::formula[header_auxiliaries];
 inline constexpr int post_op_count = variant::formula[header_post_ops];
 inline constexpr int triangle = variant::formula[header_triangle];
+inline constexpr bool cuts_m = variant::formula[header_grouping] == grouping_m;
+inline constexpr bool cuts_n = variant::formula[header_grouping] == grouping_n;
+inline constexpr bool cuts_k = variant::formula[header_grouping] == grouping_k;
+inline constexpr bool is_grouped = cuts_m || cuts_n || cuts_k;
+inline constexpr bool has_gate = variant::formula[header_gate] >= 0;
+inline constexpr bool has_gate_gradient = variant::formula[header_gate_gradient] >= 0;
+inline constexpr int entry_count = auxiliary_count + post_op_count + (has_gate || has_gate_gradient ? 2 : 0);
 
 inline bool is_in_triangle(long long row, long long column) { return triangle * (row - column) >= 0; }
 
-using KernelFormula = FormulaArguments<auxiliary_count + post_op_count>;
+using KernelFormula = FormulaArguments<entry_count>;
 template <class Parameters>
-using KernelParameters = WithFormula<Parameters, auxiliary_count + post_op_count>;
+using KernelParameters = WithFormula<Parameters, entry_count>;
 
 template <int Auxiliary>
 inline constexpr AuxiliaryShape shape_of =
@@ -33,6 +40,24 @@ constexpr int index_of_role() {
     return -1;
   } else {
     return shape_of<From>.role == Role ? From : index_of_role<Role, From + 1>();
+  }
+}
+
+/// The index through which A's rows, or B's columns, are read, or -1.
+template <bool IsA>
+inline constexpr int gather_index = index_of_role<(IsA ? role_a_row_indices : role_b_column_indices)>();
+inline constexpr bool gathers = gather_index<true> >= 0 || gather_index<false> >= 0;
+/// The auxiliary operands that take part in the arithmetic.
+inline constexpr int table_count = auxiliary_count - int{is_grouped} - int{gathers};
+
+/// The row of A, or the column of B, that stands for a line of the product.
+template <bool IsA, class Line>
+Line stored_line(const KernelFormula& formula, Line line) {
+  if constexpr (gather_index<IsA> < 0) {
+    return line;
+  } else {
+    const FormulaEntry& entry = formula.entries[gather_index<IsA>];
+    return min(max(static_cast<const int*>(entry.strided.data)[line], 0), static_cast<int>(entry.alpha.whole));
   }
 }
 
@@ -66,22 +91,49 @@ struct Auxiliaries {
   const KernelFormula& formula;
   const BatchExtents& batch;
   long long matrix;
+  bool are_of_gate = false;  ///< Those that have a twin then stand for it.
+
+  [[nodiscard]] Auxiliaries of_gate(bool is_wanted) const { return {formula, batch, matrix, is_wanted}; }
+
+  template <int Auxiliary>
+  [[nodiscard]] bool takes_twin() const {
+    return shape_of<Auxiliary>.has_twin && are_of_gate;
+  }
+
+  template <int Auxiliary>
+  [[nodiscard]] decltype(auto) strided_of() const {
+    const FormulaEntry& entry = formula.entries[Auxiliary];
+    if constexpr (shape_of<Auxiliary>.has_twin) {
+      Strided strided = entry.strided;
+      if (are_of_gate) strided.data = entry.twin_data;
+      return strided;
+    } else {
+      return (entry.strided);
+    }
+  }
+
+  template <int Auxiliary>
+  [[nodiscard]] const Number& host_value() const {
+    return takes_twin<Auxiliary>() ? formula.entries[Auxiliary].beta : formula.entries[Auxiliary].alpha;
+  }
 
   template <int Auxiliary>
   [[nodiscard]] Elements<shape_of<Auxiliary>.type> elements() const {
-    const Strided& strided = formula.entries[Auxiliary].strided;
+    const Strided& strided = strided_of<Auxiliary>();
     if constexpr (shape_of<Auxiliary>.is_batched) {
-      return {strided, strided.batch_offset(batch, matrix)};
+      return {strided, formula.entries[Auxiliary].strided.batch_offset(batch, matrix)};
     } else {
       return Elements<shape_of<Auxiliary>.type>(strided.data);
     }
   }
 
-  /// Of the entry over element (row, column) of the matrix that the auxiliary operand covers.
+  /// Of the entry over element (row, column) of the matrix that the auxiliary operand covers, after any gathering.
   template <int Auxiliary>
   [[nodiscard]] long long offset(long long row, long long column) const {
     constexpr AuxiliaryShape shape = shape_of<Auxiliary>;
     const FormulaEntry& entry = formula.entries[Auxiliary];
+    if constexpr (shape.is_of_a && shape.varies_by_row) row = stored_line<true>(formula, row);
+    if constexpr (shape.is_of_b && shape.varies_by_column) column = stored_line<false>(formula, column);
     if constexpr (shape.has_row_groups) row /= entry.group_rows;
     if constexpr (shape.has_column_groups) column /= entry.group_columns;
     return (shape.varies_by_row ? row * entry.strided.row_stride : 0) +
@@ -91,7 +143,7 @@ struct Auxiliaries {
   template <int Auxiliary, int To>
   [[nodiscard]] Stored<To> read(long long row, long long column) const {
     if constexpr (shape_of<Auxiliary>.on_host) {
-      return number<To>(formula.entries[Auxiliary].alpha);
+      return number<To>(host_value<Auxiliary>());
     } else {
       return elements<Auxiliary>().template read<To>(offset<Auxiliary>(row, column));
     }
@@ -134,23 +186,47 @@ class Epilogue {
       auto x = static_cast<Value>(sum);
       constexpr bool has_a_scale = applies<role_a_scale, false>();
       constexpr bool has_b_scale = applies<role_b_scale, false>();
-      if ((!has_a_scale && !has_b_scale) || k == 0) return x;
+      constexpr bool has_tensor_scale =
+          index_of_role<role_a_tensor_scale>() >= 0 || index_of_role<role_b_tensor_scale>() >= 0;
+      if ((!has_a_scale && !has_b_scale && !has_tensor_scale) || k == 0) return x;
       // The scales meet first, so that swapping A and B keeps the bits.
-      Value scale = 1;
-      if constexpr (has_a_scale) scale = read<index_of_role<role_a_scale>()>(row, 0);
-      if constexpr (has_b_scale) scale *= read<index_of_role<role_b_scale>()>(0, column);
-      return x * scale;
+      return x * (outer_scale<role_a_scale, role_a_tensor_scale>(row, 0) *
+                  outer_scale<role_b_scale, role_b_tensor_scale>(0, column));
     }
   }
 
-  /// Applies the bias, the post-ops and D's scale and zero point. Writes the pre-activation.
+  /// Applies the bias, and writes the pre-activation.
+  [[nodiscard]] Value biased(Value x, long long row, long long column) {
+    if constexpr (index_of_role<role_bias>() >= 0) x += read<index_of_role<role_bias>()>(row, column);
+    if constexpr (index_of_role<role_pre_activation>() >= 0)
+      auxiliaries_.template write<index_of_role<role_pre_activation>(), epilogue_type>(row, column, x);
+    return x;
+  }
+
+  /// Takes two results of biased(), the first made with the gate's own auxiliary operands.
+  [[nodiscard]] Value gated(Value gate, Value value) const {
+    const auto [alpha, limit, offset] = gate_parameters();
+    return gate_factor(variant::formula[header_gate], gate, alpha, limit) * value_factor(value, limit, offset);
+  }
+
+  /// For a formula without a gate: biased(), then activated().
   [[nodiscard]] Value finished(Value x, long long row, long long column) {
-    if constexpr (auxiliary_count + post_op_count != 0) {
-      if constexpr (index_of_role<role_bias>() >= 0) x += read<index_of_role<role_bias>()>(row, column);
-      if constexpr (index_of_role<role_pre_activation>() >= 0) {
-        auxiliaries_.template write<index_of_role<role_pre_activation>(), epilogue_type>(row, column, x);
-      }
+    return activated(biased(x, row, column), row, column);
+  }
+
+  /// Applies the post-ops, a gate's gradient, and D's scale and zero point.
+  [[nodiscard]] Value activated(Value x, long long row, long long column) {
+    if constexpr (table_count + post_op_count != 0) {
       if constexpr (post_op_count != 0) x = after_post_ops<0>(x, row, column);
+      if constexpr (has_gate_gradient) {
+        constexpr int activation = variant::formula[header_gate_gradient];
+        const auto [alpha, limit, offset] = gate_parameters();
+        const Value gate = read<index_of_role<role_saved_gates>()>(row, column);
+        const Value value = read<index_of_role<role_saved_values>()>(row, column);
+        auxiliaries_.template write<index_of_role<role_gate_gradients>(), epilogue_type>(
+            row, column, gate_gradient(activation, x, gate, value, alpha, limit, offset));
+        x = value_gradient(activation, x, gate, value, alpha, limit);
+      }
       if constexpr (index_of_role<role_amax>() >= 0) {
         if (auxiliaries_.counts()) amax_ = max(amax_, bits_of_float(static_cast<float>(x)) & 0x7FFFFFFFU);
       }
@@ -184,6 +260,26 @@ class Epilogue {
   template <int Auxiliary, int To = epilogue_type>
   [[nodiscard]] Stored<To> read(long long row, long long column) const {
     return auxiliaries_.template read<Auxiliary, To>(row, column);
+  }
+
+  /// The scales of one input that are applied to the finished sum.
+  template <int Scale, int TensorScale>
+  [[nodiscard]] Value outer_scale(long long row, long long column) const {
+    Value scale = 1;
+    if constexpr (applies<Scale, false>()) scale = read<index_of_role<Scale>()>(row, column);
+    if constexpr (index_of_role<TensorScale>() >= 0) scale *= read<index_of_role<TensorScale>()>(0, 0);
+    return scale;
+  }
+
+  struct GateParameters {
+    Value alpha;
+    Value limit;
+    Value offset;
+  };
+  [[nodiscard]] GateParameters gate_parameters() const {
+    const FormulaEntry* const entries = auxiliaries_.formula.entries + auxiliary_count + post_op_count;
+    return {number<ValueType>(entries[0].alpha), number<ValueType>(entries[0].beta),
+            number<ValueType>(entries[1].alpha)};
   }
 
   /// What one input's zero points take from the sum, given the other's group sums.

@@ -19,13 +19,20 @@ enum FormulaHeader : unsigned char {
   header_is_transposed,
   header_triangle,  ///< 1 for the lower, -1 for the upper, and 0 for the whole of D.
   header_is_mirrored,
+  header_grouping,       ///< A GroupingCode.
+  header_gate,           ///< Its activation, or -1.
+  header_gate_gradient,  ///< Likewise.
+  header_scale_grid,     ///< The type whose values an output scale is rounded up to.
   header_auxiliaries,
   header_post_ops,
   header_size
 };
 
+/// The values of Grouping.
+enum GroupingCode : unsigned char { grouping_none, grouping_m, grouping_n, grouping_k };
+
 struct AuxiliaryShape {
-  static constexpr int field_count = 11;
+  static constexpr int field_count = 12;
 
   int role;
   int type;
@@ -38,15 +45,17 @@ struct AuxiliaryShape {
   bool has_column_groups;
   bool is_batched;  ///< Its matrices differ, or it is an array of pointers.
   bool is_inside_sum;
+  bool has_twin;  ///< A gate has its own.
 
   template <class Fields>
   constexpr void append_to(Fields& fields) const {
     fields.insert(fields.end(), {role, type, is_of_a, is_of_b, on_host, varies_by_row, varies_by_column, has_row_groups,
-                                 has_column_groups, is_batched, is_inside_sum});
+                                 has_column_groups, is_batched, is_inside_sum, has_twin});
   }
   static constexpr AuxiliaryShape of(const int* fields) {
     const auto flag = [fields](int index) { return fields[index] != 0; };
-    return {fields[0], fields[1], flag(2), flag(3), flag(4), flag(5), flag(6), flag(7), flag(8), flag(9), flag(10)};
+    return {fields[0], fields[1], flag(2), flag(3), flag(4),  flag(5),
+            flag(6),   flag(7),   flag(8), flag(9), flag(10), flag(11)};
   }
 };
 
@@ -57,16 +66,17 @@ struct Number {
   long long whole = 0;
 };
 
-/// An auxiliary operand, or the parameters of a post-op.
+/// An auxiliary operand, or the parameters of a post-op. Those of a gate or its gradient take two more at the end.
 struct FormulaEntry {
   Strided strided;
   long long group_rows;
   long long group_columns;
-  Number alpha;  ///< Also the value of a host scalar.
-  Number beta;
+  Number alpha;  ///< Also the value of a host scalar, and for an index the last line that it may name.
+  Number beta;   ///< Also the value of a host scalar's twin.
+  void* twin_data = nullptr;
 };
 
-/// A kernel declares as many entries as it has auxiliary operands and post-ops, and the host as many as there can be.
+/// A kernel declares as many entries as it uses, and the host as many as there can be.
 /// The driver copies only what the kernel declares, so this must be the last member of the kernel's parameter.
 template <int Entries>
 struct FormulaArguments {

@@ -35,6 +35,9 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
   static constexpr bool varies_along_k =
       is_of_a ? shape_of<auxiliary>.varies_by_column : shape_of<auxiliary>.varies_by_row;
   static constexpr unsigned lanes_sharing = is_of_a ? 4 : 8;
+  /// The entries that a lane holds for each line. Several if a k-tile has more parts than there are lanes to share
+  /// them.
+  static constexpr int held = varies_along_k && PerKTile > lanes_sharing ? PerKTile / lanes_sharing : 1;
 
  public:
   static constexpr int type = on_host ? s32 : shape_of<auxiliary>.type;
@@ -43,6 +46,7 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
   template <class LineOf>
   ScaleLoader(const Auxiliaries& auxiliaries, long long k, LineOf line_of, unsigned first_k_tile)
       : entry_(auxiliaries.formula.entries[auxiliary]),
+        host_value_(auxiliaries.host_value<auxiliary>()),
         elements_(auxiliaries.elements<auxiliary>()),
         last_part_(static_cast<unsigned>((k - 1) / (k_tile_depth / PerKTile))),
         next_part_(first_k_tile * PerKTile) {
@@ -77,16 +81,17 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
     if (turn_ != 0) [[likely]]
       return;
 #pragma unroll
-    for (int line = 0; line < Lines; ++line) held_[line] = Prepare::template of<type>(codes_[line]);
+    for (int index = 0; index < held * Lines; ++index) held_[index] = Prepare::template of<type>(codes_[index]);
     fetch();
   }
 
   /// Every lane must call it.
   [[nodiscard]] auto at(int line, int part = 0) const {
     if constexpr (!varies_along_k) return held_[line];
-    const unsigned turn = turn_ + static_cast<unsigned>(part);
-    return is_of_a ? __shfl_sync(~0U, held_[line], static_cast<int>(turn), 4)
-                   : __shfl_sync(~0U, held_[line], static_cast<int>(4 * turn + threadIdx.x % 4));
+    const unsigned turn = turn_ + static_cast<unsigned>(part) % lanes_sharing;
+    const auto own = held_[part / lanes_sharing % held * Lines + line];
+    return is_of_a ? __shfl_sync(~0U, own, static_cast<int>(turn), 4)
+                   : __shfl_sync(~0U, own, static_cast<int>(4 * turn + threadIdx.x % 4));
   }
 
  private:
@@ -102,24 +107,25 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
 
   void fetch() {
 #pragma unroll
-    for (int line = 0; line < Lines; ++line) {
+    for (int index = 0; index < held * Lines; ++index) {
       if constexpr (on_host) {
-        codes_[line] = number<s32>(entry_.alpha);
+        codes_[index] = number<s32>(host_value_);
       } else {
-        codes_[line] = elements_.code(offsets_[line] + along_k(next_part_));
+        codes_[index] = elements_.code(offsets_[index % Lines] + along_k(next_part_ + index / Lines * lanes_sharing));
       }
     }
-    next_part_ += lanes_sharing;
+    next_part_ += held * lanes_sharing;
   }
 
   const FormulaEntry& entry_;
+  const Number& host_value_;
   Elements<shape_of<auxiliary>.type> elements_;
   unsigned last_part_;
   unsigned next_part_;
   unsigned turn_ = 0;
   int offsets_[Lines];
-  Stored<type> codes_[Lines];
-  decltype(Prepare::absent()) held_[Lines] = {};
+  Stored<type> codes_[held * Lines];
+  decltype(Prepare::absent()) held_[held * Lines] = {};
 };
 
 }  // namespace gemmsmith::detail::cuda

@@ -125,6 +125,16 @@ struct Schedule {
     return groups_are_columns ? TilePlace{matrix, second, first} : TilePlace{matrix, first, second};
   }
 
+  /// In the same order, but in a grid of its own, as each group of a grouped product has.
+  [[nodiscard]] constexpr TilePlace place_in(unsigned tile, unsigned rows, unsigned columns) const {
+    Schedule own{};
+    own.tile_rows = rows;
+    own.tile_columns = columns;
+    own.raster_group = raster_group;
+    own.groups_are_columns = groups_are_columns;
+    return own.place(tile);
+  }
+
   [[nodiscard]] constexpr unsigned split_start(unsigned worker) const {
     return worker * split_tiles * k_tiles / split_workers;
   }

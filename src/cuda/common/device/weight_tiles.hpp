@@ -1,4 +1,4 @@
-// How integer weights are packed for the tensor cores. Shared with the host, so plain C++ without headers.
+// How narrow weights are packed for the tensor cores. Shared with the host, so plain C++ without headers.
 //
 // A tile holds 64 lines by 128 steps of k, as pages of 2 KiB that follow k. A page has 16 bytes for each lane of four
 // warps: that lane's elements of the first operand of mma.sync or WGMMA, for 64 steps of 4-bit weights or 32 of 8-bit

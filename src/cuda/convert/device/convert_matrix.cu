@@ -1,6 +1,7 @@
 // Copies a matrix between layouts, or quantises it.
 //
-// variant: from_type, to_type, from_is_packed, to_is_packed, scale_type and zero_point_type (or -1), copied_run, run
+// variant: from_type, to_type, from_is_packed, to_is_packed, scale_type and zero_point_type (or -1), scale_grid,
+// copied_run, run
 #include "cuda/common/device/access.cuh"
 #include "cuda/common/device/pdl.cuh"
 #include "cuda/convert/device/quantize_groups.cuh"
@@ -75,8 +76,7 @@ void run_pass(const ConversionParameters& parameters) {
 
 extern "C" __global__ void __launch_bounds__(conversion_threads)
     convert_matrix(const __grid_constant__ ConversionParameters parameters) {
-  wait_for_prior_grids();
-  launch_dependents();
+  take_turn();
   run_pass<scale_type>(parameters);
 }
 

@@ -28,6 +28,13 @@ struct Groups {
   unsigned* counters;  ///< With several shares: three words for each group, zero before and after.
 };
 
+/// The groups of the product whose result is being quantised. Lines past the last one's end are left alone.
+struct ProductCut {
+  const int* ends;  ///< Null if every line counts.
+  unsigned count;
+  bool cuts_rows;
+};
+
 struct ConversionParameters {
   ConversionPass pass;
   bool along_rows;  ///< Whether consecutive threads take consecutive columns.
@@ -47,6 +54,7 @@ struct ConversionParameters {
   Strided scales;
   Strided zero_points;
   Groups groups;
+  ProductCut cut;
 };
 
 }  // namespace gemmsmith::detail::cuda

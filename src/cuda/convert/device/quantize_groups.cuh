@@ -1,12 +1,13 @@
 // Quantises a matrix group by group, with no scratch memory. A team reads its group twice, the second time from cache.
 //
-// variant: from_type, to_type, from_is_packed, scale_type, zero_point_type (or -1), and run: how many neighbours a
-// thread takes at once. If several, they are contiguous and aligned in both matrices.
+// variant: from_type, to_type, from_is_packed, scale_type, scale_grid, zero_point_type (or -1), and run: how many
+// neighbours a thread takes at once. If several, they are contiguous and aligned in both matrices.
 #pragma once
 
 #include "cuda/common/device/access.cuh"
 #include "cuda/common/device/epilogue_math.cuh"
 #include "cuda/common/device/vector.cuh"
+#include "cuda/common/device/warp_scan.cuh"
 #include "cuda/convert/device/convert_matrix.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -41,7 +42,7 @@ struct Grid {
   }
 
   void choose(float least, float largest) {
-    scale = in_f32::choose_scale(To, ScaleType, ZeroPointType < 0 ? 0 : 1, least, largest);
+    scale = in_f32::choose_scale(To, variant::scale_grid, ZeroPointType < 0 ? 0 : 1, least, largest);
     if constexpr (ZeroPointType >= 0) zero_point = in_f32::choose_zero_point(To, scale, least);
   }
 
@@ -95,11 +96,19 @@ struct Range {
   }
 };
 
+/// Every lane must call it.
+inline int last_end(const ProductCut& cut) {
+  const LaneRun run = run_of_lane(cut.count);
+  int end = 0;
+  for (unsigned index = run.first; index < run.last; ++index) end = max(end, cut.ends[index]);
+  return from_lane(max(end, static_cast<int>(largest_of_lanes_before(static_cast<unsigned>(end)))), 31);
+}
+
 class GroupShare {
  public:
   using Source = Stored<variant::from_type>;
 
-  GroupShare(const ConversionParameters& parameters, long long item)
+  GroupShare(const ConversionParameters& parameters, long long item, int cut_end)
       : parameters_(parameters), number_(quotient(item, parameters.groups.shares)) {
     const Groups& groups = parameters.groups;
     const long long any_across = quotient(number_, groups.along_lines);
@@ -109,10 +118,12 @@ class GroupShare {
     row_ = parameters.along_rows ? across : along;
     column_ = parameters.along_rows ? along : across;
     first_run_ = (item - number_ * groups.shares) * groups.team + threadIdx.x % groups.team;
+    exists_ = number_ < groups.count &&
+              (parameters.cut.ends == nullptr || (parameters.cut.cuts_rows ? row_ : column_) < cut_end);
   }
 
   [[nodiscard]] long long number() const { return number_; }
-  [[nodiscard]] bool exists() const { return number_ < parameters_.groups.count; }
+  [[nodiscard]] bool exists() const { return exists_; }
   [[nodiscard]] long long place_in(const Strided& table) const {
     return table.batch_offset(parameters_.groups.own_batch, matrix_) + offset_of<false>(table, 0, row_, column_);
   }
@@ -157,6 +168,7 @@ class GroupShare {
   long long row_ = 0;
   long long column_ = 0;
   long long first_run_ = 0;
+  bool exists_ = false;
 };
 
 template <class ChosenGrid, int From = variant::from_type>
@@ -179,10 +191,11 @@ void quantize_groups(const ConversionParameters& parameters) {
   using Code = decltype(ChosenGrid().code_of(0));
   const Groups& groups = parameters.groups;
   const unsigned teams = conversion_threads / groups.team;
+  const int cut_end = parameters.cut.ends == nullptr ? 0 : last_end(parameters.cut);
 #pragma unroll 1
   for (long long first = static_cast<long long>(blockIdx.x) * teams; first < groups.count * groups.shares;
        first += gridDim.x * teams) {
-    const GroupShare share(parameters, first + threadIdx.x / groups.team);
+    const GroupShare share(parameters, first + threadIdx.x / groups.team, cut_end);
     ChosenGrid grid;
     if (parameters.pass != ConversionPass::values) {
       find_grid(parameters, share, grid);

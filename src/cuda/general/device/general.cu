@@ -2,8 +2,9 @@
 // in parts of `part_length` unless that is 0.
 //
 // variant: a_type, b_type, c_type, d_type, compute_type, a_is_packed, b_is_packed, part_length, tile, threads, formula
-#include "cuda/common/device/formula.cuh"
+#include "cuda/common/device/groups.cuh"
 #include "cuda/common/device/pdl.cuh"
+#include "cuda/common/device/tile_scheduler.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace {
@@ -19,11 +20,23 @@ static_assert(threads_across * threads_across == threads);
 /// One column of padding keeps stores along the depth off a single bank.
 using Panel = Compute[depth][tile + 1];
 
+/// A block's work, and where its matrix or its group ends.
+struct WorkTile {
+  long long matrix;
+  long long row;
+  long long column;
+  long long row_end;
+  long long column_end;
+  long long k_begin;
+  long long k_end;
+};
+
 /// Fills a panel with the tile's rows of A, or its columns of B, and with zeros past the edges. Zero points, and scales
 /// that vary along k, are applied here. Neighbouring threads follow the operand's shorter stride.
 template <int Source, bool IsPacked, bool IsOfA>
-void load_panel(Panel& panel, const AnyLayoutProduct& product, const Auxiliaries& auxiliaries, long long first_line,
+void load_panel(Panel& panel, const AnyLayoutProduct& product, const Auxiliaries& auxiliaries, const WorkTile& work,
                 long long first_k) {
+  const long long first_line = IsOfA ? work.row : work.column;
   constexpr int zero_point = IsOfA ? role_a_zero_point : role_b_zero_point;
   constexpr int scale = IsOfA ? role_a_scale : role_b_scale;
   const Strided& operand = IsOfA ? product.a : product.b;
@@ -35,10 +48,12 @@ void load_panel(Panel& panel, const AnyLayoutProduct& product, const Auxiliaries
     const int line = along_depth ? index / depth : index % tile;
     const int step = along_depth ? index % depth : index / tile;
     Compute value{};
-    if (first_line + line < (IsOfA ? product.m : product.n) && first_k + step < product.k) {
+    if (first_line + line < (IsOfA ? work.row_end : work.column_end) && first_k + step < work.k_end) {
       const long long row = IsOfA ? first_line + line : first_k + step;
       const long long column = IsOfA ? first_k + step : first_line + line;
-      const long long offset = offset_of<IsPacked>(operand, IsOfA ? product.a_packing : product.b_packing, row, column);
+      const long long stored = stored_line<IsOfA>(auxiliaries.formula, first_line + line);
+      const long long offset = IsOfA ? offset_of<IsPacked>(operand, product.a_packing, stored, column)
+                                     : offset_of<IsPacked>(operand, product.b_packing, row, stored);
       value = conjugate_if(operand.conjugate, elements.template read<compute_type>(offset));
       if constexpr (applies<zero_point, true>())
         value -= auxiliaries.read<index_of_role<zero_point>(), compute_type>(row, column);
@@ -49,20 +64,19 @@ void load_panel(Panel& panel, const AnyLayoutProduct& product, const Auxiliaries
   }
 }
 
-void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, long long matrix, long long first_row,
-                  long long first_column) {
+void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, const WorkTile& work) {
   __shared__ Panel a_panel;
   __shared__ Panel b_panel;
   const AnyLayoutProduct& product = parameters.own;
-  const Auxiliaries auxiliaries{parameters.formula, product.batch, matrix};
+  const Auxiliaries auxiliaries{parameters.formula, product.batch, work.matrix};
   const int own_row = static_cast<int>(threadIdx.x) / threads_across;
   const int own_column = static_cast<int>(threadIdx.x) % threads_across;
 
   Compute accumulators[owned][owned] = {};
   Compute of_earlier_parts[owned][owned] = {};
-  for (long long first_k = 0; first_k < product.k; first_k += depth) {
-    load_panel<a_type, a_is_packed != 0, true>(a_panel, product, auxiliaries, first_row, first_k);
-    load_panel<b_type, b_is_packed != 0, false>(b_panel, product, auxiliaries, first_column, first_k);
+  for (long long first_k = work.k_begin; first_k < work.k_end; first_k += depth) {
+    load_panel<a_type, a_is_packed != 0, true>(a_panel, product, auxiliaries, work, first_k);
+    load_panel<b_type, b_is_packed != 0, false>(b_panel, product, auxiliaries, work, first_k);
     __syncthreads();
 #pragma unroll 4
     for (int step = 0; step < depth; ++step) {
@@ -75,8 +89,8 @@ void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, long lon
     }
     __syncthreads();  // The panels are still being read.
     if (part_length == 0) continue;
-    const bool is_last = first_k + depth >= product.k;
-    if (!is_last && (first_k + depth) % max(part_length, 1) != 0) continue;
+    const bool is_last = first_k + depth >= work.k_end;
+    if (!is_last && (first_k - work.k_begin + depth) % max(part_length, 1) != 0) continue;
 #pragma unroll
     for (int index = 0; index < owned * owned; ++index) {
       Compute& accumulator = accumulators[index / owned][index % owned];
@@ -86,14 +100,42 @@ void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, long lon
     }
   }
 
-  FormulaOutput<c_type, d_type> output(product, parameters.formula, matrix, product.k);
+  FormulaOutput<c_type, d_type> output(product, parameters.formula, work.matrix, work.k_end);
   // A copy of the formula for each element would take long to compile.
-  constexpr int copies = auxiliary_count + post_op_count == 0 ? owned * owned : 1;
+  constexpr int copies = table_count + post_op_count == 0 ? owned * owned : 1;
 #pragma unroll copies
   for (int index = 0; index < owned * owned; ++index) {
-    const long long row = first_row + own_row + index / owned * threads_across;
-    const long long column = first_column + own_column + index % owned * threads_across;
-    if (row < product.m && column < product.n) output.write(row, column, accumulators[index / owned][index % owned]);
+    const long long row = work.row + own_row + index / owned * threads_across;
+    const long long column = work.column + own_column + index % owned * threads_across;
+    if (row < work.row_end && column < work.column_end)
+      output.write(row, column, accumulators[index / owned][index % owned]);
+  }
+}
+
+/// False if there is no tile with this number.
+template <bool IsGrouped = is_grouped>
+bool find_tile(const KernelParameters<AnyLayoutProduct>& parameters, long long index, WorkTile& work) {
+  const StridedProduct& product = parameters.own;
+  const long long tile_rows = (product.m + tile - 1) / tile;
+  const long long tile_columns = (product.n + tile - 1) / tile;
+  if (index >= product.matrices * tile_rows * tile_columns) return false;
+  if constexpr (IsGrouped) {
+    const GroupedTile found = find_grouped_tile<tile, tile>(product, parameters.formula, static_cast<unsigned>(index),
+                                                            [](unsigned number, unsigned /*rows*/, unsigned columns) {
+                                                              return TilePlace{0, number / columns, number % columns};
+                                                            });
+    work = {found.matrix, found.row, found.column, found.row_end, found.column_end, found.k_begin, found.k_end};
+    return found.exists;
+  } else {
+    const long long tile_row = index / tile_columns;
+    work = {tile_row / tile_rows,
+            tile_row % tile_rows * tile,
+            index % tile_columns * tile,
+            product.m,
+            product.n,
+            0,
+            product.k};
+    return true;
   }
 }
 
@@ -101,15 +143,10 @@ void compute_tile(const KernelParameters<AnyLayoutProduct>& parameters, long lon
 
 extern "C" __global__ void __launch_bounds__(threads)
     general(const __grid_constant__ KernelParameters<AnyLayoutProduct> parameters) {
-  const StridedProduct& product = parameters.own;
-  wait_for_prior_grids();
-  launch_dependents();
-  const long long tile_rows = (product.m + tile - 1) / tile;
-  const long long tile_columns = (product.n + tile - 1) / tile;
-  for (long long index = blockIdx.x; index < product.matrices * tile_rows * tile_columns; index += gridDim.x) {
-    const long long tile_row = index / tile_columns;
-    compute_tile(parameters, tile_row / tile_rows, tile_row % tile_rows * tile, index % tile_columns * tile);
-  }
+  take_turn();
+  WorkTile work{};
+  for (long long index = blockIdx.x; find_tile(parameters, index, work); index += gridDim.x)
+    compute_tile(parameters, work);
 }
 
 }  // namespace gemmsmith::detail::cuda

@@ -7,13 +7,13 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 /// Returns true in the threads that now hold the complete accumulators. Every consumer thread must call it.
-inline bool reduce_in_cluster(Accumulators& accumulators, const Pipeline& pipeline, const unsigned char* shared,
-                              unsigned consumer) {
-  constexpr int quads = row_blocks * accumulators_per_wgmma / 4;
+inline bool reduce_in_cluster(Accumulators& accumulators, const Pipeline& pipeline, unsigned consumer) {
+  constexpr int quads = accumulator_count / 4;
   constexpr int tile_threads = 32 * warps_per_tile;
   constexpr int quad_stride = 16 * tile_threads;
   constexpr int reduction_buffer_offset = shape.reduction_buffer_offset();
-  const unsigned char* const reduction_buffer = shared + reduction_buffer_offset + 16 * (threadIdx.x % tile_threads);
+  const unsigned char* const reduction_buffer =
+      block_memory + reduction_buffer_offset + 16 * (threadIdx.x % tile_threads);
   const unsigned own = block_in_cluster() * variant::k_slices + k_slice_of(consumer);
   if (own != 0) {
     const unsigned place = in_block(0, shared_address(reduction_buffer)) + (own - 1) * quads * quad_stride;

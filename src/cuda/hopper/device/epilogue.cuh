@@ -1,6 +1,7 @@
 // Turns one warp's accumulators into D, a subtile at a time. Warps share nothing here, so they need no barrier.
 #pragma once
 
+#include "cuda/common/device/quantizing.cuh"
 #include "cuda/hopper/device/tile_auxiliaries.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -23,8 +24,8 @@ class TileEpilogue {
 
   /// Finds D and sends for the inputs, so that none is waited for when the accumulators are complete.
   void fetch_inputs() {
-    matrix_ = stores_by_tma() ? tile_.distance(parameters_, parameters_.d_batch)
-                              : reinterpret_cast<unsigned long long>(matrix_of<Output>(parameters_.d));
+    matrix_ =
+        stores_by_tma() ? distance_in_map() : reinterpret_cast<unsigned long long>(matrix_of<Output>(parameters_.d));
     asm volatile("" : "+l"(matrix_));
     epilogue_.auxiliaries().fetch(tile_, row_ - row_in_consumer());
     if (parameters_.reads_c) prefetch(parameters_.c, matrix_of<const Addend>(parameters_.c));
@@ -88,15 +89,17 @@ class TileEpilogue {
   static constexpr bool rounds_plainly = variant::formula[header_is_stochastic] == 0;
   static constexpr int overflow = variant::formula[header_overflow];
 
+  static constexpr int output_scale = index_of_role<role_output_scale>();
+
   static constexpr bool copies_integers =
-      variant::d_type == s32 && epilogue_type == s64 && auxiliary_count + post_op_count == 0;
+      variant::d_type == s32 && epilogue_type == s64 && table_count + post_op_count == 0 && !has_gate;
   static constexpr int auxiliaries_inside_sum =
       int{applies<role_a_scale, true>()} + int{applies<role_b_scale, true>()} + int{applies<role_a_zero_point, true>()};
   /// Whether a tile's worth of the formula is only a few instructions for each element.
   static constexpr bool is_light =
       copies_integers ||
       (epilogue_type == f32 && post_op_count == 0 &&
-       auxiliary_count == count_bits(variant::cached_auxiliaries) + auxiliaries_inside_sum && rounds_plainly &&
+       table_count == count_bits(variant::cached_auxiliaries) + auxiliaries_inside_sum && rounds_plainly &&
        (variant::d_type == f32 || variant::d_type == f16 || variant::d_type == bf16));
 
   static Value either_width(double wide, float narrow) {
@@ -113,6 +116,18 @@ class TileEpilogue {
     return Subtile(buffers_ + index * buffer_bytes);
   }
   [[nodiscard]] Subtile output_buffer(int rank) const { return buffer(buffers).after(rank); }
+
+  /// TMA leaves out what lies past the map's last line. So for a group, the map is slid until that is the group's last:
+  /// it starts a whole extent before D, and the distance and the coordinates make up for that between them.
+  [[nodiscard]] unsigned long long distance_in_map() const {
+    if constexpr (cuts_m) return tile_.row_end * parameters_.d.row_stride * sizeof(Output);
+    if constexpr (cuts_n) return tile_.column_end * parameters_.d.column_stride * sizeof(Output);
+    return tile_.distance(parameters_, parameters_.d_batch);
+  }
+  void store_by_tma(const Subtile& subtile, int row, int column) const {
+    subtile.store_by_tma(parameters_.d_map, cuts_m ? row - tile_.row_end + parameters_.m : row,
+                         cuts_n ? column - tile_.column_end + parameters_.n : column, matrix_);
+  }
 
   /// TMA writes whole boxes, so it leaves alone a warp's part of a tile that is not wholly in the triangle.
   [[nodiscard]] bool stores_by_tma() const {
@@ -137,12 +152,14 @@ class TileEpilogue {
     return epilogue_.auxiliaries().formula.entries[Auxiliary].strided;
   }
   template <int Auxiliary>
-  [[nodiscard]] Output* staged_matrix() const {
-    return static_cast<Output*>(strided_of<Auxiliary>().data) + epilogue_.auxiliaries().template first_of<Auxiliary>();
+  [[nodiscard]] Output* staged_matrix(bool of_gate = false) const {
+    const TileAuxiliaries& auxiliaries = epilogue_.auxiliaries();
+    return static_cast<Output*>(auxiliaries.of_gate(of_gate).strided_of<Auxiliary>().data) +
+           auxiliaries.first_of<Auxiliary>();
   }
   template <int Auxiliary>
-  [[nodiscard]] Window window_of(int subtile) const {
-    return Window(tile_, strided_of<Auxiliary>(), staged_matrix<Auxiliary>(), row_, tile_.column)
+  [[nodiscard]] Window window_of(int subtile, bool of_gate = false) const {
+    return Window(tile_, strided_of<Auxiliary>(), staged_matrix<Auxiliary>(of_gate), row_, tile_.column)
         .from(row_of_subtile(subtile) - row_, column_of_subtile(subtile) - tile_.column);
   }
   void load_inputs(int subtile) const {
@@ -168,12 +185,22 @@ class TileEpilogue {
     }
   }
 
+  /// A subtile's accumulators: with a gate, those of the gates and then those of the values.
+  using Chosen = Accumulator[halves * count];
+
+  static void copy(Chosen& chosen, const Accumulators& accumulators, int subtile) {
+    constexpr int across = subtiles / row_blocks;
+#pragma unroll
+    for (int index = 0; index < halves * count; ++index)
+      chosen[index] = accumulators[((subtile / across * halves + index / count) * across + subtile % across) * count +
+                                   index % count];
+  }
+
   /// Copies one of the subtiles [First, Last). Registers cannot be indexed at run time.
   template <int First, int Last>
-  static void select(Accumulator (&chosen)[count], const Accumulators& accumulators, int subtile) {
+  static void select(Chosen& chosen, const Accumulators& accumulators, int subtile) {
     if constexpr (Last - First == 1) {
-#pragma unroll
-      for (int index = 0; index < count; ++index) chosen[index] = accumulators[First * count + index];
+      copy(chosen, accumulators, First);
       fence_operands(chosen);  // Or the compiler selects each register apart.
     } else if (subtile < (First + Last) / 2) {
       select<First, (First + Last) / 2>(chosen, accumulators, subtile);
@@ -195,7 +222,8 @@ class TileEpilogue {
       const int row = row_of_subtile(number);
       const int column = column_of_subtile(number);
       if (row >= tile_.row_end || column >= tile_.column_end) continue;
-      const Accumulator* const chosen = accumulators + number * count;
+      Chosen chosen;
+      copy(chosen, accumulators, number);
       const Subtile subtile = take_buffer();
       if constexpr (copies_integers) {
         wait_for_buffers<buffers - 1>();
@@ -205,21 +233,21 @@ class TileEpilogue {
       } else {
         apply_formula<true>(subtile, chosen, row, column);
       }
-      subtile.store_by_tma(parameters_.d_map, row, column, matrix_);
+      store_by_tma(subtile, row, column);
     }
   }
 
   void write_subtile(const Accumulators& accumulators, int number) {
     const int row = row_of_subtile(number);
     const int column = column_of_subtile(number);
-    Accumulator chosen[count];
+    Chosen chosen;
     select<0, subtiles>(chosen, accumulators, number);
     const Subtile subtile = stages_inputs ? buffer(number % buffers) : take_buffer();
     // Every lane's copies have landed, and the outputs' subtiles have been stored.
     if constexpr (staged_inputs + staged_outputs != 0) __syncwarp();
     apply_formula<false>(subtile, chosen, row, column);
     if (stores_by_tma()) {
-      subtile.store_by_tma(parameters_.d_map, row, column, matrix_);
+      store_by_tma(subtile, row, column);
     } else {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): one pair of registers serves both kinds of store.
       Subtile::store_by_threads(subtile, {tile_, parameters_.d, reinterpret_cast<Output*>(matrix_), row, column});
@@ -227,28 +255,32 @@ class TileEpilogue {
     }
     for_each_of<variant::staged_outputs>([&]<int Auxiliary, int Rank>() {
       Subtile::store_by_threads(output_buffer(Rank), window_of<Auxiliary>(number));
+      if constexpr (has_gate) Subtile::store_by_threads(output_buffer(Rank + 1), window_of<Auxiliary>(number, true));
     });
   }
 
   template <bool IsStraight>
-  void apply_formula(const Subtile& subtile, const Accumulator* chosen, int first_row, int first_column) {
+  void apply_formula(const Subtile& subtile, const Chosen& chosen, int first_row, int first_column) {
     const auto row = [&](int index) { return min(first_row + row_of(index), tile_.row_end - 1); };
     const auto column = [&](int index) { return min(first_column + column_of(index), tile_.column_end - 1); };
-    const auto move_to = [&](int index) {
+    const auto move_to = [&](int index, bool of_gate = false) {
+      epilogue_.auxiliaries().are_of_gate = of_gate;
       epilogue_.auxiliaries().move_to(
           first_row - row_ + row_in_consumer() + row_of(index), first_column - tile_.column + column_of(index),
           first_row + row_of(index) < tile_.row_end && first_column + column_of(index) < tile_.column_end);
     };
     const auto alpha = either_width(parameters_.wide_alpha, parameters_.alpha);
-    Value values[count] = {};
-    if (IsStraight || auxiliary_count == 0 || tile_.k_end != 0) {
+    Value sums[halves * count] = {};
+    Value* const values = sums + (halves - 1) * count;
+    // One branch spares each element a test of k, but takes a second set of registers.
+    if (IsStraight || table_count == 0 || output_scale >= 0 || tile_.k_end != 0) {
 #pragma unroll
-      for (int index = 0; index < count; ++index) {
-        move_to(index);
-        values[index] = alpha * epilogue_.scaled(chosen[index], tile_.k_end, row(index), column(index));
+      for (int index = 0; index < halves * count; ++index) {
+        move_to(index % count, has_gate && index < count);
+        sums[index] = alpha * epilogue_.scaled(chosen[index], tile_.k_end, row(index % count), column(index % count));
       }
     }
-    if (!IsStraight && parameters_.reads_c) {
+    if (!IsStraight && !has_gate && parameters_.reads_c) {
       const auto beta = either_width(parameters_.wide_beta, parameters_.beta);
       const Strided& c = parameters_.c;
       const Elements<variant::c_type> addends(matrix_of<Addend>(c));
@@ -266,25 +298,61 @@ class TileEpilogue {
         const OutputPair both = subtile.after(rank).pair(index / 2 * 2);
         epilogue_.auxiliaries().staged_input(rank) = index % 2 == 0 ? both.first : both.second;
       }
-      values[index] = epilogue_.finished(values[index], row(index), column(index));
+      values[index] = epilogue_.biased(values[index], row(index), column(index));
+      if constexpr (has_gate) {
+        move_to(index, true);
+        values[index] = gated(epilogue_, epilogue_.biased(sums[index], row(index), column(index)), values[index]);
+        move_to(index);
+      }
+      values[index] = epilogue_.activated(values[index], row(index), column(index));
 #pragma unroll
       for (int rank = 0; rank < staged_outputs; ++rank)
         output_buffer(rank).set(index, epilogue_.auxiliaries().staged_output(rank));
     }
+    if constexpr (output_scale >= 0) divide_by_scales<output_scale>(values, first_row, first_column);
     if constexpr (!stages_inputs) wait_for_buffers<buffers - 1>();
     subtile.fill([&](int index) { return encoded(values[index], values[index + 1], row(index), column(index)); });
+  }
+
+  /// A template, since an epilogue of integers has no gate.
+  template <class Arithmetic>
+  static Value gated(const Arithmetic& arithmetic, Value gate, Value value) {
+    return arithmetic.gated(gate, value);
+  }
+
+  /// Chooses and writes the scale of each of the lane's two rows. A subtile is as wide as a group.
+  template <int Scale>
+  void divide_by_scales(Value* values, int first_row, int first_column) {
+    constexpr int type = shape_of<Scale>.type;
+#pragma unroll
+    for (int first = 0; first < 4; first += 2) {
+      float largest = 0;
+#pragma unroll
+      for (int index = first; index < count; index += index % 2 == 0 ? 1 : 3) {
+        largest = larger_magnitude(largest, first_column + column_of(index) < tile_.column_end ? values[index] : 0);
+      }
+      const auto quantizer =
+          Quantizer<variant::d_type>::template covering<variant::formula[header_scale_grid]>(largest_among<4>(largest));
+      const int row = first_row + row_of(first);
+      const TileAuxiliaries& auxiliaries = epilogue_.auxiliaries();
+      if (lane() % 4 == 0 && row < tile_.row_end)
+        auxiliaries.elements<Scale>().write(auxiliaries.offset<Scale>(row, first_column),
+                                            convert<type, f32>(quantizer.scale));
+#pragma unroll
+      for (int index = first; index < count; index += index % 2 == 0 ? 1 : 3)
+        values[index] = quantizer.quotient(values[index]);
+    }
   }
 
   template <class Number>
   [[nodiscard]] OutputPair encoded(Number first, Number second, int row, int column) const {
     constexpr int type = variant::d_type;
-    if constexpr ((type == f16 || type == bf16) && rounds_plainly && overflow == in_f32::overflow_standard) {
-      const unsigned bits = narrow_pair<type>(first, second);
+    if constexpr (output_scale >= 0 ||
+                  ((type == e4m3 || type == e5m2) && rounds_plainly && overflow == in_f32::overflow_saturate)) {
+      const unsigned short bits = Quantizer<type>::encode(first, second);
       return reinterpret_cast<const OutputPair&>(bits);
-    } else if constexpr ((type == e4m3 || type == e5m2) && rounds_plainly && overflow == in_f32::overflow_saturate) {
-      unsigned short bits = 0;
-      if constexpr (type == e4m3) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(second), "f"(first));
-      if constexpr (type == e5m2) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(bits) : "f"(second), "f"(first));
+    } else if constexpr ((type == f16 || type == bf16) && rounds_plainly && overflow == in_f32::overflow_standard) {
+      const unsigned bits = narrow_pair<type>(first, second);
       return reinterpret_cast<const OutputPair&>(bits);
     } else {
       return {epilogue_.encoded<type>(first, row, column), epilogue_.encoded<type>(second, row, column + 1)};

@@ -2,11 +2,12 @@
 // consumer warpgroups multiply them by WGMMA and write D.
 //
 // variant: a_type, b_type, c_type, d_type, accumulator_type, the fields of Shape, blocks_per_multiprocessor,
-// staged_inputs and staged_outputs (a bit for each auxiliary operand), scales_each_column, uses_mma, has_skip_flag, and
+// staged_inputs and staged_outputs (a bit for each auxiliary operand), wgmma_columns, uses_mma, has_skip_flag, and
 // those of formula.cuh and weight_decoder.cuh
 #include "cuda/common/device/skip_flag.cuh"
 #include "cuda/hopper/device/cluster_reduction.cuh"
 #include "cuda/hopper/device/epilogue.cuh"
+#include "cuda/hopper/device/interleaved_gates.cuh"
 #include "cuda/hopper/device/producer.cuh"
 #include "cuda/hopper/device/workspace_reduction.cuh"
 #include MAIN_LOOP
@@ -15,14 +16,24 @@ namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
 constexpr bool is_pingpong = variant::is_pingpong != 0;
-constexpr bool can_share_tiles = shape.can_share_tiles();
+constexpr bool can_share_tiles = shape.can_share_tiles() && !is_grouped;
 constexpr int threads = shape.threads();
 constexpr bool reallocates_registers = shape.reallocates_registers;
 
-constexpr int consumer_registers = variant::main_loop == plain && shape.accumulators_per_thread() <= 112 ? 224 : 232;
+/// What the producer gets is the rest, and it needs more to gather lines or to find groups.
+constexpr int consumer_registers = variant::main_loop == plain && (accumulator_count <= 112 || starts_late) ? 224 : 232;
 
-void consume(const Parameters& parameters, const KernelFormula& formula, Pipeline pipeline, unsigned char* shared,
-             unsigned warp) {
+/// For a consumer whose rows lie past a group's end. The other then has the tensor cores to itself.
+void pass_over(Pipeline& pipeline, unsigned k_tiles) {
+#pragma unroll 1
+  for (; k_tiles != 0; --k_tiles, pipeline.advance()) {
+    pipeline.wait_until_full();
+    __syncwarp();  // No lane may still be waiting when the stage is filled again.
+    release(pipeline.empty());
+  }
+}
+
+void consume(const Parameters& parameters, const KernelFormula& formula, Pipeline pipeline, unsigned warp) {
   constexpr int buffers_offset = shape.buffers_offset();
   constexpr int buffer_bytes = shape.staging_bytes();
   constexpr int cache_offset = shape.cache_offset();
@@ -30,10 +41,10 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
   const Schedule& schedule = parameters.schedule;
   const unsigned consumer = warp / 4;
   const unsigned consumer_row = warps_per_tile == 4 ? 0 : consumer * row_blocks * wgmma_rows;
-  TileEpilogue epilogue(parameters, formula, shared + buffers_offset + warp * buffer_bytes,
-                        reinterpret_cast<float*>(shared + cache_offset + consumer * cache_bytes));
-  TileScheduler scheduler(parameters, k_slice_of(consumer));
-  await_barriers<cluster_size>();
+  TileEpilogue epilogue(parameters, formula, block_memory + buffers_offset + warp * buffer_bytes,
+                        reinterpret_cast<float*>(block_memory + cache_offset + consumer * cache_bytes));
+  auto scheduler = make_scheduler<true>(parameters, k_slice_of(consumer));
+  await_pipeline();
 
   for (unsigned item = 0; scheduler.advance(); ++item) {
     if (is_pingpong && item % 2 != consumer) {
@@ -41,6 +52,10 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
       continue;
     }
     const WorkTile tile = scheduler.tile();
+    if (cuts_m && !is_pingpong && reduced_parts == 1 && tile.row + static_cast<int>(consumer_row) >= tile.row_end) {
+      pass_over(pipeline, tile.k_tiles());
+      continue;
+    }
     const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);
     const Assignment assignment{tile, epilogue.auxiliaries(), consumer_row, first_row};
     epilogue.move_to(tile, first_row);
@@ -55,7 +70,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
       if (is_pingpong && lane() == 0) pipeline.turn(consumer ^ 1U).arrive();
     });
 
-    if (reduced_parts > 1 && !reduce_in_cluster(accumulators, pipeline, shared, consumer)) continue;
+    if (reduced_parts > 1 && !reduce_in_cluster(accumulators, pipeline, consumer)) continue;
     epilogue.share_auxiliaries(consumer);
     if (first_row >= tile.row_end || tile.column >= tile.column_end) continue;
     if (can_share_tiles && tile.k_tiles() != schedule.k_tiles) {
@@ -64,6 +79,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
       const PartialSums memory{parameters.partial_sums, parameters.counters};
       if (!reduce_in_workspace(accumulators, memory, schedule, tile.number, worker_index(), place)) continue;
     }
+    if constexpr (variant::is_interleaved != 0) separate_gates(accumulators);
     epilogue.write(accumulators);
     __syncwarp();  // Shows the compiler that the next tile starts converged, so that it keeps to uniform registers.
   }
@@ -74,13 +90,12 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
 
 extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multiprocessor)
     hopper_product(const __grid_constant__ KernelParameters<Parameters> all) {
-  extern __shared__ __align__(1024) unsigned char shared[];  // The swizzle repeats every 1024 bytes.
   const Parameters& parameters = all.own;
   // The shuffle shows the compiler that the whole warp agrees, so that descriptors stay in uniform registers.
   const unsigned warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   constexpr unsigned producer_warp = 4 * variant::consumers;
   const unsigned part = k_slice_of(warp < producer_warp ? warp / 4 : warp);
-  const Pipeline pipeline(shared_address(shared), part);
+  const Pipeline pipeline(shared_address(block_memory), part);
 
   if (warp == producer_warp) {
     if (lane() == 0 && parameters.k != 0) prefetch_maps(parameters);
@@ -98,16 +113,28 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     }
   }
 
+  if constexpr (starts_late) {
+    take_turn();
+    if (warp == 0) fill_group_table(parameters, all.formula);
+    await_barriers<cluster_size>();
+    meet<threads>(of_groups);
+  }
+
   // The three warpgroups start with 168 registers a thread, and the new counts must add up to the same.
   if (warp >= producer_warp) {
     if constexpr (reallocates_registers)
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(3 * 168 - 2 * consumer_registers));
-    if (warp == producer_warp + part && is_elected()) produce(parameters, pipeline, part);
+    const bool is_first_warp = warp == producer_warp + part;
+    if constexpr (copiers == 0) {
+      if (is_first_warp && is_elected()) produce(parameters, all.formula, pipeline, part, true);
+    } else if (copiers == 128 || is_first_warp) {
+      produce(parameters, all.formula, pipeline, part, is_first_warp && is_elected());
+    }
   } else {
     if constexpr (reallocates_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumer_registers));
-    if (warp == 4 * part && is_elected()) prefetch_first_tiles(parameters, part);
+    if (warp == 4 * part && is_elected()) prefetch_first_tiles(parameters, all.formula, part);
     __syncwarp();
-    consume(parameters, all.formula, pipeline, shared, warp);
+    consume(parameters, all.formula, pipeline, warp);
   }
 }
 

@@ -29,6 +29,36 @@ inline uint4 load_shared(unsigned address) {
   return words;
 }
 
+inline unsigned load_shared_word(unsigned address) {
+  unsigned word = 0;
+  asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  return word;
+}
+
+inline float2 load_shared_pair(unsigned address) {
+  float2 pair;
+  asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(pair.x), "=f"(pair.y) : "r"(address) : "memory");
+  return pair;
+}
+
+inline void store_shared(unsigned address, float value) {
+  asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
+}
+
+inline void store_shared(unsigned address, const uint4& words) {
+  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.x), "r"(words.y), "r"(words.z),
+               "r"(words.w)
+               : "memory");
+}
+
+/// The numbers of the hardware's barriers. Each consumer has its own, from the first on.
+enum NamedBarrier : unsigned char { of_setup, of_consumer, of_both_consumers = of_consumer + 4, of_groups };
+
+template <int Threads>
+void meet(unsigned barrier) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(Threads) : "memory");
+}
+
 struct Barrier {
   unsigned address;
 
@@ -45,6 +75,18 @@ struct Barrier {
   /// Arrives, and holds the phase open until copies have delivered this many bytes.
   void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  }
+
+  /// Arrives when this thread's asynchronous copies have landed. Unless all that it wrote went that way, it also
+  /// releases its ordinary stores.
+  template <bool HasOnlyCopied>
+  void arrive_after_copies() const {
+    if constexpr (HasOnlyCopied) {
+      asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+    } else {
+      asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+      arrive();
+    }
   }
 
   /// Returns once the latest phase of this parity is complete. On a new barrier, parity 1 is.
@@ -160,7 +202,7 @@ inline void send(unsigned destination, const uint4& words, Barrier barrier) {
 
 inline void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
-/// Orders this thread's writes to shared memory before TMA's reads.
+/// Orders this thread's writes to shared memory before what TMA and WGMMA do there.
 inline void fence_for_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 inline void store_box(const TensorMap& map, const Corner& corner, unsigned source) {

@@ -1,7 +1,7 @@
 // The main loops whose inputs both come straight from the stages, unscaled.
 #pragma once
 
-#include "cuda/hopper/device/wgmma.cuh"
+#include "cuda/hopper/device/group_edges.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
 
@@ -11,13 +11,13 @@ void issue(Accumulators& accumulators, const Pipeline& of_a, const Pipeline& of_
   const Descriptor<variant::a_is_k_major != 0> a(of_a.a_tile() + first_row * k_tile_bytes);
   const Descriptor<variant::b_is_k_major != 0> b(of_b.b_tile());
 #pragma unroll
-  for (int row_block = 0; row_block < row_blocks; ++row_block)
-    WGMMA(accumulators, row_block * accumulators_per_wgmma, a.at(row_block, 0), b.at(0, 0), int{Adds});
+  for (int block = 0; block < wgmma_blocks; ++block)
+    WGMMA(accumulators, block * accumulators_per_wgmma, a.at(row_block_of(block), 0), b.at(0, 0), int{Adds});
 #pragma unroll
   for (int quarter = 1; quarter < 4; ++quarter) {
 #pragma unroll
-    for (int row_block = 0; row_block < row_blocks; ++row_block)
-      WGMMA(accumulators, row_block * accumulators_per_wgmma, a.at(row_block, quarter), b.at(0, quarter), 1);
+    for (int block = 0; block < wgmma_blocks; ++block)
+      WGMMA(accumulators, block * accumulators_per_wgmma, a.at(row_block_of(block), quarter), b.at(0, quarter), 1);
   }
 }
 
@@ -29,7 +29,8 @@ void multiply_plainly(Accumulators& accumulators, Pipeline& pipeline, const Assi
   Barrier previous{};
 #pragma unroll 1
   for (unsigned k_tile = 0; k_tile < k_tiles; ++k_tile, pipeline.advance()) {
-    pipeline.wait_until_full();
+    wait_for_stage(pipeline);
+    keep_to_group(pipeline, assignment, assignment.tile.first_k_tile + k_tile);
     begin_group();
     issue(accumulators, pipeline, pipeline, assignment.row_in_tile);
     commit_group();
@@ -77,7 +78,7 @@ void multiply_pieces(Accumulators& accumulators, Pipeline& pipeline, const Assig
     release(middle.empty());
     release(least.empty());
 #pragma unroll
-    for (int index = 0; index < row_blocks * accumulators_per_wgmma; ++index) accumulators[index] += of_k_tile[index];
+    for (int index = 0; index < accumulator_count; ++index) accumulators[index] += of_k_tile[index];
   }
   all_issued();
 }

@@ -1,7 +1,7 @@
-// The main loop for packed integer weights. Each half of a k-tile is widened while the half before it is multiplied.
+// The main loop for packed weights. Each half of a block's k-tile is widened while the half before it is multiplied.
 #pragma once
 
-#include "cuda/hopper/device/packed_weights.cuh"
+#include "cuda/hopper/device/weights.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
 
@@ -12,30 +12,32 @@ void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& 
   const unsigned last_k_tile = assignment.tile.last_k_tile;
   clear(accumulators);
   if (first_k_tile == last_k_tile) return all_issued();
-  Decoder decoder = decoder_for(assignment);
-  decoder.start();
+  auto blocks = weights_for<variant::weight_form>(assignment);
+  blocks.for_each([](auto& weights, int /*block*/) { weights.start(); });
 
-  unsigned fragments[Decoder::fragments_per_k_tile][4];
+  unsigned fragments[fragments_per_k_tile][4];
   Barrier previous{};
 #pragma unroll 1
   for (unsigned k_tile = first_k_tile; k_tile < last_k_tile; ++k_tile, pipeline.advance()) {
-    decoder.advance();
-    pipeline.wait_until_full();
-    const Weights weights(pipeline, assignment);
+    blocks.for_each([](auto& weights, int /*block*/) { weights.advance(); });
+    wait_for_stage(pipeline);
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (int turn = 0; turn < 2 * wgmma_blocks; ++turn) {
+      const int block = turn / 2;
+      const int half = turn % 2;
+      if (half == 0) blocks[block].load(pipeline.a_tile() + weights_offset(assignment, block));
       wait_for_groups<1>();  // This half's registers are free again.
-      if (half == 1 && k_tile != first_k_tile) release(previous);
+      if (turn == 1 && k_tile != first_k_tile) release(previous);
 #pragma unroll
       for (int fragment = 4 * half; fragment < 4 * half + 4; ++fragment) {
-        weights.decode(fragments[fragment], decoder, fragment);
+        blocks[block].decode(fragments[fragment], fragment);
         fence_operands(fragments[fragment]);
       }
       const Descriptor<true> b(pipeline.b_tile() + half * b_tile_bytes);
       begin_group();
 #pragma unroll
       for (int quarter = 0; quarter < 4; ++quarter)
-        WGMMA(accumulators, 0, fragments[4 * half + quarter], b.at(0, quarter), 1);
+        WGMMA(accumulators, block * accumulators_per_wgmma, fragments[4 * half + quarter], b.at(0, quarter), 1);
       commit_group();
     }
     previous = pipeline.empty();

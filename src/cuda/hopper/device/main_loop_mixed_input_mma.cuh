@@ -1,43 +1,52 @@
-// The main loop for packed integer weights and few columns. With mma.sync a fragment's registers are free at once, so
-// half as many warps again fit on a multiprocessor to hide the latency of decoding.
+// The main loop for narrow weights and few columns. With mma.sync a fragment's registers are free at once, so half as
+// many warps again fit on a multiprocessor to hide the latency of decoding.
 #pragma once
 
-#include "cuda/common/device/mma.cuh"
-#include "cuda/hopper/device/packed_weights.cuh"
+#include "cuda/hopper/device/weights.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
 
 template <class Callback>
 void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, Callback all_issued) {
-  constexpr int b_tile_bytes = shape.b().bytes();
-  constexpr int pair_bytes = 64;  // Of a column of B, for two fragments.
   clear(accumulators);
   if (assignment.tile.first_k_tile == assignment.tile.last_k_tile) return all_issued();
-  Decoder decoder = decoder_for(assignment);
-  decoder.start();
-  const unsigned own_place = swizzled<k_tile_bytes>(threadIdx.x % 8 * k_tile_bytes + threadIdx.x / 8 % 4 * 16);
+  auto blocks = weights_for<variant::weight_form>(assignment);
+  blocks.for_each([](auto& weights, int /*block*/) { weights.start(); });
 
   Barrier previous{};
 #pragma unroll 1
   for (unsigned k_tile = assignment.tile.first_k_tile; k_tile < assignment.tile.last_k_tile;
        ++k_tile, pipeline.advance()) {
-    decoder.advance();
+    blocks.for_each([](auto& weights, int /*block*/) { weights.advance(); });
     pipeline.wait_until_full();
-    const Weights weights(pipeline, assignment);
+    blocks.for_each(
+        [&](auto& weights, int block) { weights.load(pipeline.a_tile() + weights_offset(assignment, block)); });
     if (k_tile != assignment.tile.first_k_tile) release(previous);
+    Accumulators of_k_tile = {};
 #pragma unroll
-    for (int pair = 0; pair < Decoder::fragments_per_k_tile / 2; ++pair) {
-      unsigned a[2][4];
-      weights.decode(a[0], decoder, 2 * pair);
-      weights.decode(a[1], decoder, 2 * pair + 1);
-      const unsigned place = pipeline.b_tile() + pair / 2 * b_tile_bytes + (own_place ^ (pair % 2U * pair_bytes));
+    for (int pair = 0; pair < fragments_per_k_tile / 2; ++pair) {
+      unsigned a[wgmma_blocks][2][4];
+      blocks.for_each([&](const auto& weights, int block) {
+        weights.decode(a[block][0], 2 * pair);
+        weights.decode(a[block][1], 2 * pair + 1);
+      });
 #pragma unroll
-      for (int block = 0; block < variant::tile_n / 8; ++block) {
+      for (int eight = 0; eight < variant::tile_n / 8; ++eight) {
         unsigned b[4];
-        load_matrices(b, place + block * 8 * k_tile_bytes);
-        multiply_halves<variant::b_type>(accumulators + 4 * block, a[0], b);
-        multiply_halves<variant::b_type>(accumulators + 4 * block, a[1], b + 2);
+        blocks[0].load_activations(b, pipeline.b_tile() + eight * 8 * k_tile_bytes, pair);
+#pragma unroll
+        for (int block = 0; block < wgmma_blocks; ++block) {
+          Accumulator* const sums =
+              (Decoder::leaves_scales ? of_k_tile : accumulators) + block * accumulators_per_wgmma + 4 * eight;
+          multiply_halves<variant::b_type>(sums, a[block][0], b);
+          multiply_halves<variant::b_type>(sums, a[block][1], b + 2);
+        }
       }
+    }
+#pragma unroll
+    for (int index = 0; index < (Decoder::leaves_scales ? accumulator_count : 0); ++index) {
+      const float scale = blocks[index / accumulators_per_wgmma].scale_of_sums(index / 2 % 2);
+      accumulators[index] = multiply_add(of_k_tile[index], scale, accumulators[index]);
     }
     previous = pipeline.empty();
   }

@@ -16,6 +16,7 @@ struct alignas(128) TensorMap {
 struct MappedBatch {
   long long first;
   long long strides[batch_rank];
+  long long to_gates;  ///< From a matrix to its twin.
 };
 
 /// The first use of each 64 bytes is a cache miss that a short kernel feels, so what every launch reads comes first.
@@ -40,8 +41,10 @@ struct Parameters {
   float beta;
   double wide_alpha;
   double wide_beta;
-  const void* weights;      ///< A, if it is decoded. Its batch lies as `a_batch` says.
-  long long weight_stride;  ///< In bytes, from one tile of lines to the next.
+  const void* weights;        ///< A, if it is decoded. Its batch lies as `a_batch` says.
+  long long weight_stride;    ///< In bytes, from one tile of lines to the next.
+  const void* gathered;       ///< The input whose lines are gathered. Its batch lies as a mapped one's would.
+  long long gathered_stride;  ///< In bytes, from one line to the next.
   void* partial_sums;
   unsigned* counters;
   SkipFlagArgument skip_flag;

@@ -27,7 +27,18 @@ inline constexpr Shape shape{.tile_m = variant::tile_m,
                              .b_is_k_major = variant::b_is_k_major != 0,
                              .d_is_transposed = variant::d_is_transposed != 0,
                              .staged_inputs = count_bits(variant::staged_inputs),
-                             .staged_outputs = count_bits(variant::staged_outputs)};
+                             .staged_outputs = count_bits(variant::staged_outputs) * (has_gate ? 2 : 1),
+                             .weight_form = static_cast<WeightForm>(variant::weight_form),
+                             .gated = static_cast<Input>(variant::gated),
+                             .is_interleaved = variant::is_interleaved != 0,
+                             .gathered = gather_index<true> >= 0    ? input_a
+                                         : gather_index<false> >= 0 ? input_b
+                                                                    : no_input,
+                             .a_scale_lines = variant::a_scale_lines,
+                             .b_scale_lines = variant::b_scale_lines,
+                             .groups = 0};
+extern __shared__ __align__(1024) unsigned char block_memory[];  // The swizzle repeats every 1024 bytes.
+
 inline constexpr int cluster_size = shape.cluster();
 inline constexpr int multicast_blocks = shape.multicast_blocks();
 inline constexpr int reduced_parts = shape.reduced_parts();
@@ -36,6 +47,8 @@ inline constexpr int stage_bytes = shape.stage_bytes();
 inline constexpr int a_bytes = shape.a_bytes();
 inline constexpr int stages_per_k_tile = shape.stages_per_k_tile();
 inline constexpr int warps_per_tile = 4 * shape.consumers_per_tile();
+/// Nothing can be loaded before the kernel ahead has ended, since it may write the groups' ends or the index.
+inline constexpr bool starts_late = is_grouped || gathers;
 
 /// Which of the block's parts of k a consumer or a producer serves, given its number among those.
 inline unsigned k_slice_of(unsigned number) { return number % variant::k_slices; }
@@ -48,6 +61,12 @@ class Pipeline {
 
   [[nodiscard]] unsigned a_tile() const { return shared_ + stage_ * stage_bytes; }
   [[nodiscard]] unsigned b_tile() const { return a_tile() + a_bytes; }
+  template <bool IsA>
+  [[nodiscard]] unsigned scales() const {
+    constexpr int first = shape.scales_offset() + (IsA ? 0 : shape.scale_bytes(true));
+    constexpr int each = shape.scale_bytes(true) + shape.scale_bytes(false);
+    return shared_ + first + stage_ * each;
+  }
   /// Completes when the stage's operands have landed.
   [[nodiscard]] Barrier full() const { return barrier(stage_); }
   /// Completes when every consumer warp of the blocks that this one loads into has finished with the stage.
@@ -76,7 +95,8 @@ class Pipeline {
   /// For the lanes of one warp, before publish_barriers().
   void initialise_barriers(unsigned lane) const {
     if (lane < variant::stages) {
-      barrier(lane).initialise(1);
+      constexpr int arrivals = 1 + shape.copiers();
+      barrier(lane).initialise(arrivals);
       barrier(variant::stages + lane).initialise(warps_per_tile * multicast_sources);
     }
     if (variant::is_pingpong != 0 && lane < 2) turn(lane).initialise(4);
@@ -94,6 +114,11 @@ class Pipeline {
   unsigned stage_;
   unsigned phase_ = 0;
 };
+
+/// Before a role's first use of the pipeline. A kernel that starts late has waited in all its threads already.
+inline void await_pipeline() {
+  if constexpr (!starts_late) await_barriers<cluster_size>();
+}
 
 inline unsigned worker_index() { return blockIdx.x / cluster_size; }
 inline unsigned block_in_cluster() { return blockIdx.x % cluster_size; }

@@ -7,26 +7,26 @@ namespace gemmsmith::detail::cuda::hopper {
 
 /// The depth of a k-tile, which is also the span of the swizzle.
 inline constexpr int k_tile_bytes = 128;
-/// The rows of one WGMMA, and the width of a box of an operand whose k is not contiguous.
 inline constexpr int wgmma_rows = 64;
 inline constexpr int warp_rows = 16;
 inline constexpr int max_stages = 24;
 
 /// The rows of A or the columns of B in one stage, and how the blocks that share them split the loading.
 ///
-/// If k is contiguous they are `lines` rows of k_tile_bytes. If not, they are groups of 64 lines, each group holding 64
-/// values of k as rows of k_tile_bytes. Either way the rows are swizzled in eights.
+/// If k is contiguous they are `lines` rows of k_tile_bytes. If not, they are groups of as many lines as fill such a
+/// row, each group with a row for each value of k. Either way the rows are swizzled in eights.
 struct OperandTile {
   int lines;
   bool is_k_major;
   int multicast_blocks;
+  int group_lines = wgmma_rows;
 
-  [[nodiscard]] constexpr int groups() const { return (lines + wgmma_rows - 1) / wgmma_rows; }
-  [[nodiscard]] constexpr int bytes() const { return (is_k_major ? lines : groups() * wgmma_rows) * k_tile_bytes; }
+  [[nodiscard]] constexpr int groups() const { return (lines + group_lines - 1) / group_lines; }
+  [[nodiscard]] constexpr int bytes() const { return (is_k_major ? lines : groups() * group_lines) * k_tile_bytes; }
   /// The rows of k_tile_bytes in one TMA box.
   [[nodiscard]] constexpr int box_rows() const {
     if (is_k_major) return lines / multicast_blocks;
-    return groups() % multicast_blocks == 0 ? wgmma_rows : wgmma_rows / multicast_blocks;
+    return groups() % multicast_blocks == 0 ? group_lines : group_lines / multicast_blocks;
   }
   [[nodiscard]] constexpr int boxes_per_block() const { return bytes() / k_tile_bytes / box_rows() / multicast_blocks; }
 };
@@ -37,8 +37,14 @@ enum MainLoop : unsigned char {
   plain,        ///< The tensor cores sum the whole of k.
   in_pieces,    ///< The inputs are f32 numbers cut into three bf16 pieces. A k-tile takes a stage for each piece.
   promoted,     ///< Each k-tile is summed apart, then scaled and added in f32.
-  mixed_input,  ///< A holds packed integer weights, which are widened in registers. A k-tile is twice as long.
+  mixed_input,  ///< A holds narrow weights, which are widened in registers. A k-tile is twice as long.
+  transposing,  ///< As plain, but A is tf32 whose k is not contiguous, and passes through registers.
 };
+
+/// How the weights of a mixed-input loop lie: packed along k, packed along m, or as rows of bytes.
+enum WeightForm : unsigned char { packed_weights, transposed_weights, plain_weights };
+
+enum Input : unsigned char { no_input, input_a, input_b };
 
 struct Shape {
   int tile_m;
@@ -64,6 +70,21 @@ struct Shape {
   // Auxiliary operands with an element for each of D's, of the same size, that pass through shared memory as D does.
   unsigned char staged_inputs;
   unsigned char staged_outputs;
+  WeightForm weight_form;
+  /// The input that comes twice, for the gates and then for the values. The tile's sizes are those of D.
+  Input gated;
+  bool is_interleaved;  ///< B's gates and values alternate, and are loaded as one matrix.
+  Input gathered;
+  // How many scales of each input a promoted loop finds in a stage: none, one, or one for each line of the tile.
+  short a_scale_lines;
+  short b_scale_lines;
+  short groups;  ///< Their ends are kept in shared memory. Not compiled in.
+
+  [[nodiscard]] constexpr int halves() const { return gated == no_input ? 1 : 2; }
+  /// How many matrices of A, or of B, a stage has.
+  [[nodiscard]] constexpr int copies_of(bool is_a) const {
+    return gated == (is_a ? input_a : input_b) && !is_interleaved ? 2 : 1;
+  }
 
   /// The blocks that share their loads.
   [[nodiscard]] constexpr int multicast_blocks() const { return cluster_m * cluster_n; }
@@ -72,18 +93,36 @@ struct Shape {
   [[nodiscard]] constexpr int cluster() const { return multicast_blocks() * cluster_k; }
   /// The parts of k that meet in shared memory. With several, a launch is one wave of tiles.
   [[nodiscard]] constexpr int reduced_parts() const { return cluster_k * k_slices; }
-  [[nodiscard]] constexpr OperandTile a() const { return {tile_m, a_is_k_major, cluster_n}; }
-  [[nodiscard]] constexpr OperandTile b() const { return {tile_n, b_is_k_major, cluster_m}; }
+  [[nodiscard]] constexpr OperandTile a() const {
+    return {tile_m, a_is_k_major, cluster_n, main_loop == transposing ? k_tile_bytes / 4 : wgmma_rows};
+  }
+  [[nodiscard]] constexpr OperandTile b() const {
+    return {is_interleaved ? 2 * tile_n : tile_n, b_is_k_major, cluster_m};
+  }
   [[nodiscard]] constexpr int a_bytes() const {
-    return main_loop == mixed_input ? tile_m * weight_tile_depth * weight_bits / 8 : a().bytes();
+    return copies_of(true) * (main_loop == mixed_input ? tile_m * weight_tile_depth * weight_bits / 8 : a().bytes());
   }
   [[nodiscard]] constexpr int b_tiles_per_stage() const { return main_loop == mixed_input ? 2 : 1; }
-  [[nodiscard]] constexpr int stage_bytes() const { return a_bytes() + b_tiles_per_stage() * b().bytes(); }
+  [[nodiscard]] constexpr int stage_bytes() const {
+    return a_bytes() + copies_of(false) * b_tiles_per_stage() * b().bytes();
+  }
   [[nodiscard]] constexpr int stages_per_k_tile() const { return main_loop == in_pieces ? 3 : 1; }
+  /// In elements of B.
+  [[nodiscard]] constexpr int k_tile_depth(int b_bytes) const {
+    return k_tile_bytes / b_bytes * b_tiles_per_stage() * stages_per_k_tile();
+  }
+  [[nodiscard]] constexpr int scale_bytes(bool is_a) const {
+    return (copies_of(is_a) * (is_a ? a_scale_lines : b_scale_lines) * 4 + 15) / 16 * 16;
+  }
+  /// The threads of each producer that copy what TMA cannot.
+  [[nodiscard]] constexpr int copiers() const {
+    if (gathered == no_input && a_scale_lines + b_scale_lines == 0) return 0;
+    return reallocates_registers && k_slices == 1 ? 128 : 32;
+  }
 
   [[nodiscard]] constexpr int consumers_per_tile() const { return is_pingpong || k_slices > 1 ? 1 : consumers; }
   [[nodiscard]] constexpr int row_blocks() const { return tile_m / consumers_per_tile() / wgmma_rows; }
-  [[nodiscard]] constexpr int accumulators_per_thread() const { return row_blocks() * tile_n / 2; }
+  [[nodiscard]] constexpr int accumulators_per_thread() const { return halves() * row_blocks() * tile_n / 2; }
   /// Whether its tiles may be split among workers. The code for that takes registers, which some have none of.
   [[nodiscard]] constexpr bool can_share_tiles() const {
     return reduced_parts() == 1 && (main_loop != promoted || accumulators_per_thread() < 96);
@@ -112,18 +151,24 @@ struct Shape {
   [[nodiscard]] constexpr int vector_length() const {
     return tile_n > row_blocks() * wgmma_rows ? tile_n : row_blocks() * wgmma_rows;
   }
-  [[nodiscard]] constexpr int cache_bytes() const { return count_bits(cached_auxiliaries) * vector_length() * 4; }
+  [[nodiscard]] constexpr int cache_bytes() const {
+    return halves() * count_bits(cached_auxiliaries) * vector_length() * 4;
+  }
 
-  // Shared memory holds the stages, the store buffers, the other parts of k, the cached auxiliary operands and the
-  // barriers.
+  // Shared memory holds the stages, the store buffers, the other parts of k, the cached auxiliary operands, the
+  // stages' scales, the barriers and the groups.
   [[nodiscard]] constexpr int buffers_offset() const { return stages * stage_bytes(); }
   [[nodiscard]] constexpr int reduction_buffer_offset() const {
     return buffers_offset() + 4 * consumers * staging_bytes();
   }
   [[nodiscard]] constexpr int reduction_buffer_bytes() const { return (reduced_parts() - 1) * tile_m * tile_n * 4; }
   [[nodiscard]] constexpr int cache_offset() const { return reduction_buffer_offset() + reduction_buffer_bytes(); }
-  [[nodiscard]] constexpr int barriers_offset() const { return cache_offset() + consumers * cache_bytes(); }
-  [[nodiscard]] constexpr int shared_bytes() const { return barriers_offset() + 8 * (2 * stages + 3); }
+  [[nodiscard]] constexpr int scales_offset() const { return cache_offset() + consumers * cache_bytes(); }
+  [[nodiscard]] constexpr int barriers_offset() const {
+    return scales_offset() + stages * (scale_bytes(true) + scale_bytes(false));
+  }
+  [[nodiscard]] constexpr int groups_offset() const { return barriers_offset() + 8 * (2 * stages + 3); }
+  [[nodiscard]] constexpr int shared_bytes() const { return groups_offset() + 8 * groups; }
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

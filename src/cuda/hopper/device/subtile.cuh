@@ -114,6 +114,8 @@ class Subtile {
       subtile.store_words<uint2>(window);
     } else if (word_bytes == 4) {
       subtile.store_words<unsigned>(window);
+    } else if (sizeof(Output) == 2 && word_bytes == 2) {
+      subtile.store_odd_lines(window);
     } else {
       subtile.for_each_element(window, [](Output& global, const Output& staged) { global = staged; });
     }
@@ -176,6 +178,28 @@ class Subtile {
 #pragma unroll 2
     for (int line = lane() / across; line < lines; line += 32 / across, place += 32 / across * line_stride(window))
       *reinterpret_cast<Word*>(place) = reinterpret_cast<const Word&>(in_line(line, within));
+  }
+
+  /// For lines that may start in the middle of a word. Such a line's pairs are shifted by one, and the first lane,
+  /// which is left with a single element, also takes the last.
+  void store_odd_lines(const Window& window) const {
+    constexpr int across = line_length / 2 < 32 ? line_length / 2 : 32;
+    const int length = min(is_transposed ? window.rows : window.columns, line_length);
+    const int lines = is_transposed ? min(window.columns, columns) : min(window.rows, warp_rows);
+    Output* start = window.corner + lane() / across * line_stride(window);
+#pragma unroll 4
+    for (int line = lane() / across; line < lines; line += 32 / across, start += 32 / across * line_stride(window)) {
+      const int second =
+          lane() % across * 2 + 1 - static_cast<int>(reinterpret_cast<unsigned long long>(start) / 2 % 2);
+      const int first = (second + line_length - 1) % line_length;
+      const OutputPair both{in_line(line, first), in_line(line, second)};
+      if (first < second && second < length) {
+        *reinterpret_cast<OutputPair*>(start + first) = both;
+      } else {
+        if (first < length) start[first] = both.first;
+        if (second < length) start[second] = both.second;
+      }
+    }
   }
 
   /// Visits the lane's runs of 16 bytes.

@@ -50,8 +50,13 @@ class TileAuxiliaries : public Auxiliaries {
           const int index = 128 * turn + thread();
           const long long place =
               offset<Auxiliary>(min(row + index, tile.row_end - 1), min(tile.column + index, tile.column_end - 1));
-          if ((!auxiliary.is_of_a && !auxiliary.is_of_b) || tile.k_end != 0)
-            fetched_[slot_of(Auxiliary)][turn] = word_of(elements<Auxiliary>().code(place));
+          if ((auxiliary.is_of_a || auxiliary.is_of_b) && tile.k_end == 0) continue;
+#pragma unroll
+          for (int half = 0; half < copies<Auxiliary>; ++half) {
+            are_of_gate = half == 1;
+            fetched_[slot_of<Auxiliary>()][turn] = word_of(elements<Auxiliary>().code(place));
+          }
+          are_of_gate = false;
         }
       }
       fetch<Auxiliary + 1>(tile, row);
@@ -61,9 +66,9 @@ class TileAuxiliaries : public Auxiliaries {
   /// Every thread of the consumer must call it, after the main loop.
   void share(unsigned consumer) const {
     if constexpr (variant::cached_auxiliaries != 0) {
-      asm volatile("bar.sync %0, 128;" ::"r"(1 + consumer) : "memory");  // The tile before has been written.
+      meet<128>(of_consumer + consumer);  // The tile before has been written.
       store<0>();
-      asm volatile("bar.sync %0, 128;" ::"r"(1 + consumer) : "memory");
+      meet<128>(of_consumer + consumer);
     }
   }
 
@@ -81,7 +86,7 @@ class TileAuxiliaries : public Auxiliaries {
 
   template <int Auxiliary>
   [[nodiscard]] Elements<shape_of<Auxiliary>.type> elements() const {
-    if constexpr (shape_of<Auxiliary>.is_batched) return {formula.entries[Auxiliary].strided, offsets_[Auxiliary]};
+    if constexpr (shape_of<Auxiliary>.is_batched) return {strided_of<Auxiliary>(), offsets_[Auxiliary]};
     return Auxiliaries::elements<Auxiliary>();
   }
 
@@ -95,7 +100,7 @@ class TileAuxiliaries : public Auxiliaries {
   [[nodiscard]] Stored<To> read(long long row, long long column) const {
     constexpr AuxiliaryShape auxiliary = shape_of<Auxiliary>;
     if constexpr (is_cached(Auxiliary)) {
-      return cache_[slot_of(Auxiliary) * length +
+      return cache_[slot_of<Auxiliary>() * length +
                     (auxiliary.varies_by_column ? column_ : (auxiliary.varies_by_row ? row_ : 0))];
     } else if constexpr (has_bit(variant::staged_inputs, Auxiliary)) {
       const auto& code =
@@ -112,7 +117,8 @@ class TileAuxiliaries : public Auxiliaries {
   void write(long long row, long long column, Stored<From> value) {
     const auto code = to_output<shape_of<Auxiliary>.type, From>(value);
     if constexpr (has_bit(variant::staged_outputs, Auxiliary)) {
-      outputs_[rank_of(variant::staged_outputs, Auxiliary)] = reinterpret_cast<const Output&>(code);
+      outputs_[rank_of(variant::staged_outputs, Auxiliary) + (takes_twin<Auxiliary>() ? 1 : 0)] =
+          reinterpret_cast<const Output&>(code);
     } else if (is_inside_) {
       elements<Auxiliary>().write(offset<Auxiliary>(row, column), code);
     }
@@ -124,7 +130,15 @@ class TileAuxiliaries : public Auxiliaries {
   static constexpr int turns = shape_of<Auxiliary>.varies_by_column ? (variant::tile_n + 127) / 128 : 1;
 
   static constexpr bool is_cached(int auxiliary) { return has_bit(variant::cached_auxiliaries, auxiliary); }
-  static constexpr int slot_of(int auxiliary) { return rank_of(variant::cached_auxiliaries, auxiliary); }
+  template <int Auxiliary>
+  static constexpr int copies = shape_of<Auxiliary>.has_twin ? 2 : 1;
+  /// In the cache. A twin has the next.
+  template <int Auxiliary>
+  static constexpr int first_slot = halves * rank_of(variant::cached_auxiliaries, Auxiliary);
+  template <int Auxiliary>
+  [[nodiscard]] int slot_of() const {
+    return first_slot<Auxiliary> + (takes_twin<Auxiliary>() ? 1 : 0);
+  }
   static unsigned word_of(float code) { return bits_of_float(code); }
   template <class Code>
   static unsigned word_of(Code code) {
@@ -138,11 +152,12 @@ class TileAuxiliaries : public Auxiliaries {
       if constexpr (is_cached(Auxiliary)) {
         constexpr int type = shape_of<Auxiliary>.type;
 #pragma unroll
-        for (int turn = 0; turn < turns<Auxiliary>; ++turn) {
-          const int index = 128 * turn + thread();
-          const unsigned word = fetched_[slot_of(Auxiliary)][turn];
+        for (int turn = 0; turn < copies<Auxiliary> * turns<Auxiliary>; ++turn) {
+          const int slot = first_slot<Auxiliary> + turn / turns<Auxiliary>;
+          const int index = 128 * (turn % turns<Auxiliary>)+thread();
+          const unsigned word = fetched_[slot][turn % turns<Auxiliary>];
           if (index < length)
-            cache_[slot_of(Auxiliary) * length + index] =
+            cache_[slot * length + index] =
                 type == f32 ? float_of_bits(word) : widen<type>(static_cast<Stored<type>>(word));
         }
       }
@@ -152,7 +167,7 @@ class TileAuxiliaries : public Auxiliaries {
 
   float* cache_;
   long long offsets_[auxiliary_count + 1] = {};
-  unsigned fetched_[count_bits(variant::cached_auxiliaries) + 1][2] = {};
+  unsigned fetched_[halves * count_bits(variant::cached_auxiliaries) + 1][2] = {};
   int row_ = 0;
   int column_ = 0;
   bool is_inside_ = true;

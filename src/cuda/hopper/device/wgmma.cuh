@@ -6,11 +6,20 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 inline constexpr int row_blocks = shape.row_blocks();
-inline constexpr int accumulators_per_wgmma = variant::tile_n / 2;
+inline constexpr int halves = shape.halves();
+inline constexpr int accumulator_count = shape.accumulators_per_thread();
+inline constexpr int accumulators_per_wgmma = variant::wgmma_columns / 2;
+/// The instructions that cover a consumer's part of the tile.
+inline constexpr int wgmma_blocks = accumulator_count / accumulators_per_wgmma;
 
-/// A thread's accumulators, one block of rows after another.
+/// How far from the consumer's first rows of A those of a block lie, in units of 64 rows.
+constexpr int row_block_of(int block) {
+  return variant::gated == input_a ? block * (variant::tile_m / wgmma_rows) : block;
+}
+
+/// A thread's accumulators, one block of rows after another. With a gate, a block has its gates and then its values.
 using Accumulator = Stored<variant::accumulator_type>;
-using Accumulators = Accumulator[row_blocks * accumulators_per_wgmma];
+using Accumulators = Accumulator[accumulator_count];
 
 inline int lane() { return static_cast<int>(threadIdx.x % 32); }
 /// Where accumulator `index` of a row block lies among the warp's sixteen rows, and among the tile's columns.
@@ -64,12 +73,24 @@ void wait_for_groups() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
+/// Gathered lines are not written as TMA writes, and WGMMA is sure to see them only after a fence.
+inline void wait_for_stage(const Pipeline& pipeline) {
+  pipeline.wait_until_full();
+  if constexpr (gathers) fence_for_tma();
+}
+
 inline void release(Barrier empty) {
   if constexpr (multicast_blocks == 1) {
     if (lane() == 0) empty.arrive();
   } else {
     if (lane() < multicast_sources) empty.arrive_in(multicast_source(threadIdx.x % 32));
   }
+}
+
+/// For a stage whose scales every lane has read.
+inline void release_after_reads(Barrier empty) {
+  if constexpr (variant::a_scale_lines + variant::b_scale_lines != 0) __syncwarp();
+  release(empty);
 }
 
 /// What a main loop is to multiply. Each sets its accumulators to the product of the tile's k-tiles, and calls

@@ -14,7 +14,7 @@ class TileEpilogue {
       : parameters_(all.own),
         tile_(tile),
         subtile_(reinterpret_cast<Accumulator*>(shared) + warp() * subtile_rows * pitch),
-        output_(all.own.product, all.formula, tile.matrix, all.own.product.k),
+        output_(all.own.product, all.formula, tile.matrix, cuts_k ? tile.depth : all.own.product.k),
         column_(tile.column + warp_column()),
         columns_(tile.columns - warp_column()) {}
 
@@ -44,7 +44,7 @@ class TileEpilogue {
   static constexpr int quad = 16 / sizeof(Accumulator);
   /// A copy of a long formula for each element of a vector would take long to compile, and many registers.
   static constexpr bool is_short =
-      post_op_count <= 2 && auxiliary_count <= 3 && variant::formula[header_is_stochastic] == 0;
+      post_op_count <= 2 && table_count <= 3 && variant::formula[header_is_stochastic] == 0;
   static constexpr bool has_vectors = is_short && triangle == 0 && !Elements<variant::d_type>::is_four_bits;
 
   template <class Multiplier>

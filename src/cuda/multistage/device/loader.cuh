@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/common/device/async_copy.cuh"
+#include "cuda/common/device/formula.cuh"
 #include "cuda/multistage/device/variant.cuh"
 
 namespace gemmsmith::detail::cuda::multistage {
@@ -17,7 +18,7 @@ inline unsigned thread_anew() {
 template <bool IsA>
 class Loader {
  public:
-  Loader(const StridedProduct& product, const WorkTile& tile) {
+  Loader(const StridedProduct& product, const KernelFormula& formula, const WorkTile& tile) {
     const Strided& operand = IsA ? product.a : product.b;
     const long long row_stride = IsA == is_k_major ? operand.row_stride : operand.column_stride;
     const long long first_line = IsA ? tile.row : tile.column;
@@ -29,27 +30,25 @@ class Loader {
     k_left_ = tile.depth;
     destination_ = Place::offset(is_k_major ? row : column, is_k_major ? column : row);
     source_ = reinterpret_cast<const char*>(operand.matrix<const Element>(product.batch, tile.matrix));
-    source_ += (((is_k_major ? first_line : tile.first_k) + row) * row_stride +
+#pragma unroll
+    for (int index = 0; index < (is_gathered ? copies_down : 0); ++index)
+      stored_rows_[index] =
+          static_cast<int>(stored_line<IsA>(formula, first_line + min(row + index * threads_down, lines_left_ - 1)));
+    source_ += ((is_gathered ? 0 : (is_k_major ? first_line : tile.first_k) + row) * row_stride +
                 (is_k_major ? tile.first_k : first_line) + column) *
                element_bytes;
   }
 
   /// Starts on the next panel. `stage` is a shared-memory address. A whole panel needs no test for the edges.
   template <bool IsWhole>
-  void copy_next(unsigned stage) const {
+  void copy_next(unsigned stage) {
     if constexpr (threads_down > rows) {
       if (thread_anew() >= rows * threads_across) return;
     }
     if constexpr (goes_through_registers) {
-      // Every load is under way before the first store.
-      unsigned short halves[copies][2] = {};
       for_each_copy<IsWhole>(stage, [&](int index, unsigned /*destination*/, const char* source, int available) {
-        if (available > 0) halves[index][0] = reinterpret_cast<const unsigned short*>(source)[0];
-        if (available > 1) halves[index][1] = reinterpret_cast<const unsigned short*>(source)[1];
-      });
-      for_each_copy<true>(stage, [&](int index, unsigned destination, const char* /*source*/, int /*available*/) {
-        asm volatile("st.shared.v2.u16 [%0], {%1, %2};" ::"r"(destination), "h"(halves[index][0]), "h"(halves[index][1])
-                     : "memory");
+        halves_[index][0] = available > 0 ? reinterpret_cast<const unsigned short*>(source)[0] : 0;
+        halves_[index][1] = available > 1 ? reinterpret_cast<const unsigned short*>(source)[1] : 0;
       });
     } else {
       for_each_copy<IsWhole>(stage, [](int /*index*/, unsigned destination, const char* source, int available) {
@@ -58,6 +57,18 @@ class Loader {
         } else {
           copy(destination, source, available);
         }
+      });
+    }
+  }
+
+  /// Ends the last copy_next(), if that went through registers. Its loads have had a k-tile's time to arrive.
+  void land(unsigned stage) const {
+    if constexpr (goes_through_registers) {
+      if (threads_down > rows && thread_anew() >= rows * threads_across) return;
+      for_each_copy<true>(stage, [&](int index, unsigned destination, const char* /*source*/, int /*available*/) {
+        asm volatile("st.shared.v2.u16 [%0], {%1, %2};" ::"r"(destination), "h"(halves_[index][0]),
+                     "h"(halves_[index][1])
+                     : "memory");
       });
     }
   }
@@ -85,7 +96,9 @@ class Loader {
   static constexpr int threads_across = transposes ? 8 : columns / per_copy < 32 ? columns / per_copy : 32;
   static constexpr int threads_down = threads / threads_across;
   static constexpr int copies_across = columns / per_copy / threads_across;
-  static constexpr int copies = (rows + threads_down - 1) / threads_down * copies_across;
+  static constexpr int copies_down = (rows + threads_down - 1) / threads_down;
+  static constexpr int copies = copies_down * copies_across;
+  static constexpr bool is_gathered = gather_index<IsA> >= 0;  ///< The input is then k-major.
   static_assert(!transposes || per_copy == 1);
 
   /// Gives the number of each of the thread's copies, its addresses, and how many elements lie before the edge.
@@ -97,11 +110,12 @@ class Loader {
         (is_k_major ? k_left_ : lines_left_) - static_cast<int>(thread % threads_across) * per_copy;
 #pragma unroll
     for (int row = 0; row < rows; row += threads_down) {
+      const int stored_row = is_gathered ? stored_rows_[row / threads_down] : row;
       const char* source = nullptr;  // One instruction, which the compiler would turn into several.
       if constexpr (goes_through_registers) {
-        source = source_ + static_cast<long long>(row_bytes_) * row;
+        source = source_ + static_cast<long long>(row_bytes_) * stored_row;
       } else {
-        asm volatile("mad.wide.s32 %0, %1, %2, %3;" : "=l"(source) : "r"(row_bytes_), "r"(row), "l"(source_));
+        asm volatile("mad.wide.s32 %0, %1, %2, %3;" : "=l"(source) : "r"(row_bytes_), "r"(stored_row), "l"(source_));
       }
 #pragma unroll
       for (int turn = 0; turn < copies_across; ++turn) {
@@ -148,6 +162,8 @@ class Loader {
   int lines_left_;
   int k_left_;
   int destination_;
+  unsigned short halves_[copies][2] = {};
+  int stored_rows_[copies_down] = {};
 };
 
 }  // namespace gemmsmith::detail::cuda::multistage

@@ -56,7 +56,56 @@ struct FirstInput<true, Chosen> {
   }
 };
 
-using InputA = FirstInput<variant::weight_bits != 0>;
+/// The same for FP8, whose sums are scaled and added in f32 after each k-tile.
+template <class Chosen = Multiplier>
+struct PromotedInput {
+  using LoaderOfA = Loader<true>;
+  using Fragments = Chosen::Fragments;
+
+  struct WideScale {
+    static float absent() { return 1; }
+    template <int Type>
+    static float of(Stored<Type> code) {
+      return widen<Type>(code);
+    }
+  };
+
+  ScaleLoader<role_a_scale, WideScale, 2 * Chosen::rows> of_a;
+  ScaleLoader<role_b_scale, WideScale, 2 * Chosen::columns> of_b;
+  unsigned k_tiles_done = 0;
+
+  PromotedInput(const Auxiliaries& auxiliaries, const StridedProduct& product, const WorkTile& tile)
+      : of_a(
+            auxiliaries, product.k,
+            [&](int line) { return tile.row + min(warp_row() + 8 * line + lane() / 4, tile.rows - 1); },
+            tile.first_k_tile()),
+        of_b(
+            auxiliaries, product.k,
+            [&](int line) {
+              return tile.column + min(warp_column() + line / 2 * 8 + lane() % 4 * 2 + line % 2, tile.columns - 1);
+            },
+            tile.first_k_tile()) {
+    of_a.start();
+    of_b.start();
+  }
+  void multiply(Chosen& multiplier, const Fragments& fragments, int k_block) {
+    multiplier.multiply(fragments);
+    if ((k_block + 1) * Chosen::block_depth != variant::depth) return;
+    of_a.advance(k_tiles_done);
+    of_b.advance(k_tiles_done++);
+    multiplier.promote([&](int line) { return of_a.at(line); }, [&](int line) { return of_b.at(line); });
+  }
+};
+
+template <bool IsPromoted>
+struct InputFor {
+  using Type = FirstInput<variant::weight_bits != 0>;
+};
+template <>
+struct InputFor<true> {
+  using Type = PromotedInput<>;
+};
+using InputA = InputFor<has_fp8>::Type;
 inline constexpr int k_blocks = variant::depth / Multiplier::block_depth;
 
 /// Stages are named by their offsets.
@@ -115,13 +164,19 @@ void multiply(Chosen& multiplier, const StridedProduct& product, const KernelFor
     take_turn();
     return;
   }
-  InputA::LoaderOfA a(product, tile);
-  Loader<false> b(product, tile);
+  InputA::LoaderOfA a(product, formula, tile);
+  Loader<false> b(product, formula, tile);
   int written = 0;
   const int whole_depth = tile.rows >= variant::tile_m && tile.columns >= variant::tile_n ? variant::depth : 0x7FFFFFFF;
   int uncopied = tile.depth;
+  unsigned unlanded = ~0U;
   const auto copy_next = [&] {
     const unsigned stage = shared_address(shared) + written;
+    if (unlanded != ~0U) {
+      a.land(unlanded);
+      b.land(unlanded);
+    }
+    unlanded = uncopied > 0 ? stage : ~0U;
     if (uncopied >= whole_depth) {
       a.copy_next<true>(stage);
       b.copy_next<true>(stage);

@@ -18,7 +18,7 @@ struct MmaGrid {
   static int column_of(int index) { return index / 4 % columns * 8 + lane() % 4 * 2 + index % 2; }
 };
 
-/// For f16, bf16 and 8-bit integers, of which the last must be k-major.
+/// For f16 and bf16, and for FP8 and 8-bit integers, which must be k-major.
 template <int Input>
 class HalfMmaMultiplier : public MmaGrid {
  public:
@@ -47,6 +47,24 @@ class HalfMmaMultiplier : public MmaGrid {
     }
   }
 
+  /// For FP8: adds the sums since the last call to the accumulators, times the scales of the lane's rows and columns.
+  template <class RowScale, class ColumnScale>
+  void promote(RowScale row_scale, ColumnScale column_scale) {
+    float of_rows[2 * rows];
+    float of_columns[2 * columns];
+#pragma unroll
+    for (int line = 0; line < 2 * rows; ++line) of_rows[line] = row_scale(line);
+#pragma unroll
+    for (int line = 0; line < 2 * columns; ++line) of_columns[line] = column_scale(line);
+#pragma unroll
+    for (int index = 0; index < count; ++index) {
+      const float scale =
+          of_rows[index / 4 / columns * 2 + index / 2 % 2] * of_columns[index / 4 % columns * 2 + index % 2];
+      accumulators_[index] = multiply_add(float_of_bits(words_[index]), scale, accumulators_[index]);
+      words_[index] = 0;
+    }
+  }
+
   [[nodiscard]] Accumulator accumulator(int index) const {
     if constexpr (is_integer(Input)) return static_cast<Accumulator>(static_cast<int>(words_[index]));
     if constexpr (variant::accumulates_in_f16 != 0)
@@ -71,23 +89,26 @@ class HalfMmaMultiplier : public MmaGrid {
       asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%0, %1};"
           : "+r"(words_[2 * block]), "+r"(words_[2 * block + 1])
           : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-    } else if constexpr (is_integer(Input)) {
+    } else if constexpr (sizeof(Element) == 1) {
 #define MULTIPLY(types)                                                                                                \
-  asm("mma.sync.aligned.m16n8k32.row.col.s32." types                                                                   \
-      ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                           \
+  asm("mma.sync.aligned.m16n8k32.row.col." types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"    \
       : "+r"(words_[4 * block]), "+r"(words_[4 * block + 1]), "+r"(words_[4 * block + 2]), "+r"(words_[4 * block + 3]) \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-      if constexpr (variant::a_type == s8 && Input == s8) MULTIPLY("s8.s8");
-      if constexpr (variant::a_type == s8 && Input == u8) MULTIPLY("s8.u8");
-      if constexpr (variant::a_type == u8 && Input == s8) MULTIPLY("u8.s8");
-      if constexpr (variant::a_type == u8 && Input == u8) MULTIPLY("u8.u8");
+      if constexpr (variant::a_type == s8 && Input == s8) MULTIPLY("s32.s8.s8.s32");
+      if constexpr (variant::a_type == s8 && Input == u8) MULTIPLY("s32.s8.u8.s32");
+      if constexpr (variant::a_type == u8 && Input == s8) MULTIPLY("s32.u8.s8.s32");
+      if constexpr (variant::a_type == u8 && Input == u8) MULTIPLY("s32.u8.u8.s32");
+      if constexpr (variant::a_type == e4m3 && Input == e4m3) MULTIPLY("f32.e4m3.e4m3.f32");
+      if constexpr (variant::a_type == e4m3 && Input == e5m2) MULTIPLY("f32.e4m3.e5m2.f32");
+      if constexpr (variant::a_type == e5m2 && Input == e4m3) MULTIPLY("f32.e5m2.e4m3.f32");
+      if constexpr (variant::a_type == e5m2 && Input == e5m2) MULTIPLY("f32.e5m2.e5m2.f32");
 #undef MULTIPLY
     } else {
       multiply_halves<Input>(accumulators_ + 4 * block, a, b);
     }
   }
 
-  // Only one of these is used.
+  // Only FP8 uses both, the second for the sums of one k-tile.
   float accumulators_[count] = {};
   unsigned words_[count] = {};
 };

@@ -3,6 +3,7 @@
 // variant: a_type, b_type, c_type, d_type, accumulator_type, unit, weight_bits, the fields of Tile, a_is_k_major,
 // b_is_k_major, a_copy_bytes, b_copy_bytes, conjugates_a, conjugates_b, accumulates_in_f16, has_tall_f64_mma,
 // blocks_per_multiprocessor, and those of formula.cuh and weight_decoder.cuh
+#include "cuda/common/device/groups.cuh"
 #include "cuda/common/device/pdl.cuh"
 #include "cuda/common/device/skip_flag.cuh"
 #include "cuda/multistage/device/epilogue.cuh"
@@ -34,6 +35,26 @@ WorkTile work_tile(const Parameters& parameters, unsigned item) {
                        static_cast<int>(share + (part < longer_parts ? 1 : 0)) * variant::depth)};
 }
 
+/// A grouped product's k is never split. Past its last tile, the result has no rows.
+template <bool IsGrouped = is_grouped>
+WorkTile find_work(const KernelParameters<Parameters>& all, unsigned item) {
+  if constexpr (IsGrouped) {
+    const GroupedTile found = find_grouped_tile<variant::tile_m, variant::tile_n>(
+        all.own.product, all.formula, item,
+        [&](unsigned tile, unsigned rows, unsigned columns) { return all.own.schedule.place_in(tile, rows, columns); });
+    return {.matrix = found.matrix,
+            .part = 0,
+            .row = found.row,
+            .column = found.column,
+            .first_k = found.k_begin,
+            .rows = found.row_end - found.row,
+            .columns = found.column_end - found.column,
+            .depth = found.k_end - found.k_begin};
+  } else {
+    return work_tile(all.own, item);
+  }
+}
+
 template <class Chosen>
 void accumulate(Chosen& multiplier, const KernelParameters<Parameters>& all, const WorkTile& tile,
                 unsigned char* shared) {
@@ -54,14 +75,15 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
   const Parameters& parameters = all.own;
   extern __shared__ __align__(128) unsigned char shared[];
   // Unless it must read memory to do so, a block works out its addresses while the kernel before it ends.
-  if (parameters.product.a.is_pointer_array || parameters.product.b.is_pointer_array ||
+  if (is_grouped || gathers || parameters.product.a.is_pointer_array || parameters.product.b.is_pointer_array ||
       parameters.skip_flag.bytes != nullptr)
     take_turn();
   if (variant::unit == fma_unit && is_skipped(parameters.skip_flag)) return;
 #pragma unroll 1
   for (unsigned item = blockIdx.x; item < parameters.schedule.whole_tiles * parameters.partials.parts;
        item += gridDim.x) {
-    const WorkTile tile = work_tile(parameters, item);
+    const WorkTile tile = find_work(all, item);
+    if (is_grouped && tile.rows == 0) return;
     if (triangle != 0 && tile.columns <= 0) continue;
     Multiplier multiplier;
     accumulate(multiplier, all, tile, shared);

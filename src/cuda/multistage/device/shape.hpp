@@ -9,7 +9,7 @@ namespace gemmsmith::detail::cuda::multistage {
 /// What multiplies.
 enum Unit : unsigned char {
   fma_unit,       ///< The ordinary floating-point units: f32 and c64.
-  half_mma_unit,  ///< Tensor cores on f16, bf16 or 8-bit integers.
+  half_mma_unit,  ///< Tensor cores on f16, bf16, FP8 or 8-bit integers.
   word_mma_unit,  ///< Tensor cores on tf32, f64 or c128.
   pieces_unit,    ///< Tensor cores on f32 or c64, cut into bf16 pieces in registers.
 };
@@ -52,7 +52,7 @@ struct Shape {
   Tile tile;
   Unit unit;
   unsigned char element_bytes;
-  unsigned char weight_bits;  ///< Unless 0, A holds packed integer weights, and the depth is that of their tiles.
+  unsigned char weight_bits;  ///< Unless 0, A holds packed weights, and the depth is that of their tiles.
   Source a_source;
   Source b_source;
 

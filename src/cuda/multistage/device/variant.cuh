@@ -18,6 +18,7 @@ inline constexpr Shape shape{
     {variant::a_is_k_major != 0, variant::a_copy_bytes},
     {variant::b_is_k_major != 0, variant::b_copy_bytes}};
 inline constexpr int threads = shape.threads();
+inline constexpr bool has_fp8 = variant::b_type == e4m3 || variant::b_type == e5m2;
 
 inline int lane() { return static_cast<int>(threadIdx.x % 32); }
 inline int warp() { return static_cast<int>(threadIdx.x / 32); }

@@ -1,4 +1,4 @@
-// Packed integer weights as A: their way into a stage, and from there through the decoder to the tensor cores.
+// Packed weights as A: their way into a stage, and from there through the decoder to the tensor cores.
 #pragma once
 
 #include "cuda/common/device/async_copy.cuh"
@@ -12,7 +12,7 @@ inline constexpr int weight_tile_bytes = weight_tile_lines * weight_tile_depth /
 /// Has the interface of Loader. Tiles are padded, so only whole ones can lie past an edge.
 class WeightLoader {
  public:
-  WeightLoader(const StridedProduct& product, const WorkTile& work) {
+  WeightLoader(const StridedProduct& product, const KernelFormula& /*formula*/, const WorkTile& work) {
     const auto* const start = static_cast<const char*>(product.a.data) +
                               product.a.batch_offset(product.batch, work.matrix) * variant::weight_bits / 8;
 #pragma unroll
@@ -30,6 +30,8 @@ class WeightLoader {
       copy_16_bytes(stage + done + 16 * threadIdx.x, sources_[done / weight_tile_bytes] + done % weight_tile_bytes, 16);
     }
   }
+
+  static void land(unsigned /*stage*/) {}
 
   void advance() {
 #pragma unroll

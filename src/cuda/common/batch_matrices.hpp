@@ -1,4 +1,4 @@
-// For adapters that take a batch one matrix at a time.
+// For kernels that take a batch one matrix at a time.
 #pragma once
 
 #include "backend/family.hpp"

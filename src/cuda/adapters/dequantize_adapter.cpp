@@ -1,0 +1,168 @@
+// Widens narrow weights into the workspace, for the products that no main loop decodes: those with activations of f32
+// or f64, with unusual groups or types, or with weights that groups cut.
+#include <algorithm>
+#include <array>
+
+#include "cuda/catalog.hpp"
+#include "cuda/common/formula_launch.hpp"
+#include "cuda/common/strided_operands.hpp"
+#include "cuda/common/workspace.hpp"
+#include "support/integers.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+constexpr int dequantizing_threads = 128;
+constexpr int dequantized_run = 8;
+
+bool is_applied_by_copy(const Formula& formula, const Auxiliary& auxiliary) {
+  return facts(auxiliary.role).over == Over::b && formula.is_inside_sum(auxiliary.role);
+}
+
+/// The matrices of the copy. Without groups a run may change the strides, so there is one for each of the batch.
+Batch widened_matrices(const Task& task) {
+  const bool has_own_tables = std::ranges::any_of(task.formula.auxiliaries, [&](const Auxiliary& auxiliary) {
+    return is_applied_by_copy(task.formula, auxiliary) && auxiliary.layout.batch_strides[0] != 0;
+  });
+  return (task.grouping == Grouping::n || task.grouping == Grouping::k) && !has_own_tables ? Batch{} : task.batch;
+}
+
+Layout widened_b(const Task& task) {
+  const DType type = is_half(task.a.type) && compute_type(task) == DType::f32 ? task.a.type : compute_type(task);
+  const std::int64_t leading = round_up(task.k, std::int64_t{WorkspaceLayout::alignment} / bytes_of(type));
+  Layout layout = Layout::column_major(type, leading, dense_strides(widened_matrices(task), leading * task.n));
+  layout.alignment = max_alignment;
+  return layout;
+}
+
+double widened_bytes(const Task& task) {
+  const Layout layout = widened_b(task);
+  return static_cast<double>(layout.column_stride) * static_cast<double>(task.n * widened_matrices(task).count()) *
+         bytes_of(layout.type);
+}
+
+WorkspaceLayout room_for_widened(const Task& task) { return one_region(static_cast<std::size_t>(widened_bytes(task))); }
+
+class DequantizingKernel final : public Kernel {
+ public:
+  DequantizingKernel(Gpu& gpu, const Task& task, Function function, int max_blocks, std::unique_ptr<Kernel> inner)
+      : function_(function),
+        formula_(gpu, task),
+        copy_(widened_b(task)),
+        matrices_(widened_matrices(task)),
+        workspace_(room_for_widened(task)),
+        max_blocks_(max_blocks),
+        inner_(std::move(inner)) {
+    for (std::size_t index = 0; index < task.formula.auxiliaries.size(); ++index) {
+      if (!is_applied_by_copy(task.formula, task.formula.auxiliaries[index])) kept_.push_back(index);
+    }
+  }
+
+  void run(const Geometry& geometry, const Arguments& arguments) const override {
+    std::byte* const copy = WorkspaceLayout::Region{}.in(arguments.workspace);
+    HostParameters<StridedProduct> all;
+    all.own = strided_product(geometry, arguments);
+    all.own.d = strided(copy, copy_);
+    all.own.matrices = matrices_.count();
+    formula_.fill(all.formula, arguments);
+    const std::int64_t blocks =
+        all.own.matrices * geometry.n * divide_up(geometry.k, dequantizing_threads * dequantized_run);
+    if (blocks != 0)
+      function_.launch({static_cast<int>(std::min<std::int64_t>(blocks, max_blocks_)), dequantizing_threads}, &all,
+                       arguments.stream);
+
+    std::array<AuxiliaryData, max_auxiliaries> auxiliaries{};
+    std::ranges::transform(kept_, auxiliaries.begin(), [&](std::size_t index) { return arguments.auxiliaries[index]; });
+    Geometry widened = geometry;
+    widened.b = copy_;
+    Arguments passed = arguments;
+    passed.b = copy;
+    passed.auxiliaries = auxiliaries.data();
+    passed.workspace = workspace_.rest_of(arguments.workspace);
+    inner_->run(widened, passed);
+  }
+
+ private:
+  Function function_;
+  FormulaLaunch formula_;
+  Layout copy_;
+  Batch matrices_;
+  WorkspaceLayout workspace_;
+  int max_blocks_;
+  std::vector<std::size_t> kept_;  ///< The auxiliary operands of the inner product.
+  std::unique_ptr<Kernel> inner_;
+};
+
+class DequantizeAdapter final : public CudaFamily {
+ public:
+  using CudaFamily::CudaFamily;
+
+  [[nodiscard]] std::string_view name() const override { return "dequantize"; }
+  [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
+
+  [[nodiscard]] Features features() const override {
+    return dense_features.with(elementwise_features).with({Feature::triangle, Feature::groups, Feature::gather});
+  }
+  [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    constexpr double max_bytes = 0x1p31;
+    if (!hardware().features.has_multistage) return "no fast family runs before sm_80";
+    if (!is_wide_float(task.a.type) || facts(task.b.type).bits > 8)
+      return "it needs floats in A and narrow weights in B";
+    if (task.formula.find(Role::b_column_sums) != nullptr) return "the sums of B's columns would be those of the copy";
+    if (task.k == 0) return "there is nothing to widen";
+    return widened_bytes(task) > max_bytes ? "the copy would take over 2 GiB" : "";
+  }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    const Task& task = request.task;
+    const Candidate own{.family = this,
+                        .configuration = Configuration(max_blocks(request)),
+                        .seconds = own_seconds(task, {}, h100_costs),
+                        .workspace_bytes = room_for_widened(task).bytes()};
+    for (const Candidate& inner : request.delegate(subproblem(task, own), own.workspace_bytes))
+      candidates.push_back(own.around(inner));
+  }
+
+  [[nodiscard]] double own_seconds(const Task& task, const Configuration& /*configuration*/,
+                                   const Costs& costs) const override {
+    constexpr double seconds_per_weight = 3e-12;
+    return 1e-6 * costs.passes.copy_launch + seconds_per_weight * widened_bytes(task) / bytes_of(widened_b(task).type);
+  }
+
+  [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {
+    Task inner = task;
+    inner.b = widened_b(task);
+    inner.b_is_constant = false;
+    if (inner.numerics.math != Math::ieee) inner.numerics.math = Math::strict;
+    // B's tables come before the inputs of post-ops.
+    const auto applied = static_cast<int>(std::erase_if(inner.formula.auxiliaries, [&](const Auxiliary& auxiliary) {
+      return is_applied_by_copy(task.formula, auxiliary);
+    }));
+    for (NormalPostOp& post_op : inner.formula.post_ops) post_op.auxiliary -= post_op.auxiliary < 0 ? 0 : applied;
+    return inner;
+  }
+
+  [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
+    constexpr std::uint64_t part = std::uint64_t{1} << 28U;
+    return {{.name = "dequantize_weights",
+             .constants = {{"b_type", task.b.type},
+                           {"copy_type", widened_b(task).type},
+                           {"compute_type", compute_type(task)},
+                           {"packing_low", task.b.packing % part},
+                           {"packing_high", task.b.packing / part},
+                           {"threads", dequantizing_threads},
+                           {"run", dequantized_run}},
+             .formula = formula_constants(task)}};
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return std::make_unique<DequantizingKernel>(gpu(), task, gpu().load(sources(task, candidate).front()),
+                                                candidate.configuration.as<int>(), candidate.build_inner(task));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Family> make_dequantize_adapter(Gpu& gpu) { return std::make_unique<DequantizeAdapter>(gpu); }
+
+}  // namespace gemmsmith::detail::cuda

@@ -1,0 +1,148 @@
+#include "cuda/convert/fast_quantizers.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/common/strided_operands.hpp"
+#include "cuda/convert/device/fast_quantizing.hpp"
+#include "problem/types.hpp"
+#include "support/integers.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace {
+
+constexpr std::int64_t max_count = std::int64_t{1} << 30;
+
+/// A quantisation, turned so that the source's rows are its contiguous lines.
+struct Turned {
+  const Conversion& given;
+  bool keeps_rows = given.runs_along_rows();
+  std::int64_t rows = keeps_rows ? given.rows : given.columns;
+  std::int64_t columns = keeps_rows ? given.columns : given.rows;
+  std::int64_t group_rows = std::min(keeps_rows ? given.group_rows() : given.group_columns(), rows);
+  std::int64_t group_columns = std::min(keeps_rows ? given.group_columns() : given.group_rows(), columns);
+  Layout from = turn(given.from);
+  Layout to = turn(given.to);
+  Layout scales = turn(given.scale.value_or(Auxiliary{}).layout);
+
+  [[nodiscard]] Layout turn(const Layout& layout) const { return keeps_rows ? layout : transposed(layout); }
+  [[nodiscard]] QuantizedOutput output() const {
+    return {strided(given.destination, to), strided(given.scales, scales)};
+  }
+};
+
+/// Whether each run of the rows is one load or store, or two.
+bool has_whole_runs(const Layout& layout, ConstMemory memory) {
+  const int bytes = std::min(quantized_run * bytes_of(layout.type), max_alignment);
+  const auto keeps_alignment = [&](std::int64_t stride) { return stride_alignment(stride, layout.type) >= bytes; };
+  return layout.packing == 0 && !layout.pointer_array && layout.column_stride == 1 &&
+         keeps_alignment(layout.row_stride) && std::ranges::all_of(layout.batch_strides, keeps_alignment) &&
+         reinterpret_cast<std::uintptr_t>(address(memory)) % static_cast<unsigned>(bytes) == 0;
+}
+
+bool is_fast(const Turned& job) {
+  const Conversion& given = job.given;
+  for (std::size_t index = 0; index < max_batch_rank; ++index) {
+    if (given.batch[index] > 1 && job.scales.batch_strides[index] == 0) return false;
+  }
+  return given.scale && !given.zero_point && (is_half(job.from.type) || job.from.type == DType::f32) &&
+         (is_fp8(job.to.type) || job.to.type == DType::s8) && job.columns % quantized_run == 0 &&
+         std::max(job.rows, job.columns) <= max_count && has_whole_runs(job.from, given.source);
+}
+
+/// More runs to a thread spread the cost of choosing a scale, and keep more loads in flight.
+int runs_for(std::int64_t group) { return group <= 32 ? 2 : group <= 16384 ? 4 : 8; }
+constexpr int max_team = 1024;
+
+std::optional<TileGroups> groups_in_tile(const Turned& job) {
+  const bool spans_rows = job.group_rows == std::min<std::int64_t>(quantized_tile, job.rows);
+  const bool spans_columns = job.group_columns == std::min<std::int64_t>(quantized_tile, job.columns);
+  if (spans_rows && spans_columns) return whole_tile;
+  if (spans_columns && job.group_rows == 1) return each_row;
+  if (spans_rows && job.group_columns == 1) return each_column;
+  return std::nullopt;
+}
+
+std::int64_t tiles_of(const Turned& job) {
+  return divide_up(job.rows, quantized_tile) * divide_up(job.columns, quantized_tile) * job.given.batch.count();
+}
+
+bool fits_tiles(const Turned& job) {
+  return is_fast(job) && groups_in_tile(job) && tiles_of(job) <= max_count &&
+         (has_whole_runs(job.to, job.given.destination) || has_whole_runs(transposed(job.to), job.given.destination));
+}
+
+}  // namespace
+
+std::optional<KernelSource> row_quantizer_source(const Conversion& conversion) {
+  const Turned job{conversion};
+  const int runs = runs_for(job.group_columns);
+  // Eight runs of f32 leave registers for only half as many threads.
+  const int max_threads = runs * bytes_of(job.from.type) > 16 ? max_team / 2 : max_team;
+  if (!is_fast(job) || job.group_rows != 1 || job.group_columns % quantized_run != 0 ||
+      job.group_columns > std::int64_t{max_threads} * runs * quantized_run ||
+      !has_whole_runs(job.to, conversion.destination) ||
+      job.rows * divide_up(job.columns, job.group_columns) * conversion.batch.count() > max_count)
+    return std::nullopt;
+  return KernelSource{"quantize_rows",
+                      {{"from_type", job.from.type},
+                       {"to_type", job.to.type},
+                       {"scale_type", job.scales.type},
+                       {"scale_grid", conversion.scale_grid()},
+                       {"runs", runs},
+                       {"max_threads", max_threads}}};
+}
+
+void quantize_rows(const Function& function, const Conversion& conversion, void* stream) {
+  constexpr unsigned least_threads = 128;
+  const Turned job{conversion};
+  const std::int64_t groups_in_row = divide_up(job.columns, job.group_columns);
+  const std::int64_t groups = job.rows * groups_in_row * conversion.batch.count();
+  const unsigned team = std::bit_ceil(
+      static_cast<unsigned>(divide_up(job.group_columns, std::int64_t{runs_for(job.group_columns)} * quantized_run)));
+  const unsigned threads = std::max(team, least_threads);
+  const RowQuantizing parameters{.from = strided(conversion.source, job.from),
+                                 .to = job.output(),
+                                 .batch = extents_of(conversion.batch),
+                                 .rows = static_cast<unsigned>(job.rows),
+                                 .columns = static_cast<unsigned>(job.columns),
+                                 .group = static_cast<unsigned>(job.group_columns),
+                                 .groups_in_row = static_cast<unsigned>(groups_in_row),
+                                 .groups = static_cast<unsigned>(groups),
+                                 .team_bits = static_cast<unsigned>(std::countr_zero(team))};
+  function.launch({static_cast<int>(divide_up(groups, threads / team)), static_cast<int>(threads)}, &parameters,
+                  stream);
+}
+
+std::optional<KernelSource> tile_quantizer_source(const Conversion& first, const Conversion* second) {
+  const Turned one{first};
+  const Turned other{second == nullptr ? first : *second};
+  if (!fits_tiles(one) || !fits_tiles(other)) return std::nullopt;
+  return KernelSource{"quantize_tiles",
+                      {{"from_type", one.from.type},
+                       {"first_type", one.to.type},
+                       {"first_scale_type", one.scales.type},
+                       {"first_scale_grid", first.scale_grid()},
+                       {"first_groups", groups_in_tile(one).value_or(whole_tile)},
+                       {"first_is_transposed", one.to.column_stride != 1},
+                       {"second_type", second == nullptr ? -1 : static_cast<int>(other.to.type)},
+                       {"second_scale_type", other.scales.type},
+                       {"second_scale_grid", other.given.scale_grid()},
+                       {"second_groups", groups_in_tile(other).value_or(whole_tile)},
+                       {"second_is_transposed", other.to.column_stride != 1}}};
+}
+
+void quantize_tiles(const Function& function, const Conversion& first, const Conversion* second, void* stream) {
+  const Turned job{first};
+  const TileQuantizing parameters{
+      .from = strided(first.source, job.from),
+      .to = {job.output(), second == nullptr ? QuantizedOutput{} : Turned{*second}.output()},
+      .batch = extents_of(first.batch),
+      .rows = static_cast<unsigned>(job.rows),
+      .columns = static_cast<unsigned>(job.columns),
+      .tiles_down = static_cast<unsigned>(divide_up(job.rows, quantized_tile)),
+      .tiles_across = static_cast<unsigned>(divide_up(job.columns, quantized_tile))};
+  function.launch({static_cast<int>(tiles_of(job)), tile_quantizing_threads}, &parameters, stream);
+}
+
+}  // namespace gemmsmith::detail::cuda

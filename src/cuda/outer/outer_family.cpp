@@ -1,0 +1,128 @@
+// The family for a k of at most eight and a D without gaps.
+#include <algorithm>
+#include <array>
+
+#include "cuda/catalog.hpp"
+#include "cuda/common/batch_matrices.hpp"
+#include "cuda/common/strided_operands.hpp"
+#include "cuda/common/summation_order.hpp"
+#include "cuda/outer/device/parameters.hpp"
+#include "support/integers.hpp"
+
+namespace gemmsmith::detail::cuda {
+namespace outer {
+namespace {
+
+std::int64_t elements_of(const Geometry& geometry) { return geometry.m * geometry.n * geometry.batch[0]; }
+
+/// Whether the kernel can address a batch of one dimension.
+bool fits_kernel(const Geometry& geometry) {
+  const auto is_compact = [&](const Layout& layout, std::int64_t rows, std::int64_t columns) {
+    const Bounds bounds =
+        bounds_of({layout, std::max<std::int64_t>(rows, 1), std::max<std::int64_t>(columns, 1), geometry.batch});
+    return (bounds.end - bounds.begin) / bytes_of(layout.type) < std::int64_t{1} << 30;
+  };
+  const auto& [m, n, k] = std::array{geometry.m, geometry.n, geometry.k};
+  const Layout& d = geometry.d;
+  const bool is_tight = (n == 1 || d.column_stride == 1) && (m == 1 || d.row_stride == n) &&
+                        (geometry.batch[0] == 1 || d.batch_strides[0] == m * n);
+  return is_tight && is_compact(geometry.a, m, k) && is_compact(geometry.b, k, n) && is_compact(geometry.c, m, n) &&
+         is_compact(d, m, n);
+}
+
+class OuterKernel final : public Kernel {
+ public:
+  OuterKernel(Function function, int max_blocks) : function_(function), max_blocks_(max_blocks) {}
+
+  void run(const Geometry& geometry, const Arguments& arguments) const override {
+    if (geometry.batch[0] == 1 || fits_kernel(geometry)) {
+      launch(geometry, arguments);
+      return;
+    }
+    // The run has fewer rows than the plan, or other batch strides.
+    Geometry single = geometry;
+    single.batch = {};
+    for (std::int64_t index = 0; index < geometry.batch[0]; ++index)
+      launch(single, arguments_of_matrix(geometry, arguments, index));
+  }
+
+ private:
+  void launch(const Geometry& geometry, const Arguments& arguments) const {
+    const std::int64_t step = std::int64_t{threads} * run_length(bytes_of(geometry.d.type));
+    const Parameters parameters{
+        .product = strided_product(geometry, arguments),
+        .elements = static_cast<unsigned>(elements_of(geometry)),
+        .step = {static_cast<unsigned>(step / geometry.n / geometry.m),
+                 static_cast<unsigned>(step / geometry.n % geometry.m), static_cast<unsigned>(step % geometry.n)}};
+    const std::int64_t blocks = std::min<std::int64_t>(divide_up(elements_of(geometry), step * turns), max_blocks_);
+    function_.launch({static_cast<int>(blocks), threads}, &parameters, arguments.stream);
+  }
+
+  Function function_;
+  int max_blocks_;
+};
+
+class OuterFamily final : public CudaFamily {
+ public:
+  using CudaFamily::CudaFamily;
+
+  [[nodiscard]] std::string_view name() const override { return "outer"; }
+  [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
+  [[nodiscard]] Features features() const override { return {}; }
+
+  [[nodiscard]] std::string_view rejects(const Task& task) const override {
+    const DType type = task.d.type;
+    if (task.k > 8) return "it is for a k of at most 8";
+    if (!is_wide_float(type) || task.a.type != type || task.b.type != type || task.c.type != type)
+      return "it takes one type of float, of 16 bits or more";
+    if (std::min({task.a.alignment, task.b.alignment, task.c.alignment, task.d.alignment}) < bytes_of(type))
+      return "complex numbers must be aligned to their size";
+    if (task.is_empty() || task.batch != Batch{task.batch[0]} || !fits_kernel(task))
+      return "it needs a batch of one dimension, a row-major D without gaps, and operands under 2^30 elements";
+    return {};
+  }
+
+  void list(const Request& request, Candidates& candidates) const override {
+    const Configuration configuration(max_blocks(request));
+    candidates.push_back({.family = this,
+                          .configuration = configuration,
+                          .seconds = own_seconds(request.task, configuration, h100_costs),
+                          .order = fused_multiply_add_order});
+  }
+
+  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
+                                   const Costs& all_costs) const override {
+    const OuterCosts& costs = all_costs.outer;
+    const auto elements = static_cast<double>(elements_of(task));
+    const auto k = static_cast<double>(task.k);
+    const TypeFacts& type = facts(task.d.type);
+    // The cache lines that a warp's load of B, and one of A, touches.
+    const auto lines = [&](std::int64_t stride, double neighbours) {
+      return std::clamp(neighbours * static_cast<double>(std::abs(stride)) * type.bits / 1024, 1.0, neighbours);
+    };
+    const double across = std::min(32.0, static_cast<double>(task.n));
+    const double term =
+        (type.is_complex ? costs.per_complex_term : costs.per_term) +
+        costs.per_loaded_line * (lines(task.b.column_stride, across) + lines(task.a.row_stride, 32 / across));
+    const double busy = elements / 32 * (costs.per_element + k * term) / cycles_per_microsecond /
+                        std::min(hardware().multiprocessors, configuration.as<int>());
+    const double memory = 1e6 * compulsory_bytes(task) * costs.memory_slowdown / hardware().bytes_per_second;
+    return 1e-6 * (costs.launch_microseconds + costs.latency_per_term * k + overlapped(busy, memory));
+  }
+
+  [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
+    return {{"outer_product", {{"type", task.d.type}, {"accumulator_type", compute_type(task)}}}};
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
+    return std::make_unique<OuterKernel>(gpu().load(sources(task, candidate).front()),
+                                         candidate.configuration.as<int>());
+  }
+};
+
+}  // namespace
+}  // namespace outer
+
+std::unique_ptr<Family> make_outer_family(Gpu& gpu) { return std::make_unique<outer::OuterFamily>(gpu); }
+
+}  // namespace gemmsmith::detail::cuda
