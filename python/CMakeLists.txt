@@ -1,5 +1,5 @@
 # pip insists on the package. The tests build it if they can.
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
     OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -35,7 +35,8 @@ endif()
 
 # The module holds its own copy of the library, and exports none of it.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(gemmsmith_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources} $<TARGET_OBJECTS:gemmsmith_objects>)
+nanobind_add_module(gemmsmith_python NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI
+  ${sources} $<TARGET_OBJECTS:gemmsmith_objects>)
 target_link_libraries(gemmsmith_python PRIVATE
   gemmsmith_workload gemmsmith_options dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(gemmsmith_python PRIVATE "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
@@ -45,9 +46,18 @@ set_target_properties(gemmsmith_python PROPERTIES OUTPUT_NAME _gemmsmith
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/gemmsmith")
 install(TARGETS gemmsmith_python LIBRARY DESTINATION gemmsmith COMPONENT python EXCLUDE_FROM_ALL)
 if(SKBUILD)
-  # The module holds these libraries, so a wheel carries their notices.
+  # gemmsmith/_command.py starts the command. A wheel cannot hold links, so the library goes by the name that is loaded.
+  set_target_properties(gemmsmith_command PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS gemmsmith_command RUNTIME DESTINATION gemmsmith/bin COMPONENT python)
+  install(PROGRAMS $<TARGET_FILE:gemmsmith> RENAME $<TARGET_SONAME_FILE_NAME:gemmsmith> DESTINATION gemmsmith/bin
+    COMPONENT python)
+
+  # The module and the command hold these libraries, so a wheel carries their notices.
   file(GLOB nanobind_notice "${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE")
-  foreach(notice IN ITEMS "fmt;${fmt_SOURCE_DIR}/LICENSE.rst" "yaml-cpp;${yaml_SOURCE_DIR}/LICENSE" "nanobind;${nanobind_notice}")
+  FetchContent_GetProperties(cli11)
+  FetchContent_GetProperties(json)
+  foreach(notice IN ITEMS "fmt;${fmt_SOURCE_DIR}/LICENSE.rst" "yaml-cpp;${yaml_SOURCE_DIR}/LICENSE" "nanobind;${nanobind_notice}"
+      "CLI11;${cli11_SOURCE_DIR}/LICENSE" "nlohmann-json;${json_SOURCE_DIR}/LICENSE.MIT")
     list(POP_FRONT notice name)
     install(FILES ${notice} DESTINATION "${SKBUILD_METADATA_DIR}/licenses/${name}" COMPONENT python)
   endforeach()

@@ -14,12 +14,18 @@ import threadpoolctl
 from gemmsmith import _gemmsmith
 
 
+def nvrtc_folders() -> list[Path]:
+    """Those of NVIDIA's pip packages, which are not on the loader's path."""
+    places = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")
+    return [
+        path for folder in sys.path for place in places if os.access(path := Path(folder, place).absolute(), os.R_OK)
+    ]
+
+
 def point_to_nvrtc() -> None:
-    """NVIDIA's pip packages are not on the loader's path. Without one, the library looks for a toolkit."""
-    for folder in sys.path:
-        for place in ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"):
-            if os.access(path := Path(folder, place).absolute(), os.R_OK):
-                _gemmsmith.look_for_nvrtc_in(os.fsencode(path))
+    """Without such a package, the library looks for a toolkit."""
+    for folder in nvrtc_folders():
+        _gemmsmith.look_for_nvrtc_in(os.fsencode(folder))
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
