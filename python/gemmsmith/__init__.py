@@ -5,23 +5,31 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from gemmsmith import _gemmsmith, _host
-from gemmsmith._matmul import Plan, matmul
-from gemmsmith._operands import Packed, Quantized
+from gemmsmith._matmul import Plan, grouped_matmul, matmul
+from gemmsmith._operands import Gate, GateGradient, Packed, Quantized
+from gemmsmith._routing import Routes, combine, route
 from gemmsmith._settings import configure, info
 from gemmsmith._tuning import Explanation, explain, tune
-from gemmsmith._weights import pack, quantize
+from gemmsmith._weights import pack, quantize, quantize_with_transpose
 
 __all__ = [
     "Explanation",
+    "Gate",
+    "GateGradient",
     "Packed",
     "Plan",
     "Quantized",
+    "Routes",
+    "combine",
     "configure",
     "explain",
+    "grouped_matmul",
     "info",
     "matmul",
     "pack",
     "quantize",
+    "quantize_with_transpose",
+    "route",
     "tune",
 ]
 # Pickles then name these by their public paths, which will last.

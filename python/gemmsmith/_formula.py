@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from gemmsmith import _gemmsmith
 from gemmsmith._frameworks import Framework, Result, Viewer, framework_of
-from gemmsmith._operands import Packed, Quantized
+from gemmsmith._operands import Gate, GatedActivation, GateGradient, Packed, Quantized
 from gemmsmith._types import FOUR_BITS, INTEGERS, largest_magnitude, result_type, type_of
 
 
@@ -22,10 +22,18 @@ class Keywords(TypedDict, total=False):
     a_scale: Any
     a_zero_point: Any
     a_group: tuple[int, int]
+    a_tensor_scale: Any
     a_group_sums: Any
+    a_rows: Any
+    offsets: Any
     b_scale: Any
     b_zero_point: Any
     b_group: tuple[int, int]
+    b_tensor_scale: Any
+    gate: Gate[Any]
+    gate_gradient: GateGradient[Any]
+    chosen_scale: Any
+    power_of_two: bool
     out_scale: Any
     out_zero_point: Any
     out_group: tuple[int, int]
@@ -36,7 +44,7 @@ class Keywords(TypedDict, total=False):
     amax: Any
     a_row_sums: Any
     b_column_sums: Any
-    math: Literal["strict", "ieee", "split", "tf32", "bf16", "f16"]
+    math: Literal["strict", "ieee", "split", "tf32", "bf16", "f16", "fp8", "int8"]
     accumulation: Literal["strict", "relaxed"]
     reproducibility: Literal["deterministic", "invariant", "none"]
     b_is_constant: bool
@@ -45,10 +53,39 @@ class Keywords(TypedDict, total=False):
     kernel: str
 
 
-_FLOAT_STEPS = {"a_scale", "b_scale", "out_scale", "post_ops"}
-_READ = {"c", "bias", "a_group_sums"} | {f"{x}_{y}" for x in ("a", "b", "out") for y in ("scale", "zero_point")}
-_WRITTEN = {"pre_activation", "amax", "a_row_sums", "b_column_sums"}
+_FLOAT_STEPS = {
+    "a_scale",
+    "b_scale",
+    "out_scale",
+    "a_tensor_scale",
+    "b_tensor_scale",
+    "post_ops",
+    "gate",
+    "gate_gradient",
+}
+_READ = {
+    "c",
+    "bias",
+    "a_group_sums",
+    "a_rows",
+    "offsets",
+    "gate.b",
+    "gate.bias",
+    "gate_gradient.values",
+    "gate_gradient.gates",
+}
+_READ |= {f"{x}_{y}" for x in ("a", "b", "gate.b", "out") for y in ("scale", "zero_point", "tensor_scale")}
+_WRITTEN = {
+    "pre_activation",
+    "amax",
+    "a_row_sums",
+    "b_column_sums",
+    "chosen_scale",
+    "gate.pre_activation",
+    "gate_gradient.out",
+}
 _OP_ALIASES = {"silu": "swish", "gelu": "gelu_erf", "sigmoid": "logistic"}
+_OP_ALIASES |= {"silu_gradient": "swish_gradient", "gelu_gradient": "gelu_erf_gradient"}
 
 
 class Call:
@@ -73,12 +110,24 @@ class Call:
             self._normalize_keywords()
 
     def _take_apart(self, name: str, operand: Quantized[Any]) -> Any:
-        for part in ("group", "scale", "zero_point"):
+        for part in ("group", "scale", "zero_point", "tensor_scale"):
             if (keyword := f"{name}_{part}") in self.keywords:
                 raise ValueError(f"{keyword} is given, but {name} is a Quantized, which brings its own")
             if (value := getattr(operand, part)) is not None:
                 self.keywords[keyword] = value
         return operand.values
+
+    def _take_gate_apart(self, name: str, kind: type[GatedActivation], parts: Sequence[str]) -> None:
+        if (gate := self.keywords.get(name)) is None:
+            return
+        if not isinstance(gate, kind):
+            raise TypeError(f"{name} is a {type(gate).__name__}, but must be a gemmsmith.{kind.__name__}")
+        self.keywords[name] = (_OP_ALIASES.get(gate.activation, gate.activation), gate.alpha, gate.limit, gate.offset)
+        self.keywords |= {f"{name}.{part}": value for part in parts if (value := getattr(gate, part)) is not None}
+        if type(b := self.keywords.get(f"{name}.b")) is Quantized:
+            self.keywords["gate.b"] = self._take_apart("gate.b", b)
+            if tuple(self.keywords.pop("gate.b_group")) != tuple(self.keywords.get("b_group", (1, 1))):
+                raise ValueError(f"gate.b has groups of {b.group}, but must have those of b")
 
     def _check_kind(self, name: str, operand: object) -> None:
         if type(operand) is not type(self.like) and framework_of(name, operand)[0] is not self.framework:
@@ -98,6 +147,8 @@ class Call:
 
     def _normalize_keywords(self) -> None:
         keywords = self.keywords
+        self._take_gate_apart("gate", Gate, ("b", "bias", "pre_activation"))
+        self._take_gate_apart("gate_gradient", GateGradient, ("values", "gates", "out"))
         for name in _READ.intersection(keywords):
             keywords[name] = self._table(name, keywords[name])
         for name in _WRITTEN.intersection(keywords):
@@ -113,7 +164,8 @@ class Call:
 
     def result(self) -> Result:
         """The shape and the type of the `out` that was not given."""
-        shape = _gemmsmith.result_shape(self.a.shape, self.b.shape)
+        counts = (_length(name, self.keywords.get(name)) for name in ("offsets", "a_rows"))
+        shape = _gemmsmith.result_shape(self.a.shape, self.b.shape, *counts)
         if self.dtype is None:
             has_float_step = bool(self.keywords) and self._has_float_step()
             type = result_type(type_of("a", self.a.dtype), type_of("b", self.b.dtype), has_float_step)
@@ -161,6 +213,12 @@ class Call:
         else:
             out = self.framework.view("out", self.out, True)
         return viewer.view("a", self.a), viewer.view("b", self.b), out, view_keywords(viewer, self.keywords)
+
+
+def _length(name: str, indices: Any) -> int | None:
+    if indices is not None and len(getattr(indices, "shape", ())) != 1:
+        raise ValueError(f"{name} must be a vector of int32")
+    return None if indices is None else int(indices.shape[0])
 
 
 def view_keywords(viewer: Viewer, keywords: dict[str, Any]) -> dict[str, Any]:

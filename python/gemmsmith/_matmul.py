@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, Unpack
 
 from gemmsmith import _gemmsmith
 from gemmsmith._formula import Call, Keywords, view_keywords
-from gemmsmith._frameworks import BY_TYPE, Viewer
+from gemmsmith._frameworks import BY_TYPE, Viewer, framework_of
 from gemmsmith._operands import Array, Packed, Quantized
 
 Operand: TypeAlias = Array | Packed[Array] | Quantized[Array]
@@ -44,14 +44,37 @@ def matmul(a: Operand[Array], b: Operand[Array], out: Any = None, **keywords: Un
     point have one entry for each 128 rows. A post-op is a name, or a tuple of a name, its inputs and its parameters:
     `post_ops=["silu", ("mul", gate), ("clip", -6, 6)]`. `dtype` is the type of the result.
 
-    On a GPU the product is queued on the framework's current stream. It records no gradient.
+    On a GPU the product is queued on the framework's current stream. Only JAX takes gradients of it.
     """
     result: Array | None = None
     if out is None and not keywords and (framework := BY_TYPE.get(type(a))):
         result = framework.try_plain_product(a, b)
     if result is None:
-        result = _compute(Call(a, b, out, keywords), _gemmsmith.multiply)
+
+        def compute(a: Any, b: Any, keywords: dict[str, Any]) -> Any:
+            return _compute(Call(a, b, out, keywords), _gemmsmith.multiply)
+
+        framework = framework_of("a", a.values if isinstance(a, Quantized) else a)[0]
+        result = framework.differentiable(compute, a, b, keywords)  # type: ignore[arg-type]
     return result
+
+
+def grouped_matmul(
+    a: Operand[Array], b: Operand[Array], offsets: Array, /, out: Any = None, **keywords: Unpack[Keywords]
+) -> Array:
+    """One product for each group g, over the slice s from offsets[g - 1], or 0, to offsets[g].
+
+    `offsets` is int32 on a's device, and is never read by the host. The ranks of a and b tell which extent it cuts:
+
+        a (M, K)     b (G, K, N)   out[s] = a[s] @ b[g]
+        a (M, K)     b (K, N)      out[g] = a[:, s] @ b[s]
+        a (G, M, K)  b (K, N)      out[:, s] = a[g] @ b[:, s]
+
+    The keywords are those of matmul(), and an array with a first dimension of G gives each group its own, as a bias of
+    the shape (G, 1, N) does. Rows or columns past the last offset are not written.
+    """
+    keywords["offsets"] = offsets
+    return matmul(a, b, out, **keywords)
 
 
 class Plan:

@@ -1,12 +1,15 @@
 """Settings of the whole process, and facts about it."""
 
+import contextlib
 import itertools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from gemmsmith import _gemmsmith
 
 _has_tuned = os.environ.get("GEMMSMITH_TUNE", "") not in ("", "0")
+_record_file = os.environ.get("GEMMSMITH_RECORD_FILE", "")
 
 
 def note_tuning() -> None:
@@ -33,6 +36,7 @@ def configure(
 
     A `num_threads` of 0 restores the default. An empty string lifts the cap of `isa`, and stands for no file or folder.
     """
+    global _record_file
     if num_threads is not None:
         _gemmsmith.set_num_threads(num_threads)
     if isa is not None:
@@ -49,6 +53,17 @@ def configure(
         _gemmsmith.set_tuning_file(os.fspath(tuning_file))
     if record_file is not None:
         _gemmsmith.set_record_file(os.fspath(record_file))
+        _record_file = os.fspath(record_file)
+
+
+@contextlib.contextmanager
+def recording_to(path: str | os.PathLike[str]) -> Iterator[None]:
+    before = _record_file
+    configure(record_file=path)
+    try:
+        yield
+    finally:
+        configure(record_file=before)
 
 
 def info() -> dict[str, Any]:

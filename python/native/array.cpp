@@ -166,6 +166,13 @@ View view_of(std::string_view name, const Array& array) {
   return view;
 }
 
+void check_indices(std::string_view name, const Array& array) {
+  if (array.type != DType::s32 || array.shape.size() != 1 || (array.shape[0] > 1 && array.strides[0] != 1)) {
+    refuse("{} is {} of the shape {}, but must be a contiguous vector of int32", name, name_of(array.type),
+           text_of(array.shape));
+  }
+}
+
 Extents contiguous_strides(const Extents& shape) {
   Extents strides(shape.size(), 1);
   for (std::size_t index = shape.size(); index-- > 1;) strides[index - 1] = strides[index] * shape[index];

@@ -54,6 +54,9 @@ Array reinterpreted(std::string_view name, Array bytes, DType type, Extents shap
 /// The last two dimensions are a matrix, and up to four before them its batch.
 View view_of(std::string_view name, const Array& array);
 
+/// It must be a tight vector of int32.
+void check_indices(std::string_view name, const Array& array);
+
 Extents contiguous_strides(const Extents& shape);
 Device open_device(int device);
 void check_same_device(std::string_view name, const Array& array, std::string_view other_name, int other_device);

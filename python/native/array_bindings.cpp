@@ -40,7 +40,15 @@ void define_arrays(nb::module_& module) {
     array.owner = nb::borrow(data);
     return array;
   });
-  module.def("result_shape", [](const Extents& a, const Extents& b) { return Shapes(a, b).shape_over(Over::out); });
+  module.def(
+      "result_shape",
+      [](const Extents& a, const Extents& b, std::optional<std::int64_t> groups, std::optional<std::int64_t> rows) {
+        return Shapes(a, b, groups, rows).shape_over(Over::out, {1, 1}, true);
+      },
+      "a"_a, "b"_a, "groups"_a = nb::none(), "rows"_a = nb::none());
+  module.def("bits_of", [](std::string_view type) { return bits_of(parse<DType>(type)); });
+  module.def("transposed_packing",
+             [](std::uint64_t packing) { return Layout{.packing = packing}.transposed().packing; });
 }
 
 }  // namespace gemmsmith::python

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/complex.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 #include <bit>
 
+#include "python/native/roles.hpp"
 #include "python/native/workspace.hpp"
 #include "workload/refuse.hpp"
 
@@ -16,67 +19,7 @@ namespace {
 
 using workload::refuse;
 
-enum class Use : std::uint8_t { matrix, table, written, amax };
-
-/// A place in memory, or for a table perhaps a number.
-template <auto Member>
-void attach(Operands& operands, void* memory, std::optional<double> number) {
-  operands.*Member = Memory(memory);
-  if constexpr (std::is_same_v<decltype(Member), TableData Operands::*>) (operands.*Member).value = number;
-}
-
-struct Role {
-  std::string_view name;
-  Over over;
-  Use use;
-  /// Null for the inputs of post-ops, which Operands lists in their order.
-  void (*attach)(Operands& operands, void* memory, std::optional<double> number);
-  void (*describe)(Problem& problem, const Table& table, PostOp* post_op);
-  std::string_view group_keyword{};
-};
-
-// The first four are in the order of conform_to()'s batch strides, and the last two belong to post-ops.
-// clang-format off
-constexpr std::array<Role, 18> roles{{
-    {"a", Over::a, Use::matrix, attach<&Operands::a>,
-     [](auto& problem, auto& table, auto*) { problem.a = table.layout; }},
-    {"b", Over::b, Use::matrix, attach<&Operands::b>,
-     [](auto& problem, auto& table, auto*) { problem.b = table.layout; }},
-    {"out", Over::out, Use::written, attach<&Operands::d>,
-     [](auto& problem, auto& table, auto*) { problem.d = table.layout; }},
-    {"c", Over::out, Use::matrix, attach<&Operands::c>,
-     [](auto& problem, auto& table, auto*) { problem.c = table.layout; }},
-    {"bias", Over::out, Use::table, attach<&Operands::bias>,
-     [](auto& problem, auto& table, auto*) { problem.epilogue.bias = table; }},
-    {"a_scale", Over::a, Use::table, attach<&Operands::a_scale>,
-     [](auto& problem, auto& table, auto*) { problem.a_quantization.scale = table; }, "a_group"},
-    {"a_zero_point", Over::a, Use::table, attach<&Operands::a_zero_point>,
-     [](auto& problem, auto& table, auto*) { problem.a_quantization.zero_point = table; }, "a_group"},
-    {"b_scale", Over::b, Use::table, attach<&Operands::b_scale>,
-     [](auto& problem, auto& table, auto*) { problem.b_quantization.scale = table; }, "b_group"},
-    {"b_zero_point", Over::b, Use::table, attach<&Operands::b_zero_point>,
-     [](auto& problem, auto& table, auto*) { problem.b_quantization.zero_point = table; }, "b_group"},
-    {"out_scale", Over::out, Use::table, attach<&Operands::d_scale>,
-     [](auto& problem, auto& table, auto*) { problem.d_quantization.scale = table; }, "out_group"},
-    {"out_zero_point", Over::out, Use::table, attach<&Operands::d_zero_point>,
-     [](auto& problem, auto& table, auto*) { problem.d_quantization.zero_point = table; }, "out_group"},
-    {"a_group_sums", Over::a, Use::table, attach<&Operands::a_group_sums>,
-     [](auto& problem, auto& table, auto*) { problem.a_group_sums = table; }, "b_group"},
-    {"pre_activation", Over::out, Use::written, attach<&Operands::pre_activation>,
-     [](auto& problem, auto& table, auto*) { problem.epilogue.pre_activation = table.layout; }},
-    {"a_row_sums", Over::rows_of_out, Use::written, attach<&Operands::a_row_sums>,
-     [](auto& problem, auto& table, auto*) { problem.epilogue.a_row_sums = table.layout; }},
-    {"b_column_sums", Over::columns_of_out, Use::written, attach<&Operands::b_column_sums>,
-     [](auto& problem, auto& table, auto*) { problem.epilogue.b_column_sums = table.layout; }},
-    {"amax", Over::out, Use::amax, attach<&Operands::amax>,
-     [](auto& problem, auto&, auto*) { problem.epilogue.amax = true; }},
-    {"an operand of post_ops", Over::out, Use::table, nullptr,
-     [](auto&, auto& table, auto* post_op) { post_op->operand = table; }},
-    {"a condition of post_ops", Over::out, Use::table, nullptr,
-     [](auto&, auto& table, auto* post_op) { post_op->condition = table; }},
-}};
-// clang-format on
-constexpr std::size_t first_post_op_role = roles.size() - 2;
+std::size_t first_post_op_role() { return roles().size() - 2; }
 
 template <class Value>
 Value value_of(std::string_view name, nb::handle object, const char* wanted) {
@@ -120,9 +63,23 @@ Group group_for(const Role& role, const nb::dict& keywords, std::int64_t k) {
   return {1, group[0] == 1 ? std::max<std::int64_t>(k, 1) : group[0]};
 }
 
-int alignment_of(ConstMemory memory) {
-  return 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(memory.base) | 16U);
+/// The length of a vector of indices, if the keyword is given.
+std::optional<std::int64_t> count_of(const char* name, const nb::dict& keywords) {
+  if (!keywords.contains(name)) return std::nullopt;
+  const Array indices = array_of(name, keywords[name]);
+  check_indices(name, indices);
+  return indices.shape[0];
 }
+
+Gate gate_of(std::string_view name, nb::handle value) {
+  const auto [activation, alpha, limit, offset] =
+      value_of<std::tuple<nb::object, std::optional<double>, double, double>>(name, value, "a name and three numbers");
+  return {parsed<Op>(name, activation), alpha, limit, offset};
+}
+
+std::uintptr_t address_in(ConstMemory memory) { return reinterpret_cast<std::uintptr_t>(memory.base); }
+
+int alignment_of(ConstMemory memory) { return 1 << std::countr_zero(address_in(memory) | 16U); }
 
 }  // namespace
 
@@ -136,7 +93,7 @@ Product::Product(nb::handle a, nb::handle b, nb::handle out, const nb::dict& key
     : Product(array_of("a", a), array_of("b", b), out, keywords, planned) {}
 
 Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict& keywords, const Product* planned)
-    : device(a.device), shapes_(a.shape, b.shape) {
+    : device(a.device), shapes_(a.shape, b.shape, count_of("offsets", keywords), count_of("a_rows", keywords)) {
   options.stream = a.stream;
   arguments_.reserve(3 + keywords.size());
   add(0, a);
@@ -146,13 +103,14 @@ Product::Product(const Array& a, const Array& b, nb::handle out, const nb::dict&
     const auto name = nb::cast<std::string_view>(key);
     if (name == "post_ops") {
       for (const nb::handle step : value) read_post_op(step);
-    } else if (const auto* const role = std::ranges::find(roles, name, &Role::name); role == roles.end()) {
+    } else if (const auto role = std::ranges::find(roles(), name, &Role::name); role == roles().end()) {
       read_option(name, value);
     } else {
-      add(static_cast<std::size_t>(role - roles.begin()), value, group_for(*role, keywords, shapes_.k));
+      add(static_cast<std::size_t>(role - roles().begin()), value, group_for(*role, keywords, shapes_.k));
     }
   }
-  if (!shapes_.batch.empty()) {
+  check_twins();
+  if (!shapes_.batch.empty() && shapes_.grouping == Grouping::none && !shapes_.stored_rows) {
     std::vector<Placement*> placements(arguments_.size());
     std::ranges::transform(arguments_, placements.begin(), [](Argument& one) { return &one.placement; });
     // An element's random bits depend on its row, which must then not depend on the strides.
@@ -178,6 +136,12 @@ void Product::read_option(std::string_view name, nb::handle value) {
   } else if (name == "rounding") {
     problem.epilogue.rounding =
         chosen<Rounding>(name, value, {{"nearest_even", Rounding::nearest_even}, {"stochastic", Rounding::stochastic}});
+  } else if (name == "gate") {
+    problem.epilogue.gate = gate_of(name, value);
+  } else if (name == "gate_gradient") {
+    problem.epilogue.gate_gradient = {.gate = gate_of(name, value)};
+  } else if (name == "power_of_two") {
+    if (value_of<bool>(name, value, "True or False")) problem.epilogue.output_scale = {.is_power_of_two = true};
   } else if (name == "seed") {
     operands.seed = value_of<std::uint64_t>(name, value, "an unsigned integer of 64 bits");
   } else if (name == "b_is_constant") {
@@ -188,7 +152,7 @@ void Product::read_option(std::string_view name, nb::handle value) {
     options.limits.workspace_bytes = value_of<std::size_t>(name, value, "a count");
   } else if (name == "kernel") {
     options.kernel = value_of<std::string_view>(name, value, "a name");
-  } else if (std::ranges::count(roles, name, &Role::group_keyword) == 0) {
+  } else if (std::ranges::count(roles(), name, &Role::group_keyword) == 0) {
     throw nb::type_error(fmt::format("matmul() has no keyword '{}'", name).c_str());
   }
 }
@@ -205,7 +169,7 @@ void Product::read_post_op(nb::handle step) {
   }
   for (std::size_t index = 0; index + 1 < parts.size(); ++index) {
     if (index < inputs) {
-      add(first_post_op_role + index, parts[index + 1]);
+      add(first_post_op_role() + index, parts[index + 1]);
     } else {
       (index == inputs ? post_op.alpha : post_op.beta) =
           value_of<double>("a parameter of post_ops", parts[index + 1], "a number");
@@ -213,47 +177,64 @@ void Product::read_post_op(nb::handle step) {
   }
 }
 
+void Product::check_twins() const {
+  for (const Argument& argument : arguments_) {
+    const Role& role = roles()[argument.role];
+    if (role.twin.empty()) continue;
+    const auto twin =
+        std::ranges::find(arguments_, role.twin, [](const Argument& one) { return roles()[one.role].name; });
+    if (twin == arguments_.end()) refuse("{} is given, so {} must be too", role.name, role.twin);
+    if (twin->layout != argument.layout || twin->placement != argument.placement ||
+        twin->number.has_value() != argument.number.has_value()) {
+      refuse("{} must have the dtype, the shape and the strides of {}", role.name, role.twin);
+    }
+  }
+}
+
 /// Beside any float an int is one too, so that a plan takes either.
 bool Product::is_whole_bias(std::size_t role, nb::handle number) const {
-  return roles[role].name == "bias" && PyLong_Check(number.ptr()) &&
+  return roles()[role].name == "bias" && PyLong_Check(number.ptr()) &&
          std::ranges::all_of(std::span(arguments_).first(3),
                              [](const Argument& matrix) { return is_integer(matrix.layout.type); });
 }
 
 void Product::add(std::size_t role, nb::handle value, Group group) {
-  if (roles[role].use != Use::table || !(PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()))) {
-    add(role, array_of(roles[role].name, value), group);
+  if (roles()[role].use != Use::table || !(PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()))) {
+    add(role, array_of(roles()[role].name, value), group);
     return;
   }
   arguments_.push_back({.role = role,
                         .post_op = problem.epilogue.post_ops.size() - 1,
                         .layout = {.type = is_whole_bias(role, value) ? DType::s32 : DType::f64},
-                        .placement = {.over = roles[role].over, .batch_strides = Extents(shapes_.batch.size())},
+                        .placement = {.over = roles()[role].over, .batch_strides = Extents(shapes_.batch.size())},
                         .number = nb::cast<double>(value)});
 }
 
 void Product::add(std::size_t role, const Array& array, Group group) {
-  const auto& [name, over, use, attach, describe, group_keyword] = roles[role];
+  const auto& [name, over, use, attach, describe, group_keyword, twin] = roles()[role];
   check_same_device(name, array, "a", device);
   if (use == Use::amax &&
       (array.type != DType::f32 || array.shape.size() > 1 || (!array.shape.empty() && array.shape[0] != 1))) {
     refuse("amax must be a float32 array of the shape () or (1,)");
   }
-  arguments_.push_back(
-      {.role = role,
-       .post_op = problem.epilogue.post_ops.size() - 1,
-       .layout = {.type = array.type, .conjugate = array.conjugate, .packing = array.packing},
-       .placement = shapes_.place(name, use == Use::amax ? Array{} : array, over, group, use == Use::written),
-       .data = array.data,
-       .owner = array.owner});
+  arguments_.push_back({.role = role,
+                        .post_op = problem.epilogue.post_ops.size() - 1,
+                        .layout = {.type = array.type, .conjugate = array.conjugate, .packing = array.packing},
+                        .placement = shapes_.place(name, use == Use::amax || use == Use::indices ? Array{} : array,
+                                                   over, group, use == Use::written),
+                        .data = array.data,
+                        .owner = array.owner});
 }
 
 void Product::assemble() {
   problem.m = shapes_.m;
   problem.n = shapes_.n;
   problem.k = shapes_.k;
+  problem.grouping = shapes_.grouping;
+  problem.a_stored_rows = shapes_.stored_rows;
   std::ranges::copy(shapes_.batch, problem.batch.extents.begin());
   for (const auto& [role, post_op, layout, placement, data, number, owner] : arguments_) {
+    if (roles()[role].describe == nullptr) continue;
     Table table = Table::host_scalar(layout.type);
     if (!number) {
       const auto [rows, columns] = shapes_.entries_over(placement.over, placement.group);
@@ -262,9 +243,10 @@ void Product::assemble() {
       table.layout.column_stride = placement.column_stride;
       std::ranges::copy(placement.batch_strides, table.layout.batch_strides.begin());
     }
-    roles[role].describe(problem, table, role >= first_post_op_role ? &problem.epilogue.post_ops[post_op] : nullptr);
+    roles()[role].describe(problem, table,
+                           role >= first_post_op_role() ? &problem.epilogue.post_ops[post_op] : nullptr);
   }
-  bind(operands, post_op_inputs_, [&](std::size_t index) { return arguments_[index].data; });
+  bind(operands, attachments_, [&](std::size_t index) { return arguments_[index].data; });
 }
 
 std::vector<void*> Product::addresses() const {
@@ -273,13 +255,12 @@ std::vector<void*> Product::addresses() const {
   return addresses;
 }
 
-void Product::attach_argument(std::size_t index, void* memory, Operands& to,
-                              std::vector<TableData>& post_op_inputs) const {
+void Product::attach_argument(std::size_t index, void* memory, Operands& to, Attachments& attachments) const {
   const Argument& argument = arguments_[index];
-  if (const auto attach = roles[argument.role].attach) {
-    attach(to, memory, argument.number);
+  if (const auto attach = roles()[argument.role].attach) {
+    attach(to, attachments.gate, memory, argument.number);
   } else {
-    post_op_inputs.push_back(argument.number ? TableData(*argument.number) : TableData(memory));
+    attachments.post_op_inputs.push_back(argument.number ? TableData(*argument.number) : TableData(memory));
   }
 }
 
@@ -313,7 +294,7 @@ void Product::conform_to(const Product& planned) {
       own.placement.batch_strides = theirs.placement.batch_strides;
     }
     if (own.layout != theirs.layout || own.placement != theirs.placement) {
-      refuse("{} has another dtype, or other strides, than it had when the plan was made", roles[own.role].name);
+      refuse("{} has another dtype, or other strides, than it had when the plan was made", roles()[own.role].name);
     }
   }
   operands.m = std::exchange(shapes_.m, most.m);
@@ -330,9 +311,17 @@ void Product::release_arrays() {
 
 Problem Product::aligned_problem() const {
   Problem aligned = problem;
+  const ConstMemory gates = attachments_.gate.b;
+  if (auto& gate = aligned.epilogue.gate) {
+    gate->is_interleaved = problem.b.column_stride == 2 && problem.b.packing == 0 && bits_of(problem.b.type) == 16 &&
+                           address_in(operands.b) == address_in(gates) + 2;
+  }
   if (device == on_cpu) return aligned;
   aligned.a.alignment = alignment_of(operands.a);
   aligned.b.alignment = alignment_of(operands.b);
+  if (const auto& gate = aligned.epilogue.gate) {
+    aligned.b.alignment = std::min(alignment_of(gates), gate->is_interleaved ? 16 : aligned.b.alignment);
+  }
   aligned.d.alignment = alignment_of(operands.d);
   if (aligned.c) aligned.c->alignment = alignment_of(operands.c);
   return aligned;

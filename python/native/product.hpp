@@ -10,6 +10,12 @@
 
 namespace gemmsmith::python {
 
+/// What Operands points to.
+struct Attachments {
+  GateOperands gate;
+  std::vector<TableData> post_op_inputs;
+};
+
 /// The arguments must outlive any run. Its public data can be used without the GIL.
 class Product {
  public:
@@ -27,17 +33,17 @@ class Product {
   [[nodiscard]] std::vector<void*> addresses() const;
   /// Points `to` at other arrays of the same layouts. `address_of` takes an index into addresses().
   template <class AddressOf>
-  void bind(Operands& to, std::vector<TableData>& post_op_inputs, AddressOf address_of) const {
-    post_op_inputs.clear();
+  void bind(Operands& to, Attachments& attachments, AddressOf address_of) const {
+    attachments.post_op_inputs.clear();
     for (std::size_t index = 0; index < arguments_.size(); ++index) {
-      attach_argument(index, address_of(index), to, post_op_inputs);
+      attach_argument(index, address_of(index), to, attachments);
     }
-    to.post_op_inputs = post_op_inputs;
+    to.post_op_inputs = attachments.post_op_inputs;
   }
 
   /// For one that is kept only as a description.
   void release_arrays();
-  /// The problem as matmul() plans it: on a GPU, with the alignments that the addresses have.
+  /// The problem as matmul() plans it, with what the addresses tell: interleaved gates, and on a GPU alignments.
   [[nodiscard]] Problem aligned_problem() const;
 
   int device = on_cpu;
@@ -63,13 +69,14 @@ class Product {
   [[nodiscard]] bool is_whole_bias(std::size_t role, nb::handle number) const;
   void add(std::size_t role, nb::handle value, Group group = {1, 1});
   void add(std::size_t role, const Array& array, Group group = {1, 1});
+  void check_twins() const;
   void assemble();
-  void attach_argument(std::size_t index, void* memory, Operands& to, std::vector<TableData>& post_op_inputs) const;
+  void attach_argument(std::size_t index, void* memory, Operands& to, Attachments& attachments) const;
   void conform_to(const Product& planned);
 
   Shapes shapes_;
   std::vector<Argument> arguments_;
-  std::vector<TableData> post_op_inputs_;
+  Attachments attachments_;
 };
 
 /// A pair of positive sizes.

@@ -18,15 +18,15 @@ DLTensor describe(nb::handle object) {
 
 std::byte* address_of(const DLTensor& tensor) { return static_cast<std::byte*>(tensor.data) + tensor.byte_offset; }
 
+/// Zero if it has gaps.
 std::ptrdiff_t dense_bytes(const DLTensor& tensor) {
-  std::ptrdiff_t bytes = tensor.dtype.bits / 8;
-  for (const std::int64_t extent : std::span(tensor.shape, static_cast<std::size_t>(tensor.ndim))) bytes *= extent;
-  return bytes;
-}
-
-bool is_byte_vector(const DLTensor& tensor) {
-  return tensor.ndim == 1 && tensor.dtype.code == kDLUInt && tensor.dtype.bits == 8 &&
-         (tensor.strides == nullptr || tensor.strides[0] == 1);
+  std::ptrdiff_t elements = 1;
+  std::ptrdiff_t reach = 1;
+  for (int index = 0; index < tensor.ndim; ++index) {
+    elements *= tensor.shape[index];
+    if (tensor.strides != nullptr) reach += (tensor.shape[index] - 1) * tensor.strides[index];
+  }
+  return tensor.strides == nullptr || reach == elements ? elements * (tensor.dtype.bits / 8) : 0;
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ class Recording::Frame {  // NOLINT(*-member-init): only the counted slots are r
 
   void operator()(const ProductStep& step) {
     Operands operands = step.product->operands;
-    step.product->bind(operands, post_op_inputs_, [&](std::size_t index) { return at(step.arrays[index]); });
+    step.product->bind(operands, attachments_, [&](std::size_t index) { return at(step.arrays[index]); });
     nb::object workspace;
     if (step.workspace.function.is_valid()) {
       try {
@@ -65,15 +65,11 @@ class Recording::Frame {  // NOLINT(*-member-init): only the counted slots are r
     step.plan.run(operands, stream_);
   }
 
-  void operator()(const QuantizeStep& step) const {
-    View from = step.call.from;
-    View to = step.call.to;
-    QuantizationOutputs outputs = step.call.outputs;
-    from.data = at(step.from);
-    to.data = at(step.to);
-    outputs.scale = at(step.scale);
+  void operator()(const PassStep& step) const {
+    Pass::Addresses addresses{};
+    std::ranges::transform(step.arrays, addresses.begin(), [&](Reference reference) { return at(reference); });
     const nb::gil_scoped_release released;
-    gemmsmith::quantize(step.device, from, to, outputs, stream_);
+    step.launch(addresses, stream_);
   }
 
  private:
@@ -97,13 +93,13 @@ class Recording::Frame {  // NOLINT(*-member-init): only the counted slots are r
   std::size_t count_;
   void* stream_;
   bool lacks_workspace_ = false;
-  std::vector<TableData> post_op_inputs_;
+  Attachments attachments_;
 };
 
 Recording::Recording(const Signature& signature) : is_replayable_(signature.is_complete()) {
   for (const auto& [object, address] : signature.tensors()) {
     const DLTensor tensor = describe(object);
-    held_.push_back({nb::borrow(object), address, is_byte_vector(tensor) ? dense_bytes(tensor) : 0});
+    held_.push_back({nb::borrow(object), address, dense_bytes(tensor)});
   }
 }
 
@@ -111,13 +107,15 @@ Recording::Recording(const Signature& signature) : is_replayable_(signature.is_c
 Recording::Reference Recording::locate(const void* address) {
   const auto* const byte = static_cast<const std::byte*>(address);
   if (byte == nullptr) return {max_slots, 0};
-  auto found = std::ranges::find(held_, byte, &Held::address);
-  if (found == held_.end()) {
-    found = std::ranges::find_if(held_, [&](const Held& held) {
-      return std::less{}(held.address, byte) && std::less{}(byte, held.address + held.bytes);
-    });
+  const auto holds = [&](const Held& held) {
+    return held.address == byte || (std::less{}(held.address, byte) && std::less{}(byte, held.address + held.bytes));
+  };
+  const auto found = std::ranges::find_if(held_, holds);
+  // A signature tells which arguments start at one address, but not how others overlap.
+  const auto is_rival = [&](const Held& held) { return holds(held) && held.address != found->address; };
+  if (found != held_.end() && std::ranges::none_of(held_, is_rival)) {
+    return {static_cast<std::size_t>(found - held_.begin()), byte - found->address};
   }
-  if (found != held_.end()) return {static_cast<std::size_t>(found - held_.begin()), byte - found->address};
   discard();
   return {};
 }
@@ -159,11 +157,15 @@ std::size_t Recording::multiply(nb::handle a, nb::handle b, nb::handle out, cons
   constexpr std::int64_t large = 512;
   const Problem& problem = product->problem;
   if (product->operands.a.base == product->operands.b.base && problem.m == problem.n && problem.m >= large) discard();
+  const Problem aligned = product->aligned_problem();
+  if (const auto& gate = aligned.epilogue.gate; gate && gate->is_interleaved) {
+    if (locate(product->operands.b.base).slot != locate(product->operands.gate->b.base).slot) discard();
+  }
   if (!is_replayable_) return 0;
   product->release_arrays();
   const Plan plan = [&] {  // The library's cache holds it by now.
     const nb::gil_scoped_release released;
-    return Plan(open_device(product->device), product->aligned_problem(), product->options);
+    return Plan(open_device(product->device), aligned, product->options);
   }();
   steps_.emplace_back(ProductStep{std::move(product), plan, std::move(arrays)});
   return plan.workspace_bytes();
@@ -173,16 +175,11 @@ void Recording::provide_workspace(nb::handle function, const nb::tuple& argument
   std::get<ProductStep>(steps_.back()).workspace = step_for(function, arguments);
 }
 
-void Recording::quantize(nb::handle x, nb::handle values, nb::handle scale, nb::handle group) {
-  QuantizeCall call(x, values, scale, nb::none(), group);
-  const Device device = open_device(call.source.device);
-  {
-    const nb::gil_scoped_release released;
-    gemmsmith::quantize(device, call.from, call.to, call.outputs, call.source.stream);
-  }
-  call.source.owner.reset();
-  steps_.emplace_back(QuantizeStep{call, device, locate(call.from.data.base), locate(call.to.data.base),
-                                   locate(call.outputs.scale.base)});
+void Recording::run(const Pass& pass) {
+  pass.run();
+  std::vector<Reference> arrays;
+  for (const void* const address : pass.addresses) arrays.push_back(locate(address));
+  steps_.emplace_back(PassStep{pass.launch, std::move(arrays)});
 }
 
 bool Recording::finish(nb::handle result) {
@@ -212,7 +209,7 @@ nb::object Recording::replay(const Signature& signature) const {
   nb::object tuple = nb::steal(PyTuple_New(std::ssize(results_)));
   if (!tuple.is_valid()) throw nb::python_error();
   Py_ssize_t index = 0;
-  for (const auto& slot : results_) PyTuple_SET_ITEM(tuple.ptr(), index++, value_of(slot).release().ptr());
+  for (const auto& slot : results_) PyTuple_SetItem(tuple.ptr(), index++, value_of(slot).release().ptr());
   return tuple;
 }
 

@@ -6,15 +6,15 @@
 #include <variant>
 #include <vector>
 
+#include "python/native/passes.hpp"
 #include "python/native/product.hpp"
 #include "python/native/signature.hpp"
-#include "python/native/weights.hpp"
 
 namespace gemmsmith::python {
 
-/// call(), multiply() and quantize() each do their work now, and note it. A step finds its arrays by their addresses:
-/// at the start of an argument, or within an argument that is a vector of bytes, or within the result of a call. One
-/// that uses any other memory spoils the recording.
+/// call(), multiply() and run() each do their work now, and note it. A step finds its arrays by their addresses, each
+/// of which must belong to one argument or to the result of one call: it is the start of that, or lies within one that
+/// has no gaps. Any other address spoils the recording.
 class Recording {
  public:
   explicit Recording(const Signature& signature);
@@ -31,7 +31,7 @@ class Recording {
   std::size_t multiply(nb::handle a, nb::handle b, nb::handle out, const nb::dict& keywords, nb::handle allocate);
   /// In a replay, the product that was noted last takes its workspace from this call.
   void provide_workspace(nb::handle function, const nb::tuple& arguments);
-  void quantize(nb::handle x, nb::handle values, nb::handle scale, nb::handle group);
+  void run(const Pass& pass);
   void discard() { is_replayable_ = false; }
 
   /// Takes what the function returned: a tensor, a tuple of tensors and None, or a string that says why it has done
@@ -41,7 +41,7 @@ class Recording {
   [[nodiscard]] nb::object replay(const Signature& signature) const;
 
  private:
-  static constexpr std::size_t max_slots = 2 * Signature::max_tensors;
+  static constexpr std::size_t max_slots = 3 * Signature::max_tensors;
 
   struct Reference {
     std::size_t slot;
@@ -58,12 +58,9 @@ class Recording {
     std::vector<Reference> arrays;
     CallStep workspace{};
   };
-  struct QuantizeStep {
-    QuantizeCall call;
-    Device device;
-    Reference from;
-    Reference to;
-    Reference scale;
+  struct PassStep {
+    Pass::Launch launch;
+    std::vector<Reference> arrays;
   };
   /// Holding the tensor keeps its address from being used again while the function runs.
   struct Held {
@@ -79,7 +76,7 @@ class Recording {
 
   bool is_replayable_;
   std::vector<Held> held_;
-  std::vector<std::variant<CallStep, ProductStep, QuantizeStep>> steps_;
+  std::vector<std::variant<CallStep, ProductStep, PassStep>> steps_;
   std::vector<std::optional<std::size_t>> results_;
   bool returns_tuple_ = false;
   nb::object refusal_;

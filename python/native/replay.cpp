@@ -92,7 +92,7 @@ void define_replay(nb::module_& module) {
       .def("call", &Recording::call)
       .def("multiply", &Recording::multiply)
       .def("provide_workspace", &Recording::provide_workspace)
-      .def("quantize", &Recording::quantize)
+      .def("run", &Recording::run)
       .def("discard", &Recording::discard);
   nb::class_<Replayer>(module, "Replayer")
       .def(nb::init<nb::object, nb::object>())

@@ -20,9 +20,24 @@ std::pair<bool, bool> dimensions_of(const Shapes& shapes, Over over) {
           over == Over::a || (over != Over::rows_of_out && !shapes.b_is_vector)};
 }
 
+Grouping grouping_of(const Extents& a, const Extents& b, std::int64_t groups) {
+  if (a.size() == 2 && b.size() == 2) return Grouping::k;
+  if (a.size() == 2 && b.size() == 3 && b[0] == groups) return Grouping::m;
+  if (a.size() == 3 && b.size() == 2 && a[0] == groups) return Grouping::n;
+  refuse("a has the shape {} and b has {}; with {} offsets, one must be a matrix, and the other a matrix or {} of them",
+         text_of(a), text_of(b), groups, groups);
+}
+
+/// Whether the groups share an output, each writing its own slice.
+bool is_cut(Grouping grouping, Over over) {
+  return (grouping == Grouping::m && over != Over::columns_of_out) ||
+         (grouping == Grouping::n && over != Over::rows_of_out);
+}
+
 }  // namespace
 
-Shapes::Shapes(const Extents& a, const Extents& b) : a_is_vector(a.size() == 1), b_is_vector(b.size() == 1) {
+Shapes::Shapes(const Extents& a, const Extents& b, std::optional<std::int64_t> groups, std::optional<std::int64_t> rows)
+    : a_is_vector(a.size() == 1), b_is_vector(b.size() == 1) {
   if (a.empty() || b.empty()) refuse("{} has no dimensions; it must be a vector or a matrix", a.empty() ? "a" : "b");
   m = extent_from_end(a, 2);
   k = a.back();
@@ -38,12 +53,21 @@ Shapes::Shapes(const Extents& a, const Extents& b) : a_is_vector(a.size() == 1),
     }
     batch.push_back(of_a == 1 ? of_b : of_a);
   }
+  if (groups) {
+    grouping = grouping_of(a, b, *groups);
+    batch = {*groups};
+  }
+  if (rows) {
+    if (a_is_vector) refuse("a is a vector, so it has no rows for a_rows to name");
+    stored_rows = std::exchange(m, *rows);
+  }
 }
 
 Group Shapes::entries_over(Over over, Group group) const {
   const auto groups = [](std::int64_t extent, std::int64_t size) { return extent == 0 ? 0 : (extent - 1) / size + 1; };
   return {groups(over == Over::b                ? k
                  : over == Over::columns_of_out ? 1
+                 : over == Over::a              ? stored_rows.value_or(m)
                                                 : m,
                  group[0]),
           groups(over == Over::a             ? k
@@ -52,19 +76,19 @@ Group Shapes::entries_over(Over over, Group group) const {
                  group[1])};
 }
 
-Extents Shapes::shape_over(Over over, Group group) const {
+Extents Shapes::shape_over(Over over, Group group, bool is_written) const {
   const auto [has_rows, has_columns] = dimensions_of(*this, over);
   const auto [rows, columns] = entries_over(over, group);
   Extents shape;
   shape.reserve(batch.size() + 2);
-  shape = batch;
+  if (!is_written || !is_cut(grouping, over)) shape = batch;
   if (has_rows) shape.push_back(rows);
   if (has_columns) shape.push_back(columns);
   return shape;
 }
 
 Placement Shapes::place(std::string_view name, const Array& array, Over over, Group group, bool is_written) const {
-  const Extents wanted = shape_over(over, group);
+  const Extents wanted = shape_over(over, group, is_written);
   if (is_written && array.shape != wanted) {
     refuse("{} has the shape {}, but must have {}", name, text_of(array.shape), text_of(wanted));
   }
@@ -80,6 +104,7 @@ Placement Shapes::place(std::string_view name, const Array& array, Over over, Gr
     }
   }
   const auto [has_rows, has_columns] = dimensions_of(*this, over);
+  if (is_written && is_cut(grouping, over)) strides.insert(strides.begin(), 0);
   Placement placement{.over = over,
                       .group = group,
                       .row_stride = has_rows ? strides[batch.size()] : 0,

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -35,11 +36,14 @@ struct Shapes {
   std::int64_t k = 0;
   bool a_is_vector;
   bool b_is_vector;
+  Grouping grouping = Grouping::none;
+  std::optional<std::int64_t> stored_rows;  ///< Of an A whose rows are gathered.
 
-  Shapes(const Extents& a, const Extents& b);
+  /// With `groups`, the ranks of a and b tell which extent is cut. `rows` counts those that are gathered from a.
+  Shapes(const Extents& a, const Extents& b, std::optional<std::int64_t> groups, std::optional<std::int64_t> rows);
 
-  /// The shape of an array with one entry for each group.
-  [[nodiscard]] Extents shape_over(Over over, Group group = {1, 1}) const;
+  /// The shape of an array with one entry for each group. One that is written lacks the batch if that cuts it.
+  [[nodiscard]] Extents shape_over(Over over, Group group, bool is_written) const;
   /// The entries of a table along its rows and its columns.
   [[nodiscard]] Group entries_over(Over over, Group group) const;
 

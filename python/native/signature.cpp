@@ -19,13 +19,15 @@ void Signature::add(nb::handle value) {
     add_kind(Kind::integer);
     add_word(PyLong_AsLongLongAndOverflow(object, &overflow));
     is_complete_ = is_complete_ && overflow == 0;
-  } else if (PyTuple_Check(object)) {
+  } else if (PyTuple_Check(object) || PyList_CheckExact(object)) {
     add_kind(Kind::tuple);
-    add_word(PyTuple_GET_SIZE(object));
-    for (const nb::handle item : nb::borrow<nb::tuple>(value)) add(item);
+    const Py_ssize_t size = PySequence_Size(object);
+    add_word(size);
+    const auto item_at = PyTuple_Check(object) ? PyTuple_GetItem : PyList_GetItem;
+    for (Py_ssize_t index = 0; index < size; ++index) add(item_at(object, index));
   } else if (PyFloat_CheckExact(object)) {
     add_kind(Kind::real);
-    add_word(std::bit_cast<std::int64_t>(PyFloat_AS_DOUBLE(object)));
+    add_word(std::bit_cast<std::int64_t>(PyFloat_AsDouble(object)));
   } else if (PyComplex_CheckExact(object)) {
     add_kind(Kind::complex);
     add_word(std::bit_cast<std::int64_t>(PyComplex_RealAsDouble(object)));

@@ -16,12 +16,12 @@ struct Slot {
   std::byte* address;
 };
 
-/// Numbers and strings count by value, tuples by their items, tensors by their type, device, layout and alignment and
-/// by which of them are one object or start at one address, and anything else by identity. It is built on every call,
-/// so it stays off the heap.
+/// Numbers and strings count by value, tuples and lists by their items, tensors by their type, device, layout and
+/// alignment and by which of them are one object or start at one address, and anything else by identity. It is built on
+/// every call, so it stays off the heap.
 class Signature {  // NOLINT(*-member-init): only the counted entries are read.
  public:
-  static constexpr std::size_t max_tensors = 12;
+  static constexpr std::size_t max_tensors = 16;
 
   /// `kept`, if given, receives the objects that count by identity. They must outlive any copy of words().
   explicit Signature(std::vector<nb::object>* kept = nullptr) : kept_(kept) {}
@@ -47,7 +47,7 @@ class Signature {  // NOLINT(*-member-init): only the counted entries are read.
   void add_identity(nb::handle object);
   void add_tensor(nb::handle object, const DLPackExchangeAPI& api);
 
-  std::array<std::int64_t, 256> words_;
+  std::array<std::int64_t, 384> words_;
   std::array<Slot, max_tensors> tensors_;
   std::size_t word_count_ = 0;
   std::size_t tensor_count_ = 0;

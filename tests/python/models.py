@@ -9,7 +9,7 @@ import torch
 from gemmsmith.torch import QuantizedLinear
 from torch.utils._python_dispatch import TorchDispatchMode
 
-SCHEMES = ["int4", "int8", "fp8"]
+SCHEMES = ["int4", "int8", "fp8", "mxfp4", "nvfp4"]
 TOKENS = torch.arange(38).view(2, 19) * 7 % 96
 
 

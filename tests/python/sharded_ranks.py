@@ -42,6 +42,8 @@ def make(kind, seed=0):
     if kind == "blocks":
         weight = (torch.randn(192, 64) * 32).to(torch.float8_e4m3fn)
         model[1].up, kind = QuantizedLinear.from_fp8(weight, torch.rand(2, 1) / 256, quantize_input=False), None
+    if kind == "fp8 training":
+        return convert(model.to(device), training="fp8", include=["1"])
     return convert(model.to(device), kind, skip=["0"] if kind else [])
 
 
@@ -68,7 +70,7 @@ def check(kind, shard):
     reference, x = make(kind), torch.randn(8, 16).to(device)
     model = shard(copy.deepcopy(reference))
     # Each rank quantises its own share of a row of x, so FP8's rounding differs.
-    tolerance = 0.1 if kind == "fp8" and shard is with_tensor_parallelism else 1e-4
+    tolerance = 0.1 if "fp8" in str(kind) and shard is with_tensor_parallelism else 1e-4
     narrow = [getattr(one, "_local_tensor", one) for one in model.parameters() if not one.requires_grad]
     assert all(isinstance(one, QuantizedWeight) for one in narrow)
     assert len(narrow) == sum(not one.requires_grad for one in reference.parameters())

@@ -24,7 +24,7 @@ def test_it_shares_parameters_and_keeps_the_structure():
     assert list(model.state_dict()) == keys
     with Operators() as seen:
         torch.testing.assert_close(model(x), expected)
-    assert (seen.counts["linear"], seen.counts["gelu"]) == (2, 0)
+    assert (seen.counts["mlp"], seen.counts["gelu"]) == (1, 0)
     torch.testing.assert_close(model[0](x), shared(x))
 
 
@@ -152,7 +152,7 @@ def test_a_fused_parent_is_still_itself(weights):
         torch.testing.assert_close(one(hidden=x), model(x))
         with Operators() as seen:
             one(x)
-        assert seen.counts.keys() <= {"linear", "detach"}
+        assert seen.counts.keys() <= {"mlp", "linear", "detach"}
 
 
 def test_the_head_and_tied_weights_stay_float_unless_included():

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tensor_parallel.py"
-KINDS = ["float", "int4", "int8", "fp8", "blocks", "Conv1D"]
+KINDS = ["float", "int4", "int8", "fp8", "nvfp4", "fp8 training", "blocks", "Conv1D"]
 
 
 def run_ranks(count, *arguments, **variables):

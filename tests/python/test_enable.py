@@ -11,6 +11,7 @@ import pytest
 import torch
 from gemmsmith.torch import counters, disable, enable
 from torch import nn
+from torch.nn.functional import ScalingType
 
 FP8 = torch.float8_e4m3fn
 
@@ -51,6 +52,7 @@ FORMS = {
     "addmm": [(16, 8), (16, 24), (24, 8)],
     "baddbmm": [(2, 16, 8), (2, 16, 24), (2, 24, 8)],
     "addmv": [(16,), (16, 24), (24,)],
+    "addbmm": [(16, 8), (3, 16, 8), (3, 8, 8)],
     "_addmm_activation": [(8,), (16, 24), (24, 8)],
 }
 
@@ -71,7 +73,7 @@ def test_every_form(device, enabled, name):
     for out in (operands[0].new_empty(0), torch.full_like(expected, torch.nan, dtype=torch.float16)):
         assert function(*operands, **scalars, out=out) is out
         check(out)
-    if name.endswith("mm"):
+    if name.endswith("mm") and name != "addbmm":
         check(function(*operands, out_dtype=torch.float32, **scalars), torch.float32)
         check(function(*operands, out_dtype=torch.float32, **scalars, out=torch.empty_like(expected)), torch.float32)
     if hasattr(torch.Tensor, f"{name}_"):
@@ -109,6 +111,114 @@ def test_scaled_mm(device, enabled, groups):
     wide_b = b.cpu().double() * scale_b.cpu().repeat_interleave(depth, 0).repeat_interleave(columns, 1)
     with disable():
         assert torch.equal(result.cpu().double(), wide_a @ wide_b + bias.cpu())
+
+
+@pytest.mark.parametrize("groups", [(256, 384, 256), (1, 384, 1), (1, 128, 128), (1, 128, 1), (128, 128, 1)], ids=str)
+def test_scaled_mm_v2(device, enabled, groups):
+    def factor(lines, depth):
+        """Its values and what they stand for, as 256 x k, and its scales and recipe as PyTorch takes them."""
+        values, scale = (
+            integers(256, 384, device=device, dtype=FP8),
+            2 ** integers(256 // lines, 384 // depth, device=device),
+        )
+        wide = values.cpu().double() * scale.cpu().repeat_interleave(lines, 0).repeat_interleave(depth, 1)
+        if depth == 384:
+            return values, wide, scale, ScalingType.RowWise if lines == 1 else ScalingType.TensorWise
+        if lines == 1:
+            return values, wide, scale.t().contiguous().t(), ScalingType.BlockWise1x128
+        return values, wide, nn.functional.pad(scale, (0, 1)).t(), ScalingType.BlockWise128x128
+
+    rows, depth, columns = groups
+    (a, wide_a, *of_a), (b, wide_b, scale_b, recipe_b) = factor(rows, depth), factor(columns, depth)
+    arguments = (a, b.t(), *of_a, scale_b.view(1, -1) if depth == 384 else scale_b, recipe_b)
+    results = [nn.functional.scaled_mm(*arguments, output_dtype=torch.bfloat16) for _ in range(2)]
+    took(_scaled_mm_v2=2)
+    with disable():
+        if device == "cuda" and torch.cuda.get_device_capability() == (9, 0):
+            results.append(nn.functional.scaled_mm(*arguments, output_dtype=torch.bfloat16))
+        for result in results:
+            assert torch.equal(result.cpu(), (wide_a @ wide_b.t()).bfloat16())
+
+
+GROUPED = {
+    "m": ((64, 32), (3, 32, 48)),
+    "k": ((32, 64), (64, 48)),
+    "n": ((3, 48, 32), (32, 64)),
+    "batch": ((3, 16, 32), (3, 32, 20)),
+}
+
+
+def offsets_for(form, device):
+    return None if form == "batch" else torch.tensor([16, 48, 64], dtype=torch.int32, device=device)
+
+
+@pytest.mark.parametrize("form", GROUPED)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_grouped_mm(device, form, dtype):
+    a, b = (integers(*shape, device=device, dtype=dtype) for shape in GROUPED[form])
+    arguments = (a, b.mT.contiguous().mT, offsets_for(form, device))
+    expected = torch._grouped_mm(*arguments)
+    with enable():
+        counters(reset=True)
+        actual = torch._grouped_mm(*arguments)
+        took(_grouped_mm=1)
+    assert torch.equal(actual, expected)
+    assert actual.stride() == expected.stride()
+
+
+@pytest.mark.parametrize("form", ["m", "k", "n"])
+def test_scaled_grouped_mm(device, form):
+    a, b = (integers(*shape, device=device) for shape in GROUPED[form])
+    groups, offsets = (3,) if form == "k" else (), offsets_for(form, device)
+    scale_a, scale_b = (2 ** integers(*groups, *x.shape[:-1], device=device) for x in (a, b.mT))
+    if form == "k":
+        expected = torch._grouped_mm(a, b, offsets) * scale_a[..., None] * scale_b[:, None]
+        scale_a, scale_b = scale_a.flatten(), scale_b.flatten()
+    else:
+        expected = torch._grouped_mm(a * scale_a[..., None], b * scale_b[..., None, :], offsets)
+    a, b, recipe = a.to(FP8), b.to(FP8).mT.contiguous().mT, ScalingType.RowWise
+    with enable():
+        counters(reset=True)
+        results = [torch._scaled_grouped_mm(a, b, scale_a, scale_b, offsets, out_dtype=torch.bfloat16)]
+        results.append(nn.functional.scaled_grouped_mm(a, b, scale_a, recipe, scale_b, recipe, offs=offsets))
+        took(_scaled_grouped_mm=1, _scaled_grouped_mm_v2=1)
+    if device == "cuda" and torch.cuda.get_device_capability() == (9, 0):
+        results.append(torch._scaled_grouped_mm(a, b, scale_a, scale_b, offsets, out_dtype=torch.bfloat16))
+    for result in results:
+        assert torch.equal(result, expected.bfloat16())
+
+
+def test_profile(device, tmp_path, capsys):
+    model, x = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 32)).to(device), torch.randn(8, 32, device=device)
+    total, whole = torch.zeros(8, 8, device=device), torch.ones(2, 2, dtype=torch.int64)
+    converted = gemmsmith.torch.convert(copy.deepcopy(model))
+    with gemmsmith.torch.profile() as profile:
+        model(x).sum().backward()
+        total.addmm_(x, x.t())
+        whole @ whole
+        with torch.inference_mode():
+            model(x)
+            converted(x)
+    torch.testing.assert_close(total, x @ x.t())
+    calls = collections.Counter()
+    for product in profile.products:
+        calls[product.operator, product.reason, product.seconds is None, product.pytorch_seconds is None] += (
+            product.calls
+        )
+    assert calls == {
+        ("addmm", None, False, False): 4,
+        ("mm", None, False, False): 3,
+        ("addmm_", None, False, False): 1,
+        ("mm", "dtype", True, False): 1,
+        ("gemmsmith.linear", None, False, True): 2,
+    }
+    assert "mm int64 2x2 2x2 on cpu; left to PyTorch: dtype" in capsys.readouterr().out
+    profile.save(path := tmp_path / "problems.txt")
+    recorded = path.read_text()
+    gemmsmith.matmul(x[:5], x.t())
+    assert path.read_text() == recorded
+    assert len(recorded.splitlines()) >= 5
+    assert recorded.startswith("# gemmsmith record file")
 
 
 @pytest.mark.parametrize("out_dtype", [FP8, torch.float32], ids=str)

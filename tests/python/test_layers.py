@@ -9,7 +9,8 @@ import gemmsmith
 import pytest
 import torch
 from gemmsmith import _gemmsmith
-from gemmsmith.torch import FusedLinear, QuantizedLinear, _backward_product, convert
+from gemmsmith.torch import FusedLinear, QuantizedLinear, convert
+from gemmsmith.torch._operators import backward_product
 from models import SCHEMES, relative_error
 from torch import nn
 from torch.autograd import forward_ad
@@ -89,7 +90,9 @@ def test_bad_input_is_named(device):
         QuantizedLinear(256, 72)(inputs("cpu"))
 
 
-@pytest.mark.parametrize(("scheme", "weight_error"), [("int4", 0.065), ("int8", 0.005), ("fp8", 0.03)])
+@pytest.mark.parametrize(
+    ("scheme", "weight_error"), [("int4", 0.065), ("int8", 0.005), ("fp8", 0.03), ("mxfp4", 0.12), ("nvfp4", 0.1)]
+)
 def test_quantized_values(device, scheme, weight_error):
     linear = nn.Linear(256, 72, device=device, dtype=torch.bfloat16)
     layer = QuantizedLinear.from_linear(linear, scheme, activation="silu")
@@ -294,7 +297,7 @@ def test_the_backward_pass_reads_the_narrow_weights(
     device, monkeypatch, dequantizations, is_packed, scheme, group_size, k
 ):
     if is_packed:  # As for a GPU, and in several slices.
-        monkeypatch.setattr(_backward_product, "_SLICE_BYTES", 256 * 200 * 2)
+        monkeypatch.setattr(backward_product, "_SLICE_BYTES", 256 * 200 * 2)
         monkeypatch.setattr(_gemmsmith, "best_layout", tiled_layout)
     linear = nn.Linear(k, 200, device=device, dtype=torch.bfloat16)
     layer = QuantizedLinear.from_linear(linear, scheme, group_size=group_size)
@@ -306,7 +309,7 @@ def test_the_backward_pass_reads_the_narrow_weights(
         dequantizations.clear()
 
 
-def tiled_layout(device, a_type, b_type, k, n):
+def tiled_layout(device, a_type, b_type, k, n, *tables):
     bits, tile, depth = 4 if b_type == "u4" else 8, 64 * 128, -(-k // 128)
     packing = 0x7EDBA9326514C if bits == 4 else 0x76EDBA932541C
     return [tile, depth * tile], packing, depth * -(-n // 64) * tile * bits // 8
@@ -333,7 +336,9 @@ def test_weights_at_the_ends_of_their_range(device, scheme, dtype):
         linear.weight.data.copy_(unit * magnitude)
         layer = QuantizedLinear.from_linear(linear, scheme)
         for weight in (layer.dequantize(dtype), 2 * layer(torch.eye(128, device=device, dtype=dtype) / 2).t().double()):
-            assert relative_error(weight.double() / magnitude, unit) < 0.1
+            # The largest MXFP4 number that a type holds is three quarters of that type's own.
+            bound = 0.16 if scheme == "mxfp4" and magnitude > 1 else 0.125 if scheme == "mxfp4" else 0.1
+            assert relative_error(weight.double() / magnitude, unit) < bound
 
 
 @pytest.mark.parametrize("scheme", [None, "int4"])

@@ -108,7 +108,8 @@ def test_a_write_takes_effect(device, write, scheme):
     for weight in (layer.weight, expected):
         WRITES[write](weight, new)
     assert isinstance(layer.weight, QuantizedWeight)
-    assert relative_error(layer(identity).t(), expected) < 0.1 < relative_error(before, expected)
+    rounding = 0.125 if scheme.endswith("fp4") else 0.1
+    assert relative_error(layer(identity).t(), expected) < rounding < relative_error(before, expected)
 
 
 @torch.no_grad()
@@ -222,7 +223,7 @@ def test_a_write_between_forward_and_backward_raises():
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.data, lambda x: x.detach()[:]])
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.data, lambda x: x.detach()[...]])
 def test_a_write_to_the_state_dict_takes_effect(scheme, view):
     layer, other = make(scheme), make(scheme)
     for key, tensor in layer.state_dict().items():

@@ -57,6 +57,10 @@ class Framework(Viewer):
         """a @ b if the framework has a shortcut for it, else None."""
         return None
 
+    def differentiable(self, compute: Callable[..., Any], a: Any, b: Any, keywords: dict[str, Any]) -> Any:
+        """compute(a, b, keywords), with a gradient if the framework can take one from us."""
+        return compute(a, b, keywords)
+
     def planning_viewer(self, like: Any) -> Viewer:
         """For calls that do not touch the data."""
         return self

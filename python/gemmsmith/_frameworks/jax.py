@@ -9,12 +9,13 @@ from jax.experimental.buffer_callback import Buffer, buffer_callback
 
 from gemmsmith import _gemmsmith
 from gemmsmith._frameworks import CPU, Framework, Result, Viewer
+from gemmsmith._frameworks.jax_gradients import differentiable
 from gemmsmith._frameworks.numpy import dtype_of
 from gemmsmith._operands import Packed, Quantized
 from gemmsmith._types import FOUR_BITS, type_of
 
 jax.tree_util.register_dataclass(Packed, ["data"], ["dtype", "shape", "strides", "packing"])
-jax.tree_util.register_dataclass(Quantized, ["values", "scale", "zero_point"], ["group"])
+jax.tree_util.register_dataclass(Quantized, ["values", "scale", "zero_point", "tensor_scale"], ["group"])
 
 
 class _Descriptions(Viewer):
@@ -88,6 +89,9 @@ class Jax(Framework):
 
     def nearest_type(self, type: str) -> str:
         return type_of("dtype", jax.dtypes.canonicalize_dtype(dtype_of(type)))
+
+    def differentiable(self, compute: Callable[..., Any], a: Any, b: Any, keywords: dict[str, Any]) -> Any:
+        return differentiable(compute, a, b, keywords)
 
     def planning_viewer(self, like: Any) -> Viewer:
         return _Descriptions(self.device_of(like))

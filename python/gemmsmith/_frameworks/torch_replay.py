@@ -46,9 +46,12 @@ class Recorder:
         """The function makes a new contiguous tensor. Tensors among its arguments must not be views taken here."""
         return cast(Tensor, self._recording.call(function, arguments))
 
-    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-        strides = list(itertools.accumulate((max(size, 1) for size in reversed(shape)), operator.mul, initial=1))
-        return self.call(self._allocate, tuple(shape), tuple(reversed(strides[:-1])), dtype)
+    def empty(self, shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int] | None = None) -> Tensor:
+        """By default it is contiguous."""
+        if strides is None:
+            steps = list(itertools.accumulate((max(size, 1) for size in reversed(shape)), operator.mul, initial=1))
+            strides = steps[-2::-1]
+        return self.call(self._allocate, tuple(shape), tuple(strides), dtype)
 
     def multiply(self, a: object, b: object, out: Tensor, keywords: dict[str, Any]) -> None:
         try:
@@ -59,8 +62,16 @@ class Recorder:
         if size:
             self._recording.provide_workspace(self._allocate, ((size,), (1,), torch.uint8))
 
-    def quantize(self, x: Tensor, values: Tensor, scale: Tensor, group: tuple[int, int]) -> None:
-        self._recording.quantize(x, values, scale, group)
+    def quantize(self, x: Tensor, *copies: tuple[Tensor, Tensor, tuple[int, int]]) -> None:
+        """Each copy is its values, its scale and its group."""
+        described = [(values, scale, None, group) for values, scale, group in copies]
+        self._recording.run(_gemmsmith.quantizing(x, described, False))
+
+    def route(self, choices: Tensor, routes: Sequence[Tensor]) -> None:
+        self._recording.run(_gemmsmith.routing(choices, routes))
+
+    def combine(self, rows: Tensor, indices: Tensor, weights: Tensor | None, out: Tensor) -> None:
+        self._recording.run(_gemmsmith.combining(rows, indices, weights, out))
 
     def discard(self) -> None:
         """For a function that has done something else too."""

@@ -3,6 +3,7 @@
 import abc
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -11,10 +12,14 @@ from torch.nn.modules import module as modules
 
 from gemmsmith.torch._conversion.recognition import Recipe, recipe_of
 from gemmsmith.torch._layers.fused import FusedLinear
+from gemmsmith.torch._layers.layer import is_in_fp8
 from gemmsmith.torch._layers.quantized import QuantizedLinear
 from gemmsmith.torch._operators import products
 from gemmsmith.torch._operators.activations import Activation, activation_of
 from gemmsmith.torch._operators.linear import linear
+from gemmsmith.torch._operators.mlp import float_mlp
+from gemmsmith.torch._operators.products import Operands
+from gemmsmith.torch._operators.quantized_mlp import quantized_mlp
 from gemmsmith.torch._operators.routes import DIRECT, route_for
 
 #: The classes that compute x W^T + bias from their operands().
@@ -41,7 +46,7 @@ def _are_all_watched() -> bool:
     )
 
 
-def _operands(child: Any) -> products.Operands | None:
+def _operands(child: Any) -> Operands | None:
     if type(child) in PLAIN_LAYERS and child.activation is None and not is_watched(child):
         return child.operands()  # type: ignore[no-any-return]
     return None
@@ -51,8 +56,28 @@ def _width(children: Any, name: str) -> Any:
     return children[name].out_features
 
 
-def _activation(function: Any) -> Activation | None:
+def plain_activation(function: Any) -> Activation | None:
     return None if isinstance(function, nn.Module) and is_watched(function) else activation_of(function)
+
+
+def _whole_mlp(
+    x: Tensor, layers: Sequence[nn.Module], first: Operands, activation: str, up: Operands | None, last: Operands | None
+) -> Tensor | None:
+    """In one call, if that can be. `layers` are the modules of those operands."""
+    in_fp8 = sum(is_in_fp8(layer) for layer in layers) if first[1] is None else 0
+    if in_fp8:
+        is_whole = last is not None and in_fp8 == len(layers)
+        return float_mlp(x, first, activation, up, last, True) if is_whole else None  # type: ignore[arg-type]
+    tensors = (x, *first[::2], *(up[::2] if up else ()), *(last[::2] if last else ()))
+    if route_for(tensors) is DIRECT and not torch._C._is_any_autocast_enabled():
+        return products.mlp(x, first, activation, up, last)
+    if last is None:
+        return None
+    return (
+        float_mlp(x, first, activation, up, last, False)
+        if first[1] is None
+        else quantized_mlp(x, first, activation, up, last)
+    )
 
 
 class FusedSequential(nn.Sequential):
@@ -63,11 +88,22 @@ class FusedSequential(nn.Sequential):
         may_fuse, index = not _are_all_watched(), 0
         while index < len(children):
             operands = _operands(children[index]) if may_fuse and index + 1 < len(children) else None
-            activation = None if operands is None else _activation(children[index + 1])
-            if operands is not None and activation is not None:
-                input, index = linear(input, *operands, activation), index + 2
-            else:
+            activation = None if operands is None else plain_activation(children[index + 1])
+            if operands is None or activation is None:
                 input, index = children[index](input), index + 1
+                continue
+            # A second layer with an activation of its own is fused with that instead.
+            is_last = index + 3 == len(children) or (
+                index + 3 < len(children) and not activation_of(children[index + 3])
+            )
+            last = _operands(children[index + 2]) if is_last else None
+            out = last and _whole_mlp(input, children[index : index + 3 : 2], operands, activation, None, last)
+            if out is not None:
+                input, index = out, index + 3
+            elif is_in_fp8(children[index]):
+                input, index = children[index](input), index + 1
+            else:
+                input, index = linear(input, *operands, activation), index + 2
         return input
 
 
@@ -112,16 +148,17 @@ class FusedMlp(nn.Module):
         name = self._recipe.activation_name
         if name is None:
             return self._recipe.activation
-        return _activation(self._modules[name] if name in self._modules else getattr(self, name, None))
+        return plain_activation(self._modules[name] if name in self._modules else getattr(self, name, None))
 
-    def _fused(self, x: Tensor, first: products.Operands, activation: str, up: products.Operands | None) -> Any:
+    def _fused(self, x: Tensor, first: Operands, activation: str, up: Operands | None) -> Any:
         rest = self._recipe.rest
         last = _operands(self._modules.get(rest[0])) if rest else None
-        tensors = (x, *first[::2], *(up[::2] if up else ()), *(last[::2] if last else ()))
-        out = None
-        if route_for(tensors) is DIRECT and not torch._C._is_any_autocast_enabled():
-            out = products.mlp(x, first, activation, up, last)
+        names = (self._recipe.first, self._recipe.up, None if last is None else rest[0])
+        layers: Any = [self._modules[name] for name in names if name is not None]
+        out = _whole_mlp(x, layers, first, activation, up, last)
         if out is None:
+            if is_in_fp8(layers[0]) or (up is not None and is_in_fp8(layers[1])):
+                return super().forward(x)
             out = linear(x, *first, activation, None if up is None else linear(x, *up))
         elif last is not None:
             rest = rest[1:]

@@ -8,19 +8,17 @@ from typing import Any
 from torch import nn
 
 from gemmsmith.torch._conversion.fusion import FusedMlp, FusedSequential, GatedMlp
-from gemmsmith.torch._conversion.selection import is_linear
+from gemmsmith.torch._conversion.selection import REASON, SKIPPED, is_linear
+from gemmsmith.torch._layers.experts import IMPLEMENTATION, is_experts
 from gemmsmith.torch._layers.fused import FusedLinear
 from gemmsmith.torch._layers.quantized import Quantized
-from gemmsmith.torch._weight.tensor import QuantizedWeight
-
-#: The attribute in which convert() notes why it left a layer, or kept it float.
-REASON = "_gemmsmith_reason"
+from gemmsmith.torch._weight.tensor import QuantizedWeight, kind_of
 
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
     name: str
-    state: str  #: "int4", "int8", "fp8", "float", "left", or "unloaded" for a layer that awaits its weights.
+    state: str  #: A kind of weights, such as "int4"; or "float", "fp8 training", "left", or "unloaded".
     reason: str | None  #: Why it was left, or kept float.
     bytes: int  #: Of its matrices. One that is tied counts once.
     float_bytes: int
@@ -52,7 +50,7 @@ class Report:
         ]
         width = max((len(row[0]) for row in rows), default=0)
         lines = [
-            f"{name:<{width}} {count:>4} x {state:<8} {size / 1e6:>9.2f} MB  {reason or ''}".rstrip()
+            f"{name:<{width}} {count:>4} x {state:<12} {size / 1e6:>9.2f} MB  {reason or ''}".rstrip()
             for name, count, state, size, reason in rows
         ]
         total = sum(entry.float_bytes for entry in self.layers)
@@ -71,8 +69,12 @@ def report(model: nn.Module) -> Report:
             state = module.kind() or ("float" if "weight" in module._parameters else "unloaded")
         elif isinstance(module, FusedLinear):
             state = "float"
+        elif is_experts(module) and reason != SKIPPED and module.config._experts_implementation == IMPLEMENTATION:
+            state = kind_of(module.down_proj) or "float"
         elif reason is None:
-            reason = "convert() has not seen it" if is_linear(module) else "it is no linear layer"
+            reason = "convert() has not seen it" if is_linear(module) or is_experts(module) else "it is no linear layer"
+        if state == "float" and "_trains_in_fp8" in vars(module):
+            state = "fp8 training"
         matrices = [parameter for parameter in module.parameters(recurse=False) if parameter.dim() > 1]
         own: list[Any] = [getattr(one, "_local_tensor", one) for one in matrices if id(one) not in counted]
         counted.update(map(id, matrices))

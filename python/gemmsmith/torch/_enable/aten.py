@@ -10,66 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gemmsmith import _gemmsmith
-from gemmsmith._frameworks import CPU
-from gemmsmith._frameworks.torch import DTYPES
 from gemmsmith._frameworks.torch_replay import Recorder, replayed
-from gemmsmith._settings import may_be_tuned
-from gemmsmith._tuning import Explanation
-from gemmsmith._types import FP8
-from gemmsmith.torch._operators.numerics import current_settings, keywords_for
+from gemmsmith.torch._enable import scaled
+from gemmsmith.torch._enable.launch import HALVES, REALS, Declined, multiply, multiply_groups
+from gemmsmith.torch._operators.numerics import current_settings
 
-_HALVES = {torch.float16, torch.bfloat16}
-_REALS = _HALVES | {torch.float32, torch.float64}
-_FLOATS = _REALS | {torch.complex64, torch.complex128}
-_FP8 = {DTYPES[type] for type in FP8}
-# On the CPU an FP8 result overflows as a cast does, which depends on PyTorch's version.
-_SATURATES_ON_CPU = {dtype for dtype in _FP8 if torch.tensor(1e6, device="cpu").to(dtype).float().isfinite()}
-_BLOCK = 128
-
-
-class Declined(Exception):  # Its argument is the reason.
-    pass
-
-
-def _has_only_general_kernel(*arguments: Any) -> bool:
-    """That one is many times slower than PyTorch's. Listing the candidates takes long, so the plan is asked first."""
-    a, b, out, keywords = arguments
-    if not _gemmsmith.Plan(a, b, out, keywords, False).kernel.startswith("general"):
-        return False
-    return all(name.startswith("general") for name in Explanation(*_gemmsmith.explain(*arguments)).candidates)
-
-
-def _multiply(
-    recorder: Recorder,
-    ranks: tuple[int, int],
-    a: Tensor,
-    b: Tensor,
-    out: Tensor | None,
-    dtype: torch.dtype,
-    keywords: dict[str, Any],
-) -> Tensor:
-    rows, columns = a.shape, b.shape
-    if (len(rows), len(columns)) != ranks or (ranks[0] == 3 and rows[0] != columns[0]):
-        raise ValueError
-    shape = (*rows[:-1], columns[-1]) if ranks[1] > 1 else (rows[0],)
-    if out is None:
-        out = recorder.empty(shape, dtype)
-    elif out.dtype is not dtype:
-        raise Declined("dtype")
-    elif out.shape != shape:
-        if out.numel() != 0 or out is keywords.get("c"):
-            raise Declined("out has another shape")
-        recorder.discard()
-        out.resize_(shape)
-    batch = rows[0] if ranks[0] == 3 else 1
-    keywords |= keywords_for(recorder, rows[-2], columns[-1] if ranks[1] > 1 else 1, rows[-1], batch)
-    # A matrix times its transpose has a plan of its own, and tuning must plan with PyTorch's allocator at hand.
-    may_ask = recorder.device != CPU and a.data_ptr() != b.data_ptr() and not may_be_tuned()
-    if may_ask and a.numel() != 0 != b.numel() and _has_only_general_kernel(a, b, out, keywords):
-        raise Declined("no fast kernel")
-    recorder.multiply(a, b, out, keywords)
-    return out
+_FLOATS = REALS | {torch.complex64, torch.complex128}
 
 
 def _result_dtype(a: Tensor, b: Tensor, out_dtype: torch.dtype | None) -> torch.dtype:
@@ -78,7 +24,7 @@ def _result_dtype(a: Tensor, b: Tensor, out_dtype: torch.dtype | None) -> torch.
         raise Declined("dtype")
     if out_dtype is None or out_dtype is dtype:
         return dtype
-    if out_dtype is not torch.float32 or dtype not in _HALVES:
+    if out_dtype is not torch.float32 or dtype not in HALVES:
         raise Declined("dtype")
     return out_dtype
 
@@ -87,7 +33,7 @@ def _product(ranks: tuple[int, int]) -> Callable[..., Tensor]:
     def operator(
         recorder: Recorder, a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, *, out: Tensor | None = None
     ) -> Tensor:
-        return _multiply(recorder, ranks, a, b, out, _result_dtype(a, b, out_dtype), {})
+        return multiply(recorder, ranks, a, b, out, _result_dtype(a, b, out_dtype), {})
 
     return operator
 
@@ -110,13 +56,13 @@ def _product_with_addend(ranks: tuple[int, int]) -> Callable[..., Tensor]:
             raise Declined("dtype")
         keywords: dict[str, Any] = {"alpha": alpha}
         # A GPU keeps a bias closer at hand than a C that is broadcast, but the CPU's small kernels take only a C.
-        if a.is_cuda and beta == 1 and c.dim() == 1 and c is not out and dtype in _REALS:
+        if a.is_cuda and beta == 1 and c.dim() == 1 and c is not out and dtype in REALS:
             keywords["bias"] = c
         else:
             keywords["c"], keywords["beta"] = c, beta
         if activation is not None:
             keywords["post_ops"] = [(activation,)]
-        return _multiply(recorder, ranks, a, b, out, dtype, keywords)
+        return multiply(recorder, ranks, a, b, out, dtype, keywords)
 
     return operator
 
@@ -144,52 +90,36 @@ def _int_mm(recorder: Recorder, a: Tensor, b: Tensor, *, out: Tensor | None = No
     keywords: dict[str, Any] = {}
     if b.dim() == 2 and b.shape[0] >= 2**31 // 128**2:
         keywords["overflow"] = "wrap"
-    return _multiply(recorder, (2, 2), a, b, out, torch.int32, keywords)
+    return multiply(recorder, (2, 2), a, b, out, torch.int32, keywords)
 
 
-def _scale_groups(m: int, n: int, k: int, scale_a: Tensor, scale_b: Tensor) -> tuple[tuple[int, int], tuple[int, int]]:
-    """PyTorch tells the recipe from the scales' shapes, in this order."""
-    for rows, depth, columns in ((1, k, 1), (_BLOCK, _BLOCK, 1), (1, _BLOCK, _BLOCK), (1, _BLOCK, 1)):
-        steps = -(-k // max(depth, 1))
-        if scale_a.shape == (-(-m // rows), steps) and scale_b.shape == (steps, -(-n // columns)):
-            return (rows, depth), (depth, columns)
-    raise Declined("layout of scales")
+def _side_by_side(stack: Tensor) -> Tensor:
+    return stack.transpose(0, 1).contiguous()
 
 
-def _scaled_mm(
+def _addbmm(recorder: Recorder, c: Tensor, a: Tensor, b: Tensor, **keywords: Any) -> Tensor:
+    """One product, whose k runs through the batch."""
+    if a.dim() != 3 or b.dim() != 3 or len(a) != len(b) or a.shape[2] != b.shape[1]:
+        raise ValueError
+    _result_dtype(a, b, None)
+    a = a.transpose(0, 1) if a.stride(0) == a.shape[2] * a.stride(2) else recorder.call(_side_by_side, a)
+    b = b if b.stride(0) == b.shape[1] * b.stride(1) or b.is_contiguous() else recorder.call(Tensor.contiguous, b)
+    return _addmm(recorder, c, a.flatten(1), b.flatten(0, 1), **keywords)
+
+
+def _grouped_mm(
     recorder: Recorder,
     a: Tensor,
     b: Tensor,
-    scale_a: Tensor,
-    scale_b: Tensor,
+    offs: Tensor | None = None,
     bias: Tensor | None = None,
-    scale_result: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
-    use_fast_accum: bool = False,
-    *,
-    out: Tensor | None = None,
 ) -> Tensor:
-    dtype = out_dtype or (a.dtype if out is None else out.dtype)
-    if {a.dtype, b.dtype} - _FP8 or {scale_a.dtype, scale_b.dtype} != {torch.float32} or dtype not in _REALS | _FP8:
+    if a.dtype is not b.dtype or a.dtype not in HALVES | {torch.float32} or out_dtype not in (None, a.dtype):
         raise Declined("dtype")
-    if scale_result is not None:  # By version and device, PyTorch ignores it, multiplies by it or divides by it.
-        raise Declined("scale_result")
-    (m, k), (_, n) = a.shape, b.shape
-    keywords: dict[str, Any] = {}
-    if scale_a.numel() == scale_b.numel() == 1:
-        keywords.update(a_scale=scale_a, b_scale=scale_b)
-    else:
-        a_group, b_group = _scale_groups(m, n, k, scale_a, scale_b)
-        keywords.update(a_scale=scale_a, b_scale=scale_b, a_group=a_group, b_group=b_group)
     if bias is not None:
-        if bias.numel() != n:
-            raise ValueError
-        keywords["bias"] = bias.reshape(n)
-    if dtype in (_FP8 if a.is_cuda else _SATURATES_ON_CPU):
-        keywords["overflow"] = "saturate"
-    if use_fast_accum:
-        keywords["accumulation"] = "relaxed"
-    return _multiply(recorder, (2, 2), a, b, out, dtype, keywords)
+        raise ValueError
+    return multiply_groups(recorder, a, b, offs, a.dtype, {})
 
 
 _OUT = ("default", "out")
@@ -207,7 +137,13 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     "addmv_": (_in_place(_addmv), ("default",)),
     "_addmm_activation": (_addmm_activation, _OUT),
     "_int_mm": (_int_mm, _OUT),
-    "_scaled_mm": (_scaled_mm, _OUT),
+    "addbmm": (_addbmm, _OUT),
+    "addbmm_": (_in_place(_addbmm), ("default",)),
+    "_grouped_mm": (_grouped_mm, ("default",)),
+    "_scaled_mm": (scaled.scaled_mm, _OUT),
+    "_scaled_mm_v2": (scaled.scaled_mm_v2, _OUT),
+    "_scaled_grouped_mm": (scaled.scaled_grouped_mm, ("default",)),
+    "_scaled_grouped_mm_v2": (scaled.scaled_grouped_mm_v2, ("default",)),
 }
 
 

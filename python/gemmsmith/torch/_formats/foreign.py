@@ -1,18 +1,33 @@
 """Other programs' quantised layers, rearranged into ours. No value changes."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from gemmsmith._types import FP8, type_of
-from gemmsmith.torch._formats.stored import Stored, expect, groups_in, join_nibbles, split_nibbles
+from gemmsmith.torch._formats.stored import IF_FASTER, NEVER, Stored, expect, groups_in, join_nibbles, split_nibbles
 
 _BLOCK = 128
 
 
-def _fields(words: Tensor, bits: int) -> Tensor:
+class Parts(dict[str, Tensor]):
+    """A layer's tensors, by the ends of their names. A reader removes those that it understands."""
+
+    def take(self, name: str) -> Tensor:
+        if name not in self:
+            raise ValueError(f"{name} is missing")
+        return self.pop(name)
+
+    def drop(self, *names: str) -> None:
+        for name in names:
+            self.pop(name, None)
+
+
+def fields(words: Tensor, bits: int) -> Tensor:
     """Splits each int32 of the last dimension, lowest bits first."""
-    fields = words.contiguous().view(torch.uint8)
-    return fields if bits == 8 else split_nibbles(fields)
+    octets = words.contiguous().view(torch.uint8)
+    return octets if bits == 8 else split_nibbles(octets)
 
 
 def _format_1_zero_points(qzeros: Tensor, bits: int) -> Tensor:
@@ -22,11 +37,11 @@ def _format_1_zero_points(qzeros: Tensor, bits: int) -> Tensor:
     rest of the word, and reads each such field as 0. Ones that stop short of a word's end rule AutoGPTQ out.
     """
     ones = (1 << bits) - 1
-    fields = _fields(qzeros, bits)
-    is_full = (fields == ones).unflatten(1, (-1, 32 // bits))
+    less_one = fields(qzeros, bits)
+    is_full = (less_one == ones).unflatten(1, (-1, 32 // bits))
     if (is_full[..., :-1] & ~is_full[..., 1:]).any():
-        return _fields((qzeros.long() + 0xFFFFFFFF // ones).int(), bits)
-    return (fields + 1) & ones
+        return fields((qzeros.long() + 0xFFFFFFFF // ones).int(), bits)
+    return (less_one + 1) & ones
 
 
 def _matrix_shape(name: str, tensor: Tensor) -> tuple[int, int]:
@@ -41,7 +56,7 @@ def group_along(k: int, group_size: int) -> int:
     return max(k, 1) if group_size == -1 else group_size
 
 
-def _order_by_group(g_idx: Tensor, k: int, group: int) -> Tensor | None:
+def order_by_group(g_idx: Tensor, k: int, group: int) -> Tensor | None:
     """The order of the inputs in which each group's are neighbours, or None if they are already."""
     if g_idx.shape != (k,) or g_idx.is_floating_point():
         raise ValueError(f"g_idx is {g_idx.dtype} of the shape {tuple(g_idx.shape)}, but must be {k} integers")
@@ -60,20 +75,21 @@ def read_gptq(
     bits: int,
     group_size: int,
     checkpoint_format: str,
+    k: int | None = None,
 ) -> Stored:
     if bits not in (4, 8):
         raise ValueError(f"bits is {bits}, but must be 4 or 8")
     if checkpoint_format not in ("gptq", "gptq_v2"):
         raise ValueError(f"checkpoint_format is {checkpoint_format!r}, but must be 'gptq' or 'gptq_v2'")
     words, n = _matrix_shape("qweight", qweight)
-    k = words * 32 // bits
+    k = words * 32 // bits if k is None else k
     group = group_along(k, group_size)
-    expect("qweight", qweight, (words, n), torch.int32)
+    expect("qweight", qweight, (groups_in(k * bits, 32), n), torch.int32)
     expect("scales", scales, (groups_in(k, group), n))
     expect("qzeros", qzeros, (groups_in(k, group), groups_in(n * bits, 32)), torch.int32)
-    zero_points = (_format_1_zero_points if checkpoint_format == "gptq" else _fields)(qzeros, bits)[:, :n]
-    codes = _fields(qweight.t(), bits)
-    order = None if g_idx is None else _order_by_group(g_idx, k, group)
+    zero_points = (_format_1_zero_points if checkpoint_format == "gptq" else fields)(qzeros, bits)[:, :n]
+    codes = fields(qweight.t(), bits)[:, :k]
+    order = None if g_idx is None else order_by_group(g_idx, k, group)
     if order is not None:
         codes = codes[:, order.to(codes.device)]
     return Stored(
@@ -90,28 +106,77 @@ def read_awq(qweight: Tensor, qzeros: Tensor, scales: Tensor, group_size: int) -
 
     def by_output(packed: Tensor) -> Tensor:
         # A word holds the outputs 0, 2, 4, 6, 1, 3, 5, 7.
-        return _fields(packed, 4).view(-1, words, 2, 4).transpose(2, 3).flatten(1).t()
+        return fields(packed, 4).view(-1, words, 2, 4).transpose(2, 3).flatten(1).t()
 
     return Stored(k, 4, (1, group), join_nibbles(by_output(qweight)), scales.t(), by_output(qzeros))
 
 
-def read_fp8(weight: Tensor, weight_scale: Tensor) -> Stored:
+def read_fp8(weight: Tensor, weight_scale: Tensor, block: tuple[int, int] = (_BLOCK, _BLOCK)) -> Stored:
     n, k = _matrix_shape("weight", weight)
     if type_of("weight", weight.dtype) not in FP8:
         raise ValueError(f"weight is {weight.dtype}, but must be FP8")
-    if weight_scale.dtype is torch.float8_e8m0fnu:
-        weight_scale = weight_scale.float()
-    blocks = (groups_in(n, _BLOCK), groups_in(k, _BLOCK))
+    if weight_scale.dtype in (torch.float8_e8m0fnu, torch.uint8):
+        weight_scale = weight_scale.view(torch.float8_e8m0fnu).float()
+    blocks = (groups_in(n, block[0]), groups_in(k, block[1]))
     table: tuple[int, ...]
     if weight_scale.numel() == 1:
         group, table = (n, k), (1, 1)
     elif weight_scale.shape in ((n,), (n, 1)):
         group, table = (1, k), (n, 1)
     elif weight_scale.shape == blocks:
-        group, table = (_BLOCK, _BLOCK), blocks
+        group, table = block, blocks
     else:
         raise ValueError(
             f"weight_scale has the shape {tuple(weight_scale.shape)}, but must have one entry, {n} for the channels, "
-            f"or {blocks} for blocks of {_BLOCK}"
+            f"or {blocks} for blocks of {block}"
         )
     return Stored(k, 8, group, weight, weight_scale.reshape(table))
+
+
+def _read_fp4(values: Tensor, scale: Tensor, k: int, group: int, scale_dtype: torch.dtype) -> Stored:
+    n, groups = _matrix_shape("the packed weight", values)[0], groups_in(k, group)
+    is_padded = values.shape[1] == groups * group // 2
+    expect("the packed weight", values, (n, groups * group // 2 if is_padded else groups_in(k, 2)), torch.uint8)
+    scale = scale.view(scale_dtype) if scale.dtype is torch.uint8 else scale
+    expect("the scale", scale, (n, groups), scale_dtype)
+    return Stored(k, 4, (1, group), values[:, : groups_in(k, 2)], scale)
+
+
+def read_mxfp4(values: Tensor, scale: Tensor, k: int) -> Stored:
+    return _read_fp4(values, scale, k, 32, torch.float8_e8m0fnu)
+
+
+def read_nvfp4(values: Tensor, scale: Tensor, tensor_scale: Tensor, k: int) -> Stored:
+    """`tensor_scale` multiplies."""
+    if tensor_scale.numel() != 1 or not tensor_scale.isfinite():
+        raise ValueError(f"the scale of the whole tensor is {tensor_scale}, but must be one finite number")
+    return _read_fp4(values, scale, k, 16, torch.float8_e4m3fn)._replace(tensor_scale=tensor_scale.float().reshape(()))
+
+
+def join_experts(experts: Sequence[Sequence[Stored]]) -> Stored:
+    """One matrix of all their rows. Each expert is one checked matrix, or those of its gates and of its values."""
+    matrices = [matrix for expert in experts for matrix in expert]
+    first = matrices[0]
+    if any(matrix.input_order is not None for matrix in matrices):
+        raise ValueError("its experts reorder their inputs, as desc_act or actorder does, which is not supported")
+    if len({(matrix.type, matrix.group, matrix.scale.dtype) for matrix in matrices}) != 1:
+        raise ValueError("its experts are not all quantised in the same way")
+    if first.group[0] != _BLOCK or first.shape[0] % _BLOCK != 0:
+        matrices = [matrix if matrix.group[0] == 1 else matrix.with_group_rows(1) for matrix in matrices]
+    tensor_scale = None
+    if first.tensor_scale is not None:
+        by_half = torch.stack([matrix.tensor_scale for matrix in matrices]).view(len(experts), -1)  # type: ignore[misc]
+        if (by_half == by_half[:, :1]).all():
+            tensor_scale = by_half[:, 0].contiguous()
+        else:  # An expert has room for one, so they go into the scales of the groups.
+            matrices = [matrix._replace(scale=matrix.wide_scale()) for matrix in matrices]
+
+    def joined(name: str) -> Tensor | None:
+        parts = [getattr(matrix, name) for matrix in matrices]
+        return None if parts[0] is None else torch.cat(parts)
+
+    return matrices[0]._replace(
+        **{name: joined(name) for name in ("values", "scale", "zero_point")},  # type: ignore[arg-type]
+        tensor_scale=tensor_scale,
+        quantizes_input=IF_FASTER if first.quantizes_input else NEVER,
+    )

@@ -1,7 +1,8 @@
-"""A quantised layer's weights as they are saved, which is the same on every device. docs/pytorch.md has the format."""
+"""A quantised layer's weights as they are saved, which is the same on every device. docs/layers.md has the format."""
 
+import math
 from collections.abc import Callable, Container, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,7 +11,10 @@ from gemmsmith._types import FP8, type_of
 
 _VERSION = 1
 REQUIRED_KEYS = ("format", "values", "scale")
-OPTIONAL_KEYS = ("zero_point", "bias", "input_order", "input_scale")
+OPTIONAL_KEYS = ("zero_point", "bias", "input_order", "input_scale", "tensor_scale")
+#: Stored.quantizes_input: never; by the groups of the weights or by `input_scale`; or wherever and however is fastest.
+NEVER, ALWAYS, IF_FASTER = range(3)
+_FP4_SCALES = (torch.float8_e8m0fnu, torch.float8_e4m3fn)
 
 
 def expect(name: str, tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype | None = None) -> None:
@@ -35,6 +39,13 @@ def join_nibbles(codes: Tensor) -> Tensor:
     return codes[:, 0::2] | codes[:, 1::2] << 4
 
 
+def fp4_values(codes: Tensor, dtype: torch.dtype) -> Tensor:
+    """The codes 0 to 7 stand for 0, 0.5, 1, 1.5, 2, 3, 4 and 6, and the next bit negates."""
+    low = (codes & 7).view(torch.int8)
+    magnitude = low.maximum(2 * low - 4).maximum(4 * low - 16).to(dtype).mul_(0.5)
+    return torch.where(codes > 7, -magnitude, magnitude)
+
+
 def spread(table: Tensor, group: tuple[int, int], shape: Sequence[int]) -> Tensor:
     """Each entry of a table repeated over its group, or left to broadcast."""
     for dimension in (0, 1):
@@ -53,8 +64,32 @@ def _bits_for(keys: Container[str]) -> int:
     return sum(1 << place for place, key in enumerate(OPTIONAL_KEYS) if key in keys)
 
 
+class Stack(NamedTuple):
+    """The rows are those of several experts, one after the other."""
+
+    experts: int
+    #: How an expert's rows divide into gates, which come first, and values.
+    halves: Literal["none", "concatenated", "interleaved"] = "none"
+
+    @property
+    def parts(self) -> int:
+        return 1 if self.halves == "none" else 2
+
+    def split(self, rows: Tensor) -> Tensor:
+        """A view of a matrix, or of a table over it, by expert and half."""
+        if self.halves == "interleaved":
+            return torch.unflatten(rows, 0, (self.experts, -1, 2)).transpose(1, 2)
+        return torch.unflatten(rows, 0, (self.experts, self.parts, -1))
+
+    def join(self, parts: Tensor) -> Tensor:
+        return (parts.transpose(1, 2) if self.halves == "interleaved" else parts).flatten(0, 2)
+
+
 class Stored(NamedTuple):
-    """Weight (row, column) is (value - zero point) * scale, and multiplies the input `input_order[column]`."""
+    """Weight (row, column) is (value - zero point) * scale * tensor scale, for the input `input_order[column]`.
+
+    Values of 4 bits are FP4 if they have no zero points.
+    """
 
     in_features: int
     bits: int
@@ -64,12 +99,16 @@ class Stored(NamedTuple):
     zero_point: Tensor | None = None
     bias: Tensor | None = None
     input_order: Tensor | None = None
-    quantizes_input: bool = False
+    quantizes_input: int = NEVER
     input_scale: Tensor | None = None
+    tensor_scale: Tensor | None = None  #: One, or one for each expert.
+    stack: Stack | None = None  #: It is not saved, since the model knows it.
 
     @property
     def type(self) -> str:
-        return "u4" if self.bits == 4 else type_of("values", self.values.dtype)
+        if self.bits == 4:
+            return "e2m1" if self.zero_point is None else "u4"
+        return type_of("values", self.values.dtype)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -85,29 +124,58 @@ class Stored(NamedTuple):
 
     def with_tables(self, change: Callable[[Tensor], Tensor]) -> "Stored":
         zero_point = None if self.zero_point is None else change(self.zero_point)
-        return self._replace(scale=change(self.scale), zero_point=zero_point)
+        if self.scale.itemsize == 1:  # Few operators take FP8.
+            scale = change(self.scale.view(torch.uint8)).view(self.scale.dtype)
+        else:
+            scale = change(self.scale)
+        return self._replace(scale=scale, zero_point=zero_point)
+
+    def with_group_rows(self, rows: int) -> "Stored":
+        """The same weights in groups of fewer rows, each of which must lie within one of the old."""
+        places = torch.arange(0, self.shape[0], rows, device=self.scale.device) // self.group[0]
+        return self.with_tables(lambda table: table[places])._replace(group=(rows, self.group[1]))
+
+    def stacked(self, stack: Stack) -> "Stored":
+        """With groups that reach across no expert's, nor any half's, edge."""
+        rows = 1 if stack.halves == "interleaved" else self.shape[0] // stack.experts // stack.parts
+        whole = self if rows % self.group[0] == 0 else self.with_group_rows(math.gcd(rows, self.group[0]))
+        return whole._replace(stack=stack)
+
+    def wide_scale(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Each group's scale, times its tensor scale."""
+        scale = self.scale.to(dtype)
+        if self.tensor_scale is None:
+            return scale
+        return (scale.reshape(self.tensor_scale.numel(), -1) * self.tensor_scale.view(-1, 1)).view(scale.shape)
 
     def to(self, device: torch.device | str) -> "Stored":
         return Stored(*(part.to(device) if isinstance(part, Tensor) else part for part in self))  # type: ignore[arg-type]
 
     def dequantize(self, dtype: torch.dtype) -> Tensor:
-        weight = (self.codes() if self.bits == 4 else self.values).to(torch.promote_types(dtype, torch.float32))
+        wide = torch.promote_types(dtype, torch.float32)
+        if self.type == "e2m1":
+            weight = fp4_values(self.codes(), wide)
+        else:
+            weight = (self.codes() if self.bits == 4 else self.values).to(wide)
         if self.zero_point is not None:
             weight -= spread(self.zero_point, self.group, self.shape)
-        weight = weight.mul_(spread(self.scale, self.group, self.shape)).to(dtype)
+        weight = weight.mul_(spread(self.wide_scale(wide), self.group, self.shape)).to(dtype)
         return (weight if self.input_order is None else weight[:, self.input_order.argsort()]).contiguous()
 
     def check(self, out_features: int) -> None:
         k, n = self.in_features, out_features
         if self.bits not in (4, 8) or min(self.group) < 1:
             raise ValueError(f"format has {self.bits} bits and groups of {self.group}; bits must be 4 or 8")
-        if self.type not in FP8 | {"u4", "u8", "s8"}:
+        if self.type not in FP8 | {"u4", "u8", "s8", "e2m1"}:
             raise ValueError(f"values is {self.values.dtype}, but must be uint8, int8 or FP8")
         is_unsigned = self.type in ("u4", "u8")
         columns = groups_in(k * self.bits, 8)
-        expect("values", self.values, (n, columns), torch.uint8 if is_unsigned else self.values.dtype)
+        expect("values", self.values, (n, columns), torch.uint8 if self.bits == 4 else self.values.dtype)
         table = (groups_in(n, self.group[0]), groups_in(k, self.group[1]))
-        expect("scale", self.scale, table)
+        has_fp4_scale = self.type == "e2m1" and self.scale.dtype in _FP4_SCALES
+        expect("scale", self.scale, table, self.scale.dtype if has_fp4_scale else None)
+        if self.tensor_scale is not None:
+            expect("tensor_scale", self.tensor_scale, (self.stack.experts,) if self.stack else (), torch.float32)
         if (self.zero_point is not None) != is_unsigned:
             raise ValueError("zero_point must be present if, and only if, the values are unsigned")
         if self.zero_point is not None:
@@ -120,11 +188,13 @@ class Stored(NamedTuple):
             expect("input_order", order, (k,), torch.int32)
             if not torch.equal(order.sort().values, torch.arange(k, dtype=torch.int32, device=order.device)):
                 raise ValueError(f"input_order is no permutation of 0 to {k - 1}")
-        if self.quantizes_input and is_unsigned:
+        if self.quantizes_input not in (NEVER, ALWAYS, IF_FASTER):
+            raise ValueError(f"format has {self.quantizes_input} for how x is quantised, but must have 0, 1 or 2")
+        if self.quantizes_input == ALWAYS and self.type not in FP8 | {"s8"}:
             raise ValueError("quantize_input needs weights of FP8 or int8")
         if self.input_scale is not None:
             expect("input_scale", self.input_scale, ())
-            if not self.quantizes_input or self.type not in FP8:
+            if self.quantizes_input != ALWAYS or self.type not in FP8:
                 raise ValueError("input_scale needs FP8 weights and quantize_input")
 
     def state(self) -> dict[str, Tensor]:
@@ -154,6 +224,7 @@ class Stored(NamedTuple):
             in_features,
             bits,
             (group_rows, group_columns),
-            quantizes_input=bool(quantizes_input),
+            quantizes_input=quantizes_input,
+            stack=None,
             **{key: tensor.detach() for key, tensor in state.items() if key != "format"},
         )

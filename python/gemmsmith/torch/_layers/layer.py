@@ -6,12 +6,18 @@ import torch
 from torch import Tensor, nn
 
 from gemmsmith.torch._operators.activations import Activation, checked_activation
-from gemmsmith.torch._operators.linear import linear
+from gemmsmith.torch._operators.linear import finished, linear
+from gemmsmith.torch._operators.mlp import float_mlp
 from gemmsmith.torch._operators.products import Operands
 from gemmsmith.torch._operators.routes import is_exporting
 from gemmsmith.torch._weight.tensor import operands_of
 
 _is_dynamo_compiling = torch.compiler.is_dynamo_compiling
+
+
+def is_in_fp8(module: nn.Module) -> bool:
+    """Whether convert() has chosen FP8 training for a float layer, and this call is for training."""
+    return "_trains_in_fp8" in module.__dict__ and (module.training or torch.is_grad_enabled())
 
 
 class Layer(nn.Module):
@@ -56,7 +62,14 @@ class Layer(nn.Module):
     ) -> Tensor:
         """`gate` and `residual` have the shape of the result. `input` is nn.Linear's name for x."""
         weight, format, bias = self.operands()
-        return linear(input if x is None else x, weight, format, bias, self.activation, gate, residual)
+        x = input if x is None else x
+        if (
+            format is None
+            and is_in_fp8(self)
+            and (out := float_mlp(x, None, None, None, (weight, None, bias), True)) is not None
+        ):
+            return finished(out, self.activation, gate, residual)
+        return linear(x, weight, format, bias, self.activation, gate, residual)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if type(self) is self._classes[1]:  # Pickles name only the public class.

@@ -6,15 +6,13 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from gemmsmith.torch._formats import foreign, packed
-from gemmsmith.torch._formats.rounding import Weights, rounded
-from gemmsmith.torch._formats.stored import Stored
+from gemmsmith.torch._formats import foreign
+from gemmsmith.torch._formats.rounding import Scheme, Weights, rounded
+from gemmsmith.torch._formats.stored import ALWAYS, NEVER, Stored
 from gemmsmith.torch._layers.layer import Layer, activation_after
 from gemmsmith.torch._layers.quantized_saving import QuantizedSaving
 from gemmsmith.torch._operators.activations import Activation
-from gemmsmith.torch._weight.tensor import QuantizedWeight
-
-_KINDS = {"u4": "int4", "u8": "int8", "s8": "int8"}
+from gemmsmith.torch._weight.tensor import kind_of
 
 
 def check_linear(linear: object) -> None:
@@ -38,11 +36,11 @@ class Quantized(QuantizedSaving):
         self._await(torch.empty(0, device=device).device, dtype)
         self._set_activation(activation)
 
-    def _quantize(self, weight: Tensor, weights: Weights, group_size: int) -> None:
+    def _quantize(self, weight: Tensor, scheme: Scheme) -> None:
         """`weight` is n x k."""
-        stored = rounded(weight.detach(), weights, group_size)
+        stored = rounded(weight.detach(), scheme)
         if weight.is_meta:
-            self._scheme = (weights, group_size)
+            self._scheme = tuple(scheme)
             self._await(weight.device, weight.dtype, stored)
         else:
             self._hold(stored, weight.device, weight.dtype)
@@ -59,11 +57,8 @@ class Quantized(QuantizedSaving):
         return torch.ops.gemmsmith.dequantize.default(weight, format, dtype)  # type: ignore[no-any-return]
 
     def kind(self) -> str | None:
-        """ "int4", "int8" or "fp8", or None if it holds no quantised weight."""
-        weight = getattr(self.weight, "_local_tensor", self.weight)
-        if not isinstance(weight, QuantizedWeight):
-            return None
-        return _KINDS.get(packed.parse(weight._storage.format).type, "fp8")
+        """The name that convert() has for its weights, such as "int4", or None if it holds no quantised weight."""
+        return kind_of(self.weight)
 
     reset_parameters = nn.Linear.reset_parameters
 
@@ -84,17 +79,24 @@ class QuantizedLinear(Quantized, nn.Linear, metaclass=abc.ABCMeta):
 
     @classmethod
     def from_linear(
-        cls, linear: nn.Linear, weights: Weights, *, group_size: int = 128, activation: Activation | None = None
+        cls,
+        linear: nn.Linear,
+        weights: Weights,
+        *,
+        group_size: int = 128,
+        activation: Activation | None = None,
+        activations: Literal["int8"] | None = None,
     ) -> Self:
         """Quantises without calibration. A FusedLinear keeps its activation.
 
-        "int4" has a scale and a zero point for each `group_size` inputs, chosen for the least error. "int8" and "fp8"
-        have a scale for each output, and "fp8" also quantises each row of the input.
+        "int4" has a scale and a zero point for each `group_size` inputs, and "mxfp4" and "nvfp4" a scale for each 32
+        and 16, all chosen for the least error. "int8" and "fp8" have a scale for each output. "fp8" also quantises the
+        input, and so may integer weights with `activations="int8"`.
         """
         check_linear(linear)
         n, k = linear.weight.shape
         layer = cls(k, n, activation=activation_after(linear, activation), device=linear.weight.device)
-        layer._quantize(linear.weight, weights, group_size)
+        layer._quantize(linear.weight, Scheme(weights, group_size, activations))
         layer._copy_bias(linear.bias, linear.weight.device)
         return layer
 
@@ -145,12 +147,14 @@ class QuantizedLinear(Quantized, nn.Linear, metaclass=abc.ABCMeta):
         """`weight_scale` multiplies, as `weight_scale_inv` also does. Its shape tells tensor, channel or 128-block.
 
         Inputs become FP8 too: by `input_scale`, or else with a scale for each row, or for each 128 of a row if the
-        weights have blocks. Without `quantize_input` they keep their precision, which is much slower on a GPU.
+        weights have blocks. Without `quantize_input` they keep their precision.
         """
         if input_scale is not None and input_scale.numel() == 1:
             input_scale = input_scale.reshape(())
         stored = foreign.read_fp8(weight, weight_scale)
-        stored = stored._replace(bias=bias, quantizes_input=quantize_input, input_scale=input_scale)
+        stored = stored._replace(
+            bias=bias, quantizes_input=ALWAYS if quantize_input else NEVER, input_scale=input_scale
+        )
         return cls._holding(stored, activation)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""A quantised layer's state dict. docs/pytorch.md has its format."""
+"""A quantised layer's state dict. docs/layers.md has its format."""
 
 import functools
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gemmsmith.torch._formats.rounding import Weights, rounded
+from gemmsmith.torch._formats.rounding import Scheme, rounded
 from gemmsmith.torch._formats.stored import REQUIRED_KEYS, Stored, saved_keys
 from gemmsmith.torch._layers.quantized_state import WEIGHT_KEYS, QuantizedState
 from gemmsmith.torch._layers.write_through import WriteThrough
@@ -21,8 +21,8 @@ _CHECKPOINT = "torch.distributed.checkpoint"
 
 
 class QuantizedSaving(QuantizedState):
-    #: How a layer that awaits weights quantises floats that are loaded into it.
-    _scheme: tuple[Weights, int] | None = None
+    #: How a layer that awaits weights quantises floats that are loaded into it: the fields of a Scheme.
+    _scheme: tuple[Any, ...] | None = None
 
     def _state_of(self, stored: Stored) -> dict[str, Tensor]:
         """The saved tensors but the bias and the marker."""
@@ -156,7 +156,7 @@ class QuantizedSaving(QuantizedState):
         if old is None:
             if self._scheme is None:
                 raise ValueError("weight is floats, but the layer has no kind of weights yet; use from_linear()")
-            self._hold(rounded(weight if self._rows_are_outputs else weight.t(), *self._scheme), device, dtype)
+            self._hold(rounded(weight if self._rows_are_outputs else weight.t(), Scheme(*self._scheme)), device, dtype)
         elif dtensor.is_sharded(old) and not dtensor.is_sharded(weight):
             dtensor.scatter(old, weight)
         else:

@@ -12,7 +12,7 @@ Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 
 
 class Function(NamedTuple):
-    post_op: str
+    post_op: str  #: With "_gradient" after it, the post-op of its derivative.
     forward: Callable[[Tensor], Tensor]
     backward: Callable[[Tensor, Tensor], Tensor]  #: Takes the gradient and the input.
 

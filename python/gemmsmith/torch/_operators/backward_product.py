@@ -15,9 +15,10 @@ from gemmsmith import _gemmsmith
 from gemmsmith._frameworks import CPU
 from gemmsmith._frameworks.torch import DTYPES
 from gemmsmith._frameworks.torch_replay import Recorder
-from gemmsmith._types import FLOATS, FP8
+from gemmsmith._types import FLOATS, FOUR_BITS, FP8
 from gemmsmith.torch._formats.packed import Format, views_of
 from gemmsmith.torch._formats.stored import groups_in
+from gemmsmith.torch._operators.factors import Factor, multiply, packed_factor
 
 #: No tile of a packed layout has more rows.
 _BLOCK = 128
@@ -52,7 +53,7 @@ def _widen(recorder: Recorder, data: Tensor, format: Format, first: int, identit
     tile_rows = 2 ** sum(digit < "8" for digit in f"{format.packing:x}") if format.packing else 1
     start, step = (count // tile_rows * format.k_stride for count in (first, rows))
     strides = (step if blocks > 1 else 0, format.k_stride, format.n_stride)
-    values = data[start // 2 if format.type == "u4" else start :]
+    values = data[start // 2 if format.type in FOUR_BITS else start :]
     b = _gemmsmith.reinterpret("the weights", values, format.type, out.shape, strides, format.packing)
     keywords: dict[str, Any] = _tables(data, format)
     if format.k_group < format.k:
@@ -60,6 +61,8 @@ def _widen(recorder: Recorder, data: Tensor, format: Format, first: int, identit
         for name, table in keywords.items():
             keywords[name] = table[first // format.k_group :][: blocks * groups].view(blocks, groups, -1)
     keywords["b_group"] = (format.k_group, format.n_group)
+    if format.has_tensor_scale:
+        keywords["b_tensor_scale"] = views_of(data, format)["tensor_scale"]
     recorder.multiply(identity[:rows, :rows], b, out, keywords)
 
 
@@ -90,10 +93,7 @@ def multiply_by_transpose(
         recorder.discard()
         return out.zero_()
     if recorder.device == CPU and format.packing == 0:
-        strides = (format.n_stride, format.k_stride)
-        b = _gemmsmith.reinterpret("the weights", data, format.type, (format.n, format.k), strides, 0)
-        keywords |= {name: table.t() for name, table in _tables(data, format).items()}
-        recorder.multiply(g, b, out, keywords | {"b_group": (format.n_group, format.k_group)})
+        multiply(recorder, Factor(g), packed_factor(data, format), out, keywords)
     else:
         _multiply_by_slices(recorder, g, data, format, out, keywords)
     return recorder.call(_scatter_inputs, out, data, format) if format.has_input_order else out

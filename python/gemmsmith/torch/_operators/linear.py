@@ -9,6 +9,7 @@ from torch.utils.flop_counter import register_flop_formula
 
 from gemmsmith.torch._formats import packed
 from gemmsmith.torch._operators import products
+from gemmsmith.torch._operators.accumulation import target_for, wide_parameter
 from gemmsmith.torch._operators.activations import FUNCTIONS
 from gemmsmith.torch._operators.routes import (
     AUTOGRAD,
@@ -29,7 +30,7 @@ _SCHEMA = (
 )
 
 
-def _autocast(tensor: Tensor) -> Tensor:
+def autocast(tensor: Tensor) -> Tensor:
     device = tensor.device.type
     if device != "meta" and torch.is_autocast_enabled(device) and tensor.dtype is not torch.float64:
         return tensor.to(torch.get_autocast_dtype(device)) if tensor.is_floating_point() else tensor
@@ -47,7 +48,7 @@ def linear(
 ) -> Tensor:
     """`weight` is a float matrix, or with a `format` the bytes of a quantised one."""
     if torch._C._is_any_autocast_enabled() and isinstance(x, Tensor):
-        x, weight = _autocast(x), _autocast(weight)
+        x, weight = autocast(x), autocast(weight)
     return _multiply(x, weight, format, bias, activation, gate, residual)
 
 
@@ -68,7 +69,7 @@ def _multiply(
         out: Any = _apply_function(x, weight, bias, gate, residual, format, activation)
         return out if activation is None and gate is None else out[0]  # type: ignore[no-any-return]
     tensors = (x, weight, bias, gate, residual)
-    if _needs_stock_operators(tensors, format):
+    if needs_stock_operators(tensors, format):
         return _unfused(x, weight, bias, gate, residual, format, activation)
     keeps = (activation is not None or gate is not None) and (torch.is_grad_enabled() or is_tracing())
     keeps = keeps and any(tensor is not None and tensor.requires_grad is not False for tensor in tensors[:4])
@@ -80,7 +81,7 @@ def _is_dense(x: Tensor) -> bool:
         return products.is_dense(x)
 
 
-def _needs_stock_operators(tensors: tuple[Any, ...], format: str | None) -> bool:
+def needs_stock_operators(tensors: tuple[Any, ...], format: str | None) -> bool:
     """Float layers also show PyTorch's operators to exporters, tensor subclasses and modes, which know only those."""
     if is_transformed():
         return True
@@ -109,7 +110,11 @@ def _unfused(
     if format is not None:
         weight = torch.ops.gemmsmith.dequantize.default(weight, format, x.dtype)
         bias = None if bias is None else bias.to(x.dtype)
-    out = functional.linear(x, weight, bias)
+    return finished(functional.linear(x, weight, bias), activation, gate, residual)
+
+
+def finished(out: Tensor, activation: str | None, gate: Tensor | None, residual: Tensor | None) -> Tensor:
+    """The steps after the product, on PyTorch's operators."""
     out = FUNCTIONS[activation].forward(out) if activation else out
     out = out if gate is None else out * gate
     return out if residual is None else out + residual
@@ -118,6 +123,7 @@ def _unfused(
 def _save(context: Any, inputs: tuple[Any, ...], pre_activation: Tensor | None) -> None:
     x, weight, _, gate, _, context.format, context.activation = inputs[:7]
     context.dtype = x.dtype
+    context.wide_weight = wide_parameter(weight) if context.needs_input_grad[1] else None
     context.set_materialize_grads(False)
     context.save_for_backward(x if context.needs_input_grad[1] else None, weight, gate, pre_activation)
 
@@ -142,7 +148,7 @@ def _backward(context: Any, of_out: Tensor | None, of_pre_activation: Tensor | N
         of_product = of_pre_activation if of_product is None else of_product + of_pre_activation
     if of_product is not None:
         of_x, of_weight = _gradients(
-            of_product, x if needs_weight else None, weight if needs_x else None, context.format
+            of_product, x if needs_weight else None, weight if needs_x else None, context.format, context.wide_weight
         )
         if needs_bias:
             of_bias = of_product.sum_to_size(of_product.shape[-1])
@@ -150,11 +156,13 @@ def _backward(context: Any, of_out: Tensor | None, of_pre_activation: Tensor | N
 
 
 def _gradients(
-    g: Tensor, x: Tensor | None, weight: Tensor | None, format: str | None
+    g: Tensor, x: Tensor | None, weight: Tensor | None, format: str | None, wide_weight: Tensor | None
 ) -> tuple[Tensor | None, Tensor | None]:
     """As products.gradients(), and for whatever must see the products."""
-    if route_for((g, x, weight)) is DIRECT and (results := products.gradients(g, x, weight, format)) is not None:
-        return results
+    if route_for((g, x, weight)) is DIRECT:
+        results = products.gradients(g, x, weight, format, None if wide_weight is None else target_for(wide_weight))
+        if results is not None:
+            return results
     of_x = None
     if weight is not None:
         of_x = _multiply(g, weight.t(), None) if format is None else _multiply(g, weight, packed.transposed(format))

@@ -3,9 +3,7 @@
 A weight here is a float matrix and no format, or the bytes of a quantised one and their format.
 """
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,16 +11,20 @@ from torch import Tensor
 
 from gemmsmith._frameworks.torch import DTYPES
 from gemmsmith._frameworks.torch_replay import Recorder, replayed
+from gemmsmith._types import FP8
 from gemmsmith.torch._formats import packed
-from gemmsmith.torch._formats.stored import groups_in
+from gemmsmith.torch._formats.stored import IF_FASTER
+from gemmsmith.torch._operators import factors
+from gemmsmith.torch._operators.accumulation import Target, weight_gradient
 from gemmsmith.torch._operators.activations import FUNCTIONS
 from gemmsmith.torch._operators.backward_product import multiply_by_transpose
+from gemmsmith.torch._operators.factors import Factor, multiply, packed_factor
 from gemmsmith.torch._operators.numerics import current_settings, keywords_for
 
 #: A layer's weight, its format and its bias.
 Operands = tuple[Tensor, str | None, Tensor | None]
-#: An input as a product takes it, and the keywords that go with it.
-_Input = tuple[Tensor, dict[str, Any]]
+#: Up to this many rows, reading the weights takes all the time, so a pass that quantises the input only adds to it.
+_FEW_ROWS = 64
 
 
 def extents(weight: Tensor, format: str | None) -> tuple[int, int]:
@@ -31,7 +33,7 @@ def extents(weight: Tensor, format: str | None) -> tuple[int, int]:
         n, k = weight.shape
         return n, k
     own = packed.parse(format)
-    return (own.k, own.n) if own.is_backward else (own.n, own.k)
+    return (own.k, own.rows) if own.is_backward else (own.rows, own.k)
 
 
 def result_of(
@@ -71,29 +73,64 @@ def _quantize_by_input_scale(x: Tensor, data: Tensor, format: packed.Format) -> 
     return scaled.clamp_(-largest, largest).to(DTYPES[format.type], memory_format=torch.contiguous_format)
 
 
-def _quantize_input(recorder: Recorder, x: Tensor, type: str, group: int) -> _Input:
-    """With a scale for each group of each row. One allocation holds the values and the scales."""
-    x = x if x.is_contiguous() else recorder.call(Tensor.contiguous, x)
-    *stack, k = x.shape
-    rows, groups = math.prod(stack), groups_in(k, group)
-    start = groups_in(rows * k, 16) * 16
-    both = recorder.empty((start + 4 * rows * groups,), torch.uint8)
-    values, scale = both[: rows * k].view(DTYPES[type]), both[start:].view(torch.float32)
-    recorder.quantize(x.view(rows, k), values.view(rows, k), scale.view(rows, groups), (1, group))
-    return values.view(x.shape), {"a_scale": scale.view(*stack, groups), "a_group": (1, group)}
+def _wants_narrow_input(format: packed.Format, rows: int) -> bool:
+    """`rows` counts those that meet each matrix."""
+    if format.quantizes_input == IF_FASTER and format.type in FP8:
+        return rows > _FEW_ROWS
+    return format.takes_narrow_input and bool(format.quantizes_input)
 
 
-def _input_for(
-    recorder: Recorder, x: Tensor, data: Tensor, format: packed.Format, quantize: Callable[..., _Input]
-) -> _Input:
-    if format.has_input_order:
-        x = recorder.call(_gather_inputs, x, data, format)
-    if not format.quantizes_input:
-        return x, {}
-    if not format.has_input_scale:
-        return quantize(recorder, x, format.type, format.k_group)
-    scale = packed.views_of(data, format)["input_scale"]
-    return recorder.call(_quantize_by_input_scale, x, data, format), {"a_scale": scale}
+def input_for(recorder: Recorder, x: Tensor, weight: Tensor, format: str | None, rows: int) -> Factor:
+    """x, as the product by this weight takes it."""
+    if format is None:
+        return Factor(x)
+    own = packed.parse(format)
+    if own.has_input_order:
+        x = recorder.call(_gather_inputs, x, weight, own)
+    if own.has_input_scale:
+        return Factor(
+            recorder.call(_quantize_by_input_scale, x, weight, own), packed.views_of(weight, own)["input_scale"]
+        )
+    if not _wants_narrow_input(own, rows):
+        return Factor(x)
+    matrix = factors.as_matrix(recorder, x)
+    return factors.quantized(recorder, matrix, (1, own.k_group), DTYPES[own.type]).unflattened(x.shape[:-1])
+
+
+def output_for(
+    recorder: Recorder, shape: tuple[int, ...], dtype: torch.dtype, next_format: str | None, rows: int
+) -> tuple[Tensor | Factor, dict[str, Any]]:
+    """Where a product puts what another reads, and its keywords for that. A Factor needs no pass in between."""
+    own = None if next_format is None else packed.parse(next_format)
+    if own is None or own.quantizes_input != IF_FASTER or own.type != "e4m3" or not _wants_narrow_input(own, rows):
+        return recorder.empty(shape, dtype), {}
+    matrix = (math.prod(shape[:-1]), shape[-1])
+    room = recorder.empty((factors.narrow_bytes(matrix, factors.BY_ROW_BLOCKS),), torch.uint8)
+    narrow = factors.view_narrow(room, matrix, factors.BY_ROW_BLOCKS).unflattened(shape[:-1])
+    return narrow, {"chosen_scale": narrow.scale, "out_group": narrow.group}
+
+
+def weight_keywords(format: str | None, x: Factor) -> dict[str, Any]:
+    """What a product of x may assume of a weight, and do for it."""
+    if format is None:
+        return {}
+    own = packed.parse(format)
+    keywords: dict[str, Any] = {"b_is_constant": own.is_constant}
+    if own.quantizes_input == IF_FASTER and x.scale is None:
+        keywords["math"] = "fp8" if own.type in FP8 else "int8"
+    return keywords
+
+
+def _factor_of(weight: Tensor, format: str | None) -> Factor:
+    return Factor(weight.t()) if format is None else packed_factor(weight, packed.parse(format))
+
+
+def _launch(recorder: Recorder, x: Factor, operands: Operands, out: Tensor, keywords: dict[str, Any]) -> None:
+    weight, format, bias = operands
+    numerics = keywords_for(recorder, math.prod(out.shape[:-1]), *extents(weight, format))
+    multiply(
+        recorder, x, _factor_of(weight, format), out, numerics | weight_keywords(format, x) | keywords | {"bias": bias}
+    )
 
 
 def _linear(
@@ -104,29 +141,30 @@ def _linear(
     gate: Tensor | None = None,
     residual: Tensor | None = None,
     keeps_pre_activation: bool = False,
-    quantize: Callable[..., _Input] = _quantize_input,
 ) -> tuple[Tensor, Tensor | None]:
-    weight, format, bias = operands
+    weight, format, _ = operands
     shape, dtype = result_of(x, weight, format, gate, residual)
-    own = None if format is None else packed.parse(format)
-    keywords = keywords_for(recorder, math.prod(shape[:-1]), *extents(weight, format))
-    if own is not None and own.is_backward:
-        return multiply_by_transpose(recorder, x, weight, own, keywords), None
-
+    rows = math.prod(shape[:-1])
+    if format is not None and (own := packed.parse(format)).is_backward:
+        return multiply_by_transpose(recorder, x, weight, own, keywords_for(recorder, rows, own.k, own.n)), None
     out = recorder.empty(shape, dtype)
     pre_activation = recorder.empty(shape, x.dtype) if keeps_pre_activation else None
     steps: list[tuple[Any, ...]] = [(FUNCTIONS[activation].post_op,)] if activation else []
-    keywords["post_ops"] = steps + [(name, y) for name, y in (("mul", gate), ("add", residual)) if y is not None]
-    keywords |= {name: y for name, y in (("bias", bias), ("pre_activation", pre_activation)) if y is not None}
-    if own is None:
-        recorder.multiply(x, weight.t(), out, keywords)
-        return out, pre_activation
-    x, of_input = _input_for(recorder, x, weight, own, quantize)
-    views = packed.views_of(weight, own)
-    keywords |= {f"b_{name}": views[name] for name in ("scale", "zero_point") if name in views}
-    keywords.update(of_input, b_group=(own.k_group, own.n_group), b_is_constant=own.is_constant)
-    recorder.multiply(x, packed.view_values(weight, own), out, keywords)
+    steps += [(name, y) for name, y in (("mul", gate), ("add", residual)) if y is not None]
+    keywords = {"post_ops": steps, "pre_activation": pre_activation}
+    _launch(recorder, input_for(recorder, x, weight, format, rows), operands, out, keywords)
     return out, pre_activation
+
+
+def can_share_a_product(first: Operands, second: Operands) -> bool:
+    """Whether two layers are laid out alike and take the same input, as the halves of a gated product must."""
+
+    def layout(tensor: Tensor | None) -> object:
+        return None if tensor is None else (tensor.dtype, tensor.shape, tensor.stride())
+
+    if first[1] != second[1] or layout(first[0]) != layout(second[0]) or layout(first[2]) != layout(second[2]):
+        return False
+    return first[1] is None or not ((own := packed.parse(first[1])).has_input_order or own.has_input_scale)
 
 
 @replayed(current_settings)
@@ -149,18 +187,33 @@ def linear(
 def mlp(
     recorder: Recorder, x: Tensor, first: Operands, activation: str, up: Operands | None, last: Operands | None
 ) -> Tensor | None:
-    """last(activation(first(x)) * up(x)), or None for an x that is not dense. FP8 layers quantise x only once."""
+    """last(activation(first(x)) * up(x)), or None for an x that is not dense."""
     if not is_dense(x):
         return None
-    quantize = functools.cache(_quantize_input)
-    gate = None if up is None else _linear(recorder, x, up, quantize=quantize)[0]
-    hidden = _linear(recorder, x, first, activation, gate, quantize=quantize)[0]
-    return hidden if last is None else _linear(recorder, hidden, last)[0]
+    hidden: Tensor | Factor
+    if up is not None and not can_share_a_product(first, up):
+        hidden = _linear(recorder, x, first, activation, _linear(recorder, x, up)[0])[0]
+    else:
+        shape, dtype = result_of(x, *first[:2], None, None)
+        rows, post_op = math.prod(shape[:-1]), FUNCTIONS[activation].post_op
+        hidden, keywords = output_for(recorder, shape, dtype, last and last[1], rows)
+        if up is None:
+            keywords["post_ops"] = [(post_op,)]
+        else:
+            keywords |= factors.gate_keywords((post_op, None, math.inf, 0), _factor_of(*first[:2]), first[2])
+        out = hidden.values if isinstance(hidden, Factor) else hidden
+        _launch(recorder, input_for(recorder, x, *first[:2], rows), up or first, out, keywords)
+    if not isinstance(hidden, Factor):
+        return hidden if last is None else _linear(recorder, hidden, last)[0]
+    assert last is not None
+    out = recorder.empty(result_of(hidden.values, *last[:2], None, None)[0], x.dtype)
+    _launch(recorder, hidden, last, out, {})
+    return out
 
 
 @replayed(current_settings)
 def gradients(
-    recorder: Recorder, g: Tensor, x: Tensor | None, weight: Tensor | None, format: str | None
+    recorder: Recorder, g: Tensor, x: Tensor | None, weight: Tensor | None, format: str | None, target: Target
 ) -> tuple[Tensor | None, Tensor | None] | None:
     """From that of the product: x's if `weight` is given, and the weight's if `x` is. None if g is not dense."""
     if not is_dense(g):
@@ -170,8 +223,12 @@ def gradients(
         operands = (weight.t(), None, None) if format is None else (weight, packed.transposed(format), None)
         of_x = _linear(recorder, g, operands)[0]
     if x is not None:
-        g, x = (y if y.dim() == 2 or y.is_contiguous() else recorder.call(Tensor.contiguous, y) for y in (g, x))
-        of_weight = _linear(recorder, columns_of(g), (columns_of(x), None, None))[0]
+        g, x = factors.as_matrix(recorder, g), factors.as_matrix(recorder, x)
+        keywords = keywords_for(recorder, g.shape[1], x.shape[1], len(x))
+        shape = (g.shape[1], x.shape[1])
+        of_weight = weight_gradient(
+            recorder, Factor(g.t()), Factor(x), shape, g.dtype if target is None else target, keywords
+        )
     return of_x, of_weight
 
 

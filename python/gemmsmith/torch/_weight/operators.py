@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from gemmsmith.torch._formats import packed
 from gemmsmith.torch._formats.rounding import rounded_like, rounded_to_8_bits, rounded_to_keep
 from gemmsmith.torch._formats.stored import Stored
+from gemmsmith.torch._operators.grouped import grouped_linear
 from gemmsmith.torch._weight.callers import is_called_by
 from gemmsmith.torch._weight.storage import Storage, cut
 from gemmsmith.torch._weight.tensor import QuantizedWeight, orientation
@@ -58,6 +59,15 @@ def _multiply_and_add(c: Tensor, a: Tensor, b: Tensor, *, beta: complex = 1, alp
     return out * alpha if beta == 0 else torch.add(c * beta, out, alpha=alpha)
 
 
+def _multiply_groups(a: Tensor, b: Tensor, offs: Tensor | None = None, *others: Any, **named: Any) -> Any:
+    if not isinstance(b, QuantizedWeight) or b._rows_of_experts_are_outputs is None or offs is None:
+        return NotImplemented
+    if isinstance(a, QuantizedWeight) or a.dim() != 2 or any(one is not None for one in (*others, *named.values())):
+        return NotImplemented
+    format = b._storage.format
+    return grouped_linear(a, b._data, packed.transposed(format) if b._rows_of_experts_are_outputs else format, offs)
+
+
 def _view(operator: Any, weight: QuantizedWeight, *arguments: Any, **keywords: Any) -> Any:
     def wrapped(view: Tensor) -> Any:
         if view.dtype is not weight.dtype:
@@ -78,7 +88,7 @@ def _view(operator: Any, weight: QuantizedWeight, *arguments: Any, **keywords: A
 def _block_start(weight: QuantizedWeight) -> tuple[int, int] | None:
     """Where a view starts, if it is a block of the matrix."""
     rows, columns = weight._storage.shape
-    if weight.dim() != 2 or weight.stride() != (columns, 1) or weight.numel() == 0:
+    if weight.dim() != 2 or weight.stride() != (columns, 1) or weight.numel() == 0 or weight._storage.stack:
         return None
     row, column = divmod(int(weight.storage_offset()), columns)
     return (row, column) if row + weight.shape[0] <= rows and column + weight.shape[1] <= columns else None
@@ -86,6 +96,8 @@ def _block_start(weight: QuantizedWeight) -> tuple[int, int] | None:
 
 def _is_kept_whole(weight: QuantizedWeight) -> bool:
     """FSDP's shards are views of padded ones, which every rank must keep."""
+    if weight._rows_of_experts_are_outputs is not None:
+        return True
     return weight._rows_are_outputs is not None or (weight._storage.gathered is not None and weight.dim() == 2)
 
 
@@ -150,10 +162,13 @@ def _copy(weight: Tensor, source: Tensor, non_blocking: bool = False) -> Any:
     own, theirs = weight._storage, source._storage
     if weight.shape != source.shape or own.is_transposed != theirs.is_transposed or not _is_kept_whole(weight):
         return NotImplemented
+    if own.stack != theirs.stack or source._rows_of_experts_are_outputs is not weight._rows_of_experts_are_outputs:
+        return NotImplemented
     if own.whole_group is None:
         if source._rows_are_outputs is not weight._rows_are_outputs or theirs.whole_group is not None:
             return NotImplemented
-        own.replace(theirs.stored())
+        if own is not theirs:
+            own.replace(theirs.stored())
         return weight
     old, new = own.stored(), theirs.stored()
     if (start := _block_start(source)) is None or _block_start(weight) != (0, 0):
@@ -167,6 +182,7 @@ def _copy(weight: Tensor, source: Tensor, non_blocking: bool = False) -> Any:
 _OPERATORS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((_aten.mm.default, _aten.bmm.default, _aten.mv.default), _multiply),
     **dict.fromkeys((_aten.addmm.default, _aten.baddbmm.default, _aten.addmv.default), _multiply_and_add),
+    _aten._grouped_mm.default: _multiply_groups,
     _aten._unsafe_view.default: functools.partial(_view, _aten.view.default),
     _aten.clone.default: _clone,
     _aten._to_copy.default: _to_copy,

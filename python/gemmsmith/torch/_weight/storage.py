@@ -29,6 +29,7 @@ class Storage:
         self.data._dynamo_static_input_type = "unguarded"  # type: ignore[attr-defined]
         #: The same two for Dynamo, which skips its guards on the items of a dict that has not changed.
         self.operands = {"data": self.data, "format": self.format}
+        self.stack = packed.parse(self.format).stack
 
     @classmethod
     def holding(cls, stored: Stored, is_transposed: bool = False, *, is_constant: bool = True) -> "Storage":
@@ -40,7 +41,7 @@ class Storage:
     @property
     def shape(self) -> tuple[int, int]:
         own = packed.parse(self.format)
-        return (own.k, own.n) if self.is_transposed else (own.n, own.k)
+        return (own.k, own.n) if self.is_transposed else (own.rows, own.k)
 
     def oriented(self, pair: Sequence[int]) -> tuple[int, int]:
         """From the weight's order of dimensions to that of Stored, or back."""

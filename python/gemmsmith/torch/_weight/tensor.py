@@ -10,13 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gemmsmith.torch._formats.stored import Stored
+from gemmsmith.torch._formats import packed
+from gemmsmith.torch._formats.stored import Stack, Stored
 from gemmsmith.torch._operators.linear import linear
 from gemmsmith.torch._weight import fsdp
 from gemmsmith.torch._weight.storage import Storage
 
 # Methods that do not reach the dispatcher, or that would find no kernel there.
 _NEEDS_FLOATS = {Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.dequantize}
+_FACTS = ("_storage", "_rows_are_outputs", "_rows_of_experts_are_outputs", "_dtype_and_offset")
 
 
 class QuantizedWeight(Tensor):
@@ -28,6 +30,8 @@ class QuantizedWeight(Tensor):
     _storage: Storage
     #: True if this is the whole n x k matrix, False if it is the whole k x n one, and else None.
     _rows_are_outputs: bool | None
+    #: The same for the last two dimensions of a whole stack of experts.
+    _rows_of_experts_are_outputs: bool | None
     #: A compiled model asks for them twice in each call, and the properties take ten times as long.
     _dtype_and_offset: tuple[torch.dtype, int]
     #: Runs aten's operators. operators.py sets it.
@@ -50,6 +54,7 @@ class QuantizedWeight(Tensor):
             QuantizedWeight, shape, strides, offset, dtype=dtype, device=storage.data.device
         )
         weight._storage, weight._rows_are_outputs = storage, orientation(storage, shape, strides, offset)
+        weight._rows_of_experts_are_outputs = _orientation_of_experts(storage, shape, strides, offset)
         weight._dtype_and_offset = (dtype, offset)
         return weight
 
@@ -84,7 +89,7 @@ class QuantizedWeight(Tensor):
                 new.copy_(floats)
         with torch._C.DisableTorchFunction():
             Tensor.data.__set__(self, new)  # type: ignore[attr-defined]
-        vars(self).update({name: vars(new)[name] for name in ("_storage", "_rows_are_outputs", "_dtype_and_offset")})
+        vars(self).update({name: vars(new)[name] for name in _FACTS})
 
     @classmethod
     def __torch_function__(
@@ -147,15 +152,13 @@ class QuantizedWeight(Tensor):
         return memo[id(self)]
 
     def _attributes(self) -> dict[str, Any]:
-        return {
-            name: x for name, x in vars(self).items() if isinstance(x, bool | int | str) and name != "_rows_are_outputs"
-        }
+        return {name: x for name, x in vars(self).items() if isinstance(x, bool | int | str) and name not in _FACTS}
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         """As a layer is saved, which every device and release can read."""
         storage = self._storage
         view = (tuple(self.shape), self.stride(), self.storage_offset())
-        facts = {
+        facts: dict[str, Any] = {
             "dtype": self.dtype,
             "view": view,
             "attributes": self._attributes(),
@@ -163,15 +166,18 @@ class QuantizedWeight(Tensor):
         }
         shard = {"whole_group": storage.whole_group, "gathered": storage.gathered}
         state = storage.stored().state()
-        facts["values_dtype"] = state["values"].dtype  # The pickle module cannot read FP8 tensors back.
-        return _unpickle_weight, (state | {"values": state["values"].view(torch.uint8)}, facts | shard)
+        facts["stack"] = storage.stack and tuple(storage.stack)
+        # The pickle module cannot read FP8 tensors back.
+        facts["dtypes"] = {key: tensor.dtype for key, tensor in state.items() if tensor.itemsize == 1}
+        return _unpickle_weight, (state | {key: state[key].view(torch.uint8) for key in facts["dtypes"]}, facts | shard)
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"QuantizedWeight(shape={tuple(self.shape)}, dtype={self.dtype}, device='{self.device}')"
 
 
 def _unpickle_weight(state: dict[str, Tensor], facts: dict[str, Any]) -> Tensor:
-    stored = Stored.from_state(state | {"values": state["values"].view(facts["values_dtype"])})
+    stored = Stored.from_state(state | {key: state[key].view(dtype) for key, dtype in facts["dtypes"].items()})
+    stored = stored._replace(stack=facts["stack"] and Stack(*facts["stack"]))
     stored.check(stored.shape[0])
     storage = Storage.holding(stored, facts["is_transposed"])
     storage = dataclasses.replace(storage, whole_group=facts["whole_group"], gathered=facts["gathered"])
@@ -181,13 +187,39 @@ def _unpickle_weight(state: dict[str, Tensor], facts: dict[str, Any]) -> Tensor:
 
 
 def orientation(storage: Storage, shape: Sequence[int], strides: Sequence[int], offset: int) -> bool | None:
-    """Whether a view's rows are the outputs, if it is the whole matrix."""
+    """Whether a view's rows are the outputs, if it is the whole matrix of a linear layer."""
+    if storage.stack is not None:
+        return None
     rows, columns = storage.shape
     for is_flipped, whole in ((False, ((rows, columns), (columns, 1))), (True, ((columns, rows), (1, columns)))):
-        steps = zip(shape, strides, whole[1], strict=True)
-        if offset == 0 and tuple(shape) == whole[0] and all(size == 1 or own == theirs for size, own, theirs in steps):
+        if offset == 0 and _is_view(shape, strides, *whole):
             return is_flipped == storage.is_transposed
     return None
+
+
+def _orientation_of_experts(storage: Storage, shape: Sequence[int], strides: Sequence[int], offset: int) -> bool | None:
+    if storage.stack is None or len(shape) != 3 or offset != 0:
+        return None
+    experts, k = storage.stack.experts, storage.shape[1]
+    n = storage.shape[0] // experts
+    for rows_are_outputs, whole in (
+        (True, ((experts, n, k), (n * k, k, 1))),
+        (False, ((experts, k, n), (n * k, 1, k))),
+    ):
+        if _is_view(shape, strides, *whole):
+            return rows_are_outputs
+    return None
+
+
+def _is_view(shape: Sequence[int], strides: Sequence[int], of_shape: Sequence[int], of_strides: Sequence[int]) -> bool:
+    steps = zip(shape, strides, of_strides, strict=True)
+    return tuple(shape) == of_shape and all(size == 1 or own == theirs for size, own, theirs in steps)
+
+
+def kind_of(weight: Tensor) -> str | None:
+    """The name that convert() has for such a weight, or for such shards. None if it is not quantised."""
+    weight = getattr(weight, "_local_tensor", weight)
+    return packed.parse(weight._storage.format).kind if isinstance(weight, QuantizedWeight) else None
 
 
 def operands_of(weight: Tensor, rows_are_outputs: bool = True) -> tuple[Tensor, str | None]:
