@@ -13,6 +13,13 @@ from torch_timing import Contender, default_device, race
 
 DEVICE = default_device()
 Call = Callable[[nn.Module], object]
+#: Of convert(), for the kinds that are no kind of weights.
+KEYWORDS = {
+    "float": {},
+    "fp8 training": {"training": "fp8"},
+    "int4 by int8": {"weights": "int4", "group_size": 32, "activations": "int8"},
+    "int8 by int8": {"weights": "int8", "activations": "int8"},
+}
 
 
 def compare(title: str, call: Call, stock: nn.Module, converted: dict[str, nn.Module], runs: int = 1) -> None:
@@ -27,7 +34,7 @@ def variants(model: nn.Module, *kinds: str) -> dict[str, nn.Module]:
     return {
         kind: model
         if kind == "enable()"
-        else gemmsmith.torch.convert(copy.deepcopy(model), None if kind == "float" else kind)
+        else gemmsmith.torch.convert(copy.deepcopy(model), **KEYWORDS.get(kind, {"weights": kind}))
         for kind in kinds
     }
 
@@ -86,8 +93,27 @@ def train() -> None:
         "Llama x4, training 8192",
         training(tokens(4, 2048), use_cache=False),
         model,
-        variants(model, "enable()", "float"),
+        variants(model, "enable()", "float", "fp8 training"),
     )
+
+
+def compiled() -> None:
+    model = llama(2).train()
+    converted = {kind: torch.compile(one) for kind, one in variants(model, "float", "fp8 training").items()}
+    compare("Llama x2, compiled training", training(tokens(4, 2048), use_cache=False), torch.compile(model), converted)
+
+
+def moe() -> None:
+    """Of Qwen3-30B-A3B's sizes, but for its vocabulary."""
+    sizes = {"hidden_size": 2048, "moe_intermediate_size": 768, "num_experts": 128, "num_experts_per_tok": 8}
+    sizes |= {"num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128, "vocab_size": 32000}
+    with torch.device(DEVICE):
+        config = transformers.Qwen3MoeConfig(num_hidden_layers=3, **sizes)
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).train()
+    converted = variants(model, "enable()", "float", "fp8 training")
+    compare("Qwen3-MoE x3, training 8192", training(tokens(4, 2048), use_cache=False), model, converted)
+    with torch.no_grad():
+        compare("Qwen3-MoE x3, generate() 16", generating(16), model.eval(), variants(model, "float", "int4"))
 
 
 def lora() -> None:
@@ -111,12 +137,24 @@ def encoders() -> None:
         compare("ViT-B f32, 64 images", lambda one: one(images), vit, variants(vit, "enable()"), runs=2)
 
 
+def smollm2() -> nn.Module:
+    config = transformers.AutoConfig.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    with torch.device(DEVICE):
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+
+
+@torch.no_grad()
+def prompt() -> None:
+    """For one CPU thread."""
+    model, x = smollm2(), tokens(1, 256)
+    converted = variants(model, "int8 by int8", "int4 by int8")
+    compare("SmolLM2-135M f32, 256 tokens", lambda one: one(x, use_cache=False, logits_to_keep=1), model, converted)
+
+
 @torch.no_grad()
 def small() -> None:
     """For one CPU thread."""
-    config = transformers.AutoConfig.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    with torch.device(DEVICE):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+    model = smollm2()
     x, caches = tokens(1, 32), {}
 
     def decode(one: nn.Module) -> None:
@@ -129,7 +167,7 @@ def small() -> None:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (serve, static, train, lora, encoders, small)}
+    cases = {case.__name__: case for case in (serve, static, train, compiled, moe, lora, encoders, prompt, small)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=cases)
     for name in parser.parse_args().cases:
