@@ -1,0 +1,20 @@
+"""Answers a question with a quantised checkpoint, or with a float one that is quantised as it loads.
+
+python examples/serve.py NAME_OR_FOLDER [int8|int4|fp8|mxfp4|nvfp4]
+"""
+
+import sys
+
+import gemmsmith
+import torch
+from transformers import AutoTokenizer
+
+name, *weights = sys.argv[1:]
+device = "cuda" if torch.cuda.is_available() else "cpu"
+model = gemmsmith.torch.from_pretrained(name, *weights, device_map=device)
+print(gemmsmith.torch.report(model))
+
+tokenizer = AutoTokenizer.from_pretrained(name)
+messages = [{"role": "user", "content": "What is a matrix?"}]
+prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt").to(device)
+print(tokenizer.decode(model.generate(**prompt, max_new_tokens=40, do_sample=False)[0], skip_special_tokens=True))
