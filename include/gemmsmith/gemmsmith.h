@@ -103,6 +103,7 @@ enum {
   GEMMSMITH_MATH_INT8
 };
 enum { GEMMSMITH_TRIANGLE_NONE, GEMMSMITH_TRIANGLE_UPPER, GEMMSMITH_TRIANGLE_LOWER };
+enum { GEMMSMITH_GROUPING_NONE, GEMMSMITH_GROUPING_M, GEMMSMITH_GROUPING_N, GEMMSMITH_GROUPING_K };
 enum { GEMMSMITH_ACCUMULATION_STRICT, GEMMSMITH_ACCUMULATION_RELAXED };
 enum { GEMMSMITH_REPRODUCIBILITY_DETERMINISTIC, GEMMSMITH_REPRODUCIBILITY_INVARIANT, GEMMSMITH_REPRODUCIBILITY_NONE };
 
@@ -138,6 +139,13 @@ typedef struct gemmsmith_post_op {
   const gemmsmith_table *operand, *condition;
 } gemmsmith_post_op;
 
+typedef struct gemmsmith_gate {
+  int32_t activation; /* An op. SwiGLU takes GEMMSMITH_OP_SWISH. */
+  int32_t is_interleaved;
+  const double *alpha, *limit;
+  double offset;
+} gemmsmith_gate;
+
 /* An array, or for a table that is on the host, `value`. */
 typedef struct gemmsmith_table_data {
   const void* data;
@@ -149,6 +157,11 @@ typedef struct gemmsmith_memory {
   void* data;
   size_t offset;
 } gemmsmith_memory;
+
+typedef struct gemmsmith_const_memory {
+  const void* data;
+  size_t offset;
+} gemmsmith_const_memory;
 
 typedef struct gemmsmith_view {
   size_t size;
@@ -175,6 +188,11 @@ typedef struct gemmsmith_problem {
   int32_t overflow, rounding, amax;
   const gemmsmith_layout *pre_activation, *a_row_sums, *b_column_sums;
   int32_t d_triangle, d_is_mirrored;
+  int32_t grouping, output_scale_is_power_of_two;
+  const int64_t* a_stored_rows;
+  const gemmsmith_table *a_tensor_scale, *b_tensor_scale, *output_scale;
+  const gemmsmith_gate *gate, *gate_gradient;
+  gemmsmith_layout saved_pre_activation; /* Of a gate's gradient. */
 } gemmsmith_problem;
 
 typedef struct gemmsmith_options {
@@ -210,7 +228,34 @@ typedef struct gemmsmith_operands {
   size_t post_op_input_count;
   gemmsmith_memory pre_activation, amax, a_row_sums, b_column_sums;
   uint64_t seed;
+  gemmsmith_table_data a_tensor_scale, b_tensor_scale;
+  gemmsmith_memory output_scale;
+  gemmsmith_const_memory group_ends, a_row_indices;
+  const struct gemmsmith_gate_operands* gate;
 } gemmsmith_operands;
+
+typedef struct gemmsmith_gate_operands {
+  size_t size;
+  gemmsmith_const_memory b;
+  gemmsmith_table_data b_scale, b_zero_point, b_tensor_scale, bias;
+  gemmsmith_memory pre_activation;
+  gemmsmith_const_memory saved_values, saved_gates;
+  gemmsmith_memory gate_gradients;
+} gemmsmith_gate_operands;
+
+/* A destination of gemmsmith_quantize_copies. */
+typedef struct gemmsmith_quantized_copy {
+  size_t size;
+  const gemmsmith_view* to;
+  gemmsmith_quantization tables;
+  gemmsmith_memory scale, zero_point;
+  int32_t scale_is_power_of_two;
+} gemmsmith_quantized_copy;
+
+typedef struct gemmsmith_routes {
+  size_t size;
+  gemmsmith_memory group_ends, row_tokens, choice_rows, row_choices;
+} gemmsmith_routes;
 /* NOLINTEND(modernize-use-using) */
 
 /* The message of this thread's latest failure, valid until its next one. */
@@ -246,6 +291,19 @@ GEMMSMITH_API gemmsmith_status gemmsmith_repack(const gemmsmith_device* device, 
 GEMMSMITH_API gemmsmith_status gemmsmith_quantize(const gemmsmith_device* device, const gemmsmith_view* from,
                                                   const gemmsmith_view* to, gemmsmith_quantization tables,
                                                   gemmsmith_memory scale, gemmsmith_memory zero_point, void* stream);
+/* `second` may be null. */
+GEMMSMITH_API gemmsmith_status gemmsmith_quantize_copies(const gemmsmith_device* device, const gemmsmith_view* from,
+                                                         const gemmsmith_quantized_copy* first,
+                                                         const gemmsmith_quantized_copy* second, void* stream);
+/* Exchanges rows and columns, also those of packed weights. */
+GEMMSMITH_API gemmsmith_status gemmsmith_transpose_layout(gemmsmith_layout* layout);
+
+GEMMSMITH_API gemmsmith_status gemmsmith_route(const gemmsmith_device* device, const gemmsmith_view* choices,
+                                               int64_t experts, const gemmsmith_routes* routes, void* stream);
+/* `weights` may be null. */
+GEMMSMITH_API gemmsmith_status gemmsmith_combine(const gemmsmith_device* device, const gemmsmith_view* from,
+                                                 const gemmsmith_view* indices, const gemmsmith_view* weights,
+                                                 const gemmsmith_view* to, void* stream);
 
 GEMMSMITH_API gemmsmith_status gemmsmith_set_num_threads(int count);
 GEMMSMITH_API gemmsmith_status gemmsmith_get_num_threads(int* count);

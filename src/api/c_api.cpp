@@ -146,9 +146,39 @@ gemmsmith_status gemmsmith_repack(const gemmsmith_device* device, const gemmsmit
 gemmsmith_status gemmsmith_quantize(const gemmsmith_device* device, const gemmsmith_view* from,
                                     const gemmsmith_view* to, gemmsmith_quantization tables, gemmsmith_memory scale,
                                     gemmsmith_memory zero_point, void* stream) {
+  const gemmsmith_quantized_copy copy{sizeof copy, to, tables, scale, zero_point, 0};
+  return gemmsmith_quantize_copies(device, from, &copy, nullptr, stream);
+}
+
+gemmsmith_status gemmsmith_quantize_copies(const gemmsmith_device* device, const gemmsmith_view* from,
+                                           const gemmsmith_quantized_copy* first,
+                                           const gemmsmith_quantized_copy* second, void* stream) {
   return guarded([&] {
-    quantize(device_or_cpu(device), from_c(from), from_c(to),
-             {from_c(tables), {scale.data, scale.offset}, {zero_point.data, zero_point.offset}}, stream);
+    const auto [to, outputs] = from_c(first);
+    if (second == nullptr) {
+      quantize(device_or_cpu(device), from_c(from), to, outputs, stream);
+    } else {
+      const auto [second_to, second_outputs] = from_c(second);
+      quantize(device_or_cpu(device), from_c(from), to, outputs, second_to, second_outputs, stream);
+    }
+  });
+}
+
+gemmsmith_status gemmsmith_transpose_layout(gemmsmith_layout* layout) {
+  return guarded([&] { *layout = gemmsmith::detail::to_c(from_c(*required("layout", layout)).transposed()); });
+}
+
+gemmsmith_status gemmsmith_route(const gemmsmith_device* device, const gemmsmith_view* choices, int64_t experts,
+                                 const gemmsmith_routes* routes, void* stream) {
+  return guarded([&] { route(device_or_cpu(device), from_c(choices), experts, from_c(routes), stream); });
+}
+
+gemmsmith_status gemmsmith_combine(const gemmsmith_device* device, const gemmsmith_view* from,
+                                   const gemmsmith_view* indices, const gemmsmith_view* weights,
+                                   const gemmsmith_view* to, void* stream) {
+  return guarded([&] {
+    const auto given = weights == nullptr ? std::nullopt : std::optional<gemmsmith::ConstView>(from_c(weights));
+    combine(device_or_cpu(device), from_c(from), from_c(indices), given, from_c(to), stream);
   });
 }
 

@@ -14,6 +14,7 @@ static_assert(GEMMSMITH_BOOLEAN == static_cast<int>(DType::boolean) &&
               GEMMSMITH_OP_GELU_TANH_GRADIENT == static_cast<int>(Op::gelu_tanh_gradient) &&
               GEMMSMITH_MATH_INT8 == static_cast<int>(Math::int8) &&
               GEMMSMITH_TRIANGLE_LOWER == static_cast<int>(Triangle::lower) &&
+              GEMMSMITH_GROUPING_K == static_cast<int>(Grouping::k) &&
               GEMMSMITH_REPRODUCIBILITY_NONE == static_cast<int>(Reproducibility::none) &&
               GEMMSMITH_DEVICE_ERROR == static_cast<int>(Status::device_error));
 
@@ -32,6 +33,14 @@ const Struct& checked(const char* name, const Struct* given, std::size_t least_s
     fail(Status::unsupported, name, " sets fields that this release of the library does not have; upgrade it");
   }
   return *given;
+}
+
+/// A copy, with zeros in the fields that the caller's release did not have.
+template <class Struct>
+Struct completed(const char* name, const Struct* given, std::size_t least_size) {
+  Struct whole{};
+  std::memcpy(&whole, given, std::min(checked(name, given, least_size).size, sizeof whole));
+  return whole;
 }
 
 template <class Enumeration>
@@ -84,6 +93,28 @@ TableData data_from(const gemmsmith_table_data& data) {
 }
 
 Memory memory_from(const gemmsmith_memory& memory) { return {memory.data, memory.offset}; }
+ConstMemory memory_from(const gemmsmith_const_memory& memory) { return {memory.data, memory.offset}; }
+
+Gate gate_from(const gemmsmith_gate& gate) {
+  return {enumerator<Op>("activation", gate.activation), number_from(gate.alpha),
+          number_from(gate.limit).value_or(Gate{}.limit), gate.offset, gate.is_interleaved != 0};
+}
+
+GateOperands gate_operands_from(const gemmsmith_gate_operands& input) {
+  return {.b = memory_from(input.b),
+          .b_scale = data_from(input.b_scale),
+          .b_zero_point = data_from(input.b_zero_point),
+          .b_tensor_scale = data_from(input.b_tensor_scale),
+          .bias = data_from(input.bias),
+          .pre_activation = memory_from(input.pre_activation),
+          .saved_values = memory_from(input.saved_values),
+          .saved_gates = memory_from(input.saved_gates),
+          .gate_gradients = memory_from(input.gate_gradients)};
+}
+
+Quantization quantization_from(const gemmsmith_quantization& tables, const gemmsmith_table* tensor_scale = nullptr) {
+  return {table_from(tables.scale), table_from(tables.zero_point), table_from(tensor_scale)};
+}
 
 template <class Element>
 std::span<const Element> list_from(const char* name, const Element* first, std::size_t count, std::size_t limit) {
@@ -104,6 +135,11 @@ Epilogue epilogue_from(const gemmsmith_problem& input) {
     epilogue.post_ops.push_back({enumerator<Op>("post-op", step.op), number_from(step.alpha), number_from(step.beta),
                                  table_from(step.operand), table_from(step.condition)});
   }
+  if (input.gate != nullptr) epilogue.gate = gate_from(*input.gate);
+  if (input.gate_gradient != nullptr)
+    epilogue.gate_gradient = {gate_from(*input.gate_gradient), layout_from(input.saved_pre_activation)};
+  if (const auto table = table_from(input.output_scale))
+    epilogue.output_scale = {*table, input.output_scale_is_power_of_two != 0};
   return epilogue;
 }
 
@@ -132,15 +168,18 @@ Operands operands_from(const gemmsmith_operands& input) {
           .amax = memory_from(input.amax),
           .a_row_sums = memory_from(input.a_row_sums),
           .b_column_sums = memory_from(input.b_column_sums),
-          .seed = input.seed};
+          .seed = input.seed,
+          .a_tensor_scale = data_from(input.a_tensor_scale),
+          .b_tensor_scale = data_from(input.b_tensor_scale),
+          .output_scale = memory_from(input.output_scale),
+          .group_ends = memory_from(input.group_ends),
+          .a_row_indices = memory_from(input.a_row_indices)};
 }
 
 }  // namespace
 
 Problem from_c(const gemmsmith_problem* given) {
-  gemmsmith_problem input{};
-  const std::size_t size = checked("gemmsmith_problem", given, offsetof(gemmsmith_problem, d_triangle)).size;
-  std::memcpy(&input, given, std::min(size, sizeof input));
+  const gemmsmith_problem input = completed("gemmsmith_problem", given, offsetof(gemmsmith_problem, d_triangle));
   return {.m = input.m,
           .n = input.n,
           .k = input.k,
@@ -153,18 +192,31 @@ Problem from_c(const gemmsmith_problem* given) {
                        enumerator<Accumulation>("accumulation mode", input.accumulation),
                        enumerator<Reproducibility>("reproducibility mode", input.reproducibility)},
           .b_is_constant = input.b_is_constant != 0,
-          .a_quantization = from_c(input.a_quantization),
-          .b_quantization = from_c(input.b_quantization),
-          .d_quantization = from_c(input.d_quantization),
+          .a_quantization = quantization_from(input.a_quantization, input.a_tensor_scale),
+          .b_quantization = quantization_from(input.b_quantization, input.b_tensor_scale),
+          .d_quantization = quantization_from(input.d_quantization),
           .a_group_sums = table_from(input.a_group_sums),
           .epilogue = epilogue_from(input),
           .d_triangle = enumerator<Triangle>("triangle", input.d_triangle),
-          .d_is_mirrored = input.d_is_mirrored != 0};
+          .d_is_mirrored = input.d_is_mirrored != 0,
+          .grouping = enumerator<Grouping>("grouping", input.grouping),
+          .a_stored_rows = input.a_stored_rows == nullptr ? std::nullopt : std::optional(*input.a_stored_rows)};
 }
 
-Quantization from_c(const gemmsmith_quantization& given) {
-  return {table_from(given.scale), table_from(given.zero_point)};
+QuantizedCopy from_c(const gemmsmith_quantized_copy* given) {
+  const gemmsmith_quantized_copy& input = checked("gemmsmith_quantized_copy", given);
+  return {from_c(input.to),
+          {quantization_from(input.tables), memory_from(input.scale), memory_from(input.zero_point),
+           input.scale_is_power_of_two != 0}};
 }
+
+Routes from_c(const gemmsmith_routes* given) {
+  const gemmsmith_routes& input = checked("gemmsmith_routes", given);
+  return {memory_from(input.group_ends), memory_from(input.row_tokens), memory_from(input.choice_rows),
+          memory_from(input.row_choices)};
+}
+
+Layout from_c(const gemmsmith_layout& given) { return layout_from(given); }
 
 View from_c(const gemmsmith_view* given) {
   const gemmsmith_view& input = checked("gemmsmith_view", given);
@@ -185,11 +237,18 @@ gemmsmith_layout to_c(const Layout& layout) {
 }
 
 RunInput::RunInput(const gemmsmith_operands* given)
-    : operands(operands_from(checked("gemmsmith_operands", given))), stream(given->stream) {
-  stream.wait_for = list_from("gemmsmith_operands.wait_for", given->wait_for, given->wait_for_count, SIZE_MAX);
-  stream.completion = given->completion;
-  const auto inputs = list_from("gemmsmith_operands.post_op_inputs", given->post_op_inputs, given->post_op_input_count,
-                                2 * max_post_ops);
+    : RunInput(given != nullptr && given->size == sizeof *given
+                   ? *given
+                   : static_cast<const gemmsmith_operands&>(
+                         completed("gemmsmith_operands", given, offsetof(gemmsmith_operands, a_tensor_scale)))) {}
+
+RunInput::RunInput(const gemmsmith_operands& given) : operands(operands_from(given)), stream(given.stream) {
+  if (given.gate != nullptr)
+    operands.gate = &gate_.emplace(gate_operands_from(checked("gemmsmith_gate_operands", given.gate)));
+  stream.wait_for = list_from("gemmsmith_operands.wait_for", given.wait_for, given.wait_for_count, SIZE_MAX);
+  stream.completion = given.completion;
+  const auto inputs =
+      list_from("gemmsmith_operands.post_op_inputs", given.post_op_inputs, given.post_op_input_count, 2 * max_post_ops);
   if (inputs.empty()) return;
   auto& converted = post_op_inputs_.emplace();
   std::ranges::transform(inputs, converted.begin(), data_from);

@@ -5,7 +5,8 @@
 #include <optional>
 
 #include "gemmsmith/gemmsmith.h"
-#include "gemmsmith/matmul.hpp"
+#include "gemmsmith/routing.hpp"
+#include "gemmsmith/weights.hpp"
 
 namespace gemmsmith::detail {
 
@@ -20,6 +21,9 @@ class RunInput {
   Stream stream;
 
  private:
+  explicit RunInput(const gemmsmith_operands& given);
+
+  std::optional<GateOperands> gate_;
   /// Made only if there are any, as clearing it would take longer than a small product.
   std::optional<std::array<TableData, 2 * max_post_ops>> post_op_inputs_;
 };
@@ -29,9 +33,16 @@ struct OptionsInput {
   Allocator allocator;
 };
 
+struct QuantizedCopy {
+  View to;
+  QuantizationOutputs outputs;
+};
+
 Problem from_c(const gemmsmith_problem* given);
 View from_c(const gemmsmith_view* given);
-Quantization from_c(const gemmsmith_quantization& given);
+QuantizedCopy from_c(const gemmsmith_quantized_copy* given);
+Routes from_c(const gemmsmith_routes* given);
+Layout from_c(const gemmsmith_layout& given);
 gemmsmith_layout to_c(const Layout& layout);
 OptionsInput from_c(const gemmsmith_options* given);
 

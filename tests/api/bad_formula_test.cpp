@@ -59,6 +59,77 @@ TEST(BadFormula, EpiloguesMustMakeSense) {
   EXPECT_THAT(refusal_to_plan({}, [](Problem& one) { one.b.packing = 0x99; }), HasSubstr("best_layouts"));
 }
 
+TEST(BadFormula, GroupsGatesAndOutputScalesMustMakeSense) {
+  const auto grouped = [](Problem& one, const Batch& groups) {
+    one.grouping = Grouping::m;
+    one.batch = groups;
+    one.a.batch_strides = one.d.batch_strides = {};
+  };
+  EXPECT_THAT(refusal_to_plan({}, [&](Problem& one) { grouped(one, {2, 2}); }), HasSubstr("one dimension"));
+  EXPECT_THAT(refusal_to_plan({},
+                              [&](Problem& one) {
+                                grouped(one, 2);
+                                one.d.batch_strides = {60};
+                              }),
+              HasSubstr("share D, but its batch stride is 60"));
+  EXPECT_THAT(refusal_to_plan({},
+                              [&](Problem& one) {
+                                grouped(one, 2);
+                                one.m = std::int64_t{1} << 31;
+                              }),
+              HasSubstr("fit in s32"));
+  EXPECT_THAT(refusal_to_plan({}, [](Problem& one) { one.grouping = static_cast<Grouping>(9); }), HasSubstr("9"));
+  EXPECT_THAT(refusal_to_plan({}, [](Problem& one) { one.a_stored_rows = 0; }), HasSubstr("an A that has 0"));
+  EXPECT_THAT(refusal_to_plan({}, [](Problem& one) { one.epilogue.gate = Gate{Op::tanh}; }), HasSubstr("not tanh"));
+  EXPECT_THAT(refusal_to_plan({}, [](Problem& one) { one.epilogue.gate = Gate{.limit = 0}; }), HasSubstr("positive"));
+  EXPECT_THAT(refusal_to_plan({}, [](Problem& one) { one.epilogue.gate = Gate{.is_interleaved = true}; }),
+              HasSubstr("even column stride"));
+  EXPECT_THAT(refusal_to_plan({.d = s8}, [](Problem& one) { one.epilogue.gate_gradient = GateGradient{}; }),
+              HasSubstr("floats of 16 bits"));
+  EXPECT_THAT(refusal_to_plan({}, [](Problem& one) { one.b_quantization.tensor_scale = Table::per_column(f32, 10); }),
+              HasSubstr("one entry for each matrix"));
+  const auto scale_by = [](Problem& one, const Table& table) { one.epilogue.output_scale = OutputScale{table}; };
+  EXPECT_THAT(refusal_to_plan({}, [&](Problem& one) { scale_by(one, Table::scalar(f32)); }), HasSubstr("needs FP8"));
+  EXPECT_THAT(refusal_to_plan({.d = e4m3}, [&](Problem& one) { scale_by(one, Table::scalar(s8)); }),
+              HasSubstr("a float"));
+  EXPECT_THAT(refusal_to_plan({.d = e4m3},
+                              [&](Problem& one) {
+                                grouped(one, 2);
+                                scale_by(one, Table::scalar(f32));
+                              }),
+              HasSubstr("an entry for each"));
+}
+
+TEST(BadFormula, ARunOfExpertsMustBringItsIndicesAndGates) {
+  Problem problem = Form{}.tight(1, 1, 1);
+  problem.grouping = Grouping::m;
+  problem.a_stored_rows = 1;
+  problem.epilogue.gate = Gate{Op::relu};
+  EXPECT_THAT(
+      refusal_of([&] { Plan(Device::cpu(), problem, {.limits = {.workspace_bytes = 0}}); }, Status::unsupported),
+      HasSubstr("needs a workspace of 256 bytes"));
+  const float three = 3;
+  const std::int32_t one = 1;
+  float d = 0;
+  GateOperands gate{.b = &three};
+  const Operands good{.a = &three, .b = &three, .d = &d, .group_ends = &one, .a_row_indices = &one, .gate = &gate};
+  const auto refusal = [&](const std::function<void(Operands&)>& change) {
+    Operands operands = good;
+    change(operands);
+    return refusal_of([&] { matmul(Device::cpu(), problem, operands); });
+  };
+  EXPECT_THAT(refusal([](Operands& run) { run.group_ends = {}; }), HasSubstr("group ends is a null pointer"));
+  EXPECT_THAT(refusal([&](Operands& run) { run.a_row_indices = &d; }), HasSubstr("D overlaps the index of A's rows"));
+  EXPECT_THAT(refusal([](Operands& run) { run.gate = nullptr; }), HasSubstr("no GateOperands"));
+  EXPECT_THAT(refusal([](Operands& run) { run.beta = 1.0; }), HasSubstr("beta must be 0"));
+  gate.b = &d;
+  EXPECT_THAT(refusal([](Operands& /*run*/) {}), HasSubstr("D overlaps the gates' B"));
+  EXPECT_EQ(d, 0);
+  gate.b = &three;
+  matmul(Device::cpu(), problem, good);
+  EXPECT_EQ(d, 81);
+}
+
 TEST(BadFormula, ARunMustBringWhatWasPlanned) {
   Problem problem = Form{.a = s8, .d = s32}.tight(2, 2, 2);
   problem.a_quantization.zero_point = Table::host_scalar();

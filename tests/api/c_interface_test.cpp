@@ -39,6 +39,69 @@ TEST_F(CInterface, ReadsNoFieldBeyondTheSizeThatAProgramWasBuiltWith) {
   problem.size = offsetof(gemmsmith_problem, d_triangle);
   ASSERT_EQ(gemmsmith_matmul(nullptr, &problem, &operands, nullptr), GEMMSMITH_SUCCESS);
   EXPECT_THAT(d, ElementsAre(5, 11, 11, 25));
+  operands.gate = reinterpret_cast<const gemmsmith_gate_operands*>(d.data());
+  operands.size = offsetof(gemmsmith_operands, a_tensor_scale);
+  EXPECT_EQ(gemmsmith_matmul(nullptr, &problem, &operands, nullptr), GEMMSMITH_SUCCESS);
+}
+
+gemmsmith_view view_of(void* data, std::int32_t type, std::int64_t rows, std::int64_t columns) {
+  gemmsmith_view view{sizeof view, {data, 0}, rows, columns, {}, 0, {}};
+  view.layout.type = type;
+  view.layout.row_stride = columns;
+  view.layout.column_stride = 1;
+  return view;
+}
+
+TEST_F(CInterface, RunsALayerOfExperts) {
+  std::array<std::int32_t, 2> experts{1, 0};
+  std::array<std::array<std::int32_t, 2>, 3> routed{};
+  auto& [ends, row_tokens, choice_rows] = routed;
+  const gemmsmith_view choices = view_of(experts.data(), GEMMSMITH_S32, 2, 1);
+  const gemmsmith_routes routes{sizeof routes, {ends.data(), 0}, {row_tokens.data(), 0}, {choice_rows.data(), 0}, {}};
+  ASSERT_EQ(gemmsmith_route(nullptr, &choices, 2, &routes, nullptr), GEMMSMITH_SUCCESS);
+
+  // Expert 0 keeps a row as it is and expert 1 reverses it. Every gate is the first element of the row.
+  const std::array<float, 8> values{1, 0, 0, 1, 0, 1, 1, 0};
+  const std::array<float, 8> gates{1, 0, 1, 0, 1, 0, 1, 0};
+  const gemmsmith_gate gate{GEMMSMITH_OP_RELU, 0, nullptr, nullptr, 0.5};
+  const gemmsmith_table on_host{0, 0, {}, 0, 0, 1};
+  const double two = 2;
+  problem.batch_rank = 1;
+  problem.batch[0] = 2;
+  problem.b.batch_strides[0] = 4;
+  problem.grouping = GEMMSMITH_GROUPING_M;
+  problem.a_stored_rows = &problem.m;
+  problem.a_tensor_scale = &on_host;
+  problem.gate = &gate;
+  gemmsmith_gate_operands of_gates{};
+  of_gates.size = sizeof of_gates;
+  of_gates.b.data = gates.data();
+  operands.b = values.data();
+  operands.a_tensor_scale.value = &two;
+  operands.group_ends.data = ends.data();
+  operands.a_row_indices.data = row_tokens.data();
+  operands.gate = &of_gates;
+  ASSERT_EQ(gemmsmith_matmul(nullptr, &problem, &operands, nullptr), GEMMSMITH_SUCCESS) << gemmsmith_last_error();
+
+  std::array<float, 4> tokens{};
+  const std::array views{view_of(d.data(), GEMMSMITH_F32, 2, 2), view_of(choice_rows.data(), GEMMSMITH_S32, 2, 1),
+                         view_of(tokens.data(), GEMMSMITH_F32, 2, 2)};
+  ASSERT_EQ(gemmsmith_combine(nullptr, views.data(), &views[1], nullptr, &views[2], nullptr), GEMMSMITH_SUCCESS);
+  EXPECT_THAT(tokens, ElementsAre(2 * 4.5, 2 * 2.5, 6 * 6.5, 6 * 8.5));
+}
+
+TEST_F(CInterface, QuantisesAMatrixAndItsTransposeToPowersOfTwo) {
+  std::array<std::array<std::int8_t, 4>, 2> codes{};
+  std::array<float, 2> scales{};
+  const gemmsmith_view from = view_of(input.data(), GEMMSMITH_F32, 2, 2);
+  std::array to{view_of(codes[0].data(), GEMMSMITH_S8, 2, 2), view_of(codes[1].data(), GEMMSMITH_S8, 2, 2)};
+  ASSERT_EQ(gemmsmith_transpose_layout(&to[1].layout), GEMMSMITH_SUCCESS);
+  const gemmsmith_table single{1, 1, {}, 1, 1, 0};
+  const gemmsmith_quantized_copy first{sizeof first, to.data(), {&single, nullptr}, {scales.data(), 0}, {}, 1};
+  const gemmsmith_quantized_copy second{sizeof second, &to[1], {&single, nullptr}, {&scales[1], 0}, {}, 1};
+  ASSERT_EQ(gemmsmith_quantize_copies(nullptr, &from, &first, &second, nullptr), GEMMSMITH_SUCCESS);
+  EXPECT_THAT(scales, testing::Each(0.0625F));
+  EXPECT_THAT(codes, ElementsAre(ElementsAre(16, 32, 48, 64), ElementsAre(16, 48, 32, 64)));
 }
 
 TEST_F(CInterface, APlanOutlivesItsDeviceHandleAndTakesASmallerM) {
