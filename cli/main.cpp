@@ -26,7 +26,12 @@ void add_workload_options(CLI::App& command, Options& options) {
   add_cell("--d-dtype", "d", "The type of D");
   add_cell("--a-layout", "a_layout", "row or col (row)");
   add_cell("--b-layout", "b_layout", "row or col (row)");
-  add_cell("--math", "math", "strict, ieee, split, tf32, bf16 or f16 (strict)");
+  add_cell("--math", "math", "strict, ieee, split, tf32, bf16, f16, fp8 or int8 (strict)");
+  add_cell("--groups", "groups", "Cut one extent into this many groups, as experts do");
+  add_cell("--grouping", "grouping", "The extent that the groups cut: m, n or k (m)");
+  add_cell("--stored-rows", "stored_rows", "Gather the m rows from an A of this many");
+  add_cell("--scales", "scales", "tensor, row, block128, run128, channel, group32, group128, mxfp4 or nvfp4");
+  add_cell("--epilogue", "epilogue", "Steps joined by +, such as bias+gelu or swiglu+quantize");
   add_cell("--triangle", "triangle", "upper or lower: compute only that part of a square D");
   CLI::Option* random = command
                             .add_option("--random", options.random_problems,

@@ -59,6 +59,7 @@ Json json_of(const Problem& problem) {
           {"n", problem.n},
           {"k", problem.k},
           {"batch", problem.batch.count()},
+          {"grouping", name_of(problem.grouping)},
           {"a", name_of(problem.a.type)},
           {"b", name_of(problem.b.type)},
           {"d", name_of(problem.d.type)},

@@ -91,7 +91,8 @@ void check_fits_in_memory(const workload::Entry& entry) {
     return span * bits_of(layout.type) / 8;
   };
   // The inputs are held on the host and on the device, and D also as each side computed it.
-  const double needed = 2 * (bytes(problem.a, problem.m, problem.k) + bytes(problem.b, problem.k, problem.n)) +
+  const double needed = 2 * (bytes(problem.a, problem.a_stored_rows.value_or(problem.m), problem.k) +
+                             (problem.epilogue.gate ? 2 : 1) * bytes(problem.b, problem.k, problem.n)) +
                         5 * bytes(problem.d, problem.m, problem.n);
   const double present = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   if (needed > present) {

@@ -23,7 +23,8 @@ Json verify_problem(const Options& options, const Device& device, const workload
   double worst_error = 0;
   Json faults = Json::array();
   for (const oracle::Data data : {oracle::Data::random, oracle::Data::small_integers}) {
-    oracle::DeviceFixture fixture(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta, data));
+    const oracle::Spread spread = data == oracle::Data::random ? oracle::Spread::balanced : oracle::Spread::skewed;
+    oracle::DeviceFixture fixture(device, oracle::Inputs(entry.problem, entry.alpha, entry.beta, data, 1, spread));
     for (const Plan& plan : plans) {
       show_progress(number, total, fmt::format("{}: {}", label, plan.kernel()));
       const oracle::Verdict verdict = fixture.check(plan);

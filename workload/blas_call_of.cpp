@@ -73,7 +73,8 @@ bool has_same_formula(const Problem& left, const Problem& right) {
 }
 
 bool is_one_dense_batch(const Problem& problem) {
-  return problem.batch.count() == problem.batch[0] && problem.d_triangle == Triangle::none;
+  return problem.batch.count() == problem.batch[0] && problem.d_triangle == Triangle::none &&
+         problem.grouping == Grouping::none && !problem.a_stored_rows;
 }
 
 }  // namespace

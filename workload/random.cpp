@@ -44,6 +44,7 @@ std::vector<Entry> draw_random(const RandomDraw& draw) {
     for (const auto& [column, cell] : draw.fixed) {
       if (!cell.empty()) row[column] = cell;
     }
+    if (row.contains("groups")) row["batch"] = "1";
     if (row.contains("triangle")) row["n"] = row["m"];
     Entry entry = entry_of(row);
     if (!is_within_limits(entry.problem, draw.max_multiply_adds)) {

@@ -52,7 +52,8 @@ class KeyReader {
     while (!key.empty()) {
       std::string_view value = take_until(key, ";");
       const std::string_view name = take_until(value, "=");
-      if (!read_product(name, value) && !read_auxiliary(name, value) && !read_mode(name, value)) {
+      if (!read_product(name, value) && !read_auxiliary(name, value) && !read_experts(name, value) &&
+          !read_mode(name, value)) {
         refuse("the key has the unknown field '{:.40}'", name);
       }
     }
@@ -95,14 +96,22 @@ class KeyReader {
   }
 
   bool read_auxiliary(std::string_view name, std::string_view value) {
-    const std::int64_t rows = name.starts_with("b_") ? problem_.k : problem_.m;
+    const std::int64_t rows = name.starts_with("b_")   ? problem_.k
+                              : name.starts_with("a_") ? problem_.a_stored_rows.value_or(problem_.m)
+                                                       : problem_.m;
     const std::int64_t columns = name.starts_with("a_") ? problem_.k : problem_.n;
     Epilogue& epilogue = problem_.epilogue;
     const std::pair<std::string_view, std::optional<Table>*> tables[] = {
-        {"a_scale", &problem_.a_quantization.scale}, {"a_zero_point", &problem_.a_quantization.zero_point},
-        {"b_scale", &problem_.b_quantization.scale}, {"b_zero_point", &problem_.b_quantization.zero_point},
-        {"d_scale", &problem_.d_quantization.scale}, {"d_zero_point", &problem_.d_quantization.zero_point},
-        {"a_group_sums", &problem_.a_group_sums},    {"bias", &epilogue.bias}};
+        {"a_scale", &problem_.a_quantization.scale},
+        {"a_zero_point", &problem_.a_quantization.zero_point},
+        {"b_scale", &problem_.b_quantization.scale},
+        {"b_zero_point", &problem_.b_quantization.zero_point},
+        {"d_scale", &problem_.d_quantization.scale},
+        {"d_zero_point", &problem_.d_quantization.zero_point},
+        {"a_group_sums", &problem_.a_group_sums},
+        {"bias", &epilogue.bias},
+        {"a_tensor_scale", &problem_.a_quantization.tensor_scale},
+        {"b_tensor_scale", &problem_.b_quantization.tensor_scale}};
     for (const auto& [label, table] : tables) {
       if (name != label) continue;
       *table = table_of(value, rows, columns);
@@ -118,6 +127,31 @@ class KeyReader {
       epilogue.amax = true;
     } else {
       return false;
+    }
+    return true;
+  }
+
+  bool read_experts(std::string_view name, std::string_view value) {
+    Epilogue& epilogue = problem_.epilogue;
+    if (name == "grouping") {
+      problem_.grouping = parse<Grouping>(value);
+    } else if (name == "stored_rows") {
+      problem_.a_stored_rows = size_of(name, value);
+    } else if (name == "gate") {
+      const Op activation = parse<Op>(take_until(value, ","));
+      epilogue.gate = Gate{.activation = activation, .is_interleaved = value == "interleaved"};
+      if (value == "interleaved") problem_.b.alignment = 16;  // The key has that of the values, and this is the gates'.
+    } else if (name == "saved_values") {
+      epilogue.gate_gradient = GateGradient{.pre_activation = take_layout(value, problem_.batch)};
+    } else if (name == "gate_gradient" && epilogue.gate_gradient) {
+      epilogue.gate_gradient->gate.activation = parse<Op>(value);
+    } else if (name == "output_scale") {
+      epilogue.output_scale = OutputScale{table_of(value, problem_.m, problem_.n)};
+    } else if (name == "scales" && epilogue.output_scale) {
+      epilogue.output_scale->is_power_of_two = true;
+    } else {
+      // These follow from the other fields.
+      return name == "group_ends" || name == "a_row_indices" || name == "saved_gates" || name == "gate_gradients";
     }
     return true;
   }

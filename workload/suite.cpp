@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <sstream>
 
 #include "workload/csv.hpp"
 #include "workload/numbers.hpp"
 #include "workload/refuse.hpp"
+#include "workload/suite_formula.hpp"
 #include "workload/suite_header.hpp"
 
 namespace gemmsmith::workload {
@@ -44,58 +44,19 @@ std::int64_t extent(const SuiteRow& row, std::string_view column, std::string_vi
   return size_of(column, text);
 }
 
-Layout packed(DType type, const std::string& order, std::int64_t rows, std::int64_t columns) {
-  const std::int64_t elements = elements_of(rows, columns);
-  if (order == "row") return Layout::row_major(type, columns, {elements});
-  if (order == "col") return Layout::column_major(type, rows, {elements});
-  refuse("'{}' is no layout; use row or col", order);
-}
-
-/// Each matrix of the batch has its own entries.
-Table own_table(DType type, std::int64_t rows, std::int64_t columns, std::int64_t group_rows,
-                std::int64_t group_columns, const std::string& order = "row") {
-  Table table = Table::per_block(type, rows, columns, group_rows, group_columns);
-  table.layout = packed(type, order, table.rows, table.columns);
-  return table;
-}
-
-void add_scales(Problem& problem, const std::string& scales) {
-  constexpr std::int64_t group = 128;
-  if (scales == "tensor") {
-    problem.a_quantization.scale = problem.b_quantization.scale = Table::scalar(DType::f32);
-  } else if (scales == "row") {
-    problem.a_quantization.scale = own_table(DType::f32, problem.m, 1, 1, 1);
-    problem.b_quantization.scale = own_table(DType::f32, 1, problem.n, 1, 1);
-  } else if (scales == "block128") {
-    // The orders in which cuBLASLt and PyTorch take them.
-    problem.a_quantization.scale = own_table(DType::f32, problem.m, problem.k, 1, group, "col");
-    problem.b_quantization.scale = own_table(DType::f32, problem.k, problem.n, group, group, "col");
-  } else if (scales == "group128") {
-    const DType type = bits_of(problem.a.type) == 16 ? problem.a.type : DType::f32;
-    problem.b_quantization.scale = own_table(type, problem.k, problem.n, group, 1);
-    const bool is_signed = problem.b.type == DType::s4 || problem.b.type == DType::s8;
-    problem.b_quantization.zero_point = own_table(is_signed ? DType::s8 : DType::u8, problem.k, problem.n, group, 1);
-    problem.b_is_constant = true;
-  } else if (!scales.empty()) {
-    refuse("'{:.40}' is no kind of scales; use tensor, row, block128 or group128", scales);
+/// The groups share every operand that has the extent which they cut.
+void add_groups(Problem& problem, const SuiteRow& row) {
+  if (cell(row, "groups").empty()) {
+    if (!cell(row, "grouping").empty()) refuse("a grouping needs a number of groups");
+    return;
   }
-}
-
-void add_epilogue(Problem& problem, const std::string& steps) {
-  const DType type = bits_of(problem.d.type) < 16 ? DType::f32 : problem.d.type;
-  std::istringstream stream(steps);
-  for (std::string step; std::getline(stream, step, '+');) {
-    if (step == "bias") {
-      if (problem.epilogue.bias || !problem.epilogue.post_ops.empty()) refuse("bias must be the epilogue's first step");
-      problem.epilogue.bias = Table::per_column(type, problem.n);
-      continue;
-    }
-    PostOp post_op{.op = step == "silu" ? Op::swish : step == "gelu" ? Op::gelu_erf : parse<Op>(step)};
-    const int inputs = arity_of(post_op.op).inputs;
-    if (inputs >= 1 && post_op.op != Op::sum) post_op.operand = own_table(type, problem.m, problem.n, 1, 1);
-    if (inputs == 2) post_op.condition = own_table(DType::boolean, problem.m, problem.n, 1, 1);
-    problem.epilogue.post_ops.push_back(post_op);
-  }
+  if (problem.batch[0] != 1) refuse("a product has either a batch or groups, not both");
+  problem.batch = extent(row, "groups");
+  problem.grouping = parse<Grouping>(cell(row, "grouping", "m"));
+  if (problem.grouping == Grouping::none) refuse("groups cut m, n or k, not none");
+  if (problem.grouping != Grouping::n) problem.a.batch_strides = {};
+  if (problem.grouping != Grouping::m) problem.b.batch_strides = {};
+  if (problem.grouping != Grouping::k) problem.d.batch_strides = {};
 }
 
 /// Also takes the names that NumPy and PyTorch give a type.
@@ -139,14 +100,17 @@ Entry entry_of(const SuiteRow& row) {
   Problem problem{
       .m = extent(row, "m"), .n = extent(row, "n"), .k = extent(row, "k"), .batch = extent(row, "batch", "1")};
   const std::string a_type = cell(row, "a", "f32");
-  problem.a = packed(type_in(row, "a", a_type), cell(row, "a_layout", "row"), problem.m, problem.k);
-  problem.b = packed(type_in(row, "b", a_type), cell(row, "b_layout", "row"), problem.k, problem.n);
-  problem.d = packed(type_in(row, "d", a_type), "row", problem.m, problem.n);
+  if (!cell(row, "stored_rows").empty()) problem.a_stored_rows = extent(row, "stored_rows");
+  problem.a = tight_layout(type_in(row, "a", a_type), cell(row, "a_layout", "row"),
+                           problem.a_stored_rows.value_or(problem.m), problem.k);
+  problem.b = tight_layout(type_in(row, "b", a_type), cell(row, "b_layout", "row"), problem.k, problem.n);
+  problem.d = tight_layout(type_in(row, "d", a_type), "row", problem.m, problem.n);
   problem.numerics.math = parse<Math>(cell(row, "math", "strict"));
   problem.d_triangle = parse<Triangle>(cell(row, "triangle", "none"));
-  add_scales(problem, cell(row, "scales"));
+  add_groups(problem, row);
+  const bool packs_b = add_scales(problem, cell(row, "scales"));
   add_epilogue(problem, cell(row, "epilogue"));
-  return {.problem = problem, .packs_b = cell(row, "scales") == "group128"};
+  return {.problem = problem, .packs_b = packs_b};
 }
 
 std::vector<Entry> read_suite(std::string_view file_name, std::string_view text) {

@@ -12,8 +12,9 @@
 namespace gemmsmith::workload {
 namespace {
 
-constexpr std::array<std::string_view, 13> suite_columns{
-    "m", "n", "k", "batch", "a", "b", "d", "a_layout", "b_layout", "math", "scales", "epilogue", "triangle"};
+constexpr std::array<std::string_view, 16> suite_columns{
+    "m",        "n",    "k",      "batch",    "a",        "b",      "d",        "a_layout",
+    "b_layout", "math", "scales", "epilogue", "triangle", "groups", "grouping", "stored_rows"};
 constexpr std::array<std::string_view, 3> extent_columns{"m", "n", "k"};
 
 /// Other tools' words for what our columns say. To ignore such a column would measure another problem.

@@ -97,7 +97,12 @@ std::vector<Entry> read(const std::filesystem::path& path) {
 
 std::string label_of(const Problem& problem) {
   std::string label = fmt::format("{}x{}x{}", problem.m, problem.n, problem.k);
-  if (problem.batch.count() != 1) label += fmt::format(" *{}", problem.batch.count());
+  if (problem.grouping != Grouping::none) {
+    label += fmt::format(" {}/{}", name_of(problem.grouping), problem.batch[0]);
+  } else if (problem.batch.count() != 1) {
+    label += fmt::format(" *{}", problem.batch.count());
+  }
+  if (problem.a_stored_rows) label += " gathered";
   label += fmt::format(" {}", name_of(problem.a.type));
   if (problem.b.type != problem.a.type) label += fmt::format("*{}", name_of(problem.b.type));
   if (problem.d.type != problem.a.type) label += fmt::format(">{}", name_of(problem.d.type));
@@ -107,7 +112,10 @@ std::string label_of(const Problem& problem) {
     label += scale->rows > 1 ? " groups" : scale->columns > 1 ? " rows" : " scaled";
   if (problem.d_triangle != Triangle::none) label += fmt::format(" {}", name_of(problem.d_triangle));
   if (problem.epilogue.bias) label += " +bias";
+  if (problem.epilogue.gate) label += " +gate";
   for (const PostOp& post_op : problem.epilogue.post_ops) label += fmt::format(" +{}", name_of(post_op.op));
+  if (problem.epilogue.gate_gradient) label += " +gate_gradient";
+  if (problem.epilogue.output_scale) label += " +quantize";
   return label;
 }
 

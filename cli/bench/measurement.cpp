@@ -112,6 +112,7 @@ bool has_narrow_weights(const Problem& problem) { return bits_of(problem.b.type)
 /// The same product with weights in the type of the activations.
 Problem with_plain_weights(Problem problem) {
   problem.b = Layout::column_major(problem.a.type, problem.k, {problem.k * problem.n});
+  problem.numerics.math = Math::strict;
   problem.b_quantization = {};
   return problem;
 }

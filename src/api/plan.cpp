@@ -35,7 +35,9 @@ std::vector<KernelResources> Plan::resources() const {
                                     .beta = 0.0,
                                     .workspace = memory,
                                     .stream = nullptr,
-                                    .auxiliaries = auxiliaries.data()};
+                                    .auxiliaries = auxiliaries.data(),
+                                    .gate_factor = memory,
+                                    .gate_auxiliaries = auxiliaries.data()};
   return Access::backend(device_).resources(*prepared_->kernel, task, arguments);
 }
 

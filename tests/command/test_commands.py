@@ -44,6 +44,36 @@ def test_bench_says_when_no_peer_takes_a_problem(gemmsmith, test_blas):
     assert "no peer takes" in gemmsmith("bench", *SHAPE, "--dtype", "bf16", "--seconds", 0, "--vs", test_blas["plain"])
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--groups 5 --stored-rows 7 --epilogue bias+clamped_swiglu --b-dtype e2m1 --b-layout col --scales mxfp4",
+        "--groups 3 --grouping k --dtype e4m3 --d-dtype f32 --scales run128",
+        "--groups 3 --epilogue swiglu_gradient",
+        "--dtype e4m3 --scales block128 --epilogue geglu+quantize",
+    ],
+)
+def test_layers_of_experts_are_verified_and_timed_without_a_peer(gemmsmith, test_blas, options):
+    assert "1 passed, 0 failed" in gemmsmith("verify", *SHAPE, *options.split())
+    gemmsmith("bench", *SHAPE, *options.split(), "--seconds", 0, "--vs", test_blas["plain"], "--json", "out.json")
+    [row] = results()
+    assert row["us"] > row["floor_us"] > 0
+    assert row["grouping"] == ("k" if "--grouping" in options else "m" if "--groups" in options else "none")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--groups 2 --batch 2", "either a batch or groups"),
+        ("--grouping k", "needs a number of groups"),
+        ("--epilogue relu+swiglu", "only bias can come before swiglu"),
+        ("--epilogue quantize", "an output scale needs FP8"),
+    ],
+)
+def test_impossible_layers_of_experts_are_refused(gemmsmith, options, cause):
+    assert cause in gemmsmith("explain", *SHAPE, *options.split(), status=2)
+
+
 def test_output_that_cannot_be_written_is_an_error():
     line = [BUILD / "bin" / "gemmsmith", "explain", *map(str, SHAPE), "--device", "cpu", "--format", "yaml"]
     with Path("/dev/full").open("w") as full:

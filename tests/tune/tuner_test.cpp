@@ -1,8 +1,10 @@
 // Searches on real devices: whatever wins is right, and the caller's data is safe.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "oracle/device_fixture.hpp"
+#include "tests/harness/expert_forms.hpp"
 #include "tests/harness/formulas.hpp"
 #include "tests/harness/tuning.hpp"
 
@@ -38,6 +40,18 @@ TEST_P(Tuning, TrialsDoNotAccumulateIntoTheCallersC) {
   set_online_tuning(true);
   EXPECT_EQ(fault_of_matmul(Inputs(form().tight(256, 256, 256), 1.0, 1.0, oracle::Data::small_integers)), "");
   EXPECT_EQ(entries_of(file()).size(), 1U);
+  EXPECT_EQ(log(), "");
+}
+
+TEST_P(Tuning, LayersOfExpertsAreTunedAndStayRight) {
+  if (is_emulated(device())) GTEST_SKIP() << "each candidate compiles for seconds here";
+  const std::set<std::string> names{"experts_interleaved_columns", "experts_gradient", "experts_fp8_to_fp8", "k_bf16"};
+  set_online_tuning(true);
+  for (const ExpertForm& experts : all_expert_forms()) {
+    if (!names.contains(experts.name)) continue;
+    EXPECT_EQ(fault_of_matmul(Inputs(experts.sized({7, true}, packer_of(device())))), "") << experts.name;
+  }
+  EXPECT_EQ(entries_of(file()).size(), names.size());
   EXPECT_EQ(log(), "");
 }
 

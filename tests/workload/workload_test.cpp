@@ -1,5 +1,6 @@
 // Problems survive the round trip through each format that can be both written and read.
 #include "problem/task.hpp"
+#include "tests/harness/expert_forms.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
 #include "workload/hipblaslt.hpp"
@@ -28,6 +29,8 @@ std::vector<Problem> varied_problems() {
   Problem whole = Form{.a = DType::s8, .d = DType::s32}.tight(4, 4, 4);
   whole.epilogue.bias = Table::host_scalar(DType::s32);
   problems.insert(problems.end(), {odd, steep, whole});
+  for (const ExpertForm& experts : all_expert_forms())
+    problems.push_back(experts.sized({3, true}, packer_of(Device::cpu())));
   return problems;
 }
 

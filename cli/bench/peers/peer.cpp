@@ -32,7 +32,7 @@ std::optional<BlasProblem> BlasProblem::of(const Problem& problem) {
   const auto second = input_of(is_swapped ? problem.a : problem.b, is_swapped, problem.k, n);
   const auto result = input_of(problem.d, is_swapped, m, n);
   if (!first || !second || !result || result->operation != 'N' || problem.c || problem.d_triangle != Triangle::none ||
-      problem.batch[0] != problem.batch.count())
+      problem.batch[0] != problem.batch.count() || problem.grouping != Grouping::none || problem.a_stored_rows)
     return {};
   const auto [least, most] =
       std::minmax({m, n, problem.k, problem.batch[0], first->leading, second->leading, result->leading});

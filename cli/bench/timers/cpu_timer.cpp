@@ -17,8 +17,9 @@ class CpuTimer final : public Timer {
   /// A skinny product meets its weights once in each pass of a model, so they come from main memory.
   [[nodiscard]] std::size_t sets_for(const Problem& problem) const override {
     constexpr double beyond_caches = 256e6;
-    const bool is_skinny =
-        std::min(problem.m, problem.n) <= 32 && problem.batch.count() == 1 && traffic_of(problem) >= 1e6;
+    const bool is_skinny = std::min(problem.m, problem.n) <= 32 &&
+                           (problem.batch.count() == 1 || problem.grouping != Grouping::none) &&
+                           traffic_of(problem) >= 1e6;
     return is_skinny ? static_cast<std::size_t>(beyond_caches / traffic_of(problem)) + 1 : 1;
   }
 

@@ -66,7 +66,8 @@ class CudaTimer final : public Timer {
 
   static double rate_for(const Problem& problem, const Rates& rates) {
     const int fraction_bits = oracle::format_of(problem.a.type).fraction_bits;
-    if (bits_of(problem.a.type) <= 8 && bits_of(problem.b.type) <= 8) return 2 * rates.half;
+    const bool may_narrow_a = bits_of(problem.a.type) <= 8 || problem.numerics.math == Math::fp8;
+    if (may_narrow_a && bits_of(problem.b.type) <= 8) return 2 * rates.half;
     if (fraction_bits > 23) return rates.f64;
     if (fraction_bits < 23) return rates.half;
     switch (problem.numerics.math) {
@@ -79,6 +80,8 @@ class CudaTimer final : public Timer {
         return rates.half / 2;
       case Math::bf16:
       case Math::f16:
+      case Math::fp8:
+      case Math::int8:
         break;
     }
     return rates.half;

@@ -37,8 +37,10 @@ std::unique_ptr<Timer> make_opencl_timer(const Device& device);
 inline double operations_of(const Problem& problem) {
   const auto n = static_cast<double>(problem.n);
   const double columns = problem.d_triangle == Triangle::none ? n : (n + 1) / 2;
+  const std::int64_t products =
+      (problem.grouping == Grouping::none ? problem.batch.count() : 1) * (problem.epilogue.gate ? 2 : 1);
   return (oracle::format_of(problem.d.type).is_complex ? 8 : 2) * static_cast<double>(problem.m) * columns *
-         static_cast<double>(problem.k) * static_cast<double>(problem.batch.count());
+         static_cast<double>(problem.k) * static_cast<double>(products);
 }
 
 /// With each input read once and D written once.
@@ -48,8 +50,12 @@ inline double traffic_of(const Problem& problem) {
     return static_cast<double>(rows) * static_cast<double>(columns) * static_cast<double>(matrices) *
            bits_of(layout.type) / 8;
   };
-  return bytes(problem.a, problem.m, problem.k) + bytes(problem.b, problem.k, problem.n) +
-         bytes(problem.d, problem.m, problem.n);
+  // Fewer rows than groups leave some weights unread.
+  const bool has_idle_groups = problem.grouping == Grouping::m && problem.m < problem.batch[0];
+  const double weights = (problem.epilogue.gate ? 2 : 1) *
+                         (has_idle_groups ? static_cast<double>(problem.m) / static_cast<double>(problem.batch[0]) : 1);
+  return bytes(problem.a, std::min(problem.m, problem.a_stored_rows.value_or(problem.m)), problem.k) +
+         weights * bytes(problem.b, problem.k, problem.n) + bytes(problem.d, problem.m, problem.n);
 }
 
 }  // namespace gemmsmith::cli

@@ -36,6 +36,8 @@ std::uint64_t bucket_of(std::string_view rest, std::uint64_t hash) {
     rest.remove_prefix(1);
     hash = mix(hash, static_cast<unsigned char>(letter));
     has_strides = letter == ':' || (has_strides && letter != ';');
+    // The rows that are gathered from grow with m.
+    if (std::int64_t rows = 0; letter == ';') take_number(rest, "stored_rows=", rows);
     if (std::int64_t stride = 0; has_strides && (letter == ':' || letter == ',') && take_number(rest, "", stride)) {
       const auto bits = static_cast<std::uint64_t>(stride);
       hash = mix(hash, bits <= 1 ? bits : 2U + static_cast<unsigned>(std::countr_zero(bits | 8U)));
