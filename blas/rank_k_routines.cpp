@@ -40,34 +40,37 @@ bool is_valid_triangle(const Routine& routine, const GemmCall& call, const Posit
   return !call.is_too_short(call.result(), call.n, call.n) || reject(positions.c_leading);
 }
 
-struct TriangleCall {
-  int order;
-  Triangle triangle;
-  DType type;
-  std::int64_t n;
-  std::int64_t k;
-  Scalar alpha;
-  Operand a;
-  Operand b;
-  Scalar beta;
-  void* c;
-  std::int64_t c_leading;
+// These two take each argument by value, as CBLAS passes it, or by address, as Fortran does.
+Operand operand_of(auto operation, const void* data, auto leading) {
+  return {operation_of(value_of(operation)), data, value_of(leading)};
+}
 
-  [[nodiscard]] GemmCall as_gemm() const {
-    return {order, type, type, n, n, k, alpha, a, b, beta, c, c_leading, 0, GemmCall::Batching::none, 1, triangle};
-  }
-};
+template <class Number>
+GemmCall triangle_call(int order, auto uplo, auto n, auto k, auto alpha, const Operand& a, const Operand& b, auto beta,
+                       void* c, auto c_leading) {
+  return {.order = order,
+          .input = DTypeOf<Number>::value,
+          .output = DTypeOf<Number>::value,
+          .m = value_of(n),
+          .n = value_of(n),
+          .k = value_of(k),
+          .alpha = Scalar(value_of(alpha)),
+          .a = a,
+          .b = b,
+          .beta = Scalar(value_of(beta)),
+          .c = c,
+          .c_leading = value_of(c_leading),
+          .triangle = triangle_of(value_of(uplo))};
+}
 
-[[gnu::noinline]] void gemmt(const Routine& routine, const TriangleCall& given) {
-  const GemmCall call = given.as_gemm();
+[[gnu::noinline]] void gemmt(const Routine& routine, const GemmCall& call) {
   if (is_valid_triangle(routine, call, {5, 9, 11, 14})) multiply(routine, call);
 }
 
 enum class Symmetry : std::uint8_t { symmetric, hermitian };
 
 /// C = alpha * A * B' + beta * C, and with two terms also its transpose, or conjugate transpose. With one, B is A.
-[[gnu::noinline]] void update_rank_k(const Routine& routine, Symmetry symmetry, int terms, const TriangleCall& given) {
-  GemmCall call = given.as_gemm();
+[[gnu::noinline]] void update_rank_k(const Routine& routine, Symmetry symmetry, int terms, GemmCall call) {
   const int flipped = symmetry == Symmetry::hermitian ? conjugate_transpose : transpose;
   int& operation = call.a.operation;
   if (!is_complex(call.input) && is_known(operation)) operation = transposes(operation) ? transpose : as_is;
@@ -94,102 +97,42 @@ enum class Symmetry : std::uint8_t { symmetric, hermitian };
 
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming): the arguments are types, and the names are
 // fixed.
+#define CALL(order, Number, a_operation, b_operation, b, b_leading)                      \
+  triangle_call<Number>(order, uplo, n, k, alpha, operand_of(a_operation, a, a_leading), \
+                        operand_of(b_operation, b, b_leading), beta, c, c_leading)
+
 #define GEMMT(fortran, cblas, Integer, Number)                                                                     \
   ROUTINE(fortran,                                                                                                 \
           (const char* uplo, const char* a_operation, const char* b_operation, const Integer* n, const Integer* k, \
            const Number* alpha, const void* a, const Integer* a_leading, const void* b, const Integer* b_leading,  \
            const Number* beta, void* c, const Integer* c_leading),                                                 \
-          gemmt(routine, {column_major,                                                                            \
-                          triangle_of(*uplo),                                                                      \
-                          DTypeOf<Number>::value,                                                                  \
-                          *n,                                                                                      \
-                          *k,                                                                                      \
-                          Scalar(*alpha),                                                                          \
-                          {operation_of(*a_operation), a, *a_leading},                                             \
-                          {operation_of(*b_operation), b, *b_leading},                                             \
-                          Scalar(*beta),                                                                           \
-                          c,                                                                                       \
-                          *c_leading}))                                                                            \
+          gemmt(routine, CALL(column_major, Number, a_operation, b_operation, b, b_leading)))                      \
   ROUTINE(cblas,                                                                                                   \
           (int order, int uplo, int a_operation, int b_operation, Integer n, Integer k, Passed<Number> alpha,      \
            const void* a, Integer a_leading, const void* b, Integer b_leading, Passed<Number> beta, void* c,       \
            Integer c_leading),                                                                                     \
-          gemmt(routine, {order,                                                                                   \
-                          triangle_of(uplo),                                                                       \
-                          DTypeOf<Number>::value,                                                                  \
-                          n,                                                                                       \
-                          k,                                                                                       \
-                          Scalar(value_of(alpha)),                                                                 \
-                          {a_operation, a, a_leading},                                                             \
-                          {b_operation, b, b_leading},                                                             \
-                          Scalar(value_of(beta)),                                                                  \
-                          c,                                                                                       \
-                          c_leading}))
+          gemmt(routine, CALL(order, Number, a_operation, b_operation, b, b_leading)))
 
-#define RANK_K(fortran, cblas, Integer, Number, Real, symmetry)                                            \
-  ROUTINE(fortran,                                                                                         \
-          (const char* uplo, const char* operation, const Integer* n, const Integer* k, const Real* alpha, \
-           const void* a, const Integer* a_leading, const Real* beta, void* c, const Integer* c_leading),  \
-          update_rank_k(routine, symmetry, 1,                                                              \
-                        {column_major,                                                                     \
-                         triangle_of(*uplo),                                                               \
-                         DTypeOf<Number>::value,                                                           \
-                         *n,                                                                               \
-                         *k,                                                                               \
-                         Scalar(*alpha),                                                                   \
-                         {operation_of(*operation), a, *a_leading},                                        \
-                         {as_is, a, *a_leading},                                                           \
-                         Scalar(*beta),                                                                    \
-                         c,                                                                                \
-                         *c_leading}))                                                                     \
-  ROUTINE(cblas,                                                                                           \
-          (int order, int uplo, int operation, Integer n, Integer k, Passed<Real> alpha, const void* a,    \
-           Integer a_leading, Passed<Real> beta, void* c, Integer c_leading),                              \
-          update_rank_k(routine, symmetry, 1,                                                              \
-                        {order,                                                                            \
-                         triangle_of(uplo),                                                                \
-                         DTypeOf<Number>::value,                                                           \
-                         n,                                                                                \
-                         k,                                                                                \
-                         Scalar(value_of(alpha)),                                                          \
-                         {operation, a, a_leading},                                                        \
-                         {as_is, a, a_leading},                                                            \
-                         Scalar(value_of(beta)),                                                           \
-                         c,                                                                                \
-                         c_leading}))
+#define RANK_K(fortran, cblas, Integer, Number, Real, symmetry)                                                \
+  ROUTINE(fortran,                                                                                             \
+          (const char* uplo, const char* operation, const Integer* n, const Integer* k, const Real* alpha,     \
+           const void* a, const Integer* a_leading, const Real* beta, void* c, const Integer* c_leading),      \
+          update_rank_k(routine, symmetry, 1, CALL(column_major, Number, operation, operation, a, a_leading))) \
+  ROUTINE(cblas,                                                                                               \
+          (int order, int uplo, int operation, Integer n, Integer k, Passed<Real> alpha, const void* a,        \
+           Integer a_leading, Passed<Real> beta, void* c, Integer c_leading),                                  \
+          update_rank_k(routine, symmetry, 1, CALL(order, Number, operation, operation, a, a_leading)))
 
 #define RANK_2K(fortran, cblas, Integer, Number, Real, symmetry)                                                \
   ROUTINE(fortran,                                                                                              \
           (const char* uplo, const char* operation, const Integer* n, const Integer* k, const Number* alpha,    \
            const void* a, const Integer* a_leading, const void* b, const Integer* b_leading, const Real* beta,  \
            void* c, const Integer* c_leading),                                                                  \
-          update_rank_k(routine, symmetry, 2,                                                                   \
-                        {column_major,                                                                          \
-                         triangle_of(*uplo),                                                                    \
-                         DTypeOf<Number>::value,                                                                \
-                         *n,                                                                                    \
-                         *k,                                                                                    \
-                         Scalar(*alpha),                                                                        \
-                         {operation_of(*operation), a, *a_leading},                                             \
-                         {as_is, b, *b_leading},                                                                \
-                         Scalar(*beta),                                                                         \
-                         c,                                                                                     \
-                         *c_leading}))                                                                          \
+          update_rank_k(routine, symmetry, 2, CALL(column_major, Number, operation, operation, b, b_leading)))  \
   ROUTINE(cblas,                                                                                                \
           (int order, int uplo, int operation, Integer n, Integer k, Passed<Number> alpha, const void* a,       \
            Integer a_leading, const void* b, Integer b_leading, Passed<Real> beta, void* c, Integer c_leading), \
-          update_rank_k(routine, symmetry, 2,                                                                   \
-                        {order,                                                                                 \
-                         triangle_of(uplo),                                                                     \
-                         DTypeOf<Number>::value,                                                                \
-                         n,                                                                                     \
-                         k,                                                                                     \
-                         Scalar(value_of(alpha)),                                                               \
-                         {operation, a, a_leading},                                                             \
-                         {as_is, b, b_leading},                                                                 \
-                         Scalar(value_of(beta)),                                                                \
-                         c,                                                                                     \
-                         c_leading}))
+          update_rank_k(routine, symmetry, 2, CALL(order, Number, operation, operation, b, b_leading)))
 
 #define SYRK(fortran, cblas, Integer, Number) RANK_K(fortran, cblas, Integer, Number, Number, Symmetry::symmetric)
 #define SYR2K(fortran, cblas, Integer, Number) RANK_2K(fortran, cblas, Integer, Number, Number, Symmetry::symmetric)
