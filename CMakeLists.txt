@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gemmsmith VERSION 0.1.0 LANGUAGES C CXX)
+project(gemmsmith VERSION 0.2.0 LANGUAGES C CXX)
 
 option(GEMMSMITH_BUILD_COMMAND "Build the gemmsmith command" ${PROJECT_IS_TOP_LEVEL})
 option(GEMMSMITH_BUILD_BLAS "Build the drop-in BLAS" ${PROJECT_IS_TOP_LEVEL})
