@@ -58,7 +58,7 @@ std::vector<double> quantizing_slack(const std::vector<double>& values, Math mat
       largest = std::max(largest, std::abs(values[static_cast<std::size_t>(index)]));
     for (auto index = first; index < std::min(first + block, std::ssize(values)); ++index) {
       const double magnitude = std::abs(values[static_cast<std::size_t>(index)]);
-      slack.push_back(math == Math::fp8 ? std::max(magnitude / 16, largest / 448 / 512) : largest / 254);
+      slack.push_back(math == Math::fp8 ? std::max(magnitude / 16, largest / 448 / 512) : largest / 253.9);
     }
   }
   return slack;

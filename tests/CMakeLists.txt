@@ -22,7 +22,7 @@ gtest_discover_tests(gemmsmith_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 
 # Only the newest instruction set lends its direct and dot kernels, so with AVX-512 these would never run.
 add_test(NAME capped_at_avx2
   COMMAND gemmsmith_tests
-    --gtest_filter=In/CpuDirect.*:CpuDots.*:CpuNibbles.*:CpuWidening.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
+    --gtest_filter=In/CpuDirect.*:CpuDots.*:CpuInt8.*:CpuNibbles.*:CpuWidening.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
 set_tests_properties(capped_at_avx2 PROPERTIES ENVIRONMENT GEMMSMITH_ISA=avx2)
 
 add_test(NAME a_filter_that_matches_nothing_fails COMMAND gemmsmith_tests --gtest_filter=Schedule.*:NoSuchSuite.*)

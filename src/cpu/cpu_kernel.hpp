@@ -56,6 +56,19 @@ inline std::int64_t cut(std::int64_t extent, std::int64_t step, std::int64_t par
   return std::min(extent, (steps / parts * index + steps % parts * index / parts) * step);
 }
 
+/// Parts of a region start at multiples of this, which every panel's width divides.
+inline constexpr std::int64_t region_part_step = 64;
+
+/// Cuts the longer of its rows and its columns. A part may be empty.
+inline Region region_part(Region region, std::int64_t parts, std::int64_t index) {
+  const bool cuts_rows = region.rows > region.columns;
+  std::int64_t& extent = cuts_rows ? region.rows : region.columns;
+  const std::int64_t first = cut(extent, region_part_step, parts, index);
+  extent = cut(extent, region_part_step, parts, index + 1) - first;
+  (cuts_rows ? region.row : region.column) += first;
+  return region;
+}
+
 // The cost models' machine. Only the ratios matter to a choice.
 inline constexpr double cycles_per_second = 3e9;
 inline constexpr double memory_bytes_per_cycle = 6;

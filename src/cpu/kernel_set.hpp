@@ -19,6 +19,9 @@ inline constexpr bool is_narrow_integer_code = Type == type_s4 || Type == type_u
 template <int Type>
 inline constexpr bool is_integer_code =
     is_narrow_integer_code<Type> || Type == type_s16 || Type == type_s32 || Type == type_s64 || Type == type_boolean;
+/// The types of weights whose scales, and zero points if they are integers, are applied in registers.
+template <int Type>
+inline constexpr bool is_decoded_code = is_narrow_integer_code<Type> || Type == type_e2m1 || Type == type_e4m3;
 template <int Type>
 inline constexpr bool is_native_float_code = Type == type_f32 || Type == type_f64;
 
@@ -103,11 +106,14 @@ struct Microkernel {
 /// The scales or the zero points of some channels that run along k. Strides count entries.
 struct Entries {
   const void* data;  ///< If null, every entry is `constant`.
-  TypeCode type;     ///< f32, f16, bf16, s32, or an integer of 4 or 8 bits.
+  TypeCode type;     ///< f32, f16, bf16, e4m3, e8m0, s32, or an integer of 4 or 8 bits.
   std::int64_t first;
   std::int64_t channel_stride;
   std::int64_t group_stride;
   float constant;
+  /// Channel c takes the entry that is (first_channel + c) >> channel_shift channel strides from the first.
+  int channel_shift = 0;
+  std::int64_t first_channel = 0;
 };
 
 /// Entries that the next call will need, which a kernel may fetch while it works. They need not exist.
@@ -125,7 +131,7 @@ struct WeightChannels {
   std::int64_t channels;
   std::int64_t first_step;  ///< A multiple of 16.
   std::int64_t depth;
-  // Only integers that are widened to floats use the rest.
+  // Only weights that are scaled as they are widened use the rest.
   std::int64_t group;  ///< A multiple of 16.
   Entries scales;
   Entries zero_points;
@@ -151,7 +157,34 @@ struct DotKernels {
   TypeCode a_format;
   TypeCode weights;
   TypeCode accumulator_type;
+  bool is_scaled;  ///< It applies the tables of its WeightChannels.
   DotKernel by_rows[max_dot_rows];
+};
+
+/// Under Math::int8, A is quantised in blocks of this many steps, each with a scale of its own.
+inline constexpr int quantized_block = 32;
+
+/// totals += A * B for quantised rows of A and one panel of B, which is laid out as TileRow's are.
+struct QuantizedTiles {
+  std::int64_t rows;
+  std::int64_t blocks;
+  const std::byte* a;
+  std::int64_t a_stride;  ///< In bytes.
+  const std::byte* b;
+  const float* scales;               ///< Of the panel's columns, with a row for each block.
+  const std::uint32_t* zero_points;  ///< Likewise. Each is in both halves of its word. Only nibbles have them here.
+  float* totals;
+  std::int64_t stride;  ///< Of those three, in elements.
+};
+
+struct QuantizedKernels {
+  int columns;      ///< Of a panel.
+  int block_bytes;  ///< Of a quantised row.
+  double multiply_adds_per_cycle;
+  void (*quantize)(std::byte* to, const float* row, std::int64_t blocks);
+  /// For 4-bit weights, whose panel comes as words of eight codes: XORs each with `flip`, and makes two units of it.
+  void (*split_nibbles)(std::byte* panel, const std::byte* words, std::int64_t blocks, std::uint32_t flip);
+  void (*multiply)(const QuantizedTiles&);
 };
 
 /// Loops over contiguous elements. Those that are encoded to 4 bits take a byte each.
@@ -189,7 +222,10 @@ struct KernelSet {
   /// The faster come first. Unused entries have no functions.
   Microkernel microkernels[9];
   const DirectKernelSet* direct;  ///< Null for a set that only adds to another.
-  DotKernels dots[11];
+  DotKernels dots[13];
+  /// For weights of 4 and of 8 bits. A set may lack either, which then has no functions.
+  QuantizedKernels by_nibbles{};
+  QuantizedKernels by_bytes{};
   const ElementwiseKernels* elementwise;
 };
 

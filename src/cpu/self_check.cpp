@@ -48,7 +48,7 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
   const auto families = make_catalog(sets);
 
   using enum DType;
-  constexpr std::array<std::array<DType, 3>, 16> types{{{f32, f32, f32},
+  constexpr std::array<std::array<DType, 3>, 17> types{{{f32, f32, f32},
                                                         {f64, f64, f64},
                                                         {c64, c64, c64},
                                                         {c128, c128, c128},
@@ -62,6 +62,7 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
                                                         {s32, s16, s64},
                                                         {f32, u4, f32},
                                                         {f32, s4, f32},
+                                                        {f32, e2m1, f32},
                                                         {f32, s8, f32},
                                                         {f32, u8, f32}}};
   constexpr std::int64_t n = 83;

@@ -1,9 +1,12 @@
 // A few rows times weights on the CPU, whose kernels widen them on the way.
+#include <cmath>
+
 #include "backend/family.hpp"
 #include "oracle/device_fixture.hpp"
 #include "tests/harness/conformance.hpp"
 #include "tests/harness/fenced_operands.hpp"
 #include "tests/harness/fixtures.hpp"
+#include "tests/harness/stand_in.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -28,6 +31,64 @@ TEST(CpuDots, TakeEveryNumberOfRowsAndGroupsThatCrossSlices) {
     check(1, 7, 16384 + 330);
     EXPECT_EQ(suite.runs(), 2U * 19);
     EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
+TEST(CpuDots, TakeSmallFloatsAndShortGroups) {
+  Conformance suite(Device::cpu(), Form{});
+  for (const auto& [weights, scales] : {std::pair{DType::e2m1, DType::e8m0},
+                                        {DType::e2m1, DType::e4m3},
+                                        {DType::e4m3, DType::f32},
+                                        {DType::s4, DType::f16}}) {
+    for (std::int64_t m = 1; m <= 6; ++m) {
+      for (const std::int64_t group : {16, 32, 48, 128}) {
+        Problem problem =
+            Form{.b = weights, .orders = "rcr"}.padded(m, 17 + m, m == 5 && group == 32 ? 4096 + 330 : 340);
+        if (weights == DType::s4) problem = with_groups(problem, group);
+        problem.b_quantization.scale = Table::per_block(scales, problem.k, problem.n, group, m % 2 == 0 ? 8 : 1);
+        suite.check({problem, 1.0, 0.0, {.processors = 1}}, "dots");
+      }
+    }
+  }
+  EXPECT_EQ(suite.runs(), 2U * 4 * 6 * 4);
+  EXPECT_THAT(suite.faults(), testing::IsEmpty());
+}
+
+bool has_int8_kernel(const Device& device, const Problem& problem) {
+  return std::ranges::any_of(explain(device, problem).candidates,
+                             [](const auto& one) { return one.kernel.starts_with("int8"); });
+}
+
+TEST(CpuInt8, TakesEveryEdgeOfItsBlocksAndPanels) {
+  for (const Device& device : {Device::cpu(), stand_in_device()}) {
+    for (const DType weights : {DType::u4, DType::s4, DType::u8, DType::s8}) {
+      const Form form{.b = weights, .orders = "rcr", .numerics = {.math = Math::int8}};
+      if (!has_int8_kernel(device, form.padded(8, 8, 8))) continue;
+      Conformance suite(device, form);
+      for (const auto& [m, n, k] : {std::array{1, 1, 2}, {7, 131, 93}, {11, 17, 800}, {259, 9, 36}}) {
+        suite.check({form.padded(m, n, k)}, "int8");
+        suite.check({with_groups(form.padded(m, n, k), 96), 2.0, 1.0}, "int8");
+      }
+      EXPECT_EQ(suite.runs(), 16U);
+      EXPECT_THAT(suite.faults(), testing::IsEmpty());
+    }
+  }
+}
+
+// Beside nibbles, a whole block is summed in 16 bits.
+TEST(CpuInt8, LosesNothingAtTheEndsOfItsRange) {
+  for (const auto& [code, zero_point] : {std::pair{15, 0}, {0, 15}}) {
+    Problem problem = Form{.b = DType::u4, .orders = "rcr", .numerics = {.math = Math::int8}}.tight(64, 64, 64);
+    problem.b_quantization.zero_point = Table::host_scalar();
+    if (!has_int8_kernel(Device::cpu(), problem)) GTEST_SKIP() << "this CPU has no such kernel";
+    ASSERT_THAT(Plan(Device::cpu(), problem).kernel(), testing::StartsWith("int8"));
+    std::vector<float> a(64 * 64, -127);
+    a[64] = std::nanf("");
+    const std::vector<std::uint8_t> b(64 * 32, static_cast<std::uint8_t>(0x11 * code));
+    std::vector<float> d(64 * 64);
+    matmul(Device::cpu(), problem, {.a = a.data(), .b = b.data(), .d = d.data(), .b_zero_point = zero_point});
+    EXPECT_THAT(std::span(d).first(64), testing::Each(-127 * 64 * (code - zero_point)));
+    EXPECT_THAT(std::span(d).subspan(64, 64), testing::Each(testing::IsNan()));
   }
 }
 

@@ -97,10 +97,9 @@ class DotProducts final : public RegionKernel {
             std::memcpy(rows.data + row * stride, rows.data, static_cast<std::size_t>(stride));
         }
         WeightChannels weights = b.weight_channels({piece.column, piece.count, step, depth});
-        if (is_integer(b.matrix.type) && !is_integer(context().compute)) {
-          weights.scales = widen_table(b.scale, 1, weights, piece, tables);
+        if (settings_.kernels->is_scaled) weights.scales = widen_table(b.scale, 1, weights, piece, tables);
+        if (settings_.kernels->is_scaled && is_integer(b.matrix.type))
           weights.zero_points = widen_table(b.zero_point, 0, weights, piece, tables + table_floats);
-        }
         settings_.kernels->by_rows[passes.rows - 1](weights, rows, accumulators);
         if (is_widened) move_into_totals(accumulators, totals, height * piece.count);
       }
@@ -157,11 +156,10 @@ class DotFamily final : public Family {
     const Passes passes(is_swapped ? task.n : task.m);
     const auto rows = static_cast<double>(passes.count * passes.rows);
     const auto format = static_cast<DType>(kernels->a_format);
-    const bool is_scaled = is_integer(static_cast<DType>(kernels->weights)) && kernels->accumulator_type == type_f32;
     const double rate = usual_set(sets_)
                             .microkernel(format, format, static_cast<DType>(kernels->accumulator_type))
                             ->multiply_adds_per_cycle *
-                        (is_scaled ? 0.55 : 0.8);
+                        (kernels->is_scaled ? 0.55 : 0.8);
     const double cycles = 400 + static_cast<double>(channels) * rows * (12 + static_cast<double>(task.k) / rate);
     const int usual = threads_for(cycles, channels / 16, request.limits.processors);
     const auto add = [&](int threads) {
@@ -192,9 +190,10 @@ class DotFamily final : public Family {
     const DType compute = s32_chunk_depth(task) >= max_k_block_depth ? DType::s32 : compute_type(task);
     if (is_integer(compute) && task.formula.is_inside_sum(is_swapped ? Role::a_zero_point : Role::b_zero_point))
       return nullptr;
+    const bool has_scales = task.formula.is_inside_sum(is_swapped ? Role::a_scale : Role::b_scale);
     const auto weights = static_cast<TypeCode>((is_swapped ? task.a : task.b).type);
     for (const DotKernels& kernels : usual_set(sets_).kernels().dots) {
-      if (kernels.by_rows[0] != nullptr && kernels.weights == weights &&
+      if (kernels.by_rows[0] != nullptr && kernels.weights == weights && (kernels.is_scaled || !has_scales) &&
           kernels.accumulator_type == static_cast<TypeCode>(compute))
         return &kernels;
     }

@@ -91,6 +91,7 @@ Input TileEpilogue::input(bool is_a) const {
   input.matrix = is_a ? matrix_of(address(arguments_.a), geometry_.a, geometry_.batch, matrix_)
                       : matrix_of(address(arguments_.b), geometry_.b, geometry_.batch, matrix_).transposed();
   input.is_regular = is_a ? context_.a_is_regular : context_.b_is_regular;
+  input.is_regular_across = is_a ? context_.a_is_regular_across : context_.b_is_regular_across;
   const auto take = [&](std::optional<TableView>& view, Role role) {
     if (!formula_.is_inside_sum(role)) return;
     view = is_a ? table(formula_.index_of(role)) : table(formula_.index_of(role)).transposed();

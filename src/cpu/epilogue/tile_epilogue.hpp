@@ -18,6 +18,8 @@ struct KernelContext {
   DType epilogue_type = detail::epilogue_type(task);
   bool a_is_regular = is_regular(task, true);
   bool b_is_regular = is_regular(task, false);
+  bool a_is_regular_across = is_regular(task, true, Direction::across_k);
+  bool b_is_regular_across = is_regular(task, false, Direction::across_k);
   bool has_no_epilogue = ends_with_sum(task.formula);
 };
 

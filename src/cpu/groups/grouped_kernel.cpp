@@ -10,26 +10,12 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
-/// Parts of a group start at multiples of this, which every panel's width divides.
-constexpr std::int64_t group_part_step = 64;
-
 struct Group {
   std::int64_t number;
   Region region;
   const RegionKernel* kernel;
   std::int64_t first_job;
   std::int64_t parts;
-
-  /// Cuts the longer of its rows and its columns.
-  [[nodiscard]] Region part(std::int64_t index) const {
-    Region own = region;
-    const bool cuts_rows = region.rows > region.columns;
-    std::int64_t& extent = cuts_rows ? own.rows : own.columns;
-    const std::int64_t first = cut(extent, group_part_step, parts, index);
-    extent = cut(extent, group_part_step, parts, index + 1) - first;
-    (cuts_rows ? own.row : own.column) += first;
-    return own;
-  }
 };
 
 /// In multiply-adds. Reading an operand takes about as long as multiplying it by this many more lines.
@@ -95,7 +81,7 @@ class GroupedKernel final : public CpuKernel {
     }
     parallel_for(jobs, threads_, [&](std::int64_t job, std::byte* scratch) {
       const Group& group = *std::prev(std::ranges::upper_bound(groups, job, {}, &Group::first_job));
-      const Region region = group.part(job - group.first_job);
+      const Region region = region_part(group.region, group.parts, job - group.first_job);
       if (region.rows != 0 && region.columns != 0)
         group.kernel->run_region(geometry, arguments, group.number, region, scratch);
     });

@@ -11,7 +11,7 @@ namespace gemmsmith::detail::cpu {
 namespace {
 
 /// The sizes up to which another kernel may be the fastest. A candidate's `inner` takes the groups beyond them.
-constexpr std::array<std::int64_t, 5> small_sizes{4, 8, 16, 32, 64};
+constexpr std::array<std::int64_t, 6> small_sizes{2, 4, 8, 16, 32, 64};
 
 struct GroupsSettings {
   Families families;  ///< Those among which the kernels of small groups are chosen.

@@ -4,6 +4,7 @@
 #include "cpu/direct/direct_kernels.hpp"
 #include "cpu/kernels/elementwise.hpp"
 #include "cpu/kernels/pack.hpp"
+#include "cpu/kernels/quantized_tiles.hpp"
 #include "cpu/kernels/weight_dots.hpp"
 #include "cpu/kernels/widening_tile.hpp"
 
@@ -38,13 +39,21 @@ consteval Microkernel with_widening_tiles(Microkernel kernel) {
   return kernel;
 }
 
-template <class Set, class Algebra, TypeCode Type>
+template <class Set, class Algebra, TypeCode Type, bool IsScaled = false>
 consteval DotKernels assemble_dots() {
   return {Algebra::a_format,
           Type,
           Algebra::accumulator_type,
-          {multiply_dots<Set, Algebra, Type, 1>, multiply_dots<Set, Algebra, Type, 2>,
-           multiply_dots<Set, Algebra, Type, 3>, multiply_dots<Set, Algebra, Type, 4>}};
+          IsScaled,
+          {multiply_dots<Set, Algebra, Type, IsScaled, 1>, multiply_dots<Set, Algebra, Type, IsScaled, 2>,
+           multiply_dots<Set, Algebra, Type, IsScaled, 3>, multiply_dots<Set, Algebra, Type, IsScaled, 4>}};
+}
+
+/// They are built on x86's multiplies of pairs, and on Arm would be slower than floats.
+template <class Set, class Code>
+consteval QuantizedKernels assemble_quantized(double multiply_adds_per_cycle) {
+  if constexpr (Set::bytes >= 32) return QuantizedTile<Set, Code>::assemble(multiply_adds_per_cycle);
+  return {};
 }
 
 /// The kernels that every set has, on tiles of `Rows` by `Vectors`, after the set's `own` microkernels.
@@ -67,10 +76,13 @@ consteval KernelSet assemble(const DirectKernelSet* direct, double speed, double
       .direct = direct,
       .dots = {assemble_dots<Set, F32, type_f32>(), assemble_dots<Set, F64, type_f64>(),
                assemble_dots<Set, F32, type_f16>(), assemble_dots<Set, F32, type_bf16>(),
-               assemble_dots<Set, F32, type_e4m3>(), assemble_dots<Set, F32, type_s4>(),
-               assemble_dots<Set, F32, type_u4>(), assemble_dots<Set, F32, type_s8>(),
-               assemble_dots<Set, F32, type_u8>(), assemble_dots<Set, PairAlgebra<Set>, type_s8>(),
+               assemble_dots<Set, F32, type_e4m3>(), assemble_dots<Set, F32, type_e4m3, true>(),
+               assemble_dots<Set, F32, type_e2m1, true>(), assemble_dots<Set, F32, type_s4, true>(),
+               assemble_dots<Set, F32, type_u4, true>(), assemble_dots<Set, F32, type_s8, true>(),
+               assemble_dots<Set, F32, type_u8, true>(), assemble_dots<Set, PairAlgebra<Set>, type_s8>(),
                assemble_dots<Set, PairAlgebra<Set>, type_u8>()},
+      .by_nibbles = assemble_quantized<Set, std::int8_t>(3.2 * pair_speed * F32::lanes),
+      .by_bytes = assemble_quantized<Set, std::int16_t>(1.9 * pair_speed * F32::lanes),
       .elementwise = &elementwise_of<Set>};
 }
 

@@ -13,17 +13,20 @@ struct Avx2 : X86Instructions<Avx2, 32> {
     return words;
   }
 
+  /// The bytes of `table` that the indices name, within each half.
+  static Words look_up_bytes(Words table, Words indices) {
+    Words bytes;
+    asm("vpshufb %2, %1, %0" : "=x"(bytes) : "x"(table), "x"(indices));
+    return bytes;
+  }
+
   /// Of words whose halves are equal, a pair's first fills the low half, and its second the high half. g++ would take
   /// a slower instruction, which can cross halves.
   template <unsigned Pair>
   static Words spread_pair(Words words) {
     constexpr std::uint32_t first = 0x03020100U + Pair * 0x08080808U;
     constexpr std::uint32_t second = first + 0x04040404U;
-    Words spread;
-    asm("vpshufb %2, %1, %0"
-        : "=x"(spread)
-        : "x"(words), "x"(Words{first, first, first, first, second, second, second, second}));
-    return spread;
+    return look_up_bytes(words, Words{first, first, first, first, second, second, second, second});
   }
 };
 

@@ -67,7 +67,7 @@ consteval ElementwiseKernels assemble_elementwise() {
       elementwise.from_f32[Type] = encode_array<Set, float, Type>;
     }
     if constexpr (is_integer_code<Type>) elementwise.to_s16[Type] = decode_array<Set, std::int16_t, Type>;
-    if constexpr (is_narrow_integer_code<Type>) elementwise.dequantize[Type] = dequantize_channels<Set, Type>;
+    if constexpr (is_decoded_code<Type>) elementwise.dequantize[Type] = dequantize_channels<Set, Type>;
   });
   for_each_index<op_count>([&]<int Op> { elementwise.apply[Op] = apply_to_array<Set, float, Op>; });
   elementwise.axpy[type_f32] = AxpyKernel<Set, float, false>::run;

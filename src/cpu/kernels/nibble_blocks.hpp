@@ -7,6 +7,14 @@
 
 namespace gemmsmith::detail::cpu {
 
+/// Each 128 bits of nibbles hold 32 steps. Vector 4h + i takes nibble i of each piece of 16 bits in their half h.
+template <class Set>
+[[gnu::always_inline]] inline void reorder_block(float* __restrict to, const float* __restrict steps) {
+#pragma GCC unroll 128
+  for (int step = 0; step < 2 * Set::bytes; ++step)
+    to[(step / 16 % 2 * 4 + step % 4) * (Set::bytes / 4) + step / 32 * 4 + step / 4 % 4] = steps[step];
+}
+
 template <class Set, int Type>
 class NibbleBlocks {
  public:
@@ -18,11 +26,8 @@ class NibbleBlocks {
     const std::int64_t depth = weights.depth / block_steps * block_steps;
     const auto* const row = reinterpret_cast<const float*>(rows.data);
     auto* const copy = reinterpret_cast<float*>(rows.data + rows.stride);
-    for (std::int64_t block = 0; block < depth && rows.are_new; block += block_steps) {
-#pragma GCC unroll 128
-      for (int step = 0; step < block_steps; ++step)
-        copy[block + (step / 16 % 2 * 4 + step % 4) * lanes + step / 32 * 4 + step / 4 % 4] = row[block + step];
-    }
+    for (std::int64_t block = 0; block < depth && rows.are_new; block += block_steps)
+      reorder_block<Set>(copy + block, row + block);
     if (weights.channels < channels) return 0;
     const std::int64_t groups = depth / weights.group;
     for (std::int64_t channel = 0; channel < weights.channels; channel += channels) {

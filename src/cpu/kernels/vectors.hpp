@@ -137,6 +137,21 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
   /// Adds the products of the low words, which are signed.
   static Longs add_low_products(Longs left, Longs right, Longs accumulators) { return left * right + accumulators; }
 
+  /// Adds the products of two unsigned and two signed bytes to each half of a word. Their sum must fit 16 bits.
+  static Words add_byte_pairs(Words unsigned_bytes, Words signed_bytes, Words accumulators) {
+    const auto lefts = __builtin_bit_cast(Vector<std::uint8_t, Width>, unsigned_bytes);
+    const auto rights = __builtin_bit_cast(Vector<std::int8_t, Width>, signed_bytes);
+    auto halves = __builtin_bit_cast(Vector<std::uint16_t, Width>, accumulators);
+    for (int index = 0; index < Width; ++index)
+      halves[index / 2] += static_cast<std::uint16_t>(lefts[index] * rights[index]);
+    return __builtin_bit_cast(Words, halves);
+  }
+
+  /// The sum of each word's two signed halves.
+  static Words add_halves(Words words) {
+    return Set::template add_products<std::int16_t, std::int16_t>(words, broadcast<Words>(0x10001U), Words{});
+  }
+
   /// Each word of the factors holds several integers. Adds their products to that word's accumulator.
   template <class Left, class Right>
   static Words add_products(Words left, Words right, Words accumulators) {

@@ -1,19 +1,19 @@
 // Dot products of a few rows of A with channels of weights, which are widened in registers.
 #pragma once
 
-#include "cpu/kernels/nibble_blocks.hpp"
+#include "cpu/kernels/nibble_tables.hpp"
 #include "cpu/kernels/weights.hpp"
 
 namespace gemmsmith::detail::cpu {
 
 /// Dot products of `Rows` rows of A with `Channels` channels that are `spacing` apart. Those past the last channel
 /// repeat it.
-template <class Set, class Algebra, int Type, int Rows, int Channels>
+template <class Set, class Algebra, int Type, bool IsScaled, int Rows, int Channels>
 class WeightDotTile {
  public:
   using Element = typename Algebra::Element;
-  /// The rows must then be reordered to match. A single row is not, because NibbleBlocks is faster for it.
-  static constexpr bool is_interleaved = GroupDecoder<Set, Type>::looks_up && Rows > 1;
+  /// The rows must then be reordered to match. A single row of integers is not, because NibbleBlocks is faster for it.
+  static constexpr bool is_interleaved = GroupDecoder<Set, Type>::looks_up && (Rows > 1 || Type == type_e2m1);
 
   WeightDotTile(const WeightChannels& weights, std::int64_t first, std::int64_t spacing, int pass, int passes)
       : weights_(weights),
@@ -30,12 +30,12 @@ class WeightDotTile {
   void sum(const std::byte* a, std::int64_t a_stride) {
     const std::int64_t end = weights_.first_step + weights_.depth;
     std::int64_t step = weights_.first_step;
-    for (std::int64_t group = is_scaled ? step / weights_.group : 0; step < end; ++group) {
-      const std::int64_t stop = is_scaled ? least((group + 1) * weights_.group, end) : end;
+    for (std::int64_t group = IsScaled ? step / weights_.group : 0; step < end; ++group) {
+      const std::int64_t stop = IsScaled ? least((group + 1) * weights_.group, end) : end;
 #pragma GCC unroll 8
-      for (int channel = 0; channel < Channels && is_scaled; ++channel) {
+      for (int channel = 0; channel < Channels && IsScaled; ++channel) {
         decoders_[channel] = {floats_of(weights_.scales, group)[numbers_[channel]],
-                              floats_of(weights_.zero_points, group)[numbers_[channel]]};
+                              is_integer_code<Type> ? floats_of(weights_.zero_points, group)[numbers_[channel]] : 0};
       }
       std::int64_t offset = step * bits >> 3;
       for (; step + cache_line_steps <= stop; step += cache_line_steps) {
@@ -59,7 +59,6 @@ class WeightDotTile {
  private:
   using Lanes = typename Algebra::Lanes;
   static constexpr bool is_integer = Algebra::accumulator_type == type_s32;
-  static constexpr bool is_scaled = !is_integer && is_integer_code<Type>;
   using AElement = std::conditional_t<is_integer, std::int16_t, Element>;
   static constexpr std::int64_t steps = sizeof(Lanes) / sizeof(AElement);
   static constexpr std::int64_t bits = is_nibble<Type> ? 4 : 8 * sizeof(Code<Type>);
@@ -76,7 +75,7 @@ class WeightDotTile {
       return load<Lanes>(place);
     } else if constexpr (is_interleaved) {
       return decoders_[channel].interleaved_at(place);
-    } else if constexpr (is_scaled) {
+    } else if constexpr (IsScaled) {
       return decoders_[channel].vector_at(place, 0);
     } else {
       return widen_to_floats<Set, Type>(place, 0);
@@ -108,7 +107,7 @@ class WeightDotTile {
 #pragma GCC unroll 8
     for (int channel = 0; channel < Channels; ++channel) {
       auto right = element_at<Element, Type>(channels_[channel], step);
-      if constexpr (is_scaled) right = decoders_[channel].number_at(channels_[channel], step);
+      if constexpr (IsScaled) right = decoders_[channel].number_at(channels_[channel], step);
       for (int row = 0; row < Rows; ++row)
         rest_[row][channel] += static_cast<Element>(load<AElement>(a + row * a_stride)) * right;
     }
@@ -124,18 +123,32 @@ class WeightDotTile {
   Element rest_[Rows][Channels]{};  ///< Of the steps that fill no vector.
 };
 
-template <class Set, class Algebra, int Type, int Rows>
+/// Takes as many steps of 4-bit weights as a faster kernel can, and returns their number.
+template <class Set, int Type, int Rows>
+std::int64_t multiply_whole_blocks(const WeightChannels& weights, const DotRows& rows, float* accumulators) {
+  if constexpr (requires { &Set::look_up_bytes; }) {
+    using Tables = NibbleTables<Set, Type, Rows>;
+    if (Tables::suits(weights.group)) return Tables::multiply(weights, rows, accumulators);
+  }
+  if constexpr (Rows == 1 && is_integer_code<Type>)
+    return NibbleBlocks<Set, Type>::multiply(weights, rows, accumulators);
+  return 0;
+}
+
+template <class Set, class Algebra, int Type, bool IsScaled, int Rows>
 [[gnu::flatten]] void multiply_dots(const WeightChannels& given, const DotRows& rows, void* accumulators) {
   // A single row of wide weights only waits for memory, which more streams bring faster.
   constexpr bool has_32_registers = Set::bytes == 64;
-  constexpr int beside_one = has_32_registers && !is_integer_code<Type> ? 8 : is_native_float_code<Type> ? 6 : 4;
-  constexpr int beside_many = (has_32_registers ? 2 : 1) * (!is_integer_code<Type> ? 3 : 2);
+  constexpr int beside_one = has_32_registers && !is_integer_code<Type> && !IsScaled ? 8
+                             : is_native_float_code<Type>                            ? 6
+                                                                                     : 4;
+  constexpr int beside_many = (has_32_registers ? 2 : 1) * (!is_integer_code<Type> && !IsScaled ? 3 : 2);
   constexpr int channels = Rows == 1 ? beside_one : Rows == 2 ? 4 : beside_many;
-  using Tile = WeightDotTile<Set, Algebra, Type, Rows, channels>;
+  using Tile = WeightDotTile<Set, Algebra, Type, IsScaled, Rows, channels>;
   WeightChannels weights = given;
   const std::byte* a = rows.data;
-  if constexpr (is_nibble<Type> && Rows == 1) {
-    const std::int64_t done = NibbleBlocks<Set, Type>::multiply(weights, rows, static_cast<float*>(accumulators));
+  if constexpr (is_nibble<Type>) {
+    const std::int64_t done = multiply_whole_blocks<Set, Type, Rows>(weights, rows, static_cast<float*>(accumulators));
     if (done == weights.depth) return;
     weights.first_step += done;
     weights.depth -= done;

@@ -8,10 +8,14 @@
 namespace gemmsmith::detail::cpu {
 
 template <int Count, int Type>
-[[gnu::always_inline]] static inline void read_entries_as(const Entries& entries, std::int64_t first, float* to) {
+[[gnu::always_inline]] static inline void read_entries_as(const Entries& entries, std::int64_t channel,
+                                                          std::int64_t group, float* to) {
+  const std::int64_t first = entries.first + group * entries.group_stride;
 #pragma GCC unroll 8
-  for (int channel = 0; channel < Count; ++channel)
-    to[channel] = element_at<float, Type>(entries.data, first + channel * entries.channel_stride);
+  for (int index = 0; index < Count; ++index) {
+    const std::int64_t across = (entries.first_channel + channel + index) >> entries.channel_shift;
+    to[index] = element_at<float, Type>(entries.data, first + across * entries.channel_stride);
+  }
 }
 
 /// One group's entries of `Count` channels.
@@ -22,22 +26,25 @@ template <int Count>
     for (int index = 0; index < Count; ++index) to[index] = entries.constant;
     return;
   }
-  const std::int64_t first = entries.first + channel * entries.channel_stride + group * entries.group_stride;
-  if (entries.type == type_f32) return read_entries_as<Count, type_f32>(entries, first, to);
-  if (entries.type == type_u8) return read_entries_as<Count, type_u8>(entries, first, to);
+  if (entries.type == type_f32) return read_entries_as<Count, type_f32>(entries, channel, group, to);
+  if (entries.type == type_u8) return read_entries_as<Count, type_u8>(entries, channel, group, to);
   switch (entries.type) {
     case type_f16:
-      return read_entries_as<Count, type_f16>(entries, first, to);
+      return read_entries_as<Count, type_f16>(entries, channel, group, to);
     case type_bf16:
-      return read_entries_as<Count, type_bf16>(entries, first, to);
+      return read_entries_as<Count, type_bf16>(entries, channel, group, to);
+    case type_e4m3:
+      return read_entries_as<Count, type_e4m3>(entries, channel, group, to);
+    case type_e8m0:
+      return read_entries_as<Count, type_e8m0>(entries, channel, group, to);
     case type_s4:
-      return read_entries_as<Count, type_s4>(entries, first, to);
+      return read_entries_as<Count, type_s4>(entries, channel, group, to);
     case type_u4:
-      return read_entries_as<Count, type_u4>(entries, first, to);
+      return read_entries_as<Count, type_u4>(entries, channel, group, to);
     case type_s8:
-      return read_entries_as<Count, type_s8>(entries, first, to);
+      return read_entries_as<Count, type_s8>(entries, channel, group, to);
     default:
-      return read_entries_as<Count, type_s32>(entries, first, to);
+      return read_entries_as<Count, type_s32>(entries, channel, group, to);
   }
 }
 
@@ -80,6 +87,24 @@ template <class Set>
   return __builtin_bit_cast(typename Set::Words, pairs | pairs << 28U);
 }
 
+/// For vectors of at most eight lanes. Each gets its nibble at the bottom, and the bits above are not cleared.
+template <class Set>
+[[gnu::always_inline]] inline typename Set::Words nibbles_at_bottom(const std::byte* codes) {
+  using Words = typename Set::Words;
+  using Packed = std::conditional_t<Set::bytes == 16, std::uint16_t, std::uint32_t>;
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return broadcast<Words>(std::uint32_t{load<Packed>(codes)}) >> Words{(Lane * 4)...};
+  }(std::make_integer_sequence<int, Set::bytes / 4>{});
+}
+
+/// What a code of four bits stands for.
+template <int Type>
+static constexpr float nibble_value(int code) {
+  constexpr float magnitudes[]{0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  if (Type == type_e2m1) return code < 8 ? magnitudes[code] : -magnitudes[code - 8];
+  return static_cast<float>(Type == type_s4 && code >= 8 ? code - 16 : code);
+}
+
 /// One vector of f32 from elements [step, step + lanes) of a channel.
 template <class Set, int Type>
 [[gnu::always_inline]] inline typename Set::Floats widen_to_floats(const std::byte* channel, std::int64_t step) {
@@ -94,6 +119,12 @@ template <class Set, int Type>
     return Set::load_e4m3(channel + step);
   } else if constexpr (Type == type_bf16) {
     return __builtin_bit_cast(Floats, Set::template extend<std::int32_t, std::uint16_t>(channel + 2 * step) << 16U);
+  } else if constexpr (Type == type_e2m1) {
+    // Read as a normal number, each code is right but for the two below 1, which lie twice as far from 1.
+    const Words codes = nibbles_at_bottom<Set>(channel + (step >> 1));
+    const auto normal = __builtin_bit_cast(Floats, ((codes & 7U) << 22U) + bits_of_float(0.5F));
+    const Floats magnitudes = normal < 1 ? 2 * normal - 1 : normal;
+    return __builtin_bit_cast(Floats, __builtin_bit_cast(Words, magnitudes) | (codes & 8U) << 28U);
   } else if constexpr (is_nibble<Type>) {
     static_assert(Set::bytes <= 32, "GroupDecoder looks up wider vectors");
     // Every lane gets the word that holds its nibble, moves the nibble to the top, and brings it down again.
@@ -116,24 +147,28 @@ template <class Set, int Type>
 class GroupDecoder {
  public:
   using Floats = typename Set::Floats;
+  using Words = typename Set::Words;
   /// One vector then holds the value of every code.
   static constexpr bool looks_up = is_nibble<Type> && Set::bytes == 64;
 
   GroupDecoder() = default;
   [[gnu::always_inline]] GroupDecoder(float scale, float zero_point) : scale_(scale), zero_point_(zero_point) {
     if constexpr (looks_up) {
-      const Floats codes = []<int... Code>(std::integer_sequence<int, Code...>) {
-        return Floats{(Type == type_s4 && Code >= 8 ? Code - 16 : Code)...};
-      }(std::make_integer_sequence<int, 16>{});
-      values_ = (codes - zero_point) * scale;
+      values_ = scaled(first_codes());
+    } else if constexpr (looks_up_magnitudes) {
+      // Flipping the top bits by a code sets the sign, and undoes this.
+      values_ = with_top_bits_flipped(scaled(first_codes()), Words{0, 1, 2, 3, 4, 5, 6, 7});
     }
   }
 
   [[nodiscard, gnu::always_inline]] Floats vector_at(const std::byte* channel, std::int64_t step) const {
     if constexpr (looks_up) {
       return Set::look_up(values_, nibbles_in_lanes<Set>(channel + (step >> 1)));
+    } else if constexpr (looks_up_magnitudes) {
+      const Words codes = nibbles_at_bottom<Set>(channel + (step >> 1));
+      return with_top_bits_flipped(Set::look_up(values_, codes), codes);
     } else {
-      return (widen_to_floats<Set, Type>(channel, step) - zero_point_) * scale_;
+      return scaled(widen_to_floats<Set, Type>(channel, step));
     }
   }
 
@@ -141,9 +176,8 @@ class GroupDecoder {
 
   /// Widens `run_steps` steps. The way for AVX2 is a sixth faster than vector_at().
   [[gnu::always_inline]] void store_run(const std::byte* codes, float* to) const {
-    if constexpr (is_nibble<Type> && requires { Set::load_twice(codes); }) {
+    if constexpr (is_nibble<Type> && is_integer_code<Type> && requires { Set::load_twice(codes); }) {
       using Nibbles = NibbleFloats<Set, Type>;
-      using Words = typename Set::Words;
       const auto [masks, zeros] = []<int... Lane>(std::integer_sequence<int, Lane...>) {
         return std::pair{Words{Nibbles::mask(Lane % 4)...}, Floats{Nibbles::zero(Lane % 4)...}};
       }(std::make_integer_sequence<int, 8>{});
@@ -160,7 +194,6 @@ class GroupDecoder {
 
   /// In the order that interleave() gives, which takes half the instructions.
   [[nodiscard, gnu::always_inline]] Floats interleaved_at(const std::byte* codes) const {
-    using Words = typename Set::Words;
     const auto halves = __builtin_bit_cast(Words, broadcast<Vector<std::uint64_t, 64>>(load<std::uint64_t>(codes)));
     return Set::look_up(values_, halves >> Words{0, 0, 4, 4, 8, 8, 12, 12, 16, 16, 20, 20, 24, 24, 28, 28});
   }
@@ -174,10 +207,29 @@ class GroupDecoder {
   }
 
   [[nodiscard, gnu::always_inline]] float number_at(const std::byte* channel, std::int64_t step) const {
-    return (element_at<float, Type>(channel, step) - zero_point_) * scale_;
+    return scaled(element_at<float, Type>(channel, step));
   }
 
  private:
+  static constexpr bool looks_up_magnitudes = Type == type_e2m1 && Set::bytes == 32;
+
+  /// The values of as many codes as a vector has lanes.
+  [[gnu::always_inline]] static Floats first_codes() {
+    return []<int... Code>(std::integer_sequence<int, Code...>) {
+      return Floats{nibble_value<Type>(Code)...};
+    }(std::make_integer_sequence<int, Set::bytes / 4>{});
+  }
+
+  [[gnu::always_inline]] static Floats with_top_bits_flipped(Floats values, Words codes) {
+    return __builtin_bit_cast(Floats, __builtin_bit_cast(Words, values) ^ codes << 28U);
+  }
+
+  template <class Values>
+  [[nodiscard, gnu::always_inline]] Values scaled(Values values) const {
+    if constexpr (is_integer_code<Type>) values -= zero_point_;
+    return values * scale_;
+  }
+
   float scale_ = 0;
   float zero_point_ = 0;
   Floats values_{};
@@ -196,9 +248,9 @@ template <class Set, int Type>
     auto* output = reinterpret_cast<float*>(to + channel * to_stride);
     for (std::int64_t step = weights.first_step, group = first_group; step < end; ++group) {
       if (channel == 0) prefetch_entries(weights.scales, channel, group);
-      if (channel == 0) prefetch_entries(weights.zero_points, channel, group);
+      if (channel == 0 && is_integer_code<Type>) prefetch_entries(weights.zero_points, channel, group);
       const GroupDecoder<Set, Type> decoder(entry_at(weights.scales, channel, group),
-                                            entry_at(weights.zero_points, channel, group));
+                                            is_integer_code<Type> ? entry_at(weights.zero_points, channel, group) : 0);
       const std::int64_t stop = least((group + 1) * weights.group, end);
       const std::byte* codes = source + (step * bits >> 3);
       for (; step + run <= stop; step += run, output += run, codes += run * bits / 8) decoder.store_run(codes, output);

@@ -103,6 +103,19 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     return accumulators;
   }
 
+  static Words add_byte_pairs(Words unsigned_bytes, Words signed_bytes, Words accumulators) {
+    Words products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+        : "+v"(accumulators), "=&v"(products)
+        : "v"(unsigned_bytes), "v"(signed_bytes));
+    return accumulators;
+  }
+
+  static Words add_halves(Words words) {
+    asm("vpmaddwd %1, %0, %0" : "+v"(words) : "v"(broadcast<Words>(0x10001U)));
+    return words;
+  }
+
   static Longs add_low_products(Longs left, Longs right, Longs accumulators) {
     Longs products;
     asm("vpmuldq %3, %2, %1\n\tvpaddq %1, %0, %0" : "+v"(accumulators), "=&v"(products) : "v"(left), "v"(right));

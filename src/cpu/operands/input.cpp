@@ -1,5 +1,7 @@
 #include "cpu/operands/input.hpp"
 
+#include <bit>
+
 namespace gemmsmith::detail::cpu {
 namespace {
 
@@ -33,17 +35,26 @@ void convert_rows(const ElementwiseKernels& elementwise, const Input& input, con
   }
 }
 
+bool is_decoded(DType type) { return is_narrow_integer(type) || type == DType::e2m1 || type == DType::e4m3; }
+
 Entries entries_of(const std::optional<TableView>& table, std::int64_t first_row, float by_default) {
   if (!table) return {nullptr, type_f32, 0, 0, 0, by_default};
   const ConstMatrix& matrix = table->matrix;
-  return {matrix.data,          static_cast<TypeCode>(matrix.type), matrix.offset(first_row, 0), matrix.row_stride,
-          matrix.column_stride, static_cast<float>(table->value)};
+  const int shift = std::countr_zero(static_cast<std::uint64_t>(table->group_rows));
+  return {matrix.data,
+          static_cast<TypeCode>(matrix.type),
+          matrix.offset(first_row >> shift, 0),
+          matrix.row_stride,
+          matrix.column_stride,
+          static_cast<float>(table->value),
+          shift,
+          first_row & (table->group_rows - 1)};
 }
 
 /// Those of the rows that follow the given ones. Unless fetched ahead, they cost a single row a tenth of its time.
 NextEntries entries_after(const Entries& entries, const WeightChannels& weights) {
   const auto bytes = [&](std::int64_t count) { return count * bits_of_type(entries.type) / 8; };
-  const std::int64_t first = entries.first + weights.channels * entries.channel_stride +
+  const std::int64_t first = entries.first + (weights.channels >> entries.channel_shift) * entries.channel_stride +
                              weights.first_step / weights.group * entries.group_stride;
   const void* const start = entries.data == nullptr ? weights.data : entries.data;
   return {reinterpret_cast<std::uintptr_t>(start) + static_cast<std::uintptr_t>(bytes(first)),
@@ -54,7 +65,7 @@ NextEntries entries_after(const Entries& entries, const WeightChannels& weights)
 
 void Input::read_rows(const ElementwiseKernels& elementwise, const InputBlock& block, DType format, std::byte* to,
                       std::int64_t stride) const {
-  if (is_regular && format == DType::f32 && is_narrow_integer(matrix.type)) {
+  if (is_regular && format == DType::f32 && is_decoded(matrix.type) && (has_tables() || matrix.type != DType::e4m3)) {
     elementwise.dequantize[static_cast<std::size_t>(matrix.type)](weight_channels(block), to, stride);
   } else {
     convert_rows(elementwise, *this, block, format, to, stride);
@@ -66,7 +77,8 @@ void Input::read_steps(const ElementwiseKernels& elementwise, const InputBlock& 
   Input swapped{matrix.transposed()};
   if (scale) swapped.scale = scale->transposed();
   if (zero_point) swapped.zero_point = zero_point->transposed();
-  convert_rows(elementwise, swapped, {block.step, block.depth, block.row, block.rows}, format, to, stride);
+  swapped.is_regular = is_regular_across && block.row % 16 == 0;
+  swapped.read_rows(elementwise, {block.step, block.depth, block.row, block.rows}, format, to, stride);
 }
 
 std::int64_t Input::group() const {
@@ -90,25 +102,27 @@ WeightChannels Input::weight_channels(const InputBlock& block) const {
   return weights;
 }
 
-bool is_regular(const Task& task, bool is_a) {
-  const Layout rows = is_a ? task.a : transposed(task.b);
-  if (rows.column_stride != 1 || rows.packing != 0 || (is_a ? task.a_stored_rows : task.b_stored_columns) != 0)
+bool is_regular(const Task& task, bool is_a, Direction direction) {
+  const bool lines_are_rows = is_a == (direction == Direction::along_k);
+  const Layout& factor = is_a ? task.a : task.b;
+  const Layout lines = lines_are_rows ? factor : transposed(factor);
+  if (lines.column_stride != 1 || lines.packing != 0 || (is_a ? task.a_stored_rows : task.b_stored_columns) != 0)
     return false;
   // A run may replace the batch strides of nibbles by odd ones, so an alignment of a byte proves nothing.
-  const bool starts_on_bytes = rows.row_stride % 2 == 0 && (task.batch.count() == 1 || rows.pointer_array);
-  if (is_four_bits(rows.type) && !starts_on_bytes) return false;
+  const bool starts_on_bytes = lines.row_stride % 2 == 0 && (task.batch.count() == 1 || lines.pointer_array);
+  if (is_four_bits(lines.type) && !starts_on_bytes) return false;
   std::int64_t group = 0;
   for (const Role role : {is_a ? Role::a_scale : Role::b_scale, is_a ? Role::a_zero_point : Role::b_zero_point}) {
     if (!task.formula.is_inside_sum(role)) continue;
     const Auxiliary& auxiliary = *task.formula.find(role);
     const DType type = auxiliary.layout.type;
-    const bool is_common_type = auxiliary.on_host || type == DType::f32 || type == DType::f16 || type == DType::bf16 ||
-                                type == DType::s32 || is_narrow_integer(type);
-    if (!is_narrow_integer(rows.type) || !is_common_type ||
-        (is_a ? auxiliary.group_rows : auxiliary.group_columns) != 1)
+    const bool is_common_type = auxiliary.on_host || type == DType::f32 || is_half(type) || type == DType::e4m3 ||
+                                type == DType::e8m0 || type == DType::s32 || is_narrow_integer(type);
+    const std::int64_t across = lines_are_rows ? auxiliary.group_rows : auxiliary.group_columns;
+    if (!is_decoded(lines.type) || !is_common_type || !std::has_single_bit(static_cast<std::uint64_t>(across)))
       return false;
-    if (!auxiliary.varies_along_k()) continue;
-    const std::int64_t own = is_a ? auxiliary.group_columns : auxiliary.group_rows;
+    if (!(lines_are_rows ? auxiliary.varies_by_column() : auxiliary.varies_by_row())) continue;
+    const std::int64_t own = lines_are_rows ? auxiliary.group_columns : auxiliary.group_rows;
     if (own % 16 != 0 || (group != 0 && own != group)) return false;
     group = own;
   }

@@ -40,7 +40,10 @@ struct Input {
   }
   /// Whether memory is best read a row at a time, and not a step at a time.
   [[nodiscard]] bool runs_along_k() const {
-    return matrix.row_stride != 1 || matrix.column_stride == 1 || matrix.packing != 0 || row_indices != nullptr;
+    const bool has_nearer_rows =
+        matrix.row_stride == 1 ||
+        (matrix.row_stride != 0 && std::abs(matrix.row_stride) < std::abs(matrix.column_stride));
+    return !has_nearer_rows || matrix.column_stride == 1 || matrix.packing != 0 || row_indices != nullptr;
   }
 
   /// Writes each row of a block as an array of `format`. The stride counts bytes.
@@ -56,11 +59,14 @@ struct Input {
   [[nodiscard]] WeightChannels weight_channels(const InputBlock& block) const;
 
   bool is_regular = false;
+  bool is_regular_across = false;  ///< Its transpose is regular, as weights are in a backward pass.
 };
 
-/// Whether the kernels of weights.hpp can read an input: its rows are not gathered, are contiguous and start on whole
-/// bytes, and if it has tables it is a narrow integer, with one group size along k, a multiple of 16, and no groups
-/// across.
-bool is_regular(const Task& task, bool is_a);
+enum class Direction : std::uint8_t { along_k, across_k };
+
+/// Whether the kernels of weights.hpp can read an input in lines of one direction. Those are contiguous, not gathered,
+/// and start on whole bytes. If it has tables, it is a narrow integer, e2m1 or e4m3. They have one size of group along
+/// the lines, a multiple of 16, and groups across them are powers of two.
+bool is_regular(const Task& task, bool is_a, Direction direction = Direction::along_k);
 
 }  // namespace gemmsmith::detail::cpu
