@@ -85,7 +85,7 @@ class NvrtcExperts : public Nvrtc, public testing::WithParamInterface<std::size_
 
 TEST_P(NvrtcExperts, TheUntunedChoiceNeitherSpillsNorSerialises) {
   const ExpertForm& form = all_expert_forms()[GetParam()];
-  if (!is_in_sample(form.name, 3) && !text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) GTEST_SKIP() << "not in the sample";
+  if (!is_in_sample(form.name, 6) && !text_variable("GEMMSMITH_TEST_EXHAUSTIVE")) GTEST_SKIP() << "not in the sample";
   for (const std::int64_t lines : {3, 2000}) {
     for (const KernelSource& source : untuned_sources(form.sized({lines, true}, packed_for_cuda), h100)) {
       const std::string report = compile(source, h100.capability).report;

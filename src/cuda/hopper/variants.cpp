@@ -114,6 +114,7 @@ constexpr auto grouped_mixed_input = std::to_array<Variant>({
     {{128, 64, cooperative}},
     {{64, 32, one}, single, 3},
     {{64, 16, one}, single, 3},
+    {{64, 16, one}, single, 2},
     {{64, 16, one, 2}, halves_k, 2},
     {{64, 8, one}, single, 4},
     {{64, 8, one, 2}, halves_k, 2},
@@ -205,7 +206,9 @@ std::vector<Variant> list_tuning_variants(const VariantList& list) {
 /// Whether the parts that serve gates, gathering, groups, narrow weights and output scales can work in this shape.
 bool suits_features(const Task& task, const Shape& shape) {
   const int accumulators = shape.accumulators_per_thread();
-  if (shape.gated == input_a && (shape.row_blocks() > 1 || accumulators > 128)) return false;
+  // Two sets of scales in groups of 16 take the registers of 32 accumulators.
+  const int most_gated = shape.main_loop == mixed_input && group_along_k(task.formula, Role::a_scale) == 16 ? 96 : 128;
+  if (shape.gated == input_a && (shape.row_blocks() > 1 || accumulators > most_gated)) return false;
   if (shape.gated == input_b &&
       (accumulators > 128 || shape.b().lines % (shape.b_is_k_major ? 8 : wgmma_rows) != 0 || shape.tile_n % 8 != 0))
     return false;
@@ -320,6 +323,7 @@ std::optional<Shape> make_shape(const Task& task, MainLoop main_loop, const Vari
 
   const bool is_crowded =
       occupancy > 1 && (shape.reallocates_registers || shape.stages < (main_loop == mixed_input ? 3 : 4) ||
+                        (occupancy > 2 && gate && shape.weight_form == plain_weights) ||
                         (occupancy * shape.threads() > 1024 && !is_light(task)));
   const bool splits_badly = shape.reduced_parts() > 1 && (shape.is_pingpong || shape.stages < 3 * shape.k_slices ||
                                                           shape.reduction_buffer_bytes() > max_reduction_buffer_bytes);
