@@ -6,7 +6,7 @@ import copy
 
 import pytest
 import torch
-from gemmsmith.torch import QuantizedLinear
+from gemmsmith.torch import QuantizedLinear, QuantizedWeight
 from torch.utils._python_dispatch import TorchDispatchMode
 
 SCHEMES = ["int4", "int8", "fp8", "mxfp4", "nvfp4"]
@@ -45,9 +45,9 @@ def logits(model):
 def dequantized_twin(stock, converted):
     """A copy of the stock model, with the weights that the converted one stands for."""
     twin = copy.deepcopy(stock)
-    for name, layer in converted.named_modules():
-        if isinstance(layer, QuantizedLinear):
-            twin.get_submodule(name).weight.copy_(layer.weight)
+    for name, parameter in converted.named_parameters():
+        if isinstance(parameter, QuantizedWeight):
+            twin.get_parameter(name).copy_(parameter)
     return twin
 
 

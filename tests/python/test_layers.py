@@ -10,7 +10,6 @@ import pytest
 import torch
 from gemmsmith import _gemmsmith
 from gemmsmith.torch import FusedLinear, QuantizedLinear, convert
-from gemmsmith.torch._operators import backward_product
 from models import SCHEMES, relative_error
 from torch import nn
 from torch.autograd import forward_ad
@@ -296,8 +295,7 @@ def test_a_repeated_call_follows_its_tensors(device, scheme):
 def test_the_backward_pass_reads_the_narrow_weights(
     device, monkeypatch, dequantizations, is_packed, scheme, group_size, k
 ):
-    if is_packed:  # As for a GPU, and in several slices.
-        monkeypatch.setattr(backward_product, "_SLICE_BYTES", 256 * 200 * 2)
+    if is_packed:  # As for a GPU.
         monkeypatch.setattr(_gemmsmith, "best_layout", tiled_layout)
     linear = nn.Linear(k, 200, device=device, dtype=torch.bfloat16)
     layer = QuantizedLinear.from_linear(linear, scheme, group_size=group_size)

@@ -17,7 +17,6 @@ from gemmsmith.torch._formats.stored import IF_FASTER
 from gemmsmith.torch._operators import factors
 from gemmsmith.torch._operators.accumulation import Target, weight_gradient
 from gemmsmith.torch._operators.activations import FUNCTIONS
-from gemmsmith.torch._operators.backward_product import multiply_by_transpose
 from gemmsmith.torch._operators.factors import Factor, multiply, packed_factor
 from gemmsmith.torch._operators.numerics import current_settings, keywords_for
 
@@ -65,6 +64,10 @@ def is_dense(tensor: Tensor) -> bool:
 
 def _gather_inputs(x: Tensor, data: Tensor, format: packed.Format) -> Tensor:
     return x.index_select(-1, packed.views_of(data, format)["input_order"])
+
+
+def _scatter_inputs(gradient: Tensor, data: Tensor, format: packed.Format) -> Tensor:
+    return torch.empty_like(gradient).index_copy_(-1, packed.views_of(data, format)["input_order"].long(), gradient)
 
 
 def _quantize_by_input_scale(x: Tensor, data: Tensor, format: packed.Format) -> Tensor:
@@ -145,9 +148,10 @@ def _linear(
     weight, format, _ = operands
     shape, dtype = result_of(x, weight, format, gate, residual)
     rows = math.prod(shape[:-1])
-    if format is not None and (own := packed.parse(format)).is_backward:
-        return multiply_by_transpose(recorder, x, weight, own, keywords_for(recorder, rows, own.k, own.n)), None
     out = recorder.empty(shape, dtype)
+    if format is not None and (own := packed.parse(format)).is_backward:
+        _launch(recorder, Factor(x), operands, out, {})
+        return recorder.call(_scatter_inputs, out, weight, own) if own.has_input_order else out, None
     pre_activation = recorder.empty(shape, x.dtype) if keeps_pre_activation else None
     steps: list[tuple[Any, ...]] = [(FUNCTIONS[activation].post_op,)] if activation else []
     steps += [(name, y) for name, y in (("mul", gate), ("add", residual)) if y is not None]

@@ -10,7 +10,6 @@ from torch import Tensor
 from gemmsmith.torch._formats import packed
 from gemmsmith.torch._formats.rounding import rounded_like
 from gemmsmith.torch._formats.stored import Stored
-from gemmsmith.torch._operators.backward_product import identities_on
 
 
 @dataclasses.dataclass(eq=False)
@@ -33,8 +32,6 @@ class Storage:
 
     @classmethod
     def holding(cls, stored: Stored, is_transposed: bool = False, *, is_constant: bool = True) -> "Storage":
-        if stored.values.is_cuda:
-            identities_on(stored.values.device)
         format = packed.format_for(stored, stored.values.device, is_constant=is_constant)
         return cls(packed.pack(stored, format), format, is_transposed)
 
