@@ -8,13 +8,17 @@ from typing import Any
 
 from gemmsmith import _gemmsmith
 
-_has_tuned = os.environ.get("GEMMSMITH_TUNE", "") not in ("", "0")
+_has_tuned = _is_tuning_online = os.environ.get("GEMMSMITH_TUNE", "") not in ("", "0")
 _record_file = os.environ.get("GEMMSMITH_RECORD_FILE", "")
 
 
 def note_tuning() -> None:
     global _has_tuned
     _has_tuned = True
+
+
+def is_tuning_online() -> bool:
+    return _is_tuning_online
 
 
 def may_be_tuned() -> bool:
@@ -36,7 +40,7 @@ def configure(
 
     A `num_threads` of 0 restores the default. An empty string lifts the cap of `isa`, and stands for no file or folder.
     """
-    global _record_file
+    global _is_tuning_online, _record_file
     if num_threads is not None:
         _gemmsmith.set_num_threads(num_threads)
     if isa is not None:
@@ -46,6 +50,7 @@ def configure(
     if online_tuning is not None:
         if online_tuning:
             note_tuning()
+        _is_tuning_online = online_tuning
         _gemmsmith.set_online_tuning(online_tuning)
     if cache_dir is not None:
         _gemmsmith.set_cache_dir(os.fspath(cache_dir))

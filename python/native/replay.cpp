@@ -88,6 +88,7 @@ class Replayer {
 void forget_recordings() { ++recordings_revision; }
 
 void define_replay(nb::module_& module) {
+  module.def("forget_recordings", forget_recordings);
   nb::class_<Recording>(module, "Recording")
       .def("call", &Recording::call)
       .def("multiply", &Recording::multiply)

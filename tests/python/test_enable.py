@@ -188,6 +188,24 @@ def test_scaled_grouped_mm(device, form):
         assert torch.equal(result, expected.bfloat16())
 
 
+def test_online_tuning_leaves_a_call_to_pytorch_if_that_wins_clearly(device, enabled, monkeypatch):
+    from gemmsmith.torch._enable import rival, timing
+
+    shares, race = iter([0.5, 0.95]), timing.race
+    monkeypatch.setattr(timing, "race", lambda *arguments: None not in race(*arguments) and [next(shares), 1])
+    monkeypatch.setattr(rival, "is_tuning_online", lambda: True)
+    monkeypatch.setattr(rival, "_pytorch_wins", {})
+    a, total = torch.ones(13, 13, device=device), torch.zeros(13, 13, device=device)
+    for _ in range(3):
+        assert (a @ a).eq(13).all()
+        assert (a[:7] @ a).eq(13).all()
+        total.addmm_(a, a)
+        torch.addmm(total, a, a, out=total)
+    assert total.eq(6 * 13).all()
+    assert counters() == ({"mm": 4, "addmm_": 3, "addmm": 3}, {("mm", "PyTorch is faster"): 2})
+    gemmsmith.configure(online_tuning=False)  # It drops what was recorded.
+
+
 def test_profile(device, tmp_path, capsys):
     model, x = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 32)).to(device), torch.randn(8, 32, device=device)
     total, whole = torch.zeros(8, 8, device=device), torch.ones(2, 2, dtype=torch.int64)

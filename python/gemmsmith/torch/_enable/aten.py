@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gemmsmith._frameworks.torch_replay import Recorder, replayed
-from gemmsmith.torch._enable import scaled
+from gemmsmith.torch._enable import rival, scaled
 from gemmsmith.torch._enable.launch import HALVES, REALS, Declined, multiply, multiply_groups
 from gemmsmith.torch._operators.numerics import current_settings
 
@@ -147,16 +147,20 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
 }
 
 
-def _kernel(function: Callable[..., Tensor]) -> Callable[..., Tensor | str]:
+def _kernel(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor | str]:
     @replayed(current_settings)
     def kernel(recorder: Recorder, /, *arguments: Any, **keywords: Any) -> Tensor | str:
+        if rival.has_lost(name, arguments, keywords):
+            return "PyTorch is faster"
         try:
-            return function(recorder, *arguments, **keywords)
+            result = function(recorder, *arguments, **keywords)
         except Declined as declined:
             return str(declined)
+        rival.enter(name, arguments, keywords)
+        return result
 
     return kernel
 
 
 #: Each operator's kernel and overloads. A kernel returns its result, or the reason why it leaves the call to PyTorch.
-OPERATORS = {name: (_kernel(function), forms) for name, (function, forms) in _FUNCTIONS.items()}
+OPERATORS = {name: (_kernel(name, function), forms) for name, (function, forms) in _FUNCTIONS.items()}

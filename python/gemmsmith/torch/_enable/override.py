@@ -10,6 +10,7 @@ import torch
 from torch._C._dynamo import eval_frame
 
 from gemmsmith.torch._enable.aten import OPERATORS
+from gemmsmith.torch._enable.rival import awaited, run_race
 
 
 class Counters(NamedTuple):
@@ -41,6 +42,8 @@ def _kernel(name: str, operator: Callable[..., Any], stock: Callable[..., Any] |
             result = "no kernel" if str(error).startswith("plan:") else str(error)
         if type(result) is not str:
             _taken[name] += 1
+            if awaited:
+                run_race(name, operator, stock, arguments, keywords)
             return result
         _declined[name, result] += 1
         if stock is None:

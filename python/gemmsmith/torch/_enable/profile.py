@@ -2,10 +2,7 @@
 
 import contextlib
 import dataclasses
-import math
 import os
-import statistics
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,9 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gemmsmith._settings import recording_to
 from gemmsmith.torch._enable.aten import OPERATORS
 from gemmsmith.torch._enable.override import counters, disable, enable
-
-_SAMPLE_SECONDS = 0.002
-_ROUNDS = 5
+from gemmsmith.torch._enable.timing import Contender, description_of, race
 
 
 @dataclasses.dataclass
@@ -48,16 +43,6 @@ def _describe(tensors: list[Tensor]) -> str:
     return f"{str(tensors[0].dtype).removeprefix('torch.')} {' '.join(map(shape, tensors))} on {tensors[0].device}"
 
 
-def _seconds(call: Callable[[], object], device: torch.device, runs: int) -> float:
-    wait = torch.get_device_module(device).synchronize
-    wait(device)
-    start = time.perf_counter()
-    for _ in range(runs):
-        call()
-    wait(device)
-    return (time.perf_counter() - start) / runs
-
-
 class _Watcher(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -77,7 +62,7 @@ class _Watcher(TorchDispatchMode):
         tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         if any(one.layout is not torch.strided or one.is_nested or one.is_meta for one in tensors):
             return func(*args, **kwargs)
-        key = (func, *((x.dtype, x.device, x.shape, x.stride()) if isinstance(x, Tensor) else x for x in leaves))
+        key = (func, description_of(leaves))
         if key not in self.seen:
             kept, named = pytree.tree_map_only(Tensor, _snapshot, (args, kwargs))
             product = Product(name if func.namespace == "aten" else f"gemmsmith.{name}", _describe(tensors))
@@ -97,21 +82,10 @@ class Profile:
         self._calls: list[Callable[[], object]] = []
 
     def _measure(self, product: Product, call: Callable[[], object], device: torch.device) -> None:
-        sides: dict[str, Any] = {} if product.reason else {"seconds": enable}
-        if not product.operator.startswith("gemmsmith."):
-            sides["pytorch_seconds"] = disable
-        samples: dict[str, list[float]] = {}
-        for field, context in sides.items():
-            # PyTorch lacks some forms on some devices, and some layouts.
-            with context(), contextlib.suppress(RuntimeError, ValueError):
-                call()
-                samples[field] = []
-        for _ in range(_ROUNDS):
-            for field, times in samples.items():
-                with sides[field]():
-                    times.append(_seconds(call, device, math.ceil(_SAMPLE_SECONDS / _seconds(call, device, 1))))
-        for field, times in samples.items():
-            setattr(product, field, statistics.median(times))
+        sides: dict[str, Any] = {} if product.operator.startswith("gemmsmith.") else {"pytorch_seconds": disable}
+        sides |= {} if product.reason else {"seconds": enable}
+        times = race([Contender(call, context) for context in sides.values()], device)
+        vars(product).update(zip(sides, times, strict=True))
         self.products.append(product)
         self.products.sort(key=lambda one: -one.calls * (one.pytorch_seconds or one.seconds or 0))
         if product.reason is None:
