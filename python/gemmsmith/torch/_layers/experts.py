@@ -25,8 +25,11 @@ _ARRIVED = "_gemmsmith_arrived"
 
 
 def is_experts(module: nn.Module) -> bool:
-    """Whether transformers lets us run it."""
-    return {"config", "has_gate", "has_bias", "is_transposed", "is_concatenated"} <= vars(module).keys()
+    """Whether transformers lets us run it. Those that another quantiser has made have an interface of their own."""
+    if not {"config", "has_gate", "has_bias", "is_transposed", "is_concatenated"} <= vars(module).keys():
+        return False
+    down = getattr(module, "down_proj", None)
+    return isinstance(down, Tensor) and down.dim() == 3 and down.is_floating_point() and down.itemsize > 1
 
 
 def stacks_of(module: Any) -> dict[str, Stack]:

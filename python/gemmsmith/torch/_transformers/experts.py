@@ -28,7 +28,10 @@ _is_gpt_oss_gate._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 def _gate_of(module: Any) -> tuple[bool, str, float | None, float | None, float] | None:
     """Whether gates and values alternate, the activation, its alpha, the limit and the offset. None if in doubt."""
-    if not module.has_gate or "_apply_gate" in module.__dict__:
+    if not module.has_gate or "_apply_gate" in module.__dict__ or module.__dict__.get("has_post_expert_norm"):
+        return None
+    # Anything else that it holds may be for a step that a later transformers has added.
+    if module._buffers or len(module._parameters) > 2 + 2 * module.has_bias or len(module._modules) > 1:
         return None
     function = type(module)._apply_gate
     if function is moe._default_apply_gate and module.is_concatenated:

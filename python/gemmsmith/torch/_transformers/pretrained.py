@@ -59,7 +59,7 @@ def from_pretrained(
 
     It reads GPTQ, AWQ, FP8, compressed-tensors, ModelOpt's NVFP4 and MXFP4, and never holds the float model.
     `model_class` is by default the checkpoint's own architecture. Other keywords, such as `device_map` and `dtype`, go
-    to transformers. A tensor that is missing or misshapen is a ValueError, but for the head of another `model_class`.
+    to transformers. A tensor that is missing or misshapen is an error, but for the head of another `model_class`.
     """
     name, hub = os.fspath(name_or_folder), {key: keywords[key] for key in _HUB_KEYWORDS if key in keywords}
     config = copy.deepcopy(keywords.pop("config", None))

@@ -127,7 +127,7 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
             self._rounded[name] = rounded(weight.t() if selection.is_conv1d(source.module) else weight, self._scheme)
         return weight.new_empty(()).expand(weight.shape)
 
-    def update_weight_conversions(self, weight_conversions: list[Any]) -> list[Any]:
+    def update_weight_conversions(self, weight_conversions: list[Any], *model_in_later_versions: Any) -> list[Any]:
         if self._scheme:
             return weight_conversions
         model = self._model
