@@ -147,6 +147,15 @@ def test_compiled_and_checkpointed_steps_are_the_eager_ones(device, kind, traini
             assert max(map(relative_error, gradients, expected)) < 2**-8
 
 
+@pytest.mark.parametrize("kind", ["swiglu", "linear"])
+def test_a_loss_scaler_sees_float16_overflow(device, kind):
+    ours, _ = pair(kind, device, training="fp8", include=["*"])
+    with torch.autocast(device, torch.float16):
+        y = ours(inputs(device))
+    (y.float().sum() * 2.0**17).backward()
+    assert not any(parameter.grad.isfinite().all() for parameter in ours.parameters())
+
+
 def test_only_large_layers_train_in_fp8():
     with torch.device("meta"):
         model = language_model(hidden_size=1024, intermediate_size=2048, num_attention_heads=8, vocab_size=4096)

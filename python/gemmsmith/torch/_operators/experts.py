@@ -52,8 +52,8 @@ class Layout(NamedTuple):
         gates, values = tensor.unflatten(place, pair).unbind(place + self.is_interleaved)
         return gates, values
 
-    def pre_activations(self, both: Tensor) -> tuple[Tensor, Tensor]:
-        """They lie as the weights' rows do, which packing takes apart."""
+    def of_pre_activations(self, both: Tensor) -> tuple[Tensor, Tensor]:
+        """The halves of their gradient. They lie as the weights' rows do, which packing takes apart."""
         return self._replace(is_interleaved=self.is_interleaved and self.gate_up_format is None).halves(both)
 
     def rows_as_outputs(self, weight: Tensor) -> Tensor:
@@ -128,7 +128,7 @@ def _forward(recorder: Recorder, tensors: Tensors, options: Options, needs: Need
     pre_activation = None
     if needs[0] or needs[_GATE_UP] or needs[_GATE_UP_BIAS]:
         pre_activation = recorder.empty((rows, 2 * hidden_width), x.dtype)
-        keywords["gate.pre_activation"], keywords["pre_activation"] = layout.pre_activations(pre_activation)
+        keywords["gate.pre_activation"], keywords["pre_activation"] = pre_activation.chunk(2, 1)
     keywords |= products.weight_keywords(layout.gate_up_format, a)
     run.multiply(a, values, hidden.values if isinstance(hidden, Factor) else hidden, keywords)
 
@@ -223,8 +223,9 @@ def _backward(
         return tuple(gradients)
 
     of_both = _room_for_rows(run, rows, 2 * hidden_width, g)
-    of_gates, of_values = layout.pre_activations(of_both)
-    keywords = factors.gate_gradient_keywords(layout.gate, *layout.pre_activations(pre_activation), of_gates)
+    of_gates, of_values = layout.of_pre_activations(of_both)
+    gates, values = pre_activation.chunk(2, 1)
+    keywords = factors.gate_gradient_keywords(layout.gate, gates, values, of_gates)
     run.multiply(a, _transposes(run, down, layout.down_format, layout)[0], of_values, keywords)
     a, copy = run.rows_and_copy(of_both, needs[_GATE_UP])
     inputs = run.rows(_gathered(recorder, x, row_tokens).t()) if needs[_GATE_UP] else None

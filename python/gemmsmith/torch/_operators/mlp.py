@@ -18,7 +18,7 @@ from gemmsmith.torch._operators.factors import BY_ROW_BLOCKS, Factor
 from gemmsmith.torch._operators.linear import autocast, linear, needs_stock_operators
 from gemmsmith.torch._operators.numerics import current_settings
 from gemmsmith.torch._operators.routes import DISPATCHER, route_for
-from gemmsmith.torch._operators.training import Products
+from gemmsmith.torch._operators.training import Products, suits_fp8
 
 _TENSORS = ("x", "first", "first_bias", "up", "up_bias", "last", "last_bias")
 _FIRST, _UP, _LAST = 1, 3, 5
@@ -174,12 +174,16 @@ def float_mlp(
     route = route_for(tensors)
     if (route is DISPATCHER and needs_stock_operators(tensors, None)) or not products.is_dense(x):
         return None
-    if torch._C._is_any_autocast_enabled():  # FP8 is made of the weights as they are.
-        cast = (0,) if is_fp8 else (0, _FIRST, _UP, _LAST)
-        tensors = tuple(
-            autocast(one) if one is not None and place in cast else one for place, one in enumerate(tensors)
-        )
-    x, weights = tensors[0], [tensors[place] for place in (_FIRST, _UP, _LAST) if tensors[place] is not None]
+    is_autocast = torch._C._is_any_autocast_enabled()
+    x = autocast(x) if is_autocast else x
+    is_fp8 = is_fp8 and suits_fp8(x)
+    if first is None and not is_fp8:
+        return None
+    if is_autocast:  # FP8 is made of the weights as they are.
+        cast = () if is_fp8 else (_FIRST, _UP, _LAST)
+        others = (autocast(one) if one is not None and place in cast else one for place, one in enumerate(tensors))
+        tensors = (x, *tuple(others)[1:])
+    weights = [tensors[place] for place in (_FIRST, _UP, _LAST) if tensors[place] is not None]
     if x.dim() == 0 or x.numel() == 0 or not x.is_floating_point() or x.shape[-1] != weights[0].shape[1]:
         return None
     if any(one.device != x.device or one.numel() == 0 or not (is_fp8 or one.dtype is x.dtype) for one in weights):

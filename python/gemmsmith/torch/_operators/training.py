@@ -19,6 +19,11 @@ from gemmsmith.torch._operators.numerics import keywords_for
 _ONES = 8
 
 
+def suits_fp8(x: Tensor) -> bool:
+    """Quantising saturates an infinity, by which a loss scaler for float16 would have noticed its overflow."""
+    return x.dtype in (torch.bfloat16, torch.float32)
+
+
 class Products(NamedTuple):
     recorder: Recorder
     is_fp8: bool

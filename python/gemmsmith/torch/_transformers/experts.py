@@ -13,6 +13,7 @@ from gemmsmith.torch._operators.experts import EXPERTS
 from gemmsmith.torch._operators.linear import autocast, needs_stock_operators
 from gemmsmith.torch._operators.products import is_dense
 from gemmsmith.torch._operators.routes import DISPATCHER, route_for
+from gemmsmith.torch._operators.training import suits_fp8
 from gemmsmith.torch._weight.tensor import QuantizedWeight
 
 _GPT_OSS = ("transformers.models.gpt_oss.modeling_gpt_oss", "GptOssExperts._apply_gate")
@@ -54,10 +55,11 @@ def _forward(module: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weig
         x, is_transposed = hidden_states, module.is_transposed
         gate_up, gate_up_format = _operands(module.gate_up_proj, is_transposed)
         down, down_format = _operands(module.down_proj, is_transposed)
-        is_fp8 = gate_up_format is None and down_format is None and is_in_fp8(module)
-        if torch._C._is_any_autocast_enabled():
-            x = autocast(x)
-            gate_up, down = (gate_up, down) if is_fp8 else (autocast(gate_up), autocast(down))
+        is_autocast = torch._C._is_any_autocast_enabled()
+        x = autocast(x) if is_autocast else x
+        is_fp8 = gate_up_format is None and down_format is None and is_in_fp8(module) and suits_fp8(x)
+        if is_autocast and not is_fp8:
+            gate_up, down = autocast(gate_up), autocast(down)
         if gate_up_format is None and not is_fp8 and x.dtype is not gate_up.dtype:
             x = x.to(gate_up.dtype)
         biases = (module.gate_up_proj_bias, module.down_proj_bias) if module.has_bias else (None, None)
