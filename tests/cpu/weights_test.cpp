@@ -54,16 +54,25 @@ TEST(CpuDots, TakeSmallFloatsAndShortGroups) {
   EXPECT_THAT(suite.faults(), testing::IsEmpty());
 }
 
-bool has_int8_kernel(const Device& device, const Problem& problem) {
-  return std::ranges::any_of(explain(device, problem).candidates,
-                             [](const auto& one) { return one.kernel.starts_with("int8"); });
+/// Empty if the device has none.
+std::string int8_kernel(const Device& device, const Problem& problem) {
+  for (const auto& candidate : explain(device, problem).candidates) {
+    if (candidate.kernel.starts_with("int8")) return candidate.kernel;
+  }
+  return {};
+}
+
+TEST(CpuInt8, IsChosenForAPrompt) {
+  const Problem problem = Form{.b = DType::u4, .orders = "rcr", .numerics = {.math = Math::int8}}.tight(256, 1536, 576);
+  if (int8_kernel(Device::cpu(), problem).empty()) GTEST_SKIP() << "this CPU has no such kernel";
+  EXPECT_THAT(Plan(Device::cpu(), problem).kernel(), testing::StartsWith("int8"));
 }
 
 TEST(CpuInt8, TakesEveryEdgeOfItsBlocksAndPanels) {
   for (const Device& device : {Device::cpu(), stand_in_device()}) {
     for (const DType weights : {DType::u4, DType::s4, DType::u8, DType::s8}) {
       const Form form{.b = weights, .orders = "rcr", .numerics = {.math = Math::int8}};
-      if (!has_int8_kernel(device, form.padded(8, 8, 8))) continue;
+      if (int8_kernel(device, form.padded(8, 8, 8)).empty()) continue;
       Conformance suite(device, form);
       for (const auto& [m, n, k] : {std::array{1, 1, 2}, {7, 131, 93}, {11, 17, 800}, {259, 9, 36}}) {
         suite.check({form.padded(m, n, k)}, "int8");
@@ -80,13 +89,13 @@ TEST(CpuInt8, LosesNothingAtTheEndsOfItsRange) {
   for (const auto& [code, zero_point] : {std::pair{15, 0}, {0, 15}}) {
     Problem problem = Form{.b = DType::u4, .orders = "rcr", .numerics = {.math = Math::int8}}.tight(64, 64, 64);
     problem.b_quantization.zero_point = Table::host_scalar();
-    if (!has_int8_kernel(Device::cpu(), problem)) GTEST_SKIP() << "this CPU has no such kernel";
-    ASSERT_THAT(Plan(Device::cpu(), problem).kernel(), testing::StartsWith("int8"));
+    if (int8_kernel(Device::cpu(), problem).empty()) GTEST_SKIP() << "this CPU has no such kernel";
+    const Plan plan(Device::cpu(), problem, {.kernel = int8_kernel(Device::cpu(), problem)});
     std::vector<float> a(64 * 64, -127);
     a[64] = std::nanf("");
     const std::vector<std::uint8_t> b(64 * 32, static_cast<std::uint8_t>(0x11 * code));
     std::vector<float> d(64 * 64);
-    matmul(Device::cpu(), problem, {.a = a.data(), .b = b.data(), .d = d.data(), .b_zero_point = zero_point});
+    plan.run({.a = a.data(), .b = b.data(), .d = d.data(), .b_zero_point = zero_point});
     EXPECT_THAT(std::span(d).first(64), testing::Each(-127 * 64 * (code - zero_point)));
     EXPECT_THAT(std::span(d).subspan(64, 64), testing::Each(testing::IsNan()));
   }

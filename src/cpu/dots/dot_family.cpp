@@ -43,6 +43,13 @@ void move_into_totals(std::byte* accumulators, std::byte* totals, std::int64_t c
         std::exchange(reinterpret_cast<std::int32_t*>(accumulators)[index], 0);
 }
 
+/// Small floats take more instructions than integers do, and short groups more entries.
+bool is_slow_to_decode(const Task& task, bool is_swapped) {
+  const Auxiliary* const scale = task.formula.find(is_swapped ? Role::a_scale : Role::b_scale);
+  return !is_integer((is_swapped ? task.a : task.b).type) ||
+         (scale != nullptr && scale->varies_along_k() && scale->group_along_k() <= 32);
+}
+
 struct DotSettings {
   const InstructionSet* set;
   const DotKernels* kernels;
@@ -159,7 +166,9 @@ class DotFamily final : public Family {
     const double rate = usual_set(sets_)
                             .microkernel(format, format, static_cast<DType>(kernels->accumulator_type))
                             ->multiply_adds_per_cycle *
-                        (kernels->is_scaled ? 0.55 : 0.8);
+                        (!kernels->is_scaled                   ? 0.8
+                         : is_slow_to_decode(task, is_swapped) ? 0.4
+                                                               : 0.55);
     const double cycles = 400 + static_cast<double>(channels) * rows * (12 + static_cast<double>(task.k) / rate);
     const int usual = threads_for(cycles, channels / 16, request.limits.processors);
     const auto add = [&](int threads) {

@@ -81,8 +81,8 @@ consteval KernelSet assemble(const DirectKernelSet* direct, double speed, double
                assemble_dots<Set, F32, type_u4, true>(), assemble_dots<Set, F32, type_s8, true>(),
                assemble_dots<Set, F32, type_u8, true>(), assemble_dots<Set, PairAlgebra<Set>, type_s8>(),
                assemble_dots<Set, PairAlgebra<Set>, type_u8>()},
-      .by_nibbles = assemble_quantized<Set, std::int8_t>(3.2 * pair_speed * F32::lanes),
-      .by_bytes = assemble_quantized<Set, std::int16_t>(1.9 * pair_speed * F32::lanes),
+      .by_nibbles = assemble_quantized<Set, std::int8_t>(2.4 * pair_speed * F32::lanes),
+      .by_bytes = assemble_quantized<Set, std::int16_t>(1.6 * pair_speed * F32::lanes),
       .elementwise = &elementwise_of<Set>};
 }
 

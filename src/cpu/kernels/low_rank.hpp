@@ -81,8 +81,11 @@ class LowRankUpdate {
       const auto misalignment =
           static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(d) % Set::bytes / size * size);
 #pragma GCC unroll 2
-      for (std::int64_t offset = Set::bytes - misalignment; offset < last; offset += Set::bytes)
+      for (std::int64_t offset = Set::bytes - misalignment; offset < last; offset += Set::bytes) {
+        // A complex step is so long that the hardware fetches too few lines of C at once.
+        if constexpr (Algebra::is_complex && ReadsC && Rows == 1) __builtin_prefetch(c + offset + 1024, 1);
         write(offset, compute(offset));
+      }
       write(0, head);
       write(last, tail);
     }

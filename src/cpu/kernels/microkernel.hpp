@@ -41,6 +41,8 @@ template <class Algebra, int PanelVectors, int Rows, int Vectors, bool LooksAhea
   const Scaling<Algebra> scaling(tile_row.alpha, tile_row.beta, tile_row.c != nullptr, tile_row.conjugates_a,
                                  tile_row.conjugates_b);
   Lookahead<Algebra, Rows> lookahead(tile_row, tile_row.panels * tile_row.depth * unit / 64);
+  // A shallow tile ends before its own part of D can arrive, so it fetches that of a later one.
+  const std::int64_t fetched_end = (tile_row.depth <= 64 && tile_row.panels >= 16 ? 256 : 0) + panel_row - 1;
   for (std::int64_t panel = 0; panel < tile_row.panels; ++panel) {
     std::byte* const d = tile_row.d + panel * panel_row;
     const std::byte* a[Rows];
@@ -48,7 +50,7 @@ template <class Algebra, int PanelVectors, int Rows, int Vectors, bool LooksAhea
     for (int row = 0; row < Rows; ++row) {
       a[row] = tile_row.a + row * tile_row.a_stride;
       for (int cache_line = 0; cache_line < panel_row; cache_line += 64)
-        __builtin_prefetch(d + row * tile_row.d_stride + panel_row - 1 - cache_line, 1);
+        __builtin_prefetch(d + row * tile_row.d_stride + fetched_end - cache_line, 1);
     }
     RegisterTile<Algebra, Rows, Vectors> tile;
     tile.clear();

@@ -27,7 +27,16 @@ class NibbleTables {
         reorder_block<Set>(values + block, copy);
       }
     }
-    (weights.group == 16 ? add_channels<true> : add_channels<false>)(weights, rows, depth, accumulators);
+    // Some channels take a stretch of k together, so that the rows come from L1.
+    constexpr std::int64_t channels_together = Rows == 1 ? 256 : 16;
+    constexpr std::int64_t stretch = Rows == 1 ? 16384 : 1024;
+    for (std::int64_t channel = 0; channel < weights.channels; channel += channels_together) {
+      for (std::int64_t done = 0; done < depth; done += stretch) {
+        const Part part{channel, least(channel + channels_together, weights.channels), done,
+                        least(done + stretch, depth), Rows == 1 ? 1024 : channels_together * weights.stride};
+        (weights.group == 16 ? add_channels<true> : add_channels<false>)(weights, rows, part, accumulators);
+      }
+    }
     return depth;
   }
 
@@ -37,6 +46,15 @@ class NibbleTables {
   using Bytes = Vector<std::uint8_t, 32>;
   static constexpr int block_steps = 64;
   static constexpr bool has_zero_points = is_integer_code<Type>;
+
+  /// Its steps count from the first of the weights.
+  struct Part {
+    std::int64_t first_channel;
+    std::int64_t end_channel;
+    std::int64_t first_step;
+    std::int64_t end_step;
+    std::int64_t lead;  ///< The bytes by which it fetches ahead.
+  };
 
   /// One byte of each code's value, in both halves of a vector.
   template <unsigned Shift>
@@ -74,20 +92,19 @@ class NibbleTables {
   /// Both tables have the same strides.
   template <bool HasGroupsOf16>
   [[gnu::flatten, gnu::noinline]] static void add_channels(const WeightChannels& given, const DotRows& rows,
-                                                           std::int64_t depth, float* accumulators) {
-    constexpr std::int64_t lead = 1024;
+                                                           const Part part, float* accumulators) {
     const WeightChannels weights = given;  // No store can reach a copy.
     const int shift = __builtin_ctzll(static_cast<std::uint64_t>(weights.group));
     const std::int64_t stride = weights.scales.group_stride;
     const std::int64_t to_second_half = (32 >> (shift < 6 ? shift : 6)) * stride;
-    for (std::int64_t channel = 0; channel < weights.channels; ++channel) {
+    for (std::int64_t channel = part.first_channel; channel < part.end_channel; ++channel) {
       const std::byte* const codes = weights.data + channel * weights.stride;
       for (int pass = 0; pass < rows.passes; ++pass) {
-        const std::byte* a = rows.data + pass * Rows * rows.stride;
+        const std::byte* a = rows.data + pass * Rows * rows.stride + part.first_step * std::int64_t{sizeof(float)};
         Floats totals[Rows][Rows == 1 ? 2 : 1]{};
-        for (std::int64_t step = weights.first_step; step < weights.first_step + depth;
+        for (std::int64_t step = weights.first_step + part.first_step; step < weights.first_step + part.end_step;
              step += block_steps, a += block_steps * sizeof(float)) {
-          __builtin_prefetch(codes + (step >> 1) + lead);
+          __builtin_prefetch(codes + (step >> 1) + part.lead);
           const auto block = load<Words>(codes + (step >> 1));
           const Looked even(block);
           const Looked odd(block >> 4U);

@@ -217,8 +217,8 @@ class QuantizedFamily final : public Family {
     const QuantizedKernels& kernels = quantized_kernels_for(usual_set(sets_), task);
     const auto rows = static_cast<double>(task.m);
     const auto columns = static_cast<double>(round_up(task.n, kernels.columns));
-    // Packing a weight takes about as long as multiplying it by eight rows.
-    const double packing = 8 * static_cast<double>(divide_up(task.m, band_rows));
+    // Packing a weight takes about as long as multiplying it by twelve rows.
+    const double packing = 12 * static_cast<double>(divide_up(task.m, band_rows));
     const double each_step = (rows + packing) * columns / kernels.multiply_adds_per_cycle + rows;
     const double cycles =
         600 + static_cast<double>(task.batch.count()) * (static_cast<double>(task.k) * each_step + rows * columns);
