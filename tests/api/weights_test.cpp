@@ -1,5 +1,6 @@
 // Chosen layouts, repacking and quantisation, on each device.
 #include <cmath>
+#include <sstream>
 
 #include "oracle/device_fixture.hpp"
 #include "problem/layouts.hpp"
@@ -162,6 +163,37 @@ TEST_P(Preparing, WeightsPackedOnceServeEveryM) {
       EXPECT_EQ(oracle::DeviceFixture(device(), oracle::Inputs(problem)).check(Plan(device(), problem)).fault, "");
     }
   }
+}
+
+TEST_P(Preparing, WeightsThatTheFirstReleasePackedGiveTheirProduct) {
+  std::istringstream file(
+#include "tests/data/packed_weights_0.1.0.inc"
+  );
+  constexpr std::int64_t k = 70;
+  constexpr std::int64_t n = 19;
+  int lines = 0;
+  for (std::string type, digits; file >> type; ++lines) {
+    SCOPED_TRACE(type);
+    Layout layout{.type = parse<DType>(type)};
+    file >> layout.row_stride >> layout.column_stride >> layout.packing >> digits;
+    std::vector<std::byte> bytes;
+    for (std::size_t index = 0; index < digits.size(); index += 2)
+      bytes.push_back(static_cast<std::byte>(std::stoi(digits.substr(index, 2), nullptr, 16)));
+    ASSERT_EQ(bytes.size(), storage_bytes(layout, k, n));
+    Buffer weights(device(), bytes.size());
+    weights.write(bytes);
+    Mirrored identity(device(), Layout::row_major(type == "f32" ? f32 : bf16, 72), k, k);
+    for (std::int64_t index = 0; index < k * k; ++index)
+      identity.host.set({0, index / k, index % k}, index / k == index % k ? 1 : 0);
+    identity.upload();
+    Mirrored d(device(), Layout::row_major(f32, 20), k, n);
+    matmul(identity.view(), {weights.memory(), k, n, layout}, d.view(), {.device = device()});
+    d.download();
+    for (std::int64_t index = 0; index < k * n; ++index)
+      ASSERT_EQ(d.host.at({0, index / n, index % n}).real(), (3 * (index / n) + 5 * (index % n)) % 13) << index;
+    if (is_emulated(device())) return;
+  }
+  EXPECT_EQ(lines, 3);
 }
 
 TEST(BadWeights, AreRefused) {
