@@ -108,8 +108,10 @@ std::string label_of(const Problem& problem) {
   if (problem.d.type != problem.a.type) label += fmt::format(">{}", name_of(problem.d.type));
   if (problem.numerics.math != Math::strict) label += fmt::format("/{}", name_of(problem.numerics.math));
   label += fmt::format(" {},{}", order_of(problem.a), order_of(problem.b));
-  if (const auto& scale = problem.b_quantization.scale)
+  if (const auto& scale = problem.b_quantization.scale) {
+    if (!scale->on_host && bits_of(scale->layout.type) == 8) label += fmt::format(" {}", name_of(scale->layout.type));
     label += scale->rows > 1 ? " groups" : scale->columns > 1 ? " rows" : " scaled";
+  }
   if (problem.d_triangle != Triangle::none) label += fmt::format(" {}", name_of(problem.d_triangle));
   if (problem.epilogue.bias) label += " +bias";
   if (problem.epilogue.gate) label += " +gate";

@@ -67,6 +67,7 @@ def cpu_runs() -> Iterator[Run]:
         yield Run(f"cpu_small_{suffix}", "cpu", command, settings)
         for suite in ("narrow", "fused"):
             yield Run(f"cpu_{suite}_{suffix}", "cpu", f"beside_f32 bench/suites/cpu_{suite}.csv", settings)
+    yield Run("cpu_weights", "cpu", "beside_f32 bench/suites/cpu_weights.csv", _ONE_THREAD)
     for suite in ("everyday", "tiny", "batches", "vectors", "triangles"):
         command = f"blas_calls bench/suites/cpu_{suite}.csv 9 libgemmsmith_blas.so {' '.join(_CPU_PEERS)}"
         yield Run(f"cpu_blas_{suite}", "cpu", command, _ONE_THREAD)

@@ -134,11 +134,42 @@ def figure(run: str, row: str, key: str) -> str:
     return f"{found[key]:.3g}"
 
 
-def output(run: str) -> str:
-    """A tool's command and what it printed."""
-    if not (result := result_of(run)):
+def parsed(run: str, pattern: str) -> list[tuple[str, ...]]:
+    """The groups of `pattern`, for each line that a tool printed and that it matches."""
+    return [found.groups() for line in result_of(run).get("lines", []) if (found := re.fullmatch(pattern, line))]
+
+
+def captioned(run: str, header: str, lines: list[tuple[str, ...]]) -> str:
+    if not lines:
         return f"`{run}` is {_ABSENT}."
-    return "\n".join(["```text", f"$ {result['command']}", *result["lines"], "```"])
+    return f"{table(header, lines)}\n\n[Measured](../bench/results/{run}.json) with `{result_of(run)['command']}`."
+
+
+def times(run: str) -> str:
+    """What a script of bench/torch printed: each piece of work, done in several ways."""
+    rows = parsed(run, r"(.+?)  +(\S.*?) +([\d.]+) us +([\d.]+)")
+    works = ["", *(row[0] for row in rows)]
+    lines = [
+        (work * (work != before), way, f"{float(us):,.{0 if float(us) >= 100 else 1}f}", f"{float(ratio):.2f}")
+        for before, (work, way, us, ratio) in zip(works, rows, strict=False)
+    ]
+    return captioned(run, "Work | Done by | Time, µs | Speed", lines)
+
+
+def costs(run: str) -> str:
+    return captioned(run, "Step | Cost", parsed(run, r"(.+): ([\d.]+ \w+).*"))
+
+
+def launches(run: str) -> str:
+    return captioned(run, "Product | Ours, µs | cuBLASLt, µs", parsed(run, r"(.+): (\S+) us, cuBLASLt (\S+) us.*"))
+
+
+def beside_f32(run: str) -> str:
+    """A row for each kind of weights, and a column for each shape."""
+    ratios = {(shape, kind): ratio for shape, kind, ratio in parsed(run, r"(\S+) (.+?) +(\S+) times f32.*")}
+    shapes, kinds = (dict.fromkeys(key[part] for key in ratios) for part in (0, 1))
+    lines = [(f"`{kind}`", *(ratios.get((shape, kind), "") for shape in shapes)) for kind in kinds]
+    return captioned(run, " | ".join(("Product", *shapes)), lines)
 
 
 def side_by_side(*suites: str) -> str:
@@ -191,7 +222,10 @@ def page() -> str:
         invariance,
         search,
         figure,
-        output,
+        times,
+        costs,
+        launches,
+        beside_f32,
         side_by_side,
         small_products,
         overall,
