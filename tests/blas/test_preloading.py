@@ -36,6 +36,17 @@ def script(run, library):
     return lambda text, **variables: run([sys.executable, "-c", PRELUDE + text, library], **variables)[0]
 
 
+@needs_gcc
+def test_the_example_of_the_guide(run, library, tmp_path):
+    subprocess.run(
+        ["gcc", HERE.parents[1] / "examples" / "dgemm.c", "-l:libblas.so.3", "-o", tmp_path / "dgemm"], check=True
+    )
+    assert run([tmp_path / "dgemm"]) == ("22 28 49 64\n", {})
+    output, served = run([tmp_path / "dgemm"], LD_PRELOAD=library)
+    assert output.startswith("22 28 49 64\n")
+    assert served == {"dgemm_": [1]}
+
+
 def gemm(library, operations, a, b, c, beta=1, leading=None):
     """On column-major arrays, or views of them."""
     (m, n), k = c.shape, a.shape[operations[0].upper() in "NR"]
@@ -178,3 +189,18 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 print("sum", product(100))
 """
     assert "sum 100" in script(text, GEMMSMITH_BLAS_REPORT=0, **variables)
+
+
+@pytest.mark.parametrize("routine, dtype", [("scopy_", "f4"), ("dcopy_", "f8"), ("ccopy_", "c8"), ("zcopy_", "c16")])
+@pytest.mark.parametrize("x_step, y_step", [(1, 1), (1, 3), (-2, 1), (2, -1), (0, 2)])
+def test_short_copies_move_their_elements_and_no_others(library, routine, dtype, x_step, y_step):
+    copy = getattr(ctypes.CDLL(str(library)), routine)
+    x = np.arange(1, 111).astype(dtype)
+    for count in range(1, 36):
+        y = np.zeros_like(x)
+        expected = y.copy()
+        sources, targets = ((np.arange(count) - (count - 1) * (step < 0)) * step for step in (x_step, y_step))
+        expected[targets] = x[sources]
+        n, x_increment, y_increment = (ctypes.byref(ctypes.c_int(number)) for number in (count, x_step, y_step))
+        copy(n, ctypes.c_void_p(x.ctypes.data), x_increment, ctypes.c_void_p(y.ctypes.data), y_increment)
+        np.testing.assert_array_equal(y, expected)
