@@ -156,8 +156,9 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
             module, dtype = source.module, self._shapes[name][1]
             module._buffers.pop(_ROOM, None)
             stored = self._stored(name, source, devices.get(module))
+            is_stack = experts.is_experts(module)
             vars(module).pop(source.parameter, None)
-            if experts.is_experts(module):
+            if is_stack:
                 experts.hold(module, {source.parameter: experts.parameter_for(module, stored, dtype)})
             else:
                 layers[module] = _layer_for(module, stored, dtype)
