@@ -200,6 +200,13 @@ std::vector<ExpertForm> narrow_weights() {
       {"f32_nvfp4", with_weights(f32, e2m1), dense, {nvfp4}, Packing::packed},
       {"f16_mxfp4_unpacked", with_weights(f16, e2m1), dense, {weight_scales(e8m0, 32)}},
       {"f16_u4_groups_of_16", with_weights(f16, u4), dense, {weight_scales(f16, 16)}, Packing::packed},
+      {"bf16_e4m3_unpacked_transposed",
+       with_weights(bf16, e4m3),
+       dense,
+       {weight_scales(f32, 128, 128)},
+       Packing::only_transposed},
+      {"f16_s8_unpacked_transposed", with_weights(f16, s8), Grouping::m, {channel_scales}, Packing::only_transposed},
+      {"f16_s8_unpacked", with_weights(f16, s8), dense, {weight_scales(f32, 128)}},
       {"fp8_math", with_weights(bf16, e4m3, Math::fp8), dense, {weight_scales(f32, 128, 128)}},
       {"fp8_math_experts",
        with_weights(bf16, e4m3, Math::fp8),
@@ -250,11 +257,11 @@ void cut_into_groups(Problem& problem, Grouping grouping) {
 
 Problem ExpertForm::completed(Problem problem, const Packer& packer) const {
   cut_into_groups(problem, grouping);
-  if (packing == Packing::transposed) {
+  if (packing == Packing::transposed || packing == Packing::only_transposed) {
     Problem forward = form.padded(problem.m, problem.k, problem.n, problem.batch);
     cut_into_groups(forward, grouping);
     for (const Part& part : parts) part(forward);
-    problem.b = packer(forward).transposed();
+    problem.b = (packing == Packing::transposed ? packer(forward) : forward.b).transposed();
     const auto& [scale, zero_point, tensor_scale] = forward.b_quantization;
     problem.b_quantization = {transposed_table(scale), transposed_table(zero_point), tensor_scale};
     return problem;

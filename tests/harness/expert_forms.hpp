@@ -19,7 +19,8 @@ struct ExpertForm {
   enum class Packing : std::uint8_t {
     none,
     packed,
-    transposed,  ///< Packed for the forward product, and used in the backward one.
+    transposed,       ///< Packed for the forward product, and used in the backward one.
+    only_transposed,  ///< The same without packing.
   };
   /// `lines` is the mean size of a group, or m if there are no groups.
   struct Size {

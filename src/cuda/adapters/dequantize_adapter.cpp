@@ -27,18 +27,24 @@ Batch widened_matrices(const Task& task) {
   return (task.grouping == Grouping::n || task.grouping == Grouping::k) && !has_own_tables ? Batch{} : task.batch;
 }
 
+/// The copy keeps the weights' direction.
+bool follows_k(const Layout& b) {
+  return b.row_stride != 0 && (b.column_stride == 0 || std::abs(b.row_stride) <= std::abs(b.column_stride));
+}
+
 Layout widened_b(const Task& task) {
   const DType type = is_half(task.a.type) && compute_type(task) == DType::f32 ? task.a.type : compute_type(task);
-  const std::int64_t leading = round_up(task.k, std::int64_t{WorkspaceLayout::alignment} / bytes_of(type));
-  Layout layout = Layout::column_major(type, leading, dense_strides(widened_matrices(task), leading * task.n));
+  const auto [length, lines] = follows_k(task.b) ? std::pair{task.k, task.n} : std::pair{task.n, task.k};
+  const std::int64_t leading = round_up(length, std::int64_t{WorkspaceLayout::alignment} / bytes_of(type));
+  Layout layout = Layout::row_major(type, leading, dense_strides(widened_matrices(task), leading * lines));
   layout.alignment = max_alignment;
-  return layout;
+  return follows_k(task.b) ? layout.transposed() : layout;
 }
 
 double widened_bytes(const Task& task) {
   const Layout layout = widened_b(task);
-  return static_cast<double>(layout.column_stride) * static_cast<double>(task.n * widened_matrices(task).count()) *
-         bytes_of(layout.type);
+  return static_cast<double>(follows_k(task.b) ? layout.column_stride * task.n : layout.row_stride * task.k) *
+         static_cast<double>(widened_matrices(task).count()) * bytes_of(layout.type);
 }
 
 WorkspaceLayout room_for_widened(const Task& task) { return one_region(static_cast<std::size_t>(widened_bytes(task))); }
@@ -65,8 +71,9 @@ class DequantizingKernel final : public Kernel {
     all.own.d = strided(copy, copy_);
     all.own.matrices = matrices_.count();
     formula_.fill(all.formula, arguments);
-    const std::int64_t blocks =
-        all.own.matrices * geometry.n * divide_up(geometry.k, dequantizing_threads * dequantized_run);
+    const auto [length, lines] =
+        follows_k(copy_) ? std::pair{geometry.k, geometry.n} : std::pair{geometry.n, geometry.k};
+    const std::int64_t blocks = all.own.matrices * lines * divide_up(length, dequantizing_threads * dequantized_run);
     if (blocks != 0)
       function_.launch({static_cast<int>(std::min<std::int64_t>(blocks, max_blocks_)), dequantizing_threads}, &all,
                        arguments.stream);
@@ -151,7 +158,8 @@ class DequantizeAdapter final : public CudaFamily {
                            {"packing_low", task.b.packing % part},
                            {"packing_high", task.b.packing / part},
                            {"threads", dequantizing_threads},
-                           {"run", dequantized_run}},
+                           {"run", dequantized_run},
+                           {"follows_k", follows_k(task.b)}},
              .formula = formula_constants(task)}};
   }
 

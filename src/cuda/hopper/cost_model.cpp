@@ -91,7 +91,7 @@ class Model {
         std::clamp<std::int64_t>(group_along_k(whole_.formula, Role::a_scale), 1, 64) % 64 > 1;
     return (is_integer(task_.a.type) ? 1 : costs_.float_decoding_factor) *
            (has_short_groups ? costs_.short_groups_factor : 1) *
-           (shape_.weight_form == transposed_weights ? costs_.transposed_decoding_factor : 1);
+           (is_transposed(shape_.weight_form) ? costs_.transposed_decoding_factor : 1);
   }
 
   [[nodiscard]] int b_tiles() const { return shape_.b_tiles_per_stage() * (shape_.gated == input_b ? 2 : 1); }

@@ -11,17 +11,20 @@ namespace gemmsmith::detail::cuda::hopper {
 namespace {
 
 std::string_view rejection_of_plain_weights(const Task& task) {
-  if (is_four_bits(task.a.type) || !has_aligned_rows(task.a) ||
-      task.numerics.reproducibility == Reproducibility::invariant)
-    return "weights that are not packed need 8 bits, aligned lines along k, and no invariant order";
+  if (is_four_bits(task.a.type) || task.numerics.reproducibility == Reproducibility::invariant)
+    return "weights that are not packed need 8 bits, and no invariant order";
   const bool fit_k_tiles = group_along_k(task.formula, Role::a_zero_point) % weight_tile_depth == 0;
   return fit_k_tiles ? rejection_of_block_scales(task) : "zero points along k need groups that are multiples of 128";
 }
 
 std::string_view rejection_of_transposed_weights(const Task& task) {
-  if (task.a.alignment != max_alignment || task.a.row_stride != weight_tile_lines * weight_tile_depth ||
-      task.formula.gate)
-    return "transposed weights must be packed as best_layouts() says, aligned to 16 bytes, and have no gate";
+  const bool can_load = task.a.packing == 0
+                            ? !is_four_bits(task.a.type) && has_aligned_rows(transposed(task.a))
+                            : task.a.alignment == max_alignment &&
+                                  task.a.row_stride == std::int64_t{weight_tile_lines} * weight_tile_depth;
+  if (!can_load)
+    return "narrow weights must be aligned to 16 bytes, and have 8 bits or be packed as best_layouts() says";
+  if (task.formula.gate) return "transposed weights can have no gate";
   for (const Role role : {Role::a_scale, Role::a_zero_point}) {
     const Auxiliary* const table = task.formula.find(role);
     if (task.formula.is_inside_sum(role) && table->varies_by_row() && table->group_rows % warp_rows != 0)
@@ -156,7 +159,7 @@ int cached_auxiliaries(const Task& task) {
 }
 
 WeightForm weight_form_of(const Task& task) {
-  if (task.a.packing == 0) return plain_weights;
+  if (task.a.packing == 0) return has_aligned_rows(task.a) ? plain_weights : plain_transposed_weights;
   return task.a.packing == weight_packing(facts(task.a.type).bits) ? transposed_weights : packed_weights;
 }
 

@@ -52,7 +52,7 @@ std::string define_macros(const KernelSource& source) {
 
 bool uses_mma(const Task& task, const Shape& shape) {
   // Nothing promises that mma.sync rounds as WGMMA does.
-  if (shape.main_loop != mixed_input || shape.weight_form == transposed_weights ||
+  if (shape.main_loop != mixed_input || is_transposed(shape.weight_form) ||
       task.numerics.reproducibility == Reproducibility::invariant)
     return false;
   // That loop can scale its sums, which is far cheaper than scaling the weights in f32.

@@ -112,7 +112,7 @@ constexpr auto grouped_mixed_input = std::to_array<Variant>({
     {{128, 256, cooperative}},
     {{128, 128, cooperative}},
     {{128, 64, cooperative}},
-    {{64, 32, one}, single, 3},
+    {{64, 32, one}, single, 2},
     {{64, 16, one}, single, 3},
     {{64, 16, one}, single, 2},
     {{64, 16, one, 2}, halves_k, 2},
@@ -221,6 +221,7 @@ bool suits_features(const Task& task, const Shape& shape) {
   if (task.grouping != Grouping::none && (accumulators > 128 || shape.multicast_blocks() > 2)) return false;
   if (task.grouping == Grouping::k && shape.reduced_parts() > 1) return false;
   if (shape.main_loop == mixed_input && shape.weight_form == plain_weights && shape.tile_n > 32) return false;
+  if (shape.weight_form == plain_transposed_weights && shape.tile_m != shape.a().group_lines) return false;
   // A subtile is as wide as an output scale's group, and leaves no registers for another.
   return task.formula.find(Role::output_scale) == nullptr ||
          (shape.tile_n == k_tile_bytes && shape.row_blocks() == 1 && !shape.d_is_transposed);
@@ -266,7 +267,7 @@ std::optional<Shape> make_shape(const Task& task, MainLoop main_loop, const Vari
               .main_loop = main_loop,
               .is_pingpong = tile.consumers == pingpong,
               .reallocates_registers = false,
-              .a_is_k_major = main_loop == mixed_input || has_aligned_rows(task.a),
+              .a_is_k_major = task.a.packing != 0 || has_aligned_rows(task.a),
               .b_is_k_major = !has_interleaved_gates(task) && has_aligned_rows(transposed(task.b)),
               .d_is_transposed = tile_n >= 32 && task.d.row_stride == 1 && task.d.column_stride != 1,
               .staged_inputs = static_cast<unsigned char>(count_bits(staged_inputs(task))),
@@ -323,7 +324,7 @@ std::optional<Shape> make_shape(const Task& task, MainLoop main_loop, const Vari
 
   const bool is_crowded =
       occupancy > 1 && (shape.reallocates_registers || shape.stages < (main_loop == mixed_input ? 3 : 4) ||
-                        (occupancy > 2 && gate && shape.weight_form == plain_weights) ||
+                        (occupancy > 2 && gate && (shape.weight_form == plain_weights || tile.n > 16)) ||
                         (occupancy * shape.threads() > 1024 && !is_light(task)));
   const bool splits_badly = shape.reduced_parts() > 1 && (shape.is_pingpong || shape.stages < 3 * shape.k_slices ||
                                                           shape.reduction_buffer_bytes() > max_reduction_buffer_bytes);

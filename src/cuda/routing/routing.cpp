@@ -24,6 +24,12 @@ int combined_run(const Combination& combination) {
   return has_aligned_runs(combination.from) && has_aligned_runs(combination.to) ? length : 1;
 }
 
+/// The terms that a thread loads at once. With few, it takes several runs, to keep enough loads in flight.
+int terms_at_once(const Combination& combination) {
+  return combination.indices.columns <= 1 ? 1 : combination.indices.columns <= 4 ? 2 : 8;
+}
+int runs_at_once(const Combination& combination) { return std::max(4 / terms_at_once(combination), 1); }
+
 }  // namespace
 
 KernelSource router_source(const Routing& routing) {
@@ -63,21 +69,25 @@ KernelSource combiner_source(const Combination& combination) {
            {"to_type", to.layout.type},
            {"weight_type", weights ? static_cast<int>(weights->layout.type) : -1},
            {"sum_type", is_double ? DType::f64 : DType::f32},
-           {"run", combined_run(combination)}}};
+           {"run", combined_run(combination)},
+           {"runs", runs_at_once(combination)},
+           {"terms", terms_at_once(combination)}}};
 }
 
 std::unique_ptr<Kernel> make_combiner(Gpu& gpu, const Combination& combination) {
   const auto& [from, indices, weights, to] = combination;
-  const std::int64_t runs_in_row = to.columns / combined_run(combination);
+  const std::int64_t threads_in_row = divide_up(to.columns / combined_run(combination), runs_at_once(combination));
   const CombiningParameters parameters{.from = strided(from.data, from.layout),
                                        .indices = strided(indices.data, indices.layout),
                                        .weights = weights ? strided(weights->data, weights->layout) : Strided{},
                                        .to = strided(to.data, to.layout),
                                        .from_rows = from.rows,
                                        .terms = indices.columns,
-                                       .runs_in_row = runs_in_row,
-                                       .runs = runs_in_row * to.rows};
-  const auto blocks = static_cast<int>(std::min<std::int64_t>(divide_up(parameters.runs, combining_threads), 1 << 20));
+                                       .columns = to.columns,
+                                       .threads_in_row = threads_in_row,
+                                       .threads = threads_in_row * to.rows};
+  const auto blocks =
+      static_cast<int>(std::min<std::int64_t>(divide_up(parameters.threads, combining_threads), 1 << 20));
   return make_pass([=, function = gpu.load(combiner_source(combination))](void* stream) {
     function.launch({blocks, combining_threads}, &parameters, stream);
   });

@@ -1,7 +1,8 @@
 // Widens narrow weights of any layout, with their zero points and the scales that vary along k. The weights are B, and
-// the copy is D, which is column-major. A block takes a stretch of one column.
+// the copy is D. A block takes a stretch of one line, which is a column or a row as the weights lie.
 //
-// variant: b_type, copy_type, compute_type, packing_low and packing_high (28 bits each), threads, run, formula
+// variant: b_type, copy_type, compute_type, packing_low and packing_high (28 bits each), threads, run, follows_k,
+// formula
 #include "cuda/common/device/formula.cuh"
 #include "cuda/common/device/pdl.cuh"
 
@@ -27,24 +28,29 @@ Stored<copy_type> widened_weight(const Elements<b_type>& weights, const Strided&
 extern "C" __global__ void __launch_bounds__(threads)
     dequantize_weights(const __grid_constant__ KernelParameters<StridedProduct> all) {
   const StridedProduct& product = all.own;
-  const long long stretches = (product.k + threads * run - 1) / (threads * run);
+  const long long length = follows_k != 0 ? product.k : product.n;
+  const long long lines = follows_k != 0 ? product.n : product.k;
+  const long long stretches = (length + threads * run - 1) / (threads * run);
   take_turn();
-  for (long long index = blockIdx.x; index < product.matrices * product.n * stretches; index += gridDim.x) {
-    const long long any_column = index / stretches;
-    const long long matrix = any_column / product.n;
-    const long long column = any_column - matrix * product.n;
+  for (long long index = blockIdx.x; index < product.matrices * lines * stretches; index += gridDim.x) {
+    const long long any_line = index / stretches;
+    const long long matrix = any_line / lines;
+    const long long line = any_line - matrix * lines;
     const Elements<b_type> weights(product.b, product.b.batch_offset(product.batch, matrix));
     const Auxiliaries auxiliaries{all.formula, product.batch, matrix};
-    auto* const copy = product.d.matrix<Stored<copy_type>>(product.batch, matrix) + column * product.d.column_stride;
-    const long long first = (index - any_column * stretches) * threads * run + threadIdx.x;
+    auto* const copy = product.d.matrix<Stored<copy_type>>(product.batch, matrix) +
+                       line * (follows_k != 0 ? product.d.column_stride : product.d.row_stride);
+    const long long first = (index - any_line * stretches) * threads * run + threadIdx.x;
     Stored<copy_type> values[run];
 #pragma unroll
-    for (int turn = 0; turn < run; ++turn)
+    for (int turn = 0; turn < run; ++turn) {
+      const long long along = min(first + turn * threads, length - 1);
       values[turn] =
-          widened_weight(weights, product.b, auxiliaries, min(first + turn * threads, product.k - 1), column);
+          widened_weight(weights, product.b, auxiliaries, follows_k != 0 ? along : line, follows_k != 0 ? line : along);
+    }
 #pragma unroll
     for (int turn = 0; turn < run; ++turn) {
-      if (first + turn * threads < product.k) copy[first + turn * threads] = values[turn];
+      if (first + turn * threads < length) copy[first + turn * threads] = values[turn];
     }
   }
 }

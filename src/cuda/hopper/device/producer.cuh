@@ -9,7 +9,7 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 inline constexpr bool maps_a =
-    gather_index<true> < 0 && (variant::main_loop != mixed_input || variant::weight_form == plain_weights);
+    gather_index<true> < 0 && (variant::main_loop != mixed_input || is_plain(variant::weight_form));
 inline constexpr bool maps_b = gather_index<false> < 0;
 
 inline void prefetch_maps(const Parameters& parameters) {

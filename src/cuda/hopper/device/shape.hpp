@@ -41,8 +41,10 @@ enum MainLoop : unsigned char {
   transposing,  ///< As plain, but A is tf32 whose k is not contiguous, and passes through registers.
 };
 
-/// How the weights of a mixed-input loop lie: packed along k, packed along m, or as rows of bytes.
-enum WeightForm : unsigned char { packed_weights, transposed_weights, plain_weights };
+/// How the weights of a mixed-input loop lie: packed or as lines of bytes, and either along k or along m.
+enum WeightForm : unsigned char { packed_weights, plain_weights, transposed_weights, plain_transposed_weights };
+constexpr bool is_plain(int form) { return form == plain_weights || form == plain_transposed_weights; }
+constexpr bool is_transposed(int form) { return form == transposed_weights || form == plain_transposed_weights; }
 
 enum Input : unsigned char { no_input, input_a, input_b };
 
@@ -94,7 +96,10 @@ struct Shape {
   /// The parts of k that meet in shared memory. With several, a launch is one wave of tiles.
   [[nodiscard]] constexpr int reduced_parts() const { return cluster_k * k_slices; }
   [[nodiscard]] constexpr OperandTile a() const {
-    return {tile_m, a_is_k_major, cluster_n, main_loop == transposing ? k_tile_bytes / 4 : wgmma_rows};
+    return {tile_m, a_is_k_major, cluster_n,
+            k_tile_bytes / (main_loop == transposing   ? 4
+                            : main_loop == mixed_input ? 1
+                                                       : 2)};
   }
   [[nodiscard]] constexpr OperandTile b() const {
     return {is_interleaved ? 2 * tile_n : tile_n, b_is_k_major, cluster_m};
@@ -161,7 +166,9 @@ struct Shape {
   [[nodiscard]] constexpr int reduction_buffer_offset() const {
     return buffers_offset() + 4 * consumers * staging_bytes();
   }
-  [[nodiscard]] constexpr int reduction_buffer_bytes() const { return (reduced_parts() - 1) * tile_m * tile_n * 4; }
+  [[nodiscard]] constexpr int reduction_buffer_bytes() const {
+    return (reduced_parts() - 1) * halves() * tile_m * tile_n * 4;
+  }
   [[nodiscard]] constexpr int cache_offset() const { return reduction_buffer_offset() + reduction_buffer_bytes(); }
   [[nodiscard]] constexpr int scales_offset() const { return cache_offset() + consumers * cache_bytes(); }
   [[nodiscard]] constexpr int barriers_offset() const {

@@ -17,7 +17,8 @@ static_assert(row_blocks == 1);
 
 /// Of a block's weights in a stage. With a gate, block 0 has the gates'.
 inline unsigned weights_offset(const Assignment& assignment, int block) {
-  constexpr int row_bytes = weight_tile_depth * variant::weight_bits / 8;
+  constexpr int row_bytes =
+      variant::weight_form == plain_transposed_weights ? 1 : weight_tile_depth * variant::weight_bits / 8;
   return (block * variant::tile_m + assignment.row_in_tile) * row_bytes;
 }
 
@@ -166,8 +167,8 @@ class StepTable<Role, Prepare, true> {
   unsigned held_[4] = {};
 };
 
-/// Packed weights whose lines run along m, as in a backward pass. A warp decodes the fragments that a forward pass
-/// would, and transposes them. A block's part of a stage has 64 steps of two tiles of lines.
+/// Weights whose lines run along m, as in a backward pass. A warp decodes the fragments that a forward pass would, and
+/// transposes them.
 class TransposedWeights {
  public:
   TransposedWeights(const Assignment& assignment, int /*block*/)
@@ -185,13 +186,10 @@ class TransposedWeights {
   }
 
   void load(unsigned start) {
-    const unsigned own_byte = threadIdx.x / 32 % 4 * words * 4;
-    start += own_byte / 16 * weight_page_bytes + own_byte % 16 + lane() * 16;
-#pragma unroll
-    for (int index = 0; index < fragments_per_k_tile * words; ++index) {
-      const int fragment = index / words;
-      words_[index] = load_shared_word(start + fragment / 4 * words * weight_page_bytes +
-                                       fragment % 4 * (weight_page_bytes / 4) + index % words * 4);
+    if constexpr (are_packed) {
+      load_pages(start);
+    } else {
+      load_lines(start);
     }
   }
 
@@ -204,8 +202,9 @@ class TransposedWeights {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const unsigned pair =
-            words == 1 ? WeightCodec::decode<scale_type>(words_[fragment], 2 * half + line, offset, scale)
-                       : WeightCodec::decode<scale_type>(words_[words * fragment + half], line, offset, scale);
+            words == 1
+                ? WeightCodec::decode<scale_type>(words_[fragment], 2 * half + line, offset, scale)
+                : WeightCodec::decode<scale_type, !are_packed>(words_[words * fragment + half], line, offset, scale);
         asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(registers[2 * line + half]) : "r"(pair));
       }
     }
@@ -213,8 +212,32 @@ class TransposedWeights {
 
  private:
   using Scales = StepTable<role_a_scale, WeightCodec::Scale>;
+  static constexpr bool are_packed = variant::weight_form == transposed_weights;
   /// That hold a lane's part of a fragment.
   static constexpr int words = variant::weight_bits / 4;
+
+  /// A block's part of a stage has 64 steps of two tiles of lines.
+  void load_pages(unsigned start) {
+    const unsigned own_byte = threadIdx.x / 32 % 4 * words * 4;
+    start += own_byte / 16 * weight_page_bytes + own_byte % 16 + lane() * 16;
+#pragma unroll
+    for (int index = 0; index < fragments_per_k_tile * words; ++index) {
+      const int fragment = index / words;
+      words_[index] = load_shared_word(start + fragment / 4 * words * weight_page_bytes +
+                                       fragment % 4 * (weight_page_bytes / 4) + index % words * 4);
+    }
+  }
+
+  /// A stage has a row of bytes for each step of k. Each word gets the same pairs as a packed one, but adjacent.
+  void load_lines(unsigned start) {
+    start += threadIdx.x / 32 % 4 * warp_rows + lane() % 4 / 2 * 4 + lane() / 4 * k_tile_bytes;
+#pragma unroll
+    for (int index = 0; index < fragments_per_k_tile * words; ++index) {
+      const unsigned first = swizzled<k_tile_bytes>(start) + index / 2 * 16 * k_tile_bytes + index % 2 * 8;
+      words_[index] = __byte_perm(load_shared_word(first), load_shared_word(first + 8 * k_tile_bytes),
+                                  lane() % 2 == 0 ? 0x5410 : 0x7632);
+    }
+  }
 
   Scales scales_;
   StepTable<role_a_zero_point, WeightCodec::Offset> zero_points_;

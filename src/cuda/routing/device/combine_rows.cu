@@ -1,6 +1,7 @@
-// Adds up weighted rows that an index names. A thread makes a run of neighbours in one row of the result.
+// Adds up weighted rows that an index names. A thread makes runs of neighbours in one row of the result.
 //
-// variant: from_type, to_type, weight_type (or -1), sum_type, run (if several, they are aligned in both matrices)
+// variant: from_type, to_type, weight_type (or -1), sum_type, run (if several, they are aligned in both matrices), and
+// how many runs and terms a thread loads at once
 #include "cuda/common/device/epilogue_math.cuh"
 #include "cuda/common/device/pdl.cuh"
 #include "cuda/common/device/vector.cuh"
@@ -23,46 +24,56 @@ Sum weight_at(const Strided& weights, long long row, long long term) {
   }
 }
 
-void combine_run(const CombiningParameters& job, long long row, long long column) {
-  constexpr int together = 8;  // Loads in flight.
+/// Makes the runs of a row that start `column` and on, `step` apart.
+void combine_runs(const CombiningParameters& job, long long row, long long column, long long step) {
   const auto* const indices = static_cast<const int*>(job.indices.data) + row * job.indices.row_stride;
-  const auto* const from = static_cast<const Stored<from_type>*>(job.from.data) + column * job.from.column_stride;
-  Sum sums[run] = {};
-  for (long long first = 0; first < job.terms && job.from_rows != 0; first += together) {
-    int rows[together];
+  const auto* const from = static_cast<const Stored<from_type>*>(job.from.data);
+  Sum sums[runs][run] = {};
+  for (long long first = 0; first < job.terms && job.from_rows != 0; first += terms) {
+    int rows[terms];
 #pragma unroll
-    for (int turn = 0; turn < together; ++turn)
-      rows[turn] = first + turn < job.terms ? indices[(first + turn) * job.indices.column_stride] : -1;
-    Run runs[together] = {};
-    Sum weights[together] = {};
+    for (int term = 0; term < terms; ++term)
+      rows[term] = first + term < job.terms ? indices[(first + term) * job.indices.column_stride] : -1;
+    Run loaded[terms][runs] = {};
+    Sum weights[terms] = {};
 #pragma unroll
-    for (int turn = 0; turn < together; ++turn) {
-      if (rows[turn] < 0 || rows[turn] >= job.from_rows) continue;
-      runs[turn] = Run::load(from + rows[turn] * job.from.row_stride);
-      weights[turn] = weight_at(job.weights, row, first + turn);
+    for (int term = 0; term < terms; ++term) {
+      if (rows[term] < 0 || rows[term] >= job.from_rows) continue;
+      weights[term] = weight_at(job.weights, row, first + term);
+#pragma unroll
+      for (int turn = 0; turn < runs; ++turn) {
+        if (const long long own = column + turn * step; own < job.columns)
+          loaded[term][turn] = Run::load(from + rows[term] * job.from.row_stride + own * job.from.column_stride);
+      }
     }
 #pragma unroll
-    for (int turn = 0; turn < together && first + turn < job.terms; ++turn) {
-#pragma unroll
-      for (int index = 0; index < run; ++index)
-        sums[index] = multiply_add(weights[turn], widened<sum_type, from_type>(runs[turn].at(index)), sums[index]);
+    for (int index = 0; index < terms * runs * run; ++index) {
+      const int term = index / (runs * run);
+      Sum& sum = sums[index / run % runs][index % run];
+      sum = multiply_add(weights[term], widened<sum_type, from_type>(loaded[term][index / run % runs].at(index % run)),
+                         sum);
     }
   }
-  Vector<Stored<to_type>, run> results{};
 #pragma unroll
-  for (int index = 0; index < run; ++index) results.set(index, to_output<to_type, sum_type>(sums[index]));
-  results.store(static_cast<Stored<to_type>*>(job.to.data) + row * job.to.row_stride + column * job.to.column_stride);
+  for (int turn = 0; turn < runs; ++turn, column += step) {
+    Vector<Stored<to_type>, run> results{};
+#pragma unroll
+    for (int index = 0; index < run; ++index) results.set(index, to_output<to_type, sum_type>(sums[turn][index]));
+    if (column < job.columns)
+      results.store(static_cast<Stored<to_type>*>(job.to.data) + row * job.to.row_stride +
+                    column * job.to.column_stride);
+  }
 }
 
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(combining_threads)
     combine_rows(const __grid_constant__ CombiningParameters job) {
-  for (long long index = static_cast<long long>(blockIdx.x) * combining_threads + threadIdx.x; index < job.runs;
+  for (long long index = static_cast<long long>(blockIdx.x) * combining_threads + threadIdx.x; index < job.threads;
        index += static_cast<long long>(gridDim.x) * combining_threads) {
-    const long long row = index / job.runs_in_row;
+    const long long row = index / job.threads_in_row;
     take_turn();
-    combine_run(job, row, (index - row * job.runs_in_row) * run);
+    combine_runs(job, row, (index - row * job.threads_in_row) * run, job.threads_in_row * run);
   }
 }
 

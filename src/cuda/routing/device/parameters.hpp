@@ -28,8 +28,9 @@ struct CombiningParameters {
   Strided to;
   long long from_rows;
   long long terms;
-  long long runs_in_row;
-  long long runs;
+  long long columns;
+  long long threads_in_row;
+  long long threads;
 };
 
 }  // namespace gemmsmith::detail::cuda
