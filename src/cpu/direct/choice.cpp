@@ -143,6 +143,11 @@ bool is_faster_direct(const DirectProblem& problem) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t shorter = std::min(problem.m, problem.n);
   const std::int64_t longer = std::max(problem.m, problem.n);
+  // A large input that is contiguous in no direction is gathered in pieces too narrow for main memory.
+  const ByteStrides& larger = problem.m > problem.n ? problem.a : problem.b;
+  if (larger.row > bytes && larger.column > bytes && longer > 64 && problem.k > 64 &&
+      longer * problem.k * bytes > 1 << 20)
+    return false;
   if (shorter <= 8 || problem.k <= 8) return true;
   if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && problem.n * bytes > 192) return false;
   // The packed kernel fetches an input ahead, which counts once that comes from main memory.

@@ -4,6 +4,9 @@
 #include <bit>
 #include <complex>
 #include <cstring>
+#include <utility>
+
+#include "cpu/kernels/vectors.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
@@ -58,6 +61,20 @@ void gather_from_tiles(const ConstMatrix& matrix, const Run& run, std::int64_t w
   }
 }
 
+/// Interleaved gates and values are read this way. Nothing is read beyond the last element.
+template <class Element>
+void gather_every_other(const std::byte* from, std::int64_t count, std::byte* to) {
+  using Lanes = Vector<Element, 16>;
+  constexpr int lanes = 16 / sizeof(Element);
+  constexpr std::int64_t size = sizeof(Element);
+  for (; count > lanes; count -= lanes, from += 32, to += 16) {
+    [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      store(to, Lanes(__builtin_shufflevector(load<Lanes>(from), load<Lanes>(from + 16), 2 * Lane...)));
+    }(std::make_integer_sequence<int, lanes>{});
+  }
+  for (std::int64_t index = 0; index < count; ++index) std::memcpy(to + index * size, from + 2 * index * size, size);
+}
+
 /// Nibbles take a byte each.
 void gather(const ConstMatrix& matrix, const Run& run, void* to) {
   auto* const codes = static_cast<std::byte*>(to);
@@ -68,12 +85,16 @@ void gather(const ConstMatrix& matrix, const Run& run, void* to) {
     });
   } else if (matrix.packing == 0 && matrix.column_stride == 1) {
     std::memcpy(codes, matrix.at(run.row, run.column), static_cast<std::size_t>(run.count * bytes_of(matrix.type)));
+  } else if (const int size = bytes_of(matrix.type);
+             matrix.packing == 0 && matrix.column_stride == 2 && (size == 2 || size == 4)) {
+    (size == 2 ? gather_every_other<std::uint16_t> : gather_every_other<std::uint32_t>)(matrix.at(run.row, run.column),
+                                                                                        run.count, codes);
   } else if (const std::int64_t width = contiguous_columns(matrix.packing); width >= 4) {
     gather_from_tiles(matrix, run, width, codes);
   } else {
-    with_constant_size(bytes_of(matrix.type), [&](auto size) {
+    with_constant_size(size, [&](auto bytes) {
       for_each_offset(matrix, run, [=](std::int64_t index, std::int64_t offset) {
-        std::memcpy(codes + index * size, data + offset * size, size);
+        std::memcpy(codes + index * bytes, data + offset * bytes, bytes);
       });
     });
   }
