@@ -76,32 +76,6 @@ bool is_computed(Triangle triangle, const Place& place) {
 
 }  // namespace
 
-class Amax {
- public:
-  void take(const Estimate& x) {
-    if (std::isinf(x.error)) {
-      may_be_anything_ = true;
-    } else if (std::isnan(x.value)) {
-      is_nan_ = true;
-    } else {
-      least_ = std::max(least_, std::abs(x.value) - x.error);
-      most_ = std::max(most_, std::abs(x.value) + x.error);
-    }
-  }
-
-  [[nodiscard]] Expectation expectation() const {
-    const double least = rounded(DType::f32, is_nan_ ? std::nan("") : least_).real();
-    if (!may_be_anything_ || is_nan_) return {{0, 0, 0}, least, least, rounded(DType::f32, most_)};
-    return {{0, 0, 0}, least, std::min<double>(least, std::numeric_limits<float>::max()), unknown};
-  }
-
- private:
-  double least_ = 0;
-  double most_ = 0;
-  bool is_nan_ = false;
-  bool may_be_anything_ = false;
-};
-
 /// Takes the elements of the grid from their sums to their expectations.
 class Reference::Builder {
  public:
@@ -154,6 +128,32 @@ class Reference::Builder {
   }
 
  private:
+  class Amax {
+   public:
+    void take(const Estimate& x) {
+      if (std::isinf(x.error)) {
+        may_be_anything_ = true;
+      } else if (std::isnan(x.value)) {
+        is_nan_ = true;
+      } else {
+        least_ = std::max(least_, std::abs(x.value) - x.error);
+        most_ = std::max(most_, std::abs(x.value) + x.error);
+      }
+    }
+
+    [[nodiscard]] Expectation expectation() const {
+      const double least = rounded(DType::f32, is_nan_ ? std::nan("") : least_).real();
+      if (!may_be_anything_ || is_nan_) return {{0, 0, 0}, least, least, rounded(DType::f32, most_)};
+      return {{0, 0, 0}, least, std::min<double>(least, std::numeric_limits<float>::max()), unknown};
+    }
+
+   private:
+    double least_ = 0;
+    double most_ = 0;
+    bool is_nan_ = false;
+    bool may_be_anything_ = false;
+  };
+
   struct Column {
     std::int64_t number;
     InputVector values;

@@ -54,6 +54,15 @@ std::optional<Gate> gate_named(std::string_view name) {
   return found == gates.end() ? std::nullopt : std::optional(found->second);
 }
 
+/// Its operand, if it has one, is a matrix of that type and of D's shape.
+PostOp post_op_named(const std::string& name, const Problem& problem, DType type) {
+  PostOp post_op{.op = name == "silu" ? Op::swish : name == "gelu" ? Op::gelu_erf : parse<Op>(name)};
+  const int inputs = arity_of(post_op.op).inputs;
+  if (inputs >= 1 && post_op.op != Op::sum) post_op.operand = own_table(problem.d, type, problem.m, problem.n);
+  if (inputs == 2) post_op.condition = own_table(problem.d, DType::boolean, problem.m, problem.n);
+  return post_op;
+}
+
 }  // namespace
 
 Layout tight_layout(DType type, const std::string& order, std::int64_t rows, std::int64_t columns) {
@@ -106,11 +115,7 @@ void add_epilogue(Problem& problem, const std::string& steps) {
     } else if (step == "quantize") {
       epilogue.output_scale = OutputScale{own_table(problem.d, DType::f32, problem.m, problem.n, 1, 128, "col")};
     } else {
-      PostOp post_op{.op = step == "silu" ? Op::swish : step == "gelu" ? Op::gelu_erf : parse<Op>(step)};
-      const int inputs = arity_of(post_op.op).inputs;
-      if (inputs >= 1 && post_op.op != Op::sum) post_op.operand = own_table(problem.d, type, problem.m, problem.n);
-      if (inputs == 2) post_op.condition = own_table(problem.d, DType::boolean, problem.m, problem.n);
-      epilogue.post_ops.push_back(post_op);
+      epilogue.post_ops.push_back(post_op_named(step, problem, type));
     }
   }
 }

@@ -17,14 +17,16 @@ using namespace detail;
 
 /// Brings a view to normal form, and lists it among the areas unless it is empty.
 template <class Void>
-BasicView<Void> single_matrix(const Subject& name, BasicView<Void> view, bool is_written, std::vector<Area>& areas) {
+BasicView<Void> single_matrix(const char* operation, const char* words, BasicView<Void> view, bool is_written,
+                              std::vector<Area>& areas) {
+  const Subject name{words, operation};
   check_extent(name, view.rows);
   check_extent(name, view.columns);
   if (view.batch != Batch{} || view.layout.packing != 0) refuse(name, " must be a single matrix that is not packed");
   view.layout = normal_layout(name, view.layout, view.rows, view.columns, {}, 1);
   check_span(name, view.layout, view.rows, view.columns, {});
   if (view.rows != 0 && view.columns != 0)
-    areas.push_back({name.name.data(), view.data, {view.layout, view.rows, view.columns, {}}, is_written});
+    areas.push_back({words, view.data, {view.layout, view.rows, view.columns, {}}, is_written});
   return view;
 }
 
@@ -33,7 +35,7 @@ BasicView<Void> single_matrix(const Subject& name, BasicView<Void> view, bool is
 void route(const Device& device, const ConstView& choices, std::int64_t experts, const Routes& routes,
            const Stream& stream) {
   std::vector<Area> areas;
-  const Routing routing{single_matrix({"the matrix of choices", "route"}, choices, false, areas), experts, routes};
+  const Routing routing{single_matrix("route", "the matrix of choices", choices, false, areas), experts, routes};
   if (choices.layout.type != DType::s32 && choices.layout.type != DType::s64)
     refuse("route: the choices are ", name_of(choices.layout.type), "; they must be s32 or s64");
   if (experts < 1 || experts > max_experts)
@@ -57,14 +59,14 @@ void combine(const Device& device, const ConstView& from, const ConstView& indic
              const std::optional<ConstView>& weights, const View& to, const Stream& stream) {
   std::vector<Area> areas;
   const auto of_floats = [&](const char* name, const auto& view, bool is_written) {
-    const auto normal = single_matrix({name, "combine"}, view, is_written, areas);
+    const auto normal = single_matrix("combine", name, view, is_written, areas);
     if (!is_wide_float(view.layout.type) || facts(view.layout.type).is_complex)
       refuse("combine: ", name, " is ", name_of(view.layout.type), "; it must be f16, bf16, f32 or f64");
     return normal;
   };
   const Combination combination{
       .from = of_floats("the source", from, false),
-      .indices = single_matrix({"the matrix of indices", "combine"}, indices, false, areas),
+      .indices = single_matrix("combine", "the matrix of indices", indices, false, areas),
       .weights = weights ? std::optional(of_floats("the matrix of weights", *weights, false)) : std::nullopt,
       .to = of_floats("the destination", to, true)};
   if (indices.layout.type != DType::s32)

@@ -89,6 +89,22 @@ bool is_in_place(const Auxiliary& auxiliary, Place place, const Placed& d) {
          same_stride(d.columns, layout.column_stride, d.layout.column_stride);
 }
 
+/// An empty k leaves the tables of the inputs unread.
+bool is_read(const Auxiliary& auxiliary, const Geometry& geometry) {
+  return geometry.k != 0 || !describes_an_input(auxiliary.role);
+}
+
+void check_host_value(const Auxiliary& auxiliary, const Geometry& geometry, const std::optional<double>& value) {
+  if (is_read(auxiliary, geometry) && auxiliary.on_host != value.has_value()) {
+    refuse("matmul: ", name_of(auxiliary.role), " was planned as ", auxiliary.on_host ? "a host scalar" : "an array",
+           ", but the run gives ", auxiliary.on_host ? "no number" : "a number");
+  }
+  if (auxiliary.on_host && is_integer(auxiliary.layout.type))
+    check_whole(name_of(auxiliary.role), value.value_or(0), 32);
+  if (value && (auxiliary.role == Role::a_zero_point || auxiliary.role == Role::b_zero_point))
+    check_range(auxiliary.role, *value, auxiliary.is_of_a() ? geometry.a.type : geometry.b.type);
+}
+
 /// With `takes_twins`, a gate's own take the place of the others.
 void gather_auxiliaries(const Formula& formula, const Geometry& geometry, const Operands& operands, bool takes_twins,
                         AuxiliaryData* gathered) {
@@ -103,15 +119,7 @@ void gather_auxiliaries(const Formula& formula, const Geometry& geometry, const 
     const TableData data = auxiliary.role == Role::post_op_input             ? operands.post_op_inputs[post_op_inputs++]
                            : takes_twins && formula.has_twin(auxiliary.role) ? role.twin_data(operands)
                                                                              : role.data(operands);
-    const bool is_read = geometry.k != 0 || !describes_an_input(auxiliary.role);
-    if (is_read && auxiliary.on_host != data.value.has_value()) {
-      refuse("matmul: ", name_of(auxiliary.role), " was planned as ", auxiliary.on_host ? "a host scalar" : "an array",
-             ", but the run gives ", auxiliary.on_host ? "no number" : "a number");
-    }
-    if (auxiliary.on_host && is_integer(auxiliary.layout.type))
-      check_whole(name_of(auxiliary.role), data.value.value_or(0), 32);
-    if (data.value && (auxiliary.role == Role::a_zero_point || auxiliary.role == Role::b_zero_point))
-      check_range(auxiliary.role, *data.value, auxiliary.is_of_a() ? geometry.a.type : geometry.b.type);
+    check_host_value(auxiliary, geometry, data.value);
     *gathered++ = {data.memory, data.value.value_or(0),
                    auxiliary.role == Role::old_d ? &geometry.d.batch_strides : &auxiliary.layout.batch_strides};
   }
@@ -130,8 +138,7 @@ void check_auxiliaries(const Formula& formula, const Geometry& geometry, const B
   const auto with_placed = [&](std::size_t index, auto use) {
     const Auxiliary& auxiliary = auxiliary_at(index);
     if (index >= listed && !formula.has_twin(auxiliary.role)) return;
-    if (auxiliary.on_host || auxiliary.role == Role::old_d || (geometry.k == 0 && describes_an_input(auxiliary.role)))
-      return;
+    if (auxiliary.on_host || auxiliary.role == Role::old_d || !is_read(auxiliary, geometry)) return;
     const auto [layout, rows, columns, batch] = footprint_of(auxiliary, geometry);
     const Bounds bounds = bounds_of(footprint_at_address(layout, rows, columns, batch));
     use(Placed{name_of(auxiliary.role), backend.place_of(name_of(auxiliary.role), gathered[index].memory, bounds),

@@ -16,6 +16,7 @@ class Tokens : public OnEachDevice {
   static std::vector<std::int64_t> numbers_in(Mirrored& array) {
     const oracle::HostOperand& host = array.download();
     std::vector<std::int64_t> numbers;
+    numbers.reserve(static_cast<std::size_t>(host.columns()));
     for (std::int64_t index = 0; index < host.columns(); ++index)
       numbers.push_back(std::llround(host.at({0, 0, index}).real()));
     return numbers;

@@ -113,7 +113,7 @@ Part derivative(Op op) {
   };
 }
 
-constexpr Form linear{.a = bf16, .orders = "rcr"};
+constexpr Form linear_bf16{.a = bf16, .orders = "rcr"};
 constexpr Form linear_fp8{.a = e4m3, .d = bf16, .orders = "rcr"};
 constexpr Form between_fp8{.a = e4m3, .orders = "rcr"};
 constexpr Grouping dense = Grouping::none;
@@ -124,20 +124,20 @@ constexpr Form with_weights(DType a, DType b, Math math = Math::strict) {
 
 std::vector<ExpertForm> groups_and_gathers() {
   return {
-      {"m_bf16", linear, Grouping::m},
+      {"m_bf16", linear_bf16, Grouping::m},
       {"m_bf16_row_major", {.a = bf16, .orders = "rrr"}, Grouping::m, {bias}},
       {"m_f16_gather", {.a = f16, .orders = "rcr"}, Grouping::m, {gather, bias}},
       {"m_f32", {.orders = "rcr"}, Grouping::m},
       {"m_f32_column_major", {.orders = "crc"}, Grouping::m, {gather}},
       {"m_f32_packed", {.orders = "rcr"}, Grouping::m, {}, Packing::packed},
       {"m_integers", {.a = s8, .d = s32, .orders = "rcr"}, Grouping::m, {gather}},
-      {"n_bf16", linear, Grouping::n},
+      {"n_bf16", linear_bf16, Grouping::n},
       {"n_f32_packed", {.orders = "rrr"}, Grouping::n, {bias}, Packing::packed},
       {"k_bf16", {.a = bf16, .orders = "crr"}, Grouping::k},
       {"k_bf16_into_f32", {.a = bf16, .d = f32, .orders = "crr"}, Grouping::k},
       {"k_f16_along_k", {.a = f16, .orders = "rcr"}, Grouping::k},
       {"k_f32", {.orders = "crr"}, Grouping::k},
-      {"gather_bf16", linear, dense, {gather}},
+      {"gather_bf16", linear_bf16, dense, {gather}},
       {"m_fp8_row", linear_fp8, Grouping::m, {row_scales}},
       {"m_fp8_row_gather", linear_fp8, Grouping::m, {gather, row_scales}},
       {"m_fp8_block", linear_fp8, Grouping::m, {block_scales(128)}},
@@ -151,7 +151,7 @@ std::vector<ExpertForm> groups_and_gathers() {
 std::vector<ExpertForm> gates() {
   const Form row_major{.a = bf16, .orders = "rrr"};
   return {
-      {"gate_bf16", linear, dense, {swiglu}},
+      {"gate_bf16", linear_bf16, dense, {swiglu}},
       {"gate_f16_gelu_saved",
        {.a = f16, .orders = "rcr"},
        dense,
@@ -161,15 +161,15 @@ std::vector<ExpertForm> gates() {
       {"gate_gradient_bf16", row_major, dense, {gate_gradient({})}},
       {"gate_gradient_f32_gelu", {.orders = "rrr"}, dense, {gate_gradient({Op::gelu_erf})}},
       {"gelu_gradient_bf16", row_major, dense, {derivative(Op::gelu_tanh_gradient)}},
-      {"experts_bf16", linear, Grouping::m, {gather, swiglu, concatenate}},
-      {"experts_bf16_saved", linear, Grouping::m, {gather, swiglu, concatenate, keep_pre_activations}},
-      {"experts_interleaved_rows", linear, Grouping::m, {gather, gate(clamped_gate), interleave, bias}},
+      {"experts_bf16", linear_bf16, Grouping::m, {gather, swiglu, concatenate}},
+      {"experts_bf16_saved", linear_bf16, Grouping::m, {gather, swiglu, concatenate, keep_pre_activations}},
+      {"experts_interleaved_rows", linear_bf16, Grouping::m, {gather, gate(clamped_gate), interleave, bias}},
       {"experts_interleaved_columns",
        row_major,
        Grouping::m,
        {gather, gate(clamped_gate), interleave, bias, keep_pre_activations}},
       {"experts_gradient", row_major, Grouping::m, {gather, gate_gradient({})}},
-      {"experts_gradient_clamped", linear, Grouping::m, {gate_gradient(clamped_gate)}},
+      {"experts_gradient_clamped", linear_bf16, Grouping::m, {gate_gradient(clamped_gate)}},
       {"experts_fp8_row", linear_fp8, Grouping::m, {gather, row_scales, swiglu}},
       {"experts_fp8_block", linear_fp8, Grouping::m, {gather, block_scales(128), swiglu, concatenate}},
       {"gate_gradient_fp8_block", linear_fp8, dense, {block_scales(128), gate_gradient({})}},

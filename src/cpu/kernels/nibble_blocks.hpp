@@ -9,6 +9,7 @@ namespace gemmsmith::detail::cpu {
 
 /// Each 128 bits of nibbles hold 32 steps. Vector 4h + i takes nibble i of each piece of 16 bits in their half h.
 template <class Set>
+// NOLINTNEXTLINE(readability-non-const-parameter): it is written, at an index that depends on Set.
 [[gnu::always_inline]] inline void reorder_block(float* __restrict to, const float* __restrict steps) {
 #pragma GCC unroll 128
   for (int step = 0; step < 2 * Set::bytes; ++step)

@@ -35,6 +35,12 @@ void convert_rows(const ElementwiseKernels& elementwise, const Input& input, con
   }
 }
 
+bool is_common_table(const Auxiliary& table) {
+  const DType type = table.layout.type;
+  return table.on_host || type == DType::f32 || is_half(type) || type == DType::e4m3 || type == DType::e8m0 ||
+         type == DType::s32 || is_narrow_integer(type);
+}
+
 bool is_decoded(DType type) { return is_narrow_integer(type) || type == DType::e2m1 || type == DType::e4m3; }
 
 Entries entries_of(const std::optional<TableView>& table, std::int64_t first_row, float by_default) {
@@ -115,11 +121,9 @@ bool is_regular(const Task& task, bool is_a, Direction direction) {
   for (const Role role : {is_a ? Role::a_scale : Role::b_scale, is_a ? Role::a_zero_point : Role::b_zero_point}) {
     if (!task.formula.is_inside_sum(role)) continue;
     const Auxiliary& auxiliary = *task.formula.find(role);
-    const DType type = auxiliary.layout.type;
-    const bool is_common_type = auxiliary.on_host || type == DType::f32 || is_half(type) || type == DType::e4m3 ||
-                                type == DType::e8m0 || type == DType::s32 || is_narrow_integer(type);
     const std::int64_t across = lines_are_rows ? auxiliary.group_rows : auxiliary.group_columns;
-    if (!is_decoded(lines.type) || !is_common_type || !std::has_single_bit(static_cast<std::uint64_t>(across)))
+    if (!is_decoded(lines.type) || !is_common_table(auxiliary) ||
+        !std::has_single_bit(static_cast<std::uint64_t>(across)))
       return false;
     if (!(lines_are_rows ? auxiliary.varies_by_column() : auxiliary.varies_by_row())) continue;
     const std::int64_t own = lines_are_rows ? auxiliary.group_columns : auxiliary.group_rows;

@@ -179,9 +179,10 @@ class QuantizedProducts final : public RegionKernel {
     for (std::int64_t column = kernels_.columns; column < 2 * kernels_.columns; ++column) {
       const std::uintptr_t start =
           reinterpret_cast<std::uintptr_t>(codes) + static_cast<std::uintptr_t>(column * stride);
+      for (std::int64_t done = 0; done < bytes; done += 64) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the weights, where no pointer may go.
-      for (std::int64_t done = 0; done < bytes; done += 64)
         __builtin_prefetch(reinterpret_cast<const std::byte*>(start + static_cast<std::uintptr_t>(done)), 0, 2);
+      }
     }
   }
 
