@@ -3,6 +3,7 @@
 
 #include "cuda/catalog.hpp"
 #include "tests/harness/cuda_variants.hpp"
+#include "tests/harness/expert_forms.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
 
@@ -14,10 +15,12 @@ using namespace detail::cuda;
 
 class CudaCatalog : public testing::Test {
  protected:
-  Candidates ranked(const Task& task, bool is_exhaustive = false, Limits limits = {}) {
+  Candidates ranked(const Task& task, bool is_exhaustive = false, Limits limits = {},
+                    const Candidate* wanted = nullptr) {
     limits.processors = h100.multiprocessors;
     Candidates candidates =
-        Request{.task = task, .limits = limits, .is_exhaustive = is_exhaustive, .families = families_}.candidates();
+        Request{.task = task, .limits = limits, .is_exhaustive = is_exhaustive, .families = families_, .wanted = wanted}
+            .candidates();
     rank(candidates);
     return candidates;
   }
@@ -50,6 +53,31 @@ TEST_F(CudaCatalog, OneRowOfActivationsSplitsALongKWithinItsBlocks) {
   const FormulaForm& form = *std::ranges::find(all_formulas(), std::string_view("bf16_u4"), &FormulaForm::name);
   EXPECT_THAT(ranked(normalise(form.padded(1, 4096, 12288), max_alignment)).front().name(),
               testing::HasSubstr("-blockk"));
+}
+
+TEST_F(CudaCatalog, AKernelIsFoundByItsNamesakeWithOrWithoutAGate) {
+  Problem problem = Form{.a = DType::bf16, .orders = "rcr"}.tight(4096, 4096, 4096);
+  const Task plain = normalise(problem, max_alignment);
+  problem.epilogue.gate.emplace();
+  const Candidates gated = ranked(normalise(problem, max_alignment), true);
+  const Candidates all = ranked(plain, true);
+  int shared_names = 0;
+  for (const Candidate& namesake : std::span(gated).first(40)) {
+    if (find_named(all, namesake.name()) == nullptr) continue;
+    ++shared_names;
+    EXPECT_NE(find_named(ranked(plain, true, {}, &namesake), namesake.name()), nullptr) << namesake.name();
+  }
+  EXPECT_GT(shared_names, 0);
+}
+
+TEST_F(CudaCatalog, NoProductOfFloatsByNarrowWeightsIsLeftToTheGeneralKernel) {
+  for (const ExpertForm& form : all_expert_forms()) {
+    for (const ExpertForm::Size& size : expert_sizes) {
+      const Task task = normalise(form.sized(size, packed_for_cuda), max_alignment);
+      if (!is_wide_float(task.a.type) || is_wide_float(task.b.type)) continue;
+      EXPECT_THAT(ranked(task).front().name(), testing::Not(testing::HasSubstr("general"))) << form.name;
+    }
+  }
 }
 
 TEST_F(CudaCatalog, WorkspaceIs32MebibytesAtMostBesidesTheCopies) {

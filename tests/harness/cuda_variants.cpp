@@ -1,7 +1,7 @@
 #include "tests/harness/cuda_variants.hpp"
 
 #include "cuda/catalog.hpp"
-#include "cuda/common/device/weight_tiles.hpp"
+#include "cuda/common/scale_tables.hpp"
 #include "cuda/convert/converter.hpp"
 #include "cuda/convert/fast_quantizers.hpp"
 #include "cuda/routing/routing.hpp"
@@ -31,6 +31,7 @@ std::string kind_of(const KernelSource& source) {
 }
 
 Layout packed_for_cuda(const Problem& problem) {
+  if (!is_half(problem.a.type) || !has_decoder(problem.b.type)) return problem.b;
   const Layout packed = packed_layout(problem.b.type, weight_packing(bits_of(problem.b.type)), problem.k);
   return batched_like(problem.b, packed, packed_elements(packed, problem.k, problem.n), problem.batch);
 }

@@ -17,10 +17,12 @@ namespace gemmsmith::detail::cuda {
 namespace hopper {
 namespace {
 
+bool has_gate_of_b(const Task& task) { return task.formula.gate && !task.formula.gate->is_of_a; }
+
 /// Whether another of the untuned tiles is sure to be better. Planning is quicker for not estimating this one.
 bool is_hopeless(const Task& whole, const Variant& variant, int processors) {
   Geometry task = typical_matrices(whole);
-  if (whole.formula.gate && !whole.formula.gate->is_of_a) task.n *= 2;
+  if (has_gate_of_b(whole)) task.n *= 2;
   if (whole.formula.find(Role::output_scale) != nullptr) return false;  // Few tiles can write one.
   const Tile& tile = variant.tile;
   const int rows = tile.m * variant.cluster.m;
@@ -33,12 +35,13 @@ bool is_hopeless(const Task& whole, const Variant& variant, int processors) {
   return is_mostly_empty || leaves_most_idle || (could_grow && tiles > std::int64_t{6} * processors);
 }
 
-Variant variant_of(const Settings& settings) {
+/// The one that gives this task the tile of `settings`, which may be another task's.
+Variant variant_of(const Settings& settings, const Task& task) {
   const Shape& shape = settings.shape;
   const Consumers consumers = shape.is_pingpong            ? Consumers::pingpong
                               : shape.tile_m == wgmma_rows ? Consumers::one
                                                            : Consumers::cooperative;
-  return {{shape.tile_m, shape.gated == input_b ? 2 * shape.tile_n : shape.tile_n, consumers, shape.k_slices},
+  return {{shape.tile_m, has_gate_of_b(task) ? 2 * shape.tile_n : shape.tile_n, consumers, shape.k_slices},
           {shape.cluster_m, shape.cluster_n, shape.cluster_k},
           settings.occupancy};
 }
@@ -150,7 +153,8 @@ class HopperFamily final : public CudaFamily {
     const MainLoop main_loop = main_loop_for(request.task);
     const auto wanted_of = [&](std::span<const Variant> variants) {
       if (request.wanted == nullptr) return variants;
-      const auto named = std::ranges::find(variants, variant_of(request.wanted->configuration.as<Settings>()));
+      const auto named =
+          std::ranges::find(variants, variant_of(request.wanted->configuration.as<Settings>(), request.task));
       return std::span(named, named == variants.end() ? 0 : 1);
     };
     for (const Variant& variant : wanted_of(untuned_variants(request.task))) {
@@ -183,7 +187,7 @@ class HopperFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
-    return with_auxiliary_outputs(task, source_for(task, candidate.configuration.as<Settings>()));
+    return with_auxiliary_outputs(task, source_for(task, candidate.configuration.as<Settings>(), request.task));
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
