@@ -187,7 +187,7 @@ class HopperFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
-    return with_auxiliary_outputs(task, source_for(task, candidate.configuration.as<Settings>(), request.task));
+    return with_auxiliary_outputs(task, source_for(task, candidate.configuration.as<Settings>()));
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
