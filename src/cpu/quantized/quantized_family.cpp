@@ -19,7 +19,7 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
-constexpr std::int64_t band_rows = 256;
+constexpr std::int64_t quantized_rows = 256;
 constexpr std::int64_t strip_columns = 128;
 constexpr std::int64_t strip_stride = strip_columns + 16;  ///< So that rows fall in different cache sets.
 constexpr std::int64_t run_blocks = 24;
@@ -30,7 +30,7 @@ constexpr std::int64_t max_quantized_depth = 131072;
 
 /// A thread's scratch. The quantised band follows it.
 struct alignas(64) StripScratch {
-  float totals[band_rows * strip_stride];
+  float totals[quantized_rows * strip_stride];
   float scales[run_blocks * strip_stride];
   std::uint32_t zero_points[run_blocks * strip_stride];
   std::byte panel[widest_panel * run_steps * sizeof(std::int16_t)];
@@ -75,7 +75,7 @@ class QuantizedProducts final : public RegionKernel {
     const std::int64_t blocks = divide_up(region.depth, quantized_block);
     const std::int64_t row_bytes = (blocks * kernels_.block_bytes + 63) / 64 * 64 + 64;
     const std::int64_t room = std::int64_t{packing_scratch_bytes - sizeof own} / row_bytes / 8 * 8;
-    const std::int64_t height = even_part(region.rows, std::min(band_rows, room), 8);
+    const std::int64_t height = even_part(region.rows, std::min(quantized_rows, room), 8);
     const std::int64_t length = even_part(blocks, run_blocks, 1) * quantized_block;
     for (std::int64_t row = region.row; row < region.row + region.rows; row += height) {
       const std::int64_t rows = std::min(height, region.row + region.rows - row);
@@ -180,7 +180,7 @@ class QuantizedProducts final : public RegionKernel {
       const std::uintptr_t start =
           reinterpret_cast<std::uintptr_t>(codes) + static_cast<std::uintptr_t>(column * stride);
       for (std::int64_t done = 0; done < bytes; done += 64) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the weights, where no pointer may go.
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the weights, where no pointer may go.
         __builtin_prefetch(reinterpret_cast<const std::byte*>(start + static_cast<std::uintptr_t>(done)), 0, 2);
       }
     }
@@ -219,7 +219,7 @@ class QuantizedFamily final : public Family {
     const auto rows = static_cast<double>(task.m);
     const auto columns = static_cast<double>(round_up(task.n, kernels.columns));
     // Packing a weight takes about as long as multiplying it by twelve rows.
-    const double packing = 12 * static_cast<double>(divide_up(task.m, band_rows));
+    const double packing = 12 * static_cast<double>(divide_up(task.m, quantized_rows));
     const double each_step = (rows + packing) * columns / kernels.multiply_adds_per_cycle + rows;
     const double cycles =
         600 + static_cast<double>(task.batch.count()) * (static_cast<double>(task.k) * each_step + rows * columns);
