@@ -1,7 +1,9 @@
 // The kernels meant for GPUs, on whatever OpenCL device is present.
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 
+#include "gemmsmith/matmul.hpp"
 #include "opencl/catalog.hpp"
 #include "oracle/device_fixture.hpp"
 #include "tests/harness/formulas.hpp"
@@ -69,6 +71,30 @@ TEST_F(OpenclKernels, TheSkinnyOne) {
   expect_right_at_edges(gpu, "skinny", 4, 16, "128-items32by4", Form{.orders = "rcr"});
   expect_right_at_edges(gpu, "skinny", 4, 64, "32-items8by16", Form{.a = f16, .orders = "crr"});
   expect_right(gpu, "skinny-1x16x256-items32by4", formula("bf16_u4").padded(1, 21, 1100));
+}
+
+TEST_F(OpenclKernels, InvariantCutsALongKTheSameWayForEveryM) {
+  constexpr std::int64_t k = 40003;
+  constexpr std::int64_t n = 3;
+  constexpr std::int64_t most_rows = 35;
+  const Device gpu = disguised(make_gpu);
+  const Form form{.orders = "rcr", .numerics = {.reproducibility = Reproducibility::invariant}};
+  std::vector<float> values(most_rows * k);
+  for (std::size_t index = 0; index < values.size(); ++index)
+    values[index] = std::sin(static_cast<float>(index % 7919));
+  Buffer factors(gpu, values.size() * sizeof(float));
+  factors.write(std::as_bytes(std::span(values)));
+  const auto first_row = [&](std::int64_t m) {
+    const Plan plan(gpu, form.tight(m, n, k));
+    EXPECT_NE(plan.workspace_bytes(), 0U) << plan.kernel();
+    EXPECT_EQ(DeviceFixture(gpu, Inputs(form.tight(m, n, k))).check(plan).fault, "") << plan.kernel();
+    const Buffer d(gpu, most_rows * n * sizeof(float));
+    matmul(gpu, form.tight(m, n, k), {.a = factors.memory(), .b = factors.memory(), .d = d.memory()});
+    std::array<float, n> row{};
+    d.read(std::as_writable_bytes(std::span(row)));
+    return row;
+  };
+  EXPECT_EQ(first_row(1), first_row(most_rows));
 }
 
 class XeKernel : public OnOpencl {
