@@ -62,8 +62,8 @@ TEST_F(CudaCatalog, AKernelIsFoundByItsNamesakeWithOrWithoutAGate) {
   const Candidates gated = ranked(normalise(problem, max_alignment), true);
   const Candidates all = ranked(plain, true);
   int shared_names = 0;
-  for (const Candidate& namesake : std::span(gated).first(40)) {
-    if (find_named(all, namesake.name()) == nullptr) continue;
+  for (const Candidate& namesake : gated) {
+    if (namesake.inner || find_named(all, namesake.name()) == nullptr) continue;
     ++shared_names;
     EXPECT_NE(find_named(ranked(plain, true, {}, &namesake), namesake.name()), nullptr) << namesake.name();
   }
