@@ -54,6 +54,20 @@ TEST(CpuDots, TakeSmallFloatsAndShortGroups) {
   EXPECT_THAT(suite.faults(), testing::IsEmpty());
 }
 
+TEST(CpuNibbles, WidenGroupsOfSixteenWithScalesOfAByte) {
+  for (const Device& device : {Device::cpu(), stand_in_device()}) {
+    const Form form{.b = DType::e2m1, .orders = "rcr"};
+    Conformance suite(device, form);
+    for (const std::int64_t block_columns : {1, 4}) {
+      Problem problem = form.padded(17, 21, 714);
+      problem.b_quantization.scale = Table::per_block(DType::e4m3, problem.k, problem.n, 16, block_columns);
+      suite.check({problem, 1.0, 0.0, {.processors = 1}});
+    }
+    EXPECT_NE(suite.runs(), 0U);
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
 /// Empty if the device has none.
 std::string int8_kernel(const Device& device, const Problem& problem) {
   for (const auto& candidate : explain(device, problem).candidates) {

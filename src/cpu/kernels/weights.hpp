@@ -235,6 +235,35 @@ class GroupDecoder {
   Floats values_{};
 };
 
+/// Widens whole groups of 16 steps that have e4m3 scales, for which decoding one scale takes as long as its group. So
+/// it decodes a vector of scales at a time, and returns how many groups that came to.
+template <class Set>
+[[gnu::always_inline]] inline std::int64_t dequantize_short_groups(const WeightChannels& weights, std::int64_t channel,
+                                                                   float* to) {
+  constexpr int lanes = Set::bytes / 4;
+  const Entries& table = weights.scales;
+  if (weights.group != 16 || table.type != type_e4m3 || table.data == nullptr || weights.first_step % 16 != 0) return 0;
+  const std::byte* entry = static_cast<const std::byte*>(table.data) + table.first +
+                           weights.first_step / 16 * table.group_stride +
+                           ((table.first_channel + channel) >> table.channel_shift) * table.channel_stride;
+  const std::byte* codes = weights.data + channel * weights.stride + weights.first_step / 2;
+  const std::int64_t groups = weights.depth / 16 / lanes * lanes;
+  for (std::int64_t first = 0; first < groups; first += lanes) {
+    std::uint64_t entries[(lanes + 7) / 8]{};
+#pragma GCC unroll 16
+    for (int group = 0; group < lanes; ++group)
+      entries[group / 8] |= static_cast<std::uint64_t>(entry[(first + group) * table.group_stride]) << group % 8 * 8;
+    const auto scales = Set::load_e4m3(reinterpret_cast<const std::byte*>(entries));
+#pragma GCC unroll 16
+    for (int group = 0; group < lanes; ++group, codes += 8, to += 16) {
+      const GroupDecoder<Set, type_e2m1> decoder(scales[group], 0);
+#pragma GCC unroll 4
+      for (int step = 0; step < 16; step += lanes) store(to + step, decoder.vector_at(codes, step));
+    }
+  }
+  return groups;
+}
+
 template <class Set, int Type>
 [[gnu::flatten]] void dequantize_channels(const WeightChannels& given, std::byte* to, std::int64_t to_stride) {
   constexpr int lanes = Set::bytes / 4;
@@ -246,7 +275,9 @@ template <class Set, int Type>
   for (std::int64_t channel = 0; channel < weights.channels; ++channel) {
     const std::byte* const source = weights.data + channel * weights.stride;
     auto* output = reinterpret_cast<float*>(to + channel * to_stride);
-    for (std::int64_t step = weights.first_step, group = first_group; step < end; ++group) {
+    const std::int64_t done = Type == type_e2m1 ? dequantize_short_groups<Set>(weights, channel, output) : 0;
+    output += 16 * done;
+    for (std::int64_t step = weights.first_step + 16 * done, group = first_group + done; step < end; ++group) {
       if (channel == 0) prefetch_entries(weights.scales, channel, group);
       if (channel == 0 && is_integer_code<Type>) prefetch_entries(weights.zero_points, channel, group);
       const GroupDecoder<Set, Type> decoder(entry_at(weights.scales, channel, group),
