@@ -27,6 +27,34 @@ bool needs_strides(const Task& task, DType type, bool has_wgmma) {
   return is_cut || (has_wgmma && (bytes_of(type) <= 2 || permits_tf32(task.numerics.math)));
 }
 
+/// Whether, and how, A or B is copied so that a fast family takes it in some type.
+struct Forms {
+  const Task& task;
+  bool has_wgmma;
+
+  [[nodiscard]] CopyForm turned(bool is_a, DType type, bool is_k_major) const {
+    const Layout lines = lines_of(is_a);
+    return {is_unfit(lines, type) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), type, is_k_major};
+  }
+
+  /// In its own direction, if that will do.
+  [[nodiscard]] CopyForm as_it_lies(bool is_a, DType type) const {
+    // A group may start anywhere, which only the longer stride allows.
+    if (task.grouping == (is_a ? Grouping::m : Grouping::n) || (is_a && task.a_stored_rows != 0))
+      return turned(is_a, type, true);
+    if (task.grouping == Grouping::k) return turned(is_a, type, false);
+    const Layout lines = lines_of(is_a);
+    const bool is_k_major =
+        (is_a ? task.m : task.n) < 8 || (task.k >= 8 && std::abs(lines.column_stride) <= std::abs(lines.row_stride));
+    return {is_unfit(lines, type) || !has_aligned_rows_or_columns(lines), type, is_k_major};
+  }
+
+  [[nodiscard]] Layout lines_of(bool is_a) const { return is_a ? task.a : transposed(task.b); }
+  [[nodiscard]] bool is_unfit(const Layout& lines, DType type) const {
+    return lines.type != type || (lines.pointer_array && needs_strides(task, type, has_wgmma));
+  }
+};
+
 class RepackAdapter final : public CudaFamily {
  public:
   using CudaFamily::CudaFamily;
@@ -48,61 +76,40 @@ class RepackAdapter final : public CudaFamily {
 
   void list(const Request& request, Candidates& candidates) const override {
     const Task& task = request.task;
-    const Layout& rows = task.a;
-    const Layout columns = transposed(task.b);
-    const bool has_wgmma = hardware().features.has_wgmma;
-    const auto is_unfit = [&](const Layout& lines, DType type) {
-      return lines.type != type || (lines.pointer_array && needs_strides(task, type, has_wgmma));
-    };
-    const auto turned = [&](const Layout& lines, DType type, bool is_k_major) {
-      return CopyForm{is_unfit(lines, type) || !has_aligned_rows(is_k_major ? lines : transposed(lines)), type,
-                      is_k_major};
-    };
-    if (columns.packing != 0) {
-      wrap(request, turned(rows, rows.type, true), {false, columns.type, true}, false, candidates);
+    const Forms forms{task, hardware().features.has_wgmma};
+    if (task.b.packing != 0) {
+      wrap(request, forms.turned(true, task.a.type, true), {false, task.b.type, true}, false, candidates);
       return;
     }
-    if ((is_int8(rows.type) && is_int8(columns.type)) ||
-        (hardware().features.has_fp8_mma && is_fp8(rows.type) && is_fp8(columns.type))) {
-      wrap(request, turned(rows, rows.type, true), turned(columns, columns.type, true), false, candidates);
+    if ((is_int8(task.a.type) && is_int8(task.b.type)) ||
+        (hardware().features.has_fp8_mma && is_fp8(task.a.type) && is_fp8(task.b.type))) {
+      wrap(request, forms.turned(true, task.a.type, true), forms.turned(false, task.b.type, true), false, candidates);
       return;
     }
 
-    const auto as_it_lies = [&](DType type) {
-      const auto form = [&](const Layout& lines, std::int64_t count, bool is_indexed) {
-        // A group may start anywhere, which only the longer stride allows.
-        if (is_indexed || task.grouping == Grouping::k)
-          return turned(lines, type, task.grouping != Grouping::k || is_indexed);
-        const bool is_k_major =
-            count < 8 || (task.k >= 8 && std::abs(lines.column_stride) <= std::abs(lines.row_stride));
-        return CopyForm{is_unfit(lines, type) || !has_aligned_rows_or_columns(lines), type, is_k_major};
-      };
-      return std::pair{form(rows, task.m, task.grouping == Grouping::m || task.a_stored_rows != 0),
-                       form(columns, task.n, task.grouping == Grouping::n)};
-    };
     const DType common = common_type(task);
-    const auto least = as_it_lies(common);
-    wrap(request, least.first, least.second, false, candidates);
-    const auto wrap_turned = [&](bool is_k_major, bool tuning_only) {
-      const CopyForm a = turned(rows, common, is_k_major);
-      const CopyForm b = turned(columns, common, is_k_major);
-      if (!a.is_same_as(least.first) || !b.is_same_as(least.second)) wrap(request, a, b, tuning_only, candidates);
+    const CopyForm least_a = forms.as_it_lies(true, common);
+    const CopyForm least_b = forms.as_it_lies(false, common);
+    wrap(request, least_a, least_b, false, candidates);
+    const auto wrap_other = [&](const CopyForm& a, const CopyForm& b, bool tuning_only) {
+      if (!a.is_same_as(least_a) || !b.is_same_as(least_b)) wrap(request, a, b, tuning_only, candidates);
     };
     if (common == DType::f32 && permits_tf32(task.numerics.math)) {
-      if (has_wgmma) {
-        // WGMMA transposes only 16-bit types, and the kernel only one input of tf32.
-        wrap_turned(true, false);
-        const CopyForm a = turned(rows, common, true);
-        const CopyForm b = turned(columns, common, true);
-        if (a.is_copied && b.is_copied && task.grouping == Grouping::none &&
-            !(task.m <= task.n ? least.second : least.first).is_copied)
-          wrap(request, task.m <= task.n ? a : least.first, task.m <= task.n ? least.second : b, false, candidates);
+      if (forms.has_wgmma) {
+        // WGMMA transposes only 16-bit types, and the kernel only one input of tf32: the larger is left to it.
+        const CopyForm a = forms.turned(true, common, true);
+        const CopyForm b = forms.turned(false, common, true);
+        wrap_other(a, b, false);
+        const bool turns_a = task.m <= task.n;
+        if (a.is_copied && b.is_copied && !(turns_a ? least_b : least_a).is_copied)
+          wrap_other(turns_a ? a : least_a, turns_a ? least_b : b, false);
       }
       if (task.numerics.math == Math::tf32) return;
-      const auto narrowed = as_it_lies(task.numerics.math == Math::bf16 ? DType::bf16 : DType::f16);
-      wrap(request, narrowed.first, narrowed.second, false, candidates);
-    } else if (request.is_exhaustive && (common == DType::f32 || common == DType::c64)) {
-      wrap_turned(false, true);  // Spares the ordinary units from transposing every tile as they load it.
+      const DType narrow = task.numerics.math == Math::bf16 ? DType::bf16 : DType::f16;
+      wrap(request, forms.as_it_lies(true, narrow), forms.as_it_lies(false, narrow), false, candidates);
+    } else if (request.is_exhaustive && part_of(common) == DType::f32) {
+      // Spares the ordinary units from transposing every tile as they load it.
+      wrap_other(forms.turned(true, common, false), forms.turned(false, common, false), true);
     }
   }
 

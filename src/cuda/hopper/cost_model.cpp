@@ -25,8 +25,8 @@ class Model {
   Model(const Hardware& hardware, const Task& task, const Geometry& matrices, const Settings& settings,
         const Schedule& schedule, const HopperCosts& costs)
       : hardware_(hardware),
-        whole_(task),
-        task_(matrices),
+        task_(task),
+        matrices_(matrices),
         shape_(settings.shape),
         schedule_(schedule),
         costs_(costs),
@@ -60,15 +60,15 @@ class Model {
                              costs_.power_per_l2_megabyte * loaded_megabytes_);
 
     // Memory gives more to fewer streams, each of which has more in flight.
-    const double written = static_cast<double>(task_.batch.count() * task_.m * task_.n) * shape_.d_bytes;
+    const double written = static_cast<double>(matrices_.batch.count() * matrices_.m * matrices_.n) * shape_.d_bytes;
     const double write_share =
-        costs_.written_share + (starts_on(sector_bytes, task_.d) ? 0 : costs_.off_sector_written_share);
+        costs_.written_share + (starts_on(sector_bytes, matrices_.d) ? 0 : costs_.off_sector_written_share);
     const double memory = (bytes_ + write_share * written) * per_byte() / bandwidth_share *
                           (1 + costs_.narrow_stream_share * wgmma_rows / shape_.tile_m);
     const bool leaves_room = 2 * blocks_ <= occupancy_ * hardware_.multiprocessors;
     const double launch = (leaves_room ? costs_.launch_beside_the_last : costs_.launch) +
                           (shape_.cluster() > 1 ? costs_.cluster_launch : 0) +
-                          (whole_.grouping != Grouping::none || shape_.gathered != no_input ? costs_.late_start : 0);
+                          (task_.grouping != Grouping::none || shape_.gathered != no_input ? costs_.late_start : 0);
     return launch + overlapped(busy, memory) + costs_.unhidden_memory_share * std::min(busy, memory) + tail;
   }
 
@@ -81,15 +81,14 @@ class Model {
 
   /// A consumer passes over rows that lie past a group's end.
   [[nodiscard]] double busy_share() const {
-    if (whole_.grouping != Grouping::m || shape_.consumers_per_tile() == 1) return 1;
+    if (task_.grouping != Grouping::m || shape_.consumers_per_tile() == 1) return 1;
     const double rows = static_cast<double>(schedule_.whole_tiles) / schedule_.tile_columns * shape_.tile_m;
-    return std::pow(std::min(1.0, static_cast<double>(whole_.m) / rows), costs_.passed_rows_power);
+    return std::pow(std::min(1.0, static_cast<double>(task_.m) / rows), costs_.passed_rows_power);
   }
 
   [[nodiscard]] double decoding_factor() const {
-    const bool has_short_groups =
-        std::clamp<std::int64_t>(group_along_k(whole_.formula, Role::a_scale), 1, 64) % 64 > 1;
-    return (is_integer(task_.a.type) ? 1 : costs_.float_decoding_factor) *
+    const bool has_short_groups = std::clamp<std::int64_t>(group_along_k(task_.formula, Role::a_scale), 1, 64) % 64 > 1;
+    return (is_integer(matrices_.a.type) ? 1 : costs_.float_decoding_factor) *
            (has_short_groups ? costs_.short_groups_factor : 1) *
            (is_transposed(shape_.weight_form) ? costs_.transposed_decoding_factor : 1);
   }
@@ -114,7 +113,7 @@ class Model {
     } else if (shape_.main_loop == transposing) {
       alone = costs_.transposing_latency + tensor / shape_.consumers;
     } else if (shape_.main_loop != plain) {
-      const bool has_scales = whole_.formula.has_scales_along_k();
+      const bool has_scales = task_.formula.has_scales_along_k();
       alone = tensor / shape_.consumers +
               shape_.row_blocks() * shape_.halves() * (has_scales ? costs_.scaling_latency : costs_.promoting_latency) +
               costs_.per_promoted_sum * shape_.accumulators_per_thread() *
@@ -127,7 +126,7 @@ class Model {
     return overlapped(crowd * tensor, crowd * shared, crowd * fetching, crowd * decoding, alone,
                       costs_.load_latency * shape_.stages_per_k_tile() / (shape_.stages - 1),
                       costs_.per_l2_megabyte * blocks_ * loaded_megabytes_ *
-                          std::sqrt((misalignment_factor(task_.a) + misalignment_factor(task_.b)) / 2));
+                          std::sqrt((misalignment_factor(matrices_.a) + misalignment_factor(matrices_.b)) / 2));
   }
 
   [[nodiscard]] double misalignment_factor(const Layout& layout) const {
@@ -139,8 +138,9 @@ class Model {
   /// What TMA takes for a block's share of a k-tile.
   [[nodiscard]] double box_time() const {
     const auto box_rows = [&](bool is_k_major, double lines) {
-      return is_k_major ? lines
-                        : std::ceil(lines / wgmma_rows) * std::min<double>(wgmma_rows, static_cast<double>(task_.k));
+      return is_k_major
+                 ? lines
+                 : std::ceil(lines / wgmma_rows) * std::min<double>(wgmma_rows, static_cast<double>(matrices_.k));
     };
     const double of_a = shape_.main_loop == mixed_input ? 0 : box_rows(shape_.a_is_k_major, rows_);
     if (shape_.gathered != no_input)
@@ -148,21 +148,21 @@ class Model {
                                     (shape_.gathered == input_a ? rows_ : columns_ * b_tiles()) * 128 /
                                     shape_.copiers();
     return costs_.per_thousand_box_rows / 1000 * shape_.stages_per_k_tile() *
-           (of_a * shape_.copies_of(true) * misalignment_factor(task_.a) / shape_.cluster_n +
-            box_rows(shape_.b_is_k_major, columns_) * b_tiles() * misalignment_factor(task_.b) / shape_.cluster_m);
+           (of_a * shape_.copies_of(true) * misalignment_factor(matrices_.a) / shape_.cluster_n +
+            box_rows(shape_.b_is_k_major, columns_) * b_tiles() * misalignment_factor(matrices_.b) / shape_.cluster_m);
   }
 
   [[nodiscard]] double store_time() const {
     double factor = (shape_.d_is_transposed ? costs_.transposed_store_factor : 1) *
-                    (starts_on(sector_bytes, task_.d) ? 1 : costs_.off_sector_store_factor);
-    if (!stores_by_tma(whole_, shape_)) {
-      const Layout lines = shape_.d_is_transposed ? transposed(task_.d) : task_.d;
+                    (starts_on(sector_bytes, matrices_.d) ? 1 : costs_.off_sector_store_factor);
+    if (!stores_by_tma(task_, shape_)) {
+      const Layout lines = shape_.d_is_transposed ? transposed(matrices_.d) : matrices_.d;
       const bool has_words =
           lines.column_stride == 1 && std::min(lines.alignment, stride_alignment(lines.row_stride, lines.type)) >= 4;
       factor = has_words ? costs_.word_store_factor : costs_.element_store_factor;
     }
     const auto operations =
-        static_cast<double>(whole_.formula.operations() + (whole_.formula.gate ? gate_operations : 0));
+        static_cast<double>(task_.formula.operations() + (task_.formula.gate ? gate_operations : 0));
     return costs_.store +
            mega * rows_ * columns_ *
                (costs_.per_stored_megabyte * shape_.d_bytes * factor + costs_.per_million_operations * operations) +
@@ -172,8 +172,8 @@ class Model {
   [[nodiscard]] double gate_bytes() const {
     if (shape_.gated == no_input) return 0;
     const bool is_a = shape_.gated == input_a;
-    return static_cast<double>((is_a ? task_.m : task_.n) * task_.k * task_.batch.count()) *
-           facts(is_a ? task_.a.type : task_.b.type).bits / 8;
+    return static_cast<double>((is_a ? matrices_.m : matrices_.n) * matrices_.k * matrices_.batch.count()) *
+           facts(is_a ? matrices_.a.type : matrices_.b.type).bits / 8;
   }
 
   /// `share` is the number of split tiles to a worker.
@@ -191,20 +191,20 @@ class Model {
   }
 
   const Hardware& hardware_;
-  const Task& whole_;
-  const Geometry& task_;  ///< With typical matrices in the place of any groups.
+  const Task& task_;
+  const Geometry& matrices_;  ///< Typical ones in the place of any groups.
   const Shape& shape_;
   const Schedule& schedule_;
   const HopperCosts& costs_;
   int occupancy_;
   double blocks_ = schedule_.workers * shape_.cluster();
-  double bytes_ = compulsory_bytes(task_) + gate_bytes();
+  double bytes_ = compulsory_bytes(matrices_) + gate_bytes();
   // Of a tile, leaving out what lies outside the operands.
-  double rows_ = static_cast<double>(std::min<std::int64_t>(task_.m, shape_.tile_m));
-  double columns_ = static_cast<double>(std::min<std::int64_t>(task_.n, shape_.tile_n));
+  double rows_ = static_cast<double>(std::min<std::int64_t>(matrices_.m, shape_.tile_m));
+  double columns_ = static_cast<double>(std::min<std::int64_t>(matrices_.n, shape_.tile_n));
   /// Boxes of a B that is not k-major are whole groups of lines.
   double loaded_columns_ = static_cast<double>(
-      std::min<std::int64_t>(task_.n, shape_.is_interleaved ? shape_.tile_n : shape_.b().bytes() / k_tile_bytes));
+      std::min<std::int64_t>(matrices_.n, shape_.is_interleaved ? shape_.tile_n : shape_.b().bytes() / k_tile_bytes));
   /// What a block fetches from L2 in a k-tile.
   double loaded_megabytes_ = mega * shape_.stages_per_k_tile() *
                              (rows_ / shape_.tile_m * shape_.a_bytes() / shape_.cluster_n +

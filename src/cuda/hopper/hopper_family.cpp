@@ -10,8 +10,8 @@
 #include "cuda/hopper/cost_model.hpp"
 #include "cuda/hopper/launch.hpp"
 #include "cuda/hopper/main_loops.hpp"
+#include "cuda/hopper/shapes.hpp"
 #include "cuda/hopper/source.hpp"
-#include "cuda/hopper/variants.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace hopper {
@@ -20,18 +20,18 @@ namespace {
 bool has_gate_of_b(const Task& task) { return task.formula.gate && !task.formula.gate->is_of_a; }
 
 /// Whether another of the untuned tiles is sure to be better. Planning is quicker for not estimating this one.
-bool is_hopeless(const Task& whole, const Variant& variant, int processors) {
-  Geometry task = typical_matrices(whole);
-  if (has_gate_of_b(whole)) task.n *= 2;
-  if (whole.formula.find(Role::output_scale) != nullptr) return false;  // Few tiles can write one.
+bool is_hopeless(const Task& task, const Variant& variant, int processors) {
+  Geometry typical = typical_matrices(task);
+  if (has_gate_of_b(task)) typical.n *= 2;
+  if (task.formula.find(Role::output_scale) != nullptr) return false;  // Few tiles can write one.
   const Tile& tile = variant.tile;
   const int rows = tile.m * variant.cluster.m;
-  const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * task.n) || (rows > 64 && rows >= 2 * task.m);
-  const std::int64_t tiles = divide_up(task.m, tile.m) * divide_up(task.n, tile.n) * task.batch.count();
+  const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * typical.n) || (rows > 64 && rows >= 2 * typical.m);
+  const std::int64_t tiles = divide_up(typical.m, tile.m) * divide_up(typical.n, tile.n) * typical.batch.count();
   const bool could_grow =
-      (tile.n < 128 && task.n >= 4 * std::int64_t{tile.n}) || (tile.m < 128 && task.m >= 256 && task.n >= 256);
+      (tile.n < 128 && typical.n >= 4 * std::int64_t{tile.n}) || (tile.m < 128 && typical.m >= 256 && typical.n >= 256);
   const bool leaves_most_idle =
-      tile.m * tile.n >= 128 * 128 && tiles * std::max<std::int64_t>(task.k / 2048, 1) * 4 < processors;
+      tile.m * tile.n >= 128 * 128 && tiles * std::max<std::int64_t>(typical.k / 2048, 1) * 4 < processors;
   return is_mostly_empty || leaves_most_idle || (could_grow && tiles > std::int64_t{6} * processors);
 }
 

@@ -83,7 +83,8 @@ std::string_view rejection_of_indices(const Task& task) {
 
 std::string_view rejection_of_epilogue(const Task& task) {
   const Formula& formula = task.formula;
-  if (has_interleaved_gates(task) && formula.gate->is_of_a) return "interleaved gates must be those of B";
+  if (formula.gate && formula.gate->is_interleaved && formula.gate->is_of_a)
+    return "interleaved gates must be those of B";
   const Auxiliary* const scale = formula.find(Role::output_scale);
   if (scale == nullptr) return {};
   const bool has_rows_of_128 =

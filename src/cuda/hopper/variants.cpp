@@ -4,8 +4,6 @@
 #include <array>
 #include <vector>
 
-#include "cuda/common/alignment.hpp"
-#include "cuda/common/scale_tables.hpp"
 #include "cuda/hopper/main_loops.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -179,16 +177,6 @@ bool fits(MainLoop main_loop, const Variant& variant) {
   return tile.n <= (tile.m == 256 ? 128 : 160);
 }
 
-/// Whether a task suits a variant that puts over a thousand threads on a multiprocessor, with some 48 registers each.
-/// Those are for one narrow tile of columns, and a post-op or an unusual group of zero points would make them spill.
-bool is_light(const Task& task) {
-  const std::int64_t group = group_along_k(task.formula, Role::a_zero_point);
-  const std::int64_t scale_group = group_along_k(task.formula, Role::a_scale);
-  return task.n <= 8 && task.formula.has_nothing_but_auxiliaries() && weight_form_of(task) == packed_weights &&
-         (scale_group == 0 || scale_group >= 32) && is_integer(task.a.type) && task.formula.auxiliaries.size() <= 3 &&
-         (group == 0 || group == weight_tile_depth);
-}
-
 std::vector<Variant> list_tuning_variants(const VariantList& list) {
   std::vector<Variant> variants;
   for (const Tile& tile : tiles) {
@@ -203,30 +191,6 @@ std::vector<Variant> list_tuning_variants(const VariantList& list) {
   return variants;
 }
 
-/// Whether the parts that serve gates, gathering, groups, narrow weights and output scales can work in this shape.
-bool suits_features(const Task& task, const Shape& shape) {
-  const int accumulators = shape.accumulators_per_thread();
-  // Two sets of scales in groups of 16 take the registers of 32 accumulators.
-  const int most_gated = shape.main_loop == mixed_input && group_along_k(task.formula, Role::a_scale) == 16 ? 96 : 128;
-  if (shape.gated == input_a && (shape.row_blocks() > 1 || accumulators > most_gated)) return false;
-  if (shape.gated == input_b &&
-      (accumulators > 128 || shape.b().lines % (shape.b_is_k_major ? 8 : wgmma_rows) != 0 || shape.tile_n % 8 != 0))
-    return false;
-  if (shape.main_loop == promoted && shape.tile_n > 160) return false;
-  if (shape.gathered != no_input) {
-    constexpr int most_lines_for_a_thread = 16;
-    const OperandTile lines = shape.gathered == input_a ? shape.a() : shape.b();
-    if (lines.multicast_blocks > 1 || 8 * lines.lines > most_lines_for_a_thread * shape.copiers()) return false;
-  }
-  if (task.grouping != Grouping::none && (accumulators > 128 || shape.multicast_blocks() > 2)) return false;
-  if (task.grouping == Grouping::k && shape.reduced_parts() > 1) return false;
-  if (shape.main_loop == mixed_input && shape.weight_form == plain_weights && shape.tile_n > 32) return false;
-  if (shape.weight_form == plain_transposed_weights && shape.tile_m != shape.a().group_lines) return false;
-  // A subtile is as wide as an output scale's group, and leaves no registers for another.
-  return task.formula.find(Role::output_scale) == nullptr ||
-         (shape.tile_n == k_tile_bytes && shape.row_blocks() == 1 && !shape.d_is_transposed);
-}
-
 }  // namespace
 
 std::span<const Variant> untuned_variants(const Task& task) { return variant_lists[list_for(task)].untuned; }
@@ -238,103 +202,6 @@ std::span<const Variant> tuning_variants(const Task& task) {
     return all;
   }();
   return lists[list_for(task)];
-}
-
-std::optional<Shape> make_shape(const Task& task, MainLoop main_loop, const Variant& variant,
-                                const Hardware& hardware) {
-  constexpr int reserved_per_block = 1024;
-  constexpr int max_reduction_buffer_bytes = 48 << 10;
-  const auto& [tile, cluster, occupancy] = variant;
-  const int shared_bytes = (hardware.shared_bytes + reserved_per_block) / occupancy - reserved_per_block;
-  if (task.triangle != Triangle::none && tile.m * cluster.m % (tile.n * cluster.n) != 0) return std::nullopt;
-  const bool streams = staged_inputs(task) != 0;
-  const std::optional<NormalGate>& gate = task.formula.gate;
-  const Input gated = !gate ? no_input : gate->is_of_a ? input_a : input_b;
-  const int tile_n = gated == input_b ? tile.n / 2 : tile.n;
-  Shape shape{.tile_m = tile.m,
-              .tile_n = tile_n,
-              .consumers = tile.consumers == one ? tile.k_slices : 2,
-              .k_slices = tile.k_slices,
-              .cluster_m = cluster.m,
-              .cluster_n = cluster.n,
-              .cluster_k = cluster.k,
-              .stages = 0,
-              .store_buffers = 0,
-              .max_subtile_columns = 64,
-              .d_bytes = bytes_of(task.d.type),
-              .cached_auxiliaries = cached_auxiliaries(task),
-              .weight_bits = main_loop == mixed_input ? facts(task.a.type).bits : 0,
-              .main_loop = main_loop,
-              .is_pingpong = tile.consumers == pingpong,
-              .reallocates_registers = false,
-              .a_is_k_major = task.a.packing != 0 || has_aligned_rows(task.a),
-              .b_is_k_major = !has_interleaved_gates(task) && has_aligned_rows(transposed(task.b)),
-              .d_is_transposed = tile_n >= 32 && task.d.row_stride == 1 && task.d.column_stride != 1,
-              .staged_inputs = static_cast<unsigned char>(count_bits(staged_inputs(task))),
-              .staged_outputs = static_cast<unsigned char>(count_bits(staged_outputs(task)) * (gate ? 2 : 1)),
-              .weight_form = main_loop == mixed_input ? weight_form_of(task) : packed_weights,
-              .gated = gated,
-              .is_interleaved = has_interleaved_gates(task),
-              .gathered = task.a_stored_rows != 0      ? input_a
-                          : task.b_stored_columns != 0 ? input_b
-                                                       : no_input,
-              .a_scale_lines = static_cast<short>(scale_lines(task, true, tile.m)),
-              .b_scale_lines = static_cast<short>(scale_lines(task, false, tile_n)),
-              .groups = static_cast<short>(task.grouping == Grouping::none ? 0 : task.batch[0])};
-  const int accumulators = shape.accumulators_per_thread();
-  shape.reallocates_registers =
-      shape.consumers == 2 && accumulators > (main_loop == plain && task.formula.is_empty() ? 64 : 48);
-  if (!suits_features(task, shape)) return std::nullopt;
-  // The formula is unrolled over a subtile, and its operands need registers.
-  if (accumulators > 128 || occupancy > 2 ||
-      (accumulators == 128 && (main_loop != plain || is_integer(task.d.type) || shape.d_is_transposed)))
-    shape.max_subtile_columns = 32;
-  if (gate || task.formula.gate_gradient) shape.max_subtile_columns = 32;
-  if (task.formula.operations() > 6) shape.max_subtile_columns = 16;
-  if (main_loop == mixed_input && accumulators >= 96)
-    shape.max_subtile_columns = 32 / shape.d_bytes;  // Leaves room for a stage.
-  const auto stages_with = [&](int buffers) {
-    shape.store_buffers = buffers;
-    return std::min(max_stages, (shared_bytes - shape.shared_bytes()) /
-                                    (shape.stage_bytes() + shape.scale_bytes(true) + shape.scale_bytes(false) + 16));
-  };
-  const bool scales_output = task.formula.find(Role::output_scale) != nullptr;
-  if (scales_output) shape.max_subtile_columns = k_tile_bytes;
-  // Staged inputs wait in the store buffers: all of them if there is room, else four small subtiles at a
-  // time.
-  int stages = stages_with(streams ? std::max(shape.subtiles(), 2) : 2);
-  if (scales_output) {
-    if (stages < 4 && !streams) stages = stages_with(1);
-  } else if (!streams && stages < 4 && shape.groups + shape.staged_outputs + shape.cache_bytes() != 0) {
-    // A fourth stage is worth more than wide subtiles.
-    const int wide = shape.max_subtile_columns;
-    shape.max_subtile_columns = wide / 2;
-    if (stages_with(2) > stages && shape.subtile_columns() >= 16) {
-      stages = stages_with(2);
-    } else {
-      shape.max_subtile_columns = wide;
-    }
-  } else if (streams && stages < 4) {
-    shape.max_subtile_columns = std::min(shape.max_subtile_columns, 64 / shape.d_bytes);
-    stages = stages_with(4);
-  }
-  shape.stages = stages - stages % shape.k_slices;  // So that each stage has one consumer.
-  const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.buffer_bytes());
-  shape.store_buffers = std::clamp(shape.subtiles(), shape.store_buffers, shape.store_buffers + std::max(spare, 0));
-
-  const bool is_crowded =
-      occupancy > 1 && (shape.reallocates_registers || shape.stages < (main_loop == mixed_input ? 3 : 4) ||
-                        (occupancy > 2 && gate && (shape.weight_form == plain_weights || tile.n > 16)) ||
-                        (occupancy * shape.threads() > 1024 && !is_light(task)));
-  const bool splits_badly = shape.reduced_parts() > 1 && (shape.is_pingpong || shape.stages < 3 * shape.k_slices ||
-                                                          shape.reduction_buffer_bytes() > max_reduction_buffer_bytes);
-  // Boxes are whole swizzle patterns of eight rows, and at least 16 bytes wide.
-  const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.b().lines % shape.cluster_m != 0 ||
-                             shape.subtile_columns() * shape.d_bytes < 16;
-  // Beside so many accumulators, ping-pong has registers only for the simplest epilogue.
-  const bool spills = shape.is_pingpong && accumulators > 176 && !(task.formula.is_empty() && is_half(task.d.type));
-  if (shape.stages < 3 || is_crowded || splits_badly || has_bad_boxes || spills) return std::nullopt;
-  return shape;
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

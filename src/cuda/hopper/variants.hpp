@@ -2,11 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "cuda/hopper/device/shape.hpp"
-#include "cuda/runtime/gpu.hpp"
 #include "problem/task.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -45,9 +43,5 @@ struct Variant {
 /// An untuned plan chooses among these few, so that a program compiles few kernels.
 std::span<const Variant> untuned_variants(const Task& task);
 std::span<const Variant> tuning_variants(const Task& task);
-
-/// With as many stages as the shared memory holds, and store buffers in what is left. Nothing if the variant does not
-/// suit the task.
-std::optional<Shape> make_shape(const Task& task, MainLoop main_loop, const Variant& variant, const Hardware& hardware);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -65,8 +65,8 @@ double runs_per_byte(const Layout& layout, double tile_rows, double tile_columns
 
 }  // namespace
 
-double estimate_seconds(const Hardware& hardware, const Task& whole, const Settings& settings, const Costs& all_costs) {
-  const Geometry task = typical_matrices(whole);
+double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs) {
+  const Geometry typical = typical_matrices(task);
   const MultistageCosts& costs = all_costs.multistage;
   const Shape& shape = settings.shape;
   const Tile& tile = shape.tile;
@@ -74,7 +74,7 @@ double estimate_seconds(const Hardware& hardware, const Task& whole, const Setti
   const double warps = shape.threads() / 32.0;
 
   // One block's work, on average.
-  const std::int64_t k_tile_count = divide_up(divide_up(task.k, tile.depth), settings.parts);
+  const std::int64_t k_tile_count = divide_up(divide_up(typical.k, tile.depth), settings.parts);
   const auto k_tiles = static_cast<double>(k_tile_count);
   const auto share_of = [](std::int64_t extent, int size) {
     return static_cast<double>(extent) / static_cast<double>(std::max<std::int64_t>(divide_up(extent, size), 1));
@@ -83,11 +83,11 @@ double estimate_seconds(const Hardware& hardware, const Task& whole, const Setti
     const std::int64_t filled = extent / size;
     return static_cast<double>(filled) / static_cast<double>(std::max<std::int64_t>(divide_up(extent, size), 1));
   };
-  const double rows = share_of(task.m, tile.m);
-  const double columns = share_of(task.n, tile.n);
+  const double rows = share_of(typical.m, tile.m);
+  const double columns = share_of(typical.n, tile.n);
   const double edge_share =
-      1 - whole_share(task.m, tile.m) * whole_share(task.n, tile.n) * whole_share(task.k, tile.depth);
-  const double a_bytes = facts(task.a.type).bits / 8.0;
+      1 - whole_share(typical.m, tile.m) * whole_share(typical.n, tile.n) * whole_share(typical.k, tile.depth);
+  const double a_bytes = facts(typical.a.type).bits / 8.0;
 
   // One warp's.
   const double k_tile =
@@ -99,7 +99,7 @@ double estimate_seconds(const Hardware& hardware, const Task& whole, const Setti
   const double stored = rows * std::min<double>(tile.n, std::ceil(columns / tile.warp_n) * tile.warp_n) / warps;
   const double around =
       unit.costs.outside * (costs.setup + costs.per_held_accumulator * tile.warp_m * tile.warp_n / 32 +
-                            store_cycles(whole, settings, stored, costs));
+                            store_cycles(task, settings, stored, costs));
   // Copies through registers have one k-tile to arrive.
   const bool holds_copies = std::min(shape.a_source.copy_bytes, shape.b_source.copy_bytes) < 4;
   const double paced = overlapped(k_tile * unit.costs.alone,
@@ -107,7 +107,7 @@ double estimate_seconds(const Hardware& hardware, const Task& whole, const Setti
   const double latency = costs.first_load + k_tiles * paced + around * costs.setup_alone;
 
   // One multiprocessor's.
-  const std::int64_t all_blocks = tile_count(whole, tile) * settings.parts;
+  const std::int64_t all_blocks = tile_count(task, tile) * settings.parts;
   const auto blocks =
       static_cast<double>(divide_up(all_blocks, std::min(hardware.multiprocessors, settings.max_blocks)));
   constexpr int reserved_per_block = 1024;
@@ -115,10 +115,10 @@ double estimate_seconds(const Hardware& hardware, const Task& whole, const Setti
       std::clamp((hardware.shared_bytes + reserved_per_block) / (shape.shared_bytes(k_tile_count) + reserved_per_block),
                  1, int{settings.blocks_per_multiprocessor});
   const double issue = std::ceil(blocks * warps / 4) * (k_tiles * k_tile + around);
-  const double depth = std::min<double>(tile.depth, static_cast<double>(task.k));
-  const double a_runs = runs_per_byte(task.a, rows, depth);
-  const double b_runs = runs_per_byte(task.b, depth, columns);
-  const double fetched = static_cast<double>(task.k) / settings.parts *
+  const double depth = std::min<double>(tile.depth, static_cast<double>(typical.k));
+  const double a_runs = runs_per_byte(typical.a, rows, depth);
+  const double b_runs = runs_per_byte(typical.b, depth, columns);
+  const double fetched = static_cast<double>(typical.k) / settings.parts *
                          (rows * a_bytes * (1 + costs.fetched_run_bytes * a_runs) +
                           columns * shape.element_bytes * (1 + costs.fetched_run_bytes * b_runs));
   const double busy = overlapped(issue, blocks * fetched * costs.per_fetched_byte,
@@ -127,17 +127,18 @@ double estimate_seconds(const Hardware& hardware, const Task& whole, const Setti
                       cycles_per_microsecond;
 
   const auto bytes_in = [&](std::int64_t elements, const Layout& layout) {
-    return static_cast<double>(task.batch.count() * elements) * bytes_of(layout.type);
+    return static_cast<double>(typical.batch.count() * elements) * bytes_of(layout.type);
   };
   const double wasted =
-      costs.read_run_bytes * (a_runs * bytes_in(task.m * task.k, task.a) + b_runs * bytes_in(task.k * task.n, task.b)) +
-      (costs.written_run_bytes + (starts_on(sector_bytes, task.d) ? 0 : costs.off_sector_run_bytes)) *
-          runs_per_byte(task.d, std::min<double>(rows, shape.subtile_rows()), columns) *
-          bytes_in(task.m * task.n, task.d);
-  const double memory = 1e6 * (compulsory_bytes(task) * costs.memory_slowdown + wasted) / hardware.bytes_per_second;
+      costs.read_run_bytes *
+          (a_runs * bytes_in(typical.m * typical.k, typical.a) + b_runs * bytes_in(typical.k * typical.n, typical.b)) +
+      (costs.written_run_bytes + (starts_on(sector_bytes, typical.d) ? 0 : costs.off_sector_run_bytes)) *
+          runs_per_byte(typical.d, std::min<double>(rows, shape.subtile_rows()), columns) *
+          bytes_in(typical.m * typical.n, typical.d);
+  const double memory = 1e6 * (compulsory_bytes(typical) * costs.memory_slowdown + wasted) / hardware.bytes_per_second;
   const double own =
       costs.launch_microseconds + overlapped(busy, memory) + costs.unhidden_share * std::min(busy, memory);
-  return 1e-6 * own + (settings.parts > 1 ? Reduction::seconds(whole, settings.parts, all_costs.passes) : 0);
+  return 1e-6 * own + (settings.parts > 1 ? Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
 }
 
 }  // namespace gemmsmith::detail::cuda::multistage

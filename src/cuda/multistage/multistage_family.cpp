@@ -38,13 +38,18 @@ std::optional<Source> source_of(const Task& task, bool is_a, Unit unit) {
   return Source{is_k_major, static_cast<unsigned char>(copies_elements ? element : aligned)};
 }
 
+std::span<const Variant> variants_of(const Task& task, Unit unit) {
+  if (has_weights(task)) return weight_variants;
+  return is_fp8(task.b.type) ? fp8_variants : variants_for(unit, bytes_of(task.b.type));
+}
+
 /// Whether a tile that is smaller, or one that is larger, is sure to be better. Planning is quicker for not estimating
 /// it.
-bool is_hopeless(const Task& whole, const Tile& tile, int processors) {
-  const Geometry task = typical_matrices(whole);
-  const bool is_mostly_empty = (tile.m > 32 && tile.m >= 2 * task.m) || (tile.n > 32 && tile.n >= 2 * task.n);
-  const bool could_grow = tile.n < 64 && task.n >= 4 * std::int64_t{tile.n} && task.m >= 64 && task.k > 64;
-  return is_mostly_empty || (could_grow && tile_count(whole, tile) > std::int64_t{32} * processors);
+bool is_hopeless(const Task& task, const Tile& tile, int processors) {
+  const Geometry typical = typical_matrices(task);
+  const bool is_mostly_empty = (tile.m > 32 && tile.m >= 2 * typical.m) || (tile.n > 32 && tile.n >= 2 * typical.n);
+  const bool could_grow = tile.n < 64 && typical.n >= 4 * std::int64_t{tile.n} && typical.m >= 64 && typical.k > 64;
+  return is_mostly_empty || (could_grow && tile_count(task, tile) > std::int64_t{32} * processors);
 }
 
 class MultistageFamily final : public CudaFamily {
@@ -88,9 +93,7 @@ class MultistageFamily final : public CudaFamily {
     // Two narrow sizes would be one more variant to compile.
     if (std::max(a.copy_bytes, b.copy_bytes) < max_alignment)
       a.copy_bytes = b.copy_bytes = std::min(a.copy_bytes, b.copy_bytes);
-    for (const Variant& variant : weight_bits != 0      ? weight_variants
-                                  : is_fp8(task.b.type) ? fp8_variants
-                                                        : variants_for(unit, element)) {
+    for (const Variant& variant : variants_of(task, unit)) {
       const Tile& tile = variant.tile;
       // Narrow copies need registers that the largest 16-bit tiles lack.
       const int copy = std::min(a.copy_bytes, b.copy_bytes);

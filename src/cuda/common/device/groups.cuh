@@ -75,7 +75,7 @@ GroupedTile find_grouped_tile(const StridedProduct& product, const KernelFormula
   const auto tiles_of = [](long long lines, int size) { return static_cast<unsigned>((lines + size - 1) / size); };
   unsigned rows = tiles_of(product.m, TileM);
   unsigned columns = tiles_of(product.n, TileN);
-  GroupedTile found{.exists = true, .row_end = static_cast<int>(product.m), .column_end = static_cast<int>(product.n)};
+  GroupedTile found{true, 0, 0, 0, static_cast<int>(product.m), static_cast<int>(product.n), 0, 0};
   if constexpr (cuts_k) {
     found.matrix = tile / (rows * columns);
     const Group group = find_group<1>(formula, product.matrices, product.k, 0,

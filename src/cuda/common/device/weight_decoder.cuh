@@ -19,9 +19,7 @@ class WeightDecoder {
   static constexpr bool has_four_bits = WeightCodec::has_four_bits;
 
  public:
-  /// A fragment covers 16 of k.
   static constexpr int fragments_per_page = has_four_bits ? 4 : 2;
-  static constexpr int fragments_per_k_tile = weight_tile_depth / 16;
   static constexpr bool leaves_scales =
       CanScaleSums && Scales::type >= 0 && !WeightCodec::holds(Scales::type) && variant::scales_per_k_tile == 1;
 

@@ -10,6 +10,8 @@ namespace gemmsmith::detail::cuda {
 inline constexpr int weight_tile_lines = 64;
 inline constexpr int weight_tile_depth = 128;
 inline constexpr int weight_page_bytes = 2048;
+/// A fragment covers 16 of k.
+inline constexpr int fragments_per_k_tile = weight_tile_depth / 16;
 
 /// The codes of numerics/packing.h, for weights that are B.
 constexpr unsigned long weight_packing(int bits) { return bits == 4 ? 0x7EDBA9326514C : 0x76EDBA932541C; }

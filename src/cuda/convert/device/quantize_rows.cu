@@ -49,7 +49,7 @@ extern "C" __global__ void __launch_bounds__(variant::max_threads)
   for (unsigned turn = 0; turn < variant::runs; ++turn) {
     if (const unsigned column = first + turn * team * quantized_run; column < end)
       *reinterpret_cast<uint2*>(codes + column) =
-          quantizer.encode_run([&](int index) { return quantizer.quotient(runs[turn].at(index)); });
+          Quantizer<variant::to_type>::encode_run([&](int index) { return quantizer.quotient(runs[turn].at(index)); });
   }
   if (end != 0 && (threadIdx.x & (team - 1)) == 0) {
     const Strided& scales = job.to.scales;

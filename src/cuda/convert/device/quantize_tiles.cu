@@ -53,6 +53,12 @@ struct Magnitudes {
   }
 };
 
+[[maybe_unused]] void store_first(unsigned char* place, uint2 run, unsigned count) {
+#pragma unroll 1
+  for (unsigned along = 0; along < count; ++along)
+    place[along] = static_cast<unsigned char>((along < 4 ? run.x : run.y) >> (along % 4 * 8));
+}
+
 struct TileCorner {
   unsigned matrix;
   unsigned row;
@@ -98,9 +104,7 @@ struct Copy {
       if (IsTransposed != 0 ? rows >= side : static_cast<unsigned>(line) < rows) {
         *reinterpret_cast<uint2*>(place) = run;
       } else if (IsTransposed != 0) {
-#pragma unroll 1
-        for (unsigned along = 0; along < rows; ++along)
-          place[along] = static_cast<unsigned char>((along < 4 ? run.x : run.y) >> (along % 4 * 8));
+        store_first(place, run, rows);
       }
     }
   }

@@ -86,6 +86,16 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
   epilogue.finish();
 }
 
+/// For a warp that is no consumer's. Only some of its threads have work.
+void join_producer(const KernelParameters<Parameters>& all, const Pipeline& pipeline, unsigned part,
+                   bool is_first_warp) {
+  if constexpr (copiers == 0) {
+    if (is_first_warp && is_elected()) produce(all.own, all.formula, pipeline, part, true);
+  } else if (copiers == 128 || is_first_warp) {
+    produce(all.own, all.formula, pipeline, part, is_first_warp && is_elected());
+  }
+}
+
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multiprocessor)
@@ -124,12 +134,7 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
   if (warp >= producer_warp) {
     if constexpr (reallocates_registers)
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(3 * 168 - 2 * consumer_registers));
-    const bool is_first_warp = warp == producer_warp + part;
-    if constexpr (copiers == 0) {
-      if (is_first_warp && is_elected()) produce(parameters, all.formula, pipeline, part, true);
-    } else if (copiers == 128 || is_first_warp) {
-      produce(parameters, all.formula, pipeline, part, is_first_warp && is_elected());
-    }
+    join_producer(all, pipeline, part, warp == producer_warp + part);
   } else {
     if constexpr (reallocates_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumer_registers));
     if (warp == 4 * part && is_elected()) prefetch_first_tiles(parameters, all.formula, part);

@@ -52,7 +52,7 @@ inline void store_shared(unsigned address, const uint4& words) {
 }
 
 /// The numbers of the hardware's barriers. Each consumer has its own, from the first on.
-enum NamedBarrier : unsigned char { of_setup, of_consumer, of_both_consumers = of_consumer + 4, of_groups };
+enum NamedBarrier : unsigned char { of_setup = 0, of_consumer = 1, of_both_consumers = 5, of_groups = 6 };
 
 template <int Threads>
 void meet(unsigned barrier) {

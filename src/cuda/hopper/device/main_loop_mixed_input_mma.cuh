@@ -33,7 +33,7 @@ void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& 
 #pragma unroll
       for (int eight = 0; eight < variant::tile_n / 8; ++eight) {
         unsigned b[4];
-        blocks[0].load_activations(b, pipeline.b_tile() + eight * 8 * k_tile_bytes, pair);
+        decltype(blocks)::Weights::load_activations(b, pipeline.b_tile() + eight * 8 * k_tile_bytes, pair);
 #pragma unroll
         for (int block = 0; block < wgmma_blocks; ++block) {
           Accumulator* const sums =

@@ -29,14 +29,33 @@ inline float2 scales_of_rows(const Pipeline& pipeline, const Assignment& assignm
   return scales;
 }
 
+inline constexpr bool scales_each_column = variant::b_scale_lines > 1;
+using KTileSums = Stored<is_integer(variant::a_type) ? s32 : f32>[accumulators_per_wgmma];
+
+/// Adds one block's sums of a k-tile to its accumulators.
+inline void promote(Accumulators& accumulators, const KTileSums& of_k_tile, const Pipeline& pipeline, int block,
+                    float2 of_rows) {
+  float* const sums = accumulators + block * accumulators_per_wgmma;
+#pragma unroll
+  for (int first = 0; first < accumulators_per_wgmma; first += 4) {
+    float2 of_columns{1, 1};
+    if constexpr (scales_each_column)
+      of_columns = load_shared_pair(place_of_scale<false>(pipeline, block % halves, column_of(first)));
+#pragma unroll
+    for (int index = first; index < first + 4; ++index) {
+      const float scale = (index % 4 < 2 ? of_rows.x : of_rows.y) * (index % 2 == 0 ? of_columns.x : of_columns.y);
+      sums[index] = multiply_add(static_cast<float>(of_k_tile[index]), scale, sums[index]);
+    }
+  }
+}
+
 inline void prefetch_tables(const Assignment& /*assignment*/) {}
 
 template <class Callback>
 void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, Callback all_issued) {
-  constexpr bool scales_each_column = variant::b_scale_lines > 1;
   constexpr int b_tile_bytes = shape.b().bytes();
   clear(accumulators);
-  Stored<is_integer(variant::a_type) ? s32 : f32> of_k_tile[accumulators_per_wgmma] = {};
+  KTileSums of_k_tile = {};
 #pragma unroll 1
   for (unsigned k_tile = assignment.tile.first_k_tile; k_tile < assignment.tile.last_k_tile;
        ++k_tile, pipeline.advance()) {
@@ -57,18 +76,7 @@ void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& 
       wait_for_groups<0>();
       fence_operands(of_k_tile);
       if (!scales_each_column && block == wgmma_blocks - 1) release_after_reads(pipeline.empty());
-      float* const sums = accumulators + block * accumulators_per_wgmma;
-#pragma unroll
-      for (int first = 0; first < accumulators_per_wgmma; first += 4) {
-        float2 of_columns{1, 1};
-        if constexpr (scales_each_column)
-          of_columns = load_shared_pair(place_of_scale<false>(pipeline, block % halves, column_of(first)));
-#pragma unroll
-        for (int index = first; index < first + 4; ++index) {
-          const float scale = (index % 4 < 2 ? of_rows.x : of_rows.y) * (index % 2 == 0 ? of_columns.x : of_columns.y);
-          sums[index] = multiply_add(static_cast<float>(of_k_tile[index]), scale, sums[index]);
-        }
-      }
+      promote(accumulators, of_k_tile, pipeline, block, of_rows);
     }
     if constexpr (scales_each_column) release_after_reads(pipeline.empty());
   }

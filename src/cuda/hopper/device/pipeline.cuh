@@ -37,6 +37,7 @@ inline constexpr Shape shape{.tile_m = variant::tile_m,
                              .a_scale_lines = variant::a_scale_lines,
                              .b_scale_lines = variant::b_scale_lines,
                              .groups = 0};
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): shared memory is never initialised.
 extern __shared__ __align__(1024) unsigned char block_memory[];  // The swizzle repeats every 1024 bytes.
 
 inline constexpr int cluster_size = shape.cluster();

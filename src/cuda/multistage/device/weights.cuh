@@ -31,7 +31,7 @@ class WeightLoader {
     }
   }
 
-  static void land(unsigned /*stage*/) {}
+  void land(unsigned /*stage*/) const {}
 
   void advance() {
 #pragma unroll

@@ -41,6 +41,18 @@ Accumulator element_of(const Strided& operand, int offset) {
   return conjugate_if(operand.conjugate, widened<accumulator_type, type>(code));
 }
 
+void store_run(const Parameters& parameters, unsigned index, const Vector<Element, run>& results) {
+  Element* const place = static_cast<Element*>(parameters.product.d.data) + index;
+  if (index + run - 1 < parameters.elements && reinterpret_cast<unsigned long>(place) % sizeof results == 0) {
+    results.store(place);
+  } else {
+#pragma unroll
+    for (int number = 0; number < run; ++number) {
+      if (index + number < parameters.elements) place[number] = results.at(number);
+    }
+  }
+}
+
 void compute(const Parameters& parameters, unsigned first) {
   const StridedProduct& product = parameters.product;
   const auto index_of = [&](int number) { return first + number / run * threads * run + number % run; };
@@ -81,16 +93,7 @@ void compute(const Parameters& parameters, unsigned first) {
                        element_of(product.c, offset_in(product.c, own_matrix, row, column)), x);
       results.set(number - start, to_output<type, accumulator_type>(x));
     }
-    Element* const place = static_cast<Element*>(product.d.data) + index_of(start);
-    if (index_of(start + run - 1) < parameters.elements &&
-        reinterpret_cast<unsigned long>(place) % sizeof results == 0) {
-      results.store(place);
-    } else {
-#pragma unroll
-      for (int number = 0; number < run; ++number) {
-        if (index_of(start + number) < parameters.elements) place[number] = results.at(number);
-      }
-    }
+    store_run(parameters, index_of(start), results);
   }
 }
 
