@@ -35,6 +35,13 @@ void convert_rows(const ElementwiseKernels& elementwise, const Input& input, con
   }
 }
 
+/// Whether the rows are contiguous, and start on whole bytes.
+bool has_plain_lines(const Layout& lines, const Batch& batch) {
+  // A run may replace the batch strides of nibbles by odd ones, so an alignment of a byte proves nothing.
+  const bool starts_on_bytes = lines.row_stride % 2 == 0 && (batch.count() == 1 || lines.pointer_array);
+  return lines.column_stride == 1 && lines.packing == 0 && (!is_four_bits(lines.type) || starts_on_bytes);
+}
+
 bool is_common_table(const Auxiliary& table) {
   const DType type = table.layout.type;
   return table.on_host || type == DType::f32 || is_half(type) || type == DType::e4m3 || type == DType::e8m0 ||
@@ -112,11 +119,7 @@ bool is_regular(const Task& task, bool is_a, Direction direction) {
   const bool lines_are_rows = is_a == (direction == Direction::along_k);
   const Layout& factor = is_a ? task.a : task.b;
   const Layout lines = lines_are_rows ? factor : transposed(factor);
-  if (lines.column_stride != 1 || lines.packing != 0 || (is_a ? task.a_stored_rows : task.b_stored_columns) != 0)
-    return false;
-  // A run may replace the batch strides of nibbles by odd ones, so an alignment of a byte proves nothing.
-  const bool starts_on_bytes = lines.row_stride % 2 == 0 && (task.batch.count() == 1 || lines.pointer_array);
-  if (is_four_bits(lines.type) && !starts_on_bytes) return false;
+  if (!has_plain_lines(lines, task.batch) || (is_a ? task.a_stored_rows : task.b_stored_columns) != 0) return false;
   std::int64_t group = 0;
   for (const Role role : {is_a ? Role::a_scale : Role::b_scale, is_a ? Role::a_zero_point : Role::b_zero_point}) {
     if (!task.formula.is_inside_sum(role)) continue;
