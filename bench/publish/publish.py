@@ -3,7 +3,7 @@
 import argparse
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
@@ -139,7 +139,7 @@ def parsed(run: str, pattern: str) -> list[tuple[str, ...]]:
     return [found.groups() for line in result_of(run).get("lines", []) if (found := re.fullmatch(pattern, line))]
 
 
-def captioned(run: str, header: str, lines: list[tuple[str, ...]]) -> str:
+def captioned(run: str, header: str, lines: Sequence[Sequence[str]]) -> str:
     if not lines:
         return f"`{run}` is {_ABSENT}."
     return f"{table(header, lines)}\n\n[Measured](../bench/results/{run}.json) with `{result_of(run)['command']}`."
