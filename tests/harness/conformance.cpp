@@ -90,7 +90,8 @@ void Conformance::check_experts(const ExpertForm& experts, std::span<const Exper
     std::vector<Plan> plans = plans_for(one);
     // Most of a CPU's candidates differ only in the sizes of their blocks.
     for (std::size_t index = plans.size(); index-- > 6 && device_.kind() == Device::Kind::cpu;) {
-      if (!is_in_sample(salt_ + plans[index].kernel(), 8)) plans.erase(plans.begin() + static_cast<std::ptrdiff_t>(index));
+      if (!is_in_sample(salt_ + plans[index].kernel(), 8))
+        plans.erase(plans.begin() + static_cast<std::ptrdiff_t>(index));
     }
     one.spread = skewed;
     run(plans, one, oracle::Data::random);
