@@ -77,7 +77,11 @@ def cpu_runs() -> Iterator[Run]:
     yield Run("cpu_search", "cpu", "gemmsmith bench bench/suites/cpu_large.csv --device cpu --tune --every-kernel")
     for tool in ("cold_costs", "planning_costs"):
         yield Run(f"cpu_{tool}", "cpu", f"{tool} cpu", _ONE_THREAD)
-    yield Run("cpu_torch_small", "cpu", "python3 bench/torch/torch_models.py small", "OMP_NUM_THREADS=1")
+    for name, script in (
+        ("small", "torch_models.py prompt small"),
+        ("experts", "torch_experts.py eager --models qwen granite --weights float int8"),
+    ):
+        yield Run(f"cpu_torch_{name}", "cpu", f"python3 bench/torch/{script}", f"{_ONE_THREAD} OMP_NUM_THREADS=1")
     yield Run("cpu_opencl", "opencl", "gemmsmith bench bench/suites/opencl.csv --device opencl --tune --vs clblast")
 
 

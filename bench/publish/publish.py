@@ -1,24 +1,21 @@
-"""Writes docs/performance.md from the results of measure.py."""
+"""Writes docs/performance.md and docs/speed.svg from the results of measure.py."""
 
 import argparse
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from measure import RESULTS, ROOT
+from picture import picture
+from results import jobs_of, parsed, result_of
 
 Row = dict[str, Any]
 #: Each row whose tuned ratio is below this is listed.
 _LOSS = 0.97
 _ABSENT = "not measured"
-
-
-def result_of(run: str) -> dict[str, Any]:
-    path = RESULTS / f"{run}.json"
-    return json.loads(path.read_text()) if path.exists() else {}
 
 
 def m_of(row: Row) -> int:
@@ -122,7 +119,7 @@ def invariance(suite: str) -> str:
 
 
 def search(run: str) -> str:
-    shares = (Suite("", run, "").figures(lambda row, key=key: row[key]) for key in ("planned_share", "untuned_share"))
+    shares = (Suite("", run, "").figures(itemgetter(key)) for key in ("planned_share", "untuned_share"))
     return " | ".join(cell for figures in shares for cell in summary(figures))
 
 
@@ -134,11 +131,6 @@ def figure(run: str, row: str, key: str) -> str:
     return f"{found[key]:.3g}"
 
 
-def parsed(run: str, pattern: str) -> list[tuple[str, ...]]:
-    """The groups of `pattern`, for each line that a tool printed and that it matches."""
-    return [found.groups() for line in result_of(run).get("lines", []) if (found := re.fullmatch(pattern, line))]
-
-
 def captioned(run: str, header: str, lines: Sequence[Sequence[str]]) -> str:
     if not lines:
         return f"`{run}` is {_ABSENT}."
@@ -146,8 +138,8 @@ def captioned(run: str, header: str, lines: Sequence[Sequence[str]]) -> str:
 
 
 def times(run: str) -> str:
-    """What a script of bench/torch printed: each piece of work, done in several ways."""
-    rows = parsed(run, r"(.+?)  +(\S.*?) +([\d.]+) us +([\d.]+)")
+    """Each piece of work, done in several ways."""
+    rows = jobs_of(run)
     works = ["", *(row[0] for row in rows)]
     lines = [
         (work * (work != before), way, f"{float(us):,.{0 if float(us) >= 100 else 1}f}", f"{float(ratio):.2f}")
@@ -239,6 +231,7 @@ def page() -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="where to write it")
+    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="where to write them")
     folder = parser.parse_args().docs
     (folder / "performance.md").write_text(page())
+    (folder / "speed.svg").write_text(picture())
