@@ -1,4 +1,4 @@
-"""Draws the README's picture: whole jobs on the left, and the suites of drawn everyday products on the right, all untuned."""
+"""Draws the README's picture: whole jobs on the left, and everyday products on the right, all untuned."""
 
 import math
 from collections.abc import Iterator
