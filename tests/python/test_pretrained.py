@@ -61,7 +61,6 @@ def test_weights_and_logits_are_those_of_the_formats_own_reader(device, tmp_path
         assert torch.equal(parameter, theirs[name]), name
     # FP8 rounds each product's input by up to 2^-4. The reader has rounded each weight to the model's dtype.
     bound = 0.1 if "fp8" in case or "w8a8" in case else 2 * torch.finfo(model.dtype).eps
-    bound *= twin.config.num_hidden_layers**0.5  # The layers of a real model round independently.
     expected = logits(twin.float())
     assert relative_error(logits(model.float()), expected) < bound
     # In 16 bits, a token may choose another expert.
