@@ -11,6 +11,7 @@
 #include <regex>
 #include <sstream>
 
+#include "backend/staging_adapter.hpp"
 #include "bench/cost_model/problems.hpp"
 
 namespace {
@@ -92,7 +93,8 @@ std::vector<Contest> read_contests(const char* path, Families families) {
     const Task task = normalise(bench::ProblemDrawer(number).draw(), max_alignment);
     Contest contest{fmt::format("{} {}", number, describe(task))};
     for (const Candidate& candidate : bench::all_candidates(task, h100, families)) {
-      if (candidate.tuning_only) continue;
+      // A staging adapter's estimate holds more than its chain of families does.
+      if (candidate.tuning_only || dynamic_cast<const StagingAdapter*>(candidate.family) != nullptr) continue;
       if (const auto found = times.find(candidate.name()); found != times.end())
         contest.timings.push_back(timing_of(task, candidate, found->second));
     }

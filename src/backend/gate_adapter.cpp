@@ -121,9 +121,10 @@ class GateAdapter final : public StagingAdapter {
       const std::size_t more_bytes =
           std::max(of_gates.front().workspace_bytes, of_values.workspace_bytes) - of_values.workspace_bytes;
       const double staging = 2 * static_cast<double>(staged_bytes) / costs_.bytes_per_second;
+      const double of_gates_seconds = costs_.staging_slowdown * of_gates.front().seconds;
       candidates.push_back(Candidate{.family = this,
                                      .configuration = Configuration(settings),
-                                     .seconds = of_gates.front().seconds + costs_.launch_seconds + staging,
+                                     .seconds = of_gates_seconds + costs_.launch_seconds + staging,
                                      .workspace_bytes = staged_bytes + more_bytes}
                                .around(of_values));
     }

@@ -13,6 +13,7 @@ namespace gemmsmith::detail {
 struct PassCosts {
   double launch_seconds;
   double bytes_per_second;
+  double staging_slowdown = 1;  ///< How much longer than its estimate the product of the gates takes.
 };
 
 /// Unlike other adapters, these may wrap the general family. They go first in a catalog, the output scale's before the

@@ -7,7 +7,8 @@ namespace gemmsmith::detail::cuda {
 
 std::vector<std::unique_ptr<Family>> make_catalog(Gpu& gpu) {
   std::vector<std::unique_ptr<Family>> families;
-  const detail::PassCosts costs{1e-6 * h100_costs.passes.copy_launch, gpu.hardware().bytes_per_second};
+  // On an H100, a gate as two products takes a median of 1.3 times as long as the fused one, and almost never less.
+  const detail::PassCosts costs{1e-6 * h100_costs.passes.copy_launch, gpu.hardware().bytes_per_second, 2};
   families.push_back(
       make_output_scale_adapter(costs, [&gpu](const Conversion& planned) { return load_quantizer(gpu, planned); }));
   families.push_back(make_fp8_adapter(gpu));

@@ -7,61 +7,61 @@ namespace gemmsmith::detail::cuda {
 
 /// In microseconds unless said otherwise.
 struct HopperCosts {
-  double launch = 1.441;
-  double launch_beside_the_last = 0.9328;  ///< When there is room for the next kernel's blocks.
-  double cluster_launch = 0.04844;
+  double launch = 1.489;
+  double launch_beside_the_last = 0.9729;  ///< When there is room for the next kernel's blocks.
+  double cluster_launch = 0.04306;
   // One k-tile. The slowest of these and the tensor cores sets the pace.
-  double per_shared_megabyte = 1.946;
-  double per_fetched_megabyte = 6.342;  ///< Into one multiprocessor.
-  double per_l2_megabyte = 0.09987;
-  double per_thousand_box_rows = 1.161;  ///< TMA takes a row of a box at a time.
+  double per_shared_megabyte = 1.961;
+  double per_fetched_megabyte = 6.451;  ///< Into one multiprocessor.
+  double per_l2_megabyte = 0.1024;
+  double per_thousand_box_rows = 1.2;  ///< TMA takes a row of a box at a time.
   // How much more a row costs if the rows do not start on sectors of 32 bytes, or on lines of 128.
-  double off_sector_share = 1.026;
-  double off_line_share = 0.2032;
-  double least_k_tile = 0.1398;
-  double load_latency = 0.8539;  ///< Spread over the stages.
-  double promoting_latency = 0.09542;
-  double scaling_latency = 0.254;
-  double per_promoted_sum = 0.0003443;
+  double off_sector_share = 1.069;
+  double off_line_share = 0.2254;
+  double least_k_tile = 0.1436;
+  double load_latency = 0.8321;  ///< Spread over the stages.
+  double promoting_latency = 0.09554;
+  double scaling_latency = 0.1918;
+  double per_promoted_sum = 0.000414;
   double decoding = 0.181;  ///< Of 64 lines.
   double decoding_latency = 0.347;
   double unhidden_decoding_share = 0.566;
-  double uneven_share = 0.8839;
+  double uneven_share = 1.068;
   // How much longer it takes for FP8 and FP4, for groups of 16 or 32, and for transposed weights.
   double float_decoding_factor = 1.2;
   double short_groups_factor = 1.15;
   double transposed_decoding_factor = 1.5;
-  double column_scales_factor = 3;
-  double transposing_latency = 0.08;
-  double gathering = 0.1;
-  double per_thousand_gathered_rows = 1.5;
-  double passed_rows_power = 0.4;
+  double column_scales_factor = 4.443;
+  double transposing_latency = 0.07238;
+  double gathering = 0.1595;
+  double per_thousand_gathered_rows = 1.189;
+  double passed_rows_power = 0.2977;
   // For the whole launch.
-  double late_start = 1.2;
-  double power_per_million_sums = 0.001061;
-  double power_per_l2_megabyte = 0.004494;
-  double unhidden_memory_share = 0.1031;
-  double narrow_stream_share = 0.01701;
-  double written_share = 0.04177;  ///< How much longer memory takes to write D than to read as much.
-  double off_sector_written_share = 0.2287;
+  double late_start = 1.776;
+  double power_per_million_sums = 0.001013;
+  double power_per_l2_megabyte = 0.003858;
+  double unhidden_memory_share = 0.1166;
+  double narrow_stream_share = 0.01497;
+  double written_share = 0.0428;  ///< How much longer memory takes to write D than to read as much.
+  double off_sector_written_share = 0.2487;
   // One tile's results.
-  double store = 0.02438;
-  double per_stored_megabyte = 5.387;
-  double per_held_sum = 0.005797;
-  double transposed_store_factor = 4.56;
-  double off_sector_store_factor = 1.799;
-  double word_store_factor = 12.66;
-  double element_store_factor = 31.01;
-  double per_million_operations = 10.3;
-  double tile_change = 0.5559;
+  double store = 0.0224;
+  double per_stored_megabyte = 5.179;
+  double per_held_sum = 0.005961;
+  double transposed_store_factor = 3.295;
+  double off_sector_store_factor = 1.701;
+  double word_store_factor = 13.49;
+  double element_store_factor = 46.34;
+  double per_million_operations = 11.92;
+  double tile_change = 0.5174;
   // Reducing partial sums.
-  double reduction = 1.409;
-  double reduction_per_part = 0.2875;
-  double reduction_per_megabyte = 4.036;
-  double reduction_per_total_megabyte = 0.3716;
-  double skew_share = 0.4186;  ///< Of their loads, which workers at different k-tiles no longer find in L2.
-  double cluster_reduction = 0.0155;
-  double cluster_reduction_per_megabyte = 7.606;
+  double reduction = 1.477;
+  double reduction_per_part = 0.2458;
+  double reduction_per_megabyte = 4.806;
+  double reduction_per_total_megabyte = 0.4159;
+  double skew_share = 0.3998;  ///< Of their loads, which workers at different k-tiles no longer find in L2.
+  double cluster_reduction = 0.01394;
+  double cluster_reduction_per_megabyte = 6.208;
 };
 
 /// Of one kind of main loop of the multistage kernel.
@@ -75,88 +75,88 @@ struct UnitCosts {
 
 /// In cycles of one warp scheduler unless said otherwise.
 struct MultistageCosts {
-  UnitCosts f32_fma{1.101, 0.2227, 1.205, 60.04, 0.7303};
-  UnitCosts c64_fma{1.167, 0.2974, 1.362, 29.11, 1.088};
-  UnitCosts narrow_mma{0.4982, 0.2925, 1.895, 218.4, 1.361};
-  UnitCosts tf32_mma{0.7263, 2.827, 1.284, 59.13, 1.193};
-  UnitCosts f64_mma{0.5946, 0.5469, 2.003, 34.8, 1.33};
-  UnitCosts c128_mma{0.6664, 0.8771, 2.07, 17.83, 1.656};
-  UnitCosts f32_pieces{0.7934, 7.322, 1.6, 67.97, 1.073};
-  UnitCosts c64_pieces{0.932, 13.16, 1.219, 47.82, 1.953};
-  double per_copy = 20.34;
-  double per_narrow_copy = 13.78;
-  double per_register_copy = 9.063;
-  double per_edge_copy = 1.989;
-  double setup = 274.2;
-  double setup_alone = 1.58;  ///< As `alone`, outside the main loop.
-  double per_held_accumulator = 31.92;
-  double per_stored_vector = 5.563;
-  double per_stored_element = 10.68;
-  double per_scattered_element = 32.57;
-  double per_operation = 1.262;
-  double first_load = 87.44;
-  double load_latency = 417.4;  ///< Spread over the stages.
-  double held_copy_latency = 700;
-  double per_fetched_byte = 0.02639;  ///< Into one multiprocessor.
-  double per_l2_byte = 0.0001704;
-  double per_block = 103.5;  ///< Of a multiprocessor, which starts no more than one block at a time.
+  UnitCosts f32_fma{1.025, 0.2255, 1.018, 62.43, 0.8269};
+  UnitCosts c64_fma{1.195, 0.2968, 1.431, 28.38, 0.8929};
+  UnitCosts narrow_mma{0.5158, 0.3411, 2.565, 139.3, 1.529};
+  UnitCosts tf32_mma{0.7189, 3.817, 1.48, 75.72, 1.105};
+  UnitCosts f64_mma{0.5398, 0.5373, 1.965, 36.74, 1.416};
+  UnitCosts c128_mma{0.6753, 0.8791, 1.926, 17.7, 1.705};
+  UnitCosts f32_pieces{0.7865, 6.965, 1.517, 64.37, 1.129};
+  UnitCosts c64_pieces{0.9798, 14.52, 0.9677, 49.62, 1.839};
+  double per_copy = 24;
+  double per_narrow_copy = 15.3;
+  double per_register_copy = 9.738;
+  double per_edge_copy = 2.064;
+  double setup = 228.2;
+  double setup_alone = 1.471;  ///< As `alone`, outside the main loop.
+  double per_held_accumulator = 32.94;
+  double per_stored_vector = 5.544;
+  double per_stored_element = 12.21;
+  double per_scattered_element = 38.45;
+  double per_operation = 1.257;
+  double first_load = 79.75;
+  double load_latency = 417.7;  ///< Spread over the stages.
+  double held_copy_latency = 702.4;
+  double per_fetched_byte = 0.02107;  ///< Into one multiprocessor.
+  double per_l2_byte = 0.0001525;
+  double per_block = 103.7;  ///< Of a multiprocessor, which starts no more than one block at a time.
   // The bytes that are wasted on each run of contiguous ones.
-  double fetched_run_bytes = 16.1;
-  double read_run_bytes = 41.43;
-  double written_run_bytes = 8.197;
-  double off_sector_run_bytes = 50.89;  ///< More, if D's rows do not start on sectors.
-  double launch_microseconds = 0.8818;
-  double memory_slowdown = 0.7822;
-  double unhidden_share = 0.388;
+  double fetched_run_bytes = 15.65;
+  double read_run_bytes = 37.27;
+  double written_run_bytes = 8.123;
+  double off_sector_run_bytes = 53.47;  ///< More, if D's rows do not start on sectors.
+  double launch_microseconds = 0.9451;
+  double memory_slowdown = 0.6963;
+  double unhidden_share = 0.3904;
 };
 
 /// In cycles of one warp scheduler unless said otherwise.
 struct DirectCosts {
-  double setup = 327.7;
-  double per_multiply_add = 2.113;
-  double per_load = 8.914;
-  double per_widening = 0.6557;
-  double per_shuffle = 7.821;
-  double per_store = 42.98;
-  double per_loaded_line = 1.439;  ///< Of L1, which four schedulers share.
-  double per_stored_sector = 2.56;
-  double per_fetched_byte = 0.0182;  ///< Into one multiprocessor.
-  double first_load = 47.55;
-  double load_latency = 724.6;
-  double alone = 1.917;
-  double block_reduction = 523.7;
-  double launch_microseconds = 0.3689;
-  double memory_slowdown = 0.915;
-  double written_run_bytes = 14.89;
-  double short_run_bytes = 5.936;  ///< What memory wastes on each run of contiguous bytes that a warp reads.
-  double unhidden_share = 0.5759;
+  double setup = 326.5;
+  double per_multiply_add = 1.969;
+  double per_load = 8.876;
+  double per_widening = 0.5457;
+  double per_shuffle = 9.132;
+  double per_store = 49.09;
+  double per_loaded_line = 1.538;  ///< Of L1, which four schedulers share.
+  double per_stored_sector = 2.941;
+  double per_fetched_byte = 0.0189;  ///< Into one multiprocessor.
+  double first_load = 44.13;
+  double load_latency = 684.3;
+  double alone = 2.089;
+  double block_reduction = 495.8;
+  double launch_microseconds = 0.3353;
+  double memory_slowdown = 0.841;
+  double written_run_bytes = 23.85;
+  double short_run_bytes = 5.778;  ///< What memory wastes on each run of contiguous bytes that a warp reads.
+  double unhidden_share = 0.599;
 };
 
 /// Of the passes around inner products, in microseconds.
 struct PassCosts {
-  double copy_launch = 2.981;
-  double per_copied_megabyte = 0.2028;
-  double per_million_copied_places = 1.707;  ///< Of whole tiles, however few elements they hold.
-  double guard = 1.915;                      ///< Reading a flag, and a kernel that it skips.
-  double reduction_launch = 0.6988;
-  double per_reduced_megabyte = 0.2045;
-  double per_million_reduced_outputs = 13.59;
-  double per_reduction_round = 0.8526;
+  double copy_launch = 2.781;
+  double per_copied_megabyte = 0.1537;
+  double per_million_copied_places = 1.799;  ///< Of whole tiles, however few elements they hold.
+  double guard = 1.994;                      ///< Reading a flag, and a kernel that it skips.
+  double reduction_launch = 0.7803;
+  double per_reduced_megabyte = 0.1864;
+  double per_million_reduced_outputs = 13.2;
+  double per_reduction_round = 1.008;
   double mirror_launch = 1.8;
   double per_mirrored_megabyte = 0.6;
-  double real_parts_launch = 1.5;
-  double per_megabyte_of_real_parts = 0.6;
+  double real_parts_launch = 1.472;
+  double per_megabyte_of_real_parts = 0.4781;
 };
 
 /// In cycles of a multiprocessor for a warp's elements, unless said otherwise.
 struct OuterCosts {
-  double per_element = 6;
-  double per_term = 1;
-  double per_complex_term = 2;
-  double per_loaded_line = 1;
-  double launch_microseconds = 1.3;
-  double latency_per_term = 0.1;  ///< In microseconds.
-  double memory_slowdown = 1.1;
+  double per_element = 8.842;
+  double per_term = 1.192;
+  double per_complex_term = 2.122;
+  double per_loaded_line = 2.906;
+  double launch_microseconds = 1.236;
+  double latency_per_term = 0.2413;  ///< In microseconds.
+  double memory_slowdown = 1.128;
 };
 
 struct Costs {
@@ -166,55 +166,55 @@ struct Costs {
   PassCosts passes;
   OuterCosts outer;
   /// The Hopper kernel with narrow weights, whose few large streams behave unlike the others.
-  HopperCosts mixed_input{.launch = 2,
-                          .launch_beside_the_last = 0.396,
-                          .cluster_launch = 0.187,
-                          .per_shared_megabyte = 3.2,
-                          .per_fetched_megabyte = 8.02,
-                          .per_l2_megabyte = 0.0826,
+  HopperCosts mixed_input{.launch = 1.713,
+                          .launch_beside_the_last = 0.3665,
+                          .cluster_launch = 0.1503,
+                          .per_shared_megabyte = 3.175,
+                          .per_fetched_megabyte = 7.64,
+                          .per_l2_megabyte = 0.0728,
                           .per_thousand_box_rows = 0.2903,
                           .off_sector_share = 0.2565,
                           .off_line_share = 0.0508,
                           .least_k_tile = 0.12,
-                          .load_latency = 0.961,
+                          .load_latency = 0.8573,
                           .promoting_latency = 0.09542,
                           .scaling_latency = 0.254,
                           .per_promoted_sum = 0.0003443,
-                          .decoding = 0.181,
-                          .decoding_latency = 0.347,
-                          .unhidden_decoding_share = 0.566,
-                          .uneven_share = 0.395,
-                          .float_decoding_factor = 1.2,
-                          .short_groups_factor = 1.15,
+                          .decoding = 0.1739,
+                          .decoding_latency = 0.3685,
+                          .unhidden_decoding_share = 0.795,
+                          .uneven_share = 0.3964,
+                          .float_decoding_factor = 1.253,
+                          .short_groups_factor = 1.066,
                           .transposed_decoding_factor = 1.5,
                           .column_scales_factor = 3,
                           .transposing_latency = 0.08,
-                          .gathering = 0.1,
-                          .per_thousand_gathered_rows = 1.5,
+                          .gathering = 0.1018,
+                          .per_thousand_gathered_rows = 1.562,
                           .passed_rows_power = 0.4,
-                          .late_start = 1.2,
-                          .power_per_million_sums = 0.00129,
-                          .power_per_l2_megabyte = 0.00842,
-                          .unhidden_memory_share = 0.112,
-                          .narrow_stream_share = 0.04,
+                          .late_start = 1.228,
+                          .power_per_million_sums = 0.001318,
+                          .power_per_l2_megabyte = 0.01101,
+                          .unhidden_memory_share = 0.1036,
+                          .narrow_stream_share = 0.0385,
                           .written_share = 0.01044,
                           .off_sector_written_share = 0.05717,
-                          .store = 0.0548,
-                          .per_stored_megabyte = 5.08,
-                          .per_held_sum = 0.00272,
-                          .transposed_store_factor = 1.09,
+                          .store = 0.05479,
+                          .per_stored_megabyte = 7.842,
+                          .per_held_sum = 0.002787,
+                          .transposed_store_factor = 1.081,
                           .off_sector_store_factor = 1,
                           .word_store_factor = 9.58,
-                          .element_store_factor = 9.58,
-                          .per_million_operations = 10.3,
-                          .tile_change = 0.705,
-                          .reduction = 1.33,
-                          .reduction_per_part = 0.429,
-                          .reduction_per_megabyte = 4.45,
-                          .reduction_per_total_megabyte = 0.181,
-                          .skew_share = 0.305,
-                          .cluster_reduction = 0.0244,
-                          .cluster_reduction_per_megabyte = 25.2};
+                          .element_store_factor = 14.93,
+                          .per_million_operations = 14.34,
+                          .tile_change = 0.7033,
+                          .reduction = 2.34,
+                          .reduction_per_part = 0.3005,
+                          .reduction_per_megabyte = 4.241,
+                          .reduction_per_total_megabyte = 0.2722,
+                          .skew_share = 0.2612,
+                          .cluster_reduction = 0.02205,
+                          .cluster_reduction_per_megabyte = 20.38};
 };
 inline constexpr Costs h100_costs{};
 

@@ -113,7 +113,8 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     __syncwarp();
   }
   if (threadIdx.x == 0 && parameters.d_is_mapped) prefetch(parameters.d_map);
-  publish_barriers<cluster_size>(warp == producer_warp);
+  // A late start gains nothing from a producer that runs ahead.
+  publish_barriers<cluster_size>(!starts_late && warp == producer_warp);
 
   if constexpr (variant::has_skip_flag != 0) {
     wait_for_prior_grids();
@@ -126,6 +127,7 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
   if constexpr (starts_late) {
     take_turn();
     if (warp == 0) fill_group_table(parameters, all.formula);
+    __syncwarp();
     await_barriers<cluster_size>();
     meet<threads>(of_groups);
   }

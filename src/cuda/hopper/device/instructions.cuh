@@ -101,13 +101,13 @@ struct Barrier {
 };
 
 /// Makes new barriers visible to TMA and to the cluster. Every thread calls this, and later, before it
-/// touches a barrier, await_barriers(). The warp that made them need not wait for its own block.
+/// touches a barrier, await_barriers(). The warp that made them may run ahead of its own block.
 template <int ClusterSize>
-void publish_barriers(bool made_them) {
+void publish_barriers(bool runs_ahead) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   if constexpr (ClusterSize > 1) {
     asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-  } else if (made_them) {  // NOLINT(bugprone-branch-clone): the instructions differ.
+  } else if (runs_ahead) {  // NOLINT(bugprone-branch-clone): the instructions differ.
     asm volatile("bar.arrive 0, %0;" ::"r"(blockDim.x) : "memory");
   } else {
     asm volatile("bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");
