@@ -31,7 +31,7 @@ set_tests_properties(a_filter_that_matches_nothing_fails PROPERTIES WILL_FAIL ON
 add_library(old_cuda_driver SHARED harness/old_cuda_driver.c)
 set_target_properties(old_cuda_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
   LIBRARY_OUTPUT_DIRECTORY old-driver)
-add_test(NAME nvrtc_too_new_for_the_driver COMMAND gemmsmith_tests --gtest_filter=Nvrtc.ConversionsCompile)
+add_test(NAME nvrtc_too_new_for_the_driver COMMAND gemmsmith_tests --gtest_filter=Nvrtc.PassesCompileForTheOldestGpu)
 set_tests_properties(nvrtc_too_new_for_the_driver PROPERTIES
   ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/old-driver"
   PASS_REGULAR_EXPRESSION "too new for a driver of CUDA 11" SKIP_REGULAR_EXPRESSION "was not found")

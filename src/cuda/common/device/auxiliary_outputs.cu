@@ -20,7 +20,6 @@ Stored<SumType> sum_part(const AnyLayoutProduct& product, long long matrix, long
   const unsigned long packing = IsOfA ? product.a_packing : product.b_packing;
   const Elements<Type> elements(operand, operand.batch_offset(product.batch, matrix));
   Stored<SumType> sum = 0;
-#pragma unroll 16
   for (long long step = part; step < product.k; step += width) {
     sum += elements.template read<SumType>(
         offset_of<IsPacked>(operand, packing, IsOfA ? line : step, IsOfA ? step : line));
