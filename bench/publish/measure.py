@@ -50,7 +50,17 @@ def gpu_runs() -> Iterator[Run]:
     yield Run("gpu_launch_costs", "cuda", "launch_costs bench/suites/gpu_small.csv")
     for script in ("decode", "training", "overhead", "layers"):
         yield Run(f"gpu_torch_{script}", "cuda", f"python3 bench/torch/torch_{script}.py")
-    yield Run("gpu_torch_models", "cuda", "python3 bench/torch/torch_models.py serve encoders")
+    for name, script in (
+        ("models", "models.py serve train moe"),
+        ("encoders", "models.py encoders"),
+        ("experts", "experts.py forward"),
+        ("experts_backward", "experts.py backward"),
+        ("weights", "narrow.py weights"),
+        ("quantizing", "narrow.py quantizing backward"),
+        ("blocks", "narrow.py blocks"),
+        ("mlp", "mlp.py"),
+    ):
+        yield Run(f"gpu_torch_{name}", "cuda", f"python3 bench/torch/torch_{script}")
     yield Run("gpu_torch_decode_tuned", "cuda", "python3 bench/torch/torch_decode.py --tune")
     yield Run("gpu_strict_f32", "cuda", "gemmsmith bench -m 2048 -n 2048 -k 2048 --device cuda --vs cublas")
     yield Run("gpu_opencl", "opencl", "gemmsmith bench bench/suites/opencl.csv --device opencl --tune --vs clblast")
@@ -77,11 +87,7 @@ def cpu_runs() -> Iterator[Run]:
     yield Run("cpu_search", "cpu", "gemmsmith bench bench/suites/cpu_large.csv --device cpu --tune --every-kernel")
     for tool in ("cold_costs", "planning_costs"):
         yield Run(f"cpu_{tool}", "cpu", f"{tool} cpu", _ONE_THREAD)
-    for name, script in (
-        ("small", "torch_models.py prompt small"),
-        ("experts", "torch_experts.py eager --models qwen granite --weights float int8"),
-    ):
-        yield Run(f"cpu_torch_{name}", "cpu", f"python3 bench/torch/{script}", f"{_ONE_THREAD} OMP_NUM_THREADS=1")
+    yield Run("cpu_torch_small", "cpu", "python3 bench/torch/torch_models.py small", "OMP_NUM_THREADS=1")
     yield Run("cpu_opencl", "opencl", "gemmsmith bench bench/suites/opencl.csv --device opencl --tune --vs clblast")
 
 

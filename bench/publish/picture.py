@@ -1,13 +1,13 @@
-"""Draws the README's picture: whole jobs on the left, and everyday products on the right, all untuned."""
+"""Draws the README's picture from the results of measure.py: whole jobs, and everyday products. It needs matplotlib."""
 
-import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
+from matplotlib import pyplot, ticker
+from matplotlib.axes import Axes
+from measure import ROOT
 from results import jobs_of, parsed, result_of
 
-_WIDTH, _TOP, _ROW = 900, 44, 24
-_GPU, _CPU, _INK = "#1f6fb2", "#d9822b", "#444"
+_GPU, _CPU = "tab:blue", "tab:orange"
 
 
 class Job(NamedTuple):
@@ -16,64 +16,48 @@ class Job(NamedTuple):
     work: str
     way: str
 
+    def speed(self) -> float:
+        (speed,) = (float(row[3]) for row in jobs_of(self.run) if row[:2] == (self.work, self.way))
+        return speed
+
 
 _JOBS = (
     Job("Llama decoding, 4-bit weights", "gpu_torch_decode", "batch 1, merged", "4-bit weights"),
-    Job("Llama decoding, bf16", "gpu_torch_decode", "batch 1, merged", "enable()"),
     Job("Llama prompt, FP8", "gpu_torch_models", "Llama x8, prefill 4096", "fp8"),
-    Job("Llama prompt, bf16", "gpu_torch_models", "Llama x8, prefill 4096", "enable()"),
-    Job("ViT-B inference, f32", "gpu_torch_models", "ViT-B f32, 64 images", "enable()"),
-    Job("BERT training, f32", "gpu_torch_models", "BERT f32, training 32 x 128", "enable()"),
-    Job("GPT-2 training, bf16", "gpu_torch_training", "8 x 1024 tokens", "enable()"),
+    Job("Llama prompt, bf16", "gpu_torch_models", "Llama x8, prefill 4096", "float"),
+    Job("Llama training, FP8", "gpu_torch_models", "Llama x4, training 8192", "fp8 training"),
+    Job("Llama training, bf16", "gpu_torch_models", "Llama x4, training 8192", "float"),
+    Job("Qwen3 with experts, training", "gpu_torch_models", "Qwen3-MoE x3, training 8192", "float"),
+    Job("ViT-B inference, f32", "gpu_torch_encoders", "ViT-B f32, 64 images", "enable()"),
+    Job("BERT training, f32", "gpu_torch_encoders", "BERT f32, training 32 x 128", "enable()"),
     Job("SmolLM2 decoding, 4-bit weights", "cpu_torch_small", "SmolLM2-135M f32, one token", "int4"),
 )
-_BOTTOM = _TOP + _ROW * len(_JOBS)
 
 
-def _text(x: float, y: float, words: str, anchor: str = "start", colour: str = _INK) -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" fill="{colour}">{words}</text>'
+def draw_jobs(axes: Axes) -> None:
+    colours = [_GPU if job.run.startswith("gpu") else _CPU for job in _JOBS]
+    axes.bar_label(axes.barh([job.title for job in _JOBS], [job.speed() for job in _JOBS], color=colours), fmt=" %.2f")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.invert_yaxis()
+    axes.margins(x=0.15)
+    axes.set_title("Whole jobs, over stock PyTorch")
 
 
-def _line(x1: float, y1: float, x2: float, y2: float, colour: str) -> str:
-    return f'<path d="M{x1:.0f} {y1:.0f}L{x2:.0f} {y2:.0f}" stroke="{colour}"/>'
-
-
-def _bars(left: int = 215, pixels_per_unit: int = 90) -> Iterator[str]:
-    yield _text(12, 24, "Whole jobs, over stock PyTorch")
-    for index, job in enumerate(_JOBS):
-        (speed,) = (float(row[3]) for row in jobs_of(job.run) if row[:2] == (job.work, job.way))
-        y, width = _TOP + _ROW * index, speed * pixels_per_unit
-        colour = _GPU if job.run.startswith("gpu") else _CPU
-        yield _text(left - 8, y + 13, job.title, "end")
-        yield f'<rect x="{left}" y="{y}" width="{width:.0f}" height="16" fill="{colour}"/>'
-        yield _text(left + width + 6, y + 13, f"{speed:.2f}")
-    yield _line(left + pixels_per_unit, _TOP - 6, left + pixels_per_unit, _BOTTOM, _INK)
-    yield _text(left + pixels_per_unit, _BOTTOM + 16, "same speed", "middle")
-
-
-def _curves(left: int = 520, right: int = _WIDTH - 16) -> Iterator[str]:
+def draw_products(axes: Axes) -> None:
     on_gpu = [row["peers"][0]["ratio"] for row in result_of("gpu_untuned_everyday")["rows"]]
     on_cpu = [float(ratio) for (ratio,) in parsed("cpu_blas_everyday", r"\S+ +([\d.]+) +us:.*")]
-    ratios = [*on_gpu, *on_cpu]
-    octaves = range(math.floor(math.log2(min(ratios))), math.ceil(math.log2(max(ratios))) + 1)
-
-    def height(ratio: float) -> float:
-        return _BOTTOM - (math.log2(ratio) - octaves[0]) / (len(octaves) - 1) * (_BOTTOM - _TOP)
-
-    yield _text(left - 30, 24, "Everyday products, over the vendor's library")
-    yield _text((left + right) / 2, _BOTTOM + 16, "each product, from our worst to our best", "middle")
-    for level in (2.0**octave for octave in octaves):
-        yield _line(left, height(level), right, height(level), _INK if level == 1 else "#ddd")
-        yield _text(left - 6, height(level) + 4, f"{level:g}", "end")
-    series = ((on_gpu, _GPU, "H100, over cuBLAS"), (on_cpu, _CPU, "One Zen 3 thread, over the fastest BLAS"))
-    for index, (values, colour, title) in enumerate(series):
-        step = (right - left) / (len(values) - 1)
-        points = " ".join(f"{left + step * rank:.1f},{height(value):.1f}" for rank, value in enumerate(sorted(values)))
-        yield f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>'
-        yield _text(left + 8, height(2.0 ** octaves[-1 - index]) + 18, title, colour=colour)
+    for ratios, colour, label in ((on_gpu, _GPU, "H100, over cuBLAS"), (on_cpu, _CPU, "Zen 3, over the fastest BLAS")):
+        axes.plot([rank / (len(ratios) - 1) for rank in range(len(ratios))], sorted(ratios), color=colour, label=label)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set_yscale("log", base=2)
+    axes.yaxis.set_major_formatter(ticker.ScalarFormatter())
+    axes.set(title="Everyday products", xlabel="each product, from our worst to our best", xticks=[])
+    axes.legend(frameon=False)
 
 
-def picture() -> str:
-    size = f'width="{_WIDTH}" height="{_BOTTOM + 28}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
-    return "\n".join([head, f'<rect {size} fill="white"/>', *_bars(), *_curves(), "</svg>\n"])
+if __name__ == "__main__":
+    with pyplot.rc_context({"svg.fonttype": "none", "font.size": 9}):
+        figure, (left, right) = pyplot.subplots(1, 2, figsize=(9, 2.9), layout="constrained")
+        draw_jobs(left)
+        draw_products(right)
+        figure.savefig(ROOT / "docs" / "speed.svg", metadata={"Date": None, "Creator": None})

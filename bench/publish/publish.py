@@ -1,4 +1,4 @@
-"""Writes docs/performance.md and docs/speed.svg from the results of measure.py."""
+"""Writes docs/performance.md from the results of measure.py."""
 
 import argparse
 import re
@@ -9,7 +9,6 @@ from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from measure import RESULTS, ROOT
-from picture import picture
 from results import jobs_of, parsed, result_of
 
 Row = dict[str, Any]
@@ -231,7 +230,6 @@ def page() -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="where to write them")
+    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="where to write it")
     folder = parser.parse_args().docs
     (folder / "performance.md").write_text(page())
-    (folder / "speed.svg").write_text(picture())

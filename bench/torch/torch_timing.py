@@ -59,4 +59,4 @@ def race(
     first = next(iter(samples.values()))
     for name, times in samples.items():
         ratio = statistics.median(theirs / own for theirs, own in zip(first, times, strict=True))
-        print(f"{title:<28} {name:<22} {statistics.median(times) * 1e6:>11.1f} us {ratio:>7.3f}", flush=True)
+        print(f"{title:<27}  {name:<22} {statistics.median(times) * 1e6:>11.1f} us {ratio:>7.3f}", flush=True)

@@ -68,6 +68,5 @@ def test_links(page):
 
 def test_the_figures_are_those_of_the_results(tmp_path):
     output_of(sys.executable, "-B", ROOT / "bench" / "publish" / "publish.py", "--docs", tmp_path)
-    for name in ("performance.md", "speed.svg"):
-        written, kept = ((folder / name).read_text() for folder in (tmp_path, ROOT / "docs"))
-        assert written == kept, "run bench/publish/publish.py"
+    written, kept = ((folder / "performance.md").read_text() for folder in (tmp_path, ROOT / "docs"))
+    assert written == kept, "run bench/publish/publish.py"
