@@ -100,9 +100,8 @@ class RepackAdapter final : public CudaFamily {
         const CopyForm a = forms.turned(true, common, true);
         const CopyForm b = forms.turned(false, common, true);
         wrap_other(a, b, false);
-        const bool turns_a = task.m <= task.n;
-        if (a.is_copied && b.is_copied && !(turns_a ? least_b : least_a).is_copied)
-          wrap_other(turns_a ? a : least_a, turns_a ? least_b : b, false);
+        const auto [one_a, one_b] = task.m <= task.n ? std::pair(a, least_b) : std::pair(least_a, b);
+        if (a.is_copied && b.is_copied && one_a.is_copied != one_b.is_copied) wrap_other(one_a, one_b, false);
       }
       if (task.numerics.math == Math::tf32) return;
       const DType narrow = task.numerics.math == Math::bf16 ? DType::bf16 : DType::f16;
