@@ -141,10 +141,7 @@ bool is_viable(const Task& task, const Shape& shape, int occupancy) {
   // Boxes are whole swizzle patterns of eight rows, and at least 16 bytes wide.
   const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.b().lines % shape.cluster_m != 0 ||
                              shape.subtile_columns() * shape.d_bytes < 16;
-  // Beside so many accumulators, ping-pong has registers only for the simplest epilogue.
-  const bool is_simplest = task.formula.is_empty() && is_half(task.d.type) && !shape.d_is_transposed;
-  const bool spills = shape.is_pingpong && shape.accumulators_per_thread() > 176 && !is_simplest;
-  return shape.stages >= 3 && !is_crowded && !splits_badly && !has_bad_boxes && !spills;
+  return shape.stages >= 3 && !is_crowded && !splits_badly && !has_bad_boxes;
 }
 
 }  // namespace
