@@ -6,6 +6,7 @@
 namespace gemmsmith::python {
 
 void define_arrays(nanobind::module_& module);
+void define_named_tensors(nanobind::module_& module);
 void define_passes(nanobind::module_& module);
 void define_products(nanobind::module_& module);
 void define_replay(nanobind::module_& module);

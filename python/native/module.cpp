@@ -35,6 +35,7 @@ NB_MODULE(_gemmsmith, module) {
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(translate_error);
   define_arrays(module);
+  define_named_tensors(module);
   define_passes(module);
   define_products(module);
   define_replay(module);

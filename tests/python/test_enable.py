@@ -4,6 +4,7 @@ import collections
 import contextlib
 import copy
 import os
+import random
 import runpy
 
 import gemmsmith
@@ -406,3 +407,38 @@ def test_training_step_in_a_cuda_graph(gpu, enabled):
     graph.replay()
     torch.testing.assert_close(captured, gradients(model, x))
     took(addmm=2, mm=4)
+
+
+@pytest.mark.skipif(not hasattr(torch.Tensor, "has_names"), reason="this PyTorch has no named tensors")
+@pytest.mark.filterwarnings("ignore:Named tensors")
+@pytest.mark.parametrize("name", ["mm", "bmm", "mv", "addmm", "addmv", "addmm_", "addmv_", "linear"])
+def test_named_tensors_get_pytorchs_results_names_and_errors(device, name):
+    shapes = [(16, 24), (8, 24), (8,)] if name == "linear" else FORMS[name.rstrip("_")]
+    function = nn.functional.linear if name == "linear" else getattr(torch, name, None) or getattr(torch.Tensor, name)
+    tensors, draw = [integers(*shape, device=device) for shape in shapes], random.Random(0)
+    tensors.append(function(*map(torch.clone, tensors)))
+
+    def outcome(names, has_out):
+        *inputs, out = (tensor.clone().rename(*own) for tensor, own in zip(tensors, names, strict=True))
+        inputs[-1].requires_grad_(not has_out)
+        result = function(*inputs, **({"out": out} if has_out else {}))
+        assert result is out or not has_out
+        gradients = [] if has_out else torch.autograd.grad(result.sum(), inputs[-1])
+        return [(one.names, one.rename(None).tolist()) for one in (result, *gradients)]
+
+    expected = {}
+    for has_out in (False, not name.endswith(("_", "linear"))) * 50:
+        names = tuple(tuple(draw.sample([None] * 6 + ["a", "b", "c"], tensor.dim())) for tensor in tensors)
+        with contextlib.suppress(RuntimeError):
+            expected[names, has_out] = outcome(names, has_out)
+    assert sum(any(one[0][0]) for one in expected.values()) > 5
+    counters(reset=True)
+    with enable():
+        assert {case: outcome(*case) for case in expected} == expected
+        assert counters().gemmsmith["addmm" if name == "linear" else name] >= len(expected)
+        square = torch.ones(2, 2, names=("a", "b"), device=device)
+        for b, out in ((square.t(), None), (square, square.t().clone())):
+            with pytest.raises(RuntimeError, match="'a'"):
+                torch.mm(square, b, out=out)
+        assert square.names == ("a", "b")
+    assert {case: outcome(*case) for case in expected} == expected

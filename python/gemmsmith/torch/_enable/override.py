@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 import torch
 from torch._C._dynamo import eval_frame
 
+from gemmsmith.torch._enable import named
 from gemmsmith.torch._enable.aten import OPERATORS
 from gemmsmith.torch._enable.rival import awaited, run_race
 
@@ -69,6 +70,7 @@ def _register() -> torch.library.Library:
                     # when ours is removed. The dispatcher itself stacks kernels.
                     kernel = _kernel(name, operator, _stock_kernel(overload, backend))
                     cast(Any, library.m).impl(overload.name(), backend, kernel, False)
+                named.register_kernel(library, overload)
     return library
 
 

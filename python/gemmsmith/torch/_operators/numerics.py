@@ -16,9 +16,9 @@ from gemmsmith._settings import may_be_tuned
 _precision_of = torch._C._get_fp32_precision_getter
 _is_deterministic = torch._C._get_deterministic_algorithms
 
+LIBTORCH = ctypes.PyDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
 # at::NoTF32Guard, which linear algebra and its gradients hold on their thread, has no Python binding.
-_libtorch = ctypes.PyDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
-_forbids_narrowing = _libtorch["_ZN2at11NoTF32Guard19should_disable_tf32Ev"]
+_forbids_narrowing = LIBTORCH["_ZN2at11NoTF32Guard19should_disable_tf32Ev"]
 _forbids_narrowing.restype = ctypes.c_bool
 
 # Thinner or smaller products gain nothing from narrow inputs, and PyTorch's libraries often keep their precision.
