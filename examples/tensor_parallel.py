@@ -18,6 +18,8 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 device = sys.argv[1] if len(sys.argv) > 1 else "cpu"
 has_gpu_each = device == "cuda" and torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])
+if device == "cuda":  # Ranks may share a GPU.
+    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
 distributed.init_process_group("nccl" if has_gpu_each else "gloo")
 mesh = init_device_mesh(device, (distributed.get_world_size(),))
 

@@ -1,9 +1,12 @@
 """Programs of several ranks."""
 
+import contextlib
 import os
 import socket
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -23,22 +26,27 @@ def run_ranks(count, *arguments, **variables):
         "MASTER_PORT": str(port),
     }
     group |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    ranks = [
-        subprocess.Popen(
-            [sys.executable, *arguments],
-            env=os.environ | group | variables | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        for rank in range(count)
-    ]
-    try:
-        outputs = [rank.communicate(timeout=200)[0] for rank in ranks]
-    finally:
+    with contextlib.ExitStack() as stack:
+        logs = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(count)]
+        ranks = [
+            subprocess.Popen(
+                [sys.executable, *arguments],
+                env=os.environ | group | variables | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
+                stdout=log,
+                stderr=log,
+            )
+            for rank, log in enumerate(logs)
+        ]
         for rank in ranks:
-            rank.kill()
-    assert not any(rank.returncode for rank in ranks), "\n".join(output[-4000:] for output in outputs)
+            stack.callback(rank.kill)
+        # The others would wait for a rank that has failed.
+        deadline = time.monotonic() + 200
+        while None in (codes := [rank.poll() for rank in ranks]) and not any(codes) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        for log in logs:
+            log.seek(0)
+        outputs = [log.read() for log in logs]
+    assert codes == [0] * count, "\n".join(output[-4000:] for output in outputs)
     return outputs
 
 
