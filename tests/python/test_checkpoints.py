@@ -161,3 +161,36 @@ def test_tensors_that_do_not_fit_are_named():
     }.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def assert_rows_of_weights(layer, weight, device):
+    """Each row of x picks one input and shrinks it, so that float16 holds the result. Each of g picks an output."""
+    x, g = (torch.eye(size, device=device, dtype=torch.float16) / 1024 for size in weight.shape[::-1])
+    y = layer(x.requires_grad_())
+    (gradient,) = torch.autograd.grad(layer(x[: len(g)]), x, g)
+    for actual in (y.t(), gradient[: len(g)]):
+        torch.testing.assert_close(actual.double().cpu() * 1024, weight, rtol=2**-10, atol=2**-14)
+
+
+@pytest.mark.parametrize("format", ["gptq-4", "gptq-8", "fp8"])
+def test_weights_beyond_float16_give_the_products_that_it_holds(device, format):
+    if format == "fp8":
+        codes, scale = (torch.randn(N, K) * 64).to(torch.float8_e4m3fn), torch.tensor([[0.5, 700.0, 3000.0]])
+        weight = codes.double() * scale.repeat_interleave(128, 1)
+        layer = QuantizedLinear.from_fp8(codes, scale, quantize_input=False)
+    else:
+        bits, g_idx = int(format[-1]), np.arange(K) // 128
+        codes, zeros, scales, _ = integer_layer(bits, g_idx)
+        scales = scales * 64
+        scales[0], scales[1, 0] = 65504, 3 * 2.0**-24
+        weight = torch.from_numpy((codes - zeros[g_idx]) * scales.double().numpy()[g_idx]).t()
+        tensors = (words(codes.T, bits).t(), words(zeros, bits), scales)
+        layer = QuantizedLinear.from_gptq(*tensors, group_size=128, bits=bits, checkpoint_format="gptq_v2")
+    assert weight.abs().max() > 2**19
+    assert torch.equal(layer.dequantize(torch.float64), weight)
+    # That is what a GPU widens to float16.
+    assert (weight / layer.state_dict()["tensor_scale"]).half().isfinite().all()
+    assert_rows_of_weights(layer.to(device).half(), weight, device)
+    with torch.no_grad():
+        layer.float().weight.mul_(0.5)
+    assert relative_error(layer.dequantize().cpu(), weight / 2) < 0.05

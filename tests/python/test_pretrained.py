@@ -1,5 +1,6 @@
 """from_pretrained(), on checkpoints that each format's own package wrote. tests/data/checkpoints/write.py made them."""
 
+import gc
 import json
 import os
 import shutil
@@ -33,12 +34,14 @@ def rewritten(case, folder, change=None, **settings):
     return folder
 
 
-def stock_twin(case, folder):
+def stock_twin(case, folder, change=lambda key, tensor: tensor):
     """The float model of the weights that the format's own reader gives."""
     tensors = tensors_in(DATA / case) | safetensors.load_file(DATA / case / "read_back.safetensors")
     config = transformers.AutoConfig.from_pretrained(DATA / case)
     del config.quantization_config
-    floats = {key: one for key, one in tensors.items() if key.endswith(("weight", "bias", "sinks", "_proj"))}
+    floats = {
+        key: change(key, one) for key, one in tensors.items() if key.endswith(("weight", "bias", "sinks", "_proj"))
+    }
     floats = {key: one for key, one in floats.items() if (not key.endswith("qweight") and one.any()) or "_bias" in key}
     safetensors.save_file(floats, folder / "model.safetensors")
     config.save_pretrained(folder)
@@ -54,9 +57,7 @@ def test_weights_and_logits_are_those_of_the_formats_own_reader(device, tmp_path
     twin = stock_twin(case, tmp_path).to(device)
     assert type(model) is type(twin)
     assert model.dtype is twin.dtype
-    # A GPU pads weights to whole tiles, which are larger than these layers.
-    assert report(model.cpu()).bytes_saved > 0
-    model.to(device)
+    assert device == "cuda" or report(model).bytes_saved > 0  # A GPU pads layers so small to whole tiles.
     own, theirs = dict(model.named_parameters()), dict(twin.named_parameters())
     assert own.keys() == theirs.keys()
     for name, parameter in own.items():
@@ -114,6 +115,31 @@ def test_the_float_model_never_exists(tmp_path, monkeypatch):
     assert max(sizes) <= sum(one.nbytes for one in tensors_in(DATA / "awq").values())
 
 
+def test_a_checkpoint_takes_little_more_memory_than_its_files(device, tmp_path):
+    """AWQ's tensors are drawn at random, for layers of whole tiles."""
+    stock = language_model(hidden_size=512, intermediate_size=1024, num_hidden_layers=4).half()
+    tensors = stock.state_dict()
+    for key in [key for key in tensors if key.endswith("_proj.weight")]:
+        (n, k), layer = tensors.pop(key).shape, key.removesuffix(".weight")
+        for name, rows in (("qweight", k), ("qzeros", k // 128)):
+            tensors[f"{layer}.{name}"] = torch.randint(-(2**31), 2**31, (rows, n // 8), dtype=torch.int32)
+        tensors[f"{layer}.scales"] = torch.rand(k // 128, n).half() / 64
+    safetensors.save_file(tensors, tmp_path / "model.safetensors")
+    stock.config.quantization_config = {"quant_method": "awq", "bits": 4, "group_size": 128}
+    stock.config.save_pretrained(tmp_path)
+    of_files, of_floats = (sum(one.nbytes for one in each) for each in (tensors.values(), stock.parameters()))
+    if device == "cuda":
+        gc.collect()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+    model = gemmsmith.torch.from_pretrained(tmp_path, device_map=device, dtype=torch.float16)
+    assert report(model).bytes_saved > of_floats - 1.1 * of_files
+    if device == "cuda":
+        gc.collect()
+        assert torch.cuda.memory_allocated() - before < 1.1 * of_files
+        assert torch.cuda.max_memory_allocated() - before < of_files + of_floats / 4
+
+
 def test_configurations_in_files_of_their_own(tmp_path):
     for case, file, content in (
         ("gptq-8", "quantize_config.json", {"bits": 8, "group_size": 32}),
@@ -140,6 +166,64 @@ def test_compressed_tensors_that_reorder_their_inputs(tmp_path):
     model = gemmsmith.torch.from_pretrained(rewritten("compressed-w4a16", tmp_path, reorder))
     expected = safetensors.load_file(DATA / "compressed-w4a16" / "read_back.safetensors")[f"{layer}.weight"]
     assert torch.equal(model.get_submodule(layer).weight, expected[:, order])
+
+
+def test_experts_that_reorder_their_inputs(device, tmp_path, dequantizations):
+    case, orders = "gptq-4-experts", {}
+
+    def reorder(tensors):
+        """As desc_act does, each matrix but one in an order of its own."""
+        for key in [key for key in tensors if ".experts." in key and key.endswith(".qweight")][1:]:
+            layer, shifts = key.removesuffix(".qweight"), torch.arange(0, 32, 4)[:, None]
+            codes = (tensors[key][:, None] >> shifts & 15).flatten(0, 1)
+            orders[f"{layer}.weight"] = order = torch.randperm(len(codes))
+            tensors[key] = (codes[order].unflatten(0, (-1, 8)) << shifts).sum(1).int()
+            tensors[f"{layer}.g_idx"] = tensors[f"{layer}.g_idx"][order]
+
+    def step(model):
+        x = torch.randn(2, 9, model.config.hidden_size, generator=torch.Generator().manual_seed(0)).to(device)
+        y = model(inputs_embeds=x.requires_grad_()).logits
+        return y, torch.autograd.grad(y.square().sum(), x)[0]
+
+    model = gemmsmith.torch.from_pretrained(rewritten(case, tmp_path, reorder, desc_act=True), device_map=device)
+    twin = stock_twin(case, tmp_path, lambda key, weight: weight[:, orders[key]] if key in orders else weight)
+    for name, parameter in twin.to(device).named_parameters():
+        assert torch.equal(model.get_parameter(name), parameter), name
+    bound, expected = 4 * torch.finfo(model.dtype).eps, step(twin.float())
+    dequantizations.clear()
+    for _ in range(2):  # The second call is replayed.
+        assert max(map(relative_error, step(model.float()), expected)) < bound
+    assert not dequantizations
+    model.save_pretrained(tmp_path / "saved")
+    assert torch.equal(logits(gemmsmith.torch.from_pretrained(tmp_path / "saved", device_map=device)), logits(model))
+    weight = model.model.layers[0].mlp.experts.gate_up_proj
+    halved = weight / 2
+    with torch.no_grad():
+        assert relative_error(weight.copy_(halved), halved) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("case", "inputs"),
+    [("compressed-fp8-channel", {}), ("compressed-w8a8", {}), ("compressed-w8a8", {"symmetric": False})],
+)
+def test_activations_are_as_accurate_as_with_static_scales(device, tmp_path, case, inputs):
+    """The static scale is the best that calibration could find: that of this very input."""
+    groups = json.loads((DATA / case / "config.json").read_text())["quantization_config"]["config_groups"]
+    for scheme in groups.values():
+        scheme["input_activations"] |= {"dynamic": False, "strategy": "tensor"} | inputs
+    x = torch.rand(512, 32, device=device) if inputs else torch.randn(512, 32, device=device)
+    x = x.bfloat16().float()
+    if "fp8" in case:
+        scale = x.abs().max() / 448
+        rounded = (x / scale).to(torch.float8_e4m3fn).float() * scale
+    else:
+        scale = x.abs().max() / (255 if inputs else 127)
+        rounded = (x / scale).round() * scale
+    folder = rewritten(case, tmp_path, changed(f"{UP}.input_scale", lambda _: scale.cpu()[None]), config_groups=groups)
+    layer = gemmsmith.torch.from_pretrained(folder, device_map=device, dtype=torch.float32).get_submodule(UP)
+    weight = layer.dequantize(torch.float64).t()
+    expected = x.double() @ weight
+    assert relative_error(layer(x), expected) <= relative_error(rounded.double() @ weight, expected)
 
 
 UP, EXPERT = "model.layers.0.mlp.up_proj", "model.layers.0.mlp.experts.1.up_proj"

@@ -122,4 +122,7 @@ def read_layer(configuration: Mapping[str, Any], layer: str, parts: Parts, n: in
         tensor_scale = parts.take("weight_global_scale").float().reciprocal()
         stored = foreign.read_nvfp4(parts.take("weight_packed"), parts.take("weight_scale"), tensor_scale, k)
     quantizes_input = inputs.get("num_bits") == 8 and inputs.get("type", "int") == kind and stored.type != "e2m1"
+    # Our int8 rows may have one scale and no zero point, which would be coarser than these.
+    if kind == "int" and (not inputs.get("symmetric", True) or (inputs.get("group_size") or -1) > 0):
+        quantizes_input = False
     return stored._replace(quantizes_input=IF_FASTER if quantizes_input else NEVER)

@@ -157,8 +157,6 @@ def join_experts(experts: Sequence[Sequence[Stored]]) -> Stored:
     """One matrix of all their rows. Each expert is one checked matrix, or those of its gates and of its values."""
     matrices = [matrix for expert in experts for matrix in expert]
     first = matrices[0]
-    if any(matrix.input_order is not None for matrix in matrices):
-        raise ValueError("its experts reorder their inputs, as desc_act or actorder does, which is not supported")
     if len({(matrix.type, matrix.group, matrix.scale.dtype) for matrix in matrices}) != 1:
         raise ValueError("its experts are not all quantised in the same way")
     if first.group[0] != _BLOCK or first.shape[0] % _BLOCK != 0:
@@ -170,6 +168,11 @@ def join_experts(experts: Sequence[Sequence[Stored]]) -> Stored:
             tensor_scale = by_half[:, 0].contiguous()
         else:  # An expert has room for one, so they go into the scales of the groups.
             matrices = [matrix._replace(scale=matrix.wide_scale()) for matrix in matrices]
+    input_order = None
+    if any(matrix.input_order is not None for matrix in matrices):
+        plain = torch.arange(first.in_features, dtype=torch.int32, device=first.values.device)
+        orders = [plain if matrix.input_order is None else matrix.input_order for matrix in matrices]
+        input_order = torch.stack(orders).unflatten(0, (len(experts), -1))
 
     def joined(name: str) -> Tensor | None:
         parts = [getattr(matrix, name) for matrix in matrices]
@@ -177,6 +180,7 @@ def join_experts(experts: Sequence[Sequence[Stored]]) -> Stored:
 
     return matrices[0]._replace(
         **{name: joined(name) for name in ("values", "scale", "zero_point")},  # type: ignore[arg-type]
+        input_order=input_order,
         tensor_scale=tensor_scale,
         quantizes_input=IF_FASTER if first.quantizes_input else NEVER,
     )

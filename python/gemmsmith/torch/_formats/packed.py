@@ -18,6 +18,7 @@ from gemmsmith._types import FOUR_BITS, FP8, type_of
 from gemmsmith.torch._formats.stored import ALWAYS, NEVER, Stack, Stored, groups_in
 
 _PART_ALIGNMENT = 256
+_TABLES = ("scale", "zero_point")
 
 
 class Part(NamedTuple):
@@ -80,7 +81,7 @@ class Format(NamedTuple):
         for name, is_present, dtype, shape in (
             ("scale", True, DTYPES[self.scale_type], table),
             ("zero_point", self.type in ("u4", "u8"), torch.uint8, table),
-            ("input_order", self.has_input_order, torch.int32, (self.k,)),
+            ("input_order", self.has_input_order, torch.int32, (*self.batch, self.k)),
             ("input_scale", self.has_input_scale, torch.float32, ()),
             ("tensor_scale", self.has_tensor_scale, torch.float32, self.batch[:1]),
         ):
@@ -171,7 +172,7 @@ def pack(stored: Stored, format: str, data: Tensor | None = None) -> Tensor:
     _gemmsmith.repack(_view_rows(values, own), view_values(data, own))
     for name, view in views_of(data, own).items():
         part = getattr(stored, name)
-        view.copy_(part if part.dim() < 2 else (own.stack.split(part) if own.stack else part).mT)
+        view.copy_(part if name not in _TABLES else (own.stack.split(part) if own.stack else part).mT)
     if own.is_constant and data.is_cuda:
         torch.cuda.current_stream(data.device).synchronize()
     return data
@@ -191,7 +192,7 @@ def unpack(data: Tensor, format: str) -> Stored:
         quantizes_input=own.quantizes_input,
         stack=own.stack,
         **{
-            name: view if view.dim() < 2 else own.stack.join(view.mT) if own.stack else view.t()
+            name: view if name not in _TABLES else own.stack.join(view.mT) if own.stack else view.t()
             for name, view in views_of(data, own).items()
         },
     )

@@ -176,16 +176,20 @@ def rounded(weight: Tensor, scheme: Scheme, stack: Stack | None = None) -> Store
 def rounded_like(old: Stored, weight: Tensor) -> Stored:
     """In the format of `old`. A group that already stands for these weights keeps its codes, and so never drifts."""
     differs = weight != old.dequantize(weight.dtype)
-    if old.input_order is not None:
-        weight, differs = weight[:, old.input_order], differs[:, old.input_order]
-    if (tensor_scale := old.tensor_scale) is not None:
+    weight, differs = old.reordered(weight, old.input_order), old.reordered(differs, old.input_order)
+    tensor_scale = old.tensor_scale
+    if tensor_scale is not None and old.scale.dtype is not torch.float8_e4m3fn:  # These scales have range enough.
+        weight = (weight.reshape(tensor_scale.numel(), -1) / tensor_scale.view(-1, 1)).view(weight.shape)
+        tensor_scale = None
+    elif tensor_scale is not None:
         # One that would clip the new weights, or waste the range of their scales, changes. So then do all its groups.
         least = _least_tensor_scales(weight, tensor_scale.numel()).view(tensor_scale.shape)
         by_matrix = differs.reshape(*tensor_scale.shape, -1)
         is_unfit = ((least > 1.01 * tensor_scale) | (8 * least < tensor_scale)) & by_matrix.any(-1)
-        old = old._replace(tensor_scale=torch.where(is_unfit, least, tensor_scale))
+        tensor_scale = torch.where(is_unfit, least, tensor_scale)
+        old = old._replace(tensor_scale=tensor_scale)
         differs = (by_matrix | is_unfit[..., None]).view(differs.shape)
-    new = _rounded(weight, old.type, old.group, old.scale.dtype, old.tensor_scale)
+    new = _rounded(weight, old.type, old.group, old.scale.dtype, tensor_scale)
     rows, columns = (min(size, extent) for size, extent in zip(old.group, old.shape, strict=True))
     differs = functional.pad(differs, (0, -old.shape[1] % columns, 0, -old.shape[0] % rows))
     differs = differs.unflatten(1, (-1, columns)).any(2).unflatten(0, (-1, rows)).any(1)
@@ -202,8 +206,7 @@ def rounded_to_8_bits(old: Stored, weight: Tensor) -> Stored:
     """Integers with the groups of `old`, for a change that is finer than its steps, such as a merged adapter."""
     if old.type in ("s8", "u8") or torch.equal(weight, old.dequantize(weight.dtype)):
         return rounded_like(old, weight)
-    if old.input_order is not None:
-        weight = weight[:, old.input_order]
+    weight = old.reordered(weight, old.input_order)
     scale_dtype = old.scale.dtype if old.scale.itemsize > 1 else _fastest_scale_dtype(weight)
     new = _rounded(weight, "u8", (1, old.group[1]), scale_dtype)
     quantizes_input = old.quantizes_input if old.type == "u4" else NEVER

@@ -15,6 +15,9 @@ OPTIONAL_KEYS = ("zero_point", "bias", "input_order", "input_scale", "tensor_sca
 #: Stored.quantizes_input: never; by the groups of the weights or by `input_scale`; or wherever and however is fastest.
 NEVER, ALWAYS, IF_FASTER = range(3)
 _FP4_SCALES = (torch.float8_e8m0fnu, torch.float8_e4m3fn)
+#: Of a value less its zero point, for the types that torch.finfo() does not know.
+_LARGEST_VALUES = {"e2m1": 6, "u4": 15, "s8": 128, "u8": 255}
+_LARGEST_FLOAT16 = torch.finfo(torch.float16).max
 
 
 def expect(name: str, tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype | None = None) -> None:
@@ -98,7 +101,7 @@ class Stored(NamedTuple):
     scale: Tensor
     zero_point: Tensor | None = None
     bias: Tensor | None = None
-    input_order: Tensor | None = None
+    input_order: Tensor | None = None  #: One, or one for each half of each expert.
     quantizes_input: int = NEVER
     input_scale: Tensor | None = None
     tensor_scale: Tensor | None = None  #: One, or one for each expert.
@@ -160,7 +163,33 @@ class Stored(NamedTuple):
         if self.zero_point is not None:
             weight -= spread(self.zero_point, self.group, self.shape)
         weight = weight.mul_(spread(self.wide_scale(wide), self.group, self.shape)).to(dtype)
-        return (weight if self.input_order is None else weight[:, self.input_order.argsort()]).contiguous()
+        return (weight if self.input_order is None else self.reordered(weight, self.input_order.argsort())).contiguous()
+
+    def reordered(self, matrix: Tensor, order: Tensor | None) -> Tensor:
+        """Of a matrix of the weights' shape, the columns that an order of `input_order`'s shape names."""
+        if order is None or self.stack is None:
+            return matrix if order is None else matrix[:, order]
+        parts = self.stack.split(matrix)
+        return self.stack.join(parts.gather(3, order[:, :, None].long().expand(parts.shape)))
+
+    def within_float16(self) -> "Stored":
+        """The same weights. If float16 cannot hold one, a power of two moves from the scales into the tensor scale.
+
+        A GPU widens weights to the activations' type, but applies that scale to the sums.
+        """
+        largest_value = _LARGEST_VALUES.get(self.type) or torch.finfo(self.values.dtype).max
+        if self.tensor_scale is not None or not (self.scale.float().abs() * largest_value > _LARGEST_FLOAT16).any():
+            return self
+        peak = self.dequantize(torch.float64).abs().max().item()
+        if not _LARGEST_FLOAT16 < peak <= torch.finfo(torch.float32).max:
+            return self
+        factor = 2.0 ** math.ceil(math.log2(peak / _LARGEST_FLOAT16))
+        wide = self.scale.float() / factor
+        narrow = wide.to(self.scale.dtype)
+        return self._replace(
+            scale=narrow if torch.equal(narrow.float(), wide) else wide,
+            tensor_scale=wide.new_full((self.stack.experts,) if self.stack else (), factor),
+        )
 
     def check(self, out_features: int) -> None:
         k, n = self.in_features, out_features
@@ -185,8 +214,9 @@ class Stored(NamedTuple):
         if self.bias is not None:
             expect("bias", self.bias, (n,))
         if (order := self.input_order) is not None:
-            expect("input_order", order, (k,), torch.int32)
-            if not torch.equal(order.sort().values, torch.arange(k, dtype=torch.int32, device=order.device)):
+            batch = (self.stack.experts, self.stack.parts) if self.stack else ()
+            expect("input_order", order, (*batch, k), torch.int32)
+            if (order.sort().values != torch.arange(k, device=order.device)).any():
                 raise ValueError(f"input_order is no permutation of 0 to {k - 1}")
         if self.quantizes_input not in (NEVER, ALWAYS, IF_FASTER):
             raise ValueError(f"format has {self.quantizes_input} for how x is quantised, but must have 0, 1 or 2")

@@ -56,8 +56,8 @@ def checked(module: Any, name: str, stored: Stored) -> Stored:
     stack, (n, k) = stacks_of(module)[name], matrix_shape(module, name)
     if stored.in_features != k:
         raise ValueError(f"format has {stored.in_features} input features, but the experts have {k}")
-    if stored.input_order is not None or stored.input_scale is not None:
-        raise ValueError("experts cannot have an input_order or an input_scale")
+    if stored.input_scale is not None:
+        raise ValueError("experts cannot have an input_scale")
     stored._replace(stack=stack).check(stack.experts * n)
     return stored.stacked(stack)
 

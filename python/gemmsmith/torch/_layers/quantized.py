@@ -162,7 +162,7 @@ class QuantizedLinear(Quantized, nn.Linear, metaclass=abc.ABCMeta):
         (n, k), device = stored.shape, stored.values.device
         stored.check(n)
         layer = cls(k, n, activation=activation, device=device)
-        layer._hold(stored, device, None)
+        layer._hold(stored.within_float16(), device, (stored.scale if stored.bias is None else stored.bias).dtype)
         layer._copy_bias(stored.bias, device)
         return layer
 

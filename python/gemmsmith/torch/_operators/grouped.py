@@ -18,22 +18,51 @@ def _width(format: str) -> int:
     return own.k if own.is_backward else own.batch[1] * own.n
 
 
+def _orders_of_rows(rows: int, data: Tensor, format: packed.Format, offsets: Tensor, half: int) -> Tensor:
+    """The input order of each row's expert."""
+    experts = torch.bucketize(torch.arange(rows, device=data.device), offsets[:-1], right=True)
+    return packed.views_of(data, format)["input_order"][:, half].index_select(0, experts)
+
+
+def _gather_inputs(x: Tensor, *whose_orders: Any) -> Tensor:
+    return x.gather(1, _orders_of_rows(len(x), *whose_orders))
+
+
+def _scatter_inputs(gradient: Tensor, *whose_orders: Any) -> Tensor:
+    return torch.empty_like(gradient).scatter_(1, _orders_of_rows(len(gradient), *whose_orders), gradient)
+
+
+def _halves(matrix: Tensor, format: Any) -> Any:
+    return format.stack._replace(experts=1).split(matrix.t())[0].mT
+
+
+def _forward(run: Products, x: Tensor, data: Tensor, format: str) -> Tensor:
+    recorder, own = run.recorder, packed.parse(format)
+    out = recorder.empty((len(x), _width(format)), x.dtype)
+    for half, part in enumerate(_halves(out, own)):
+        if half == 0 or own.has_input_order:
+            ordered = recorder.call(_gather_inputs, x, data, own, run.offsets, half) if own.has_input_order else x
+            a = products.narrowed(recorder, ordered, data, own, len(x) // own.batch[0])
+        run.multiply(a, packed_factor(data, own, half), part, products.weight_keywords(format, a))
+    return out
+
+
+def _backward(run: Products, g: Tensor, data: Tensor, format: str) -> Tensor:
+    recorder, own = run.recorder, packed.parse(format)
+    out = recorder.empty((len(g), own.k), g.dtype)
+    for half, part in enumerate(_halves(g, own)):
+        if half == 1 and own.has_input_order:  # The first half's share, in the order of the second.
+            out = recorder.call(_gather_inputs, out, data, own, run.offsets, half)
+        run.multiply(Factor(part), packed_factor(data, own, half), out, {"beta": half})
+        if own.has_input_order:
+            out = recorder.call(_scatter_inputs, out, data, own, run.offsets, half)
+    return out
+
+
 @replayed(current_settings)
 def _grouped_linear(recorder: Recorder, x: Tensor, data: Tensor, format: str, offsets: Tensor) -> Tensor:
-    own: Any = packed.parse(format)
-    run, out = Products(recorder, False, offsets), recorder.empty((len(x), _width(format)), x.dtype)
-
-    def halves(matrix: Tensor) -> Any:
-        return own.stack._replace(experts=1).split(matrix.t())[0].mT
-
-    if own.is_backward:
-        for half, part in enumerate(halves(x)):
-            run.multiply(Factor(part), packed_factor(data, own, half), out, {"beta": half})
-    else:
-        a = products.input_for(recorder, x, data, format, len(x) // own.stack.experts)
-        for half, part in enumerate(halves(out)):
-            run.multiply(a, packed_factor(data, own, half), part, products.weight_keywords(format, a))
-    return out
+    function = _backward if packed.parse(format).is_backward else _forward
+    return function(Products(recorder, False, offsets), x, data, format)
 
 
 _NAME = "gemmsmith::grouped_linear"

@@ -90,14 +90,18 @@ def input_for(recorder: Recorder, x: Tensor, weight: Tensor, format: str | None,
     own = packed.parse(format)
     if own.has_input_order:
         x = recorder.call(_gather_inputs, x, weight, own)
-    if own.has_input_scale:
-        return Factor(
-            recorder.call(_quantize_by_input_scale, x, weight, own), packed.views_of(weight, own)["input_scale"]
-        )
-    if not _wants_narrow_input(own, rows):
+    return narrowed(recorder, x, weight, own, rows)
+
+
+def narrowed(recorder: Recorder, x: Tensor, data: Tensor, format: packed.Format, rows: int) -> Factor:
+    """The same for an x whose columns are in the weight's order."""
+    if format.has_input_scale:
+        values = recorder.call(_quantize_by_input_scale, x, data, format)
+        return Factor(values, packed.views_of(data, format)["input_scale"])
+    if not _wants_narrow_input(format, rows):
         return Factor(x)
     matrix = factors.as_matrix(recorder, x)
-    return factors.quantized(recorder, matrix, (1, own.k_group), DTYPES[own.type]).unflattened(x.shape[:-1])
+    return factors.quantized(recorder, matrix, (1, format.k_group), DTYPES[format.type]).unflattened(x.shape[:-1])
 
 
 def output_for(

@@ -43,10 +43,12 @@ def _gate_of(module: Any) -> tuple[bool, str, float | None, float | None, float]
     return None
 
 
-def _operands(weight: Tensor, is_transposed: bool) -> tuple[Tensor, str | None]:
-    if type(weight) is QuantizedWeight and weight._rows_of_experts_are_outputs is (not is_transposed):
-        return weight._data, weight._storage.format
-    return weight, None
+def _operands(weight: Any, is_transposed: bool) -> tuple[Tensor, str | None]:
+    """A quantised weight that is returned as it is, such as one with reordered inputs, is not fused."""
+    is_whole = type(weight) is QuantizedWeight and weight._rows_of_experts_are_outputs is (not is_transposed)
+    return (
+        (weight._data, weight._storage.format) if is_whole and not weight._storage.has_input_order else (weight, None)
+    )
 
 
 def _forward(module: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Any:

@@ -174,7 +174,7 @@ class _Quantizer(HfQuantizer):  # type: ignore[misc]
             if name not in self._rounded:
                 raise ValueError(f"the checkpoint lacks {name}")
             return self._rounded.pop(name)
-        stored = read_source(name, source, self._read, device)
+        stored = read_source(name, source, self._read, device).within_float16()
         if self.quantization_config.activations is None:
             return stored
         if stored.type not in ("u4", "u8", "s8"):

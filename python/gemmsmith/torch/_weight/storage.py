@@ -28,7 +28,8 @@ class Storage:
         self.data._dynamo_static_input_type = "unguarded"  # type: ignore[attr-defined]
         #: The same two for Dynamo, which skips its guards on the items of a dict that has not changed.
         self.operands = {"data": self.data, "format": self.format}
-        self.stack = packed.parse(self.format).stack
+        own = packed.parse(self.format)
+        self.stack, self.has_input_order = own.stack, own.has_input_order
 
     @classmethod
     def holding(cls, stored: Stored, is_transposed: bool = False, *, is_constant: bool = True) -> "Storage":
