@@ -4,9 +4,12 @@ import copy
 
 import pytest
 import torch
+from gemmsmith import _gemmsmith
+from gemmsmith._frameworks.torch_replay import Recorder
 from gemmsmith.torch import convert, report
 from models import TOKENS, Operators, language_model, relative_error
-from torch import nn
+from torch import Tensor, nn
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.checkpoint import checkpoint
 
 
@@ -181,3 +184,87 @@ def test_a_model_learns_in_fp8(device):
         losses.append(loss.item())
     assert losses[0] < 2
     assert 0 < abs(losses[1] / losses[0] - 1) < 0.1
+
+
+class Attention(nn.Module):
+    """Its projections take an x that is large enough to share, which a residual takes too."""
+
+    def __init__(self):
+        super().__init__()
+        self.q_proj, self.k_proj, self.v_proj = nn.Linear(256, 32), nn.Linear(256, 16, False), nn.Linear(256, 16)
+
+    def forward(self, x, between=lambda x: None):
+        x = x + 1
+        query = self.q_proj(x)
+        between(x)
+        return torch.cat((query, self.k_proj(x), self.v_proj(x), x[..., :8].to(query.dtype)), -1)
+
+
+def attention(device, training=None):
+    stock = Attention().to(device)
+    ours = convert(copy.deepcopy(stock), training=training, include=["*"])
+    return ours, stock.double(), torch.randn(2, 2048, 256, device=device, requires_grad=True)
+
+
+@pytest.fixture
+def quantized_shapes(monkeypatch):
+    """Of each matrix that is read to be quantised. No call is replayed."""
+    shapes, quantize = [], Recorder.quantize
+
+    def noting(self, x, *copies):
+        shapes.append(tuple(x.shape))
+        self.discard()
+        quantize(self, x, *copies)
+
+    _gemmsmith.forget_recordings()
+    monkeypatch.setattr(Recorder, "quantize", noting)
+    return shapes
+
+
+@pytest.mark.parametrize(
+    ("training", "dtype"), [(None, torch.float32), (None, torch.bfloat16), ("fp8", torch.bfloat16)]
+)
+def test_projections_add_up_their_inputs_gradient(device, training, dtype):
+    ours, stock, x = attention(device, training)
+    bound = 0.05 if training else 1e-5 if dtype is torch.float32 else 2**-7
+    step = torch.autocast(device, torch.bfloat16, enabled=dtype is torch.bfloat16)(ours.forward)
+    g = torch.randn(2, 2048, 72, device=device, dtype=dtype)
+    expected = torch.autograd.grad(stock(x.double()), [x, *stock.parameters()], g.double())
+    for y in (step(x), step(x), checkpoint(step, x, use_reentrant=False)):
+        torch.autograd.grad(y, ours.v_proj.weight, g, retain_graph=True)  # It passes through one layer only.
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], record_shapes=True) as profile:
+            actual = torch.autograd.grad(y, [x, *ours.parameters()], g)
+        assert max(map(relative_error, actual, expected)) < bound
+        sums = [one for one in profile.events() if one.name in ("aten::add", "aten::add_")]
+        assert sum(one.input_shapes[:2] == [list(x.shape)] * 2 for one in sums) == 1  # That of the residual.
+
+
+def test_projections_see_a_change_of_their_input(device):
+    ours, stock, x = attention(device, "fp8")
+    assert relative_error(*(model(x.to(model.q_proj.weight), Tensor.neg_) for model in (ours, stock))) < 0.05
+
+
+def test_projections_have_gradients_of_gradients():
+    ours, stock, x = attention("cpu")
+
+    def second(model, x):
+        (first,) = torch.autograd.grad(model(x).square().sum(), x, create_graph=True)
+        return torch.autograd.grad(first.square().sum(), [x, *model.parameters()])
+
+    assert max(map(relative_error, second(ours, x), second(stock, x.double()))) < 1e-5
+
+
+def test_projections_keep_no_input_in_fp8(device):
+    ours, _, x = attention(device, "fp8")
+    inputs = []
+    y = ours(x, lambda x: inputs.append(StorageWeakRef(x.untyped_storage())))
+    assert y.requires_grad
+    assert inputs[0].expired()
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_each_matrix_is_read_once_to_be_quantised(device, quantized_shapes, is_compiled):
+    ours, _, x = attention(device, "fp8")
+    (torch.compile(ours, fullgraph=True, backend="aot_eager") if is_compiled else ours)(x).sum().backward()
+    weights, gradients = [(32, 256), (16, 256), (16, 256)], [(4096, 32), (4096, 16), (4096, 16)]
+    assert sorted(quantized_shapes) == sorted([(4096, 256), *weights, *gradients])

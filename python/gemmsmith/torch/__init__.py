@@ -11,7 +11,7 @@ from gemmsmith.torch._enable.profile import Profile, profile
 from gemmsmith.torch._layers.experts import _keep_float_experts, _load_experts, _save_experts
 from gemmsmith.torch._layers.fused import FusedLinear
 from gemmsmith.torch._layers.quantized import QuantizedLinear
-from gemmsmith.torch._weight import operators as _operators  # noqa: F401
+from gemmsmith.torch._weight import operators as _registers_operators  # noqa: F401
 from gemmsmith.torch._weight.tensor import QuantizedWeight, _unpickle_weight
 
 __all__ = [

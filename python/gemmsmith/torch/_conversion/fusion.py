@@ -24,6 +24,8 @@ from gemmsmith.torch._operators.routes import DIRECT, route_for
 
 #: The classes that compute x W^T + bias from their operands().
 PLAIN_LAYERS: set[type] = {FusedLinear, QuantizedLinear}
+#: Common names of attention's projections. Those that turn out to take different tensors share nothing.
+_PROJECTIONS = (("q_proj", "k_proj", "v_proj"), ("query", "key", "value"), ("wq", "wk", "wv"), ("to_q", "to_k", "to_v"))
 
 
 def is_watched(module: nn.Module) -> bool:
@@ -184,12 +186,21 @@ def _unpickle_mlp(kind: Any) -> Any:
     return object.__new__(_fused_class(kind))
 
 
+def _share_inputs(parent: nn.Module) -> None:
+    for names in _PROJECTIONS:
+        layers = [getattr(child, "base_layer", child) for child in map(parent._modules.get, names)]
+        if all(type(layer) is FusedLinear for layer in layers):
+            for layer in layers:
+                vars(layer)["_sharing"] = "last" if layer is layers[-1] else "early"
+
+
 def fuse(module: nn.Module) -> None:
     """Changes the class of a parent that has something to fuse. Its children and its state stay as they are."""
 
     def is_linear(child: Any) -> bool:
         return type(getattr(child, "base_layer", child)) in PLAIN_LAYERS  # An adapter may be merged later.
 
+    _share_inputs(module)
     kind: Any = type(module)
     children = list(module._modules.values())
     if kind is nn.Sequential:

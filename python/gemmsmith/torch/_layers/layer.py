@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gemmsmith.torch._operators.activations import Activation, checked_activation
+from gemmsmith.torch._operators.inputs import Sharing
 from gemmsmith.torch._operators.linear import finished, linear
 from gemmsmith.torch._operators.mlp import float_mlp
 from gemmsmith.torch._operators.products import Operands
@@ -34,6 +35,8 @@ class Layer(nn.Module):
     _rows_are_outputs: ClassVar[bool] = True
     #: See MirroredParameters.
     _mirror: dict[str, Any] | None = None
+    #: fuse() sets it for attention's projections.
+    _sharing: Sharing | None = None
 
     def _set_activation(self, activation: Activation | None) -> None:
         self.activation = checked_activation(activation)
@@ -63,12 +66,13 @@ class Layer(nn.Module):
         """`gate` and `residual` have the shape of the result. `input` is nn.Linear's name for x."""
         weight, format, bias = self.operands()
         x = input if x is None else x
-        if (
-            format is None
-            and is_in_fp8(self)
-            and (out := float_mlp(x, None, None, None, (weight, None, bias), True)) is not None
-        ):
-            return finished(out, self.activation, gate, residual)
+        if format is None:
+            # A hook may write to x in a way that its version does not show.
+            sharing = self._sharing if torch.is_grad_enabled() and not self._forward_pre_hooks else None
+            if (is_fp8 := is_in_fp8(self)) or sharing is not None:
+                out = float_mlp(x, None, None, None, (weight, None, bias), is_fp8, sharing)
+                if out is not None:
+                    return finished(out, self.activation, gate, residual)
         return linear(x, weight, format, bias, self.activation, gate, residual)
 
     def __reduce_ex__(self, protocol: Any) -> Any:

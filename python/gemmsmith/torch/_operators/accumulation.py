@@ -1,4 +1,4 @@
-"""Gradients of narrow weights that are kept in float32, as `weight.grad_dtype = torch.float32` asks."""
+"""Gradients that products add to: a weight's in float32, as its `grad_dtype` may ask, and that of a shared input."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +9,27 @@ from torch import Tensor
 from gemmsmith._frameworks.torch_replay import Recorder
 from gemmsmith.torch._operators.factors import Factor, multiply
 
-#: Where a weight's gradient goes: into a new tensor of the usual dtype or of this one, or on top of an earlier one.
+#: Where a gradient goes: into a new tensor of the usual dtype or of this one, or on top of an earlier one.
 Target = Tensor | torch.dtype | None
+
+
+class GradientSum:
+    """The gradient of a tensor that only our layers take. Autograd gets it from the first, and the others add to it."""
+
+    def __init__(self) -> None:
+        self.layers = 0
+        #: For each backward pass that is under way, how many layers it has been through, and their sum.
+        self._passes: dict[int, tuple[int, Tensor | None]] = {}
+
+    def so_far(self) -> Tensor | None:
+        return self._passes.get(torch._C._current_graph_task_id(), (0, None))[1]
+
+    def note(self, gradient: Tensor | None) -> None:
+        """What a layer gives to autograd, if anything. After a second one, autograd may hold their sum elsewhere."""
+        task = torch._C._current_graph_task_id()
+        done, total = self._passes.pop(task, (0, None))
+        if done + 1 < self.layers:
+            self._passes[task] = done + 1, gradient if done == 0 else total if gradient is None else None
 
 
 def wide_parameter(weight: Tensor) -> Tensor | None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from gemmsmith.torch._operators.accumulation import target_for, wide_parameter
+from gemmsmith.torch._operators.accumulation import GradientSum, target_for, wide_parameter
 from gemmsmith.torch._operators.routes import AUTOGRAD, DIRECT, is_transformed, route_for
 
 Tensors = tuple[Any, ...]
@@ -37,8 +37,8 @@ class Block:
     #: Takes the shapes of the tensors, and options. Returns the multiply-adds for each row of x, of each weight by its
     #: place among the tensors.
     multiply_adds: Callable[[Tensors, Options], dict[int, int]]
-    #: Whether the backward pass reads x, given the options.
-    keeps_x: Callable[[Options], bool]
+    #: The places of the tensors that the backward pass does not read, given the options.
+    unread: Callable[[Options], tuple[int, ...]] = lambda options: ()
     #: The same function of other operators, for gradients of gradients. It takes tensors and options.
     unfused: Callable[[Tensors, Options], Tensor] | None = None
 
@@ -67,12 +67,12 @@ class Block:
         register_flop_formula(self._forward_operator.overloadpacket)(self._count_forward)
         register_flop_formula(self._backward_operator.overloadpacket)(self._count_backward)
 
-    def __call__(self, tensors: Tensors, options: Options, route: str) -> Any:
-        """`route` is route_for() the tensors."""
+    def __call__(self, tensors: Tensors, options: Options, route: str, of_x: GradientSum | None = None) -> Any:
+        """`route` is route_for() the tensors. With `of_x`, the backward function must follow x's Target."""
         if route is DIRECT:
             return self.forward(tensors, options, self._no_needs)[0]
         if route is AUTOGRAD:
-            return _apply_function(*tensors, options, self)
+            return _apply_function(*tensors, options, self, of_x)
         needs = [torch.is_grad_enabled() and tensor is not None and tensor.requires_grad for tensor in tensors]
         return self._forward_operator(*tensors, *options, needs)[0]
 
@@ -100,8 +100,9 @@ class Block:
 
     def _save(self, context: Any, tensors: Tensors, saved: Tensors, options: Options, needs: Needs) -> None:
         context.width, context.options, context.needs = tensors[0].shape[-1], options, needs
-        context.wide = [wide_parameter(one) if need else None for one, need in zip(tensors, needs, strict=True)]
-        context.save_for_backward(tensors[0] if self.keeps_x(options) else None, *tensors[1:], *saved)
+        context.wide = [wide_parameter(one) if need else None for one, need in zip(tensors[1:], needs[1:], strict=True)]
+        unread = self.unread(options)
+        context.save_for_backward(*(None if place in unread else one for place, one in enumerate(tensors)), *saved)
 
     def _save_for_operator(self, ctx: Any, inputs: Tensors, output: Tensors) -> None:
         tensors, options, needs = self._split(inputs)
@@ -109,7 +110,7 @@ class Block:
         ctx.set_materialize_grads(False)
         self._save(ctx, tensors, tuple(None if one.numel() == 0 else one for one in output[1:]), options, needs)
 
-    def _differentiate(self, context: Any, g: Tensor | None) -> Tensors:
+    def _differentiate(self, context: Any, g: Tensor | None, x_target: Tensor | None = None) -> Tensors:
         if g is None:
             return self._no_targets
         kept, needs, options = context.saved_tensors, context.needs, context.options
@@ -117,7 +118,7 @@ class Block:
         if torch.is_grad_enabled() or is_transformed():
             return self._differentiate_unfused(g, tensors, options, needs)
         if route_for((g, *kept)) is DIRECT:
-            targets = tuple(None if one is None else target_for(one) for one in context.wide)
+            targets = (x_target, *(None if one is None else target_for(one) for one in context.wide))
             return self.backward(g, context.width, tensors, saved, options, needs, targets)
         gradients = self._backward_operator(g, context.width, *kept, *options, list(needs))
         return tuple(gradient if need else None for gradient, need in zip(gradients, needs, strict=True))
@@ -163,15 +164,21 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, *inputs: Any) -> Any:
-        tensors, options, context.block = inputs[:-2], inputs[-2], inputs[-1]
-        needs = context.needs_input_grad[:-2]
+        tensors, (options, context.block, context.of_x) = inputs[:-3], inputs[-3:]
+        needs = context.needs_input_grad[:-3]
+        if context.of_x is not None:
+            context.of_x.layers += 1
         out, *saved = context.block.forward(tensors, options, needs)
         context.block._save(context, tensors, saved, options, needs)
         return out
 
     @staticmethod
     def backward(context: Any, *of_results: Any) -> Any:
-        return *context.block._differentiate(context, *of_results), None, None
+        of_x = context.of_x
+        gradients = context.block._differentiate(context, *of_results, None if of_x is None else of_x.so_far())
+        if of_x is not None:
+            of_x.note(gradients[0])
+        return *gradients, None, None, None
 
 
 # Function.apply() first spends microseconds on transforms, which route_for() has ruled out.

@@ -291,6 +291,5 @@ EXPERTS = Block(
     _allocate,
     _backward,
     _multiply_adds,
-    keeps_x=lambda options: True,
     unfused=_unfused,
 )

@@ -103,21 +103,25 @@ def view_narrow(room: Tensor, shape: Sequence[int], group: tuple[int, int], dtyp
     return Factor(values, scale.mT, group)
 
 
-def _room_for(recorder: Recorder, shape: Sequence[int], group: tuple[int, int]) -> Tensor:
+def room_for(recorder: Recorder, shape: Sequence[int], group: tuple[int, int]) -> Tensor:
     return recorder.empty((narrow_bytes(shape, group),), torch.uint8)
 
 
 def quantized(recorder: Recorder, x: Tensor, group: tuple[int, int], dtype: torch.dtype = _E4M3) -> Factor:
     """Contiguous along its rows, whatever x is."""
-    narrow: Any = view_narrow(_room_for(recorder, x.shape, group), x.shape, group, dtype)
+    narrow: Any = view_narrow(room_for(recorder, x.shape, group), x.shape, group, dtype)
     recorder.quantize(x, narrow[:3])
     return narrow  # type: ignore[no-any-return]
 
 
-def quantized_with_transpose(recorder: Recorder, x: Tensor) -> tuple[Factor, Tensor]:
-    """A matrix in FP8 by blocks of its rows, and the room that holds the same of its transpose."""
-    rooms = [_room_for(recorder, shape, BY_ROW_BLOCKS) for shape in (x.shape, x.t().shape)]
-    first: Any = view_narrow(rooms[0], x.shape, BY_ROW_BLOCKS)
-    second: Any = view_narrow(rooms[1], x.t().shape, BY_ROW_BLOCKS).transposed()
-    recorder.quantize(x, first[:3], second[:3])
-    return first, rooms[1]
+def quantize_into_rooms(
+    recorder: Recorder, x: Tensor, group: tuple[int, int], with_transpose: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The room that holds a matrix in FP8, and perhaps that of its transpose, from one read of it."""
+    room = room_for(recorder, x.shape, group)
+    copies: Any = [view_narrow(room, x.shape, group)[:3]]
+    of_transpose = room_for(recorder, x.mT.shape, group) if with_transpose else None
+    if of_transpose is not None:
+        copies.append(view_narrow(of_transpose, x.mT.shape, group).transposed()[:3])
+    recorder.quantize(x, *copies)
+    return room, of_transpose

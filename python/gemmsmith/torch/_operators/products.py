@@ -112,7 +112,7 @@ def output_for(
     if own is None or own.quantizes_input != IF_FASTER or own.type != "e4m3" or not _wants_narrow_input(own, rows):
         return recorder.empty(shape, dtype), {}
     matrix = (math.prod(shape[:-1]), shape[-1])
-    room = recorder.empty((factors.narrow_bytes(matrix, factors.BY_ROW_BLOCKS),), torch.uint8)
+    room = factors.room_for(recorder, matrix, factors.BY_ROW_BLOCKS)
     narrow = factors.view_narrow(room, matrix, factors.BY_ROW_BLOCKS).unflattened(shape[:-1])
     return narrow, {"chosen_scale": narrow.scale, "out_group": narrow.group}
 

@@ -35,9 +35,10 @@ class Products(NamedTuple):
 
     def rows_and_copy(self, x: Tensor, is_copy_needed: bool) -> tuple[Factor, Tensor | None]:
         """The second is what columns() needs of a matrix: in FP8 the room of its transpose, and else itself."""
-        if self.is_fp8 and is_copy_needed:
-            return factors.quantized_with_transpose(self.recorder, x)
-        return self.rows(x), x if is_copy_needed else None
+        if not self.is_fp8:
+            return Factor(x), x if is_copy_needed else None
+        room, copy = factors.quantize_into_rooms(self.recorder, x, BY_ROW_BLOCKS, is_copy_needed)
+        return factors.view_narrow(room, x.shape, BY_ROW_BLOCKS), copy
 
     def columns(self, copy: Tensor, rows: int, width: int) -> Factor:
         """The transpose of the matrix that the copy is of."""
@@ -45,11 +46,18 @@ class Products(NamedTuple):
             return factors.view_narrow(copy, (width, rows), BY_ROW_BLOCKS)
         return Factor(factors.as_matrix(self.recorder, copy).t())
 
-    def transpose_of(self, weight: Tensor) -> Factor:
-        """As B."""
-        if self.is_fp8:
-            return factors.quantized(self.recorder, weight, BY_SQUARE_BLOCKS).transposed()
-        return Factor(weight.mT)
+    def transpose_of(self, weight: Tensor, room: Tensor | None = None) -> Factor:
+        """As B. In FP8, a room that is given already holds the weight."""
+        if room is not None:
+            return factors.view_narrow(room, weight.shape, BY_SQUARE_BLOCKS).transposed()
+        return self.transpose_and_copy(weight, False)[0]
+
+    def transpose_and_copy(self, weight: Tensor, is_copy_needed: bool) -> tuple[Factor, Tensor | None]:
+        """In FP8 the second may be the room of the weight's transpose, for the gradient of the input."""
+        if not self.is_fp8:
+            return Factor(weight.mT), None
+        room, copy = factors.quantize_into_rooms(self.recorder, weight, BY_SQUARE_BLOCKS, is_copy_needed)
+        return self.transpose_of(weight, room), copy
 
     def _keywords(self, m: int, n: int, k: int) -> dict[str, Any]:
         return keywords_for(self.recorder, m, n, k) | {"offsets": self.offsets}
