@@ -4,12 +4,12 @@ import argparse
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import gemmsmith
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn import functional
 from torch_timing import Contender, default_device, race, replayed
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
 from transformers.models.mixtral.modeling_mixtral import MixtralExperts
@@ -49,19 +49,16 @@ def inputs(name: str, tokens: int, dtype: torch.dtype, skew: float) -> Inputs:
         return torch.randn(tokens, width, dtype=dtype), choices, torch.rand(tokens, top, dtype=dtype)
 
 
-def presorted(stock: Any, matrices: list[Tensor], x: Tensor, choices: Tensor, weights: Tensor) -> Callable[[], Tensor]:
-    """PyTorch's best for the stock layer: the matrices are contiguous along their inputs, and routing is not timed."""
-    (gate_up, down), (experts, order) = matrices, choices.flatten().sort()
-    ends = torch.bincount(experts, minlength=len(down)).cumsum(0).int()
+def presorted(gate_up: Tensor, down: Tensor, x: Tensor, choices: Tensor, weights: Tensor) -> Callable[[], Tensor]:
+    """PyTorch's best: plain SwiGLU without biases, and the routing is not timed."""
+    order = choices.flatten().argsort()
+    ends = torch.bincount(choices.flatten(), minlength=len(down)).cumsum(0).int()
     tokens, back, factors = order // choices.shape[1], order.argsort(), weights.view(-1, 1)[order]
 
-    def product(rows: Tensor, matrix: Tensor, bias: str) -> Tensor:
-        out = torch._grouped_mm(rows, matrix.mT, ends)
-        return out.add_(getattr(stock, bias)[experts]) if stock.has_bias else out
-
     def run() -> Tensor:
-        hidden = stock._apply_gate(product(x[tokens], gate_up, "gate_up_proj_bias"))
-        return (product(hidden, down, "down_proj_bias") * factors)[back].view(*choices.shape, -1).sum(1)
+        gates, values = torch._grouped_mm(x[tokens], gate_up.mT, ends).chunk(2, -1)
+        results = torch._grouped_mm(functional.silu(gates) * values, down.mT, ends) * factors
+        return results[back].view(*choices.shape, -1).sum(1)
 
     return run
 
@@ -83,10 +80,9 @@ def forward(name: str, options: argparse.Namespace) -> None:
     layers = {kind: converted(stock, None if kind == "float" else kind) for kind in kinds}
     for tokens in options.tokens or (1, 32, 8192):
         sets = [inputs(name, tokens, torch.bfloat16, options.skew) for _ in range(8 if tokens < 1000 else 1)]
-        calls = [presorted(stock, weights, *one) for one in sets]
-        contenders = {"PyTorch, presorted": replayed(calls, DEVICE)}
+        contenders = {"PyTorch, presorted": replayed([presorted(*weights, *one) for one in sets], DEVICE)}
         for kind, layer in layers.items():
-            label = f"{kind}, off by {difference(layer(*sets[0]), calls[0]()):.3f}"
+            label = f"{kind}, off by {difference(layer(*sets[0]), stock(*sets[0])):.3f}"
             contenders[label] = replayed([functools.partial(layer, *one) for one in sets], DEVICE)
         race(f"{name}, {tokens}", contenders, DEVICE, runs=2, rounds=5, calls=len(sets))
 
