@@ -1,6 +1,8 @@
 """Each way to save a converted model gives it back, and a float model refuses its quantised layers."""
 
+import contextlib
 import io
+import json
 import pickle
 import subprocess
 import sys
@@ -137,15 +139,32 @@ def test_other_ways(tmp_path, family, way):
         way(model, language_model(family), tmp_path)
 
 
-@pytest.mark.parametrize(("family", "is_on_meta"), [("llama", True), ("qwen2", True), ("qwen2", False)])
-def test_accelerate_loads_by_a_device_map(tmp_path, family, is_on_meta):
+@pytest.mark.parametrize(
+    ("family", "saved", "is_on_meta"),
+    [
+        ("qwen2", "int4", True),
+        ("qwen2", "fp8", False),
+        ("llama", None, False),
+        ("llama", None, True),
+        ("mixtral", "int8", True),
+        ("mixtral", "mxfp4", False),
+    ],
+)
+def test_accelerate_loads_any_weights_by_a_device_map(tmp_path, family, saved, is_on_meta):
     accelerate = pytest.importorskip("accelerate")
-    model = converted(family)
-    accelerate.Accelerator(cpu=True).save_model(model, tmp_path, max_shard_size="30KB")
-    target = skeleton(family) if is_on_meta else converted(family, seed=1)
-    loaded = accelerate.load_checkpoint_and_dispatch(target, str(tmp_path), device_map={"": "cpu"})
-    assert torch.equal(logits(loaded), logits(model))
-    assert kinds(loaded) == kinds(model)
+    safetensors = pytest.importorskip("safetensors.torch")
+    state = converted(family, saved).state_dict()
+    shards = {key: f"{place % 2}.safetensors" for place, key in enumerate(state)}  # They part each layer's keys.
+    for file in set(shards.values()):
+        safetensors.save_file({key: state[key] for key in state if shards[key] == file}, tmp_path / file)
+    (tmp_path / "model.index.json").write_text(json.dumps({"weight_map": shards}))
+    with accelerate.init_empty_weights() if is_on_meta else contextlib.nullcontext():
+        target = converted(family, "int8", seed=1)
+    options = {"offload_state_dict": saved in ("int8", "mxfp4")}  # It sets the tensors aside, and assigns them last.
+    loaded = accelerate.load_checkpoint_and_dispatch(target, str(tmp_path), device_map={"": "cpu"}, **options)
+    expected = converted(family, saved or "int8")
+    assert torch.equal(logits(loaded), logits(expected))
+    assert kinds(loaded) == kinds(expected)
 
 
 @pytest.mark.parametrize("place", ["cpu", "disk"])

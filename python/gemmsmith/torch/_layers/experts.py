@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from gemmsmith.torch._formats.rounding import Scheme, rounded
 from gemmsmith.torch._formats.stored import REQUIRED_KEYS, Stack, Stored, saved_keys
+from gemmsmith.torch._layers.accelerate_loading import offer_keys
 from gemmsmith.torch._layers.quantized_saving import MARKER_SHAPE
 from gemmsmith.torch._layers.quantized_state import WEIGHT_KEYS
 from gemmsmith.torch._layers.write_through import WriteThrough
@@ -89,6 +90,8 @@ def _take_write(module: Any, name: str, key: str, tensor: Tensor) -> None:
 
 
 def _save_experts(module: Any, destination: dict[str, Any], prefix: str, metadata: Any) -> None:
+    keys = [f"{name}_{key}" for name in stacks_of(module) for key in WEIGHT_KEYS]
+    offer_keys(module, (*stacks_of(module), *keys), destination, prefix)
     for name in stacks_of(module):
         if isinstance(weight := destination.get(prefix + name), QuantizedWeight):
             with torch.inference_mode(False):  # Writes are told by the version, which an inference tensor lacks.

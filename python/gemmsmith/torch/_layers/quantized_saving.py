@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from gemmsmith.torch._formats.rounding import Scheme, rounded
 from gemmsmith.torch._formats.stored import REQUIRED_KEYS, Stored, saved_keys
+from gemmsmith.torch._layers.accelerate_loading import offer_keys
 from gemmsmith.torch._layers.quantized_state import WEIGHT_KEYS, QuantizedState
 from gemmsmith.torch._layers.write_through import WriteThrough
 from gemmsmith.torch._weight import dtensor
@@ -48,11 +49,8 @@ class QuantizedSaving(QuantizedState):
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         self._take_in_buffers()
         weight: Any = self._parameters.get("weight")
-        if isinstance(weight, QuantizedWeight) and is_called_by("accelerate.utils.modeling.load_checkpoint_in_model"):
-            # It is about to assign each key by name. Whatever it leaves alone is taken in again.
-            self._await(weight.device, weight.dtype)
-            self._buffers.update(self._state_of(weight._storage.stored()))
         super()._save_to_state_dict(destination, prefix, keep_vars)
+        offer_keys(self, ("weight", *WEIGHT_KEYS), destination, prefix)
         # Offloading keeps the parameters themselves.
         if "weight" not in self._parameters or is_called_by("accelerate.big_modeling"):
             return
