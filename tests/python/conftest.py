@@ -1,9 +1,17 @@
 """Every test runs on each device present. `-k cuda` selects those of the GPU."""
 
 import os
+import sys
+from pathlib import Path
 
 # JAX would take most of the GPU's memory for itself.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Threads that spin take the cores from other tests.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Without bytecode, each process that a test starts would compile PyTorch and transformers again, for up to 15 seconds.
+if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+    sys.dont_write_bytecode = False
+    sys.pycache_prefix = os.environ["PYTHONPYCACHEPREFIX"] = str(Path(__file__).parents[2] / "build" / "bytecode")
 
 import gemmsmith
 import pytest

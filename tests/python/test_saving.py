@@ -1,6 +1,7 @@
 """Each way to save a converted model gives it back, and a float model refuses its quantised layers."""
 
 import contextlib
+import gc
 import io
 import json
 import pickle
@@ -19,6 +20,14 @@ from torch import nn
 #: Written by version 0.1.0, each with inputs and the results that it gave.
 RELEASE = Path(__file__).parents[1] / "data" / "python"
 FAMILIES = pytest.mark.parametrize("family", ["llama", "gpt2"])
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Accelerate collects garbage after each file, and would visit every object of PyTorch and transformers."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def converted(family="llama", weights="int4", seed=0, **keywords):

@@ -68,9 +68,9 @@ class Layer(nn.Module):
         x = input if x is None else x
         if format is None:
             # A hook may write to x in a way that its version does not show.
-            sharing = self._sharing if torch.is_grad_enabled() and not self._forward_pre_hooks else None
-            if (is_fp8 := is_in_fp8(self)) or sharing is not None:
-                out = float_mlp(x, None, None, None, (weight, None, bias), is_fp8, sharing)
+            may_share = self._sharing is not None and torch.is_grad_enabled() and not self._forward_pre_hooks
+            if (is_fp8 := is_in_fp8(self)) or may_share:
+                out = float_mlp(x, None, None, None, (weight, None, bias), is_fp8, self._sharing if may_share else None)
                 if out is not None:
                     return finished(out, self.activation, gate, residual)
         return linear(x, weight, format, bias, self.activation, gate, residual)
