@@ -1,6 +1,6 @@
 """last(activation(first(x)) * up(x)) with float weights, and its gradients. `up` may be absent, and so may `first`.
 
-No pass of its own touches the wide activations: the gate, its gradient and the sums for a bias are parts of products.
+The gate, its gradient and the sums for a bias are parts of products, so only quantising passes over wide activations.
 """
 
 import math
@@ -34,7 +34,7 @@ def _gate(activation: str) -> factors.Gate:
 def _copied_weights(tensors: Tensors, options: Options, needs: Needs) -> list[int]:
     """Those whose transpose in FP8 is kept for the backward pass, which then need not read them again.
 
-    With fewer rows than this, the copies would take more memory than FP8 saves on the activations.
+    With fewer rows than x has columns, an MLP's copies would take more memory than FP8 saves on its activations.
     """
     x = tensors[0]
     if not options[1] or not any(needs) or math.prod(x.shape[:-1]) < x.shape[-1]:
@@ -54,11 +54,10 @@ def _forward(recorder: Recorder, tensors: Tensors, options: Options, needs: Need
         b, copies[place] = run.transpose_and_copy(tensors[place], place in copied)
         return b
 
-    a = (
-        factors.view_narrow(x_rows, (rows, x.shape[-1]), BY_ROW_BLOCKS)
-        if is_fp8
-        else Factor(factors.as_matrix(recorder, x))
-    )
+    if is_fp8:
+        a = factors.view_narrow(x_rows, (rows, x.shape[-1]), BY_ROW_BLOCKS)
+    else:
+        a = Factor(factors.as_matrix(recorder, x))
     pre_activation = hidden_copy = None
     if first is not None:
         width = len(first)
