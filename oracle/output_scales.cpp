@@ -44,7 +44,9 @@ std::vector<Expectation> scaled_expectations(const Problem& problem, const std::
   for (const auto& [place, x] : results) {
     const double scale = scales.over(place);
     const double dividing = std::isfinite(x.value) ? dividing_error * std::abs(x.value) : 0;
-    expectations.push_back(storing.expect(place, x.value / scale, (x.error + dividing) / scale));
+    const bool is_lost = std::isinf(x.value) && (problem.d.type == DType::e4m3 || problem.d.type == DType::e5m2);
+    expectations.push_back(
+        storing.expect(place, is_lost ? std::nan("") : x.value / scale, (x.error + dividing) / scale));
   }
   return expectations;
 }

@@ -42,7 +42,8 @@ struct QuantizationOutputs {
 
 /// Chooses a scale for each group of a float matrix, and stores the matrix in a type of at most 8 bits. Without zero
 /// points a group's largest magnitude becomes the type's largest value; with them its range, which includes 0, fills
-/// the type's. A group of zeros gets the scale 1. Infinities and NaN do not count towards a scale.
+/// the type's. A group of zeros gets the scale 1. Infinities and NaN do not count towards a scale, and in FP8 both
+/// become NaN.
 GEMMSMITH_API void quantize(const Device& device, const ConstView& from, const View& to,
                             const QuantizationOutputs& outputs, const Stream& stream = {});
 

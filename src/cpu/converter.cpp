@@ -143,7 +143,7 @@ class Converter final : public Kernel {
       elementwise_.apply[static_cast<std::size_t>(op)](values.data(), nullptr, nullptr, std::ssize(values), alpha,
                                                        beta);
     };
-    for (float& value : values) value /= scale;
+    for (float& value : values) value = in_f32::scaled_down(type, value, scale);
     if (is_integer(job_.to.type)) {
       apply(Op::round, 0, 0);
       apply(Op::linear, 1, zero_point);

@@ -5,11 +5,16 @@ FORMAT_FUNCTION int choose_zero_point(int type, float scale, float least) {
   return (int)round_to_integer(type, overflow_standard, (float)least_integer_of(type) - least / scale);
 }
 
+/* In FP8 an infinity becomes a NaN. Saturated, it would pass for a number and hide the overflow that made it. */
+FORMAT_FUNCTION float scaled_down(int type, float value, float scale) {
+  return type == type_e4m3 || type == type_e5m2 ? value / scale + value * 0 : value / scale;
+}
+
 /* The code of one value, in the low bits. */
 FORMAT_FUNCTION unsigned quantize_value(int type, float value, float scale, int zero_point) {
   if (IS_INTEGER_TYPE(type))
     return (unsigned)round_to_integer(type, overflow_standard, rint(value / scale) + (float)zero_point);
-  return encode_float(type, limit_float(type, overflow_saturate, value / scale));
+  return encode_float(type, limit_float(type, overflow_saturate, scaled_down(type, value, scale)));
 }
 
 /* The least value of `scale_type` that is no less than `wanted`, within the range of both that type and normal f32. */

@@ -125,6 +125,34 @@ TEST_P(Preparing, TheLargestHalvesComeBackFinite) {
   }
 }
 
+TEST_P(Preparing, AnInfinityBecomesNanInFp8AndSpoilsNoOtherValue) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  constexpr int side = 128;
+  const auto value_at = [&](int row, int column) {
+    return column != row ? (column % 2 == 0 ? 1.0 : -1.0) : (row % 2 == 0 ? infinity : -infinity);
+  };
+  Mirrored source(device(), Layout::row_major(bf16, side), side, side);
+  for (int index = 0; index < side * side; ++index)
+    source.host.set({0, index / side, index % side}, value_at(index / side, index % side));
+  source.upload();
+  for (const auto& [type, height, width] : {std::tuple{e4m3, 1, side}, {e5m2, side, side}, {e4m3, 2, 8}}) {
+    Mirrored stored(device(), Layout::row_major(type, side), side, side);
+    const Table table = Table::per_block(f32, side, side, height, width);
+    Mirrored scales(device(), table.layout, table.rows, table.columns);
+    quantize(device(), source.view(), stored.view(), {{table}, scales.view().data});
+    stored.download();
+    scales.download();
+    for (int index = 0; index < side * side; ++index) {
+      const int row = index / side;
+      const int column = index % side;
+      const double value =
+          (stored.host.at({0, row, column}) * scales.host.at({0, row / height, column / width})).real();
+      ASSERT_TRUE(row == column ? std::isnan(value) : std::abs(value - value_at(row, column)) < 1e-6)
+          << name_of(type) << " at " << row << ", " << column << " is " << value;
+    }
+  }
+}
+
 TEST_P(Preparing, PacksAndUnpacksBitForBit) {
   for (const DType type : {u4, bf16, c128}) {
     const Layout packed = detail::packed_layout(type, 0x5BA932C41, 37);

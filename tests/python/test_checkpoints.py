@@ -145,6 +145,15 @@ def test_fp8(device, dtype, scales, inputs):
     check(layer, codes.double() * spread, bias, device, dtype, x, None if inputs == "unquantized" else effective_x)
 
 
+@pytest.mark.parametrize("input_scale", [None, torch.tensor([1 / 200])], ids=["dynamic", "static"])
+def test_fp8_does_not_hide_an_infinite_input(device, input_scale):
+    codes = torch.randn(N, K).to(torch.float8_e4m3fn)
+    layer = QuantizedLinear.from_fp8(codes, torch.ones(N, 1), None, input_scale=input_scale).to(device)
+    x = torch.randn(100, K, dtype=torch.bfloat16, device=device)
+    x[3, 5] = -torch.inf
+    assert (~layer(x).isfinite()).sum(1).tolist() == [N * (row == 3) for row in range(100)]
+
+
 def test_tensors_that_do_not_fit_are_named():
     g_idx = np.arange(K) // 128
     codes, zeros, scales, _ = integer_layer(4, g_idx)

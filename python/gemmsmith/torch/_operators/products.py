@@ -73,7 +73,8 @@ def _scatter_inputs(gradient: Tensor, data: Tensor, format: packed.Format) -> Te
 def _quantize_by_input_scale(x: Tensor, data: Tensor, format: packed.Format) -> Tensor:
     largest = torch.finfo(DTYPES[format.type]).max
     scaled = x.float() / packed.views_of(data, format)["input_scale"]
-    return scaled.clamp_(-largest, largest).to(DTYPES[format.type], memory_format=torch.contiguous_format)
+    scaled.clamp_(-largest, largest).add_(x * 0)  # An infinity becomes a NaN, as it does in quantize().
+    return scaled.to(DTYPES[format.type], memory_format=torch.contiguous_format)
 
 
 def _wants_narrow_input(format: packed.Format, rows: int) -> bool:

@@ -33,11 +33,11 @@ struct alignas(8) Quantizer {
     return {scale, 1 / scale};
   }
 
-  /// value / scale, rounded as a division would, for a third of its instructions.
+  /// scaled_down(), for a third of a division's instructions. The rest of an infinity is a NaN.
   [[nodiscard]] float quotient(float value) const {
     const float rough = value * reciprocal;
     const float rest = multiply_add(-rough, scale, value);
-    return fabsf(rest) > 0 ? multiply_add(rest, reciprocal, rough) : rough;
+    return (To == s8 ? fabsf(rest) > 0 : rest != 0) ? multiply_add(rest, reciprocal, rough) : rough;
   }
 
   /// The codes of two quotients, the first in the low byte.

@@ -49,8 +49,9 @@ struct Grid {
   [[nodiscard]] Stored<To> code_of(float value) const {
 #if __CUDA_ARCH__ >= 890
     unsigned short pair = 0;
-    if constexpr (To == e4m3) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value / scale));
-    if constexpr (To == e5m2) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value / scale));
+    [[maybe_unused]] const float quotient = in_f32::scaled_down(To, value, scale);
+    if constexpr (To == e4m3) asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(quotient));
+    if constexpr (To == e5m2) asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(quotient));
     if constexpr (To == e4m3 || To == e5m2) return static_cast<unsigned char>(pair);
 #endif
     return static_cast<Stored<To>>(in_f32::quantize_value(To, value, scale, zero_point));
