@@ -22,7 +22,7 @@ class ProblemDrawer {
       const detail::TypeFacts& type = detail::facts(problem.a.type);
       const bool has_tensor_rate = type.bits <= 16 || problem.numerics.math == Math::tf32;
       const double rate = has_tensor_rate ? 48e14 / type.bits : type.is_complex ? 7e12 : 3e13;
-      const double halves = problem.epilogue.gate ? 2 : 1;
+      const double halves = problem.epilogue.gate || problem.epilogue.gate_gradient ? 2 : 1;
       if (halves * detail::compulsory_bytes(task) <= (problem.grouping == Grouping::none ? 3e8 : 9e8) &&
           halves * task.multiply_adds() / rate <= 4e-4)
         return problem;
@@ -81,6 +81,8 @@ class ProblemDrawer {
       case 11:  // An update of low rank.
         return dense(type, {between(16, 16384, step), between(16, 16384, step), between(1, 40)},
                      fraction() < 0.6 ? 1 : between(1, 200));
+      case 15:
+        return backward_product();
       default:
         return dense(type, {between(1, 16384, step), between(1, 16384, step), between(1, 65536, step)},
                      fraction() < 0.5 ? 1 : between(1, 4096));
@@ -154,6 +156,30 @@ class ProblemDrawer {
       problem.epilogue.gate.emplace();
     }
     return fraction() < 0.5 ? narrowed(problem) : problem;
+  }
+
+  /// The gradient of a gated layer's input, dense or by experts, or in FP8 that of a weight.
+  Problem backward_product() {
+    const bool has_experts = fraction() < 0.4;
+    Problem problem = layer(has_experts ? between(8, 129, 8) : 1, between(512, has_experts ? 65536 : 16384, 128));
+    if (has_experts) {
+      problem.grouping = Grouping::m;
+      problem.a.batch_strides = problem.d.batch_strides = {};
+    }
+    const bool is_of_weight = !has_experts && fraction() < 0.35;
+    if (is_of_weight || fraction() < 0.4) {
+      problem.a.type = problem.b.type = e4m3;
+      problem.a_quantization.scale = Table::per_block(f32, problem.m, problem.k, 1, 128);
+      problem.a_quantization.scale->layout = Layout::column_major(f32, problem.m);
+      problem.b_quantization.scale = Table::per_block(f32, problem.k, problem.n, 128, is_of_weight ? 1 : 128);
+    } else {
+      problem.b = Layout::row_major(bf16, problem.n, {problem.k * problem.n});
+    }
+    if (!is_of_weight) {
+      problem.d.row_stride = 2 * problem.n;
+      problem.epilogue.gate_gradient = GateGradient{{}, problem.d};
+    }
+    return problem;
   }
 
   /// Puts `odd` in the place of one extent, and unless it is 0, `others` in the place of the rest.

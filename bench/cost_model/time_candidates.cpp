@@ -1,7 +1,9 @@
 // Times the likely candidates of drawn problems on a GPU, for fit_cost_model. Each line of its output is a problem's
 // number, a kernel and its microseconds.
 //
-//     time_candidates FIRST SECONDS > timings.txt
+//     time_candidates FIRST SECONDS [PATTERN] > timings.txt
+//
+// With a pattern, it times only the problems whose description matches that regular expression.
 #include <fmt/format.h>
 
 #include <bit>
@@ -9,6 +11,7 @@
 #include <future>
 #include <iostream>
 #include <numeric>
+#include <regex>
 #include <set>
 
 #include "bench/cost_model/problems.hpp"
@@ -54,10 +57,10 @@ struct Contest {
 };
 
 /// The untuned candidates with the lowest estimates, and the best of each other tile that is not far behind.
-Contest prepare(std::uint64_t number, const Gpu& gpu, Families families) {
+Contest prepare(std::uint64_t number, const Task& task, const Gpu& gpu, Families families) {
   constexpr std::size_t leaders = 6;
   constexpr std::size_t most = 24;
-  Contest contest{number, normalise(bench::ProblemDrawer(number).draw(), max_alignment)};
+  Contest contest{number, task};
   const Candidates candidates = bench::all_candidates(contest.task, gpu.hardware(), families);
   std::set<std::string> tiles;
   for (const Candidate& candidate : candidates) {
@@ -94,7 +97,10 @@ class Timer {
         std::byte* const b = values_of(task.b.type) + set * input_bytes + a_bytes;
         std::vector<AuxiliaryData> auxiliaries;
         for (const Auxiliary& table : task.formula.auxiliaries) {
-          std::byte* const values = values_of(table.layout.type) + (set + 1) * (arena_bytes / 32);
+          std::byte* const values = is_output(table.role) ? outputs_ + arena_bytes / 2 + set * d_bytes
+                                    : facts(table.role).over == Over::d
+                                        ? values_of(table.layout.type) + set * d_bytes
+                                        : values_of(table.layout.type) + (set + 1) * (arena_bytes / 32);
           auxiliaries.push_back({table.role == Role::group_ends ? indices_
                                  : is_index(table.role)         ? indices_ + group_ends_bytes
                                                                 : values,
@@ -148,17 +154,20 @@ class Timer {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 3) throw std::invalid_argument("usage: time_candidates FIRST SECONDS");
+  if (count < 3) throw std::invalid_argument("usage: time_candidates FIRST SECONDS [PATTERN]");
   const Stopwatch watch;
   Gpu gpu(primary_context(0), query_hardware(0));
   const CurrentContext current(gpu.context());
   const auto families = make_catalog(gpu);
   const Timer timer;
+  const std::regex wanted(count > 3 ? arguments[3] : "");
   // Other threads compile for the problems to come.
   std::deque<std::future<Contest>> queue;
   for (std::uint64_t next = std::stoull(arguments[1]); watch.seconds() < std::stod(arguments[2]); ++next) {
-    queue.push_back(std::async(std::launch::async, [&, next] { return prepare(next, gpu, families); }));
-    if (queue.size() < 8 * std::size_t{std::thread::hardware_concurrency()}) continue;
+    const Task task = normalise(bench::ProblemDrawer(next).draw(), max_alignment);
+    if (!std::regex_search(describe(task), wanted)) continue;
+    queue.push_back(std::async(std::launch::async, [&, next, task] { return prepare(next, task, gpu, families); }));
+    if (queue.size() < 4 * std::size_t{std::thread::hardware_concurrency()}) continue;
     timer.run(queue.front().get());
     queue.pop_front();
   }

@@ -97,7 +97,8 @@ def blocks(scale: int) -> None:
     for n, k in DEEPSEEK[-2:]:
         (a,), (b,) = randoms(m, k, most=1), randoms(32, n // scale**2, k, most=1)
         for name, share in shares.items():
-            offsets = (share.cumsum(0) / share.sum() * m).round().int().to(DEVICE)
+            step = min(128, m // 32)  # As DeepGEMM needs its groups.
+            offsets = ((share.cumsum(0) / share.sum() * m / step).round() * step).int().to(DEVICE)
             calls = {
                 "PyTorch bf16": functools.partial(torch._grouped_mm, a, b.mT, offsets),
                 "bf16": functools.partial(gemmsmith.grouped_matmul, a, b.mT, offsets),

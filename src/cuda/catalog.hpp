@@ -31,6 +31,15 @@ class CudaFamily : public Family {
   [[nodiscard]] int max_blocks(const Request& request) const {
     return request.limits.processors < hardware().multiprocessors ? request.limits.processors : 1 << 20;
   }
+  /// For an adapter whose pass has no choices. Its configuration is max_blocks().
+  void list_around_subproblem(const Request& request, std::size_t workspace_bytes, Candidates& candidates) const {
+    const Candidate own{.family = this,
+                        .configuration = Configuration(max_blocks(request)),
+                        .seconds = own_seconds(request.task, {}, h100_costs),
+                        .workspace_bytes = workspace_bytes};
+    for (const Candidate& inner : request.delegate(subproblem(request.task, own), workspace_bytes))
+      candidates.push_back(own.around(inner));
+  }
 
  private:
   Gpu& gpu_;
@@ -49,6 +58,7 @@ std::unique_ptr<Family> make_mma_family(Gpu& gpu);
 std::unique_ptr<Family> make_fma_family(Gpu& gpu);
 std::unique_ptr<Family> make_direct_family(Gpu& gpu);
 std::unique_ptr<Family> make_outer_family(Gpu& gpu);
+std::unique_ptr<Family> make_gemv_family(Gpu& gpu);
 std::unique_ptr<Family> make_general_family(Gpu& gpu);
 
 /// In the order that Backend::families() asks for.

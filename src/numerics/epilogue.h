@@ -114,13 +114,13 @@ FORMAT_FUNCTION Real apply_function(int op, Real x, Real alpha, Real beta) {
   }
 }
 
-/* The derivative of x logistic(u), given u and x times u's derivative. Far out it is 0 or 1, though that product
- * may have overflowed, and quick_exp may stop short of zero. */
+/* The derivative of x logistic(u), given u and x times u's derivative. It takes the same power and reciprocal as
+ * times_logistic(), so a compiler can share them. Far out it is 0 or 1, though that product or the power may have
+ * overflowed, and quick_exp may stop short of zero. */
 FORMAT_FUNCTION Real logistic_product_slope(Real u, Real growth) {
-  const Real power = quick_exp(-fabs(u));
-  const Real larger = quick_quotient(1, 1 + power);
-  const Real smaller = power * larger;
-  return (u < 0 ? smaller : larger) + (fabs(u) > (sizeof(Real) == 4 ? 38 : 700) ? 0 : growth * smaller * larger);
+  const Real logistic = times_logistic(1, u);
+  const Real bend = growth * logistic * (quick_exp(-u) * logistic);
+  return logistic + (fabs(u) > (sizeof(Real) == 4 ? 38 : 700) ? 0 : bend);
 }
 
 /* The derivative of relu, swish, gelu_erf or gelu_tanh. */
@@ -147,12 +147,16 @@ FORMAT_FUNCTION Real value_factor(Real value, Real limit, Real offset) {
   return clamped(value, -limit, limit) + offset;
 }
 
-/* Its gradients, given that of its result. */
+/* Its gradients, given that of its result. They are computed and then chosen, since a branch for each element would
+ * keep a GPU from working on several at once. */
 FORMAT_FUNCTION Real value_gradient(int activation, Real x, Real gate, Real value, Real alpha, Real limit) {
-  return fabs(value) > limit ? 0 : x * gate_factor(activation, gate, alpha, limit);
+  const Real gradient = x * gate_factor(activation, gate, alpha, limit);
+  return fabs(value) > limit ? 0 : gradient;
 }
 FORMAT_FUNCTION Real gate_gradient(int activation, Real x, Real gate, Real value, Real alpha, Real limit, Real offset) {
-  return gate > limit ? 0 : x * value_factor(value, limit, offset) * slope_of(activation, gate, alpha);
+  const Real slope = slope_of(activation, gate > limit ? limit : gate, alpha);
+  const Real gradient = x * value_factor(value, limit, offset) * slope;
+  return gate > limit ? 0 : gradient;
 }
 
 FORMAT_FUNCTION int compare(int op, Real x, Real y) {

@@ -1,4 +1,4 @@
-// What the adapters and the math modes promise beyond a result within tolerance.
+// What the adapters and the math modes promise beyond a result within tolerance, and paths that few shapes reach.
 #include <set>
 
 #include "gemmsmith/weights.hpp"
@@ -107,6 +107,17 @@ TEST_F(CudaAdapters, PartsOfKInOneBlockMayBeUnequal) {
       for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
         EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel() << " for " << name << " at k = " << k;
     }
+  }
+}
+
+TEST_F(CudaAdapters, OuterProductsCrossTheEndsOfRowsAndMatrices) {
+  using enum DType;
+  for (const Problem& problem :
+       {Form{.a = f16, .orders = "crr"}.tight(2051, 2203, 2, {3}), Form{.a = bf16}.tight(900, 3, 3, {2}),
+        Form{.a = bf16, .orders = "rcr"}.tight(40, 301, 8, {3}), Form{.a = f16}.tight(3, 9, 4, {30}),
+        Form{}.tight(1500, 1501, 1), Form{.a = f64}.tight(700, 1, 4, {3}), Form{.a = c64}.tight(300, 13, 5, {2})}) {
+    DeviceFixture fixture(device(), Inputs(problem, 2.0, 1.0));
+    for (const Plan& plan : plans_of(problem, "outer")) EXPECT_EQ(fixture.check(plan).fault, "") << problem.n;
   }
 }
 

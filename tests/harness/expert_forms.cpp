@@ -198,6 +198,9 @@ std::vector<ExpertForm> narrow_weights() {
   std::vector<ExpertForm> forms{
       {"f32_transposed", {.orders = "rcr"}, dense, {}, Packing::transposed},
       {"f32_nvfp4", with_weights(f32, e2m1), dense, {nvfp4}, Packing::packed},
+      {"f32_e4m3_blocks", with_weights(f32, e4m3), dense, {weight_scales(f32, 128, 128), bias}},
+      {"f32_u8_groups", with_weights(f32, u8), dense, {groups_of_128}},
+      {"f32_u4_experts", with_weights(f32, u4), Grouping::m, {gather, groups_of_128, swiglu}},
       {"f16_mxfp4_unpacked", with_weights(f16, e2m1), dense, {weight_scales(e8m0, 32)}},
       {"f16_u4_groups_of_16", with_weights(f16, u4), dense, {weight_scales(f16, 16)}, Packing::packed},
       {"bf16_e4m3_unpacked_transposed",

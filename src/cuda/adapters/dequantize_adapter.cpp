@@ -121,19 +121,13 @@ class DequantizeAdapter final : public CudaFamily {
   }
 
   void list(const Request& request, Candidates& candidates) const override {
-    const Task& task = request.task;
-    const Candidate own{.family = this,
-                        .configuration = Configuration(max_blocks(request)),
-                        .seconds = own_seconds(task, {}, h100_costs),
-                        .workspace_bytes = room_for_widened(task).bytes()};
-    for (const Candidate& inner : request.delegate(subproblem(task, own), own.workspace_bytes))
-      candidates.push_back(own.around(inner));
+    list_around_subproblem(request, room_for_widened(request.task).bytes(), candidates);
   }
 
   [[nodiscard]] double own_seconds(const Task& task, const Configuration& /*configuration*/,
                                    const Costs& costs) const override {
-    constexpr double seconds_per_weight = 3e-12;
-    return 1e-6 * costs.passes.copy_launch + seconds_per_weight * widened_bytes(task) / bytes_of(widened_b(task).type);
+    const double millions = 1e-6 * widened_bytes(task) / bytes_of(widened_b(task).type);
+    return 1e-6 * (costs.passes.copy_launch + costs.passes.per_million_widened_weights * millions);
   }
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {

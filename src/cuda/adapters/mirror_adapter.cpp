@@ -52,11 +52,7 @@ class MirrorAdapter final : public CudaFamily {
   }
 
   void list(const Request& request, Candidates& candidates) const override {
-    const Candidate own{.family = this,
-                        .configuration = Configuration(max_blocks(request)),
-                        .seconds = own_seconds(request.task, {}, h100_costs)};
-    for (const Candidate& inner : request.delegate(subproblem(request.task, own)))
-      candidates.push_back(own.around(inner));
+    list_around_subproblem(request, 0, candidates);
   }
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {

@@ -82,20 +82,13 @@ class PackAdapter final : public CudaFamily {
   }
 
   void list(const Request& request, Candidates& candidates) const override {
-    const Task& task = request.task;
-    const Candidate own{.family = this,
-                        .configuration = Configuration(max_blocks(request)),
-                        .seconds = own_seconds(task, {}, h100_costs),
-                        .workspace_bytes = workspace_for(task).bytes()};
-    for (const Candidate& inner : request.delegate(subproblem(task, own), own.workspace_bytes))
-      candidates.push_back(own.around(inner));
+    list_around_subproblem(request, workspace_for(request.task).bytes(), candidates);
   }
 
   [[nodiscard]] double own_seconds(const Task& task, const Configuration& /*configuration*/,
                                    const Costs& costs) const override {
-    constexpr double seconds_per_weight = 2e-12;
-    return 1e-6 * costs.passes.copy_launch +
-           seconds_per_weight * static_cast<double>(packed_bytes(task)) * 8 / facts(task.b.type).bits;
+    const double millions = 1e-6 * static_cast<double>(packed_bytes(task)) * 8 / facts(task.b.type).bits;
+    return 1e-6 * (costs.passes.copy_launch + costs.passes.per_million_packed_weights * millions);
   }
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {

@@ -74,7 +74,8 @@ class GeneralFamily final : public CudaFamily {
     constexpr double seconds_per_k = 50e-9;  // Of one real tile.
     const int processors = std::min(configuration.as<GeneralSettings>().max_blocks, hardware().multiprocessors);
     const TypeFacts& compute = facts(compute_type(task));
-    const double weight = (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1);
+    const double weight =
+        (compute.is_complex ? 3 : 1) * (compute.is_double ? 2 : 1) * (task.formula.reaches_inside_sum() ? 2 : 1);
     const auto waves = static_cast<double>(divide_up(most_tiles(task, tile, tile), processors));
     return launch_seconds + waves * weight * seconds_per_k * static_cast<double>(typical_matrices(task).k + 32);
   }

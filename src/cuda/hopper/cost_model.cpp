@@ -33,7 +33,7 @@ class Model {
         occupancy_(settings.occupancy) {}
 
   [[nodiscard]] double total() const {
-    const double k_tile = k_tile_time() * busy_share();
+    const double k_tile = k_tile_time();
     const double store = store_time();
     // Under ping-pong one consumer stores while the other multiplies.
     const double multiply =
@@ -79,13 +79,6 @@ class Model {
     return shape_.main_loop == in_pieces ? 6 : shape_.b_tiles_per_stage() * shape_.halves();
   }
 
-  /// A consumer passes over rows that lie past a group's end.
-  [[nodiscard]] double busy_share() const {
-    if (task_.grouping != Grouping::m || shape_.consumers_per_tile() == 1) return 1;
-    const double rows = static_cast<double>(schedule_.whole_tiles) / schedule_.tile_columns * shape_.tile_m;
-    return std::pow(std::min(1.0, static_cast<double>(task_.m) / rows), costs_.passed_rows_power);
-  }
-
   [[nodiscard]] double decoding_factor() const {
     const bool has_short_groups = std::clamp<std::int64_t>(group_along_k(task_.formula, Role::a_scale), 1, 64) % 64 > 1;
     return (is_integer(matrices_.a.type) ? 1 : costs_.float_decoding_factor) *
@@ -94,6 +87,13 @@ class Model {
   }
 
   [[nodiscard]] int b_tiles() const { return shape_.b_tiles_per_stage() * (shape_.gated == input_b ? 2 : 1); }
+
+  [[nodiscard]] double promoting_time() const {
+    const double latency = task_.formula.has_scales_along_k() ? costs_.scaling_latency : costs_.promoting_latency;
+    const double adding = costs_.per_promoted_sum * shape_.accumulators_per_thread() *
+                          (shape_.b_scale_lines == shape_.tile_n ? costs_.column_scales_factor : 1);
+    return shape_.row_blocks() * shape_.halves() * latency + adding;
+  }
 
   [[nodiscard]] double k_tile_time() const {
     const int row_blocks = shape_.tile_m / wgmma_rows;
@@ -113,16 +113,15 @@ class Model {
     } else if (shape_.main_loop == transposing) {
       alone = costs_.transposing_latency + tensor / shape_.consumers;
     } else if (shape_.main_loop != plain) {
-      const bool has_scales = task_.formula.has_scales_along_k();
-      alone = tensor / shape_.consumers +
-              shape_.row_blocks() * shape_.halves() * (has_scales ? costs_.scaling_latency : costs_.promoting_latency) +
-              costs_.per_promoted_sum * shape_.accumulators_per_thread() *
-                  (shape_.b_scale_lines > 1 ? costs_.column_scales_factor : 1);
+      alone =
+          overlapped(tensor / shape_.consumers + promoting_time(), shape_.copiers() == 0 ? 0 : costs_.copying_scales);
     }
     // Blocks that share a multiprocessor are not spread evenly.
     const double even = blocks_ / hardware_.multiprocessors;
+    const double uneven =
+        shape_.cluster() > 1 || shape_.consumers == 1 ? costs_.uneven_share : costs_.uneven_share_of_large;
     const double crowd =
-        std::ceil(even) + costs_.uneven_share * std::max(0.0, std::min<double>(occupancy_, 2 * even) - std::ceil(even));
+        std::ceil(even) + uneven * std::max(0.0, std::min<double>(occupancy_, 2 * even) - std::ceil(even));
     return overlapped(crowd * tensor, crowd * shared, crowd * fetching, crowd * decoding, alone,
                       costs_.load_latency * shape_.stages_per_k_tile() / (shape_.stages - 1),
                       costs_.per_l2_megabyte * blocks_ * loaded_megabytes_ *
@@ -161,11 +160,15 @@ class Model {
           lines.column_stride == 1 && std::min(lines.alignment, stride_alignment(lines.row_stride, lines.type)) >= 4;
       factor = has_words ? costs_.word_store_factor : costs_.element_store_factor;
     }
-    const auto operations =
-        static_cast<double>(task_.formula.operations() + (task_.formula.gate ? gate_operations : 0));
+    const Formula& formula = task_.formula;
+    const auto operations = static_cast<double>(formula.operations() + (formula.gate ? gate_operations : 0) +
+                                                (formula.gate_gradient ? 2 * gate_operations : 0));
+    const double per_staged =
+        costs_.per_staged_megabyte * (shape_.d_is_transposed ? costs_.transposed_store_factor : 1);
     return costs_.store +
            mega * rows_ * columns_ *
-               (costs_.per_stored_megabyte * shape_.d_bytes * factor + costs_.per_million_operations * operations) +
+               (costs_.per_stored_megabyte * shape_.d_bytes * factor + per_staged * staged_bytes_ +
+                costs_.per_million_operations * operations) +
            costs_.per_held_sum * shape_.accumulators_per_thread();
   }
 
@@ -198,7 +201,9 @@ class Model {
   const HopperCosts& costs_;
   int occupancy_;
   double blocks_ = schedule_.workers * shape_.cluster();
-  double bytes_ = compulsory_bytes(matrices_) + gate_bytes();
+  int staged_bytes_ = (shape_.staged_inputs + shape_.staged_outputs) * shape_.d_bytes;  ///< For each element of D.
+  double bytes_ = compulsory_bytes(matrices_) + gate_bytes() +
+                  static_cast<double>(matrices_.batch.count() * matrices_.m * matrices_.n * staged_bytes_);
   // Of a tile, leaving out what lies outside the operands.
   double rows_ = static_cast<double>(std::min<std::int64_t>(matrices_.m, shape_.tile_m));
   double columns_ = static_cast<double>(std::min<std::int64_t>(matrices_.n, shape_.tile_n));

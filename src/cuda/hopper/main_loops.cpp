@@ -1,6 +1,7 @@
 #include "cuda/hopper/main_loops.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cuda/common/alignment.hpp"
 #include "cuda/common/group_sizes.hpp"
@@ -180,7 +181,10 @@ int scale_lines(const Task& task, bool is_a, int lines) {
   if (!(is_a ? scale->varies_by_row() : scale->varies_by_column())) return 1;
   const bool starts_anywhere =
       task.grouping == (is_a ? Grouping::m : Grouping::n) || (is_a ? task.a_stored_rows : task.b_stored_columns) != 0;
-  return starts_anywhere || (is_a ? scale->group_rows : scale->group_columns) % lines != 0 ? lines : 1;
+  // A consumer holds a scale for each run in a register.
+  constexpr int most_runs = 6;
+  const auto run = static_cast<int>(std::gcd<std::int64_t>(is_a ? scale->group_rows : scale->group_columns, lines));
+  return starts_anywhere || run % 8 != 0 || lines / run > most_runs ? lines : lines / run;
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -61,7 +61,7 @@ bool suits_features(const Task& task, const Shape& shape) {
   if (shape.gated == input_b &&
       (accumulators > 128 || shape.b().lines % (shape.b_is_k_major ? 8 : wgmma_rows) != 0 || shape.tile_n % 8 != 0))
     return false;
-  if (shape.main_loop == promoted && shape.tile_n > 160) return false;
+  if (shape.main_loop == promoted && shape.tile_n > 192) return false;
   if (shape.gathered != no_input) {
     constexpr int most_lines_for_a_thread = 16;
     const OperandTile lines = shape.gathered == input_a ? shape.a() : shape.b();
@@ -80,9 +80,11 @@ bool suits_features(const Task& task, const Shape& shape) {
 void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_bytes) {
   const int accumulators = shape.accumulators_per_thread();
   const bool streams = shape.staged_inputs != 0;
+  const bool has_free_registers =
+      shape.main_loop == plain || (shape.main_loop == promoted && task.formula.operations() <= 3);
   // The formula is unrolled over a subtile, and its operands need registers.
   if (accumulators > 128 || occupancy > 2 ||
-      (accumulators == 128 && (shape.main_loop != plain || is_integer(task.d.type) || shape.d_is_transposed)))
+      (accumulators == 128 && (!has_free_registers || is_integer(task.d.type) || shape.d_is_transposed)))
     shape.max_subtile_columns = 32;
   if (task.formula.gate || task.formula.gate_gradient) shape.max_subtile_columns = 32;
   if (task.formula.operations() > 6) shape.max_subtile_columns = 16;
@@ -124,7 +126,7 @@ bool is_light(const Task& task) {
   const std::int64_t group = group_along_k(task.formula, Role::a_zero_point);
   const std::int64_t scale_group = group_along_k(task.formula, Role::a_scale);
   return task.n <= 8 && task.formula.has_nothing_but_auxiliaries() && weight_form_of(task) == packed_weights &&
-         (scale_group == 0 || scale_group >= 32) && is_integer(task.a.type) && task.formula.auxiliaries.size() <= 3 &&
+         (scale_group == 0 || scale_group >= 32) && !is_fp8(task.a.type) && task.formula.auxiliaries.size() <= 3 &&
          (group == 0 || group == weight_tile_depth);
 }
 

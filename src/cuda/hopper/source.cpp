@@ -58,7 +58,10 @@ bool uses_mma(const Task& task, const Shape& shape) {
   // That loop can scale its sums, which is far cheaper than scaling the weights in f32.
   const bool has_wide_scales = group_along_k(task.formula, Role::a_scale) >= weight_tile_depth &&
                                task.formula.find(Role::a_scale)->layout.type == DType::f32;
-  return shape.tile_n <= (has_wide_scales ? 32 : 8) || shape.k_slices > 2 || shape.weight_form == plain_weights;
+  // With two consumers, 16 columns of integers are also faster without WGMMA's waits.
+  const bool is_wide_and_light = shape.tile_n == 16 && shape.consumers_per_tile() == 2 && is_integer(task.a.type);
+  return shape.tile_n <= (has_wide_scales ? 32 : 8) || is_wide_and_light || shape.k_slices > 2 ||
+         shape.weight_form == plain_weights;
 }
 
 }  // namespace

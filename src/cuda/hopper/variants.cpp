@@ -19,37 +19,22 @@ constexpr auto clusters =
     std::to_array<Cluster>({single, shares_b, shares_a, halves_k, quarters_k, {2, 2}, {4, 1}, {1, 4}});
 
 constexpr auto tiles = std::to_array<Tile>({
-    {128, 256, cooperative},
-    {128, 224, cooperative},
-    {128, 192, cooperative},
-    {128, 160, cooperative},
-    {128, 128, cooperative},
-    {128, 96, cooperative},
-    {128, 64, cooperative},
-    {128, 48, cooperative},
-    {128, 32, cooperative},
-    {128, 16, cooperative},
-    {256, 160, cooperative},
-    {256, 128, cooperative},
-    {128, 176, pingpong},
-    {128, 160, pingpong},
-    {128, 128, pingpong},
-    {64, 256, pingpong},
-    {64, 128, pingpong},
-    {64, 64, pingpong},
-    {64, 128, one},
-    {64, 96, one},
-    {64, 64, one},
-    {64, 48, one},
-    {64, 32, one},
-    {64, 16, one},
-    {64, 8, one},
-    {64, 64, one, 2},
-    {64, 32, one, 2},
-    {64, 16, one, 2},
-    {64, 8, one, 2},
-    {64, 16, one, 3},
-    {64, 8, one, 3},
+    {128, 256, cooperative}, {128, 224, cooperative},
+    {128, 208, cooperative}, {128, 192, cooperative},
+    {128, 160, cooperative}, {128, 128, cooperative},
+    {128, 96, cooperative},  {128, 64, cooperative},
+    {128, 48, cooperative},  {128, 32, cooperative},
+    {128, 16, cooperative},  {256, 160, cooperative},
+    {256, 128, cooperative}, {128, 176, pingpong},
+    {128, 160, pingpong},    {128, 128, pingpong},
+    {64, 256, pingpong},     {64, 128, pingpong},
+    {64, 64, pingpong},      {64, 128, one},
+    {64, 96, one},           {64, 64, one},
+    {64, 48, one},           {64, 32, one},
+    {64, 16, one},           {64, 8, one},
+    {64, 64, one, 2},        {64, 32, one, 2},
+    {64, 16, one, 2},        {64, 8, one, 2},
+    {64, 16, one, 3},        {64, 8, one, 3},
 });
 
 constexpr auto untuned_plain = std::to_array<Variant>({
@@ -76,15 +61,19 @@ constexpr auto untuned_in_pieces =
 
 constexpr auto untuned_promoted = std::to_array<Variant>({
     {{256, 128, cooperative}, shares_a},
+    {{128, 192, cooperative}, shares_b},
     {{128, 128, cooperative}},
     {{128, 64, cooperative}},
     {{64, 64, one}},
+    {{64, 64, one}, halves_k, 2},
     {{128, 16, cooperative}, halves_k, 2},
     {{64, 16, one}, single, 2},
 });
 
 constexpr auto untuned_mixed_input = std::to_array<Variant>({
     {{128, 256, cooperative}, shares_b},
+    {{128, 208, cooperative}, shares_b},
+    {{128, 192, cooperative}, shares_b},
     {{128, 128, cooperative}},
     {{128, 64, cooperative}},
     {{64, 64, one}, halves_k, 2},
@@ -94,6 +83,8 @@ constexpr auto untuned_mixed_input = std::to_array<Variant>({
     {{64, 8, one, 4}, halves_k, 2},
     {{64, 8, one, 2}, halves_k, 4},
     {{64, 8, one}, halves_k, 7},
+    {{64, 8, one, 2}, halves_k, 2},
+    {{64, 8, one}, quarters_k, 4},
 });
 
 // The same for groups along m or n. Those end anywhere, so a tile that is long in that direction is often half empty.
@@ -115,6 +106,7 @@ constexpr auto grouped_promoted = std::to_array<Variant>({
     {{256, 128, cooperative}, shares_a},
     {{128, 256, cooperative}},
     {{128, 256, cooperative}, shares_a},
+    {{128, 192, cooperative}, shares_a},
     {{128, 128, cooperative}},
     {{64, 64, one}},
     {{64, 16, one}, single, 2},
@@ -189,7 +181,7 @@ bool fits(MainLoop main_loop, const Variant& variant) {
   if (main_loop == mixed_input) return tile.m <= 128 && cluster.n == 1;
   if (main_loop == in_pieces)
     return tile.m <= 128 && tile.n <= 128 && tile.n % 32 == 0 && cluster.n * cluster.k == 1 && occupancy == 1;
-  return tile.n <= (tile.m == 256 ? 128 : 160);
+  return tile.n <= (tile.m == 256 ? 128 : 192);
 }
 
 std::vector<Variant> list_tuning_variants(const VariantList& list) {

@@ -7,6 +7,11 @@ inline void copy_16_bytes(unsigned destination, const void* source) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(destination), "l"(source) : "memory");
 }
 
+/// Also brings the rest of the 256 aligned bytes into L2, for later copies.
+inline void copy_16_bytes_of_256(unsigned destination, const void* source) {
+  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(destination), "l"(source) : "memory");
+}
+
 /// Reads the first `bytes`, and writes zeros for the rest.
 inline void copy_16_bytes(unsigned destination, const void* source, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source), "r"(bytes) : "memory");

@@ -42,6 +42,8 @@ class WeightDecoder {
     scales_.advance(k_tiles_done_);
     zero_points_.advance(k_tiles_done_);
     ++k_tiles_done_;
+    scales_.fetch_ahead();
+    zero_points_.fetch_ahead();
 #pragma unroll
     for (int line = 0; line < 2 * Blocks; ++line) {
 #pragma unroll

@@ -65,6 +65,17 @@ struct TileCorner {
   unsigned column;
 };
 
+/// With a transposed copy, tiles are taken down bands, so that blocks that run together write long runs of it.
+TileCorner corner_of(const TileQuantizing& job, unsigned number) {
+  constexpr unsigned band = first_is_transposed != 0 || (second_type >= 0 && second_is_transposed != 0) ? 16 : 1;
+  const unsigned any_down = number / job.tiles_across;
+  const unsigned top = any_down % job.tiles_down / band * band;
+  const unsigned matrix = any_down / job.tiles_down;
+  const unsigned in_band = number - (matrix * job.tiles_down + top) * job.tiles_across;
+  const unsigned height = band == 1 ? 1 : min(band, job.tiles_down - top);
+  return {matrix, (top + in_band % height) * quantized_tile, in_band / height * quantized_tile};
+}
+
 template <int To, int ScaleType, int Grid, int Groups, int IsTransposed>
 struct Copy {
   Quantizer<To> quantizers[quantized_tile];
@@ -121,9 +132,7 @@ extern "C" __global__ void __launch_bounds__(tile_quantizing_threads,
   __shared__ Copy<has_second ? second_type : first_type, second_scale_type, second_scale_grid, second_groups,
                   second_is_transposed>
       second;
-  const unsigned any_down = blockIdx.x / job.tiles_across;
-  const TileCorner corner{any_down / job.tiles_down, any_down % job.tiles_down * quantized_tile,
-                          blockIdx.x % job.tiles_across * quantized_tile};
+  const TileCorner corner = corner_of(job, blockIdx.x);
   magnitudes.of_lines[threadIdx.x / quantized_tile][threadIdx.x % quantized_tile] = 0;
   if (threadIdx.x == 0) magnitudes.of_tile = 0;
   __syncthreads();

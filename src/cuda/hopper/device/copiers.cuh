@@ -63,6 +63,7 @@ template <bool IsA, int Lines = (IsA ? variant::a_scale_lines : variant::b_scale
 class ScaleCopier {
   static constexpr int auxiliary = index_of_role<(IsA ? role_a_scale : role_b_scale)>();
   static constexpr int type = shape_of<auxiliary>.type;
+  static constexpr int run = (IsA ? variant::tile_m : variant::tile_n) / Lines;
   static constexpr int count = Lines * shape.copies_of(IsA);
   static constexpr int turns = (count + copiers - 1) / (copiers == 0 ? 1 : copiers);
 
@@ -73,7 +74,8 @@ class ScaleCopier {
 #pragma unroll
     for (int turn = 0; turn < turns; ++turn) {
       const int index = turn * copiers + copier();
-      const int line = min((IsA ? tile.row : tile.column) + index % Lines, (IsA ? tile.row_end : tile.column_end) - 1);
+      const int line =
+          min((IsA ? tile.row : tile.column) + index % Lines * run, (IsA ? tile.row_end : tile.column_end) - 1);
       sources_[turn] = auxiliaries.of_gate(index < Lines).template elements<auxiliary>().base +
                        auxiliaries.offset<auxiliary>(IsA ? line : 0, IsA ? 0 : line);
     }

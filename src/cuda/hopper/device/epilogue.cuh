@@ -35,9 +35,6 @@ class TileEpilogue {
 #pragma unroll
       for (int subtile = 0; subtile < (subtiles < buffers ? subtiles : buffers); ++subtile) load_inputs(subtile);
       commit_copies();
-      if constexpr (subtiles > buffers)
-        for_each_of<variant::staged_inputs>(
-            [&]<int Auxiliary, int Rank>() { prefetch(strided_of<Auxiliary>(), staged_matrix<Auxiliary>()); });
     }
   }
 
@@ -280,16 +277,9 @@ class TileEpilogue {
         sums[index] = alpha * epilogue_.scaled(chosen[index], tile_.k_end, row(index % count), column(index % count));
       }
     }
-    if (!IsStraight && !has_gate && parameters_.reads_c) {
-      const auto beta = either_width(parameters_.wide_beta, parameters_.beta);
-      const Strided& c = parameters_.c;
-      const Elements<variant::c_type> addends(matrix_of<Addend>(c));
-#pragma unroll
-      for (int index = 0; index < count; ++index) {
-        const auto addend = addends.read<epilogue_type>(row(index) * c.row_stride + column(index) * c.column_stride);
-        values[index] = multiply_add(beta, addend, values[index]);
-      }
-    }
+    if (!IsStraight && !has_gate && parameters_.reads_c) add_c(values, first_row, first_column);
+    // Staged outputs wait in registers. Stored at once, each would hold back the loads for the next element.
+    Output outputs[staged_outputs + 1][count];
 #pragma unroll
     for (int index = 0; index < count; ++index) {
       move_to(index);
@@ -307,11 +297,41 @@ class TileEpilogue {
       values[index] = epilogue_.activated(values[index], row(index), column(index));
 #pragma unroll
       for (int rank = 0; rank < staged_outputs; ++rank)
-        output_buffer(rank).set(index, epilogue_.auxiliaries().staged_output(rank));
+        outputs[rank][index] = epilogue_.auxiliaries().staged_output(rank);
     }
+#pragma unroll
+    for (int rank = 0; rank < staged_outputs; ++rank)
+      output_buffer(rank).fill([&](int index) { return OutputPair{outputs[rank][index], outputs[rank][index + 1]}; });
     if constexpr (output_scale >= 0) divide_by_scales<output_scale>(values, first_row, first_column);
     if constexpr (!stages_inputs) wait_for_buffers<buffers - 1>();
     subtile.fill([&](int index) { return encoded(values[index], values[index + 1], row(index), column(index)); });
+  }
+
+  /// Neighbours are read together where their alignment allows it.
+  void add_c(Value* values, int first_row, int first_column) const {
+    const Strided& c = parameters_.c;
+    const Addend* const matrix = matrix_of<const Addend>(c);
+    const Addend* const rows[2] = {matrix + min(first_row + row_of(0), tile_.row_end - 1) * c.row_stride,
+                                   matrix + min(first_row + row_of(2), tile_.row_end - 1) * c.row_stride};
+    using Pair = Vector<Addend, 2>;
+    Pair pairs[count / 2] = {};
+    if (c.column_stride == 1 && c.row_stride % 2 == 0 && reinterpret_cast<unsigned long>(matrix) % sizeof(Pair) == 0 &&
+        first_column + Subtile::columns <= tile_.column_end) {
+#pragma unroll
+      for (int index = 0; index < count; index += 2)
+        pairs[index / 2] = Pair::load(rows[index / 2 % 2] + first_column + column_of(index));
+    } else {
+#pragma unroll
+      for (int index = 0; index < count; ++index) {
+        const int column = min(first_column + column_of(index), tile_.column_end - 1);
+        pairs[index / 2].set(index % 2, rows[index / 2 % 2][column * c.column_stride]);
+      }
+    }
+    const auto beta = either_width(parameters_.wide_beta, parameters_.beta);
+#pragma unroll
+    for (int index = 0; index < count; ++index)
+      values[index] =
+          multiply_add(beta, widened<epilogue_type, variant::c_type>(pairs[index / 2].at(index % 2)), values[index]);
   }
 
   /// A template, since an epilogue of integers has no gate.

@@ -23,16 +23,6 @@ constexpr bool reallocates_registers = shape.reallocates_registers;
 /// What the producer gets is the rest, and it needs more to gather lines or to find groups.
 constexpr int consumer_registers = variant::main_loop == plain && (accumulator_count <= 112 || starts_late) ? 224 : 232;
 
-/// For a consumer whose rows lie past a group's end. The other then has the tensor cores to itself.
-void pass_over(Pipeline& pipeline, unsigned k_tiles) {
-#pragma unroll 1
-  for (; k_tiles != 0; --k_tiles, pipeline.advance()) {
-    pipeline.wait_until_full();
-    __syncwarp();  // No lane may still be waiting when the stage is filled again.
-    release(pipeline.empty());
-  }
-}
-
 void consume(const Parameters& parameters, const KernelFormula& formula, Pipeline pipeline, unsigned warp) {
   constexpr int buffers_offset = shape.buffers_offset();
   constexpr int buffer_bytes = shape.staging_bytes();
@@ -52,10 +42,8 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
       continue;
     }
     const WorkTile tile = scheduler.tile();
-    if (cuts_m && !is_pingpong && reduced_parts == 1 && tile.row + static_cast<int>(consumer_row) >= tile.row_end) {
-      pass_over(pipeline, tile.k_tiles());
-      continue;
-    }
+    // Rows past a group's end are multiplied too. A block that skipped them would run ahead of those that share its
+    // inputs, and each would then fetch them from memory for itself.
     const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);
     const Assignment assignment{tile, epilogue.auxiliaries(), consumer_row, first_row};
     epilogue.move_to(tile, first_row);

@@ -77,7 +77,7 @@ struct Shape {
   Input gated;
   bool is_interleaved;  ///< B's gates and values alternate, and are loaded as one matrix.
   Input gathered;
-  // How many scales of each input a promoted loop finds in a stage: none, one, or one for each line of the tile.
+  // How many scales of each input a promoted loop finds in a stage: none, or one for each of some equal runs of lines.
   short a_scale_lines;
   short b_scale_lines;
   short groups;  ///< Their ends are kept in shared memory. Not compiled in.

@@ -61,8 +61,6 @@ class Subtile {
     return reinterpret_cast<const OutputPair&>(own(index));
   }
 
-  void set(int index, Output value) const { own(index) = value; }
-
   /// `pair_at` gives what pair() is to return.
   template <class PairAt>
   void fill(PairAt pair_at) const {
@@ -115,7 +113,7 @@ class Subtile {
     } else if (word_bytes == 4) {
       subtile.store_words<unsigned>(window);
     } else if (sizeof(Output) == 2 && word_bytes == 2) {
-      subtile.store_odd_lines(window);
+      subtile.store_halves(window);
     } else {
       subtile.for_each_element(window, [](Output& global, const Output& staged) { global = staged; });
     }
@@ -128,7 +126,7 @@ class Subtile {
       return;
     }
     for_each_copy(window, [](unsigned staged, const Output* global, int /*line*/, int /*within*/) {
-      copy_16_bytes(staged, global);
+      copy_16_bytes_of_256(staged, global);
     });
   }
 
@@ -180,24 +178,27 @@ class Subtile {
       *reinterpret_cast<Word*>(place) = reinterpret_cast<const Word&>(in_line(line, within));
   }
 
-  /// For lines that may start in the middle of a word. Such a line's pairs are shifted by one, and the first lane,
-  /// which is left with a single element, also takes the last.
-  void store_odd_lines(const Window& window) const {
-    constexpr int across = line_length / 2 < 32 ? line_length / 2 : 32;
-    const int length = min(is_transposed ? window.rows : window.columns, line_length);
-    const int lines = is_transposed ? min(window.columns, columns) : min(window.rows, warp_rows);
-    Output* start = window.corner + lane() / across * line_stride(window);
-#pragma unroll 4
-    for (int line = lane() / across; line < lines; line += 32 / across, start += 32 / across * line_stride(window)) {
-      const int second =
-          lane() % across * 2 + 1 - static_cast<int>(reinterpret_cast<unsigned long long>(start) / 2 % 2);
-      const int first = (second + line_length - 1) % line_length;
-      const OutputPair both{in_line(line, first), in_line(line, second)};
-      if (first < second && second < length) {
-        *reinterpret_cast<OutputPair*>(start + first) = both;
-      } else {
-        if (first < length) start[first] = both.first;
-        if (second < length) start[second] = both.second;
+  /// For lines that may start in the middle of a word. Nothing branches, so all the loads are under way at once.
+  void store_halves(const Window& window) const {
+    constexpr int across = line_length < 32 ? line_length : 32;
+    constexpr int down = 32 / across;
+    const int length = (is_transposed ? window.rows : window.columns) - lane() % across;
+    const int lines = (is_transposed ? window.columns : window.rows) - lane() / across;
+    const unsigned buffer = shared_address(buffer_);
+    const unsigned own = (lane() / across * line_length + lane() % across) * sizeof(Output);
+    const Output* place = window.corner + lane() / across * line_stride(window) + lane() % across;
+#pragma unroll 8
+    for (int line = 0; line < (is_transposed ? columns : warp_rows);
+         line += down, place += down * line_stride(window)) {
+#pragma unroll
+      for (int within = 0; within < line_length; within += across) {
+        const unsigned offset = own + (line * line_length + within) * sizeof(Output);
+        asm volatile(
+            "{ .reg .pred inside; .reg .b16 half; setp.ne.u32 inside, %2, 0;\n"
+            "ld.shared.b16 half, [%0]; @inside st.global.b16 [%1], half; }" ::"r"(
+                buffer + swizzled<line_length * sizeof(Output)>(offset)),
+            "l"(place + within), "r"(unsigned{line < lines && within < length})
+            : "memory");
       }
     }
   }

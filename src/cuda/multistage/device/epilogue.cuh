@@ -78,11 +78,45 @@ class TileEpilogue {
     const Strided& d = parameters_.product.d;
     const bool follows_rows = llabs(d.column_stride) <= llabs(d.row_stride);
     constexpr int across = variant::warp_n < 32 ? variant::warp_n : 32;
+    if constexpr (has_vectors) {
+      const bool has_aligned_elements = reinterpret_cast<unsigned long>(output_.place_in_d(0)) % sizeof(Output) == 0;
+      if (d.column_stride == 1 && has_aligned_elements && !output_.reads_c()) {
+        write_unaligned_rows<across>();
+        return;
+      }
+    }
 #pragma unroll 1
     for (int first = 0; first < min(columns_, variant::warp_n); first += across) {
       const Walk walk = follows_rows ? Walk{lane() / across, first + lane() % across, 32 / across, 0}
                                      : Walk{lane() % subtile_rows, first + lane() / subtile_rows, 0, 32 / subtile_rows};
       write_runs<1, is_short ? 4 : 1>(walk, subtile_rows * across / 32);
+    }
+  }
+
+  /// The usual case without vectors. Only the stores depend on where the rows end: a lane that has passed the last row
+  /// works out that one again.
+  template <int Across>
+  void write_unaligned_rows() {
+    constexpr int down = 32 / Across;
+    constexpr int together = post_op_count == 0 && sizeof(Accumulator) <= 8 ? 8 : 4;
+    const long long row_stride = parameters_.product.d.row_stride;
+#pragma unroll 1
+    for (int column = lane() % Across; column < min(columns_, variant::warp_n); column += Across) {
+      Output* place = output_.place_in_d((row_ + lane() / Across) * row_stride + column_ + column);
+#pragma unroll 1
+      for (int first = lane() / Across; first < rows_; first += together * down) {
+        Output results[together];
+#pragma unroll
+        for (int turn = 0; turn < together; ++turn) {
+          const int row = table_count == 0 ? first + turn * down : min(first + turn * down, rows_ - 1);
+          const Accumulator sum = Vector<Accumulator, 1>::load(subtile_ + row * pitch + column).at(0);
+          results[turn] = output_.template result<false>(row_ + row, column_ + column, sum, {});
+        }
+#pragma unroll
+        for (int turn = 0; turn < together; ++turn, place += down * row_stride) {
+          if (first + turn * down < rows_) Vector<Output, 1>{{results[turn]}}.store(place);
+        }
+      }
     }
   }
 

@@ -101,7 +101,7 @@ class Loader {
   static constexpr bool is_gathered = gather_index<IsA> >= 0;  ///< The input is then k-major.
   static_assert(!transposes || per_copy == 1);
 
-  /// Gives the number of each of the thread's copies, its addresses, and how many elements lie before the edge.
+  /// Gives the number of each of the thread's copies, its addresses, and how many of its elements lie before the edge.
   template <bool IsWhole, class Visitor>
   void for_each_copy(unsigned stage, Visitor visitor) const {
     const unsigned thread = IsWhole ? 0 : thread_anew();
@@ -124,7 +124,7 @@ class Loader {
                 stage + Place::moved(destination_, is_k_major ? row : column, is_k_major ? column : row),
                 source + column * element_bytes,
                 IsWhole           ? per_copy
-                : row < rows_left ? columns_left - column
+                : row < rows_left ? min(max(columns_left - column, 0), per_copy)
                                   : 0);
       }
     }
@@ -139,9 +139,9 @@ class Loader {
     }
   }
 
-  /// Reads at most `available` elements, which may be negative.
+  /// Reads only `available` elements.
   static void copy(unsigned destination, const char* source, int available) {
-    const int bytes = min(max(available, 0), per_copy) * element_bytes;
+    const int bytes = available * element_bytes;
     if constexpr (copy_bytes == 16) {
       copy_16_bytes(destination, source, bytes);
     } else if constexpr (per_copy == 1) {

@@ -93,6 +93,8 @@ struct PromotedInput {
     if ((k_block + 1) * Chosen::block_depth != variant::depth) return;
     of_a.advance(k_tiles_done);
     of_b.advance(k_tiles_done++);
+    of_a.fetch_ahead();
+    of_b.fetch_ahead();
     multiplier.promote([&](int line) { return of_a.at(line); }, [&](int line) { return of_b.at(line); });
   }
 };

@@ -1,7 +1,8 @@
-// Sums of a few outer products, whose time goes to writing D. All of D is taken as one array, so every warp writes
-// whole sectors however long the rows are. A and B are small, and come from L1.
+// Sums of a few outer products, whose time goes to writing D. A matrix of D is taken as one array of aligned runs, so
+// every warp writes whole sectors however long the rows are. A run lies in the same columns of every band, so a thread
+// keeps their elements of B in registers.
 //
-// variant: type (of all four operands), accumulator_type
+// variant: type (of all four operands), accumulator_type, terms (at least k), run (at most n)
 #include "cuda/common/device/epilogue_math.cuh"
 #include "cuda/common/device/pdl.cuh"
 #include "cuda/common/device/vector.cuh"
@@ -14,95 +15,131 @@ using namespace variant;
 using Element = Stored<type>;
 using Accumulator = Stored<accumulator_type>;
 
-constexpr int run = run_length(sizeof(Element));
-constexpr int count = turns * run;
+/// That a run can touch.
+constexpr int rows_of_run = run == 1 ? 1 : 2;
 
-Position moved(Position place, const Position& step, const StridedProduct& product) {
-  const auto carry = [](unsigned& digit, long long base) {
-    const bool overflows = digit >= static_cast<unsigned>(base);
-    digit -= overflows ? static_cast<unsigned>(base) : 0;
-    return overflows ? 1U : 0U;
-  };
-  place.column += step.column;
-  place.row += step.row + carry(place.column, product.n);
-  place.matrix += step.matrix + carry(place.row, product.m);
-  return place;
-}
+/// One thread's runs. Offsets fit in 32 bits.
+class Item {
+ public:
+  Item(const Parameters& parameters, unsigned number)
+      : product_(parameters.product),
+        m_(static_cast<int>(product_.m)),
+        n_(static_cast<int>(product_.n)),
+        k_(static_cast<int>(product_.k)) {
+    const Bands& bands = parameters.bands;
+    const unsigned any_chunk = number / bands.runs;
+    matrix_ = static_cast<int>(any_chunk / bands.chunks);
+    d_ = static_cast<Element*>(product_.d.data) + matrix_ * m_ * n_;
+    const auto lead = static_cast<int>(reinterpret_cast<unsigned long>(d_) / sizeof(Element) & (bands.boundary - 1));
+    const int index = static_cast<int>(number - any_chunk * bands.runs) * run - lead;
+    const int row_in_band = (index < 0 ? index - n_ + 1 : index) / n_;
+    const unsigned first_band = (any_chunk - static_cast<unsigned>(matrix_) * bands.chunks) * bands.per_item;
+    column_ = index - row_in_band * n_;
+    row_ = static_cast<int>(first_band * bands.rows) + row_in_band;
+  }
 
-/// Offsets fit in 32 bits.
-int offset_in(const Strided& operand, unsigned matrix, unsigned row, unsigned column) {
-  return static_cast<int>(matrix * static_cast<unsigned>(operand.batch_strides[0]) +
-                          row * static_cast<unsigned>(operand.row_stride) +
-                          column * static_cast<unsigned>(operand.column_stride));
-}
-
-Accumulator element_of(const Strided& operand, int offset) {
-  const Element code = Vector<Element, 1>::load(static_cast<const Element*>(operand.data) + offset).at(0);
-  return conjugate_if(operand.conjugate, widened<accumulator_type, type>(code));
-}
-
-void store_run(const Parameters& parameters, unsigned index, const Vector<Element, run>& results) {
-  Element* const place = static_cast<Element*>(parameters.product.d.data) + index;
-  if (index + run - 1 < parameters.elements && reinterpret_cast<unsigned long>(place) % sizeof results == 0) {
-    results.store(place);
-  } else {
+  void compute(const Bands& bands) {
+    Accumulator of_b[terms][run];
 #pragma unroll
-    for (int number = 0; number < run; ++number) {
-      if (index + number < parameters.elements) place[number] = results.at(number);
+    for (int term = 0; term < terms; ++term) {
+#pragma unroll
+      for (int number = 0; number < run; ++number)
+        of_b[term][number] = term < k_ ? element_of(product_.b, term, column_of(number)) : Accumulator{};
+    }
+    Factors of_a = factors_at(row_);
+#pragma unroll 1
+    for (unsigned left = bands.per_item; left != 0 && row_ < m_; --left) {
+      Accumulator sums[run] = {};
+#pragma unroll
+      for (int term = 0; term < terms; ++term) {
+#pragma unroll
+        for (int number = 0; number < run; ++number) {
+          const Accumulator factor = wraps(number) ? of_a.values[rows_of_run - 1][term] : of_a.values[0][term];
+          sums[number] = multiply_add(factor, of_b[term][number], sums[number]);
+        }
+      }
+      const int next_row = row_ + static_cast<int>(bands.rows);
+      of_a = factors_at(next_row);  // No load can overtake the store.
+      store(sums);
+      row_ = next_row;
     }
   }
-}
 
-void compute(const Parameters& parameters, unsigned first) {
-  const StridedProduct& product = parameters.product;
-  const auto index_of = [&](int number) { return first + number / run * threads * run + number % run; };
-  const unsigned any_row = first / static_cast<unsigned>(product.n);
-  const unsigned matrix = product.matrices == 1 ? 0 : any_row / static_cast<unsigned>(product.m);
-  Position places[count] = {{matrix, any_row - matrix * static_cast<unsigned>(product.m),
-                             first - any_row * static_cast<unsigned>(product.n)}};
-  int in_a[count];
-  int in_b[count];
-#pragma unroll
-  for (int number = 0; number < count; ++number) {
-    if (number % run != 0) places[number] = moved(places[number - 1], {0, 0, 1}, product);
-    if (number % run == 0 && number != 0) places[number] = moved(places[number - run], parameters.step, product);
-    const bool exists = index_of(number) < parameters.elements;
-    in_a[number] = exists ? offset_in(product.a, places[number].matrix, places[number].row, 0) : 0;
-    in_b[number] = exists ? offset_in(product.b, places[number].matrix, 0, places[number].column) : 0;
-  }
-  take_turn();
+ private:
+  struct Factors {
+    Accumulator values[rows_of_run][terms];
+  };
 
-  Accumulator sums[count] = {};
-#pragma unroll 2
-  for (unsigned step = 0; step < static_cast<unsigned>(product.k); ++step) {
-#pragma unroll
-    for (int number = 0; number < count; ++number)
-      sums[number] = multiply_add(element_of(product.a, in_a[number] + offset_in(product.a, 0, 0, step)),
-                                  element_of(product.b, in_b[number] + offset_in(product.b, 0, step, 0)), sums[number]);
+  /// Whether an element of the run lies in the row after its first.
+  [[nodiscard]] bool wraps(int number) const { return number != 0 && column_ + number >= n_; }
+  [[nodiscard]] int column_of(int number) const { return column_ + number - (wraps(number) ? n_ : 0); }
+  [[nodiscard]] int row_of(int number) const { return row_ + (wraps(number) ? 1 : 0); }
+  [[nodiscard]] bool exists(int number) const {
+    return static_cast<unsigned>(row_of(number)) < static_cast<unsigned>(m_);
   }
-  const bool reads_c = !is_zero(product.beta);
+
+  [[nodiscard]] Accumulator element_of(const Strided& operand, int row, int column) const {
+    const int offset = matrix_ * static_cast<int>(operand.batch_strides[0]) +
+                       row * static_cast<int>(operand.row_stride) + column * static_cast<int>(operand.column_stride);
+    const Element code = Vector<Element, 1>::load(static_cast<const Element*>(operand.data) + offset).at(0);
+    return conjugate_if(operand.conjugate, widened<accumulator_type, type>(code));
+  }
+
+  [[nodiscard]] Factors factors_at(int row) const {
+    Factors factors{};
 #pragma unroll
-  for (int start = 0; start < count; start += run) {
+    for (int later = 0; later < rows_of_run; ++later) {
+#pragma unroll
+      for (int term = 0; term < terms; ++term)
+        if (term < k_) factors.values[later][term] = element_of(product_.a, min(max(row + later, 0), m_ - 1), term);
+    }
+    return factors;
+  }
+
+  void store(Accumulator (&sums)[run]) const {
+#pragma unroll
+    for (Accumulator& sum : sums) sum = scaled_by(scalar<accumulator_type>(product_.alpha), sum);
+    if (!is_zero(product_.beta)) {
+#pragma unroll
+      for (int number = 0; number < run; ++number) {
+        const Accumulator addend = element_of(product_.c, min(max(row_of(number), 0), m_ - 1), column_of(number));
+        sums[number] = add_scaled(scalar<accumulator_type>(product_.beta), addend, sums[number]);
+      }
+    }
     Vector<Element, run> results{};
 #pragma unroll
-    for (int number = start; number < start + run; ++number) {
-      Accumulator x = scaled_by(scalar<accumulator_type>(product.alpha), sums[number]);
-      const auto [own_matrix, row, column] = places[number];
-      if (reads_c && index_of(number) < parameters.elements)
-        x = add_scaled(scalar<accumulator_type>(product.beta),
-                       element_of(product.c, offset_in(product.c, own_matrix, row, column)), x);
-      results.set(number - start, to_output<type, accumulator_type>(x));
+    for (int number = 0; number < run; ++number) results.set(number, to_output<type, accumulator_type>(sums[number]));
+    Element* const place = d_ + (row_ * n_ + column_);
+    if (exists(0) && exists(run - 1)) [[likely]] {
+      results.store(place);
+      return;
     }
-    store_run(parameters, index_of(start), results);
+#pragma unroll
+    for (int number = 0; number < run; ++number) {
+      if (exists(number)) place[number] = results.at(number);
+    }
   }
-}
+
+  const StridedProduct& product_;
+  int m_;
+  int n_;
+  int k_;
+  int matrix_;
+  Element* d_;
+  // Of the first element of the run at hand. The row may be negative.
+  int row_;
+  int column_;
+};
 
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(threads) outer_product(const __grid_constant__ Parameters parameters) {
 #pragma unroll 1
-  for (unsigned first = blockIdx.x * threads * count; first < parameters.elements; first += gridDim.x * threads * count)
-    compute(parameters, first + threadIdx.x * run);
+  for (unsigned number = blockIdx.x * threads + threadIdx.x; number < parameters.items; number += gridDim.x * threads) {
+    Item item(parameters, number);
+    take_turn();
+    item.compute(parameters.bands);
+  }
 }
 
 }  // namespace gemmsmith::detail::cuda::outer

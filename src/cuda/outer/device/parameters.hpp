@@ -6,23 +6,21 @@
 namespace gemmsmith::detail::cuda::outer {
 
 inline constexpr int threads = 256;
-/// A thread makes so many runs, a block's width apart.
-inline constexpr int turns = 4;
 
-/// The neighbours that one store writes.
-constexpr int run_length(int element_bytes) { return element_bytes == 2 ? 2 : 1; }
-
-/// An element of D, or the distance between two.
-struct Position {
-  unsigned matrix;
-  unsigned row;
-  unsigned column;
+/// A matrix of D is cut into bands of rows. A thread's item is one run of elements in each of some consecutive bands.
+struct Bands {
+  unsigned rows;  ///< In a band.
+  unsigned runs;  ///< In a band.
+  unsigned per_item;
+  unsigned chunks;  ///< The groups of `per_item` bands in a matrix.
+  /// Bands start at addresses that are multiples of this many elements, so the first may start before the matrix.
+  unsigned boundary;
 };
 
 struct Parameters {
   StridedProduct product;
-  unsigned elements;
-  Position step;  ///< From one run of a thread to its next.
+  Bands bands;
+  unsigned items;
 };
 
 }  // namespace gemmsmith::detail::cuda::outer
