@@ -61,6 +61,10 @@ struct TileRow {
 };
 using TileRowKernel = void (*)(const TileRow&);
 
+/// The depths, in units, that multiply_shallow takes.
+inline constexpr int min_shallow_depth = 4;
+inline constexpr int max_shallow_depth = 64;
+
 /// The steps that multiply_weights widens at a time, and the most that it takes.
 inline constexpr int widening_run = 32;
 inline constexpr int max_widening_depth = 4096;
@@ -94,6 +98,8 @@ struct Microkernel {
   double multiply_adds_per_cycle;
   /// Every tile shape sums in the same order.
   TileRowKernel multiply;
+  /// The same for whole tiles of a shallow depth, where a set has one.
+  TileRowKernel multiply_shallow = nullptr;
   /// By the type of the weights, where a set has one. It gives the bits that `multiply` gives after widening them, but
   /// takes only one panel and all `rows`. The first step, the depth and the group are multiples of `widening_run`.
   TileRowKernel multiply_weights[type_count]{};

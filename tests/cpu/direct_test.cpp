@@ -68,7 +68,10 @@ TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
                                                                                     {700, 3, 300},
                                                                                     {2100, 1, 3},
                                                                                     {1, 2100, 3},
-                                                                                    {210, 300, 2}}) {
+                                                                                    {210, 300, 2},
+                                                                                    {6, 500, 70},
+                                                                                    {17, 330, 25},
+                                                                                    {1100, 60, 6}}) {
       suite.check(with_scalars(form.padded(m, n, k), ++choice), "direct");
     }
     // Rows a power of two apart, which are copied so that they do not crowd the cache.
@@ -77,7 +80,7 @@ TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
     suite.check(with_scalars(crowded, ++choice), "direct");
     for (const std::int64_t side : {2, 3, 9})
       suite.check(with_scalars(form.tight(side, side + 1, side, {3, 70}), ++choice), "direct");
-    EXPECT_GE(suite.runs(), 13U);
+    EXPECT_GE(suite.runs(), 16U);
     EXPECT_THAT(suite.faults(), testing::IsEmpty());
   }
 }

@@ -45,6 +45,18 @@ TEST(CpuLongSums, TakeEveryKindOfOutput) {
   }
 }
 
+TEST(CpuLongSums, FillTheTriangleOfATallMatrix) {
+  for (const auto& [orders, triangle] : {std::pair{"crr", Triangle::lower}, {"rcr", Triangle::upper}}) {
+    const Form form{.orders = orders};
+    Conformance suite(Device::cpu(), form);
+    Problem problem = form.tight(19, 19, 33001);
+    problem.d_triangle = triangle;
+    suite.check({problem, 2.0, -1.0, {.processors = 1}}, "direct");
+    EXPECT_EQ(suite.runs(), 2U);
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
 TEST(CpuLongSums, OfBytesStayExactOnTheKernelsForBytes) {
   constexpr std::int64_t k = 70001;
   const std::vector<std::uint8_t> bytes(k, 255);

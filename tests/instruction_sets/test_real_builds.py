@@ -54,6 +54,8 @@ def main_loops(code):
     [
         ("avx2", ", 2, [36], 2, false>", 6),
         ("avx512", ", 4, [36], 4, false>", 6),
+        ("avx2", "ShallowTiles<.*sweep<", 12),
+        ("avx512", "ShallowTiles<.*sweep<", 12),
         ("avx2_direct", "multiply_outer_product_tiles<", 100),
         ("avx512_direct", "multiply_outer_product_tiles<", 100),
     ],

@@ -60,7 +60,7 @@ class DirectCosts {
     const double step = std::max({rows * vectors * parts_ / 2, (rows * parts_ + vectors) / 2, latency});
     // A tile takes a few bytes from each step of such an A, which defeats the prefetchers.
     const bool hops = !left.is_contiguous_along_k && left.rows > 64 && k_ > 16 && vectors <= 2 &&
-                      left.rows * k_ * kernels_.element_bytes > 256 << 10;
+                      left.rows * k_ * kernels_.element_bytes > 1 << 20;
     return static_cast<double>(k_) * step * (hops ? 3 : 1) + rows * vectors +
            (right.is_contiguous_across ? 0 : copying(right));
   }
@@ -80,7 +80,7 @@ class DirectCosts {
   }
 
   [[nodiscard]] double staging() const {
-    return 80 + static_cast<double>(a_.rows) * static_cast<double>(b_.rows) * (1 + parts_);
+    return 80 + static_cast<double>(a_.rows) * static_cast<double>(b_.rows) * (1 + parts_) / 2;
   }
 
  private:
@@ -148,25 +148,33 @@ bool is_faster_direct(const DirectProblem& problem) {
   if (larger.row > bytes && larger.column > bytes && longer > 64 && problem.k > 64 &&
       longer * problem.k * bytes > 1 << 20)
     return false;
-  if (shorter <= 8 || problem.k <= 8) return true;
-  if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && problem.n * bytes > 192) return false;
-  // The packed kernel fetches an input ahead, which counts once that comes from main memory.
+  if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank) return true;
+  const std::int64_t row_bytes = problem.n * bytes;
+  const std::int64_t b_bytes = problem.k * row_bytes;
+  const std::int64_t d_bytes = problem.m * row_bytes;
+  // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
+  const bool has_long_rows = row_bytes >= 2048;
+  if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 24;
+  if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && row_bytes > 192) return false;
+  // It fetches an input ahead, which counts once that comes from main memory.
   if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64) return false;
-  return shorter <= 24 || (problem.k <= 32 && shorter <= 256) || (problem.k <= 128 && shorter <= 128) ||
-         (longer <= 96 && problem.k <= max_chain);
+  if (has_long_rows) return b_bytes <= 4 << 20 && problem.m <= (b_bytes <= 2 << 20 ? 48 : 24);
+  const bool streams_a = problem.k > 80 && d_bytes > 300 << 10;
+  return shorter <= 24 || d_bytes <= 24 << 10 || (b_bytes <= 100 << 10 && !streams_a);
 }
 
 bool is_triangle_faster_direct(const DirectProblem& problem) {
   if (problem.n <= max_staged_triangle) return true;
-  if (problem.n > max_direct_triangle || problem.k > 32768 || !has_contiguous_output(problem)) return false;
+  if (problem.n > max_direct_triangle || !has_contiguous_output(problem)) return false;
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t row_bytes = problem.n * bytes;
+  if (problem.k > max_triangle_chunk && problem.n * row_bytes > stage_bytes) return false;
   if (problem.a.column != bytes && problem.n > 64 && crowds_l1(problem.a.column, std::min(problem.k, max_chain)))
     return false;
   // A copy of B must leave its k blocks deep enough to repay writing D.
   return has_contiguous_b_rows(problem)
              ? row_bytes <= 1600
-             : (row_bytes + 64) * std::min<std::int64_t>(problem.k, 48) <= triangle_copy_bytes;
+             : (row_bytes + 64) * std::min<std::int64_t>(problem.k, 48) <= triangle_block_bytes;
 }
 
 double direct_cycles(const DirectProblem& problem) {

@@ -29,14 +29,14 @@ DirectProblem problem_to_estimate(const InstructionSet& set, const Task& task) {
   return problem;
 }
 
-/// A large real input that is contiguous along k is a model's weights, and comes from main memory. The other families
-/// fetch it ahead, which the direct kernels leave to the hardware.
+/// A large real input that is contiguous along k comes from main memory, as even a smaller one of f32 does, being one
+/// of a model's weights. The other families fetch it ahead, which the direct kernels leave to the hardware.
 bool streams_weights(const InstructionSet& set, const DirectProblem& problem) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t channels = std::max(problem.m, problem.n);
   const bool is_along_k = (problem.m > problem.n ? problem.a.column : problem.b.row) == bytes;
   return set.rank() != 0 && !problem.kernels->is_complex && is_along_k && channels >= 256 && problem.k >= 512 &&
-         channels * problem.k * bytes >= 2 << 20;
+         channels * problem.k * bytes >= (bytes == sizeof(float) ? 2 << 20 : 8 << 20);
 }
 
 bool is_direct_fastest(const InstructionSet& set, const Request& request, const DirectProblem& problem) {

@@ -33,7 +33,7 @@ struct DirectProblem {
   bool conjugates_a;
   bool conjugates_b;
   bool keeps_order;       ///< Tiles of real outer products then sum as the packed microkernel of the same set does.
-  std::int32_t prefetch;  ///< If not 0, a microkernel fetches the rows of D this many bytes ahead of each tile.
+  std::int64_t prefetch;  ///< If not 0, a microkernel fetches the rows of D this many bytes ahead of each tile.
 };
 
 /// `problem` is a DirectProblem, `alpha` and `beta` are the real parts, and `c` is null if beta is zero.

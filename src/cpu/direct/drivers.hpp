@@ -69,8 +69,11 @@ void multiply_dots(const DirectProblem& problem, const DirectOperands& operands)
 /// The largest triangle that multiply_triangle() takes with any k and any strides, and the largest that it takes.
 inline constexpr std::int64_t max_staged_triangle = 16;
 inline constexpr std::int64_t max_direct_triangle = 160;
-/// Its room for a k block of a B whose rows are not contiguous.
-inline constexpr std::int64_t triangle_copy_bytes = std::int64_t{32} << 10;
+/// Of one of its k blocks of B, which stays in L1.
+inline constexpr std::int64_t triangle_block_bytes = std::int64_t{32} << 10;
+/// With a longer k than this, the triangle's square must fit the stage.
+inline constexpr std::int64_t max_triangle_chunk = 32768;
+inline constexpr std::int64_t stage_bytes = std::int64_t{16} << 10;
 
 void multiply_triangle(const DirectProblem& problem, const DirectOperands& operands, Triangle triangle);
 

@@ -49,6 +49,10 @@ class Tiling {
     const std::int64_t n = problem.n - peeled;
     int widest = kernels.usual_vectors;
     while (kernels.by_vectors[widest + 1] != nullptr && kernels.by_vectors[widest + 1]->max_rows >= problem.m) ++widest;
+    // One pass over B in narrower tiles is faster than two.
+    if (problem.m > kernels.by_vectors[widest]->max_rows && problem.m <= kernels.by_vectors[widest - 1]->max_rows &&
+        widest > 2)
+      --widest;
     const std::int64_t vectors = vectors_for(kernels, n);
     const EvenCut cut(vectors, widest);
     const std::int64_t overlap = vectors * lanes - n;
@@ -83,12 +87,18 @@ class Tiling {
   std::int64_t tiles_across_ = 0;
 };
 
+/// Whether D is a few long rows, which the caches can follow all at once.
+bool is_band(const DirectProblem& problem, const Tiling& tiling) {
+  return problem.m <= 48 && tiling.tiles_across() >= 6;
+}
+
 /// Each call of a microkernel goes along a row of tiles, so D is met in the order of memory.
 void multiply_along_rows(const DirectProblem& problem, const DirectOperands& operands, const Tiling& tiling) {
   DirectProblem tile = copy_of(problem);
   tile.a.next = 0;
   const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
-  if (row_bytes >= 4096 && problem.m * row_bytes > l2_share) tile.prefetch = 512;
+  // The tiles ahead in a long row, or those below in a short one.
+  if (problem.m * row_bytes > l2_share) tile.prefetch = row_bytes >= 4096 ? 512 : tiling.max_rows() * problem.d.row;
   for (const TileRun& rows : tiling.rows(0, problem.m)) {
     for (std::int64_t index = 0; index < rows.count; ++index) {
       for (const TileRun& columns : tiling.columns()) {
@@ -102,15 +112,20 @@ void multiply_along_rows(const DirectProblem& problem, const DirectOperands& ope
   }
 }
 
-/// Each call goes down a column of tiles, so B stays in L1. The rows come in blocks, which stay in a cache for the
+/// Each call goes down a column of tiles, so B stays in L1. Many rows come in blocks, which stay in a cache for the
 /// next.
 void multiply_down_columns(const DirectProblem& problem, const DirectOperands& operands, const Tiling& tiling) {
-  const std::int64_t row_bytes = (problem.k + problem.n) * problem.kernels->element_bytes;
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  const std::int64_t row_bytes = (problem.k + problem.n) * bytes;
   std::int64_t block = problem.m;
-  if (tiling.tiles_across() > 1 && problem.m * row_bytes > l2_share)
-    block = std::max<std::int64_t>(l1_share / row_bytes / tiling.max_rows(), 4) * tiling.max_rows();
   DirectProblem tile = copy_of(problem);
   tile.b.next = 0;
+  if (is_band(problem, tiling)) {
+    tile.prefetch = 192;
+  } else if (tiling.tiles_across() > 1 && problem.m * row_bytes > l2_share) {
+    block = std::max<std::int64_t>(l1_share / row_bytes / tiling.max_rows(), 4) * tiling.max_rows();
+    if (problem.m * problem.n * bytes > l2_share) tile.prefetch = block * problem.d.row;
+  }
   for (std::int64_t first = 0; first < problem.m; first += block) {
     const auto row_runs = tiling.rows(first, std::min(block, problem.m - first));
     for (const TileRun& columns : tiling.columns()) {
@@ -128,6 +143,13 @@ void multiply_down_columns(const DirectProblem& problem, const DirectOperands& o
       }
     }
   }
+}
+
+/// A row of tiles reads all of B again, and a column all of A.
+bool goes_along_rows(const DirectProblem& problem, const Tiling& tiling) {
+  if (is_band(problem, tiling) && problem.m > 8 && problem.k >= 24) return false;
+  const bool is_bound_by_d = problem.k <= 32 && problem.m * problem.n * problem.kernels->element_bytes > l2_share / 2;
+  return tiling.tiles_across() * tiling.max_rows() > problem.m || (tiling.tiles_across() >= 6 && is_bound_by_d);
 }
 
 /// Whether the problem is one matrix and a single column of the usual tiles, which needs no Tiling.
@@ -251,12 +273,9 @@ void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands
     multiply_across_batch(problem, operands, tiling);
     return;
   }
-  const bool goes_along_rows = tiling.tiles_across() * tiling.max_rows() > problem.m ||
-                               (tiling.tiles_across() >= 6 && problem.k <= 32 &&
-                                problem.m * problem.n * problem.kernels->element_bytes > l2_share / 2);
+  const auto multiply = goes_along_rows(problem, tiling) ? multiply_along_rows : multiply_down_columns;
   for (std::int64_t matrix = 0; matrix < problem.count; ++matrix)
-    (goes_along_rows ? multiply_along_rows : multiply_down_columns)(problem, operands.of_matrix(problem, matrix),
-                                                                    tiling);
+    multiply(problem, operands.of_matrix(problem, matrix), tiling);
 }
 
 void multiply_block(const DirectProblem& problem, const DirectOperands& operands) {

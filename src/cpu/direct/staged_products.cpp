@@ -10,8 +10,6 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
-constexpr std::int64_t stage_bytes = std::int64_t{16} << 10;
-
 /// `Parts` is 2 for complex numbers.
 template <class Real, int Parts, bool HasRealScalars>
 void add_stage_as(const DirectProblem& problem, const DirectOperands& operands, const std::byte* stage,
@@ -35,12 +33,43 @@ void add_stage_as(const DirectProblem& problem, const DirectOperands& operands, 
     const std::byte* c = own.c;
     std::byte* d = own.d;
     const auto* const products = stage + row * columns * std::int64_t{sizeof(Number)};
-    for (std::int64_t column = first; column < end; ++column, d += d_step) {
+    std::int64_t column = first;
+    if (constexpr std::int64_t size = sizeof(Number); HasRealScalars && c_step == size && d_step == size) {
+      using Lanes = Vector<Real, 16>;
+#pragma GCC unroll 2
+      for (; column + 16 / size <= end; column += 16 / size, d += 16) {
+        Lanes values = alpha * load<Lanes>(products + column * size);
+        if (c != nullptr) values += beta * load<Lanes>(std::exchange(c, c + 16));
+        store(d, values);
+      }
+    }
+    for (; column < end; ++column, d += d_step) {
       Number value = times(alpha, alpha_imaginary, load<Number>(products + column * std::int64_t{sizeof(Number)}));
       if (c != nullptr) value += times(beta, beta_imaginary, load<Number>(std::exchange(c, c + c_step)));
       store(d, value);
     }
   }
+}
+
+/// add_stage() for a C and a D with contiguous columns. Across those, each element would be in a cache line of its own.
+[[gnu::noinline]] void add_stage_by_columns(const DirectProblem& problem, const DirectOperands& operands,
+                                            const std::byte* stage) {
+  alignas(64) std::array<std::byte, stage_bytes> turned;
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  const std::int64_t column_bytes = problem.m * bytes;
+  if (operands.c == nullptr && operands.alpha == 1 && problem.alpha_imaginary == 0) {
+    problem.kernels->transpose({operands.d, problem.d.column, stage, problem.n * bytes, problem.m, problem.n});
+    return;
+  }
+  problem.kernels->transpose({turned.data(), column_bytes, stage, problem.n * bytes, problem.m, problem.n});
+  const bool is_one_run = problem.c.column == column_bytes && problem.d.column == column_bytes;
+  add_stage(copy_of(problem, true), operands.swapped(), turned.data(), is_one_run ? 1 : problem.n,
+            is_one_run ? problem.m * problem.n : problem.m, Triangle::none);
+}
+
+/// A smaller one is computed as a whole square.
+bool is_large_triangle(const DirectProblem& problem, Triangle triangle) {
+  return triangle != Triangle::none && problem.n > max_staged_triangle;
 }
 
 void multiply_through_stage(const DirectProblem& given, const DirectOperands& operands, std::int64_t chunk,
@@ -54,9 +83,19 @@ void multiply_through_stage(const DirectProblem& given, const DirectOperands& op
   for (std::int64_t step = 0; step < block.k; step += chunk) {
     inner.k = std::min(chunk, block.k - step);
     DirectOperands own = operands.at(block, 0, 0, step);
-    call(choose_unstaged(inner), inner, {own.a, own.b, nullptr, stage.data(), 1, 0});
+    const DirectOperands staged{own.a, own.b, nullptr, stage.data(), 1, 0};
+    if (is_large_triangle(inner, triangle)) {
+      multiply_triangle(inner, staged, triangle);
+    } else {
+      call(choose_unstaged(inner), inner, staged);
+    }
     if (step != 0) add_to_d(block, own);
-    add_stage(block, own, stage.data(), block.m, block.n, triangle);
+    if (triangle == Triangle::none && block.m > 1 && block.c.row == kernels.element_bytes &&
+        block.d.row == kernels.element_bytes) {
+      add_stage_by_columns(block, own, stage.data());
+    } else {
+      add_stage(block, own, stage.data(), block.m, block.n, triangle);
+    }
   }
 }
 
@@ -80,7 +119,7 @@ void multiply_staged(const DirectProblem& problem, const DirectOperands& operand
   const std::int64_t rows =
       fits ? problem.m : EvenCut(problem.m, std::max<std::int64_t>(capacity / problem.n, 24)).size;
   const std::int64_t columns = rows * problem.n <= capacity ? problem.n : capacity / rows / 16 * 16;
-  const std::int64_t chunk = chunk_depth(problem);
+  const std::int64_t chunk = is_large_triangle(problem, triangle) ? max_triangle_chunk / 4 : chunk_depth(problem);
   DirectProblem block = copy_of(problem);
   block.count = 1;
   for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {

@@ -1,6 +1,7 @@
 // A small triangle, as rectangles that go straight to D and squares on the diagonal that go through the stack.
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "cpu/direct/choice.hpp"
 #include "cpu/direct/copy_block.hpp"
@@ -48,8 +49,9 @@ auto square_adder(const DirectKernels& kernels) {
   return kernels.element_bytes == 4 ? add_square<float, 1, 8, Which> : add_square<double, 1, 8, Which>;
 }
 
-/// B has contiguous rows, and k is one chain.
-void multiply_bands(const DirectProblem& problem, const DirectOperands& operands, Triangle triangle) {
+/// B has contiguous rows, and k is one chain. Each band fetches a share of `next`, which the following call will read.
+void multiply_bands(const DirectProblem& problem, const DirectOperands& operands, Triangle triangle,
+                    std::span<const std::byte> next) {
   alignas(64) std::array<std::byte, max_direct_triangle * 96> stage;
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t side = band_rows(*problem.kernels);
@@ -59,7 +61,9 @@ void multiply_bands(const DirectProblem& problem, const DirectOperands& operands
   const std::int64_t bands = problem.n / side;
   DirectProblem part = copy_of(problem);
   part.m = side;
-  for (std::int64_t row = first; row < first + bands * side; row += side) {
+  const std::size_t share = next.empty() ? 0 : next.size() / static_cast<std::size_t>(bands);
+  for (std::int64_t row = first; row < first + bands * side; row += side, next = next.subspan(share)) {
+    for (std::size_t offset = 0; offset < share; offset += 64) __builtin_prefetch(&next[offset], 0, 2);
     const std::int64_t column = triangle == Triangle::lower ? 0 : row + side;
     part.n = triangle == Triangle::lower ? row : problem.n - column;
     if (part.n != 0) call(choose_in_one_chain(part), part, operands.at(problem, row, column));
@@ -93,12 +97,14 @@ void multiply_bands(const DirectProblem& problem, const DirectOperands& operands
 [[gnu::noinline]] void multiply_k_blocks(const DirectProblem& problem, const DirectOperands& operands,
                                          Triangle triangle) {
   const DirectKernels& kernels = *problem.kernels;
-  alignas(64) std::array<std::byte, triangle_copy_bytes> copy;
+  alignas(64) std::array<std::byte, triangle_block_bytes> copy;
   const bool copies_b = !has_contiguous_b_rows(problem) || crowds_l1(problem.b.row, std::min(problem.k, max_chain));
   // An odd number of vectors spreads the rows over the sets of L1.
   const std::int64_t row_bytes = (vectors_for(kernels, problem.n) | 1) * lanes_of(kernels) * kernels.element_bytes;
-  const std::int64_t depth =
-      EvenCut(problem.k, std::min(max_chain, (copies_b ? 1 : 2) * triangle_copy_bytes / row_bytes)).size;
+  const std::int64_t depth = EvenCut(problem.k, std::min(max_chain, triangle_block_bytes / row_bytes)).size;
+  // Tiles cross the rows of a tall B, in an order that the hardware does not foresee.
+  const bool fetches_ahead = !copies_b && problem.n >= band_rows(kernels) && problem.b.row > 0 &&
+                             problem.b.row <= 2 * row_bytes && problem.k * problem.b.row > 512 << 10;
   for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
     DirectProblem block = copy_of(problem);
     block.count = 1;
@@ -111,7 +117,11 @@ void multiply_bands(const DirectProblem& problem, const DirectOperands& operands
         copy_block(kernels, copy.data(), row_bytes, own.b, problem.b, block.k, block.n);
         own.b = copy.data();
       }
-      multiply_bands(block, own, triangle);
+      const std::int64_t next_rows = std::min(depth, problem.k - step - block.k) - 1;
+      std::span<const std::byte> next;
+      if (fetches_ahead && next_rows > 0)
+        next = {own.b + depth * problem.b.row, static_cast<std::size_t>(next_rows * problem.b.row)};
+      multiply_bands(block, own, triangle, next);
     }
   }
 }
@@ -121,8 +131,8 @@ void multiply_bands(const DirectProblem& problem, const DirectOperands& operands
 void multiply_triangle(const DirectProblem& problem, const DirectOperands& operands, Triangle triangle) {
   const bool is_one_square =
       problem.n <= band_rows(*problem.kernels) || problem.k > max_chain || !has_contiguous_output(problem);
-  (problem.n <= max_staged_triangle && is_one_square ? multiply_staged : multiply_k_blocks)(problem, operands,
-                                                                                            triangle);
+  const bool is_staged = (problem.n <= max_staged_triangle && is_one_square) || problem.k > max_triangle_chunk;
+  (is_staged ? multiply_staged : multiply_k_blocks)(problem, operands, triangle);
 }
 
 }  // namespace gemmsmith::detail::cpu

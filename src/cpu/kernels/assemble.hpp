@@ -5,10 +5,19 @@
 #include "cpu/kernels/elementwise.hpp"
 #include "cpu/kernels/pack.hpp"
 #include "cpu/kernels/quantized_tiles.hpp"
+#include "cpu/kernels/shallow_tiles.hpp"
 #include "cpu/kernels/weight_dots.hpp"
 #include "cpu/kernels/widening_tile.hpp"
 
 namespace gemmsmith::detail::cpu {
+
+/// Low-rank updates come from linear algebra, so only its four types have them.
+template <class Algebra, int Rows, int Vectors>
+consteval TileRowKernel shallow_tiles() {
+  if constexpr (Algebra::is_complex || is_native_float_code<Algebra::a_format>)
+    return ShallowTiles<Algebra, Rows, Vectors>::multiply;
+  return nullptr;
+}
 
 template <class Set, class Algebra, int Rows, int Vectors>
 consteval Microkernel assemble_microkernel(double multiply_adds_per_cycle, Extension extension = Extension::none) {
@@ -27,6 +36,7 @@ consteval Microkernel assemble_microkernel(double multiply_adds_per_cycle, Exten
           .reads_low_words = std::is_same_v<Algebra, LowWordAlgebra<Set>>,
           .multiply_adds_per_cycle = multiply_adds_per_cycle,
           .multiply = multiply_tile_row<Algebra, Rows, Vectors>,
+          .multiply_shallow = shallow_tiles<Algebra, Rows, Vectors>(),
           .transpose = transpose_units<Set, unit, true>,
           .cut_into_panels = cut_into_panels<Set, unit, Vectors>};
 }

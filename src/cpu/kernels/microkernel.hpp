@@ -42,7 +42,8 @@ template <class Algebra, int PanelVectors, int Rows, int Vectors, bool LooksAhea
                                  tile_row.conjugates_b);
   Lookahead<Algebra, Rows> lookahead(tile_row, tile_row.panels * tile_row.depth * unit / 64);
   // A shallow tile ends before its own part of D can arrive, so it fetches that of a later one.
-  const std::int64_t fetched_end = (tile_row.depth <= 64 && tile_row.panels >= 16 ? 256 : 0) + panel_row - 1;
+  const std::int64_t fetched_end =
+      (tile_row.depth <= max_shallow_depth && tile_row.panels >= 16 ? 256 : 0) + panel_row - 1;
   for (std::int64_t panel = 0; panel < tile_row.panels; ++panel) {
     std::byte* const d = tile_row.d + panel * panel_row;
     const std::byte* a[Rows];

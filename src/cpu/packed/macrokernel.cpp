@@ -105,7 +105,10 @@ void Macrokernel::multiply(const KBlock& block) const {
   tiles.conjugates_b = operands_.conjugates_b;
   const bool b_is_in_place = reads_b_in_place(block.b) && region.column % panel_ == 0;
   tiles.panel_stride = b_is_in_place ? block.b.matrix.row_stride * unit_ : tiles.depth * panel_ * unit_;
-  const std::int64_t block_columns = even_part(region.columns, blocking_.columns, panel_);
+  // A shallow block has room for more columns, which lets it write longer runs of D.
+  const std::int64_t stretch =
+      std::clamp<std::int64_t>(packer_.units(blocking_.depth) / std::max<std::int64_t>(tiles.depth, 1), 1, 8);
+  const std::int64_t block_columns = even_part(region.columns, blocking_.columns * stretch, panel_);
   for (std::int64_t column = 0; column < region.columns; column += block_columns) {
     const ColumnRange columns{region.column + column, region.column + std::min(column + block_columns, region.columns)};
     if (b_is_in_place) {
@@ -177,6 +180,11 @@ void Macrokernel::multiply_block_of_b(const KBlock& block, const Rows<const std:
   }
 }
 
+bool Macrokernel::is_shallow(TileRowKernel microkernel, const TileRow& tiles) const {
+  return microkernel == kernel_.multiply && kernel_.multiply_shallow != nullptr && tiles.rows == kernel_.rows &&
+         tiles.depth >= min_shallow_depth && tiles.depth <= max_shallow_depth && tiles.ahead_bytes == 0;
+}
+
 /// One call takes the panels that every row writes in full. Each other panel that any row writes is an edge tile.
 void Macrokernel::multiply_tiles(TileRowKernel microkernel, const TileRow& tiles, std::int64_t row,
                                  const ColumnRange& columns) const {
@@ -194,7 +202,7 @@ void Macrokernel::multiply_tiles(TileRowKernel microkernel, const TileRow& tiles
     part.vectors = kernel_.vectors;
     part.panels = first < by_all.first ? 0 : std::max<std::int64_t>(by_all.end - first, 0) >> shift;
     if (part.panels != 0) {
-      microkernel(part);
+      (is_shallow(microkernel, part) ? kernel_.multiply_shallow : microkernel)(part);
     } else {
       part.panels = 1;
       multiply_edge_tile(microkernel, part, row, {first, std::min(first + panel_, by_any.end)});

@@ -58,6 +58,7 @@ class Macrokernel {
   [[nodiscard]] TileRowKernel widening_kernel(const KBlock& block) const;
   void multiply_block_of_b(const KBlock& block, const Rows<const std::byte>& addend, TileRow tiles,
                            const ColumnRange& columns) const;
+  [[nodiscard]] bool is_shallow(TileRowKernel microkernel, const TileRow& tiles) const;
   void multiply_tiles(TileRowKernel microkernel, const TileRow& tiles, std::int64_t row,
                       const ColumnRange& columns) const;
   void multiply_edge_tile(TileRowKernel microkernel, TileRow tile, std::int64_t row, const ColumnRange& columns) const;
