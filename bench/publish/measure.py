@@ -87,7 +87,12 @@ def cpu_runs() -> Iterator[Run]:
     yield Run("cpu_search", "cpu", "gemmsmith bench bench/suites/cpu_large.csv --device cpu --tune --every-kernel")
     for tool in ("cold_costs", "planning_costs"):
         yield Run(f"cpu_{tool}", "cpu", f"{tool} cpu", _ONE_THREAD)
-    yield Run("cpu_torch_small", "cpu", "python3 bench/torch/torch_models.py small", "OMP_NUM_THREADS=1")
+    for name, script in (
+        ("small", "models.py small"),
+        ("prompt", "models.py prompt"),
+        ("experts", "experts.py eager --models Qwen3 Granite --weights float int8"),
+    ):
+        yield Run(f"cpu_torch_{name}", "cpu", f"python3 bench/torch/torch_{script}", "OMP_NUM_THREADS=1")
     yield Run("cpu_opencl", "opencl", "gemmsmith bench bench/suites/opencl.csv --device opencl --tune --vs clblast")
 
 

@@ -169,27 +169,46 @@ struct DotKernels {
 
 /// Under Math::int8, A is quantised in blocks of this many steps, each with a scale of its own.
 inline constexpr int quantized_block = 32;
+/// The most blocks that any kernel takes at a time.
+inline constexpr int max_quantized_run = 24;
+
+/// Some columns of the weights, as they are stored.
+struct StoredColumns {
+  const std::byte* data;
+  std::int64_t stride;  ///< In bytes.
+  std::int64_t columns;
+  std::int64_t bytes;  ///< Of each.
+};
 
 /// totals += A * B for quantised rows of A and one panel of B, which is laid out as TileRow's are.
 struct QuantizedTiles {
   std::int64_t rows;
   std::int64_t blocks;
+  std::int64_t summed_blocks;  ///< Each so many have the same scales of B, and may share one sum.
   const std::byte* a;
   std::int64_t a_stride;  ///< In bytes.
   const std::byte* b;
-  const float* scales;               ///< Of the panel's columns, with a row for each block.
-  const std::uint32_t* zero_points;  ///< Likewise. Each is in both halves of its word. Only nibbles have them here.
+  const float* scales;  ///< Of the panel's columns, with a row for each block.
+  /// Likewise. For nibbles they are the zero points, each in both halves of its word. For bytes they are what
+  /// sum_excesses wrote.
+  const std::uint32_t* corrections;
   float* totals;
-  std::int64_t stride;  ///< Of those three, in elements.
+  std::int64_t stride;   ///< Of those three, in elements.
+  StoredColumns next{};  ///< What the next panel is made of.
 };
 
 struct QuantizedKernels {
   int columns;      ///< Of a panel.
   int block_bytes;  ///< Of a quantised row.
+  int run_blocks;   ///< The most that one call takes, a multiple of 4. Rows are multiplied in the runs that they were
+                    ///< quantised in.
   double multiply_adds_per_cycle;
-  void (*quantize)(std::byte* to, const float* row, std::int64_t blocks);
+  /// `row` holds f32, at any address.
+  void (*quantize)(std::byte* to, const std::byte* row, std::int64_t blocks);
   /// For 4-bit weights, whose panel comes as words of eight codes: XORs each with `flip`, and makes two units of it.
   void (*split_nibbles)(std::byte* panel, const std::byte* words, std::int64_t blocks, std::uint32_t flip);
+  /// For 8-bit weights: writes a row of sums over the panel's first 0, 1, ... `blocks` blocks.
+  void (*sum_excesses)(std::uint32_t* to, std::int64_t stride, const std::byte* panel, std::int64_t blocks);
   void (*multiply)(const QuantizedTiles&);
 };
 

@@ -9,6 +9,14 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
+/// Of A, B and D.
+using Types = std::array<DType, 3>;
+
+Problem in_rows(const Types& types, std::int64_t m, std::int64_t n, std::int64_t k) {
+  const auto [a, b, d] = types;
+  return {.m = m, .n = n, .k = k, .a = Layout::row_major(a, k), .b = Layout::row_major(b, n), .d = Layout::row_major(d, n)};
+}
+
 /// Whole numbers: the full range of a narrow integer, and otherwise small ones.
 std::vector<std::byte> make_operand(DType type, std::int64_t count, std::minstd_rand& engine) {
   const DType part = part_of(type);
@@ -48,7 +56,7 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
   const auto families = make_catalog(sets);
 
   using enum DType;
-  constexpr std::array<std::array<DType, 3>, 17> types{{{f32, f32, f32},
+  constexpr std::array<Types, 17> all_types{{{f32, f32, f32},
                                                         {f64, f64, f64},
                                                         {c64, c64, c64},
                                                         {c128, c128, c128},
@@ -67,21 +75,21 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
                                                         {f32, u8, f32}}};
   constexpr std::int64_t n = 83;
   constexpr std::int64_t k = 134;
-  for (const auto& [a, b, d] : types) {
+  for (const Types& types : all_types) {
     for (const std::int64_t m : {1, 7, 35}) {
-      for (const Layout& right : {Layout::row_major(b, n), Layout::column_major(b, k)}) {
-        const Problem problem{
-            .m = m, .n = n, .k = k, .a = Layout::row_major(a, k), .b = right, .d = Layout::row_major(d, n)};
+      Problem problem = in_rows(types, m, n, k);
+      for (const Layout& b : {problem.b, Layout::column_major(problem.b.type, k)}) {
+        problem.b = b;
         if (!all_candidates_agree(families, problem, 2, 1)) return false;
       }
     }
-    const Problem tiny{.m = 3,
-                       .n = 6,
-                       .k = 6,
-                       .a = Layout::row_major(a, 6),
-                       .b = Layout::row_major(b, 6),
-                       .d = Layout::row_major(d, 6)};
-    if (!all_candidates_agree(families, tiny, 1, 0)) return false;
+    if (!all_candidates_agree(families, in_rows(types, 3, 6, 6), 1, 0)) return false;
+    // In this mode the packed kernel is listed even for small products: with its usual microkernel, and that for a short k.
+    for (const std::int64_t depth : {k, std::int64_t{6}}) {
+      Problem problem = in_rows(types, 7, n, depth);
+      problem.numerics.reproducibility = Reproducibility::invariant;
+      if (!all_candidates_agree(families, problem, -1, 1)) return false;
+    }
   }
   return true;
 }

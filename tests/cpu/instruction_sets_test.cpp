@@ -46,6 +46,14 @@ TEST(SelfCheck, PassesTheStandIns) {
   EXPECT_TRUE(agrees_with_portable({"amx", 3, amx_stand_in}));
 }
 
+TEST(SelfCheck, ReachesBothMicrokernelsOfAType) {
+  for (const auto microkernel : {&Microkernel::multiply, &Microkernel::multiply_shallow}) {
+    KernelSet broken = avx512_stand_in;
+    std::ranges::find(broken.microkernels, detail::type_f64, &Microkernel::a_format)->*microkernel = [](const TileRow&) {};
+    EXPECT_FALSE(agrees_with_portable({"avx512", 2, broken}));
+  }
+}
+
 TEST(SelfCheck, SetsAsideKernelsThatDiffer) {
   KernelSet broken = amx_stand_in;
   broken.microkernels[1].multiply = broken.microkernels[3].multiply;  // It takes u8 for s8.

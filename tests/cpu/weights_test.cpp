@@ -92,10 +92,32 @@ TEST(CpuInt8, TakesEveryEdgeOfItsBlocksAndPanels) {
         suite.check({form.padded(m, n, k)}, "int8");
         suite.check({with_groups(form.padded(m, n, k), 96), 2.0, 1.0}, "int8");
       }
-      EXPECT_EQ(suite.runs(), 16U);
+      suite.check({with_groups(form.padded(5, 33, 600), 128)}, "int8");
+      EXPECT_EQ(suite.runs(), 18U);
       EXPECT_THAT(suite.faults(), testing::IsEmpty());
     }
   }
+}
+
+// Beside bytes, eight blocks share a scale and a sum if they are alike.
+TEST(CpuInt8, KeepsSmallBlocksBesideLargeOnes) {
+  constexpr std::int64_t k = 256;
+  Problem problem = Form{.b = DType::u8, .orders = "rcr", .numerics = {.math = Math::int8}}.tight(7, 2, k);
+  const std::string kernel = int8_kernel(Device::cpu(), problem);
+  if (kernel.empty()) GTEST_SKIP() << "this CPU has no such kernel";
+  std::vector<float> a(7 * k, 16383);
+  std::fill_n(a.begin() + 3 * k, 32, 1e-3F);
+  a[5 * k + 40] = std::nanf("");
+  a[6 * k + 40] = std::numeric_limits<float>::infinity();
+  std::vector<std::uint8_t> b(2 * k, 255);
+  std::fill(b.begin() + k + 32, b.end(), 0);
+  std::vector<float> d(7 * 2);
+  Plan(Device::cpu(), problem, {.kernel = kernel}).run({.a = a.data(), .b = b.data(), .d = d.data()});
+  EXPECT_FLOAT_EQ(d[0], 16383.0F * 255 * k);
+  EXPECT_FLOAT_EQ(d[3 * 2 + 1], 1e-3F * 255 * 32);
+  EXPECT_FLOAT_EQ(d[4 * 2], d[0]);
+  EXPECT_TRUE(std::isnan(d[5 * 2]));
+  EXPECT_FALSE(std::isfinite(d[6 * 2]));
 }
 
 // Beside nibbles, a whole block is summed in 16 bits.

@@ -5,6 +5,7 @@ import platform
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,7 @@ def main_loops(code):
         ("avx512", ", 4, [36], 4, false>", 6),
         ("avx2", "ShallowTiles<.*sweep<", 12),
         ("avx512", "ShallowTiles<.*sweep<", 12),
+        ("avx2", "QuantizedBy.*multiply", 4),
         ("avx2_direct", "multiply_outer_product_tiles<", 100),
         ("avx512_direct", "multiply_outer_product_tiles<", 100),
     ],
@@ -79,14 +81,26 @@ def test_no_code_is_shared_between_instruction_sets():
 def test_neon_under_qemu(tmp_path):
     folders = ("support", "problem", "backend", "cpu")
     sources = [path for name in folders for path in (ROOT / "src" / name).rglob("*.cpp") if "kernels" not in path.parts]
-    portable = ROOT / "src/cpu/kernels/portable.cpp"
     flags = ["-std=c++20", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/src", f"-I{ROOT}/include"]
     flags += ["-idirafter", "/usr/include"]  # For fmt, whose headers suit any target.
-    neon, program = tmp_path / "neon.o", tmp_path / "check"
-    output_of(ARM_COMPILER, *flags, "-O3", "-c", ROOT / "src/cpu/kernels/neon.cpp", "-o", neon)
-    together = tmp_path / "together.cpp"
+    together, program = tmp_path / "together.cpp", tmp_path / "check"
+    sources += [Path(__file__).with_name("check_arm.cpp")]
     together.write_text("#define FMT_HEADER_ONLY 1\n" + "".join(f'#include "{source}"\n' for source in sources))
-    output_of(ARM_COMPILER, *flags, Path(__file__).with_name("check_arm.cpp"), together, portable, neon, "-o", program)
+    kernels = ROOT / "src/cpu/kernels"
+    by_hand = ["-fno-math-errno", "-fno-trapping-math", "-fno-thread-jumps", "-fno-ivopts"]  # As in sources.cmake.
+    units = {
+        kernels / "neon.cpp": ["-O3", *by_hand],
+        kernels / "neon_direct.cpp": ["-O2", "-fno-tree-coalesce-vars", *by_hand],
+        kernels / "portable.cpp": [],
+        together: [],
+    }
+
+    def compiled(source):
+        output_of(ARM_COMPILER, *flags, *units[source], "-c", source, "-o", path := tmp_path / f"{source.stem}.o")
+        return path
+
+    with ThreadPoolExecutor(2) as pool:
+        output_of(ARM_COMPILER, *pool.map(compiled, units), "-o", program)
     qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
     assert output_of(*qemu, "neoverse-n1", program) == "neon, 4 bytes at a time\n"
     assert output_of(*qemu, "cortex-a53", program) == "neon, 2 bytes at a time\n"

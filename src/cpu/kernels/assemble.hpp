@@ -4,7 +4,8 @@
 #include "cpu/direct/direct_kernels.hpp"
 #include "cpu/kernels/elementwise.hpp"
 #include "cpu/kernels/pack.hpp"
-#include "cpu/kernels/quantized_tiles.hpp"
+#include "cpu/kernels/quantized_by_bytes.hpp"
+#include "cpu/kernels/quantized_by_nibbles.hpp"
 #include "cpu/kernels/shallow_tiles.hpp"
 #include "cpu/kernels/weight_dots.hpp"
 #include "cpu/kernels/widening_tile.hpp"
@@ -60,9 +61,9 @@ consteval DotKernels assemble_dots() {
 }
 
 /// They are built on x86's multiplies of pairs, and on Arm would be slower than floats.
-template <class Set, class Code>
+template <class Set, template <class> class Kernels>
 consteval QuantizedKernels assemble_quantized(double multiply_adds_per_cycle) {
-  if constexpr (Set::bytes >= 32) return QuantizedTile<Set, Code>::assemble(multiply_adds_per_cycle);
+  if constexpr (Set::bytes >= 32) return Kernels<Set>::assemble(multiply_adds_per_cycle);
   return {};
 }
 
@@ -91,8 +92,8 @@ consteval KernelSet assemble(const DirectKernelSet* direct, double speed, double
                assemble_dots<Set, F32, type_u4, true>(), assemble_dots<Set, F32, type_s8, true>(),
                assemble_dots<Set, F32, type_u8, true>(), assemble_dots<Set, PairAlgebra<Set>, type_s8>(),
                assemble_dots<Set, PairAlgebra<Set>, type_u8>()},
-      .by_nibbles = assemble_quantized<Set, std::int8_t>(2.4 * pair_speed * F32::lanes),
-      .by_bytes = assemble_quantized<Set, std::int16_t>(1.6 * pair_speed * F32::lanes),
+      .by_nibbles = assemble_quantized<Set, QuantizedByNibbles>(2.4 * pair_speed * F32::lanes),
+      .by_bytes = assemble_quantized<Set, QuantizedByBytes>(1.9 * pair_speed * F32::lanes),
       .elementwise = &elementwise_of<Set>};
 }
 

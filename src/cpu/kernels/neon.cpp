@@ -1,29 +1,12 @@
 // Arm NEON. Six rows of four vectors fill 24 of the 32 registers. The dot products appear only as assembly, so the
 // compiler cannot use them in a kernel that does not ask for them.
-#include <arm_neon.h>
-
+#include "cpu/kernels/arm.hpp"
 #include "cpu/kernels/assemble.hpp"
-#include "cpu/kernels/assemble_direct.hpp"
 
 namespace gemmsmith::detail::cpu {
 namespace {
 
-struct Neon : Instructions<Neon, 16> {
-  template <class Lanes>
-  static Lanes multiply_add(Lanes left, Lanes right, Lanes addend) {
-    if constexpr (std::is_same_v<Lanes, float>) {
-      return __builtin_fmaf(left, right, addend);
-    } else if constexpr (std::is_same_v<Lanes, double>) {
-      return __builtin_fma(left, right, addend);
-    } else if constexpr (sizeof left == 8) {
-      return vfma_f32(addend, left, right);
-    } else if constexpr (sizeof left[0] == sizeof(float)) {
-      return vfmaq_f32(addend, left, right);
-    } else {
-      return vfmaq_f64(addend, left, right);
-    }
-  }
-
+struct Neon : ArmInstructions<Neon> {
   template <class To, class From>
   static Words extend(const void* source) {
     if constexpr (sizeof(From) == 2) {
@@ -69,7 +52,6 @@ consteval Microkernel assemble_byte_microkernel() {
 
 }  // namespace
 
-constinit const DirectKernelSet neon_direct_kernels = assemble_direct<Neon, 32>();
 constinit const KernelSet neon_kernels =
     assemble<Neon, 6, 4>(&neon_direct_kernels, 1.875, 0.5, assemble_byte_microkernel<std::int8_t, type_s8>(),
                          assemble_byte_microkernel<std::uint8_t, type_u8>());

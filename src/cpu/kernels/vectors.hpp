@@ -152,6 +152,16 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
     return Set::template add_products<std::int16_t, std::int16_t>(words, broadcast<Words>(0x10001U), Words{});
   }
 
+  /// add_products() of pairs of s16, where each factor is the sum of two terms.
+  static Words add_products_of_sums(Words left, Words left_term, Words right, Words right_term, Words accumulators) {
+    const auto sum = [](Words one, Words other) {
+      using Halves = Vector<std::uint16_t, Width>;
+      return __builtin_bit_cast(Words, __builtin_bit_cast(Halves, one) + __builtin_bit_cast(Halves, other));
+    };
+    return Set::template add_products<std::int16_t, std::int16_t>(sum(left, left_term), sum(right, right_term),
+                                                                  accumulators);
+  }
+
   /// Each word of the factors holds several integers. Adds their products to that word's accumulator.
   template <class Left, class Right>
   static Words add_products(Words left, Words right, Words accumulators) {

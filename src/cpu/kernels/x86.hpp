@@ -103,6 +103,16 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     return accumulators;
   }
 
+  /// In one piece, since g++ would give the sums more registers than there are.
+  static Words add_products_of_sums(Words left, Words left_term, Words right, Words right_term, Words accumulators) {
+    Words first;
+    Words second;
+    asm("vpaddw %4, %3, %1\n\tvpaddw %6, %5, %2\n\tvpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(accumulators), "=&v"(first), "=&v"(second)
+        : "v"(left), "vm"(left_term), "v"(right), "vm"(right_term));
+    return accumulators;
+  }
+
   static Words add_byte_pairs(Words unsigned_bytes, Words signed_bytes, Words accumulators) {
     Words products;
     asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"

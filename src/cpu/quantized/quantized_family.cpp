@@ -7,6 +7,7 @@
 //       the epilogue takes the strip
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "cpu/catalog.hpp"
 #include "cpu/cpu_kernel.hpp"
@@ -22,8 +23,7 @@ namespace {
 constexpr std::int64_t quantized_rows = 256;
 constexpr std::int64_t strip_columns = 128;
 constexpr std::int64_t strip_stride = strip_columns + 16;  ///< So that rows fall in different cache sets.
-constexpr std::int64_t run_blocks = 24;
-constexpr std::int64_t run_steps = run_blocks * quantized_block;
+constexpr std::int64_t run_steps = max_quantized_run * quantized_block;
 constexpr std::int64_t widest_panel = 32;
 /// A few rows of this length still fit the scratch.
 constexpr std::int64_t max_quantized_depth = 131072;
@@ -31,8 +31,8 @@ constexpr std::int64_t max_quantized_depth = 131072;
 /// A thread's scratch. The quantised band follows it.
 struct alignas(64) StripScratch {
   float totals[quantized_rows * strip_stride];
-  float scales[run_blocks * strip_stride];
-  std::uint32_t zero_points[run_blocks * strip_stride];
+  float scales[max_quantized_run * strip_stride];
+  std::uint32_t corrections[max_quantized_run * strip_stride];
   std::byte panel[widest_panel * run_steps * sizeof(std::int16_t)];
   std::byte
       staged[widest_panel * (run_steps + 32) * sizeof(std::int16_t)];  ///< What is on its way to the band or the panel.
@@ -45,6 +45,21 @@ struct QuantizedSettings {
 
 const QuantizedKernels& quantized_kernels_for(const InstructionSet& set, const Task& task) {
   return is_four_bits(task.b.type) ? set.kernels().by_nibbles : set.kernels().by_bytes;
+}
+
+StoredColumns stored_columns(const Input& b, const InputBlock& panel) {
+  if (panel.rows == 0) return {};
+  const int bits = bits_of(b.matrix.type);
+  return {b.matrix.at(panel.row, panel.step), b.matrix.row_stride * bits / 8, panel.rows,
+          divide_up(panel.depth * bits, 8)};
+}
+
+std::int64_t summed_blocks(const Input& b, const InputBlock& run) {
+  // A zero point of another type may move a weight too far for a long sum.
+  if (b.zero_point && b.zero_point->matrix.type != b.matrix.type) return 1;
+  const std::int64_t group = b.group();
+  const bool is_in_one_group = run.step % group + run.depth <= group;
+  return divide_up(is_in_one_group ? run.depth : std::gcd(group, run.step), quantized_block);
 }
 
 class QuantizedProducts final : public RegionKernel {
@@ -76,18 +91,23 @@ class QuantizedProducts final : public RegionKernel {
     const std::int64_t row_bytes = (blocks * kernels_.block_bytes + 63) / 64 * 64 + 64;
     const std::int64_t room = std::int64_t{packing_scratch_bytes - sizeof own} / row_bytes / 8 * 8;
     const std::int64_t height = even_part(region.rows, std::min(quantized_rows, room), 8);
-    const std::int64_t length = even_part(blocks, run_blocks, 1) * quantized_block;
+    const std::int64_t length = even_part(blocks, kernels_.run_blocks, 4) * quantized_block;
+    const std::int64_t end = region.column + region.columns;
+    const auto run_at = [&](std::int64_t column, std::int64_t step) {
+      return InputBlock{column, std::min(strip_columns, end - column), step, std::min(length, region.depth - step)};
+    };
     for (std::int64_t row = region.row; row < region.row + region.rows; row += height) {
       const std::int64_t rows = std::min(height, region.row + region.rows - row);
       for (std::int64_t index = 0; index < rows; ++index)
-        quantize_row(a, row + index, region.depth, band + index * row_bytes, own);
-      for (std::int64_t column = region.column; column < region.column + region.columns; column += strip_columns) {
-        const std::int64_t columns = std::min(strip_columns, region.column + region.columns - column);
+        quantize_row(a, {row + index, 1, 0, region.depth}, length, band + index * row_bytes, own);
+      for (std::int64_t column = region.column; column < end; column += strip_columns) {
+        const std::int64_t columns = std::min(strip_columns, end - column);
         std::fill_n(own.totals, rows * strip_stride, 0.0F);
         for (std::int64_t step = 0; step < region.depth; step += length) {
-          multiply_run(b, {column, columns, step, std::min(length, region.depth - step)},
-                       {rows, 0, band + step / quantized_block * kernels_.block_bytes, row_bytes, own.panel, own.scales,
-                        own.zero_points, own.totals, strip_stride},
+          multiply_run(b, run_at(column, step),
+                       step + length < region.depth ? run_at(column, step + length) : run_at(column + columns, 0),
+                       {rows, 0, 0, band + step / quantized_block * kernels_.block_bytes, row_bytes, own.panel,
+                        own.scales, own.corrections, own.totals, strip_stride},
                        own);
         }
         epilogue.apply({{row, column, columns},
@@ -98,30 +118,45 @@ class QuantizedProducts final : public RegionKernel {
     }
   }
 
-  /// Steps past the last are zeros, so it does not matter what a panel holds there.
-  void quantize_row(const Input& a, std::int64_t row, std::int64_t depth, std::byte* to, StripScratch& own) const {
+  /// Steps past the last are zeros, so the rest of a block of the panel may hold anything.
+  void quantize_row(const Input& a, const InputBlock& row, std::int64_t length, std::byte* to,
+                    StripScratch& own) const {
     auto* const values = reinterpret_cast<float*>(own.staged);
-    for (std::int64_t step = 0; step < depth; step += run_steps) {
-      const std::int64_t steps = std::min(run_steps, depth - step);
-      a.read_rows(context().elementwise, {row, 1, step, steps}, DType::f32, own.staged, 0);
-      std::fill(values + steps, values + round_up(steps, quantized_block), 0.0F);
-      kernels_.quantize(to + step / quantized_block * kernels_.block_bytes, values, divide_up(steps, quantized_block));
+    for (std::int64_t step = 0; step < row.depth; step += length) {
+      const std::int64_t steps = std::min(length, row.depth - step);
+      const bool is_in_place = a.matrix.has_rows_of(DType::f32) && !a.has_tables() && steps % quantized_block == 0;
+      if (!is_in_place) {
+        a.read_rows(context().elementwise, {row.row, 1, step, steps}, DType::f32, own.staged, 0);
+        std::fill(values + steps, values + round_up(steps, quantized_block), 0.0F);
+      }
+      kernels_.quantize(to + step / quantized_block * kernels_.block_bytes, is_in_place ? a.matrix.at(a.stored_row(row.row), step) : own.staged, divide_up(steps, quantized_block));
     }
   }
 
-  /// `tiles` lie at the start of the strip.
-  void multiply_run(const Input& b, const InputBlock& run, QuantizedTiles tiles, StripScratch& own) const {
+  /// `tiles` lie at the start of the strip. `next` is the run that follows, and may be empty.
+  void multiply_run(const Input& b, const InputBlock& run, const InputBlock& next, QuantizedTiles tiles,
+                    StripScratch& own) const {
     tiles.blocks = divide_up(run.depth, quantized_block);
+    tiles.summed_blocks = summed_blocks(b, run);
     widen_tables(b, run, own);
     for (std::int64_t done = 0; done < run.rows; done += kernels_.columns) {
-      const InputBlock panel{run.row + done, std::min<std::int64_t>(kernels_.columns, run.rows - done), run.step,
-                             run.depth};
-      is_four_bits(b.matrix.type) ? pack_nibbles(b, panel, own) : pack_bytes(b, panel, own);
+      if (is_four_bits(b.matrix.type)) {
+        pack_nibbles(b, panel_of(run, done), own);
+      } else {
+        pack_bytes(b, panel_of(run, done), own);
+        kernels_.sum_excesses(own.corrections + done, strip_stride, own.panel, tiles.blocks);
+      }
+      tiles.next = stored_columns(
+          b, done + kernels_.columns < run.rows ? panel_of(run, done + kernels_.columns) : panel_of(next, 0));
       kernels_.multiply(tiles);
       tiles.scales += kernels_.columns;
-      tiles.zero_points += kernels_.columns;
+      tiles.corrections += kernels_.columns;
       tiles.totals += kernels_.columns;
     }
+  }
+
+  [[nodiscard]] InputBlock panel_of(const InputBlock& run, std::int64_t first) const {
+    return {run.row + first, std::min<std::int64_t>(kernels_.columns, run.rows - first), run.step, run.depth};
   }
 
   /// The spare columns of the last panel get scales of zero.
@@ -131,7 +166,7 @@ class QuantizedProducts final : public RegionKernel {
     for (std::int64_t step = run.step, first = 0; step < run.step + run.depth;
          step += quantized_block, first += strip_stride) {
       float* const scales = own.scales + first;
-      std::uint32_t* const zero_points = own.zero_points + first;
+      std::uint32_t* const zero_points = own.corrections + first;
       if (step != run.step && step % group != 0) {
         std::copy_n(scales - strip_stride, columns, scales);
         std::copy_n(zero_points - strip_stride, columns, zero_points);
@@ -154,15 +189,13 @@ class QuantizedProducts final : public RegionKernel {
   void pack_nibbles(const Input& b, const InputBlock& panel, StripScratch& own) const {
     const std::int64_t panel_row = kernels_.columns * 4;
     const std::int64_t words = panel.depth / 8;
-    const std::byte* const codes = b.matrix.at(panel.row, panel.step);
-    const std::int64_t stride = b.matrix.row_stride / 2;
-    transpose_words_({own.staged, panel_row, codes, stride, panel.rows, words});
-    const auto last_bytes = static_cast<std::size_t>(divide_up(panel.depth % 8, 2));
-    for (std::int64_t column = 0; column < panel.rows && last_bytes != 0; ++column)
+    const auto [codes, stride, columns, bytes] = stored_columns(b, panel);
+    transpose_words_({own.staged, panel_row, codes, stride, columns, words});
+    const auto last_bytes = static_cast<std::size_t>(bytes - 4 * words);
+    for (std::int64_t column = 0; column < columns && last_bytes != 0; ++column)
       std::memcpy(own.staged + words * panel_row + 4 * column, codes + column * stride + 4 * words, last_bytes);
     kernels_.split_nibbles(own.panel, own.staged, divide_up(panel.depth, quantized_block),
                            b.matrix.type == DType::s4 ? 0x88888888U : 0);
-    prefetch_next_panel(codes, stride, panel.depth / 2);
   }
 
   /// They become 16-bit integers, less their zero points.
@@ -170,20 +203,11 @@ class QuantizedProducts final : public RegionKernel {
     constexpr std::int64_t stride = sizeof own.staged / widest_panel;
     const Input unscaled{.matrix = b.matrix, .zero_point = b.zero_point};
     unscaled.read_rows(context().elementwise, panel, DType::s16, own.staged, stride);
-    transpose_words_({own.panel, kernels_.columns * 4, own.staged, stride, panel.rows, divide_up(panel.depth, 2)});
-    prefetch_next_panel(b.matrix.at(panel.row, panel.step), b.matrix.row_stride, panel.depth);
-  }
-
-  /// Its columns are too short for the hardware to fetch them ahead.
-  void prefetch_next_panel(const std::byte* codes, std::int64_t stride, std::int64_t bytes) const {
-    for (std::int64_t column = kernels_.columns; column < 2 * kernels_.columns; ++column) {
-      const std::uintptr_t start =
-          reinterpret_cast<std::uintptr_t>(codes) + static_cast<std::uintptr_t>(column * stride);
-      for (std::int64_t done = 0; done < bytes; done += 64) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): this may lie outside the weights, where no pointer may go.
-        __builtin_prefetch(reinterpret_cast<const std::byte*>(start + static_cast<std::uintptr_t>(done)), 0, 2);
-      }
-    }
+    // The kernel adds weights to the codes of neighbouring steps, four at a time.
+    const std::int64_t steps = round_up(panel.depth, 4);
+    for (std::int64_t column = 0; column < panel.rows && steps != panel.depth; ++column)
+      std::fill(own.staged + column * stride + 2 * panel.depth, own.staged + column * stride + 2 * steps, std::byte{});
+    transpose_words_({own.panel, kernels_.columns * 4, own.staged, stride, panel.rows, steps / 2});
   }
 
   const QuantizedKernels& kernels_;
