@@ -26,6 +26,9 @@ void yield_to_direct(std::span<Candidate> candidates, double direct_seconds);
 /// Up to 16 rows times weights that are contiguous along k, which are widened in registers.
 std::unique_ptr<Family> make_dot_family(const InstructionSets& sets);
 
+/// Up to 8 rows times a B that is contiguous along n, of any real type and with any epilogue.
+std::unique_ptr<Family> make_streamed_family(const InstructionSets& sets);
+
 /// Integer weights times rows that it quantises, under Math::int8.
 std::unique_ptr<Family> make_quantized_family(const InstructionSets& sets);
 

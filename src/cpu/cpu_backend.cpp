@@ -113,6 +113,7 @@ std::vector<std::unique_ptr<Family>> make_catalog(const InstructionSets& sets) {
   families.push_back(make_groups_adapter(sets));
   families.push_back(make_direct_family(sets));
   families.push_back(make_dot_family(sets));
+  families.push_back(make_streamed_family(sets));
   families.push_back(make_quantized_family(sets));
   for (const InstructionSet& set : sets) families.push_back(make_packed_family(sets, set));
   return families;

@@ -74,6 +74,15 @@ void RegionKernel::run_region(const Geometry& geometry, const Arguments& argumen
   compute_region(TileEpilogue(context(), own_geometry, own, matrix), own, is_swapped ? turned : region, scratch);
 }
 
+void RegionKernel::compute_in_parts(const Geometry& geometry, const Arguments& arguments, int threads) const {
+  const std::int64_t parts = divide_up(threads, geometry.batch.count());
+  parallel_for(geometry.batch.count() * parts, threads, [&](std::int64_t job, std::byte* scratch) {
+    const Region region = region_part({0, geometry.m, 0, geometry.n, 0, geometry.k}, parts, job % parts);
+    if (region.rows != 0 && region.columns != 0)
+      compute_region(TileEpilogue(context(), geometry, arguments, job / parts), arguments, region, scratch);
+  });
+}
+
 void CpuKernel::run_oriented(const Geometry& geometry, const Arguments& arguments) const {
   const AuxiliaryData* data = arguments.auxiliaries;
   for (const Auxiliary& auxiliary : context_.task.formula.auxiliaries) {

@@ -36,6 +36,10 @@ class RegionKernel : public CpuKernel {
   void run_region(const Geometry& geometry, const Arguments& arguments, std::int64_t matrix, const Region& region,
                   std::byte* scratch) const;
 
+ protected:
+  /// A compute() that gives each thread a part of a matrix, or whole ones.
+  void compute_in_parts(const Geometry& geometry, const Arguments& arguments, int threads) const;
+
  private:
   /// All are already swapped as the context says.
   virtual void compute_region(const TileEpilogue& epilogue, const Arguments& arguments, const Region& region,

@@ -68,6 +68,26 @@ TEST(CpuNibbles, WidenGroupsOfSixteenWithScalesOfAByte) {
   }
 }
 
+TEST(CpuStreamed, CrossesItsChunksAndStrips) {
+  using enum DType;
+  for (const Form& form : {Form{.a = bf16}, Form{.a = f64}, Form{.b = s4}, Form{.a = f16, .orders = "ccr"}}) {
+    Conformance suite(Device::cpu(), form);
+    for (auto [m, n, k] : {std::array{1, 1100, 37}, {8, 70, 2100}, {3, 4200, 9}}) {
+      if (form.a == f16) std::swap(m, n);
+      const Problem problem = form.padded(m, n, k);
+      suite.check({form.b == s4 ? with_groups(problem, 32) : problem, 2.0, 1.0, {.processors = m == 3 ? 1 : 2}},
+                  "streamed");
+    }
+    EXPECT_EQ(suite.runs(), 6U);
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
+TEST(CpuStreamed, IsChosenForOneRowOfNarrowWeights) {
+  EXPECT_THAT(Plan(Device::cpu(), Form{.a = DType::bf16}.tight(1, 2880, 2880)).kernel(),
+              testing::StartsWith("streamed"));
+}
+
 /// Empty if the device has none.
 std::string int8_kernel(const Device& device, const Problem& problem) {
   for (const auto& candidate : explain(device, problem).candidates) {

@@ -14,7 +14,6 @@
 #include "cpu/groups/grouped_kernel.hpp"
 #include "cpu/packed/blocking.hpp"
 #include "cpu/runtime/scratch.hpp"
-#include "cpu/runtime/thread_pool.hpp"
 #include "support/format.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -72,12 +71,7 @@ class QuantizedProducts final : public RegionKernel {
 
  private:
   void compute(const Geometry& geometry, const Arguments& arguments) const override {
-    const std::int64_t parts = divide_up(threads_, geometry.batch.count());
-    parallel_for(geometry.batch.count() * parts, threads_, [&](std::int64_t job, std::byte* scratch) {
-      const Region region = region_part({0, geometry.m, 0, geometry.n, 0, geometry.k}, parts, job % parts);
-      if (region.columns != 0)
-        compute_region(TileEpilogue(context(), geometry, arguments, job / parts), arguments, region, scratch);
-    });
+    compute_in_parts(geometry, arguments, threads_);
   }
 
   /// The region starts at step 0.
@@ -129,7 +123,9 @@ class QuantizedProducts final : public RegionKernel {
         a.read_rows(context().elementwise, {row.row, 1, step, steps}, DType::f32, own.staged, 0);
         std::fill(values + steps, values + round_up(steps, quantized_block), 0.0F);
       }
-      kernels_.quantize(to + step / quantized_block * kernels_.block_bytes, is_in_place ? a.matrix.at(a.stored_row(row.row), step) : own.staged, divide_up(steps, quantized_block));
+      kernels_.quantize(to + step / quantized_block * kernels_.block_bytes,
+                        is_in_place ? a.matrix.at(a.stored_row(row.row), step) : own.staged,
+                        divide_up(steps, quantized_block));
     }
   }
 
