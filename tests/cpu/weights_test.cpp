@@ -127,8 +127,6 @@ TEST(CpuInt8, KeepsSmallBlocksBesideLargeOnes) {
   if (kernel.empty()) GTEST_SKIP() << "this CPU has no such kernel";
   std::vector<float> a(7 * k, 16383);
   std::fill_n(a.begin() + 3 * k, 32, 1e-3F);
-  a[5 * k + 40] = std::nanf("");
-  a[6 * k + 40] = std::numeric_limits<float>::infinity();
   std::vector<std::uint8_t> b(2 * k, 255);
   std::fill(b.begin() + k + 32, b.end(), 0);
   std::vector<float> d(7 * 2);
@@ -136,8 +134,34 @@ TEST(CpuInt8, KeepsSmallBlocksBesideLargeOnes) {
   EXPECT_FLOAT_EQ(d[0], 16383.0F * 255 * k);
   EXPECT_FLOAT_EQ(d[3 * 2 + 1], 1e-3F * 255 * 32);
   EXPECT_FLOAT_EQ(d[4 * 2], d[0]);
-  EXPECT_TRUE(std::isnan(d[5 * 2]));
-  EXPECT_FALSE(std::isfinite(d[6 * 2]));
+}
+
+TEST(CpuInt8, MakesNoNumberOfAnInfinityOrANan) {
+  constexpr std::int64_t n = 3;
+  constexpr std::int64_t k = 300;
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  // Row 0 is finite. The others have one such element among ones or zeros, or nothing else.
+  std::vector<float> a(6 * k, 1);
+  a[k + 40] = std::nanf("");
+  a[2 * k + 299] = -infinity;
+  std::fill_n(a.begin() + 3 * k, 2 * k, 0.0F);
+  a[3 * k] = infinity;
+  a[4 * k + 255] = std::nanf("");
+  std::fill_n(a.begin() + 5 * k, k, infinity);
+  for (const Device& device : {Device::cpu(), stand_in_device()}) {
+    for (const DType weights : {DType::u4, DType::s4, DType::u8, DType::s8}) {
+      const Problem problem = Form{.b = weights, .orders = "rcr", .numerics = {.math = Math::int8}}.tight(6, n, k);
+      const std::string kernel = int8_kernel(device, problem);
+      if (kernel.empty()) continue;
+      for (const std::uint8_t codes : {std::uint8_t{0}, std::uint8_t{0x11}}) {
+        const std::vector<std::uint8_t> b(n * k, codes);
+        std::vector<float> d(6 * n);
+        Plan(device, problem, {.kernel = kernel}).run({.a = a.data(), .b = b.data(), .d = d.data()});
+        for (std::size_t index = 0; index < d.size(); ++index)
+          EXPECT_EQ(std::isfinite(d[index]), index < n) << name_of(weights) << " " << index;
+      }
+    }
+  }
 }
 
 // Beside nibbles, a whole block is summed in 16 bits.
