@@ -12,7 +12,7 @@ from torch.nn.modules import module as modules
 
 from gemmsmith.torch._conversion.recognition import Recipe, recipe_of
 from gemmsmith.torch._layers.fused import FusedLinear
-from gemmsmith.torch._layers.layer import is_in_fp8
+from gemmsmith.torch._layers.layer import has_own, is_in_fp8
 from gemmsmith.torch._layers.quantized import QuantizedLinear
 from gemmsmith.torch._operators import products
 from gemmsmith.torch._operators.activations import Activation, activation_of
@@ -35,7 +35,7 @@ def is_watched(module: nn.Module) -> bool:
         or module._forward_pre_hooks
         or module._backward_hooks
         or module._backward_pre_hooks
-        or "forward" in module.__dict__
+        or has_own(module, "forward")
     )
 
 

@@ -16,9 +16,20 @@ from gemmsmith.torch._weight.tensor import operands_of
 _is_dynamo_compiling = torch.compiler.is_dynamo_compiling
 
 
+def has_own(module: nn.Module, name: str) -> bool:
+    """Whether the instance, and not just its class, has such an attribute.
+
+    Dynamo guards nothing that it finds in a __dict__, and would reuse one module's graph for another that differs.
+    It does guard getattr().
+    """
+    if _is_dynamo_compiling() and getattr(module, name, None) is None:
+        return False
+    return name in module.__dict__
+
+
 def is_in_fp8(module: nn.Module) -> bool:
     """Whether convert() has chosen FP8 training for a float layer, and this call is for training."""
-    return "_trains_in_fp8" in module.__dict__ and (module.training or torch.is_grad_enabled())
+    return has_own(module, "_trains_in_fp8") and (module.training or torch.is_grad_enabled())
 
 
 class Layer(nn.Module):

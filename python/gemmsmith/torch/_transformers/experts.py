@@ -8,7 +8,7 @@ from transformers.integrations import moe
 
 from gemmsmith.torch._conversion.fusion import plain_activation
 from gemmsmith.torch._layers.experts import IMPLEMENTATION
-from gemmsmith.torch._layers.layer import is_in_fp8
+from gemmsmith.torch._layers.layer import has_own, is_in_fp8
 from gemmsmith.torch._operators.experts import EXPERTS
 from gemmsmith.torch._operators.linear import autocast, needs_stock_operators
 from gemmsmith.torch._operators.products import is_dense
@@ -29,7 +29,9 @@ _is_gpt_oss_gate._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 def _gate_of(module: Any) -> tuple[bool, str, float | None, float | None, float] | None:
     """Whether gates and values alternate, the activation, its alpha, the limit and the offset. None if in doubt."""
-    if not module.has_gate or "_apply_gate" in module.__dict__ or module.__dict__.get("has_post_expert_norm"):
+    if not module.has_gate or has_own(module, "_apply_gate"):
+        return None
+    if has_own(module, "has_post_expert_norm") and module.has_post_expert_norm:
         return None
     # Anything else that it holds may be for a step that a later transformers has added.
     if module._buffers or len(module._parameters) > 2 + 2 * module.has_bias or len(module._modules) > 1:
