@@ -103,7 +103,7 @@ def held_bytes(layer: nn.Module, arguments: Inputs) -> int:
 
 def backward(name: str, options: argparse.Namespace) -> None:
     stock = stock_layer(name, torch.bfloat16)
-    layers = {"transformers": stock, "float": converted(stock), "fp8": converted(stock, training="fp8")}
+    layers = {"transformers": stock, "float": converted(stock), "fp8": converted(stock, training="fp8", include=["*"])}
     for tokens in options.tokens or (8192,):
         x, _, weights = arguments = inputs(name, tokens, torch.bfloat16, options.skew)
         leaves, g = [x.requires_grad_(), weights.requires_grad_()], torch.randn_like(x)

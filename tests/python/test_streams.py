@@ -1,5 +1,7 @@
 """On a GPU, products follow the framework's stream and take its memory."""
 
+import gc
+
 import gemmsmith
 import numpy as np
 import pytest
@@ -36,6 +38,7 @@ def test_workspace_is_pytorchs_and_can_be_captured(gpu):
     a, b = (torch.ones(1001, 1001, dtype=torch.float16, device=gpu) for _ in range(2))
     out = torch.empty_like(a)
     workspace = gemmsmith.Plan(a, b).workspace_bytes
+    gc.collect()  # Or what earlier tests left may be freed between the two readings.
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     gemmsmith.matmul(a, b, out)

@@ -11,6 +11,7 @@ from models import TOKENS, Operators, language_model, relative_error
 from torch import Tensor, nn
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.checkpoint import checkpoint
+from transformers.models.mixtral.modeling_mixtral import MixtralConfig, MixtralExperts
 
 
 class Gated(nn.Module):
@@ -159,6 +160,17 @@ def test_a_loss_scaler_sees_float16_overflow(device, kind):
     assert not any(parameter.grad.isfinite().all() for parameter in ours.parameters())
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_models_that_differ_share_no_compiled_graph(order):
+    torch.compiler.reset()
+    stock, x = Gated(nn.SiLU(), False).bfloat16(), inputs("cpu", torch.bfloat16)
+    models = [convert(copy.deepcopy(stock), training=training, include=["*"]) for training in (None, "fp8", None)]
+    models[2].up.forward = lambda x, forward=models[2].up.forward: -forward(x)
+    compiled = torch.compile(lambda model: model(x), fullgraph=True, backend="aot_eager")
+    for model in models[::order]:
+        assert torch.equal(compiled(model), model(x))
+
+
 def test_only_large_layers_train_in_fp8():
     with torch.device("meta"):
         model = language_model(hidden_size=1024, intermediate_size=2048, num_attention_heads=8, vocab_size=4096)
@@ -170,6 +182,13 @@ def test_only_large_layers_train_in_fp8():
     assert found["lm_head"] == ("float", "it is the output head")
     with pytest.raises(ValueError, match="cannot come with weights"):
         convert(model, "int4", training="fp8")
+
+
+@pytest.mark.parametrize(("width", "hidden", "state"), [(2048, 768, "float"), (4096, 14336, "fp8 training")])
+def test_only_large_experts_train_in_fp8(width, hidden, state):
+    with torch.device("meta"):
+        experts = MixtralExperts(MixtralConfig(hidden_size=width, intermediate_size=hidden))
+    assert report(convert(experts, training="fp8")).layers[0].state == state
 
 
 def test_a_model_learns_in_fp8(device):

@@ -17,6 +17,8 @@ REASON = "_gemmsmith_reason"
 SKIPPED = "it matches skip"
 #: FP8 saves time in proportion to n k, and quantising costs it in proportion to n + k. This is their least ratio.
 _LEAST_SIZE_FOR_FP8 = 512
+#: Each expert is quantised for only its share of the rows, so it must be larger to gain.
+_LEAST_EXPERT_SIZE_FOR_FP8 = 1280
 _HEAD_NAMES = {"lm_head", "embed_out", "head", "classifier", "score", "qa_outputs"}
 
 
@@ -117,7 +119,11 @@ def reasons(
 
 def gains_from_fp8(module: nn.Module) -> bool:
     """Whether training it in FP8 is faster."""
-    n, k = experts.matrix_shape(module, "down_proj") if experts.is_experts(module) else module.weight.shape  # type: ignore[misc]
+    if experts.is_experts(module):
+        n, k = experts.matrix_shape(module, "down_proj")
+        is_large = n * k >= _LEAST_EXPERT_SIZE_FOR_FP8 * (n + k)
+        return bool(is_large and module.is_concatenated and n % 128 == k % 128 == 0)
+    n, k = module.weight.shape  # type: ignore[misc]
     return bool(n * k >= _LEAST_SIZE_FOR_FP8 * (n + k) and n % 16 == k % 16 == 0)
 
 
