@@ -6,6 +6,7 @@
 #include "support/integers.hpp"
 
 #include "cuda/common/formula_launch.hpp"
+#include "cuda/common/scale_tables.hpp"
 #include "cuda/common/workspace.hpp"
 #include "cuda/hopper/cost_model.hpp"
 #include "cuda/hopper/launch.hpp"
@@ -25,6 +26,8 @@ bool is_hopeless(const Task& task, const Variant& variant, int processors) {
   if (has_gate_of_b(task)) typical.n *= 2;
   if (task.formula.find(Role::output_scale) != nullptr) return false;  // Few tiles can write one.
   const Tile& tile = variant.tile;
+  // Transposed weights were measured to be slower in these widths than in 128.
+  if (has_weights(task) && is_transposed(weight_form_of(task)) && tile.n > 128 && tile.n < 256) return true;
   const int rows = tile.m * variant.cluster.m;
   const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * typical.n) || (rows > 64 && rows >= 2 * typical.m);
   const std::int64_t tiles = divide_up(typical.m, tile.m) * divide_up(typical.n, tile.n) * typical.batch.count();

@@ -136,8 +136,8 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
           runs_per_byte(typical.d, std::min<double>(rows, shape.subtile_rows()), columns) *
           bytes_in(typical.m * typical.n, typical.d);
   const double memory = 1e6 * (compulsory_bytes(typical) * costs.memory_slowdown + wasted) / hardware.bytes_per_second;
-  const double own =
-      costs.launch_microseconds + overlapped(busy, memory) + costs.unhidden_share * std::min(busy, memory);
+  const double unhidden = occupancy == 1 ? costs.unhidden_share_alone : costs.unhidden_share;
+  const double own = costs.launch_microseconds + overlapped(busy, memory) + unhidden * std::min(busy, memory);
   return 1e-6 * own + (settings.parts > 1 ? Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
 }
 

@@ -58,15 +58,15 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
     }
   }
 
-  /// Starts the entries up to this k-tile on their way to L2. Each lane takes another part: whichever way the table
-  /// lies, the entries that it leaves out are then next to one that some lane asks for.
+  /// Starts the entries up to this k-tile on their way to L2. With several for a k-tile, that takes longer than it
+  /// saves.
   void prefetch(unsigned last_k_tile) const {
-    if constexpr (varies_along_k) {
-#pragma unroll 2
-      for (unsigned part = next_part_; part < last_k_tile * PerKTile; part += 32) {
+    if constexpr (varies_along_k && PerKTile == 1) {
+#pragma unroll 1
+      for (unsigned part = next_part_; part < last_k_tile; part += lanes_sharing) {
 #pragma unroll
         for (const int offset : offsets_) {
-          const long long place = elements_.first + (offset + offset_of_part(part + threadIdx.x % 32));
+          const long long place = elements_.first + (offset + along_k(part));
           asm volatile(
               "prefetch.global.L2 [%0];" ::"l"(elements_.base + (elements_.is_four_bits ? place >> 1 : place)));
         }
@@ -102,10 +102,10 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
   }
 
  private:
-  /// Past the end of k, that of the last part.
-  [[nodiscard]] int offset_of_part(unsigned part) const {
+  /// Of this lane's turn among the parts from `first` on. Past the end of k, that of the last part.
+  [[nodiscard]] int along_k(unsigned first) const {
     if constexpr (!varies_along_k) return 0;
-    unsigned index = min(part, last_part_);
+    unsigned index = min(first + (is_of_a ? threadIdx.x % 4 : threadIdx.x % 32 / 4), last_part_);
     const auto group = static_cast<unsigned>(is_of_a ? entry_.group_columns : entry_.group_rows);
     if (variant::has_long_groups != 0 && PerKTile == 1) index /= group / k_tile_depth;
     return static_cast<int>(index) *
@@ -113,14 +113,12 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
   }
 
   void fetch() {
-    const unsigned own_part = next_part_ + (is_of_a ? threadIdx.x % 4 : threadIdx.x % 32 / 4);
 #pragma unroll
     for (int index = 0; index < held * Lines; ++index) {
       if constexpr (on_host) {
         codes_[index] = number<s32>(host_value_);
       } else {
-        codes_[index] =
-            elements_.code(offsets_[index % Lines] + offset_of_part(own_part + index / Lines * lanes_sharing));
+        codes_[index] = elements_.code(offsets_[index % Lines] + along_k(next_part_ + index / Lines * lanes_sharing));
       }
     }
     next_part_ += held * lanes_sharing;
