@@ -107,7 +107,9 @@ def facts_of(device: str) -> dict[str, str]:
 
 def measure(run: Run) -> dict[str, Any]:
     variables = dict(os.environ, **dict(setting.split("=") for setting in run.settings.split()))
-    steering = "GEMMSMITH_(TUNE_|NUM_|ISA)" + ("|OPENBLAS_|BLIS_|MKL_|LIBXSMM_" if _CPU_PEERS[0] in run.command else "")
+    steering = "OMP_NUM|GEMMSMITH_(TUNE_|NUM_|ISA)" + (
+        "|OPENBLAS_|BLIS_|MKL_|LIBXSMM_" if _CPU_PEERS[0] in run.command else ""
+    )
     shown = [f"{name}={value}" for name, value in sorted(variables.items()) if re.match(steering, name)]
     result: dict[str, Any] = {
         "command": " ".join([*shown, run.command]),

@@ -65,6 +65,7 @@ TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
                                                                                     {1, 1, 5001},
                                                                                     {3, 5, 9000},
                                                                                     {2, 700, 300},
+                                                                                    {1, 260, 2100},
                                                                                     {700, 3, 300},
                                                                                     {2100, 1, 3},
                                                                                     {1, 2100, 3},
@@ -80,7 +81,7 @@ TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
     suite.check(with_scalars(crowded, ++choice), "direct");
     for (const std::int64_t side : {2, 3, 9})
       suite.check(with_scalars(form.tight(side, side + 1, side, {3, 70}), ++choice), "direct");
-    EXPECT_GE(suite.runs(), 16U);
+    EXPECT_GE(suite.runs(), 17U);
     EXPECT_THAT(suite.faults(), testing::IsEmpty());
   }
 }

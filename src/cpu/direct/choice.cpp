@@ -184,8 +184,8 @@ double direct_cycles(const DirectProblem& problem) {
 std::int64_t chunk_depth(const DirectProblem& problem) {
   // Without chunks, D gains a term for each block of k. With them, both levels have about the root of that many.
   constexpr std::int64_t max_blocks = 512;
-  if (problem.k <= streamed_rows * max_blocks) return problem.k;
-  const std::int64_t block = has_contiguous_b_rows(problem) && streams_b(problem) ? streamed_rows : max_chain;
+  if (problem.k <= streamed_rows(problem) * max_blocks) return problem.k;
+  const std::int64_t block = has_contiguous_b_rows(problem) && streams_b(problem) ? streamed_rows(problem) : max_chain;
   if (problem.k <= block * max_blocks) return problem.k;
   return std::int64_t{1} << (std::bit_width(static_cast<std::uint64_t>(problem.k * block)) / 2 + 1);
 }

@@ -11,9 +11,12 @@ namespace gemmsmith::detail::cpu {
 /// The longest chain of multiply-adds that a tile sums before it adds to D, as in the packed kernel.
 inline constexpr std::int64_t max_chain = 256;
 
-inline constexpr std::int64_t streamed_rows = 12;
+/// Main memory serves few streams best, but more rows of A need deeper tiles.
+inline std::int64_t streamed_rows(const DirectProblem& problem) {
+  return problem.m == 1 ? DirectKernels::max_low_rank : 12;
+}
 
-/// Whether B is so large, and so seldom used again, that it is best read streamed_rows whole rows at a time.
+/// Whether B is so large, and so seldom used again, that it is best read streamed_rows() whole rows at a time.
 bool streams_b(const DirectProblem& problem);
 
 /// Whether `count` rows this far apart outnumber the ways of the few sets of L1 that they fall in.

@@ -292,7 +292,7 @@ void multiply_block(const DirectProblem& problem, const DirectOperands& operands
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   const bool is_streamed = streams_b(problem);
-  const std::int64_t streams = crowds_l1(problem.b.row, streamed_rows) ? 8 : streamed_rows;
+  const std::int64_t streams = crowds_l1(problem.b.row, streamed_rows(problem)) ? 8 : streamed_rows(problem);
   // A thin Gram matrix reads both operands many times over, so a block of each stays in L1.
   const bool has_several_tiles = single_tile(problem) == nullptr;
   const std::int64_t fitting =

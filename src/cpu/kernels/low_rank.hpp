@@ -67,8 +67,9 @@ class LowRankUpdate {
         Column column;
 #pragma GCC unroll 2
         for (int row = 0; row < Rows; ++row) {
-          const Lanes addend = ReadsC ? beta * load<Lanes>(c + row * c_stride + offset) : Lanes{};
-          column.rows[row] = add_products(row, b + offset, b_stride, addend);
+          const Lanes sum = sum_of_products(row, b + offset, b_stride);
+          column.rows[row] =
+              ReadsC ? Set::multiply_add(broadcast<Lanes>(beta), load<Lanes>(c + row * c_stride + offset), sum) : sum;
         }
         return column;
       };
@@ -95,7 +96,8 @@ class LowRankUpdate {
       Lanes rows[Rows];
     };
 
-    [[nodiscard]] Lanes add_products(int row, const std::byte* b, std::int64_t stride, Lanes sum) const {
+    [[nodiscard]] Lanes sum_of_products(int row, const std::byte* b, std::int64_t stride) const {
+      Lanes sum{};
       Lanes crossed{};
 #pragma GCC unroll 4
       for (int step = 0; step < Depth; ++step) {

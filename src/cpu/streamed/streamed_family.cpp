@@ -4,7 +4,7 @@
 
 #include "cpu/catalog.hpp"
 #include "cpu/cpu_kernel.hpp"
-#include "cpu/direct/choice.hpp"
+#include "cpu/direct/drivers.hpp"
 #include "cpu/groups/grouped_kernel.hpp"
 #include "cpu/runtime/scratch.hpp"
 #include "support/format.hpp"
@@ -13,7 +13,7 @@ namespace gemmsmith::detail::cpu {
 namespace {
 
 constexpr std::int64_t max_streamed_m = 8;
-constexpr std::int64_t streamed_steps = 8;
+constexpr std::int64_t max_streamed_steps = 8;
 /// Each chunk of k has sums of its own, so that no chain of additions is longer than a few hundred.
 constexpr std::int64_t chunk_steps = 2048;
 constexpr std::int64_t max_streamed_depth = 512 * chunk_steps;
@@ -25,7 +25,7 @@ struct alignas(64) StreamScratch {
   std::byte totals[max_streamed_m][strip_bytes + 64];
   std::byte sums[max_streamed_m][strip_bytes + 64];
   std::byte a[max_streamed_m][chunk_steps * sizeof(double) + 64];
-  std::byte b[streamed_steps][strip_bytes + 64];
+  std::byte b[max_streamed_steps][strip_bytes + 64];
 };
 static_assert(sizeof(StreamScratch) <= packing_scratch_bytes);
 
@@ -83,13 +83,13 @@ class StreamedProducts final : public RegionKernel {
     problem.a = {sizeof own.a[0], bytes, 0};
     problem.b = {is_in_place ? steps.row_bytes() : std::int64_t{sizeof own.b[0]}, bytes, 0};
     problem.c = problem.d = {sizeof own.sums[0], bytes, 0};
-    for (std::int64_t step = 0; step < chunk.depth; step += streamed_steps) {
-      problem.k = std::min(streamed_steps, chunk.depth - step);
+    const std::int64_t depth = std::min(streamed_rows(problem), max_streamed_steps);
+    for (std::int64_t step = 0; step < chunk.depth; step += depth) {
+      problem.k = std::min(depth, chunk.depth - step);
       const InputBlock block{chunk.row, chunk.rows, chunk.step + step, problem.k};
       if (!is_in_place) b.read_steps(context().elementwise, block, context().compute, own.b[0], problem.b.row);
-      call(choose_in_one_chain(problem), problem,
-           {own.a[0] + step * bytes, is_in_place ? steps.at(block.step, block.row) : own.b[0],
-            step == 0 ? nullptr : own.sums[0], own.sums[0], 1, 1});
+      multiply_block(problem, {own.a[0] + step * bytes, is_in_place ? steps.at(block.step, block.row) : own.b[0],
+                               step == 0 ? nullptr : own.sums[0], own.sums[0], 1, 1});
     }
   }
 
