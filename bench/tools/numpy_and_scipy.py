@@ -105,6 +105,8 @@ def preloaded(library: str) -> None:
         print(name, file=server.stdin, flush=True)
         return float(server.stdout.readline())
 
+    if np.show_config("dicts")["Build Dependencies"]["blas"]["name"] == "scipy-openblas":
+        sys.exit("this NumPy calls its own BLAS under other names, which no preloading reaches; take conda-forge's")
     # On one core, since the cores of a shared host differ in speed.
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     with start(library) as ours, start("") as theirs:

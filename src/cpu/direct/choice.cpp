@@ -158,7 +158,8 @@ bool is_faster_direct(const DirectProblem& problem) {
   if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && row_bytes > 192) return false;
   // It fetches an input ahead, which counts once that comes from main memory.
   if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64) return false;
-  if (has_long_rows) return b_bytes <= 4 << 20 && problem.m <= (b_bytes <= 2 << 20 ? 48 : 24);
+  const bool is_b_cached = b_bytes <= 2 << 20 && !crowds_l1(problem.b.row, problem.k);
+  if (has_long_rows) return b_bytes <= 4 << 20 && problem.m <= (is_b_cached ? 48 : 24);
   const bool streams_a = problem.k > 80 && d_bytes > 300 << 10;
   return shorter <= 24 || d_bytes <= 24 << 10 || (b_bytes <= 100 << 10 && !streams_a);
 }
