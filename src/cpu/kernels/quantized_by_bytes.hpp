@@ -38,8 +38,8 @@ class QuantizedByBytes {
     std::int16_t codes[quantized_block];
     float scale;
     std::uint32_t is_scale_shared;  ///< By all the blocks of its run.
-    std::uint32_t excess_before;  ///< Of the earlier blocks of its run.
-    std::uint32_t excess;  ///< Of those and this one.
+    std::uint32_t excess_before;    ///< Of the earlier blocks of its run.
+    std::uint32_t excess;           ///< Of those and this one.
   };
 
   /// They share a scale unless that would leave one of them coarser than s8 would.
@@ -52,7 +52,7 @@ class QuantizedByBytes {
     }
     bool is_shared = true;
     for (std::int64_t index = 0; index < blocks; ++index)
-      is_shared &= largest[index] == 0 || __builtin_isgreaterequal(largest[index], of_run / 128);
+      is_shared = is_shared && (largest[index] == 0 || largest[index] >= of_run / 128);
     float scale = 0;
     float inverse = 0;
     std::uint32_t excess = 0;
@@ -126,7 +126,9 @@ class QuantizedByBytes {
       const std::uint32_t* const after = tiles.corrections + end * stride;
       float* const totals = tiles.totals + first_row * stride;
       Words column_excesses[vectors];
-      for_each_index<vectors>([&]<int Index> { column_excesses[Index] = load<Words>(after + Index * lanes) - load<Words>(before + Index * lanes); });
+      for_each_index<vectors>([&]<int Index> {
+        column_excesses[Index] = load<Words>(after + Index * lanes) - load<Words>(before + Index * lanes);
+      });
       for_each_index<Rows>([&]<int Row> {
         const Block& last = blocks[Row][-1];
         const auto row_excess = broadcast<Words>(last.excess - blocks[Row][first - end].excess_before);

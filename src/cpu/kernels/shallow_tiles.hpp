@@ -84,6 +84,7 @@ class ShallowTiles {
       };
       do advance.template operator()<min_shallow_depth>();
       while (offset <= end - min_shallow_depth * unit);
+      // NOLINTNEXTLINE(bugprone-infinite-loop): advance() moves the offset.
       while (offset != end) advance.template operator()<1>();
       write(tile, d);
     }
