@@ -47,7 +47,7 @@ class Backend {
   /// Changes with the source of the kernels that are compiled at run time, and with their compiler.
   [[nodiscard]] virtual std::uint64_t kernel_identity() const { return 0; }
 
-  /// The catalog: adapters first, each before what it may delegate to, and the general family last.
+  /// The catalog: each adapter before what it may delegate to, and the general family last.
   [[nodiscard]] virtual Families families() const = 0;
   /// Changes whenever a setting changes what the families accept, so that cached plans no longer match.
   [[nodiscard]] virtual int catalog_revision() const { return 0; }

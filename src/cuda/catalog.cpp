@@ -20,12 +20,13 @@ std::vector<std::unique_ptr<Family>> make_catalog(Gpu& gpu) {
   families.push_back(make_pack_adapter(gpu));
   families.push_back(make_repack_adapter(gpu));
   families.push_back(make_parallel_adapter(gpu));
+  // Behind the swap, a run with fewer rows would reach it as one with fewer columns, and so with gaps in D.
+  families.push_back(make_outer_family(gpu));
   families.push_back(make_swap_adapter());
   families.push_back(make_hopper_family(gpu));
   families.push_back(make_mma_family(gpu));
   families.push_back(make_fma_family(gpu));
   families.push_back(make_direct_family(gpu));
-  families.push_back(make_outer_family(gpu));
   families.push_back(make_gemv_family(gpu));
   families.push_back(make_general_family(gpu));
   return families;

@@ -3,6 +3,7 @@
 
 #include "gemmsmith/weights.hpp"
 #include "oracle/device_fixture.hpp"
+#include "tests/harness/expert_forms.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
 
@@ -119,6 +120,29 @@ TEST_F(CudaAdapters, OuterProductsCrossTheEndsOfRowsAndMatrices) {
     DeviceFixture fixture(device(), Inputs(problem, 2.0, 1.0));
     for (const Plan& plan : plans_of(problem, "outer")) EXPECT_EQ(fixture.check(plan).fault, "") << problem.n;
   }
+}
+
+TEST_F(CudaAdapters, AShortKTakesFewerRowsOfAColumnMajorD) {
+  const Problem planned = Form{.a = DType::bf16, .orders = "rrc"}.tight(300, 70, 4);
+  for (const std::int64_t rows : {3, 270}) {
+    Problem actual = planned;
+    actual.m = rows;
+    for (const Plan& plan : plans_of(planned)) {
+      DeviceFixture fixture(device(), Inputs(actual, 2.0, 1.0));
+      fixture.reserve_workspace(plan.workspace_bytes());
+      Operands operands = fixture.operands();
+      operands.m = rows;
+      plan.run(operands);
+      EXPECT_EQ(fixture.judge(fixture.read_d()).fault, "") << plan.kernel();
+    }
+  }
+}
+
+TEST_F(CudaAdapters, GroupsThatStartAtOddColumnsReadC) {
+  const Problem problem =
+      std::ranges::find(all_expert_forms(), "n_bf16", &ExpertForm::name)->sized({40, true}, packer_of(device()));
+  DeviceFixture fixture(device(), Inputs(problem, -2.0, 1.0, oracle::Data::random, 4, oracle::Spread::skewed));
+  for (const Plan& plan : plans_of(problem)) EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
 }
 
 TEST_F(CudaAdapters, RelaxedSumsInF16AreExactOnSmallIntegers) {

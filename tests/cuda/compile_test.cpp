@@ -137,14 +137,15 @@ TEST_P(NvrtcArchitectures, CompileEveryFamilyInEveryUnit) {
   std::set<std::string> kinds;
   for (const Problem& problem :
        {mirrored, Form{}.tight(4096, 2, 4096), Form{}.tight(512, 512, 512), Form{.a = f64}.tight(512, 512, 512),
-        Form{.numerics = {.math = Math::tf32}}.tight(512, 512, 512), formula("training"), formula("bf16_u4")}) {
+        Form{.numerics = {.math = Math::tf32}}.tight(512, 512, 512), formula("training"), formula("bf16_u4"),
+        formula("f32_s4"), Form{.a = f16}.tight(999, 999, 2)}) {
     for (const auto& [source, variant] : variants_of(problem, hardware)) {
       if (variant.tuning_only || !kinds.insert(kind_of(source)).second) continue;
       const std::string report = compile(source, capability).report;
       EXPECT_EQ(variant.is_fast ? slowness_in(report) : "", "") << source.label();
     }
   }
-  EXPECT_THAT(kinds, testing::Contains("general"));
+  EXPECT_THAT(kinds, testing::IsSupersetOf({"general", "outer_product"}));
   EXPECT_THAT(kinds, testing::Each(Not(HasSubstr("hopper"))));
   EXPECT_GE(kinds.size(), capability < 80 ? 2U : 10U);
 }

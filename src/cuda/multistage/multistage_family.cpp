@@ -99,8 +99,9 @@ class MultistageFamily final : public CudaFamily {
       const int copy = std::min(a.copy_bytes, b.copy_bytes);
       const int least_copy = tile.m * tile.n > 128 * 128 ? max_alignment : tile.warp_m > 32 ? 4 : 2;
       if ((element == 2 && copy < least_copy) || (task.triangle != Triangle::none && tile.m % tile.n != 0)) continue;
-      // Copies of 2 bytes go through registers.
-      const int blocks = copy == 2 ? variant.blocks_per_multiprocessor * 2 / 3 : variant.blocks_per_multiprocessor;
+      // Copies of 2 bytes go through registers, and a gate's gradient takes many too.
+      const int usual = variant.blocks_per_multiprocessor;
+      const int blocks = copy == 2 || (task.formula.gate_gradient && usual > 4) ? usual * 2 / 3 : usual;
       const bool tuning_only = variant.tuning_only || is_outclassed ||
                                (weight_bits == 0 && element > 1 && is_hopeless(task, tile, request.limits.processors));
       Settings settings{

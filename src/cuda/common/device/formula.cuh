@@ -163,7 +163,8 @@ struct Auxiliaries {
 ///     Value x = alpha * epilogue.scaled(sum, k, row, column) + beta * c;
 ///     d = epilogue.encoded<d_type>(epilogue.finished(x, row, column), row, column);
 ///
-/// Call them only for elements inside D, and once for each. Call flush() after the last.
+/// With tables, call them only for elements inside D, and repeat one only with the same sum. Call flush() after the
+/// last.
 template <class Source = Auxiliaries, int ValueType = epilogue_type>
 class Epilogue {
  public:

@@ -79,8 +79,8 @@ void compute_tile(const KernelParameters<StridedProduct>& all, const GroupedTile
   constexpr int outputs = lines * columns;
   __shared__ float of_threads[outputs][threads + 1];
   Sums sums = {};
-  add_runs(sums, all, tile);
-  __syncthreads();  // The tile before has been read.
+  if (tile.k_end != 0) add_runs(sums, all, tile);  // A and B may otherwise be null.
+  __syncthreads();                                 // The tile before has been read.
 #pragma unroll
   for (int output = 0; output < outputs; ++output)
     of_threads[output][threadIdx.x] = sums[output % lines][output / lines];

@@ -310,13 +310,13 @@ class TileEpilogue {
   /// Neighbours are read together where their alignment allows it.
   void add_c(Value* values, int first_row, int first_column) const {
     const Strided& c = parameters_.c;
-    const Addend* const matrix = matrix_of<const Addend>(c);
+    const auto* const matrix = matrix_of<const Addend>(c);
     const Addend* const rows[2] = {matrix + min(first_row + row_of(0), tile_.row_end - 1) * c.row_stride,
                                    matrix + min(first_row + row_of(2), tile_.row_end - 1) * c.row_stride};
     using Pair = Vector<Addend, 2>;
     Pair pairs[count / 2] = {};
     if (c.column_stride == 1 && c.row_stride % 2 == 0 && reinterpret_cast<unsigned long>(matrix) % sizeof(Pair) == 0 &&
-        first_column + Subtile::columns <= tile_.column_end) {
+        (!cuts_n || first_column % 2 == 0) && first_column + Subtile::columns <= tile_.column_end) {
 #pragma unroll
       for (int index = 0; index < count; index += 2)
         pairs[index / 2] = Pair::load(rows[index / 2 % 2] + first_column + column_of(index));

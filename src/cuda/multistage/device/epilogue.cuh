@@ -93,8 +93,8 @@ class TileEpilogue {
     }
   }
 
-  /// The usual case without vectors. Only the stores depend on where the rows end: a lane that has passed the last row
-  /// works out that one again.
+  /// The usual case without vectors. Only the stores depend on where the rows end: where a formula has tables, a
+  /// lane that has passed the last row works out that one again.
   template <int Across>
   void write_unaligned_rows() {
     constexpr int down = 32 / Across;
