@@ -139,10 +139,12 @@ TEST_F(CudaAdapters, AShortKTakesFewerRowsOfAColumnMajorD) {
 }
 
 TEST_F(CudaAdapters, GroupsThatStartAtOddColumnsReadC) {
-  const Problem problem =
-      std::ranges::find(all_expert_forms(), "n_bf16", &ExpertForm::name)->sized({40, true}, packer_of(device()));
-  DeviceFixture fixture(device(), Inputs(problem, -2.0, 1.0, oracle::Data::random, 4, oracle::Spread::skewed));
-  for (const Plan& plan : plans_of(problem)) EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
+  const ExpertForm& form = *std::ranges::find(all_expert_forms(), "n_bf16", &ExpertForm::name);
+  Problem problem = form.sized({40, true}, packer_of(device()));
+  problem.c = problem.d;
+  DeviceFixture fixture(device(), Inputs(problem, -2.0, 1.0, oracle::Data::random, 3, oracle::Spread::skewed));
+  for (const Plan& plan : plans_of(problem, is_hopper() ? "hopper" : ""))
+    EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
 }
 
 TEST_F(CudaAdapters, RelaxedSumsInF16AreExactOnSmallIntegers) {
