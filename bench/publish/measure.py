@@ -53,7 +53,10 @@ def gpu_runs() -> Iterator[Run]:
     for name, script in (
         ("models", "models.py serve train moe"),
         ("encoders", "models.py encoders"),
+        ("static", "models.py static"),
+        ("compiled", "models.py compiled"),
         ("experts", "experts.py forward"),
+        ("experts_skewed", "experts.py forward --models olmoe granite --skew 1.5 --weights float"),
         ("experts_backward", "experts.py backward"),
         ("weights", "narrow.py weights"),
         ("quantizing", "narrow.py quantizing backward"),

@@ -110,7 +110,7 @@ def moe() -> None:
     with torch.device(DEVICE):
         config = transformers.Qwen3MoeConfig(num_hidden_layers=3, **sizes)
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).train()
-    converted = variants(model, "enable()", "float", "fp8 training")
+    converted = variants(model, "enable()", "float")
     compare("Qwen3-MoE x3, training 8192", training(tokens(4, 2048), use_cache=False), model, converted)
     with torch.no_grad():
         compare("Qwen3-MoE x3, generate() 16", generating(16), model.eval(), variants(model, "float", "int4"))
