@@ -79,9 +79,30 @@ TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
     Problem crowded = form.tight(1024, 1024, 1024);
     crowded.m = crowded.n = crowded.k = 21;
     suite.check(with_scalars(crowded, ++choice), "direct");
+    // A is copied whole, and B in several blocks.
+    crowded.m = 16;
+    crowded.n = 130;
+    crowded.k = GetParam() == DType::c128 ? 60 : 99;
+    suite.check(with_scalars(crowded, ++choice), "direct");
     for (const std::int64_t side : {2, 3, 9})
       suite.check(with_scalars(form.tight(side, side + 1, side, {3, 70}), ++choice), "direct");
     EXPECT_GE(suite.runs(), 17U);
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
+TEST_P(CpuDirect, TakesStridedDotProductsAndShortColumns) {
+  std::int64_t choice = 0;
+  for (const char* orders : {"rrr", "rcr", "crr", "ccr", "rcc"}) {
+    const Form form{.a = GetParam(), .orders = orders};
+    Conformance suite(Device::cpu(), form);
+    for (const std::int64_t k : {64, 65, 79, 4111}) suite.check(with_scalars(form.padded(1, 1, k), ++choice), "direct");
+    for (std::int64_t k = 2; k <= 9; ++k) {
+      suite.check(with_scalars(form.padded(1, 16 + k, k), ++choice), "direct");
+      suite.check(with_scalars(form.tight(17 + k, 1, k, {3}), ++choice), "direct");
+    }
+    ++choice;
+    EXPECT_GE(suite.runs(), 20U);
     EXPECT_THAT(suite.faults(), testing::IsEmpty());
   }
 }

@@ -88,7 +88,9 @@ class DirectCosts {
     const bool is_vectorised = std::min(input.rows, k_) * kernels_.element_bytes >= 16 &&
                                (input.is_contiguous_along_k || input.is_contiguous_across);
     const double each = is_vectorised ? 0.15 + static_cast<double>(kernels_.element_bytes) / 16 : 1.2;
-    return 40 + static_cast<double>(input.rows) * static_cast<double>(k_) * each;
+    // Rows that fill only the narrowest vector are transposed in its small squares.
+    const bool is_narrow = input.rows * kernels_.element_bytes == 16 && input.rows < lanes_of(kernels_) && k_ > 64;
+    return 40 + static_cast<double>(input.rows) * static_cast<double>(k_) * each * (is_narrow ? 1.5 : 1);
   }
 
   const DirectKernels& kernels_;
@@ -98,10 +100,13 @@ class DirectCosts {
   InputShape b_;
 };
 
+bool copies_b(const DirectProblem& problem) {
+  return !has_contiguous_b_rows(problem) ||
+         (problem.m >= 12 && crowds_l1(problem.b.row, std::min(problem.k, max_chain)));
+}
+
 DirectFunction choose_outer_products(const DirectProblem& problem) {
-  if (!has_contiguous_b_rows(problem)) return as_function<multiply_copying_b>;
-  if (problem.m >= 12 && crowds_l1(problem.b.row, std::min(problem.k, max_chain)))
-    return as_function<multiply_copying_b>;
+  if (copies_b(problem)) return as_function<multiply_copying_b>;
   const bool is_one_block =
       problem.k <= max_chain && problem.k * problem.n * problem.kernels->element_bytes <= 192 << 10;
   if (!is_one_block) return as_function<multiply_in_place>;
@@ -118,6 +123,21 @@ struct DirectChoice {
   double cycles;
 };
 
+/// For the products with a vector that tiles would take an element at a time. Otherwise null.
+DirectFunction choose_if_untiled(const DirectProblem& problem) {
+  if (problem.m != 1) return nullptr;
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  if (problem.n == 1 && problem.k >= 64) {
+    if (problem.a.column != bytes) return as_function<multiply_strided_dot>;
+    return problem.b.row != bytes ? as_function<multiply_strided_dot, true> : nullptr;
+  }
+  const bool is_f64 = bytes == sizeof(double) && !problem.kernels->is_complex;
+  const bool has_short_columns = problem.b.row == bytes && problem.k >= 2 && problem.k <= max_short_column;
+  return is_f64 && has_short_columns && problem.n >= 16 && has_contiguous_output(problem)
+             ? as_function<multiply_short_columns>
+             : nullptr;
+}
+
 DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
   const DirectCosts costs(problem);
   DirectChoice best{nullptr, costs.outer_products(false)};
@@ -133,6 +153,7 @@ DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
   } else if (may_stage) {
     consider(as_function<multiply_all_staged, true>, costs.outer_products(true) + costs.staging());
   }
+  if (const DirectFunction untiled = choose_if_untiled(problem)) best.function = untiled;
   if (best.function == nullptr) best.function = choose_outer_products(problem);
   return best;
 }
@@ -148,6 +169,7 @@ bool is_faster_direct(const DirectProblem& problem) {
   if (larger.row > bytes && larger.column > bytes && longer > 64 && problem.k > 64 &&
       longer * problem.k * bytes > 1 << 20)
     return false;
+
   if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank) return true;
   const std::int64_t row_bytes = problem.n * bytes;
   const std::int64_t b_bytes = problem.k * row_bytes;
@@ -155,7 +177,8 @@ bool is_faster_direct(const DirectProblem& problem) {
   // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
   const bool has_long_rows = row_bytes >= 2048;
   if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 24;
-  if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && row_bytes > 192) return false;
+  const bool copies_a = copies_b(problem) && is_a_worth_copying(problem);
+  if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && row_bytes > 192 && !copies_a) return false;
   // It fetches an input ahead, which counts once that comes from main memory.
   if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64) return false;
   const bool is_b_cached = b_bytes <= 2 << 20 && !crowds_l1(problem.b.row, problem.k);

@@ -62,12 +62,28 @@ void multiply_block(const DirectProblem& problem, const DirectOperands& operands
 /// The same in blocks of k.
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands);
 
+inline constexpr std::int64_t max_copied_a_bytes = std::int64_t{16} << 10;
+
+/// Whether A is small and its columns crowd L1. Every tile reads a few bytes of each, so it is copied along with B.
+inline bool is_a_worth_copying(const DirectProblem& problem) {
+  return problem.m >= 16 && problem.count == 1 && crowds_l1(problem.a.column, problem.k) &&
+         problem.m * problem.k * problem.kernels->element_bytes <= max_copied_a_bytes;
+}
+
 /// Outer products with blocks of B copied to the stack, so B may have any strides.
 void multiply_copying_b(const DirectProblem& problem, const DirectOperands& operands);
 
 /// Dot products along a k of at least one vector. B is contiguous along k, and A is copied to the stack unless it is
 /// too.
 void multiply_dots(const DirectProblem& problem, const DirectOperands& operands);
+
+/// A single dot product, with any strides. It is fastest if a contiguous operand is B.
+void multiply_strided_dot(const DirectProblem& problem, const DirectOperands& operands);
+
+inline constexpr std::int64_t max_short_column = 8;
+
+/// One row of f64 times a B with contiguous columns of 2 to max_short_column elements. C and D are contiguous.
+void multiply_short_columns(const DirectProblem& problem, const DirectOperands& operands);
 
 /// The largest triangle that multiply_triangle() takes with any k and any strides, and the largest that it takes.
 inline constexpr std::int64_t max_staged_triangle = 16;

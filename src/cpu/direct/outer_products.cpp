@@ -242,17 +242,43 @@ std::int64_t block_columns(const DirectProblem& problem, std::int64_t limit) {
   }
 }
 
-/// The same for a small A whose columns crowd L1. Every tile reads a few bytes of each, so they are copied too.
-[[gnu::noinline]] void multiply_with_a_copied(const DirectProblem& problem, const DirectOperands& operands,
-                                              std::byte* copy_of_b, std::int64_t row_bytes) {
-  alignas(64) std::array<std::byte, l1_share> copy;
+[[gnu::noinline]] void multiply_with_b_copied(const DirectProblem& problem, const DirectOperands& operands) {
+  constexpr std::int64_t capacity = 3 * l1_share / 2;
+  alignas(64) std::array<std::byte, capacity> copy;
+  const DirectKernels& kernels = *problem.kernels;
+  const std::int64_t vector_bytes = lanes_of(kernels) * kernels.element_bytes;
+  const std::int64_t row_bytes = vectors_for(kernels, problem.n) * vector_bytes;
+  if (problem.k <= max_chain && problem.k * row_bytes <= capacity) {
+    if (problem.count == 1 || problem.b.next == 0) {
+      multiply_copied(problem, operands, copy.data(), row_bytes);
+      return;
+    }
+    const std::int64_t group = std::max<std::int64_t>(capacity / 4 / (problem.k * row_bytes), 1);
+    DirectProblem matrices = copy_of(problem);
+    for (std::int64_t first = 0; first < problem.count; first += group) {
+      matrices.count = std::min(group, problem.count - first);
+      multiply_copied(matrices, operands.of_matrix(problem, first), copy.data(), row_bytes);
+    }
+    return;
+  }
+  const std::int64_t tile_bytes = std::min(row_bytes, kernels.usual_vectors * vector_bytes);
+  // Contiguous rows are copied faster in longer pieces, which for a short k repays the further passes over D.
+  const std::int64_t max_depth = problem.b.column == kernels.element_bytes && problem.k <= max_chain ? 64 : max_chain;
+  const std::int64_t depth = EvenCut(problem.k, std::min(max_depth, capacity / tile_bytes)).size;
+  const std::int64_t columns = block_columns(problem, capacity / depth / vector_bytes * lanes_of(kernels));
+  for_each_block_of_b(problem, operands, columns, depth, [&](const DirectProblem& block, const DirectOperands& own) {
+    multiply_copied(block, own, copy.data(), vectors_for(kernels, block.n) * vector_bytes);
+  });
+}
+
+[[gnu::noinline]] void multiply_with_both_copied(const DirectProblem& problem, const DirectOperands& operands) {
+  alignas(64) std::array<std::byte, max_copied_a_bytes> copy;
   const std::int64_t bytes = problem.kernels->element_bytes;
   copy_block(*problem.kernels, copy.data(), problem.m * bytes, operands.a, {problem.a.column, problem.a.row, 0},
              problem.k, problem.m);
   DirectProblem copied = copy_of(problem);
   copied.a = {bytes, problem.m * bytes, 0};
-  multiply_copied(copied, {copy.data(), operands.b, operands.c, operands.d, operands.alpha, operands.beta}, copy_of_b,
-                  row_bytes);
+  multiply_with_b_copied(copied, {copy.data(), operands.b, operands.c, operands.d, operands.alpha, operands.beta});
 }
 
 }  // namespace
@@ -311,35 +337,7 @@ void multiply_in_place(const DirectProblem& problem, const DirectOperands& opera
 }
 
 void multiply_copying_b(const DirectProblem& problem, const DirectOperands& operands) {
-  constexpr std::int64_t capacity = 3 * l1_share / 2;
-  alignas(64) std::array<std::byte, capacity> copy;
-  const DirectKernels& kernels = *problem.kernels;
-  const std::int64_t vector_bytes = lanes_of(kernels) * kernels.element_bytes;
-  const std::int64_t row_bytes = vectors_for(kernels, problem.n) * vector_bytes;
-  if (problem.k <= max_chain && problem.k * row_bytes <= capacity) {
-    if (problem.m >= 16 && problem.count == 1 && crowds_l1(problem.a.column, problem.k) &&
-        problem.m * problem.k * kernels.element_bytes <= l1_share) {
-      multiply_with_a_copied(problem, operands, copy.data(), row_bytes);
-      return;
-    }
-    if (problem.count == 1 || problem.b.next == 0) {
-      multiply_copied(problem, operands, copy.data(), row_bytes);
-      return;
-    }
-    const std::int64_t group = std::max<std::int64_t>(capacity / 4 / (problem.k * row_bytes), 1);
-    DirectProblem matrices = copy_of(problem);
-    for (std::int64_t first = 0; first < problem.count; first += group) {
-      matrices.count = std::min(group, problem.count - first);
-      multiply_copied(matrices, operands.of_matrix(problem, first), copy.data(), row_bytes);
-    }
-    return;
-  }
-  const std::int64_t tile_bytes = std::min(row_bytes, kernels.usual_vectors * vector_bytes);
-  const std::int64_t depth = EvenCut(problem.k, std::min(max_chain, capacity / tile_bytes)).size;
-  const std::int64_t columns = block_columns(problem, capacity / depth / vector_bytes * lanes_of(kernels));
-  for_each_block_of_b(problem, operands, columns, depth, [&](const DirectProblem& block, const DirectOperands& own) {
-    multiply_copied(block, own, copy.data(), vectors_for(kernels, block.n) * vector_bytes);
-  });
+  (is_a_worth_copying(problem) ? multiply_with_both_copied : multiply_with_b_copied)(problem, operands);
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/cpu_kernel.hpp"
+#include "cpu/direct/drivers.hpp"
 #include "cpu/packed/packer.hpp"
 
 namespace gemmsmith::detail::cpu {
@@ -29,7 +30,13 @@ PackedCostModel::PackedCostModel(const Task& task, const Microkernel& kernel, bo
                              is_regular(task, !is_swapped);
   a_cycles_ = tile_widens_a ? 0 : cycles_to_pack(a) * (is_skinny() && a.column_stride == 1 ? 0.25 : 1);
   b_cycles_ = b.packing != 0 && b.packing == panel_packing(kernel) ? 0 : cycles_to_pack(b);
-  d_cycles_ = (is_swapped ? task.d.row_stride : task.d.column_stride) == 1 ? copy / 4 : 3;
+  const DType compute = compute_type(task);
+  const std::int64_t d_step = is_swapped ? task.d.row_stride : task.d.column_stride;
+  // If a row of D crowds L1, each of its elements evicts a line that the next row needs.
+  // Inputs that must be widened lose even more by being packed, so the choice of orientation ignores it for them.
+  const bool is_crowded = a.type == compute && b.type == compute && task.d.type == compute && !is_integer(compute) &&
+                          crowds_l1(d_step * bytes_of(compute), n_);
+  d_cycles_ = d_step == 1 ? copy / 4 : is_crowded ? 24 : 3;
 }
 
 double PackedCostModel::seconds(const PackedSettings& settings) const {
