@@ -14,7 +14,8 @@ using Types = std::array<DType, 3>;
 
 Problem in_rows(const Types& types, std::int64_t m, std::int64_t n, std::int64_t k) {
   const auto [a, b, d] = types;
-  return {.m = m, .n = n, .k = k, .a = Layout::row_major(a, k), .b = Layout::row_major(b, n), .d = Layout::row_major(d, n)};
+  return {
+      .m = m, .n = n, .k = k, .a = Layout::row_major(a, k), .b = Layout::row_major(b, n), .d = Layout::row_major(d, n)};
 }
 
 /// Whole numbers: the full range of a narrow integer, and otherwise small ones.
@@ -57,22 +58,22 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
 
   using enum DType;
   constexpr std::array<Types, 17> all_types{{{f32, f32, f32},
-                                                        {f64, f64, f64},
-                                                        {c64, c64, c64},
-                                                        {c128, c128, c128},
-                                                        {f16, f16, f16},
-                                                        {bf16, bf16, bf16},
-                                                        {u8, s8, s32},
-                                                        {s8, u8, s32},
-                                                        {s8, s8, s32},
-                                                        {u8, u8, s32},
-                                                        {s8, s4, s32},
-                                                        {s32, s16, s64},
-                                                        {f32, u4, f32},
-                                                        {f32, s4, f32},
-                                                        {f32, e2m1, f32},
-                                                        {f32, s8, f32},
-                                                        {f32, u8, f32}}};
+                                             {f64, f64, f64},
+                                             {c64, c64, c64},
+                                             {c128, c128, c128},
+                                             {f16, f16, f16},
+                                             {bf16, bf16, bf16},
+                                             {u8, s8, s32},
+                                             {s8, u8, s32},
+                                             {s8, s8, s32},
+                                             {u8, u8, s32},
+                                             {s8, s4, s32},
+                                             {s32, s16, s64},
+                                             {f32, u4, f32},
+                                             {f32, s4, f32},
+                                             {f32, e2m1, f32},
+                                             {f32, s8, f32},
+                                             {f32, u8, f32}}};
   constexpr std::int64_t n = 83;
   constexpr std::int64_t k = 134;
   for (const Types& types : all_types) {
@@ -84,7 +85,8 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
       }
     }
     if (!all_candidates_agree(families, in_rows(types, 3, 6, 6), 1, 0)) return false;
-    // In this mode the packed kernel is listed even for small products: with its usual microkernel, and that for a short k.
+    // In this mode the packed kernel is listed even for small products: with its usual microkernel, and that for a
+    // short k.
     for (const std::int64_t depth : {k, std::int64_t{6}}) {
       Problem problem = in_rows(types, 7, n, depth);
       problem.numerics.reproducibility = Reproducibility::invariant;

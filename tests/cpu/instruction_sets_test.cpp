@@ -49,7 +49,8 @@ TEST(SelfCheck, PassesTheStandIns) {
 TEST(SelfCheck, ReachesBothMicrokernelsOfAType) {
   for (const auto microkernel : {&Microkernel::multiply, &Microkernel::multiply_shallow}) {
     KernelSet broken = avx512_stand_in;
-    std::ranges::find(broken.microkernels, detail::type_f64, &Microkernel::a_format)->*microkernel = [](const TileRow&) {};
+    std::ranges::find(broken.microkernels, detail::type_f64, &Microkernel::a_format)->*microkernel =
+        [](const TileRow&) {};
     EXPECT_FALSE(agrees_with_portable({"avx512", 2, broken}));
   }
 }
