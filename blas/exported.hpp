@@ -28,12 +28,13 @@ auto value_of(Number number) {
 }  // namespace gemmsmith::blas
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists of parameters.
-#define ROUTINE(symbol, parameters, ...)                                     \
+#define UNCOUNTED_ROUTINE(symbol, parameters, ...)                           \
   extern "C" GEMMSMITH_API __attribute__((flatten)) void symbol parameters { \
     static constinit Routine routine(#symbol);                               \
-    routine.count();                                                         \
     __VA_ARGS__;                                                             \
   }
+
+#define ROUTINE(symbol, parameters, ...) UNCOUNTED_ROUTINE(symbol, parameters, routine.count(); __VA_ARGS__)
 
 // 64-bit integers go by two sets of suffixes: OpenBLAS's, then MKL's. Netlib has the first for Fortran and the second
 // for C.

@@ -13,13 +13,15 @@ class Routine {
 
   /// Counts a call if GEMMSMITH_BLAS_REPORT is set. The counts go to standard error when the program ends.
   void count() {
-    if (reporting.load(std::memory_order_relaxed) != Reporting::off) count_if_reporting();
+    if (may_count()) count_if_reporting();
   }
+
+  static bool may_count() { return reporting.load(std::memory_order_relaxed) != Reporting::off; }
 
   /// Calls the program's xerbla, or cblas_xerbla for a CBLAS routine, or else prints a line. `position` is the one
   /// in the CBLAS form, from 1. For a row-major call, `swapped_position` is the one that the same argument has in the
   /// transposed product.
-  void reject(int position, int swapped_position = 0) const;
+  [[gnu::cold, gnu::noinline]] void reject(int position, int swapped_position = 0) const;
 
   /// For a failure that xerbla cannot express.
   void warn(const char* message) const;

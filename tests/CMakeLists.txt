@@ -24,6 +24,8 @@ add_test(NAME capped_at_avx2
   COMMAND gemmsmith_tests
     --gtest_filter=In/CpuDirect.*:CpuDots.*:CpuInt8.*:CpuNibbles.*:CpuWidening.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
 set_tests_properties(capped_at_avx2 PROPERTIES ENVIRONMENT GEMMSMITH_ISA=avx2)
+add_test(NAME portable_vectors COMMAND gemmsmith_tests --gtest_filter=CpuVectors.*)
+set_tests_properties(portable_vectors PROPERTIES ENVIRONMENT GEMMSMITH_ISA=portable)
 
 add_test(NAME a_filter_that_matches_nothing_fails COMMAND gemmsmith_tests --gtest_filter=Schedule.*:NoSuchSuite.*)
 set_tests_properties(a_filter_that_matches_nothing_fails PROPERTIES WILL_FAIL ON)

@@ -85,6 +85,9 @@ bool agrees_with_portable(const InstructionSet::Facts& facts) {
       }
     }
     if (!all_candidates_agree(families, in_rows(types, 3, 6, 6), 1, 0)) return false;
+    Problem low_rank = in_rows(types, 3, n, 6);
+    low_rank.b = Layout::column_major(low_rank.b.type, 6);
+    if (!all_candidates_agree(families, low_rank, -1, 1)) return false;
     // In this mode the packed kernel is listed even for small products: with its usual microkernel, and that for a
     // short k.
     for (const std::int64_t depth : {k, std::int64_t{6}}) {

@@ -192,7 +192,7 @@ print("sum", product(100))
 
 
 @pytest.mark.parametrize("routine, dtype", [("scopy_", "f4"), ("dcopy_", "f8"), ("ccopy_", "c8"), ("zcopy_", "c16")])
-@pytest.mark.parametrize("x_step, y_step", [(1, 1), (1, 3), (-2, 1), (2, -1), (0, 2)])
+@pytest.mark.parametrize("x_step, y_step", [(1, 1), (1, 3), (-2, 1), (2, -1), (0, 2), (-1, -1), (-1, -3)])
 def test_short_copies_move_their_elements_and_no_others(library, routine, dtype, x_step, y_step):
     copy = getattr(ctypes.CDLL(str(library)), routine)
     x = np.arange(1, 111).astype(dtype)

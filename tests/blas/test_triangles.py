@@ -40,6 +40,15 @@ def test_gemmt(library, letter, name, uplo, n, k):
 
 
 @pytest.mark.parametrize("uplo", "LU")
+def test_syrk_of_rows_longer_than_a_block(library, uplo):
+    n = 700
+    a, c = integers("d", 0, 6, n), integers("d", 1, n, n)
+    expected = np.where(inside(uplo, n), c - a.T @ a, c)
+    call(library, "dsyrk_", uplo, "T", n, 6, np.array([-1.0]), a, 6, np.array([1.0]), c, n)
+    np.testing.assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize("uplo", "LU")
 @pytest.mark.parametrize("n", [5, 40, 333])
 def test_herk_ignores_and_clears_the_imaginary_diagonal(library, uplo, n):
     a, c = integers("z", 0, n, 70), integers("z", 1, n, n)

@@ -14,15 +14,15 @@ using testing::HasSubstr;
 std::byte* first_of(HostOperand& operand) { return operand.storage().data() + operand.origin(); }
 
 TEST(CpuVectors, TakeEveryTypeAndIncrement) {
-  constexpr std::int64_t count = 301;
+  constexpr std::int64_t count = 303;
   for (const DType type : {f32, f64, c64, c128, f16, bf16, s8, u8, s16, s32, s64}) {
-    for (const auto& [x_increment, y_increment] : {std::pair{1, 1}, {-1, 1}, {3, -2}, {0, 2}}) {
+    for (const auto& [x_increment, y_increment] : {std::pair{1, 1}, {-1, 1}, {3, -2}, {0, 2}, {-1, -1}, {2, 1}}) {
       HostOperand x({.type = type, .column_stride = x_increment}, 1, count, {});
       HostOperand y({.type = type, .column_stride = y_increment}, 1, count, {});
       x.fill(oracle::Data::small_integers, 1);
       y.fill(oracle::Data::small_integers, 2);
       const HostOperand before = y;
-      const Scalar alpha(3, oracle::format_of(type).is_complex ? -2 : 0);
+      const Scalar alpha(3, oracle::format_of(type).is_complex && x_increment != 0 ? -2 : 0);
       cpu::axpy(type, count, alpha, first_of(x), x_increment, first_of(y), y_increment);
       for (oracle::Place place{}; place.column < count; ++place.column) {
         ASSERT_EQ(y.at(place), before.at(place) + alpha * x.at(place)) << name_of(type);

@@ -37,7 +37,7 @@ TEST_P(CpuDirect, TakesEveryTile) {
     for (std::int64_t n = 1; n <= (m <= 2 ? 135 : 50); n += n < 18 ? 1 : 3)
       suite.check(with_scalars(form.padded(m, n, 3), ++choice), "direct");
   }
-  for (std::int64_t k = 1; k <= 4; ++k) {
+  for (std::int64_t k = 1; k <= 6; ++k) {
     for (const std::int64_t n : {81, 86, 96}) {
       for (int scalars = 0; scalars < 2; ++scalars)
         suite.check(

@@ -40,6 +40,57 @@ INSTANTIATE_TEST_SUITE_P(In, StandIns,
                                          Form{.a = s8, .d = s32, .orders = "crr"}),
                          [](const auto& one) { return one.param.name(); });
 
+/// The portable set, this CPU's and the stand-ins, whose vectors all differ in length.
+class EverySet : public testing::TestWithParam<DType> {
+ protected:
+  /// Each problem is given as m, n and k, and takes the next of some scalars.
+  static void check(const char* orders, std::initializer_list<std::array<std::int64_t, 3>> shapes,
+                    Triangle triangle = Triangle::none) {
+    InstructionSets sets;
+    sets.emplace_back(portable);
+    const Form form{.a = GetParam(), .orders = orders};
+    for (const Device& device : {Device::cpu(), stand_in_device(), detail::Access::make_device(make_backend(sets))}) {
+      Conformance suite(device, form);
+      for (const auto& [m, n, k] : shapes) {
+        Problem problem = form.padded(m, n, k);
+        problem.d_triangle = triangle;
+        problem.b.conjugate = (form.a == c64 || form.a == c128) && m % 2 == 1;
+        suite.check({problem, k % 2 == 0 ? -1.0 : 1.0, static_cast<double>(n % 3), {.processors = 1}}, "direct");
+      }
+      EXPECT_GE(suite.runs(), shapes.size());
+      EXPECT_THAT(suite.faults(), testing::IsEmpty());
+    }
+  }
+
+  /// How many elements fill these bytes.
+  static std::int64_t in(std::int64_t bytes) { return bytes * 8 / bits_of(GetParam()); }
+};
+
+TEST_P(EverySet, TakesLowRanks) {
+  const std::int64_t n = in(528);
+  for (const char* orders : {"rrr", "ccr"})
+    check(orders, {{3, n, 1}, {2, n + 1, 2}, {5, n + 2, 3}, {4, n, 4}, {3, n + 1, 5}, {5, n + 2, 6}, {1, n + 3, 6}});
+  check("rrr", {{1, in(2064), 53}});
+}
+
+TEST_P(EverySet, TakesSmallProductsAndBands) {
+  for (const char* orders : {"rrr", "rcr", "ccr"})
+    check(orders, {{5, 12, 7}, {8, 8, 8}, {7, 14, 9}, {4, 48, 7}, {19, 61, 8}, {2, 2, 5}, {1, 9, 20}, {3, 70, 2}});
+  check("rrr", {{101, in(1200) + 1, 9}, {33, in(272) + 1, 130}});
+  check("crr", {{200, 3, 30}});
+}
+
+TEST_P(EverySet, TakesInputsThatAreFetchedAhead) { check("crr", {{in(8208), 5, 25}, {3, in(528), 6000}}); }
+
+TEST_P(EverySet, TakesTrianglesInSeveralBlocks) {
+  const std::int64_t n = in(1040) + 2;
+  for (const auto& [orders, triangle] : {std::pair{"rcr", Triangle::lower}, {"crr", Triangle::upper}})
+    check(orders, {{n, n, 33}, {139, 139, 5}, {43, 43, 9}}, triangle);
+}
+
+INSTANTIATE_TEST_SUITE_P(In, EverySet, testing::Values(f32, f64, c64, c128),
+                         [](const auto& one) { return std::string(name_of(one.param)); });
+
 TEST(SelfCheck, PassesTheStandIns) {
   EXPECT_TRUE(agrees_with_portable({"avx512", 2, avx512_stand_in, true, true}));
   EXPECT_TRUE(agrees_with_portable({"avx512", 2, avx512_stand_in}));

@@ -58,10 +58,9 @@ class DirectCosts {
         rows * vectors * parts_ <= DirectKernels::max_waiting_accumulators && k_ >= DirectKernels::min_two_chains;
     const double latency = has_two_chains ? 2 : 4;
     const double step = std::max({rows * vectors * parts_ / 2, (rows * parts_ + vectors) / 2, latency});
-    // A tile takes a few bytes from each step of such an A, which defeats the prefetchers.
-    const bool hops = !left.is_contiguous_along_k && left.rows > 64 && k_ > 16 && vectors <= 2 &&
-                      left.rows * k_ * kernels_.element_bytes > 1 << 20;
-    return static_cast<double>(k_) * step * (hops ? 3 : 1) + rows * vectors +
+    // A long column of tiles narrower than a vector is limited by the count of its instructions.
+    const bool is_narrow = right.rows < lanes_of(kernels_) && left.rows > 64;
+    return static_cast<double>(k_) * step * (is_narrow ? 1.8 : 1) + rows * vectors +
            (right.is_contiguous_across ? 0 : copying(right));
   }
 
@@ -75,19 +74,21 @@ class DirectCosts {
       return impossible;
     }
     const double vectors = static_cast<double>(vectors_for(kernels_, k_)) * (left.rows == 1 ? 0.7 : 0.55);
-    return 20 + static_cast<double>(left.rows) * static_cast<double>(right.rows) * parts_ * (vectors + 3) +
+    return (left.rows == 1 ? 100 : 200) +
+           static_cast<double>(left.rows) * static_cast<double>(right.rows) * parts_ * (vectors + 3) +
            (left.is_contiguous_along_k ? 0 : copying(left));
   }
 
   [[nodiscard]] double staging() const {
-    return 80 + static_cast<double>(a_.rows) * static_cast<double>(b_.rows) * (1 + parts_) / 2;
+    return 280 + static_cast<double>(a_.rows) * static_cast<double>(b_.rows) * (1 + parts_) / 2;
   }
 
  private:
   [[nodiscard]] double copying(const InputShape& input) const {
     const bool is_vectorised = std::min(input.rows, k_) * kernels_.element_bytes >= 16 &&
                                (input.is_contiguous_along_k || input.is_contiguous_across);
-    const double each = is_vectorised ? 0.15 + static_cast<double>(kernels_.element_bytes) / 16 : 1.2;
+    const double bytes_per_cycle = input.rows * k_ * kernels_.element_bytes <= max_small_b_bytes ? 32 : 16;
+    const double each = is_vectorised ? 0.15 + static_cast<double>(kernels_.element_bytes) / bytes_per_cycle : 1.2;
     // Rows that fill only the narrowest vector are transposed in its small squares.
     const bool is_narrow = input.rows * kernels_.element_bytes == 16 && input.rows < lanes_of(kernels_) && k_ > 64;
     return 40 + static_cast<double>(input.rows) * static_cast<double>(k_) * each * (is_narrow ? 1.5 : 1);
@@ -101,14 +102,21 @@ class DirectCosts {
 };
 
 bool copies_b(const DirectProblem& problem) {
-  return !has_contiguous_b_rows(problem) ||
+  // In place, a deep panel whose rows straddle cache lines would not stay in L1 for the next tile.
+  const bool straddles = problem.m >= 32 && problem.k > max_chain / 2 && problem.k <= max_chain &&
+                         problem.b.row % 64 != 0 && !is_one_tile_wide(problem);
+  return straddles || !has_contiguous_b_rows(problem) ||
          (problem.m >= 12 && crowds_l1(problem.b.row, std::min(problem.k, max_chain)));
 }
 
 DirectFunction choose_outer_products(const DirectProblem& problem) {
+  if (is_small_matrix(problem)) {
+    const DirectFunction tile = has_contiguous_b_rows(problem) ? single_tile(problem) : nullptr;
+    return tile != nullptr ? tile : as_function<multiply_small>;
+  }
   if (copies_b(problem)) return as_function<multiply_copying_b>;
-  const bool is_one_block =
-      problem.k <= max_chain && problem.k * problem.n * problem.kernels->element_bytes <= 192 << 10;
+  const bool is_one_block = problem.k <= max_chain &&
+                            problem.k * problem.n * problem.kernels->element_bytes <= 192 << 10 && !streams_b(problem);
   if (!is_one_block) return as_function<multiply_in_place>;
   const DirectFunction tile = single_tile(problem);
   return tile != nullptr ? tile : as_function<multiply_block>;
@@ -151,11 +159,28 @@ DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
   if (problem.m == 1 || (problem.c.row == bytes && problem.d.row == bytes)) {
     consider(as_function<multiply_outer_products, true>, costs.outer_products(true) + 30);
   } else if (may_stage) {
-    consider(as_function<multiply_all_staged, true>, costs.outer_products(true) + costs.staging());
+    // A near tie goes to the way with fewer passes.
+    consider(as_function<multiply_all_staged, true>, 1.1 * costs.outer_products(true) + costs.staging());
   }
   if (const DirectFunction untiled = choose_if_untiled(problem)) best.function = untiled;
   if (best.function == nullptr) best.function = choose_outer_products(problem);
   return best;
+}
+
+/// For the small products where the model would take longer than it could save. Otherwise null.
+DirectFunction choose_if_obvious(const DirectProblem& problem) {
+  const DirectKernels& kernels = *problem.kernels;
+  if (std::max({problem.m, problem.n, problem.k}) > 64) return nullptr;
+  const bool is_along_k = problem.a.column == kernels.element_bytes && problem.b.row == kernels.element_bytes;
+  if (problem.m == 1 && is_along_k && problem.k > max_short_column && problem.k >= lanes_of(kernels))
+    return as_function<multiply_dots>;
+  if (!has_contiguous_output(problem)) return nullptr;
+  // A copy of B takes about as long as two more rows.
+  const std::int64_t vector_products = (problem.m + (has_contiguous_b_rows(problem) ? 0 : 2)) *
+                                       vectors_for(kernels, problem.n) * (kernels.is_complex ? 2 : 1) * problem.k;
+  const bool is_brief = problem.count == 1 && vector_products < (problem.m == 1 ? 512 : 1024);
+  return is_brief || std::min(problem.m, problem.n) >= (problem.k <= 8 ? 2 : 8) ? choose_outer_products(problem)
+                                                                                : nullptr;
 }
 
 }  // namespace
@@ -170,35 +195,39 @@ bool is_faster_direct(const DirectProblem& problem) {
       longer * problem.k * bytes > 1 << 20)
     return false;
 
-  if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank) return true;
   const std::int64_t row_bytes = problem.n * bytes;
   const std::int64_t b_bytes = problem.k * row_bytes;
+
+  if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank) return true;
   const std::int64_t d_bytes = problem.m * row_bytes;
   // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
   const bool has_long_rows = row_bytes >= 2048;
   if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 24;
   const bool copies_a = copies_b(problem) && is_a_worth_copying(problem);
   if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && row_bytes > 192 && !copies_a) return false;
-  // It fetches an input ahead, which counts once that comes from main memory.
-  if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64) return false;
+  // It fetches any input ahead, which counts once that comes from main memory.
+  if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64)
+    return problem.m <= 48 && fetches_next_block(problem) && !copies_b(problem);
   const bool is_b_cached = b_bytes <= 2 << 20 && !crowds_l1(problem.b.row, problem.k);
-  if (has_long_rows) return b_bytes <= 4 << 20 && problem.m <= (is_b_cached ? 48 : 24);
+  // The rows of a complex product repay packing B sooner, since each takes twice the work.
+  const bool has_few_rows = b_bytes <= 4 << 20 && problem.m <= (is_b_cached && !problem.kernels->is_complex ? 48 : 24);
+  if (has_long_rows || has_few_rows) return has_few_rows;
   const bool streams_a = problem.k > 80 && d_bytes > 300 << 10;
   return shorter <= 24 || d_bytes <= 24 << 10 || (b_bytes <= 100 << 10 && !streams_a);
 }
 
 bool is_triangle_faster_direct(const DirectProblem& problem) {
   if (problem.n <= max_staged_triangle) return true;
-  if (problem.n > max_direct_triangle || !has_contiguous_output(problem)) return false;
+  if (!has_contiguous_output(problem)) return false;
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t row_bytes = problem.n * bytes;
   if (problem.k > max_triangle_chunk && problem.n * row_bytes > stage_bytes) return false;
   if (problem.a.column != bytes && problem.n > 64 && crowds_l1(problem.a.column, std::min(problem.k, max_chain)))
     return false;
-  // A copy of B must leave its k blocks deep enough to repay writing D.
-  return has_contiguous_b_rows(problem)
-             ? row_bytes <= 1600
-             : (row_bytes + 64) * std::min<std::int64_t>(problem.k, 48) <= triangle_block_bytes;
+  // The packed kernel spends a fixed time where each row of tiles meets the diagonal, which long rows and a deep k
+  // repay.
+  if (problem.k <= DirectKernels::max_low_rank) return !problem.kernels->is_complex || row_bytes <= 8192;
+  return row_bytes <= (problem.k <= 12 ? 4096 : problem.k <= max_chain ? 2048 : 1280);
 }
 
 double direct_cycles(const DirectProblem& problem) {
@@ -215,10 +244,7 @@ std::int64_t chunk_depth(const DirectProblem& problem) {
 }
 
 DirectFunction choose_by_cost(const DirectProblem& problem) {
-  // Here outer products win, and the model would take longer than it could save.
-  const bool is_plain =
-      std::max({problem.m, problem.n, problem.k}) <= 64 && std::min(problem.m, problem.n) >= (problem.k <= 8 ? 2 : 8);
-  if (is_plain && has_contiguous_output(problem)) return choose_outer_products(problem);
+  if (const DirectFunction obvious = choose_if_obvious(problem)) return obvious;
   const DirectFunction function = cheapest(problem, true).function;
   const bool is_chunked = chunk_depth(problem) != problem.k;
   return is_chunked && function != as_function<multiply_all_staged, true> ? as_function<multiply_all_staged> : function;

@@ -1,4 +1,6 @@
 // The one choice of a direct kernel, which plans and cpu::batch_reduce() share.
+//
+// A function that was chosen for some count of matrices takes no more than that.
 #pragma once
 
 #include "cpu/direct/drivers.hpp"

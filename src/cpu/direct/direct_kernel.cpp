@@ -40,6 +40,7 @@ class DirectRun {
     problem.b.next = geometry_.b.batch_strides[longest] * bytes;
     problem.c.next = geometry_.c.batch_strides[longest] * bytes;
     problem.d.next = geometry_.d.batch_strides[longest] * bytes;
+    problem.count = has_pointer_arrays(geometry_) ? 1 : extent;
     const DirectFunction function = choose(problem);
     const std::int64_t end = cut(geometry_.batch.count(), 1, jobs, job + 1);
     for (std::int64_t index = cut(geometry_.batch.count(), 1, jobs, job); index < end; index += problem.count) {

@@ -17,6 +17,13 @@ struct ByteStrides {
   std::int64_t next;  ///< From one matrix to the next.
 };
 
+/// What a tile of outer products fetches for later ones, where the hardware would not foresee it.
+enum class InputFetch : std::uint8_t {
+  none,
+  next_block,  ///< Its own part of A and of B, one k further on.
+  later_rows,  ///< Of an A with contiguous columns.
+};
+
 /// D = alpha * A * B + beta * C for `count` matrices of one type. No extent is 0.
 struct DirectProblem {
   const DirectKernels* kernels;
@@ -32,7 +39,8 @@ struct DirectProblem {
   double beta_imaginary;
   bool conjugates_a;
   bool conjugates_b;
-  bool keeps_order;       ///< Tiles of real outer products then sum as the packed microkernel of the same set does.
+  bool keeps_order;  ///< Tiles of real outer products then sum as the packed microkernel of the same set does.
+  InputFetch fetch;
   std::int64_t prefetch;  ///< If not 0, a microkernel fetches the rows of D this many bytes ahead of each tile.
 };
 
@@ -53,7 +61,7 @@ struct OuterProductTiles {
 struct DirectKernels {
   static constexpr int max_vectors = 8;
   static constexpr int max_dot_side = 4;
-  static constexpr int max_low_rank = 4;
+  static constexpr int max_low_rank = 6;
   /// A tile of outer products with no more accumulators than this waits for them, so it sums a long k in two chains.
   static constexpr int max_waiting_accumulators = 4;
   static constexpr std::int64_t min_two_chains = 24;

@@ -75,6 +75,7 @@ inline void call(DirectFunction function, const DirectProblem& problem, const Di
   copy.conjugates_a = is_swapped ? problem.conjugates_b : problem.conjugates_a;
   copy.conjugates_b = is_swapped ? problem.conjugates_a : problem.conjugates_b;
   copy.keeps_order = problem.keeps_order;
+  copy.fetch = problem.fetch;
   copy.prefetch = 0;
   return copy;
 }
@@ -108,6 +109,7 @@ inline bool is_better_swapped(std::int64_t m, std::int64_t n, const Layout& d) {
   problem.conjugates_a = is_swapped ? b.conjugate : a.conjugate;
   problem.conjugates_b = is_swapped ? a.conjugate : b.conjugate;
   problem.keeps_order = false;
+  problem.fetch = InputFetch::none;
   problem.prefetch = 0;
   return problem;
 }

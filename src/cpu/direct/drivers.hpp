@@ -19,6 +19,16 @@ inline std::int64_t streamed_rows(const DirectProblem& problem) {
 /// Whether B is so large, and so seldom used again, that it is best read streamed_rows() whole rows at a time.
 bool streams_b(const DirectProblem& problem);
 
+/// Whether an input is large, with a few steps of k in each page. Tiles cross those in an order that the hardware does
+/// not foresee, so they fetch their next block of k themselves.
+inline bool fetches_next_block(const DirectProblem& problem) {
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  const auto is_such = [&](std::int64_t extent, std::int64_t stride) {
+    return stride == bytes && extent * bytes > 256 && extent * bytes <= 2048 && problem.k * extent * bytes > 3 << 20;
+  };
+  return is_such(problem.n, problem.b.column) || is_such(problem.m, problem.a.row);
+}
+
 /// Whether `count` rows this far apart outnumber the ways of the few sets of L1 that they fall in.
 inline bool crowds_l1(std::int64_t stride, std::int64_t count) {
   constexpr std::int64_t way_bytes = 4096;
@@ -44,7 +54,8 @@ inline bool is_one_tile_wide(const DirectProblem& problem) {
 }
 
 inline bool is_low_rank(const DirectProblem& problem) {
-  return problem.k <= DirectKernels::max_low_rank && vectors_for(*problem.kernels, problem.n) >= 5;
+  return problem.k <= DirectKernels::max_low_rank &&
+         vectors_for(*problem.kernels, problem.n) >= std::max<std::int64_t>(5, problem.k + 2);
 }
 
 /// The microkernel for a problem that is one tile of outer products, or null.
@@ -58,6 +69,19 @@ void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands
 
 /// The same, but a low-rank update may be summed in another order.
 void multiply_block(const DirectProblem& problem, const DirectOperands& operands);
+
+inline constexpr std::int64_t small_extent_limit = 64;
+inline constexpr std::int64_t max_small_b_bytes = std::int64_t{8} << 10;
+
+/// Whether one product stays in L1 as it lies, so that no order of its tiles is better than another.
+inline bool is_small_matrix(const DirectProblem& problem) {
+  return (problem.m | problem.n | problem.k) < small_extent_limit && problem.count == 1 &&
+         problem.k * problem.n * problem.kernels->element_bytes <= max_small_b_bytes &&
+         (problem.k <= 8 || !(crowds_l1(problem.b.row, problem.k) || crowds_l1(problem.a.column, problem.k)));
+}
+
+/// Outer products of one small matrix, in the fewest steps. C and D have contiguous rows.
+void multiply_small(const DirectProblem& problem, const DirectOperands& operands);
 
 /// The same in blocks of k.
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands);
@@ -85,9 +109,8 @@ inline constexpr std::int64_t max_short_column = 8;
 /// One row of f64 times a B with contiguous columns of 2 to max_short_column elements. C and D are contiguous.
 void multiply_short_columns(const DirectProblem& problem, const DirectOperands& operands);
 
-/// The largest triangle that multiply_triangle() takes with any k and any strides, and the largest that it takes.
+/// The largest triangle that multiply_triangle() takes with any k and any strides.
 inline constexpr std::int64_t max_staged_triangle = 16;
-inline constexpr std::int64_t max_direct_triangle = 160;
 /// Of one of its k blocks of B, which stays in L1.
 inline constexpr std::int64_t triangle_block_bytes = std::int64_t{32} << 10;
 /// With a longer k than this, the triangle's square must fit the stage.

@@ -34,6 +34,17 @@ std::int64_t columns_to_align(const DirectProblem& problem, const DirectOperands
   return (stride & mask) != 0 || bytes % kernels.element_bytes != 0 ? 0 : bytes / kernels.element_bytes;
 }
 
+/// In vectors.
+int widest_tiles(const DirectProblem& problem) {
+  const DirectKernels& kernels = *problem.kernels;
+  int widest = kernels.usual_vectors;
+  while (kernels.by_vectors[widest + 1] != nullptr && kernels.by_vectors[widest + 1]->max_rows >= problem.m) ++widest;
+  // One pass over B in narrower tiles is faster than two.
+  const bool saves_a_pass = problem.m > kernels.by_vectors[widest]->max_rows &&
+                            problem.m <= kernels.by_vectors[widest - 1]->max_rows && widest > 2;
+  return saves_a_pass ? widest - 1 : widest;
+}
+
 /// Tiles of at most two widths and two heights, since a small tile waits on its own accumulators.
 class Tiling {
  public:
@@ -47,14 +58,8 @@ class Tiling {
     const std::int64_t peeled = columns_to_align(problem, operands);
     add_columns(peeled, peeled == 0 ? 0 : 1, kernels.by_columns[peeled]);
     const std::int64_t n = problem.n - peeled;
-    int widest = kernels.usual_vectors;
-    while (kernels.by_vectors[widest + 1] != nullptr && kernels.by_vectors[widest + 1]->max_rows >= problem.m) ++widest;
-    // One pass over B in narrower tiles is faster than two.
-    if (problem.m > kernels.by_vectors[widest]->max_rows && problem.m <= kernels.by_vectors[widest - 1]->max_rows &&
-        widest > 2)
-      --widest;
     const std::int64_t vectors = vectors_for(kernels, n);
-    const EvenCut cut(vectors, widest);
+    const EvenCut cut(vectors, widest_tiles(problem));
     const std::int64_t overlap = vectors * lanes - n;
     // The wider ones come last, because a tile whose last vector moves back needs another before it.
     add_columns((cut.size - 1) * lanes, cut.parts - cut.full_parts, kernels.by_vectors[cut.size - 1]);
@@ -87,68 +92,110 @@ class Tiling {
   std::int64_t tiles_across_ = 0;
 };
 
+/// The bytes of a cache that D denies to itself. Rows that are a large power of two apart fall in few of its sets.
+std::int64_t footprint_of_d(const DirectProblem& problem) {
+  const std::int64_t period = std::min<std::int64_t>(problem.d.row & -problem.d.row, 4096);
+  return problem.m * std::max(problem.n * problem.kernels->element_bytes, period);
+}
+
 /// Whether D is a few long rows, which the caches can follow all at once.
 bool is_band(const DirectProblem& problem, const Tiling& tiling) {
   return problem.m <= 48 && tiling.tiles_across() >= 6;
 }
 
-/// Each call of a microkernel goes along a row of tiles, so D is met in the order of memory.
-void multiply_along_rows(const DirectProblem& problem, const DirectOperands& operands, const Tiling& tiling) {
-  DirectProblem tile = copy_of(problem);
+/// A large A with contiguous columns is a stream for each step of k, and the hardware follows only a few.
+void fetch_later_rows_if_needed(DirectProblem& problem) {
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  const bool has_many_streams =
+      problem.a.row == bytes && problem.m * bytes >= 1024 && problem.k > 6 && problem.k * problem.a.column > l2_share;
+  if (has_many_streams && problem.fetch == InputFetch::none) problem.fetch = InputFetch::later_rows;
+}
+
+/// A call for each height of the tiles. It changes the count and the steps of `tile`.
+[[gnu::always_inline]] inline void multiply_column(DirectProblem& tile, const DirectOperands& top,
+                                                   const OuterProductTiles& tiles, const EvenCut& rows) {
+  const auto multiply_run = [&](std::int64_t first, std::int64_t height, std::int64_t count) {
+    tile.count = count;
+    tile.a.next = height * tile.a.row;
+    tile.c.next = height * tile.c.row;
+    tile.d.next = height * tile.d.row;
+    call(tiles.by_rows[height], tile, top.at(tile, first, 0));
+  };
+  tile.b.next = 0;
+  multiply_run(0, rows.size, rows.full_parts);
+  if (rows.full_parts != rows.parts)
+    multiply_run(rows.size * rows.full_parts, rows.size - 1, rows.parts - rows.full_parts);
+}
+
+/// Each call of a microkernel goes along a row of tiles. `corner` is where the run starts.
+[[gnu::always_inline]] inline void multiply_run_along(DirectProblem& tile, const DirectOperands& corner,
+                                                      const TileRun& columns, const EvenCut& rows) {
+  tile.count = columns.count;
   tile.a.next = 0;
-  const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
-  // The tiles ahead in a long row, or those below in a short one.
-  if (problem.m * row_bytes > l2_share) tile.prefetch = row_bytes >= 4096 ? 512 : tiling.max_rows() * problem.d.row;
-  for (const TileRun& rows : tiling.rows(0, problem.m)) {
-    for (std::int64_t index = 0; index < rows.count; ++index) {
-      for (const TileRun& columns : tiling.columns()) {
-        tile.n = columns.extent;
-        tile.count = columns.count;
-        tile.b.next = tile.c.next = tile.d.next = columns.extent * problem.kernels->element_bytes;
-        call(columns.tiles->by_rows[rows.extent], tile,
-             operands.at(problem, rows.first + index * rows.extent, columns.first));
+  tile.b.next = tile.c.next = tile.d.next = columns.extent * tile.kernels->element_bytes;
+  for (std::int64_t part = 0, row = 0; part < rows.parts; ++part) {
+    const std::int64_t height = part < rows.full_parts ? rows.size : rows.size - 1;
+    call(columns.tiles->by_rows[height], tile, corner.at(tile, row, 0));
+    row += height;
+  }
+}
+
+/// Each call goes down a column of tiles.
+void multiply_run_down(DirectProblem& tile, const DirectOperands& corner, const TileRun& columns, const EvenCut& rows) {
+  for (std::int64_t index = 0; index < columns.count; ++index)
+    multiply_column(tile, corner.at(tile, 0, index * columns.extent), *columns.tiles, rows);
+}
+
+/// Takes `band` rows at a time. Each run of columns has tiles of its own height, so that the narrow ones are tall.
+void multiply_in_bands(DirectProblem& tile, const DirectOperands& operands, const Tiling& tiling, std::int64_t band,
+                       bool prefers_rows) {
+  const std::int64_t m = tile.m;
+  fetch_later_rows_if_needed(tile);
+  for (std::int64_t first = 0, height = 0; first < m; first += height) {
+    height = m - first < band + tiling.max_rows() ? m - first : band;
+    for (const TileRun& columns : tiling.columns()) {
+      const EvenCut rows(height, columns.tiles->max_rows);
+      tile.n = columns.extent;
+      const DirectOperands corner = operands.at(tile, first, columns.first);
+      if (prefers_rows && (columns.count > 2 || rows.parts == 1)) {
+        multiply_run_along(tile, corner, columns, rows);
+      } else {
+        multiply_run_down(tile, corner, columns, rows);
       }
     }
   }
 }
 
-/// Each call goes down a column of tiles, so B stays in L1. Many rows come in blocks, which stay in a cache for the
-/// next.
+/// D is met in the order of memory, but for the few tiles at the ends of its rows.
+void multiply_along_rows(const DirectProblem& problem, const DirectOperands& operands, const Tiling& tiling) {
+  DirectProblem tile = copy_of(problem);
+  const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
+  // The tiles ahead in a long row, or those below in a short one.
+  if (footprint_of_d(problem) > l2_share) tile.prefetch = row_bytes >= 4096 ? 512 : tiling.max_rows() * problem.d.row;
+  multiply_in_bands(tile, operands, tiling, 12 * tiling.max_rows(), true);
+}
+
+/// B stays in L1. Many rows come in bands, which stay in a cache for the next column.
 void multiply_down_columns(const DirectProblem& problem, const DirectOperands& operands, const Tiling& tiling) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t row_bytes = (problem.k + problem.n) * bytes;
-  std::int64_t block = problem.m;
+  std::int64_t band = problem.m;
   DirectProblem tile = copy_of(problem);
-  tile.b.next = 0;
   if (is_band(problem, tiling)) {
     tile.prefetch = 192;
-  } else if (tiling.tiles_across() > 1 && problem.m * row_bytes > l2_share) {
-    block = std::max<std::int64_t>(l1_share / row_bytes / tiling.max_rows(), 4) * tiling.max_rows();
-    if (problem.m * problem.n * bytes > l2_share) tile.prefetch = block * problem.d.row;
+  } else if (tiling.tiles_across() > 1 && problem.m * problem.k * bytes + footprint_of_d(problem) > l2_share) {
+    // Tiles of both widths divide a multiple of three times the rows of the wider.
+    const std::int64_t step = 3 * tiling.max_rows();
+    band = std::max<std::int64_t>(l1_share / row_bytes / step, 2) * step;
+    if (footprint_of_d(problem) > l2_share) tile.prefetch = band * problem.d.row;
   }
-  for (std::int64_t first = 0; first < problem.m; first += block) {
-    const auto row_runs = tiling.rows(first, std::min(block, problem.m - first));
-    for (const TileRun& columns : tiling.columns()) {
-      tile.n = columns.extent;
-      for (std::int64_t index = 0; index < columns.count; ++index) {
-        for (const TileRun& rows : row_runs) {
-          if (rows.count == 0) continue;
-          tile.count = rows.count;
-          tile.a.next = rows.extent * problem.a.row;
-          tile.c.next = rows.extent * problem.c.row;
-          tile.d.next = rows.extent * problem.d.row;
-          call(columns.tiles->by_rows[rows.extent], tile,
-               operands.at(problem, rows.first, columns.first + index * columns.extent));
-        }
-      }
-    }
-  }
+  multiply_in_bands(tile, operands, tiling, band, false);
 }
 
 /// A row of tiles reads all of B again, and a column all of A.
 bool goes_along_rows(const DirectProblem& problem, const Tiling& tiling) {
   if (is_band(problem, tiling) && problem.m > 8 && problem.k >= 24) return false;
-  const bool is_bound_by_d = problem.k <= 32 && problem.m * problem.n * problem.kernels->element_bytes > l2_share / 2;
+  const bool is_bound_by_d = problem.k <= 32 && footprint_of_d(problem) > l2_share / 2;
   return tiling.tiles_across() * tiling.max_rows() > problem.m || (tiling.tiles_across() >= 6 && is_bound_by_d);
 }
 
@@ -157,18 +204,15 @@ bool is_one_column(const DirectProblem& problem) { return problem.count == 1 && 
 
 /// It changes the problem.
 [[gnu::always_inline]] inline void multiply_one_column(DirectProblem& problem, const DirectOperands& operands) {
-  const OuterProductTiles* const tiles = spanning_tiles(problem);
-  const EvenCut cut(problem.m, tiles->max_rows);
-  const auto multiply_run = [&](std::int64_t first, std::int64_t rows, std::int64_t count) {
-    problem.count = count;
-    problem.a.next = rows * problem.a.row;
-    problem.c.next = rows * problem.c.row;
-    problem.d.next = rows * problem.d.row;
-    call(tiles->by_rows[rows], problem, operands.at(problem, first, 0));
-  };
-  problem.b.next = 0;
-  multiply_run(0, cut.size, cut.full_parts);
-  if (cut.full_parts != cut.parts) multiply_run(cut.size * cut.full_parts, cut.size - 1, cut.parts - cut.full_parts);
+  const OuterProductTiles& tiles = *spanning_tiles(problem);
+  fetch_later_rows_if_needed(problem);
+  multiply_column(problem, operands, tiles, {problem.m, tiles.max_rows});
+}
+
+/// Whether the low-rank kernels take alpha and beta. Another alpha, applied to A, could overflow where the product does
+/// not.
+bool has_low_rank_scalars(const DirectProblem& problem, const DirectOperands& operands) {
+  return std::abs(operands.alpha) == 1 && problem.alpha_imaginary == 0 && problem.beta_imaginary == 0;
 }
 
 std::int64_t matrix_bytes(const DirectProblem& problem) {
@@ -285,7 +329,9 @@ std::int64_t block_columns(const DirectProblem& problem, std::int64_t limit) {
 
 bool streams_b(const DirectProblem& problem) {
   const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
-  return problem.m <= 8 && row_bytes >= 1024 && row_bytes * problem.k > 2 * l2_share;
+  // Under a single real row, tiles do so little with B that they wait even for L2, which they cross against its grain.
+  const bool waits_for_l2 = problem.m == 1 && !problem.kernels->is_complex && row_bytes >= 2048;
+  return problem.m <= 8 && row_bytes >= 1024 && row_bytes * problem.k > (waits_for_l2 ? l2_share / 2 : 2 * l2_share);
 }
 
 void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands) {
@@ -305,9 +351,7 @@ void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands
 }
 
 void multiply_block(const DirectProblem& problem, const DirectOperands& operands) {
-  // Another alpha, applied to A, could overflow where the product does not.
-  if (!is_low_rank(problem) || std::abs(operands.alpha) != 1 || problem.alpha_imaginary != 0 ||
-      problem.beta_imaginary != 0) {
+  if (!is_low_rank(problem) || !has_low_rank_scalars(problem, operands)) {
     multiply_tiles(problem, operands);
     return;
   }
@@ -315,9 +359,62 @@ void multiply_block(const DirectProblem& problem, const DirectOperands& operands
     call(problem.kernels->low_rank[problem.k], problem, operands.of_matrix(problem, matrix));
 }
 
+void multiply_small(const DirectProblem& problem, const DirectOperands& operands) {
+  // Each row of the copy is padded to whole vectors.
+  alignas(64) std::array<std::byte, max_small_b_bytes + small_extent_limit * 64> copy;
+  const DirectKernels& kernels = *problem.kernels;
+  const std::int64_t bytes = kernels.element_bytes;
+  const std::int64_t vectors = vectors_for(kernels, problem.n);
+  DirectProblem tile = copy_of(problem);
+  DirectOperands own = operands;
+  if (problem.b.column != bytes && problem.n != 1) {
+    tile.b = {(vectors << kernels.lane_bits) * bytes, bytes, 0};
+    copy_block(kernels, copy.data(), tile.b.row, operands.b, problem.b, problem.k, problem.n);
+    own.b = copy.data();
+  }
+  if (is_low_rank(problem) && has_low_rank_scalars(problem, operands)) {
+    call(kernels.low_rank[problem.k], tile, own);
+    return;
+  }
+  if (is_one_tile_wide(problem)) {
+    const OuterProductTiles& tiles = *spanning_tiles(problem);
+    if (problem.m <= tiles.max_rows) {
+      call(tiles.by_rows[problem.m], tile, own);
+    } else {
+      multiply_column(tile, own, tiles, {problem.m, tiles.max_rows});
+    }
+    return;
+  }
+  const EvenCut columns(vectors, widest_tiles(problem));
+  const std::int64_t lanes = lanes_of(kernels);
+  const auto multiply_run = [&](std::int64_t first, std::int64_t width, std::int64_t count,
+                                const OuterProductTiles& tiles) {
+    const EvenCut rows(problem.m, tiles.max_rows);
+    tile.n = width;
+    const DirectOperands corner = own.at(tile, 0, first);
+    if (count == 1) {
+      multiply_column(tile, corner, tiles, rows);
+    } else if (count * (rows.full_parts == rows.parts ? 1 : 2) > rows.parts) {
+      multiply_run_along(tile, corner, {first, width, count, &tiles}, rows);
+    } else {
+      multiply_run_down(tile, corner, {first, width, count, &tiles}, rows);
+    }
+  };
+  const std::int64_t narrow = columns.parts - columns.full_parts;
+  const std::int64_t first = narrow * (columns.size - 1) * lanes;
+  const std::int64_t width = columns.size * lanes;
+  const std::int64_t whole = columns.full_parts - (vectors * lanes == problem.n ? 0 : 1);
+  if (narrow != 0) multiply_run(0, width - lanes, narrow, *kernels.by_vectors[columns.size - 1]);
+  if (whole != 0) multiply_run(first, width, whole, *kernels.by_vectors[columns.size]);
+  if (whole != columns.full_parts)
+    multiply_run(first + whole * width, problem.n - first - whole * width, 1, *kernels.by_vectors[columns.size]);
+}
+
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands) {
   const std::int64_t bytes = problem.kernels->element_bytes;
-  const bool is_streamed = streams_b(problem);
+  // A few rows at a time from L2 pay only with the low-rank kernels.
+  const bool is_streamed =
+      streams_b(problem) && (has_low_rank_scalars(problem, operands) || problem.k * problem.n * bytes > 2 * l2_share);
   const std::int64_t streams = crowds_l1(problem.b.row, streamed_rows(problem)) ? 8 : streamed_rows(problem);
   // A thin Gram matrix reads both operands many times over, so a block of each stays in L1.
   const bool has_several_tiles = single_tile(problem) == nullptr;
@@ -333,7 +430,9 @@ void multiply_in_place(const DirectProblem& problem, const DirectOperands& opera
                                  .size;
   // What a later block or tile uses again must stay in L2.
   const std::int64_t kept_rows = is_streamed ? problem.m + depth : depth;
-  for_each_block_of_b(problem, operands, block_columns(problem, l2_share / (kept_rows * bytes)), depth, multiply_block);
+  DirectProblem whole = copy_of(problem);
+  if (fetches_next_block(problem)) whole.fetch = InputFetch::next_block;
+  for_each_block_of_b(whole, operands, block_columns(problem, l2_share / (kept_rows * bytes)), depth, multiply_block);
 }
 
 void multiply_copying_b(const DirectProblem& problem, const DirectOperands& operands) {

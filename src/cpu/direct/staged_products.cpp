@@ -36,12 +36,19 @@ void add_stage_as(const DirectProblem& problem, const DirectOperands& operands, 
     std::int64_t column = first;
     if (constexpr std::int64_t size = sizeof(Number); HasRealScalars && c_step == size && d_step == size) {
       using Lanes = Vector<Real, 16>;
-#pragma GCC unroll 2
-      for (; column + 16 / size <= end; column += 16 / size, d += 16) {
-        Lanes values = alpha * load<Lanes>(products + column * size);
-        if (c != nullptr) values += beta * load<Lanes>(std::exchange(c, c + 16));
-        store(d, values);
+      const std::int64_t bytes = (end - first) * size / 16 * 16;
+      const std::byte* const terms = products + first * size;
+      if (c == nullptr) {
+#pragma GCC unroll 4
+        for (std::int64_t at = 0; at != bytes; at += 16) store(d + at, alpha * load<Lanes>(terms + at));
+      } else {
+#pragma GCC unroll 4
+        for (std::int64_t at = 0; at != bytes; at += 16)
+          store(d + at, alpha * load<Lanes>(terms + at) + beta * load<Lanes>(c + at));
+        c += bytes;
       }
+      d += bytes;
+      column += bytes / size;
     }
     for (; column < end; ++column, d += d_step) {
       Number value = times(alpha, alpha_imaginary, load<Number>(products + column * std::int64_t{sizeof(Number)}));
@@ -122,6 +129,8 @@ void multiply_staged(const DirectProblem& problem, const DirectOperands& operand
   const std::int64_t chunk = is_large_triangle(problem, triangle) ? max_triangle_chunk / 4 : chunk_depth(problem);
   DirectProblem block = copy_of(problem);
   block.count = 1;
+  // No chunk could tell how large the inputs are.
+  if (fetches_next_block(problem)) block.fetch = InputFetch::next_block;
   for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
     for (std::int64_t column = 0; column < problem.n; column += columns) {
       block.n = std::min(columns, problem.n - column);

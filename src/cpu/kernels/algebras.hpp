@@ -32,6 +32,10 @@ struct RealAlgebra {
   static Lanes scale_and_add(Left factor, Lanes values, Lanes addend) {
     return Set::multiply_add(factor, values, addend);
   }
+  /// The same with an addend in memory.
+  static Lanes scale_and_add_to(Left factor, Lanes values, const void* addend) {
+    return Set::multiply_add_to(factor, values, addend);
+  }
 };
 
 /// Sums wrap, so they are unsigned.
@@ -42,6 +46,9 @@ struct IntegerAlgebra : RealAlgebra<Set, Number, Type> {
 
   static Lanes accumulate(Lanes left, Lanes right, Lanes sum) { return left * right + sum; }
   static Lanes scale_and_add(Lanes factor, Lanes values, Lanes addend) { return factor * values + addend; }
+  static Lanes scale_and_add_to(Lanes factor, Lanes values, const void* addend) {
+    return factor * values + load<Lanes>(addend);
+  }
 };
 
 /// Units of two 16-bit or four 8-bit integers, summed in 32 bits.
@@ -132,13 +139,17 @@ struct ComplexAlgebra {
     return {signs.by_real * factor, signs.by_imaginary * factor};
   }
 
-  /// These two take a signed_factor().
+  /// These three take a signed_factor().
   static Lanes scale(Left factor, Accumulator sum) {
     return Set::multiply_add(exchange_neighbours(sum.by_imaginary), factor.by_imaginary, sum.by_real * factor.by_real);
   }
   static Lanes scale_and_add(Left factor, Accumulator sum, Lanes addend) {
     return Set::multiply_add(exchange_neighbours(sum.by_imaginary), factor.by_imaginary,
                              Set::multiply_add(sum.by_real, factor.by_real, addend));
+  }
+  static Lanes scale_and_add_to(Left factor, Accumulator sum, const void* addend) {
+    return Set::multiply_add(exchange_neighbours(sum.by_imaginary), factor.by_imaginary,
+                             Set::multiply_add_to(factor.by_real, sum.by_real, addend));
   }
 
   /// Multiplies by the complex number at `factor`.

@@ -71,7 +71,7 @@ class DirectAssembler {
     if constexpr (Bytes == sizeof(Real) || Bytes == width) {
       return &outer_product_tiles<Algebra<Bytes>, rows, 1>;
     } else {
-      return &outer_product_tiles<ShortRowAlgebra<Algebra<width>>, rows, 1>;
+      return &outer_product_tiles<ShortRowAlgebra<Algebra<width>, 2 * Bytes == width>, rows, 1>;
     }
   }
 };

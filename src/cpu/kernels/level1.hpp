@@ -1,11 +1,11 @@
 // The kernels of axpy and copy.
 #pragma once
 
+#include "cpu/kernels/strided_copy.hpp"
 #include "cpu/kernels/vectors.hpp"
 
 namespace gemmsmith::detail::cpu {
 
-/// Every element rounds alike, whatever its place and the increments.
 template <class Set, class Real, bool IsComplex>
 class AxpyKernel {
  public:
@@ -29,6 +29,9 @@ class AxpyKernel {
  private:
   static constexpr std::int64_t size = (IsComplex ? 2 : 1) * sizeof(Real);
 
+  /// What moves an element of up to 8 bytes.
+  using Whole = std::conditional_t<size == 4, float, double>;
+
   struct Alpha {
     Real real;
     Real imaginary;
@@ -51,11 +54,7 @@ class AxpyKernel {
   static void add_at(Alpha alpha, const std::byte* x, std::byte* y) {
     if constexpr (IsComplex && Bytes == 8) {
       // The other half of the vector repeats the number, so it raises no flag of its own.
-      using Twice = Vector<double, 16>;
-      const auto twice = [](const std::byte* place) {
-        return __builtin_bit_cast(Vector<Real, 16>, Twice{load<double>(place), load<double>(place)});
-      };
-      store(y, __builtin_bit_cast(Twice, add<Rotates>(alpha, twice(x), twice(y)))[0]);
+      store(y, __builtin_bit_cast(Vector<double, 16>, add<Rotates>(alpha, gather<16>(x, 0), gather<16>(y, 0)))[0]);
     } else {
       store(y, add<Rotates>(alpha, load<Vector<Real, Bytes>>(x), load<Vector<Real, Bytes>>(y)));
     }
@@ -64,16 +63,21 @@ class AxpyKernel {
   /// A vector of elements that are `step` bytes apart.
   template <int Bytes>
   static Vector<Real, Bytes> gather(const std::byte* x, std::int64_t step) {
-    return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
-      if constexpr (size == 16 && Bytes == 32) {
-        return __builtin_shufflevector(load<Vector<Real, 16>>(x), load<Vector<Real, 16>>(x + step), 0, 1, 2, 3);
-      } else if constexpr (size == 16) {
-        return load<Vector<Real, 16>>(x);
-      } else {
-        using Whole = std::conditional_t<size == 4, float, double>;
-        return __builtin_bit_cast(Vector<Real, Bytes>, (Vector<Whole, Bytes>{load<Whole>(x + Lane * step)...}));
-      }
-    }(std::make_integer_sequence<int, Bytes / size>{});
+    if constexpr (Bytes == 32) {
+      return join(gather<16>(x, step), gather<16>(x + 16 / size * step, step));
+    } else if constexpr (size == 16) {
+      return load<Vector<Real, 16>>(x);
+    } else {
+      return __builtin_bit_cast(Vector<Real, 16>, Set::template load_apart<Whole>(x, step));
+    }
+  }
+
+  static void scatter(std::byte* y, std::int64_t step, Vector<Real, 16> values) {
+    if constexpr (size == 16) {
+      store(y, values);
+    } else {
+      Set::template store_apart<Whole>(y, step, __builtin_bit_cast(Vector<Whole, 16>, values));
+    }
   }
 
   template <bool Rotates>
@@ -96,30 +100,56 @@ class AxpyKernel {
     if constexpr (size < 16) add_while_left.template operator()<size, 1>();
   }
 
+  /// A Zen's multiply-adds delay its stores, so these are multiplied and then added. Wider elements share one instead.
+  static void add_scattered_floats(std::byte* y, std::int64_t y_step, const std::byte* x, std::int64_t x_step,
+                                   std::int64_t count, Real alpha) {
+    std::int64_t x_third = 3 * x_step;
+    std::int64_t y_offsets[] = {0, y_step, 2 * y_step, 3 * y_step};
+    for (; count >= 4; count -= 4, x += 4 * x_step, y += 4 * y_step) {
+      // Four elements share each move of the pointers, where g++ would work out an address for each.
+      asm("" : "+r"(x_step), "+r"(x_third), "+r"(y_step), "+r"(y_offsets[2]), "+r"(y_offsets[3]));
+      const Real terms[] = {alpha * load<Real>(x), alpha * load<Real>(x + x_step), alpha * load<Real>(x + 2 * x_step),
+                            alpha * load<Real>(x + x_third)};
+      asm("" : "+r"(x), "+r"(x_step));
+#pragma GCC unroll 4
+      for (int index = 0; index < 4; ++index) {
+        const Real sum = terms[index] + load<Real>(y + y_offsets[index]);
+        asm volatile("" : "+r"(y));
+        store(y + y_offsets[index], sum);
+      }
+    }
+    for (; count != 0; --count, x += x_step, y += y_step) store(y, alpha * load<Real>(x) + load<Real>(y));
+  }
+
   template <bool Rotates>
   [[gnu::flatten, gnu::noinline]] static void add_strided(std::byte* y, std::int64_t y_step, const std::byte* x,
                                                           std::int64_t x_step, std::int64_t count, Alpha alpha) {
-    constexpr int unroll = 4;
     if (y_step == -size) {
       y += (count - 1) * y_step;
       x += (count - 1) * x_step;
       y_step = -y_step;
       x_step = -x_step;
+      if (x_step == size) {
+        add_contiguous<Rotates>(y, x, count * size, alpha);
+        return;
+      }
     }
-    // Gathering floats one by one takes longer than it saves.
-    if (size > 4 && y_step == size) {
-      constexpr int bytes = Set::bytes == 16 ? 16 : 32;
+    if (y_step == size) {
+      constexpr int bytes = Set::bytes == 16 || size == 4 ? 16 : 32;
       using Lanes = Vector<Real, bytes>;
 #pragma GCC unroll 2
-      for (; count >= bytes / size; count -= bytes / size, x += bytes / size * x_step, y += bytes)
+      for (; count >= bytes / size; count -= bytes / size, x += bytes / size * x_step, y += bytes) {
         store(y, add<Rotates>(alpha, gather<bytes>(x, x_step), load<Lanes>(y)));
-    }
-    for (; count >= unroll; count -= unroll) {
-#pragma GCC unroll 2
-      for (int pair = 0; pair < 2; ++pair, x += 2 * x_step, y += 2 * y_step) {
-        asm("" : "+r"(x), "+r"(y));  // Two elements share each pair of pointers.
-        add_at<Rotates, size>(alpha, x, y);
-        add_at<Rotates, size>(alpha, x + x_step, y + y_step);
+      }
+    } else if constexpr (size == sizeof(float)) {
+      add_scattered_floats(y, y_step, x, x_step, count, alpha.real);
+      return;
+    } else if (y_step != 0) {
+      constexpr int lanes = 16 / size;
+      for (; count >= 4; count -= 4) {
+#pragma GCC unroll 4
+        for (int done = 0; done < 4; done += lanes, x += lanes * x_step, y += lanes * y_step)
+          scatter(y, y_step, add<Rotates>(alpha, gather<16>(x, x_step), gather<16>(y, y_step)));
       }
     }
     for (; count != 0; --count, x += x_step, y += y_step) add_at<Rotates, size>(alpha, x, y);
@@ -160,35 +190,23 @@ template <class Set>
 /// As a Copy.
 template <class Set, int Size>
 void copy_elements(void* y, std::int64_t y_increment, const void* x, std::int64_t x_increment, std::int64_t count) {
-  auto* to = static_cast<std::byte*>(y);
-  const auto* from = static_cast<const std::byte*>(x);
-  if (x_increment == 1 && y_increment == 1) {
-    const std::int64_t bytes = count * Size;
-    const std::intptr_t distance = reinterpret_cast<std::intptr_t>(x) - reinterpret_cast<std::intptr_t>(y);
-    const bool is_apart = distance >= bytes || distance <= -bytes;
-    if (bytes >= Set::bytes && bytes <= 4 * Set::bytes && is_apart) {
-      copy_short<Set>(to, from, bytes);
-      return;
-    }
-    // Beyond the caches, the C library's streaming stores are the faster.
-    if (bytes >= Set::bytes && bytes <= 16 << 20 && is_apart) [[likely]] {
-      copy_vectors<Set>(to, from, bytes);
-    } else {
-      __builtin_memmove(y, x, static_cast<std::size_t>(bytes));
-    }
+  if (x_increment != 1 || y_increment != 1) [[unlikely]] {
+    copy_strided<Size>(y, y_increment, x, x_increment, count);
     return;
   }
-  const std::int64_t x_step = x_increment * Size;
-  const std::int64_t y_step = y_increment * Size;
-  for (; count >= 4; count -= 4) {
-#pragma GCC unroll 2
-    for (int pair = 0; pair < 2; ++pair, from += 2 * x_step, to += 2 * y_step) {
-      asm("" : "+r"(from), "+r"(to));
-      __builtin_memmove(to, from, Size);
-      __builtin_memmove(to + y_step, from + x_step, Size);
-    }
+  const std::int64_t bytes = count * Size;
+  auto* const to = static_cast<std::byte*>(y);
+  const auto* const from = static_cast<const std::byte*>(x);
+  const std::intptr_t distance = reinterpret_cast<std::intptr_t>(x) - reinterpret_cast<std::intptr_t>(y);
+  const bool is_apart = distance >= bytes || distance <= -bytes;
+  // Beyond the caches, the C library's streaming stores are the faster.
+  if (bytes < Set::bytes || bytes > 16 << 20 || !is_apart) [[unlikely]] {
+    __builtin_memmove(to, from, static_cast<std::size_t>(bytes));
+  } else if (bytes <= 4 * Set::bytes) {
+    copy_short<Set>(to, from, bytes);
+  } else {
+    copy_vectors<Set>(to, from, bytes);
   }
-  for (; count != 0; --count, from += x_step, to += y_step) __builtin_memmove(to, from, Size);
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -8,20 +8,26 @@ namespace gemmsmith::detail::cpu {
 
 /// For rows of at least half a vector, and less than a whole one. The vector's second half is moved back to end with
 /// the row, so no lane holds padding, which could raise a floating-point flag.
-template <class Algebra>
+template <class Algebra, bool IsHalf>
 struct ShortRowAlgebra : Algebra {
   using Lanes = typename Algebra::Lanes;
 
   /// `last` is the row's bytes less the vector's.
   static Lanes load_row(const std::byte* row, std::int64_t last) {
-    return __builtin_bit_cast(Lanes, join(load<Half>(row), load<Half>(row + half + last)));
+    const auto low = load<Half>(row);
+    const auto high = IsHalf ? low : load<Half>(row + half + last);
+    if constexpr (half == sizeof(double)) {
+      return __builtin_bit_cast(Lanes, Whole{low, high});
+    } else {
+      return __builtin_bit_cast(Lanes, join(low, high));
+    }
   }
 
   static void store_row(std::byte* row, std::int64_t last, Lanes values) {
     const auto whole = __builtin_bit_cast(Whole, values);
     if constexpr (half == sizeof(double)) {
       store(row, whole[0]);
-      store(row + half + last, whole[1]);
+      if constexpr (!IsHalf) store(row + half + last, whole[1]);
     } else {
       [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
         store(row, __builtin_shufflevector(whole, whole, Lane...));
@@ -34,16 +40,6 @@ struct ShortRowAlgebra : Algebra {
   static constexpr int half = sizeof(Lanes) / 2;
   using Half = Vector<double, half>;
   using Whole = Vector<double, 2 * half>;
-
-  static Whole join(Half low, Half high) {
-    if constexpr (half == sizeof(double)) {
-      return Whole{low, high};
-    } else {
-      return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
-        return __builtin_shufflevector(low, high, Lane...);
-      }(std::make_integer_sequence<int, 2 * half / sizeof(double)>{});
-    }
-  }
 };
 
 /// Walks along rows of A. Four to six rows have a pointer each and share one offset. Otherwise three rows share each
@@ -117,6 +113,25 @@ template <class Algebra, int Rows, int Vectors>
   }
 }
 
+/// Each step fetches ahead, as problem.fetch says.
+template <class Algebra, int Rows, int Vectors>
+[[gnu::always_inline]] inline void accumulate_and_fetch(RegisterTile<Algebra, Rows, Vectors>& tile,
+                                                        const DirectProblem& problem, const std::byte* a,
+                                                        const std::byte* b_row, std::int64_t last) {
+  RowsOfA<Algebra, Rows> rows(a, problem.a.row);
+  const bool is_next_block = problem.fetch == InputFetch::next_block;
+  const std::int64_t b_ahead = is_next_block ? problem.k * problem.b.row : 0;
+  a += is_next_block ? problem.k * problem.a.column : 256;
+  for (std::int64_t steps_left = problem.k; steps_left != 0;
+       --steps_left, a += problem.a.column, b_row += problem.b.row) {
+    __builtin_prefetch(a, 0, 2);
+#pragma GCC unroll 8
+    for (std::size_t offset = 0; offset < Vectors * sizeof(typename Algebra::Lanes); offset += 64)
+      __builtin_prefetch(b_row + b_ahead + offset, 0, 2);
+    rows.add_step(tile, problem.a.column, b_row, last);
+  }
+}
+
 template <class Algebra, int Rows, int Vectors>
 [[gnu::always_inline]] inline void accumulate_all_steps(RegisterTile<Algebra, Rows, Vectors>& tile,
                                                         const DirectProblem& problem, const std::byte* a,
@@ -135,20 +150,30 @@ template <class Algebra, int Rows, int Vectors>
     }
   }
   // While a sibling thread shares the core, a large tile is limited by the count of its instructions.
-  if constexpr (!Algebra::is_complex && Rows > 2 && Rows * Vectors >= 8) {
-    if (problem.a.column == sizeof(typename Algebra::Real)) {
+  if constexpr (Rows > 1 && (Algebra::is_complex ? Rows * Vectors >= 6 : Rows > 2 && Rows * Vectors >= 8)) {
+    if (problem.a.column == sizeof(typename Algebra::Element)) {
       for (; steps_left >= 4; steps_left -= 4) rows.template add_contiguous_steps<4>(tile, b_row, problem.b.row, last);
     }
   }
   for (; steps_left != 0; --steps_left, b_row += problem.b.row) rows.add_step(tile, problem.a.column, b_row, last);
 }
 
-template <class Algebra, int Rows, int Vectors>
-[[gnu::flatten]] void multiply_outer_product_tiles(const void* given, const void* a_data, const void* b_data,
-                                                   const void* c_data, void* d_data, double wide_alpha,
-                                                   double wide_beta) {
+/// A loop that fetches inputs has a function of its own. Beside the others, g++ would move their accumulators about.
+enum class Fetching : std::uint8_t { never, if_asked, always };
+
+template <class Algebra, int Rows, int Vectors, Fetching Fetches>
+[[gnu::flatten, gnu::noinline]] void multiply_outer_product_tiles(const void* given, const void* a_data,
+                                                                  const void* b_data, const void* c_data, void* d_data,
+                                                                  double wide_alpha, double wide_beta) {
   using Real = typename Algebra::Real;
   const auto& problem = *static_cast<const DirectProblem*>(given);
+  if constexpr (Fetches == Fetching::if_asked) {
+    if (problem.fetch != InputFetch::none) [[unlikely]] {
+      multiply_outer_product_tiles<Algebra, Rows, Vectors, Fetching::always>(given, a_data, b_data, c_data, d_data,
+                                                                             wide_alpha, wide_beta);
+      return;
+    }
+  }
   Real alpha[2] = {static_cast<Real>(wide_alpha)};
   Real beta[2] = {static_cast<Real>(wide_beta)};
   if constexpr (Algebra::is_complex) {
@@ -166,7 +191,11 @@ template <class Algebra, int Rows, int Vectors>
     tile.clear();
     if (Vectors > 1 && problem.prefetch != 0)
       prefetch_tile<Algebra, Rows, Vectors>(d + problem.prefetch, problem.d.row);
-    accumulate_all_steps(tile, problem, a, b, last);
+    if constexpr (Fetches == Fetching::always) {
+      accumulate_and_fetch(tile, problem, a, b, last);
+    } else {
+      accumulate_all_steps(tile, problem, a, b, last);
+    }
     tile.write(&scaling, c, problem.c.row, d, problem.d.row, last);
     if (--tiles_left == 0) return;
     a += problem.a.next;
@@ -176,9 +205,19 @@ template <class Algebra, int Rows, int Vectors>
   }
 }
 
+/// Only the tiles that large inputs meet can fetch them: the tallest, and those that take all of a few rows.
+template <class Algebra, int Rows, int Vectors, int MaxRows>
+inline constexpr Fetching fetching_of = Rows > 1 && (Rows >= MaxRows - 1 || (Vectors > 1 && Rows <= 8)) &&
+                                                Rows * Vectors * (Algebra::is_complex ? 2 : 1) >= 7
+                                            ? Fetching::if_asked
+                                            : Fetching::never;
+
 template <class Algebra, int MaxRows, int Vectors>
 inline constexpr OuterProductTiles outer_product_tiles = []<int... Row>(std::integer_sequence<int, Row...>) {
-  return OuterProductTiles{MaxRows, {nullptr, multiply_outer_product_tiles<Algebra, Row + 1, Vectors>...}};
+  return OuterProductTiles{
+      MaxRows,
+      {nullptr,
+       multiply_outer_product_tiles<Algebra, Row + 1, Vectors, fetching_of<Algebra, Row + 1, Vectors, MaxRows>>...}};
 }(std::make_integer_sequence<int, MaxRows>{});
 
 }  // namespace gemmsmith::detail::cpu

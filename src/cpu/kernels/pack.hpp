@@ -26,22 +26,69 @@ template <class Set, int Unit, int Bytes, int Block = Bytes / 8>
   }
 }
 
-/// A unit at a time, with the longer loop inside.
-template <class Set, class Unit>
-void transpose_by_columns(const Move& move) {
-  constexpr std::int64_t size = sizeof(Unit);
+/// For many rows that are too short for a square.
+template <class Set, int Unit>
+void transpose_short_rows(const Move& move) {
+  using Whole = Vector<float, Unit>;
   const auto [to, to_stride, from, from_stride, rows, length] = move;
   for (std::int64_t unit = 0; unit < length; ++unit) {
+    const std::byte* source = from + unit * Unit;
+    std::byte* place = to + unit * to_stride;
+    std::int64_t left = rows;
+    if constexpr (Unit == sizeof(float)) {
+#pragma GCC unroll 2
+      for (; left >= 4; left -= 4, source += 4 * from_stride, place += 4 * Unit)
+        store(place, Set::template load_apart<float>(source, from_stride));
+    }
 #pragma GCC unroll 4
-    for (std::int64_t row = 0; row < rows; ++row)
-      store(to + unit * to_stride + row * size, load<Unit>(from + row * from_stride + unit * size));
+    for (; left != 0; --left, source += from_stride, place += Unit) store(place, load<Whole>(source));
   }
+}
+
+/// For rows of at least four floats, which are too few for a square.
+template <class Set>
+void transpose_few_rows_of_floats(const Move& move) {
+  const auto [to, to_stride, from, from_stride, rows, length] = move;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::byte* source = from + row * from_stride;
+    std::byte* place = to + row * 4;
+    const auto move_four = [&](std::int64_t first) {
+      Set::template store_apart<float>(place + first * to_stride, to_stride,
+                                       load<Vector<float, 16>>(source + first * 4));
+    };
+    move_four(length - 4);
+    for (std::int64_t left = length - 4; left > 0; left -= 4, source += 16, place += 4 * to_stride) move_four(0);
+  }
+}
+
+/// From 32 bytes on, the loads make the first exchange, which would cross the halves of a vector.
+template <class Set, int Unit, bool Prefetches, int Bytes>
+[[gnu::always_inline]] inline void move_square(std::byte* to, std::int64_t to_stride, const std::byte* from,
+                                               std::int64_t from_stride) {
+  constexpr int side = Bytes / Unit;
+  constexpr bool loads_halves = Bytes >= 32 && side > 1;
+  constexpr int half = side / 2;
+  Vector<float, Bytes> square[side];
+#pragma GCC unroll 16
+  for (int row = 0; row < (loads_halves ? half : side); ++row, from += from_stride) {
+    if constexpr (Prefetches) __builtin_prefetch(from + side * from_stride, 0, 2);
+    if constexpr (loads_halves) {
+      const std::byte* const lower = from + half * from_stride;
+      if constexpr (Prefetches) __builtin_prefetch(lower + side * from_stride, 0, 2);
+      square[row] = Set::template load_joined<Bytes>(from, lower);
+      square[row + half] = Set::template load_joined<Bytes>(from + Bytes / 2, lower + Bytes / 2);
+    } else {
+      square[row] = load<Vector<float, Bytes>>(from);
+    }
+  }
+  transpose_square<Set, Unit, Bytes, Bytes / (loads_halves ? 16 : 8)>(square);
+#pragma GCC unroll 16
+  for (int row = 0; row < side; ++row, to += to_stride) store(to, square[row]);
 }
 
 /// In the largest squares that fit, down to single units.
 template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
 [[gnu::flatten]] void transpose_units(const Move& move) {
-  using Row = Vector<float, Bytes>;
   constexpr int side = Bytes / Unit;
   const auto [to, to_stride, from, from_stride, rows, length] = move;
   if constexpr (side > 1) {
@@ -50,26 +97,33 @@ template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
       return;
     }
   } else if (length < rows) {
-    transpose_by_columns<Set, Row>(move);
+    transpose_short_rows<Set, Unit>(move);
+    return;
+  } else if (Unit == sizeof(float) && length >= 4) {
+    transpose_few_rows_of_floats<Set>(move);
     return;
   }
   // The squares at the far edges overlap the ones before them.
-  for (std::int64_t next_row = 0; next_row < rows; next_row += side) {
-    const std::int64_t row = side == 1 ? next_row : least(next_row, rows - side);
-    for (std::int64_t next_unit = 0; next_unit < length; next_unit += side) {
-      const std::int64_t unit = side == 1 ? next_unit : least(next_unit, length - side);
-      const std::byte* source = from + row * from_stride + unit * Unit;
-      Row square[side];
-#pragma GCC unroll 16
-      for (int index = 0; index < side; ++index, source += from_stride) {
-        if constexpr (Prefetches) __builtin_prefetch(source + side * from_stride, 0, 2);
-        square[index] = load<Row>(source);
-      }
-      transpose_square<Set, Unit, Bytes>(square);
-      std::byte* destination = to + unit * to_stride + row * Unit;
-#pragma GCC unroll 16
-      for (int index = 0; index < side; ++index, destination += to_stride) store(destination, square[index]);
+  const auto move_line = [&](std::byte* place, std::int64_t to_step, const std::byte* source, std::int64_t from_step,
+                             std::int64_t units) {
+    const std::int64_t last = units - side;
+    std::byte* const last_place = place + last * to_step;
+    const std::byte* const last_source = source + last * from_step;
+    for (std::int64_t left = last; left > 0; left -= side, place += side * to_step, source += side * from_step)
+      move_square<Set, Unit, Prefetches, Bytes>(place, to_stride, source, from_stride);
+    move_square<Set, Unit, Prefetches, Bytes>(last_place, to_stride, last_source, from_stride);
+  };
+  // A few small squares would not repay a loop of their own.
+  if (!Prefetches && side == 2 && length < 16 && length < rows) {
+    for (std::int64_t next = 0; next < length; next += side) {
+      const std::int64_t unit = least(next, length - side);
+      move_line(to + unit * to_stride, Unit, from + unit * Unit, from_stride, rows);
     }
+    return;
+  }
+  for (std::int64_t next = 0; next < rows && length != 0; next += side) {
+    const std::int64_t row = least(next, rows - side);
+    move_line(to + row * Unit, to_stride, from + row * from_stride, Unit, length);
   }
 }
 

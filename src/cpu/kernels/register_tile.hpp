@@ -123,10 +123,16 @@ struct RegisterTile {
     }
     if (scaling->kind == Scaling<Algebra>::Kind::adds_to_c) {
       const auto alpha = scaling->alpha;
-#pragma GCC unroll 32
-      for (int index = 0; index < count; ++index)
-        values[index] = Algebra::scale_and_add(alpha, accumulators[index / Vectors][index % Vectors],
-                                               addend(c, c_stride, index, last));
+#pragma GCC unroll 16
+      for (int row = 0; row < Rows; ++row, c += c_stride) {
+        asm("" : "+r"(c));
+#pragma GCC unroll 8
+        for (int vector = 0; vector < Vectors; ++vector) {
+          values[row * Vectors + vector] =
+              has_short_rows ? Algebra::scale_and_add(alpha, accumulators[row][vector], load_from(c, vector, last))
+                             : Algebra::scale_and_add_to(alpha, accumulators[row][vector], c + place(vector, last));
+        }
+      }
     } else {
       scale_and_add(*scaling, c, c_stride, last, values);
     }

@@ -16,9 +16,8 @@ class ShallowTiles {
     if (!updates && scaling.kind != Kind::none) {
       sweep(tiles, [&](const Tile& tile, std::byte* d) { tile.write(scaling, tiles, d - tiles.d, d); });
     } else if constexpr (Algebra::is_complex) {
-      write_as(tiles, [&](Accumulator sum, const std::byte* d) {
-        return Algebra::scale_and_add(scaling.alpha, sum, load<Lanes>(d));
-      });
+      write_as(tiles,
+               [&](Accumulator sum, const std::byte* d) { return Algebra::scale_and_add_to(scaling.alpha, sum, d); });
     } else if (!updates) {
       write_as(tiles, [](Lanes sum, const std::byte* /*d*/) { return sum; });
     } else if (load<typename Algebra::Real>(tiles.alpha) == 1) {

@@ -70,6 +70,14 @@ template <class Lanes>
   }(std::make_integer_sequence<int, sizeof values / sizeof values[0]>{});
 }
 
+/// A vector of twice the length.
+template <class Half>
+[[gnu::always_inline]] static inline auto join(Half low, Half high) {
+  return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return __builtin_shufflevector(low, high, Lane...);
+  }(std::make_integer_sequence<int, 2 * sizeof low / sizeof low[0]>{});
+}
+
 [[gnu::always_inline]] static inline std::int64_t least(std::int64_t left, std::int64_t right) {
   return left < right ? left : right;
 }
@@ -99,6 +107,37 @@ struct Instructions {  // NOLINT(bugprone-crtp-constructor-accessibility): never
   template <class Number, class Lanes>
   static Lanes multiply_add_from(const void* left, Lanes right, Lanes addend) {
     return Set::multiply_add(broadcast<Lanes>(load<Number>(left)), right, addend);
+  }
+
+  /// The right factor is a vector in memory.
+  template <class Lanes>
+  static Lanes multiply_add_loaded(Lanes left, const void* right, Lanes addend) {
+    return Set::multiply_add(left, load<Lanes>(right), addend);
+  }
+
+  /// The addend is a vector in memory.
+  template <class Lanes>
+  static Lanes multiply_add_to(Lanes left, Lanes right, const void* addend) {
+    return Set::multiply_add(left, right, load<Lanes>(addend));
+  }
+
+  /// Sixteen bytes of floats or doubles that are `step` bytes apart.
+  template <class Number>
+  static Vector<Number, 16> load_apart(const std::byte* first, std::int64_t step) {
+    return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return Vector<Number, 16>{load<Number>(first + Lane * step)...};
+    }(std::make_integer_sequence<int, 16 / sizeof(Number)>{});
+  }
+
+  template <class Number>
+  static void store_apart(std::byte* first, std::int64_t step, Vector<Number, 16> values) {
+    for_each_index<16 / sizeof(Number)>([&]<int Lane> { store(first + Lane * step, values[Lane]); });
+  }
+
+  /// A vector whose halves lie apart in memory.
+  template <int Bytes>
+  static Vector<float, Bytes> load_joined(const void* low, const void* high) {
+    return join(load<Vector<float, Bytes / 2>>(low), load<Vector<float, Bytes / 2>>(high));
   }
 
   /// Reads as many integers as fill a vector of wider ones.

@@ -29,6 +29,34 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     return addend;
   }
 
+  template <class Lanes>
+  static Lanes multiply_add_loaded(Lanes left, const void* right, Lanes addend) {
+    const auto& factor = *static_cast<const Memory<sizeof(Lanes)>*>(right);
+    if constexpr (std::is_same_v<Lanes, float>) {
+      asm("vfmadd231ss %2, %1, %0" : "+v"(addend) : "v"(left), "m"(factor));
+    } else if constexpr (std::is_same_v<Lanes, double>) {
+      asm("vfmadd231sd %2, %1, %0" : "+v"(addend) : "v"(left), "m"(factor));
+    } else if constexpr (sizeof left[0] == sizeof(float)) {
+      asm("vfmadd231ps %2, %1, %0" : "+v"(addend) : "v"(left), "m"(factor));
+    } else {
+      asm("vfmadd231pd %2, %1, %0" : "+v"(addend) : "v"(left), "m"(factor));
+    }
+    return addend;
+  }
+
+  template <class Lanes>
+  static Lanes multiply_add_to(Lanes left, Lanes right, const void* addend) {
+    const auto& term = *static_cast<const Memory<sizeof(Lanes)>*>(addend);
+    if constexpr (std::is_floating_point_v<Lanes>) {
+      return multiply_add(left, right, load<Lanes>(addend));
+    } else if constexpr (sizeof left[0] == sizeof(float)) {
+      asm("vfmadd213ps %2, %1, %0" : "+v"(right) : "v"(left), "m"(term));
+    } else {
+      asm("vfmadd213pd %2, %1, %0" : "+v"(right) : "v"(left), "m"(term));
+    }
+    return right;
+  }
+
   /// A broadcast of its own before each multiply-add costs a Zen 4 a third more time.
   template <class Number, class Lanes>
   static Lanes multiply_add_from(const void* left, Lanes right, Lanes addend) {
@@ -43,6 +71,55 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
       asm("vfmadd231pd %2%{1to%c3%}, %1, %0" : "+v"(addend) : "v"(right), "m"(number), "i"(lanes));
     }
     return addend;
+  }
+
+  /// In these two, g++ would spend an instruction on each address.
+  template <class Number>
+  static Vector<Number, 16> load_apart(const std::byte* first, std::int64_t step) {
+    Vector<Number, 16> values;
+    if constexpr (sizeof(Number) == sizeof(float)) {
+      asm volatile(
+          "vmovss (%1), %0\n\t"
+          "vinsertps $0x10, (%1,%2), %0, %0\n\t"
+          "vinsertps $0x20, (%1,%2,2), %0, %0\n\t"
+          "vinsertps $0x30, (%1,%3), %0, %0"
+          : "=x"(values)
+          : "r"(first), "r"(step), "r"(3 * step)
+          : "memory");
+    } else {
+      asm volatile("vmovsd (%1), %0\n\tvmovhpd (%1,%2), %0, %0" : "=x"(values) : "r"(first), "r"(step) : "memory");
+    }
+    return values;
+  }
+
+  template <class Number>
+  static void store_apart(std::byte* first, std::int64_t step, Vector<Number, 16> values) {
+    if constexpr (sizeof(Number) == sizeof(float)) {
+      asm volatile(
+          "vmovss %0, (%1)\n\t"
+          "vextractps $1, %0, (%1,%2)\n\t"
+          "vextractps $2, %0, (%1,%2,2)\n\t"
+          "vextractps $3, %0, (%1,%3)"
+          :
+          : "x"(values), "r"(first), "r"(step), "r"(3 * step)
+          : "memory");
+    } else {
+      asm volatile("vmovlpd %0, (%1)\n\tvmovhpd %0, (%1,%2)" : : "x"(values), "r"(first), "r"(step) : "memory");
+    }
+  }
+
+  /// g++ would load the high half by itself, and then spend a shuffle on it.
+  template <int Bytes>
+  static Vector<float, Bytes> load_joined(const void* low, const void* high) {
+    if constexpr (Bytes == 32) {
+      Vector<float, 32> both;
+      asm("vmovups %1, %x0\n\tvinsertf128 $1, %2, %0, %0"
+          : "=x"(both)
+          : "m"(*static_cast<const Memory<16>*>(low)), "m"(*static_cast<const Memory<16>*>(high)));
+      return both;
+    } else {
+      return Instructions<Set, Width>::template load_joined<Bytes>(low, high);
+    }
   }
 
   template <class To, class From>

@@ -34,8 +34,10 @@ PackedCostModel::PackedCostModel(const Task& task, const Microkernel& kernel, bo
   const std::int64_t d_step = is_swapped ? task.d.row_stride : task.d.column_stride;
   // If a row of D crowds L1, each of its elements evicts a line that the next row needs.
   // Inputs that must be widened lose even more by being packed, so the choice of orientation ignores it for them.
-  const bool is_crowded = a.type == compute && b.type == compute && task.d.type == compute && !is_integer(compute) &&
-                          crowds_l1(d_step * bytes_of(compute), n_);
+  const bool is_plain = a.type == compute && b.type == compute && task.d.type == compute && !is_integer(compute);
+  const bool is_crowded = is_plain && crowds_l1(d_step * bytes_of(compute), n_);
+  // Transposing the many rows takes twice as long as cutting them into panels would in the other orientation.
+  if (is_plain && d_step != 1 && a.row_stride == 1 && a.column_stride != 1) a_cycles_ *= 2;
   d_cycles_ = d_step == 1 ? copy / 4 : is_crowded ? 24 : 3;
 }
 
