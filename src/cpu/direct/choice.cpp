@@ -58,9 +58,9 @@ class DirectCosts {
         rows * vectors * parts_ <= DirectKernels::max_waiting_accumulators && k_ >= DirectKernels::min_two_chains;
     const double latency = has_two_chains ? 2 : 4;
     const double step = std::max({rows * vectors * parts_ / 2, (rows * parts_ + vectors) / 2, latency});
-    // A long column of tiles narrower than a vector is limited by the count of its instructions.
-    const bool is_narrow = right.rows < lanes_of(kernels_) && left.rows > 64;
-    return static_cast<double>(k_) * step * (is_narrow ? 1.8 : 1) + rows * vectors +
+    // A long column of tiles with one vector, or less, is limited by the count of its instructions.
+    const double slowdown = left.rows <= 64 || vectors > 1 ? 1 : right.rows < lanes_of(kernels_) ? 1.8 : 1.3;
+    return static_cast<double>(k_) * step * slowdown + rows * vectors +
            (right.is_contiguous_across ? 0 : copying(right));
   }
 

@@ -29,13 +29,15 @@ DirectProblem problem_to_estimate(const InstructionSet& set, const Task& task) {
   return problem;
 }
 
-/// A large real input that is contiguous along k comes from main memory, as even a smaller one of f32 does, being one
+/// A large input that is contiguous along k comes from main memory, as even a smaller one of f32 does, being one
 /// of a model's weights. The other families fetch it ahead, which the direct kernels leave to the hardware.
 bool streams_weights(const InstructionSet& set, const DirectProblem& problem) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t channels = std::max(problem.m, problem.n);
   const bool is_along_k = (problem.m > problem.n ? problem.a.column : problem.b.row) == bytes;
-  return set.rank() != 0 && !problem.kernels->is_complex && is_along_k && channels >= 256 && problem.k >= 512 &&
+  // Only the packed kernel takes complex numbers, and it wastes most of a tile on one or two rows.
+  const bool has_kernel = !problem.kernels->is_complex || std::min(problem.m, problem.n) > 2;
+  return set.rank() != 0 && has_kernel && is_along_k && channels >= 256 && problem.k >= 512 &&
          channels * problem.k * bytes >= (bytes == sizeof(float) ? 2 << 20 : 8 << 20);
 }
 

@@ -20,8 +20,8 @@ struct ByteStrides {
 /// What a tile of outer products fetches for later ones, where the hardware would not foresee it.
 enum class InputFetch : std::uint8_t {
   none,
-  next_block,  ///< Its own part of A and of B, one k further on.
-  later_rows,  ///< Of an A with contiguous columns.
+  next_block,     ///< Its own part of A and of B, one k further on.
+  further_along,  ///< The same steps of k, for later rows of A and later columns of B.
 };
 
 /// D = alpha * A * B + beta * C for `count` matrices of one type. No extent is 0.

@@ -103,12 +103,15 @@ bool is_band(const DirectProblem& problem, const Tiling& tiling) {
   return problem.m <= 48 && tiling.tiles_across() >= 6;
 }
 
-/// A large A with contiguous columns is a stream for each step of k, and the hardware follows only a few.
-void fetch_later_rows_if_needed(DirectProblem& problem) {
+/// A large input that is contiguous across k is a stream for each step of k, and the hardware follows only a few.
+void fetch_further_along_if_needed(DirectProblem& problem) {
+  if (problem.k <= 6 || problem.fetch != InputFetch::none) return;
   const std::int64_t bytes = problem.kernels->element_bytes;
-  const bool has_many_streams =
-      problem.a.row == bytes && problem.m * bytes >= 1024 && problem.k > 6 && problem.k * problem.a.column > l2_share;
-  if (has_many_streams && problem.fetch == InputFetch::none) problem.fetch = InputFetch::later_rows;
+  const bool is_a_such = problem.a.row == bytes && problem.m * bytes >= 1024 && problem.k * problem.a.column > l2_share;
+  // Tiles read more of B at a time than of A, and so wait only for main memory.
+  const bool is_b_such =
+      problem.k > 12 && problem.m <= 24 && problem.n * bytes >= 1024 && problem.k * problem.b.row > 4 << 20;
+  if (is_a_such || is_b_such) problem.fetch = InputFetch::further_along;
 }
 
 /// A call for each height of the tiles. It changes the count and the steps of `tile`.
@@ -150,7 +153,7 @@ void multiply_run_down(DirectProblem& tile, const DirectOperands& corner, const 
 void multiply_in_bands(DirectProblem& tile, const DirectOperands& operands, const Tiling& tiling, std::int64_t band,
                        bool prefers_rows) {
   const std::int64_t m = tile.m;
-  fetch_later_rows_if_needed(tile);
+  fetch_further_along_if_needed(tile);
   for (std::int64_t first = 0, height = 0; first < m; first += height) {
     height = m - first < band + tiling.max_rows() ? m - first : band;
     for (const TileRun& columns : tiling.columns()) {
@@ -205,7 +208,7 @@ bool is_one_column(const DirectProblem& problem) { return problem.count == 1 && 
 /// It changes the problem.
 [[gnu::always_inline]] inline void multiply_one_column(DirectProblem& problem, const DirectOperands& operands) {
   const OuterProductTiles& tiles = *spanning_tiles(problem);
-  fetch_later_rows_if_needed(problem);
+  fetch_further_along_if_needed(problem);
   multiply_column(problem, operands, tiles, {problem.m, tiles.max_rows});
 }
 

@@ -119,9 +119,10 @@ template <class Algebra, int Rows, int Vectors>
                                                         const DirectProblem& problem, const std::byte* a,
                                                         const std::byte* b_row, std::int64_t last) {
   RowsOfA<Algebra, Rows> rows(a, problem.a.row);
+  constexpr std::int64_t further = 256;
   const bool is_next_block = problem.fetch == InputFetch::next_block;
-  const std::int64_t b_ahead = is_next_block ? problem.k * problem.b.row : 0;
-  a += is_next_block ? problem.k * problem.a.column : 256;
+  const std::int64_t b_ahead = is_next_block ? problem.k * problem.b.row : further;
+  a += is_next_block ? problem.k * problem.a.column : further;
   for (std::int64_t steps_left = problem.k; steps_left != 0;
        --steps_left, a += problem.a.column, b_row += problem.b.row) {
     __builtin_prefetch(a, 0, 2);
