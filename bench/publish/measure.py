@@ -82,8 +82,9 @@ def cpu_runs() -> Iterator[Run]:
             yield Run(f"cpu_{suite}_{suffix}", "cpu", f"beside_f32 bench/suites/cpu_{suite}.csv", settings)
     yield Run("cpu_weights", "cpu", "beside_f32 bench/suites/cpu_weights.csv", _ONE_THREAD)
     for suite in ("everyday", "tiny", "batches", "vectors", "triangles"):
-        command = f"blas_calls bench/suites/cpu_{suite}.csv 9 libgemmsmith_blas.so {' '.join(_CPU_PEERS)}"
-        yield Run(f"cpu_blas_{suite}", "cpu", command, _ONE_THREAD)
+        for name in (suite, f"drawn_{suite}"):
+            command = f"blas_calls bench/suites/cpu_{name}.csv 9 libgemmsmith_blas.so {' '.join(_CPU_PEERS)}"
+            yield Run(f"cpu_blas_{name}", "cpu", command, _ONE_THREAD)
     for name, arguments in (("stacks", "stacks"), ("scipy", "preloaded libgemmsmith_blas.so")):
         command = f"python3 bench/tools/numpy_and_scipy.py {arguments}"
         yield Run(f"cpu_{name}", "cpu", command, f"{_ONE_THREAD} OPENBLAS_NUM_THREADS=1")
