@@ -227,14 +227,31 @@ void multiply_across_batch(const DirectProblem& problem, const DirectOperands& o
   const std::int64_t group = l1_share / matrix_bytes(problem);
   const auto row_runs = tiling.rows(0, problem.m);
   DirectProblem tile = copy_of(problem);
+  // Memory would be idle during all but the first call for a group, so each fetches its share of the next.
+  const std::int64_t calls = (row_runs[0].count + row_runs[1].count) * tiling.tiles_across();
+  const bool is_dense = std::max({problem.a.next, problem.b.next, problem.d.next}) <= matrix_bytes(problem);
+  const bool fetches = is_dense && calls > 2 && problem.count * matrix_bytes(problem) > 4 << 20;
   for (std::int64_t first = 0; first < problem.count; first += group) {
     tile.count = std::min(group, problem.count - first);
     const DirectOperands matrices = operands.of_matrix(problem, first);
+    auto fetch_share = [&, share = std::int64_t{0}]() mutable {
+      if (!fetches || first + 2 * group > problem.count) return;
+      const auto fetch = [&](const std::byte* start, std::int64_t next) {
+        const std::int64_t bytes = group * next;
+        for (std::int64_t at = share * bytes / calls; at < (share + 1) * bytes / calls; at += 64)
+          __builtin_prefetch(start + bytes + at, 0, 2);
+      };
+      fetch(matrices.a, problem.a.next);
+      fetch(matrices.b, problem.b.next);
+      fetch(matrices.d, problem.d.next);
+      ++share;
+    };
     for (const TileRun& rows : row_runs) {
       for (const TileRun& columns : tiling.columns()) {
         tile.n = columns.extent;
         for (std::int64_t row = 0; row < rows.count; ++row) {
           for (std::int64_t column = 0; column < columns.count; ++column) {
+            fetch_share();
             call(columns.tiles->by_rows[rows.extent], tile,
                  matrices.at(problem, rows.first + row * rows.extent, columns.first + column * columns.extent));
           }
