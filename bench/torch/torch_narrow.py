@@ -39,6 +39,7 @@ def quantizing(scale: int) -> None:
         xs = randoms(m, k, most=32)
         functions = {
             "a cast": lambda x: x.to(FP8),
+            "by tensor": functools.partial(gemmsmith.quantize, dtype=FP8, group=(None, None)),
             "by row": functools.partial(gemmsmith.quantize, dtype=FP8, group=(1, None)),
             "by 1x128": functools.partial(gemmsmith.quantize, dtype=FP8, group=(1, 128)),
             "by 128x128": functools.partial(gemmsmith.quantize, dtype=FP8, group=(128, 128)),

@@ -103,6 +103,33 @@ TEST_P(Preparing, QuantisesTwiceAndToPowersOfTwo) {
 }
 
 // A scale that was rounded up would turn the largest code into a value beyond f16.
+TEST_P(Preparing, OneScaleCoversAMatrixWhereverItsLargestValueLies) {
+  constexpr std::int64_t height = 300;
+  constexpr std::int64_t width = 264;
+  const Table table = Table::scalar(f32);
+  const Problem problem{.d = {.type = e4m3}, .epilogue = {.output_scale = OutputScale{table}}};
+  // The largest value falls each time, so nothing of one call may be left for the next.
+  for (const auto& [leading, largest] :
+       {std::pair<std::int64_t, oracle::Place>{width, {0, height - 1, width - 1}}, {width + 8, {0, 150, 7}}}) {
+    Mirrored source(device(), Layout::row_major(bf16, leading), height, width);
+    source.host.fill(oracle::Data::random, 1);
+    source.host.set(largest, -static_cast<double>(largest.row));
+    source.upload();
+    Mirrored copy(device(), Layout::row_major(e4m3, width), height, width);
+    Mirrored scale(device(), table.layout, 1, 1);
+    quantize(device(), source.view(), copy.view(), {{table}, scale.view().data});
+    std::vector<oracle::UnscaledResult> values;
+    for (std::int64_t index = 0; index < height * width; ++index) {
+      const oracle::Place place{0, index / width, index % width};
+      values.push_back({place, {source.host.at(place).real()}});
+    }
+    const oracle::HostTable found{nullptr, table, scale.download()};
+    const HostOperand& codes = copy.download();
+    EXPECT_EQ(oracle::compare("the copy", oracle::scaled_expectations(problem, values, found), codes).fault, "");
+    EXPECT_EQ(oracle::fault_of_scales(problem, values, found, codes, {0, height, width}), "");
+  }
+}
+
 TEST_P(Preparing, TheLargestHalvesComeBackFinite) {
   for (const DType type : {s4, s8, e4m3}) {
     Mirrored source(device(), Layout::row_major(f16, 128), 64, 128);

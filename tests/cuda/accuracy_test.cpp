@@ -19,14 +19,20 @@ bool uses_pieces(const std::string& kernel) {
   return kernel.starts_with("split/") || kernel.find("-pieces") != std::string::npos;
 }
 
+std::string family_of(const std::string& kernel) {
+  return kernel.find("mma") != std::string::npos      ? "mma"
+         : kernel.find("split/") != std::string::npos ? "split"
+                                                      : "hopper";
+}
+
 class CudaAccuracy : public OnCuda {
  protected:
   /// The first few untuned candidates with pieces of each family.
   std::vector<Plan> plans_with_pieces(const Problem& problem) {
     auto candidates = explain(device(), problem).candidates;
-    std::map<bool, int> taken;
+    std::map<std::string, int> taken;
     std::erase_if(candidates, [&](const auto& one) {
-      return one.tuning_only || !uses_pieces(one.kernel) || ++taken[one.kernel.find("mma") == std::string::npos] > 3;
+      return one.tuning_only || !uses_pieces(one.kernel) || ++taken[family_of(one.kernel)] > 3;
     });
     EXPECT_FALSE(candidates.empty());
     return oracle::plan_each(device(), problem, candidates);

@@ -25,7 +25,7 @@ std::string kind_of(const KernelSource& source) {
   for (const auto& [constant, value] : source.constants) {
     if (constant == "main_loop" || constant == "unit" || constant == "weight_bits" || constant == "uses_mma" ||
         constant == "weight_form")
-      name += "-" + std::to_string(std::min(value, 4));
+      name += "-" + std::to_string(constant == "weight_bits" ? std::min(value, 4) : value);
   }
   return name;
 }
@@ -49,6 +49,8 @@ std::vector<KernelSource> pass_sources() {
   Conversion by_columns = by_rows;
   by_columns.to = Layout::column_major(e4m3, side);
   by_columns.scale = Auxiliary{.layout = Layout::row_major(f32, side), .group_rows = 128};
+  Conversion as_a_whole = by_rows;
+  as_a_whole.scale = scalar;
   const View floats{{}, side, side, by_rows.from};
   const ConstView integers{{}, side, 8, Layout::row_major(s32, 8)};
   return {converter_source({.from = {.type = c128}, .to = {.type = c128}}),
@@ -57,6 +59,7 @@ std::vector<KernelSource> pass_sources() {
           converter_source({.to = packed, .scale = scalar, .zero_point = Auxiliary{.layout = {.type = u4}}}),
           row_quantizer_source(by_rows).value_or(KernelSource{}),
           tile_quantizer_source(by_rows, &by_columns).value_or(KernelSource{}),
+          matrix_quantizer_source(as_a_whole).value_or(KernelSource{}),
           router_source({integers, 8, {}}),
           combiner_source({floats, integers, floats, floats})};
 }

@@ -83,6 +83,8 @@ void __syncwarp();
 bool __any_sync(unsigned, bool);
 unsigned long __cvta_generic_to_shared(const void*);
 void* __cvta_shared_to_generic(unsigned long);
+void* __cvta_global_to_generic(unsigned long);
+[[gnu::const]] unsigned __isGlobal(const void*);
 unsigned __float_as_uint(float);
 float __uint_as_float(unsigned);
 long long llabs(long long);

@@ -2,11 +2,13 @@
 // or f64, with unusual groups or types, or with weights that groups cut.
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "cuda/catalog.hpp"
 #include "cuda/common/formula_launch.hpp"
 #include "cuda/common/strided_operands.hpp"
 #include "cuda/common/workspace.hpp"
+#include "problem/normal_formula.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -47,56 +49,118 @@ double widened_bytes(const Task& task) {
          static_cast<double>(widened_matrices(task).count()) * bytes_of(layout.type);
 }
 
-WorkspaceLayout room_for_widened(const Task& task) { return one_region(static_cast<std::size_t>(widened_bytes(task))); }
+/// Scaled weights may lie outside the range of f16. The copy then holds each column times a power of two, and the
+/// inner product has a scale for each column that undoes it.
+bool shifts_scales(const Task& task) {
+  return widened_b(task).type == DType::f16 && task.formula.is_inside_sum(Role::b_scale);
+}
+
+Table column_factors(const Task& task) {
+  Table table = Table::per_column(DType::f32, task.n);
+  table.layout.batch_strides = dense_strides(widened_matrices(task), task.n);
+  return table;
+}
+
+/// Whether the inner product has an auxiliary operand in this one's place.
+bool is_passed_on(const Task& task, const Auxiliary& auxiliary) {
+  return !is_applied_by_copy(task.formula, auxiliary) || (auxiliary.role == Role::b_scale && shifts_scales(task));
+}
+
+struct Regions {
+  explicit Regions(const Task& task)
+      : copy(layout.reserve(static_cast<std::size_t>(widened_bytes(task)))),
+        factors(layout.reserve(shifts_scales(task)
+                                   ? sizeof(float) * static_cast<std::size_t>(widened_matrices(task).count() * task.n)
+                                   : 0)) {}
+
+  WorkspaceLayout layout;
+  WorkspaceLayout::Region copy;
+  WorkspaceLayout::Region factors;
+};
+
+KernelSource dequantizing_source(const Task& task) {
+  constexpr std::uint64_t part = std::uint64_t{1} << 28U;
+  return {.name = "dequantize_weights",
+          .constants = {{"b_type", task.b.type},
+                        {"copy_type", widened_b(task).type},
+                        {"compute_type", compute_type(task)},
+                        {"packing_low", task.b.packing % part},
+                        {"packing_high", task.b.packing / part},
+                        {"threads", dequantizing_threads},
+                        {"run", dequantized_run},
+                        {"follows_k", follows_k(task.b)},
+                        {"shifts_scales", shifts_scales(task)}},
+          .formula = formula_constants(task)};
+}
+
+KernelSource shift_finding_source(const Task& task) {
+  return {.name = "find_scale_shifts",
+          .constants = {{"b_type", task.b.type}, {"threads", dequantizing_threads}},
+          .formula = formula_constants(task)};
+}
 
 class DequantizingKernel final : public Kernel {
  public:
-  DequantizingKernel(Gpu& gpu, const Task& task, Function function, int max_blocks, std::unique_ptr<Kernel> inner)
-      : function_(function),
+  DequantizingKernel(Gpu& gpu, const Task& task, int max_blocks, std::unique_ptr<Kernel> inner)
+      : dequantize_(gpu.load(dequantizing_source(task))),
         formula_(gpu, task),
         copy_(widened_b(task)),
+        factors_(column_factors(task).layout),
         matrices_(widened_matrices(task)),
-        workspace_(room_for_widened(task)),
+        workspace_(task),
         max_blocks_(max_blocks),
         inner_(std::move(inner)) {
+    if (shifts_scales(task)) find_shifts_ = gpu.load(shift_finding_source(task));
     for (std::size_t index = 0; index < task.formula.auxiliaries.size(); ++index) {
-      if (!is_applied_by_copy(task.formula, task.formula.auxiliaries[index])) kept_.push_back(index);
+      const Auxiliary& auxiliary = task.formula.auxiliaries[index];
+      if (is_passed_on(task, auxiliary))
+        kept_.push_back(is_applied_by_copy(task.formula, auxiliary) ? std::nullopt : std::optional(index));
     }
   }
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
-    std::byte* const copy = WorkspaceLayout::Region{}.in(arguments.workspace);
+    std::byte* const copy = workspace_.copy.in(arguments.workspace);
+    std::byte* const factors = workspace_.factors.in(arguments.workspace);
     HostParameters<StridedProduct> all;
     all.own = strided_product(geometry, arguments);
+    all.own.c = strided(factors, factors_);
     all.own.d = strided(copy, copy_);
     all.own.matrices = matrices_.count();
     formula_.fill(all.formula, arguments);
+    const auto launch = [&](const Function& function, std::int64_t blocks) {
+      if (blocks != 0)
+        function.launch({static_cast<int>(std::min<std::int64_t>(blocks, max_blocks_)), dequantizing_threads}, &all,
+                        arguments.stream);
+    };
     const auto [length, lines] =
         follows_k(copy_) ? std::pair{geometry.k, geometry.n} : std::pair{geometry.n, geometry.k};
-    const std::int64_t blocks = all.own.matrices * lines * divide_up(length, dequantizing_threads * dequantized_run);
-    if (blocks != 0)
-      function_.launch({static_cast<int>(std::min<std::int64_t>(blocks, max_blocks_)), dequantizing_threads}, &all,
-                       arguments.stream);
+    if (find_shifts_) launch(*find_shifts_, divide_up(all.own.matrices * geometry.n, dequantizing_threads / 32));
+    launch(dequantize_, all.own.matrices * lines * divide_up(length, dequantizing_threads * dequantized_run));
 
     std::array<AuxiliaryData, max_auxiliaries> auxiliaries{};
-    std::ranges::transform(kept_, auxiliaries.begin(), [&](std::size_t index) { return arguments.auxiliaries[index]; });
+    std::ranges::transform(kept_, auxiliaries.begin(), [&](std::optional<std::size_t> index) {
+      return index ? arguments.auxiliaries[*index] : AuxiliaryData{factors, 0, &factors_.batch_strides};
+    });
     Geometry widened = geometry;
     widened.b = copy_;
     Arguments passed = arguments;
     passed.b = copy;
     passed.auxiliaries = auxiliaries.data();
-    passed.workspace = workspace_.rest_of(arguments.workspace);
+    passed.workspace = workspace_.layout.rest_of(arguments.workspace);
     inner_->run(widened, passed);
   }
 
  private:
-  Function function_;
+  Function dequantize_;
+  std::optional<Function> find_shifts_;
   FormulaLaunch formula_;
   Layout copy_;
+  Layout factors_;
   Batch matrices_;
-  WorkspaceLayout workspace_;
+  Regions workspace_;
   int max_blocks_;
-  std::vector<std::size_t> kept_;  ///< The auxiliary operands of the inner product.
+  /// For each auxiliary operand of the inner product, which of the task's it is, or nothing for the factors.
+  std::vector<std::optional<std::size_t>> kept_;
   std::unique_ptr<Kernel> inner_;
 };
 
@@ -121,13 +185,14 @@ class DequantizeAdapter final : public CudaFamily {
   }
 
   void list(const Request& request, Candidates& candidates) const override {
-    list_around_subproblem(request, room_for_widened(request.task).bytes(), candidates);
+    list_around_subproblem(request, Regions(request.task).layout.bytes(), candidates);
   }
 
   [[nodiscard]] double own_seconds(const Task& task, const Configuration& /*configuration*/,
                                    const Costs& costs) const override {
     const double millions = 1e-6 * widened_bytes(task) / bytes_of(widened_b(task).type);
-    return 1e-6 * (costs.passes.copy_launch + costs.passes.per_million_widened_weights * millions);
+    return 1e-6 * ((shifts_scales(task) ? 2 : 1) * costs.passes.copy_launch +
+                   costs.passes.per_million_widened_weights * millions);
   }
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {
@@ -136,30 +201,25 @@ class DequantizeAdapter final : public CudaFamily {
     inner.b_is_constant = false;
     if (inner.numerics.math != Math::ieee) inner.numerics.math = Math::strict;
     // B's tables come before the inputs of post-ops.
-    const auto applied = static_cast<int>(std::erase_if(inner.formula.auxiliaries, [&](const Auxiliary& auxiliary) {
-      return is_applied_by_copy(task.formula, auxiliary);
-    }));
+    const auto applied = static_cast<int>(std::erase_if(
+        inner.formula.auxiliaries, [&](const Auxiliary& auxiliary) { return !is_passed_on(task, auxiliary); }));
+    if (shifts_scales(task)) {
+      *std::ranges::find(inner.formula.auxiliaries, Role::b_scale, &Auxiliary::role) =
+          normal_auxiliary({"the workspace"}, Role::b_scale, column_factors(task), task.k, task.n, task.batch);
+    }
     for (NormalPostOp& post_op : inner.formula.post_ops) post_op.auxiliary -= post_op.auxiliary < 0 ? 0 : applied;
     return inner;
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
-    constexpr std::uint64_t part = std::uint64_t{1} << 28U;
-    return {{.name = "dequantize_weights",
-             .constants = {{"b_type", task.b.type},
-                           {"copy_type", widened_b(task).type},
-                           {"compute_type", compute_type(task)},
-                           {"packing_low", task.b.packing % part},
-                           {"packing_high", task.b.packing / part},
-                           {"threads", dequantizing_threads},
-                           {"run", dequantized_run},
-                           {"follows_k", follows_k(task.b)}},
-             .formula = formula_constants(task)}};
+    std::vector sources{dequantizing_source(task)};
+    if (shifts_scales(task)) sources.push_back(shift_finding_source(task));
+    return sources;
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<DequantizingKernel>(gpu(), task, gpu().load(sources(task, candidate).front()),
-                                                candidate.configuration.as<int>(), candidate.build_inner(task));
+    return std::make_unique<DequantizingKernel>(gpu(), task, candidate.configuration.as<int>(),
+                                                candidate.build_inner(task));
   }
 };
 

@@ -7,63 +7,66 @@ namespace gemmsmith::detail::cuda {
 
 /// In microseconds unless said otherwise.
 struct HopperCosts {
-  double launch = 1.588;
-  double launch_beside_the_last = 1.031;  ///< When there is room for the next kernel's blocks.
-  double cluster_launch = 0.03168;
+  double launch = 1.655;
+  double launch_beside_the_last = 1.021;  ///< When there is room for the next kernel's blocks.
+  double cluster_launch = 0.0305;
   // One k-tile. The slowest of these and the tensor cores sets the pace.
-  double per_shared_megabyte = 2.02;
-  double per_fetched_megabyte = 5.935;  ///< Into one multiprocessor.
-  double per_l2_megabyte = 0.1014;
-  double per_thousand_box_rows = 1.142;  ///< TMA takes a row of a box at a time.
+  double per_shared_megabyte = 2.043;
+  double per_fetched_megabyte = 7.541;  ///< Into one multiprocessor.
+  double per_l2_megabyte = 0.1019;
+  double per_thousand_box_rows = 1.146;  ///< TMA takes a row of a box at a time.
   // How much more a row costs if the rows do not start on sectors of 32 bytes, or on lines of 128.
-  double off_sector_share = 1.233;
-  double off_line_share = 0.457;
-  double least_k_tile = 0.1465;
-  double load_latency = 0.9717;  ///< Spread over the stages.
-  double promoting_latency = 0.09358;
-  double scaling_latency = 0.1205;
-  double copying_scales = 0.2893;
-  double per_promoted_sum = 0.0006561;
+  double off_sector_share = 1.303;
+  double off_line_share = 0.3876;
+  double least_k_tile = 0.1365;
+  double load_latency = 0.8875;    ///< Spread over the stages.
+  double memory_latency = 0.1809;  ///< More, for the share of loads that miss L2.
+  double promoting_latency = 0.09083;
+  double scaling_latency = 0.1085;
+  double copying_scales = 0.2751;
+  double per_promoted_sum = 0.0007428;
   double decoding = 0.181;  ///< Of 64 lines.
   double decoding_latency = 0.347;
+  double shortest_groups_latency = 0.4;  ///< With groups of 16, whose scales come a k-tile ahead.
   double unhidden_decoding_share = 0.566;
-  double uneven_share = 0.8363;
-  double uneven_share_of_large = 0.8434;  ///< For blocks of two consumers, outside a cluster.
+  double uneven_share = 0.4336;
+  double uneven_share_of_large = 0.6943;  ///< For blocks of two consumers, outside a cluster.
   // How much longer it takes for FP8 and FP4, for groups of 16 or 32, and for transposed weights.
   double float_decoding_factor = 1.2;
   double short_groups_factor = 1.15;
   double transposed_decoding_factor = 1.5;
-  double column_scales_factor = 4.8;
-  double transposing_latency = 0.1806;
-  double gathering = 0.2342;
-  double per_thousand_gathered_rows = 0.4676;
+  double column_scales_factor = 4.332;
+  double transposing_latency = 0.09407;
+  double gathering = 0.2608;
+  double per_thousand_gathered_rows = 0.4361;
   // For the whole launch.
-  double late_start = 2.551;
-  double power_per_million_sums = 0.0008682;
-  double power_per_l2_megabyte = 0.003376;
-  double unhidden_memory_share = 0.08695;
-  double narrow_stream_share = 0.006619;
-  double written_share = 0.04997;  ///< How much longer memory takes to write D than to read as much.
-  double off_sector_written_share = 0.5624;
+  double late_start = 1.786;
+  double power_per_million_sums = 0.0007861;
+  double power_per_l2_megabyte = 0.003034;
+  double unhidden_memory_share = 0.09895;
+  double narrow_stream_share = 0.005769;
+  double written_share = 0.04562;  ///< How much longer memory takes to write D than to read as much.
+  double off_sector_written_share = 0.6565;
   // One tile's results.
-  double store = 0.0135;
-  double per_stored_megabyte = 4.158;
-  double per_staged_megabyte = 7.064;
-  double per_held_sum = 0.005439;
-  double transposed_store_factor = 3.343;
-  double off_sector_store_factor = 1.888;
-  double word_store_factor = 23.15;
-  double element_store_factor = 44.05;
-  double per_million_operations = 20.66;
-  double tile_change = 0.4543;
+  double store = 0.01173;
+  double per_stored_megabyte = 3.072;
+  double per_staged_megabyte = 4.899;
+  double per_held_sum = 0.005735;
+  double transposed_store_factor = 4.153;
+  double off_sector_store_factor = 1.864;
+  double word_store_factor = 9.444;
+  double element_store_factor = 28.88;
+  double short_run_share = 0.4368;  ///< More for threads' stores, each time that a subtile's rows go into a cache line.
+  double per_million_operations = 22.96;
+  double tile_change = 0.4432;
   // Reducing partial sums.
-  double reduction = 1.485;
-  double reduction_per_part = 0.1965;
-  double reduction_per_megabyte = 8.952;
-  double reduction_per_total_megabyte = 0.3316;
-  double skew_share = 0.4103;  ///< Of their loads, which workers at different k-tiles no longer find in L2.
-  double cluster_reduction = 0.009857;
-  double cluster_reduction_per_megabyte = 3.032;
+  double reduction = 1.575;
+  double reduction_per_part = 0.2175;
+  double reduction_per_megabyte = 8.099;
+  double reduction_per_total_megabyte = 0.2992;
+  double skew_share = 0.3494;  ///< Of their loads, which workers at different k-tiles no longer find in L2.
+  double cluster_reduction = 0.009221;
+  double cluster_reduction_per_megabyte = 2.586;
 };
 
 /// Of one kind of main loop of the multistage kernel.
@@ -77,92 +80,94 @@ struct UnitCosts {
 
 /// In cycles of one warp scheduler unless said otherwise.
 struct MultistageCosts {
-  UnitCosts f32_fma{1.02, 0.2427, 1.096, 39.22, 0.7955};
-  UnitCosts c64_fma{1.105, 0.2913, 1.533, 24.63, 0.8921};
-  UnitCosts narrow_mma{0.2175, 2.068, 1.844, 78.03, 1.229};
-  UnitCosts tf32_mma{0.4858, 3.542, 1.364, 104.7, 1.066};
-  UnitCosts f64_mma{0.5511, 0.4811, 1.67, 42.24, 1.214};
-  UnitCosts c128_mma{0.6224, 0.8371, 1.985, 13.49, 1.579};
-  UnitCosts f32_pieces{0.6796, 7.038, 1.573, 62.4, 1.168};
-  UnitCosts c64_pieces{0.8819, 15.38, 0.9863, 52.02, 1.612};
-  double per_copy = 26.41;
-  double per_narrow_copy = 17.85;
-  double per_register_copy = 12.64;
-  double per_edge_copy = 1.385;
-  double setup = 304.5;
-  double setup_alone = 1.839;  ///< As `alone`, outside the main loop.
-  double per_held_accumulator = 21.89;
-  double per_stored_vector = 11.06;
-  double per_stored_element = 1.664;
-  double per_scattered_element = 43.99;
-  double per_operation = 3.021;
-  double first_load = 70.8;
-  double load_latency = 424.1;  ///< Spread over the stages.
-  double held_copy_latency = 769.6;
-  double per_fetched_byte = 0.0145;  ///< Into one multiprocessor.
-  double per_l2_byte = 0.0001129;
-  double per_block = 111.9;  ///< Of a multiprocessor, which starts no more than one block at a time.
+  UnitCosts f32_fma{1.166, 0.2491, 1.099, 48.62, 0.7255};
+  UnitCosts c64_fma{1.173, 0.29, 1.191, 21.48, 0.9484};
+  UnitCosts narrow_mma{0.175, 2.264, 1.955, 108, 1.208};
+  UnitCosts tf32_mma{0.4914, 4.112, 1.565, 109.1, 0.9807};
+  UnitCosts f64_mma{0.7005, 0.4887, 1.515, 50, 1.107};
+  UnitCosts c128_mma{0.7646, 0.8466, 1.768, 13.53, 1.599};
+  UnitCosts f32_pieces{1.064, 6.075, 1.785, 54.72, 1.492};
+  UnitCosts c64_pieces{0.7663, 21.03, 1.326, 62.7, 1.328};
+  double per_copy = 14.98;
+  double per_narrow_copy = 13.26;
+  double per_register_copy = 11.08;
+  double per_edge_copy = 1.164;
+  double setup = 341.1;
+  double setup_alone = 2.144;  ///< As `alone`, outside the main loop.
+  double per_held_accumulator = 28.1;
+  double per_stored_vector = 10.91;
+  double direct_store_share = 0.7275;  ///< What is left of those two where accumulators go straight to D.
+  double per_stored_element = 1.379;
+  double per_scattered_element = 41.48;
+  double per_operation = 2.392;
+  double first_load = 56.24;
+  double load_latency = 914.1;  ///< Spread over the stages.
+  double memory_latency = 607;  ///< More, for the share of loads that miss L2.
+  double held_copy_latency = 652;
+  double per_fetched_byte = 0.01577;  ///< Into one multiprocessor.
+  double per_l2_byte = 0.0001356;
+  double per_block = 113.7;  ///< Of a multiprocessor, which starts no more than one block at a time.
   // The bytes that are wasted on each run of contiguous ones.
-  double fetched_run_bytes = 14.76;
-  double read_run_bytes = 40.24;
-  double written_run_bytes = 12.11;
-  double off_sector_run_bytes = 159.1;  ///< More, if D's rows do not start on sectors.
-  double launch_microseconds = 0.9244;
-  double memory_slowdown = 0.6118;
-  double unhidden_share = 0.4041;
-  double unhidden_share_alone = 0.8232;  ///< With no other block to multiply while one starts or stores.
+  double fetched_run_bytes = 15.19;
+  double read_run_bytes = 41.88;
+  double written_run_bytes = 11.53;
+  double off_sector_run_bytes = 173.1;  ///< More, if D's rows do not start on sectors.
+  double launch_microseconds = 0.7583;
+  double memory_slowdown = 0.7749;
+  double unhidden_share = 0.2961;
+  double unhidden_share_alone = 1.167;  ///< With no other block to multiply while one starts or stores.
 };
 
 /// In cycles of one warp scheduler unless said otherwise.
 struct DirectCosts {
-  double setup = 351.6;
-  double per_multiply_add = 2.243;
-  double per_load = 8.24;
-  double per_widening = 0.8472;
-  double per_shuffle = 9.616;
-  double per_store = 47.62;
-  double per_loaded_line = 1.557;  ///< Of L1, which four schedulers share.
-  double per_stored_sector = 2.925;
-  double per_fetched_byte = 0.01878;  ///< Into one multiprocessor.
-  double first_load = 25.95;
-  double load_latency = 684.7;
-  double alone = 2.13;
-  double block_reduction = 533.2;
-  double launch_microseconds = 0.2775;
-  double memory_slowdown = 0.8906;
-  double written_run_bytes = 32.43;
-  double short_run_bytes = 6.024;  ///< What memory wastes on each run of contiguous bytes that a warp reads.
-  double unhidden_share = 0.508;
+  double setup = 364.6;
+  double per_multiply_add = 2.67;
+  double per_load = 7.92;
+  double per_widening = 0.5996;
+  double per_shuffle = 9.202;
+  double per_store = 40.1;
+  double per_loaded_line = 1.43;  ///< Of L1, which four schedulers share.
+  double per_stored_sector = 2.533;
+  double per_fetched_byte = 0.01885;  ///< Into one multiprocessor.
+  double first_load = 20.8;
+  double load_latency = 567.7;
+  double alone = 2.373;
+  double block_reduction = 457.9;
+  double launch_microseconds = 0.3315;
+  double memory_slowdown = 0.8284;
+  double written_run_bytes = 28.22;
+  double short_run_bytes = 4.521;  ///< What memory wastes on each run of contiguous bytes that a warp reads.
+  double unhidden_share = 0.5433;
 };
 
 /// Of the passes around inner products, in microseconds.
 struct PassCosts {
-  double copy_launch = 2.635;
-  double per_copied_megabyte = 0.1365;
-  double per_million_copied_places = 1.843;  ///< Of whole tiles, however few elements they hold.
-  double guard = 2.834;                      ///< Reading a flag, and a kernel that it skips.
-  double reduction_launch = 0.6817;
-  double per_reduced_megabyte = 0.2424;
-  double per_million_reduced_outputs = 12.09;
-  double per_reduction_round = 1.159;
+  double copy_launch = 1.907;
+  double per_copied_megabyte = 0.169;
+  double per_million_copied_places = 1.018;  ///< Of whole tiles, however few elements they hold.
+  double guard = 5.86;                       ///< Reading a flag, and a kernel that it skips.
+  double reduction_launch = 0.6398;
+  double per_reduced_megabyte = 0.1766;
+  double per_million_reduced_outputs = 13.26;
+  double per_reduction_round = 1.469;
   double mirror_launch = 1.8;
   double per_mirrored_megabyte = 0.6;
-  double real_parts_launch = 1.349;
-  double per_megabyte_of_real_parts = 0.2854;
+  double real_parts_launch = 1.161;
+  double per_megabyte_of_real_parts = 0.4813;
   double per_million_packed_weights = 2;
-  double per_million_widened_weights = 5.787;
+  double per_million_widened_weights = 6.584;
 };
 
 /// In cycles of a multiprocessor for each warp, unless said otherwise.
 struct OuterCosts {
-  double per_item = 30.23;
-  double per_run = 6.2;
-  double per_term = 3.209;
-  double per_complex_term = 12.79;
-  double per_loaded_line = 1.337;
-  double launch_microseconds = 1.144;
-  double latency_per_term = 0.1524;  ///< In microseconds.
-  double memory_slowdown = 1.135;
+  double per_item = 28.6;
+  double per_run = 4.703;
+  double per_term = 2.839;
+  double per_complex_term = 13.81;
+  double per_loaded_line = 1.409;
+  double launch_microseconds = 1.165;
+  double latency_per_term = 0.1398;  ///< In microseconds.
+  double memory_slowdown = 1.118;
 };
 
 /// In cycles of a multiprocessor for each block, unless said otherwise.
@@ -174,6 +179,17 @@ struct GemvCosts {
   double latency_per_step = 1;  ///< In microseconds.
 };
 
+/// What the Hopper kernel's cutting loop adds to HopperCosts, in microseconds.
+struct CuttingCosts {
+  double start = 0.2341;
+  double load_latency = 0.8533;
+  double per_k_tile = 0.08367;
+  double per_chunk = 0.06915;        ///< Of the producer.
+  double shared_per_chunk = 0.1586;  ///< What it keeps shared memory from the tensor cores.
+  double per_read_megabyte = 4.466;  ///< Of shared memory, by the tensor cores.
+  double memory_slowdown = 1.229;
+};
+
 struct Costs {
   HopperCosts hopper;
   MultistageCosts multistage;
@@ -181,58 +197,62 @@ struct Costs {
   PassCosts passes;
   OuterCosts outer;
   GemvCosts gemv;
+  CuttingCosts cutting;
   /// The Hopper kernel with narrow weights, whose few large streams behave unlike the others.
-  HopperCosts mixed_input{.launch = 1.188,
-                          .launch_beside_the_last = 0.1339,
-                          .cluster_launch = 0.02605,
-                          .per_shared_megabyte = 3.038,
-                          .per_fetched_megabyte = 6.754,
-                          .per_l2_megabyte = 0.05518,
+  HopperCosts mixed_input{.launch = 1.089,
+                          .launch_beside_the_last = 0.1151,
+                          .cluster_launch = 0.02164,
+                          .per_shared_megabyte = 2.986,
+                          .per_fetched_megabyte = 6.607,
+                          .per_l2_megabyte = 0.0534,
                           .per_thousand_box_rows = 0.2903,
                           .off_sector_share = 0.2565,
                           .off_line_share = 0.0508,
                           .least_k_tile = 0.12,
-                          .load_latency = 0.5881,
+                          .load_latency = 0.5688,
+                          .memory_latency = 0.3615,
                           .promoting_latency = 0.09542,
                           .scaling_latency = 0.254,
                           .copying_scales = 0.26,
                           .per_promoted_sum = 0.0003443,
-                          .decoding = 0.1962,
-                          .decoding_latency = 0.2601,
-                          .unhidden_decoding_share = 1.31,
-                          .uneven_share = 0.1462,
-                          .uneven_share_of_large = 0.08735,
-                          .float_decoding_factor = 1.317,
-                          .short_groups_factor = 0.9481,
+                          .decoding = 0.1791,
+                          .decoding_latency = 0.2447,
+                          .shortest_groups_latency = 0.4698,
+                          .unhidden_decoding_share = 1.398,
+                          .uneven_share = 0.04699,
+                          .uneven_share_of_large = 0.1018,
+                          .float_decoding_factor = 1.28,
+                          .short_groups_factor = 0.8094,
                           .transposed_decoding_factor = 1.5,
                           .column_scales_factor = 3,
                           .transposing_latency = 0.08,
-                          .gathering = 0.09559,
-                          .per_thousand_gathered_rows = 1.616,
-                          .late_start = 2.148,
-                          .power_per_million_sums = 0.00124,
-                          .power_per_l2_megabyte = 0.008272,
-                          .unhidden_memory_share = 0.07298,
-                          .narrow_stream_share = 0.02093,
+                          .gathering = 0.09469,
+                          .per_thousand_gathered_rows = 1.552,
+                          .late_start = 2.102,
+                          .power_per_million_sums = 0.001227,
+                          .power_per_l2_megabyte = 0.009877,
+                          .unhidden_memory_share = 0.0975,
+                          .narrow_stream_share = 0.0204,
                           .written_share = 0.01043,
                           .off_sector_written_share = 0.05717,
-                          .store = 0.05897,
-                          .per_stored_megabyte = 9.35,
+                          .store = 0.05849,
+                          .per_stored_megabyte = 8.874,
                           .per_staged_megabyte = 15,
-                          .per_held_sum = 0.004867,
-                          .transposed_store_factor = 0.5648,
-                          .off_sector_store_factor = 0.9974,
-                          .word_store_factor = 9.58,
-                          .element_store_factor = 30.86,
-                          .per_million_operations = 12.46,
-                          .tile_change = 1.317,
-                          .reduction = 2.962,
-                          .reduction_per_part = 0.2264,
-                          .reduction_per_megabyte = 2.4,
-                          .reduction_per_total_megabyte = 0.4655,
-                          .skew_share = 0.09283,
-                          .cluster_reduction = 0.009126,
-                          .cluster_reduction_per_megabyte = 14.41};
+                          .per_held_sum = 0.01296,
+                          .transposed_store_factor = 0.513,
+                          .off_sector_store_factor = 0.9975,
+                          .word_store_factor = 6,
+                          .element_store_factor = 20.9,
+                          .short_run_share = 0.1645,
+                          .per_million_operations = 12.77,
+                          .tile_change = 1.06,
+                          .reduction = 3.333,
+                          .reduction_per_part = 0.2628,
+                          .reduction_per_megabyte = 3.017,
+                          .reduction_per_total_megabyte = 0.3739,
+                          .skew_share = 0.0974,
+                          .cluster_reduction = 0.008051,
+                          .cluster_reduction_per_megabyte = 43.07};
 };
 inline constexpr Costs h100_costs{};
 

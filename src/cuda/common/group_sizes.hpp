@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "problem/task.hpp"
+#include "problem/types.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -51,6 +52,13 @@ inline std::int64_t likely_tiles(const Geometry& geometry, int tile_m, int tile_
   const double tiles = along(Grouping::m, typical.m, tile_m) * along(Grouping::n, typical.n, tile_n);
   return std::min<std::int64_t>(std::llround(tiles * static_cast<double>(typical.batch.count())),
                                 most_tiles(geometry, tile_m, tile_n));
+}
+
+/// Of A and B, in a product without groups.
+inline double input_bytes(const Geometry& geometry) {
+  const auto lines_bits =
+      static_cast<double>(geometry.m * facts(geometry.a.type).bits + geometry.n * facts(geometry.b.type).bits);
+  return lines_bits / 8 * static_cast<double>(geometry.k) * static_cast<double>(geometry.batch.count());
 }
 
 }  // namespace gemmsmith::detail::cuda

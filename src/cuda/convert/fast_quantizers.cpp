@@ -114,6 +114,39 @@ void quantize_rows(const Function& function, const Conversion& conversion, void*
                   stream);
 }
 
+std::optional<KernelSource> matrix_quantizer_source(const Conversion& conversion) {
+  const Turned job{conversion};
+  if (!is_fast(job) || conversion.batch.count() != 1 || conversion.grouping != Grouping::none ||
+      job.group_rows != job.rows || job.group_columns != job.columns ||
+      !has_whole_runs(job.to, conversion.destination) || job.rows * job.columns / quantized_run > max_count)
+    return std::nullopt;
+  return KernelSource{"quantize_matrix",
+                      {{"from_type", job.from.type},
+                       {"to_type", job.to.type},
+                       {"scale_type", job.scales.type},
+                       {"scale_grid", conversion.scale_grid()}}};
+}
+
+void quantize_matrix(const Function& function, const Conversion& conversion, unsigned* counters, int multiprocessors,
+                     void* stream) {
+  constexpr int resident_blocks = 6;
+  const Turned job{conversion};
+  const std::int64_t runs = job.rows * job.columns / quantized_run;
+  const bool is_one_row = job.from.row_stride == job.columns && job.to.row_stride == job.columns;
+  const auto stretches = static_cast<int>(divide_up(runs, matrix_quantizing_threads * runs_in_stretch));
+  MatrixQuantizing parameters{.from = strided(conversion.source, job.from),
+                              .to = job.output(),
+                              .counters = counters,
+                              .runs_in_row = static_cast<unsigned>(is_one_row ? runs : job.columns / quantized_run),
+                              .runs = static_cast<unsigned>(runs),
+                              .stretches = static_cast<unsigned>(stretches),
+                              .finds_scale = true};
+  const int finders = counters == nullptr ? 1 : std::min(stretches, resident_blocks * multiprocessors);
+  function.launch({finders, matrix_quantizing_threads}, &parameters, stream);
+  parameters.finds_scale = false;
+  function.launch({stretches, matrix_quantizing_threads}, &parameters, stream);
+}
+
 std::optional<KernelSource> tile_quantizer_source(const Conversion& first, const Conversion* second) {
   const Turned one{first};
   const Turned other{second == nullptr ? first : *second};

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cuda/common/alignment.hpp"
+#include "cuda/common/gates.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "problem/types.hpp"
 
@@ -16,24 +17,25 @@ constexpr double mega = 1e-6;
 constexpr double per_sum = 1.0 / 32 / 1755;
 /// What a kernel that only reads reaches.
 constexpr double bandwidth_share = 0.92;
-/// How many post-ops a gate weighs.
-constexpr std::size_t gate_operations = 4;
 
 /// One launch. Times are in microseconds.
 class Model {
  public:
   Model(const Hardware& hardware, const Task& task, const Geometry& matrices, const Settings& settings,
-        const Schedule& schedule, const HopperCosts& costs)
+        const Schedule& schedule, const Costs& costs)
       : hardware_(hardware),
         task_(task),
         matrices_(matrices),
         shape_(settings.shape),
         schedule_(schedule),
-        costs_(costs),
-        occupancy_(settings.occupancy) {}
+        costs_(settings.shape.main_loop == mixed_input ? costs.mixed_input : costs.hopper),
+        cutting_(costs.cutting),
+        occupancy_(settings.occupancy),
+        is_crowded_(is_crowded(settings, schedule, hardware)) {}
 
   [[nodiscard]] double total() const {
-    const double k_tile = k_tile_time();
+    const bool cuts = shape_.main_loop == cutting;
+    const double k_tile = cuts ? cut_k_tile_time() : k_tile_time();
     const double store = store_time();
     // Under ping-pong one consumer stores while the other multiplies.
     const double multiply =
@@ -64,11 +66,13 @@ class Model {
     const double write_share =
         costs_.written_share + (starts_on(sector_bytes, matrices_.d) ? 0 : costs_.off_sector_written_share);
     const double memory = (bytes_ + write_share * written) * per_byte() / bandwidth_share *
+                          (cuts ? cutting_.memory_slowdown : 1) *
                           (1 + costs_.narrow_stream_share * wgmma_rows / shape_.tile_m);
-    const bool leaves_room = 2 * blocks_ <= occupancy_ * hardware_.multiprocessors;
+    const bool leaves_room = is_crowded_ || 2 * blocks_ <= occupancy_ * hardware_.multiprocessors;
     const double launch = (leaves_room ? costs_.launch_beside_the_last : costs_.launch) +
                           (shape_.cluster() > 1 ? costs_.cluster_launch : 0) +
-                          (task_.grouping != Grouping::none || shape_.gathered != no_input ? costs_.late_start : 0);
+                          (task_.grouping != Grouping::none || shape_.gathered != no_input ? costs_.late_start : 0) +
+                          (cuts ? cutting_.start + cutting_time() : 0);
     return launch + overlapped(busy, memory) + costs_.unhidden_memory_share * std::min(busy, memory) + tail;
   }
 
@@ -76,7 +80,8 @@ class Model {
   [[nodiscard]] double per_byte() const { return 1 / (mega * hardware_.bytes_per_second); }
   /// How often a k-tile keeps the tensor cores for 128 bytes of k.
   [[nodiscard]] double passes() const {
-    return shape_.main_loop == in_pieces ? 6 : shape_.b_tiles_per_stage() * shape_.halves();
+    return shape_.main_loop == in_pieces || shape_.main_loop == cutting ? 6
+                                                                        : shape_.b_tiles_per_stage() * shape_.halves();
   }
 
   [[nodiscard]] double decoding_factor() const {
@@ -95,13 +100,41 @@ class Model {
     return shape_.row_blocks() * shape_.halves() * latency + adding;
   }
 
+  /// How many blocks share the busiest multiprocessor. They are not spread evenly.
+  [[nodiscard]] double crowding() const {
+    const double even = blocks_ / hardware_.multiprocessors;
+    const double uneven =
+        shape_.cluster() > 1 || shape_.consumers == 1 ? costs_.uneven_share : costs_.uneven_share_of_large;
+    return std::ceil(even) + uneven * std::max(0.0, std::min<double>(occupancy_, 2 * even) - std::ceil(even));
+  }
+
+  /// Of the bytes that blocks load, those that no other has loaded first.
+  [[nodiscard]] double miss_share() const {
+    const double loaded = static_cast<double>(schedule_.whole_tiles + schedule_.split_tiles) * schedule_.k_tiles *
+                          shape_.multicast_blocks() * loaded_megabytes_ / mega;
+    return std::min(1.0, (input_bytes(matrices_) + gate_bytes()) / std::max(loaded, 1.0));
+  }
+
+  // What a k-tile takes of the tensor cores, and what they read of it.
+  [[nodiscard]] double tensor_time() const { return per_sum * shape_.tile_m * shape_.tile_n * passes(); }
+  [[nodiscard]] double read_bytes() const {
+    const int row_blocks = shape_.tile_m / wgmma_rows;
+    return passes() * row_blocks * ((shape_.main_loop == mixed_input ? 0 : wgmma_rows) + shape_.tile_n) * k_tile_bytes;
+  }
+
+  [[nodiscard]] double cut_chunks() const { return std::ceil(rows_ / chunk_lines) + std::ceil(columns_ / chunk_lines); }
+  [[nodiscard]] double cutting_time() const { return cutting_.per_k_tile + cutting_.per_chunk * cut_chunks(); }
+
+  [[nodiscard]] double cut_k_tile_time() const {
+    const double shared = cutting_.per_read_megabyte * mega * read_bytes() + cutting_.shared_per_chunk * cut_chunks();
+    return overlapped(crowding() * tensor_time(), crowding() * shared, cutting_time() + cutting_.load_latency);
+  }
+
   [[nodiscard]] double k_tile_time() const {
     const int row_blocks = shape_.tile_m / wgmma_rows;
-    const double tensor = per_sum * shape_.tile_m * shape_.tile_n * passes();
-    const double read_bytes =
-        passes() * row_blocks * ((shape_.main_loop == mixed_input ? 0 : wgmma_rows) + shape_.tile_n) * k_tile_bytes;
+    const double tensor = tensor_time();
     const double shared =
-        costs_.per_shared_megabyte * mega * (read_bytes + shape_.stage_bytes() * shape_.stages_per_k_tile());
+        costs_.per_shared_megabyte * mega * (read_bytes() + shape_.stage_bytes() * shape_.stages_per_k_tile());
     const double fetching = overlapped(costs_.per_fetched_megabyte * loaded_megabytes_, box_time());
     // What a consumer does between its turns at the tensor cores, and what that takes from the others.
     double alone = costs_.least_k_tile;
@@ -109,6 +142,8 @@ class Model {
     if (shape_.main_loop == mixed_input) {
       alone = costs_.decoding_latency * decoding_factor() * shape_.halves() / shape_.k_slices +
               tensor / shape_.consumers * costs_.unhidden_decoding_share;
+      if (group_along_k(task_.formula, Role::a_scale) == 16)
+        alone = overlapped(alone, costs_.shortest_groups_latency / shape_.k_slices);
       decoding = costs_.decoding * decoding_factor() * row_blocks * shape_.halves();
     } else if (shape_.main_loop == transposing) {
       alone = costs_.transposing_latency + tensor / shape_.consumers;
@@ -116,16 +151,12 @@ class Model {
       alone =
           overlapped(tensor / shape_.consumers + promoting_time(), shape_.copiers() == 0 ? 0 : costs_.copying_scales);
     }
-    // Blocks that share a multiprocessor are not spread evenly.
-    const double even = blocks_ / hardware_.multiprocessors;
-    const double uneven =
-        shape_.cluster() > 1 || shape_.consumers == 1 ? costs_.uneven_share : costs_.uneven_share_of_large;
-    const double crowd =
-        std::ceil(even) + uneven * std::max(0.0, std::min<double>(occupancy_, 2 * even) - std::ceil(even));
-    return overlapped(crowd * tensor, crowd * shared, crowd * fetching, crowd * decoding, alone,
-                      costs_.load_latency * shape_.stages_per_k_tile() / (shape_.stages - 1),
-                      costs_.per_l2_megabyte * blocks_ * loaded_megabytes_ *
-                          std::sqrt((misalignment_factor(matrices_.a) + misalignment_factor(matrices_.b)) / 2));
+    const double crowd = crowding();
+    return overlapped(
+        crowd * tensor, crowd * shared, crowd * fetching, crowd * decoding, alone,
+        (costs_.load_latency + costs_.memory_latency * miss_share()) * shape_.stages_per_k_tile() / (shape_.stages - 1),
+        costs_.per_l2_megabyte * blocks_ * loaded_megabytes_ *
+            std::sqrt((misalignment_factor(matrices_.a) + misalignment_factor(matrices_.b)) / 2));
   }
 
   [[nodiscard]] double misalignment_factor(const Layout& layout) const {
@@ -158,7 +189,9 @@ class Model {
       const Layout lines = shape_.d_is_transposed ? transposed(matrices_.d) : matrices_.d;
       const bool has_words =
           lines.column_stride == 1 && std::min(lines.alignment, stride_alignment(lines.row_stride, lines.type)) >= 4;
-      factor = has_words ? costs_.word_store_factor : costs_.element_store_factor;
+      const double run_bytes = (shape_.d_is_transposed ? warp_rows : shape_.subtile_columns()) * shape_.d_bytes;
+      factor = (has_words ? costs_.word_store_factor : costs_.element_store_factor) *
+               (1 + costs_.short_run_share * cache_line_bytes / run_bytes);
     }
     const Formula& formula = task_.formula;
     const auto operations = static_cast<double>(formula.operations() + (formula.gate ? gate_operations : 0) +
@@ -199,7 +232,9 @@ class Model {
   const Shape& shape_;
   const Schedule& schedule_;
   const HopperCosts& costs_;
+  const CuttingCosts& cutting_;
   int occupancy_;
+  bool is_crowded_;
   double blocks_ = schedule_.workers * shape_.cluster();
   int staged_bytes_ = (shape_.staged_inputs + shape_.staged_outputs) * shape_.d_bytes;  ///< For each element of D.
   double bytes_ = compulsory_bytes(matrices_) + gate_bytes() +
@@ -220,15 +255,14 @@ class Model {
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
                         const Costs& costs) {
-  const HopperCosts& own = settings.shape.main_loop == mixed_input ? costs.mixed_input : costs.hopper;
-  if (task.grouping == Grouping::none) return mega * Model(hardware, task, task, settings, schedule, own).total();
+  if (task.grouping == Grouping::none) return mega * Model(hardware, task, task, settings, schedule, costs).total();
   const Shape& shape = settings.shape;
   const Geometry typical = typical_matrices(task);
   Schedule likely = make_schedule(typical, settings);
   likely.whole_tiles =
       static_cast<unsigned>(likely_tiles(task, shape.tile_m * shape.cluster_m, shape.tile_n * shape.cluster_n));
   likely.workers = std::clamp(likely.whole_tiles, 1U, schedule.workers);
-  return mega * Model(hardware, task, typical, settings, likely, own).total();
+  return mega * Model(hardware, task, typical, settings, likely, costs).total();
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

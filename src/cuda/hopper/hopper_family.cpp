@@ -6,6 +6,7 @@
 #include "support/integers.hpp"
 
 #include "cuda/common/formula_launch.hpp"
+#include "cuda/common/gates.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/common/workspace.hpp"
 #include "cuda/hopper/cost_model.hpp"
@@ -17,8 +18,6 @@
 namespace gemmsmith::detail::cuda {
 namespace hopper {
 namespace {
-
-bool has_gate_of_b(const Task& task) { return task.formula.gate && !task.formula.gate->is_of_a; }
 
 /// Whether another of the untuned tiles is sure to be better. Planning is quicker for not estimating this one.
 bool is_hopeless(const Task& task, const Variant& variant, int processors) {
@@ -73,7 +72,7 @@ struct ScheduleLister {
     add(whole);
     if (request.task.grouping != Grouping::none) return;
     const double whole_seconds = candidates.back().seconds;
-    if (request.is_exhaustive && is_one_wave && shape.gathered == no_input) {
+    if (request.is_exhaustive && is_one_wave && shape.gathered == no_input && shape.main_loop != cutting) {
       for (const std::uint8_t prefetch_megabytes : prefetch_sizes) {
         if (prefetch_megabytes != usual_prefetch(request.task, settings, whole, hardware) &&
             (prefetch_megabytes == 0 || may_want(&Settings::prefetch_megabytes)))
@@ -120,14 +119,17 @@ struct ScheduleLister {
     settings.prefetch_megabytes = other_prefetch.value_or(usual_prefetch(request.task, settings, schedule, hardware));
     const std::size_t bytes = workspace_bytes(schedule, settings.shape);
     if (settings.split != unsplit && (bytes == 0 || bytes > max_partial_sum_bytes)) return;
-    // WGMMA adds the k-tiles in order whatever the tile, so all unsplit variants agree bit for bit.
+    // WGMMA adds the k-tiles in order whatever the tile, so all unsplit variants agree bit for bit. In a cutting loop,
+    // though, one row's values decide how the others of its tile are multiplied.
+    const bool is_in_order =
+        settings.split == unsplit && settings.shape.reduced_parts() == 1 && settings.shape.main_loop != cutting;
     constexpr SummationOrder in_order = hash_bytes("WGMMA over the whole of k");
     candidates.push_back(
         {.family = family,
          .configuration = Configuration(settings),
          .seconds = estimate_seconds(hardware, request.task, settings, schedule, h100_costs),
          .workspace_bytes = bytes,
-         .order = settings.split == unsplit && settings.shape.reduced_parts() == 1 ? in_order : varying_order,
+         .order = is_in_order ? in_order : varying_order,
          .tuning_only = tuning_only || settings.order.raster_group != 0 || other_prefetch.has_value()});
   }
 
@@ -173,6 +175,7 @@ class HopperFamily final : public CudaFamily {
     const auto [shape, workers, occupancy, split, order, prefetch_megabytes, triangle] = configuration.as<Settings>();
     std::string text =
         concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
+    if (shape.main_loop == cutting) text += "-pieces";
     if (shape.k_slices > 1) text += concat("-blockk", shape.k_slices);
     if (occupancy > 1) text += concat("-residents", int{occupancy});
     if (shape.multicast_blocks() > 1) text += concat("-cluster", shape.cluster_m, "x", shape.cluster_n);
@@ -204,7 +207,8 @@ class HopperFamily final : public CudaFamily {
     if (!shape) return;
     // Decoding takes more warps than one block has. Under a cap, only a grid no larger than it is sure to keep to it.
     const bool crowds = request.limits.processors == hardware().multiprocessors &&
-                        (main_loop == mixed_input || shape->cluster_k > 1 || request.task.grouping != Grouping::none);
+                        (main_loop == mixed_input || main_loop == cutting || shape->cluster_k > 1 ||
+                         request.task.grouping != Grouping::none);
     const int blocks = request.limits.processors * (crowds ? variant.occupancy : 1);
     const Settings settings{.shape = *shape,
                             .workers = static_cast<std::int16_t>(blocks / shape->cluster()),

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "cuda/common/formula_launch.hpp"
+#include "cuda/common/gates.hpp"
 #include "cuda/common/strided_operands.hpp"
-#include "cuda/hopper/main_loops.hpp"
 #include "cuda/hopper/source.hpp"
 #include "cuda/hopper/tensor_map.hpp"
 #include "problem/types.hpp"
@@ -74,7 +74,7 @@ void describe_input(Parameters& parameters, const Shape& shape, const Geometry& 
   batch.to_gates = lines.to_gates;
   if (shape.gathered == input) {
     parameters.gathered = data;
-    parameters.gathered_stride = bytes(lines.layout.row_stride);
+    parameters.gathered_stride = static_cast<unsigned>(bytes(lines.layout.row_stride));
   } else {
     parameters.weights = data;
     parameters.weight_stride =
@@ -122,7 +122,8 @@ class HopperKernel final : public Kernel {
         slots_(make_schedule(task, settings).slot_count()),
         counters_(slots_ == 0 ? nullptr : &gpu.counters()),
         a_is_constant_(task.a_is_constant),
-        b_is_constant_(task.b_is_constant) {}
+        b_is_constant_(task.b_is_constant),
+        admits_next_early_(admits_next_early(task, settings, make_schedule(task, settings), gpu.hardware())) {}
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
     const Shape& shape = settings_.shape;
@@ -141,12 +142,18 @@ class HopperKernel final : public Kernel {
     parameters.d_is_mapped = stores_by_tma(geometry, shape);
     parameters.a_is_constant = a_is_constant_;
     parameters.b_is_constant = b_is_constant_;
+    parameters.admits_next_early = admits_next_early_;
     parameters.prefetched_k_tiles = prefetched_k_tiles(geometry, settings_, parameters.schedule);
     parameters.skip_flag = skip_flag_of(arguments);
     parameters.batch = extents_of(geometry.batch);
     parameters.c = strided(arguments.c, geometry.c);
     parameters.d = strided(arguments.d, geometry.d);
-    if (geometry.k != 0) describe_inputs(parameters, shape, geometry, arguments);
+    if (shape.main_loop == cutting) {
+      parameters.cut[0] = strided(arguments.a, geometry.a);
+      parameters.cut[1] = strided(arguments.b, geometry.b);
+    } else if (geometry.k != 0) {
+      describe_inputs(parameters, shape, geometry, arguments);
+    }
     if (parameters.d_is_mapped) encode(output(arguments.d, geometry, shape), parameters.d_map, parameters.d_batch);
     if (parameters.schedule.split_tiles != 0) {
       parameters.counters = counters_->acquire(arguments.stream, address(arguments.workspace));
@@ -175,6 +182,7 @@ class HopperKernel final : public Kernel {
   CounterPool* counters_;
   bool a_is_constant_;
   bool b_is_constant_;
+  bool admits_next_early_;
 };
 
 }  // namespace

@@ -1,11 +1,13 @@
 #include "cuda/hopper/main_loops.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "cuda/common/alignment.hpp"
-#include "cuda/common/group_sizes.hpp"
+#include "cuda/common/gates.hpp"
 #include "cuda/common/scale_tables.hpp"
+#include "cuda/common/summation_order.hpp"
 #include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -42,10 +44,24 @@ std::string_view rejection_of_weights(const Task& task) {
                                                                 : rejection_of_transposed_weights(task)}) {
     if (!reason.empty()) return reason;
   }
-  if (task.formula.gate && !task.formula.gate->is_of_a) return "only the narrow weights can have a gate";
+  if (has_gate_of_b(task)) return "only the narrow weights can have a gate";
   return task.b.packing == 0 && has_aligned_rows(transposed(task.b))
              ? ""
              : "activations must be contiguous along k, on 16-byte boundaries";
+}
+
+std::string_view rejection_of_cutting(const Task& task) {
+  const auto has_lines = [](const Layout& layout) {
+    return (layout.row_stride == 1 || layout.column_stride == 1) && layout.alignment >= bytes_of(layout.type) &&
+           std::max(std::abs(layout.row_stride), std::abs(layout.column_stride)) <= std::numeric_limits<int>::max();
+  };
+  if (compute_type(task) != DType::f32 || task.formula.reaches_inside_sum())
+    return "f32 inputs need sums in f32, and no scales along k";
+  if (task.grouping != Grouping::none || task.formula.gate || task.a_stored_rows + task.b_stored_columns != 0)
+    return "f32 inputs with groups, a gate or a gather need a math mode that permits tf32";
+  return has_lines(task.a) && has_lines(task.b)
+             ? pieces_reject(task)
+             : "A and B need contiguous rows or columns, less than 2^31 elements apart";
 }
 
 std::string_view rejection_of_inputs(const Task& task) {
@@ -53,8 +69,8 @@ std::string_view rejection_of_inputs(const Task& task) {
   const DType b = task.b.type;
   const bool has_bytes = (is_fp8(a) && is_fp8(b)) || (is_int8(a) && is_int8(b));
   if (!has_bytes && (a != b || (!is_half(a) && a != DType::f32))) return "WGMMA does not take this pair of types";
-  if (a == DType::f32 && !permits_tf32(task.numerics.math)) return "f32 inputs need a math mode that permits tf32";
   if (task.a.packing != 0 || task.b.packing != 0) return "only narrow weights by 16-bit activations may be packed";
+  if (main_loop_for(task) == cutting) return rejection_of_cutting(task);
   if (!has_aligned_rows_or_columns(task.a)) return unaligned_a;
   if (!has_aligned_rows_or_columns(loaded_b(task.b, has_interleaved_gates(task)))) return unaligned_b;
   const bool can_transpose_a = a == DType::f32 && task.grouping == Grouping::none && !task.formula.gate;
@@ -79,13 +95,15 @@ std::string_view rejection_of_indices(const Task& task) {
   if ((indexes_a && !has_aligned_rows(task.a)) || (indexes_b && !has_aligned_rows(transposed(task.b))))
     return "lines that are gathered, or cut by groups, must be contiguous along k";
   const bool gathers = task.a_stored_rows + task.b_stored_columns != 0;
+  const Layout lines = task.a_stored_rows != 0 ? task.a : transposed(task.b);
+  if (gathers && lines.row_stride * bytes_of(lines.type) > std::numeric_limits<unsigned>::max())
+    return "gathered lines must be less than 4 GiB apart";
   return gathers && task.a.type == DType::f32 ? "only TMA rounds f32 to tf32, and it cannot gather" : "";
 }
 
 std::string_view rejection_of_epilogue(const Task& task) {
   const Formula& formula = task.formula;
-  if (formula.gate && formula.gate->is_interleaved && formula.gate->is_of_a)
-    return "interleaved gates must be those of B";
+  if (has_interleaved_gates(task) && has_gate_of_a(task)) return interleaved_in_a;
   const Auxiliary* const scale = formula.find(Role::output_scale);
   if (scale == nullptr) return {};
   const bool has_rows_of_128 =
@@ -116,6 +134,7 @@ int staged_auxiliaries(const Task& task, bool are_outputs) {
 MainLoop main_loop_for(const Task& task) {
   if (task.is_in_pieces) return in_pieces;
   if (has_weights(task)) return mixed_input;
+  if (task.a.type == DType::f32 && !permits_tf32(task.numerics.math)) return cutting;
   if (task.a.type == DType::f32 && !has_aligned_rows(task.a)) return transposing;
   const bool must_reach_f32 = is_fp8(task.a.type) && task.numerics.accumulation == Accumulation::strict;
   return must_reach_f32 || task.formula.has_scales_along_k() ? promoted : plain;
@@ -163,16 +182,6 @@ int cached_auxiliaries(const Task& task) {
 WeightForm weight_form_of(const Task& task) {
   if (task.a.packing == 0) return has_aligned_rows(task.a) ? plain_weights : plain_transposed_weights;
   return task.a.packing == weight_packing(facts(task.a.type).bits) ? transposed_weights : packed_weights;
-}
-
-bool has_interleaved_gates(const Task& task) { return task.formula.gate && task.formula.gate->is_interleaved; }
-
-Layout loaded_b(Layout b, bool is_interleaved) {
-  if (is_interleaved) {
-    b.column_stride = 1;
-    b.alignment = max_alignment;
-  }
-  return b;
 }
 
 int scale_lines(const Task& task, bool is_a, int lines) {

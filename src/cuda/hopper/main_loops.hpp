@@ -22,10 +22,6 @@ int cached_auxiliaries(const Task& task);
 /// For a task that the mixed-input loop takes.
 WeightForm weight_form_of(const Task& task);
 
-bool has_interleaved_gates(const Task& task);
-/// B as the kernel loads it: interleaved gates and values are one matrix, twice as wide.
-Layout loaded_b(Layout b, bool is_interleaved);
-
 /// How many of A's or B's scales a promoted loop needs in each k-tile of a tile with so many lines of that input.
 int scale_lines(const Task& task, bool is_a, int lines);
 

@@ -41,7 +41,8 @@ Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
 
 std::uint8_t usual_prefetch(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
                             const Hardware& hardware) {
-  if (geometry.grouping != Grouping::none || settings.shape.gathered != no_input) return 0;
+  if (geometry.grouping != Grouping::none || settings.shape.gathered != no_input || settings.shape.main_loop == cutting)
+    return 0;
   // A block's own loads queue behind its prefetches, so it asks only for what fits in the pause between two kernels.
   // If it finds room early it has longer, but takes bandwidth from the kernel ahead, which a skinny one needs.
   const auto blocks = static_cast<int>(schedule.workers) * settings.shape.cluster();
@@ -51,6 +52,21 @@ std::uint8_t usual_prefetch(const Geometry& geometry, const Settings& settings, 
   if (std::min(geometry.m, geometry.n) <= 128)
     return prefetch_sizes[compulsory_bytes(geometry) >= 6e6 * prefetch_sizes[2] ? 2 : 0];
   return prefetch_sizes[settings.occupancy > 1 ? 2 : 1];
+}
+
+bool is_crowded(const Settings& settings, const Schedule& schedule, const Hardware& hardware) {
+  const auto blocks = static_cast<int>(schedule.workers) * settings.shape.cluster();
+  return settings.shape.main_loop == mixed_input && settings.occupancy > 2 &&
+         4 * blocks > 3 * settings.occupancy * hardware.multiprocessors;
+}
+
+bool admits_next_early(const Task& task, const Settings& settings, const Schedule& schedule, const Hardware& hardware) {
+  if (!task.a_is_constant && !task.b_is_constant) return true;
+  // A next kernel like this one loads its weights at once. That should fill the pause between the two, and not slow
+  // this one. The pause is a large part of a short launch, though.
+  constexpr double short_bytes = 20e6;
+  return is_crowded(settings, schedule, hardware) ||
+         (settings.shape.main_loop == mixed_input && compulsory_bytes(task) < short_bytes);
 }
 
 std::size_t slot_bytes(const Shape& shape) {

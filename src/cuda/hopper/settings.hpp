@@ -36,6 +36,11 @@ Schedule make_schedule(const Geometry& geometry, const Settings& settings);
 std::uint8_t usual_prefetch(const Geometry& geometry, const Settings& settings, const Schedule& schedule,
                             const Hardware& hardware);
 
+/// Whether a launch of narrow weights fills the GPU with so many small blocks that the next finds room as each ends.
+bool is_crowded(const Settings& settings, const Schedule& schedule, const Hardware& hardware);
+/// Whether the next kernel may start once this one's first loads are under way, and not its last.
+bool admits_next_early(const Task& task, const Settings& settings, const Schedule& schedule, const Hardware& hardware);
+
 /// The workspace holds spare counters, then this many bytes for each of the schedule's slots.
 std::size_t slot_bytes(const Shape& shape);
 std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/common/alignment.hpp"
+#include "cuda/common/gates.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/hopper/main_loops.hpp"
 
@@ -16,39 +17,43 @@ Shape outline_of(const Task& task, MainLoop main_loop, const Variant& variant) {
   const std::optional<NormalGate>& gate = task.formula.gate;
   const Input gated = !gate ? no_input : gate->is_of_a ? input_a : input_b;
   const int tile_n = gated == input_b ? tile.n / 2 : tile.n;
-  Shape shape{.tile_m = tile.m,
-              .tile_n = tile_n,
-              .consumers = tile.consumers == one ? tile.k_slices : 2,
-              .k_slices = tile.k_slices,
-              .cluster_m = cluster.m,
-              .cluster_n = cluster.n,
-              .cluster_k = cluster.k,
-              .stages = 0,
-              .store_buffers = 0,
-              .max_subtile_columns = 64,
-              .d_bytes = bytes_of(task.d.type),
-              .cached_auxiliaries = cached_auxiliaries(task),
-              .weight_bits = main_loop == mixed_input ? facts(task.a.type).bits : 0,
-              .main_loop = main_loop,
-              .is_pingpong = tile.consumers == pingpong,
-              .reallocates_registers = false,
-              .a_is_k_major = task.a.packing != 0 || has_aligned_rows(task.a),
-              .b_is_k_major = !has_interleaved_gates(task) && has_aligned_rows(transposed(task.b)),
-              .d_is_transposed = tile_n >= 32 && task.d.row_stride == 1 && task.d.column_stride != 1,
-              .staged_inputs = static_cast<unsigned char>(count_bits(staged_inputs(task))),
-              .staged_outputs = static_cast<unsigned char>(count_bits(staged_outputs(task)) * (gate ? 2 : 1)),
-              .weight_form = main_loop == mixed_input ? weight_form_of(task) : packed_weights,
-              .gated = gated,
-              .is_interleaved = has_interleaved_gates(task),
-              .gathered = task.a_stored_rows != 0      ? input_a
-                          : task.b_stored_columns != 0 ? input_b
-                                                       : no_input,
-              .a_scale_lines = static_cast<short>(scale_lines(task, true, tile.m)),
-              .b_scale_lines = static_cast<short>(scale_lines(task, false, tile_n)),
-              .groups = static_cast<short>(task.grouping == Grouping::none ? 0 : task.batch[0])};
+  Shape shape{
+      .tile_m = tile.m,
+      .tile_n = tile_n,
+      .consumers = tile.consumers == one ? tile.k_slices : 2,
+      .k_slices = tile.k_slices,
+      .cluster_m = cluster.m,
+      .cluster_n = cluster.n,
+      .cluster_k = cluster.k,
+      .stages = 0,
+      .store_buffers = 0,
+      .max_subtile_columns = 64,
+      .d_bytes = bytes_of(task.d.type),
+      .cached_auxiliaries = cached_auxiliaries(task),
+      .weight_bits = main_loop == mixed_input ? facts(task.a.type).bits : 0,
+      .cutters = main_loop != cutting ? 0
+                 : occupancy == 1     ? 256
+                                      : 128,
+      .main_loop = main_loop,
+      .is_pingpong = tile.consumers == pingpong,
+      .reallocates_registers = false,
+      .a_is_k_major = main_loop == cutting || task.a.packing != 0 || has_aligned_rows(task.a),
+      .b_is_k_major = main_loop == cutting || (!has_interleaved_gates(task) && has_aligned_rows(transposed(task.b))),
+      .d_is_transposed = tile_n >= 32 && task.d.row_stride == 1 && task.d.column_stride != 1,
+      .staged_inputs = static_cast<unsigned char>(count_bits(staged_inputs(task))),
+      .staged_outputs = static_cast<unsigned char>(count_bits(staged_outputs(task)) * (gate ? 2 : 1)),
+      .weight_form = main_loop == mixed_input ? weight_form_of(task) : packed_weights,
+      .gated = gated,
+      .is_interleaved = has_interleaved_gates(task),
+      .gathered = task.a_stored_rows != 0      ? input_a
+                  : task.b_stored_columns != 0 ? input_b
+                                               : no_input,
+      .a_scale_lines = static_cast<short>(scale_lines(task, true, tile.m)),
+      .b_scale_lines = static_cast<short>(scale_lines(task, false, tile_n)),
+      .groups = static_cast<short>(task.grouping == Grouping::none ? 0 : task.batch[0])};
   const int accumulators = shape.accumulators_per_thread();
-  shape.reallocates_registers =
-      shape.consumers == 2 && accumulators > (main_loop == plain && task.formula.is_empty() ? 64 : 48);
+  const int most_without = main_loop == cutting ? 32 : main_loop == plain && task.formula.is_empty() ? 64 : 48;
+  shape.reallocates_registers = shape.consumers == 2 && accumulators > most_without;
   return shape;
 }
 
@@ -90,6 +95,8 @@ void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_
   if (task.formula.operations() > 6) shape.max_subtile_columns = 16;
   if (shape.main_loop == mixed_input && accumulators >= 96)
     shape.max_subtile_columns = 32 / shape.d_bytes;  // Leaves room for a stage.
+  if (shape.main_loop == cutting)
+    shape.max_subtile_columns = std::min(shape.max_subtile_columns, 128 / shape.d_bytes / occupancy);
   const auto stages_with = [&](int buffers) {
     shape.store_buffers = buffers;
     return std::min(max_stages, (shared_bytes - shape.shared_bytes()) /
@@ -102,8 +109,9 @@ void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_
   int stages = stages_with(streams ? std::max(shape.subtiles(), 2) : 2);
   if (scales_output) {
     if (stages < 4 && !streams) stages = stages_with(1);
-  } else if (!streams && stages < 4 && shape.groups + shape.staged_outputs + shape.cache_bytes() != 0) {
-    // A fourth stage is worth more than wide subtiles.
+  } else if (!streams && stages < (shape.main_loop == cutting ? 2 : 4) &&
+             shape.groups + shape.staged_outputs + shape.cache_bytes() != 0) {
+    // One more stage is then worth more than wide subtiles.
     const int wide = shape.max_subtile_columns;
     shape.max_subtile_columns = wide / 2;
     if (stages_with(2) > stages && shape.subtile_columns() >= 16) {
@@ -120,30 +128,22 @@ void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_
   shape.store_buffers = std::clamp(shape.subtiles(), shape.store_buffers, shape.store_buffers + std::max(spare, 0));
 }
 
-/// Whether a task suits a variant that puts over a thousand threads on a multiprocessor, with some 48 registers each.
-/// Those are for one narrow tile of columns, and a post-op or an unusual group of zero points would make them spill.
-bool is_light(const Task& task) {
-  const std::int64_t group = group_along_k(task.formula, Role::a_zero_point);
-  const std::int64_t scale_group = group_along_k(task.formula, Role::a_scale);
-  return task.n <= 8 && task.formula.has_nothing_but_auxiliaries() && weight_form_of(task) == packed_weights &&
-         (scale_group == 0 || scale_group >= 32) && !is_fp8(task.a.type) && task.formula.auxiliaries.size() <= 3 &&
-         (group == 0 || group == weight_tile_depth);
-}
-
 /// Whether the kernel would work, and not spill.
 bool is_viable(const Task& task, const Shape& shape, int occupancy) {
   constexpr int max_reduction_buffer_bytes = 48 << 10;
-  const bool is_crowded =
+  // A cutting producer holds in registers what further stages would.
+  if (shape.main_loop == cutting) return shape.stages >= 2;
+  const bool is_cramped =
       occupancy > 1 &&
       (shape.reallocates_registers || shape.stages < (shape.main_loop == mixed_input ? 3 : 4) ||
        (occupancy > 2 && task.formula.gate && (shape.weight_form == plain_weights || shape.tile_n > 16)) ||
-       (occupancy * shape.threads() > 1024 && !is_light(task)));
+       occupancy * shape.threads() > 1024);
   const bool splits_badly = shape.reduced_parts() > 1 && (shape.is_pingpong || shape.stages < 3 * shape.k_slices ||
                                                           shape.reduction_buffer_bytes() > max_reduction_buffer_bytes);
   // Boxes are whole swizzle patterns of eight rows, and at least 16 bytes wide.
   const bool has_bad_boxes = shape.b().box_rows() % 8 != 0 || shape.b().lines % shape.cluster_m != 0 ||
                              shape.subtile_columns() * shape.d_bytes < 16;
-  return shape.stages >= 3 && !is_crowded && !splits_badly && !has_bad_boxes;
+  return shape.stages >= 3 && !is_cramped && !splits_badly && !has_bad_boxes;
 }
 
 }  // namespace

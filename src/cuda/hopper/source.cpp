@@ -18,8 +18,9 @@ std::string_view ptx_name(DType type) { return type == DType::f32 ? "tf32" : nam
 std::string define_wgmma(const KernelSource& source) {
   const bool is_mixed_input = source.constant("main_loop") == mixed_input;
   const bool a_is_in_registers = is_mixed_input || source.constant("main_loop") == transposing;
-  const auto b_type = static_cast<DType>(source.constant("b_type"));
-  const DType a_type = is_mixed_input ? b_type : static_cast<DType>(source.constant("a_type"));
+  const bool cuts = source.constant("main_loop") == cutting;
+  const DType b_type = cuts ? DType::bf16 : static_cast<DType>(source.constant("b_type"));
+  const DType a_type = is_mixed_input || cuts ? b_type : static_cast<DType>(source.constant("a_type"));
   const int count = source.constant("wgmma_columns") / 2;
   std::string registers;
   std::string operands;
@@ -43,8 +44,9 @@ std::string define_wgmma(const KernelSource& source) {
 }
 
 std::string define_macros(const KernelSource& source) {
-  constexpr std::array loops{"main_loop", "main_loop", "main_loop_promoted", "main_loop_mixed_input",
-                             "main_loop_transposing"};
+  constexpr std::array loops{
+      "main_loop",        "main_loop", "main_loop_promoted", "main_loop_mixed_input", "main_loop_transposing",
+      "main_loop_cutting"};
   return concat("#define MAIN_LOOP \"cuda/hopper/device/",
                 loops[static_cast<std::size_t>(source.constant("main_loop"))],
                 source.constant("uses_mma") != 0 ? "_mma" : "", ".cuh\"\n", define_wgmma(source));
@@ -58,10 +60,7 @@ bool uses_mma(const Task& task, const Shape& shape) {
   // That loop can scale its sums, which is far cheaper than scaling the weights in f32.
   const bool has_wide_scales = group_along_k(task.formula, Role::a_scale) >= weight_tile_depth &&
                                task.formula.find(Role::a_scale)->layout.type == DType::f32;
-  // With two consumers, 16 columns of integers are also faster without WGMMA's waits.
-  const bool is_wide_and_light = shape.tile_n == 16 && shape.consumers_per_tile() == 2 && is_integer(task.a.type);
-  return shape.tile_n <= (has_wide_scales ? 32 : 8) || is_wide_and_light || shape.k_slices > 2 ||
-         shape.weight_form == plain_weights;
+  return shape.tile_n <= (has_wide_scales ? 32 : 16) || shape.weight_form == plain_weights;
 }
 
 }  // namespace
@@ -91,8 +90,11 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                     {"max_subtile_columns", shape.max_subtile_columns},
                     {"cached_auxiliaries", shape.cached_auxiliaries},
                     {"weight_bits", shape.weight_bits},
+                    {"cutters", shape.cutters},
                     {"a_is_k_major", shape.a_is_k_major},
                     {"b_is_k_major", shape.b_is_k_major},
+                    {"a_lies_along_k", shape.main_loop == cutting && task.a.column_stride == 1},
+                    {"b_lies_along_k", shape.main_loop == cutting && task.b.row_stride == 1},
                     {"d_is_transposed", shape.d_is_transposed},
                     {"blocks_per_multiprocessor", shape.consumers == shape.k_slices ? settings.occupancy : 1},
                     {"staged_inputs", staged_inputs(task)},

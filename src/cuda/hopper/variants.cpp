@@ -59,6 +59,16 @@ constexpr auto untuned_plain = std::to_array<Variant>({
 constexpr auto untuned_in_pieces =
     std::to_array<Variant>({{{128, 128, cooperative}, shares_b}, {{128, 64, cooperative}}, {{64, 64, one}}});
 
+constexpr auto untuned_cutting = std::to_array<Variant>({
+    {{128, 128, cooperative}},
+    {{128, 96, cooperative}},
+    {{128, 64, cooperative}},
+    {{128, 32, cooperative}},
+    {{64, 64, one}, single, 2},
+    {{64, 64, one}, halves_k},
+    {{64, 32, one}, halves_k, 2},
+});
+
 constexpr auto untuned_promoted = std::to_array<Variant>({
     {{256, 128, cooperative}, shares_a},
     {{128, 192, cooperative}, shares_b},
@@ -80,9 +90,9 @@ constexpr auto untuned_mixed_input = std::to_array<Variant>({
     {{64, 16, one}, single, 3},
     {{64, 16, one, 2}, halves_k, 2},
     {{128, 16, cooperative}, single, 2},
-    {{64, 8, one, 4}, halves_k, 2},
-    {{64, 8, one, 2}, halves_k, 4},
-    {{64, 8, one}, halves_k, 7},
+    {{64, 16, one}, halves_k, 4},
+    {{64, 8, one, 3}, halves_k, 2},
+    {{64, 8, one}, halves_k, 4},
     {{64, 8, one, 2}, halves_k, 2},
     {{64, 8, one}, quarters_k, 4},
 });
@@ -145,6 +155,7 @@ struct VariantList {
 constexpr auto variant_lists = std::to_array<VariantList>({
     {plain, false, untuned_plain},
     {in_pieces, false, untuned_in_pieces},
+    {cutting, false, untuned_cutting},
     {promoted, false, untuned_promoted},
     {mixed_input, false, untuned_mixed_input},
     {transposing, false, untuned_transposing},
@@ -179,6 +190,9 @@ bool fits(MainLoop main_loop, const Variant& variant) {
   if (tile.consumers == pingpong) return false;
   if (main_loop == transposing) return tile.m <= 128;
   if (main_loop == mixed_input) return tile.m <= 128 && cluster.n == 1;
+  if (main_loop == cutting)
+    return tile.m <= 128 && tile.n <= 128 && tile.n % chunk_lines == 0 && cluster.m * cluster.n == 1 &&
+           (occupancy == 1 || tile.m + tile.n <= 128);
   if (main_loop == in_pieces)
     return tile.m <= 128 && tile.n <= 128 && tile.n % 32 == 0 && cluster.n * cluster.k == 1 && occupancy == 1;
   return tile.n <= (tile.m == 256 ? 128 : 192);

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "cuda/common/alignment.hpp"
-#include "cuda/common/group_sizes.hpp"
+#include "cuda/common/gates.hpp"
 #include "cuda/common/reduction.hpp"
 #include "support/integers.hpp"
 
@@ -44,15 +44,22 @@ double copy_cycles(const Shape& shape, const Source& source, double bytes, doubl
 
 /// One warp's cycles for storing this many of its accumulators.
 double store_cycles(const Task& task, const Settings& settings, double elements, const MultistageCosts& costs) {
-  const double each = elements / 32;
+  const double each = elements / 32 / settings.shape.halves();
   if (settings.parts > 1) return each * settings.shape.accumulator_bytes() / 16 * costs.per_stored_vector;
-  const auto operations = static_cast<double>(task.formula.operations());
+  const auto operations = static_cast<double>(task.formula.operations() + (task.formula.gate ? gate_operations : 0));
   const double formula = each * costs.per_operation * (1 + operations);
-  if (stores_vectors(task) && task.triangle == Triangle::none)
+  if (stores_for(task) != of_elements && task.triangle == Triangle::none)
     return formula + each / stored_vector_length(bytes_of(task.d.type)) * costs.per_stored_vector;
   const double image = task.is_mirrored ? 2 * costs.per_scattered_element : 0;
   return formula +
          each * (image + (task.d.column_stride == 1 ? costs.per_stored_element : costs.per_scattered_element));
+}
+
+/// As the kernel decides, but for a C, which only a run knows of.
+bool stores_directly(const Task& task, const Settings& settings) {
+  const Shape& shape = settings.shape;
+  return (shape.unit == fma_unit || shape.element_bytes == 8) && task.d.type == task.b.type && task.is_plain() &&
+         task.triangle == Triangle::none && settings.parts == 1 && stores_for(task) == of_sectors;
 }
 
 /// How many runs of contiguous bytes there are to a byte, if a matrix is taken in tiles. 0 if the runs join up.
@@ -66,7 +73,7 @@ double runs_per_byte(const Layout& layout, double tile_rows, double tile_columns
 }  // namespace
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs) {
-  const Geometry typical = typical_matrices(task);
+  const Geometry typical = multiplied_matrices(task);
   const MultistageCosts& costs = all_costs.multistage;
   const Shape& shape = settings.shape;
   const Tile& tile = shape.tile;
@@ -97,17 +104,22 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
       copy_cycles(shape, shape.b_source, tile.n * tile.depth * shape.element_bytes, edge_share, costs) +
       unit.costs.per_k_tile;
   const double stored = rows * std::min<double>(tile.n, std::ceil(columns / tile.warp_n) * tile.warp_n) / warps;
+  const double storing =
+      costs.per_held_accumulator * tile.warp_m * tile.warp_n / 32 + store_cycles(task, settings, stored, costs);
   const double around =
-      unit.costs.outside * (costs.setup + costs.per_held_accumulator * tile.warp_m * tile.warp_n / 32 +
-                            store_cycles(task, settings, stored, costs));
+      unit.costs.outside * (costs.setup + storing * (stores_directly(task, settings) ? costs.direct_store_share : 1));
   // Copies through registers have one k-tile to arrive.
   const bool holds_copies = std::min(shape.a_source.copy_bytes, shape.b_source.copy_bytes) < 4;
-  const double paced = overlapped(k_tile * unit.costs.alone,
-                                  holds_copies ? costs.held_copy_latency : costs.load_latency / (tile.stages - 1));
+  const double loaded =
+      static_cast<double>(tile_count(task, shape) * typical.k) * (rows * a_bytes + columns * shape.element_bytes);
+  const double missing = costs.memory_latency * std::min(1.0, input_bytes(typical) / std::max(loaded, 1.0));
+  const double paced =
+      overlapped(k_tile * unit.costs.alone,
+                 holds_copies ? costs.held_copy_latency + missing : (costs.load_latency + missing) / (tile.stages - 1));
   const double latency = costs.first_load + k_tiles * paced + around * costs.setup_alone;
 
   // One multiprocessor's.
-  const std::int64_t all_blocks = tile_count(task, tile) * settings.parts;
+  const std::int64_t all_blocks = tile_count(task, shape) * settings.parts;
   const auto blocks =
       static_cast<double>(divide_up(all_blocks, std::min(hardware.multiprocessors, settings.max_blocks)));
   constexpr int reserved_per_block = 1024;

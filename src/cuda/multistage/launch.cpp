@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "cuda/common/group_sizes.hpp"
+#include "cuda/common/alignment.hpp"
+#include "cuda/common/gates.hpp"
 #include "cuda/common/reduction.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/common/strided_operands.hpp"
@@ -35,11 +36,14 @@ class MultistageKernel final : public Kernel {
     HostParameters<Parameters> all;
     Parameters& parameters = all.own = {
         .product = strided_product(geometry, arguments),
-        .schedule = order_tiles(geometry, shape.tile.m, shape.tile.n, resident_blocks_, triangle_),
+        .schedule = order_tiles(geometry, shape.rows_in_d(shape.tile.m), shape.columns_in_d(shape.tile.n),
+                                resident_blocks_, triangle_),
         .partials = {WorkspaceLayout::Region{}.in(arguments.workspace), static_cast<unsigned>(settings_.parts),
                      static_cast<unsigned>(geometry.m), partial_pitch_},
-        .stores_vectors = stores_vectors(geometry),
+        .to_values = 0,
+        .stores = stores_for(geometry),
         .skip_flag = skip_flag_of(arguments)};
+    if (shape.gated != ungated) start_with_gates(parameters, arguments);
     parameters.schedule.k_tiles = static_cast<unsigned>(k_tiles);
     const int blocks =
         std::min(static_cast<int>(parameters.schedule.whole_tiles) * settings_.parts, settings_.max_blocks);
@@ -52,6 +56,14 @@ class MultistageKernel final : public Kernel {
   }
 
  private:
+  void start_with_gates(Parameters& parameters, const Arguments& arguments) const {
+    const Gated gated = settings_.shape.gated;
+    Strided& input = gated == gated_a ? parameters.product.a : parameters.product.b;
+    parameters.to_values = static_cast<const std::byte*>(input.data) - address(arguments.gate_factor);
+    input.data = static_cast<std::byte*>(input.data) - parameters.to_values;
+    if (gated == interleaved_b) input.column_stride = 1;
+  }
+
   /// Under PDL, blocks go to whichever multiprocessors the kernel before leaves first, and fill those. Unless there is
   /// room for both kernels at once, a long block asks for so much shared memory that none takes more than its share.
   [[nodiscard]] int bytes_that_spread(int blocks, std::int64_t k_tiles) const {
@@ -75,19 +87,22 @@ class MultistageKernel final : public Kernel {
 
 }  // namespace
 
-std::int64_t tile_count(const Task& task, const Tile& tile) {
-  if (task.grouping != Grouping::none) return likely_tiles(task, tile.m, tile.n);
-  const std::int64_t rows = divide_up(task.m, tile.m);
+std::int64_t tile_count(const Task& task, const Shape& shape) {
+  const int tile_m = shape.rows_in_d(shape.tile.m);
+  const int tile_n = shape.columns_in_d(shape.tile.n);
+  if (task.grouping != Grouping::none) return likely_tiles(task, tile_m, tile_n);
+  const std::int64_t rows = divide_up(task.m, tile_m);
   const std::int64_t each =
-      task.triangle == Triangle::none ? rows * divide_up(task.n, tile.n) : rows * (rows + 1) / 2 * (tile.m / tile.n);
+      task.triangle == Triangle::none ? rows * divide_up(task.n, tile_n) : rows * (rows + 1) / 2 * (tile_m / tile_n);
   return each * task.batch.count();
 }
 
-bool stores_vectors(const Geometry& geometry) {
+Stores stores_for(const Geometry& geometry) {
   const Layout& d = geometry.d;
   const int length = stored_vector_length(bytes_of(d.type));
-  return d.column_stride == 1 && geometry.grouping != Grouping::n && geometry.n % length == 0 &&
-         d.row_stride % length == 0 && d.alignment >= length * bytes_of(d.type);
+  const bool has_vectors = d.column_stride == 1 && geometry.grouping != Grouping::n && geometry.n % length == 0 &&
+                           d.row_stride % length == 0 && d.alignment >= length * bytes_of(d.type);
+  return !has_vectors ? of_elements : starts_on(sector_bytes, d) ? of_sectors : of_vectors;
 }
 
 std::size_t workspace_bytes(const Task& task, const Settings& settings) {
@@ -114,6 +129,7 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                                     {"b_is_k_major", shape.b_source.is_k_major},
                                     {"a_copy_bytes", shape.a_source.copy_bytes},
                                     {"b_copy_bytes", shape.b_source.copy_bytes},
+                                    {"gated", shape.gated},
                                     {"conjugates_a", task.a.conjugate},
                                     {"conjugates_b", task.b.conjugate},
                                     {"accumulates_in_f16", settings.accumulates_in_f16},

@@ -19,9 +19,8 @@ struct Settings {
   int max_blocks;
 };
 
-std::int64_t tile_count(const Task& task, const Tile& tile);
-/// Whether D's rows are whole, aligned vectors.
-bool stores_vectors(const Geometry& geometry);
+std::int64_t tile_count(const Task& task, const Shape& shape);
+Stores stores_for(const Geometry& geometry);
 /// The partial sums, if k is split.
 std::size_t workspace_bytes(const Task& task, const Settings& settings);
 

@@ -6,7 +6,7 @@
 
 #include "cuda/catalog.hpp"
 #include "cuda/common/alignment.hpp"
-#include "cuda/common/group_sizes.hpp"
+#include "cuda/common/gates.hpp"
 #include "cuda/common/reduction.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/common/summation_order.hpp"
@@ -22,7 +22,7 @@ namespace {
 
 /// Of A or B. Nothing if the unit cannot load it.
 std::optional<Source> source_of(const Task& task, bool is_a, Unit unit) {
-  const Layout lines = is_a ? task.a : transposed(task.b);
+  const Layout lines = is_a ? task.a : transposed(loaded_b(task.b, has_interleaved_gates(task)));
   const int element = bytes_of(lines.type);
   const bool is_k_major = lines.column_stride == 1;
   if (lines.packing != 0 || (!is_k_major && (lines.row_stride != 1 || element == 1))) return std::nullopt;
@@ -43,13 +43,39 @@ std::span<const Variant> variants_of(const Task& task, Unit unit) {
   return is_fp8(task.b.type) ? fp8_variants : variants_for(unit, bytes_of(task.b.type));
 }
 
+Gated gated_input(const Task& task) {
+  if (!task.formula.gate) return ungated;
+  return has_gate_of_a(task) ? gated_a : has_interleaved_gates(task) ? interleaved_b : gated_b;
+}
+
+std::string_view rejection_of_gate(const Task& task) {
+  if (!task.formula.gate) return {};
+  if (bytes_of(task.b.type) > 2 || epilogue_type(task) != DType::f32)
+    return "a gate needs inputs of at most 16 bits, and an epilogue in f32";
+  if (task.a.pointer_array || task.b.pointer_array) return "a gate cannot follow an array of pointers";
+  return has_interleaved_gates(task) && has_gate_of_a(task) ? interleaved_in_a : "";
+}
+
+/// Whether the kernel has the registers for this tile, and its halves are whole fragments and whole tiles of weights.
+bool is_viable(const Task& task, const Shape& shape) {
+  const Tile& tile = shape.tile;
+  // Narrow copies need registers that the largest 16-bit tiles lack.
+  const int least_copy = tile.m * tile.n > 128 * 128 ? max_alignment : tile.warp_m > 32 ? 4 : 2;
+  if (shape.element_bytes == 2 && std::min(shape.a_source.copy_bytes, shape.b_source.copy_bytes) < least_copy)
+    return false;
+  if (shape.rows_in_d(tile.warp_m) < 16 || shape.columns_in_d(tile.warp_n) < 16) return false;
+  if (shape.weight_bits != 0 && shape.rows_in_d(tile.m) % weight_tile_lines != 0) return false;
+  return task.triangle == Triangle::none || shape.rows_in_d(tile.m) % shape.columns_in_d(tile.n) == 0;
+}
+
 /// Whether a tile that is smaller, or one that is larger, is sure to be better. Planning is quicker for not estimating
 /// it.
-bool is_hopeless(const Task& task, const Tile& tile, int processors) {
-  const Geometry typical = typical_matrices(task);
+bool is_hopeless(const Task& task, const Shape& shape, int processors) {
+  const Tile& tile = shape.tile;
+  const Geometry typical = multiplied_matrices(task);
   const bool is_mostly_empty = (tile.m > 32 && tile.m >= 2 * typical.m) || (tile.n > 32 && tile.n >= 2 * typical.n);
   const bool could_grow = tile.n < 64 && typical.n >= 4 * std::int64_t{tile.n} && typical.m >= 64 && typical.k > 64;
-  return is_mostly_empty || (could_grow && tile_count(task, tile) > std::int64_t{32} * processors);
+  return is_mostly_empty || (could_grow && tile_count(task, shape) > std::int64_t{32} * processors);
 }
 
 class MultistageFamily final : public CudaFamily {
@@ -62,13 +88,16 @@ class MultistageFamily final : public CudaFamily {
     Features features = dense_features.with(elementwise_features)
                             .with({Feature::triangle, Feature::mirror, Feature::groups, Feature::gather});
     features.add(Feature::skip_flag, !uses_tensor_cores_);
+    features.add(Feature::gate, uses_tensor_cores_);
     return features;
   }
 
   [[nodiscard]] std::string_view rejects(const Task& task) const override {
     constexpr std::int64_t max_extent = std::int64_t{1} << 30;
     if (!hardware().features.has_multistage) return "it needs sm_80 or newer";
-    if (const std::string_view reason = rejection_of_types(task); !reason.empty()) return reason;
+    for (const std::string_view reason : {rejection_of_types(task), rejection_of_gate(task)}) {
+      if (!reason.empty()) return reason;
+    }
     const Unit unit = unit_for(task);
     const std::optional<Source> b = source_of(task, false, unit);
     if (has_weights(task)) {
@@ -95,23 +124,29 @@ class MultistageFamily final : public CudaFamily {
       a.copy_bytes = b.copy_bytes = std::min(a.copy_bytes, b.copy_bytes);
     for (const Variant& variant : variants_of(task, unit)) {
       const Tile& tile = variant.tile;
-      // Narrow copies need registers that the largest 16-bit tiles lack.
-      const int copy = std::min(a.copy_bytes, b.copy_bytes);
-      const int least_copy = tile.m * tile.n > 128 * 128 ? max_alignment : tile.warp_m > 32 ? 4 : 2;
-      if ((element == 2 && copy < least_copy) || (task.triangle != Triangle::none && tile.m % tile.n != 0)) continue;
+      const Shape shape{tile,
+                        unit,
+                        static_cast<unsigned char>(element),
+                        static_cast<unsigned char>(weight_bits),
+                        a,
+                        b,
+                        gated_input(task)};
+      if (!is_viable(task, shape)) continue;
       // Copies of 2 bytes go through registers, and a gate's gradient takes many too.
       const int usual = variant.blocks_per_multiprocessor;
-      const int blocks = copy == 2 || (task.formula.gate_gradient && usual > 4) ? usual * 2 / 3 : usual;
+      const int blocks = std::min(a.copy_bytes, b.copy_bytes) == 2 || (task.formula.gate_gradient && usual > 2)
+                             ? usual * 2 / 3
+                             : usual;
       const bool tuning_only = variant.tuning_only || is_outclassed ||
-                               (weight_bits == 0 && element > 1 && is_hopeless(task, tile, request.limits.processors));
-      Settings settings{
-          .shape = {tile, unit, static_cast<unsigned char>(element), static_cast<unsigned char>(weight_bits), a, b},
-          .blocks_per_multiprocessor = static_cast<short>(blocks),
-          .accumulates_in_f16 = task.a.type == DType::f16 && task.d.type == DType::f16 && task.formula.is_empty() &&
-                                task.numerics.accumulation == Accumulation::relaxed,
-          .has_tall_f64_mma = facts(task.a.type).is_double && hardware().features.has_tall_f64_mma,
-          .parts = 1,
-          .max_blocks = max_blocks(request)};
+                               (weight_bits == 0 && element > 1 && is_hopeless(task, shape, request.limits.processors));
+      Settings settings{.shape = shape,
+                        .blocks_per_multiprocessor = static_cast<short>(blocks),
+                        .accumulates_in_f16 = task.a.type == DType::f16 && task.d.type == DType::f16 &&
+                                              task.formula.is_empty() &&
+                                              task.numerics.accumulation == Accumulation::relaxed,
+                        .has_tall_f64_mma = facts(task.a.type).is_double && hardware().features.has_tall_f64_mma,
+                        .parts = 1,
+                        .max_blocks = max_blocks(request)};
       if ((tuning_only && !request.is_exhaustive) ||
           settings.shape.shared_bytes(tile.stages) + 128 > hardware().shared_bytes)
         continue;
@@ -209,11 +244,12 @@ class MultistageFamily final : public CudaFamily {
                             .tuning_only = tuning_only});
     };
     add(1);
-    const std::int64_t tiles = tile_count(task, settings.shape.tile);
+    const std::int64_t tiles = tile_count(task, settings.shape);
     const std::int64_t processors = request.limits.processors;
     const std::int64_t slots = processors * settings.blocks_per_multiprocessor;
     const std::int64_t most_parts = task.k / (2 * std::int64_t{settings.shape.tile.depth});
-    if (tiles == 0 || tiles > 2 * slots || task.has_skip_flag || task.grouping != Grouping::none) return;
+    if (tiles == 0 || tiles > 2 * slots || task.has_skip_flag || task.grouping != Grouping::none || task.formula.gate)
+      return;
     // As many as fill each multiprocessor once, twice or wholly, or a few that even out the last wave.
     std::array<std::int64_t, 5> choices{processors / tiles, 2 * processors / tiles, slots / tiles, 0, 0};
     if (3 * tiles > processors) choices = {choices[0], choices[1], choices[2], 2, 3};

@@ -58,8 +58,10 @@ class Copier {
     const auto columns = static_cast<int>(min(job.columns - first_column, static_cast<long long>(tile_columns)));
     Source values[2 * pairs_per_thread];
     load(values, static_cast<Source*>(shared), [&](int row, int column) {
-      return row < rows && column < columns ? corner[row * source.row_stride + column * source.column_stride]
-                                            : Source{};
+      // Behind a branch, each load would wait for the one before.
+      const Source nearest =
+          corner[min(row, rows - 1) * source.row_stride + min(column, columns - 1) * source.column_stride];
+      return column < columns ? nearest : Source{};
     });
 
     bool loses_bits = false;

@@ -322,6 +322,13 @@ class Epilogue {
   unsigned amax_ = 0;  ///< The bits of a magnitude, which order as integers do, with NaN on top.
 };
 
+/// An element's two sums, in a formula with a gate.
+template <class Accumulator>
+struct GatedSums {
+  Accumulator gate;
+  Accumulator value;
+};
+
 /// The whole way from accumulators to the elements of one matrix of D, for kernels that write them one at a time.
 /// If D `IsAligned` to the size of its elements, a complex number is stored whole.
 template <int CType, int DType, bool IsAligned = false>
@@ -359,6 +366,19 @@ class FormulaOutput {
     if (MayReadC && reads_c())
       x = add_scaled(beta_, conjugate_if(product_.c.conjugate, widened<epilogue_type, CType>(code_of_c)), x);
     return epilogue_.template encoded<DType>(epilogue_.finished(x, row, column), row, column);
+  }
+
+  /// A formula with a gate has no C.
+  template <bool MayReadC, class Accumulator>
+  [[nodiscard]] Stored<DType> result(long long row, long long column, GatedSums<Accumulator> sums,
+                                     Stored<CType> /*code_of_c*/) {
+    const auto biased = [&](Accumulator sum, bool is_gate) {
+      epilogue_.auxiliaries().are_of_gate = is_gate;
+      return epilogue_.biased(scaled_by(alpha_, epilogue_.scaled(sum, k_, row, column)), row, column);
+    };
+    const auto gate = biased(sums.gate, true);
+    const auto x = epilogue_.gated(gate, biased(sums.value, false));
+    return epilogue_.template encoded<DType>(epilogue_.activated(x, row, column), row, column);
   }
 
   /// `in_d` is the offset of that row and column.

@@ -20,6 +20,18 @@ float largest_among(float value) {
   return value;
 }
 
+/// The same for a power of two of neighbouring threads. Every thread of the block must call it.
+inline float largest_in_team(float largest, unsigned team) {
+  // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): shared memory is never initialised.
+  __shared__ float of_warps[32];
+  for (unsigned distance = 1; distance < min(team, 32U); distance *= 2)
+    largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, static_cast<int>(distance)));
+  if (team <= 32) return largest;
+  of_warps[threadIdx.x / 32] = largest;
+  __syncthreads();
+  return largest_among<32>(of_warps[(threadIdx.x & ~(team - 1)) / 32 + (threadIdx.x & (team / 32 - 1))]);
+}
+
 /// One group's scale. `To` is e4m3, e5m2 or s8.
 template <int To>
 struct alignas(8) Quantizer {

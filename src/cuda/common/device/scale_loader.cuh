@@ -5,16 +5,28 @@
 #pragma once
 
 #include "cuda/common/device/formula.cuh"
+#include "cuda/common/device/quantizing.cuh"
 
 namespace gemmsmith::detail::cuda {
 
 inline constexpr int k_tile_depth = 128;
 
+/// Prepares scales as f32.
+struct WideScale {
+  static float absent() { return 1; }
+  template <int Type>
+  static float of(Stored<Type> code) {
+    return widen<Type>(code);
+  }
+};
+
 /// The entries over some of A's rows, which four neighbouring lanes share, or of B's columns, which every fourth lane
 /// shares. There are `PerKTile` for each line in a k-tile, so the groups must be that part of a k-tile or, if
 /// `PerKTile` is 1, any multiple of one. Offsets must fit in 32 bits. `Prepare::of<Type>(code)` turns an entry into the
 /// word that the loop wants. A table that the formula lacks, or applies to the finished sum, gives `Prepare::absent()`.
-template <int Role, class Prepare, int Lines, int PerKTile = 1, bool IsPresent = applies<Role, true>()>
+/// The first `GateLines` take the gate's entries.
+template <int Role, class Prepare, int Lines, int PerKTile = 1, int GateLines = 0,
+          bool IsPresent = applies<Role, true>()>
 class ScaleLoader {
  public:
   static constexpr int type = -1;
@@ -28,8 +40,8 @@ class ScaleLoader {
   [[nodiscard]] static auto at(int /*line*/, int /*part*/ = 0) { return Prepare::absent(); }
 };
 
-template <int Role, class Prepare, int Lines, int PerKTile>
-class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
+template <int Role, class Prepare, int Lines, int PerKTile, int GateLines>
+class ScaleLoader<Role, Prepare, Lines, PerKTile, GateLines, true> {
   static constexpr int auxiliary = index_of_role<Role>();
   static constexpr bool is_of_a = shape_of<auxiliary>.is_of_a;
   static constexpr bool on_host = shape_of<auxiliary>.on_host;
@@ -47,8 +59,8 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
   template <class LineOf>
   ScaleLoader(const Auxiliaries& auxiliaries, long long k, LineOf line_of, unsigned first_k_tile)
       : entry_(auxiliaries.formula.entries[auxiliary]),
-        host_value_(auxiliaries.host_value<auxiliary>()),
-        elements_(auxiliaries.elements<auxiliary>()),
+        table_(auxiliaries),
+        gate_table_(auxiliaries.of_gate(true)),
         last_part_(static_cast<unsigned>((k - 1) / (k_tile_depth / PerKTile))),
         next_part_(first_k_tile * PerKTile) {
 #pragma unroll
@@ -65,13 +77,29 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
 #pragma unroll 1
       for (unsigned part = next_part_; part < last_k_tile; part += lanes_sharing) {
 #pragma unroll
-        for (const int offset : offsets_) {
-          const long long place = elements_.first + (offset + along_k(part));
-          asm volatile(
-              "prefetch.global.L2 [%0];" ::"l"(elements_.base + (elements_.is_four_bits ? place >> 1 : place)));
+        for (int line = 0; line < Lines; ++line) {
+          const auto& elements = table_of(line).elements;
+          const long long place = elements.first + (offsets_[line] + along_k(part));
+          asm volatile("prefetch.global.L2 [%0];" ::"l"(elements.base + (elements.is_four_bits ? place >> 1 : place)));
         }
       }
     }
+  }
+
+  /// For each line, a bound on the magnitudes of its entries in these k-tiles. Every lane must call it.
+  void find_largest(float (&largest)[Lines], unsigned first_k_tile, unsigned last_k_tile) const {
+    constexpr int together = PerKTile == 1 ? 4 : 8;
+    for (float& one : largest) one = 0;
+#pragma unroll 1
+    for (unsigned part = first_k_tile * PerKTile; part < last_k_tile * PerKTile;
+         part += unsigned{together} * lanes_sharing) {
+#pragma unroll
+      for (int index = 0; index < together * Lines; ++index) {
+        const float entry = widen<type>(code_at(index % Lines, part + index / Lines * lanes_sharing));
+        largest[index % Lines] = fmaxf(largest[index % Lines], fabsf(entry));
+      }
+    }
+    for (float& one : largest) one = largest_among<lanes_sharing, is_of_a ? 1 : 4>(one);
   }
 
   /// Sends for the first entries. Nothing before it reads the table.
@@ -102,6 +130,16 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
   }
 
  private:
+  struct Table {
+    explicit Table(const Auxiliaries& auxiliaries)
+        : host_value(auxiliaries.host_value<auxiliary>()), elements(auxiliaries.elements<auxiliary>()) {}
+
+    const Number& host_value;
+    Elements<shape_of<auxiliary>.type> elements;
+  };
+
+  [[nodiscard]] const Table& table_of(int line) const { return line < GateLines ? gate_table_ : table_; }
+
   /// Of this lane's turn among the parts from `first` on. Past the end of k, that of the last part.
   [[nodiscard]] int along_k(unsigned first) const {
     if constexpr (!varies_along_k) return 0;
@@ -112,21 +150,24 @@ class ScaleLoader<Role, Prepare, Lines, PerKTile, true> {
            static_cast<int>(is_of_a ? entry_.strided.column_stride : entry_.strided.row_stride);
   }
 
+  [[nodiscard]] Stored<type> code_at(int line, unsigned first_part) const {
+    if constexpr (on_host) {
+      return number<s32>(table_of(line).host_value);
+    } else {
+      return table_of(line).elements.code(offsets_[line] + along_k(first_part));
+    }
+  }
+
   void fetch() {
 #pragma unroll
-    for (int index = 0; index < held * Lines; ++index) {
-      if constexpr (on_host) {
-        codes_[index] = number<s32>(host_value_);
-      } else {
-        codes_[index] = elements_.code(offsets_[index % Lines] + along_k(next_part_ + index / Lines * lanes_sharing));
-      }
-    }
+    for (int index = 0; index < held * Lines; ++index)
+      codes_[index] = code_at(index % Lines, next_part_ + index / Lines * lanes_sharing);
     next_part_ += held * lanes_sharing;
   }
 
   const FormulaEntry& entry_;
-  const Number& host_value_;
-  Elements<shape_of<auxiliary>.type> elements_;
+  Table table_;
+  Table gate_table_;
   unsigned last_part_;
   unsigned next_part_;
   unsigned turn_ = 0;

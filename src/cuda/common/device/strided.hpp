@@ -43,7 +43,16 @@ struct Strided {
   /// The first element of the matrix that batch_offset() puts at `offset`.
   template <class Element>
   [[nodiscard]] Element* matrix_at(long long offset) const {
-    return is_pointer_array ? static_cast<Element* const*>(data)[offset] : static_cast<Element*>(data) + offset;
+    Element* const first =
+        is_pointer_array ? static_cast<Element* const*>(data)[offset] : static_cast<Element*>(data) + offset;
+#ifdef __CUDACC_RTC__
+    // Or a pointer from an array would make every access a slower, generic one.
+    unsigned long global = 0;
+    asm("cvta.to.global.u64 %0, %1;" : "=l"(global) : "l"(first));
+    return static_cast<Element*>(__cvta_global_to_generic(global));
+#else
+    return first;
+#endif
   }
 
   template <class Element, class Index>

@@ -40,6 +40,13 @@ struct alignas(Count * sizeof(Element)) Vector {
   void store(Element* destination) const { *reinterpret_cast<Vector*>(destination) = *this; }
 };
 
+/// threadIdx.x, read anew so that what follows from it keeps no register through a main loop.
+inline unsigned thread_anew() {
+  unsigned thread = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
+}
+
 /// The value that another lane holds. Every lane must call it.
 template <class Value>
 Value from_lane(Value value, unsigned lane) {

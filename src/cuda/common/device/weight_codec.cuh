@@ -35,10 +35,21 @@ class WeightCodec {
     template <int Type>
     static unsigned of(Stored<Type> code) {
       if constexpr (Type == wide) return code * both_halves;
-      const float scale = widen<Type>(code);
+      return of_value<Type>(widen<Type>(code));
+    }
+    /// For a value of that type, times a power of two.
+    template <int Type>
+    static unsigned of_value(float scale) {
+      if constexpr (carries_bias(Type)) scale *= 0x1p126F / factor_left_over(Type);
       return holds(Type) ? narrow_pair<wide>(scale, scale) : bits_of_float(scale);
     }
   };
+
+  /// Whether scales of this type could take weights out of the wide type's range, and so need a ScaleShift.
+  static constexpr bool needs_shift(int type) { return wide == f16 && type >= 0 && (type != e4m3 || !has_four_bits); }
+
+  /// What the sums must still be multiplied by, after weights were decoded with scales of this type.
+  static constexpr float factor_left_over(int type) { return carries_bias(type) ? 256 : 1; }
 
   /// Whether the wide type has every value of this one.
   static constexpr bool holds(int type) {
@@ -54,6 +65,7 @@ class WeightCodec {
     constexpr int unscaled_type = narrow == e4m3 || narrow == e5m2 ? f16 : wide;
     // The hardware converts adjacent bytes of e4m3.
     if constexpr (AreAdjacent != (narrow == e4m3)) word = __byte_perm(word, 0, 0x3120);
+    if constexpr (carries_bias(ScaleType)) return multiply<bf16>(e2m1_bits_in_bf16(word, pair), scale);
     unsigned both = unscaled(word, pair, offset);
     if constexpr (scales_in_f32 || unscaled_type != wide) {
       const auto half = [&](unsigned bits) {
@@ -71,6 +83,10 @@ class WeightCodec {
   static constexpr unsigned anchor = wide == f16 ? 0x6400 : 0x4300;
   static constexpr bool fits_fraction = has_four_bits || wide == f16;
   static constexpr unsigned sign_bit = has_four_bits ? 8 : 128;
+
+  /// Whether such scales have room for most of the difference between the biases of e2m1 and bf16, which then takes no
+  /// multiplication of its own.
+  static constexpr bool carries_bias(int type) { return narrow == e2m1 && wide == bf16 && type == e4m3; }
 
   static unsigned subtract(unsigned left, unsigned right) {
     unsigned result = 0;  // Before sm_90, bf16 has only the fused instruction.
@@ -110,19 +126,24 @@ class WeightCodec {
       const unsigned bits = word >> (4 * pair);
       return multiply<f16>(((bits & 7 * both_halves) << 9U) | ((bits & 8 * both_halves) << 12U), 0x7400 * both_halves);
     }
+    return multiply<bf16>(e2m1_bits_in_bf16(word, pair), 0x7E80 * both_halves);
+  }
+
+  static unsigned e2m1_bits_in_bf16(unsigned word, int pair) {
     // One multiplication makes both shifts, on a unit that has less to do than the one that shifts.
     const unsigned nibbles = (word >> (pair / 2 * 8)) & (15 * both_halves << (pair % 2 * 4));
     unsigned spread = 0;
     asm("mul.lo.u32 %0, %1, %2;" : "=r"(spread) : "r"(nibbles), "r"(0x1040U >> (pair % 2 * 4)));
-    return multiply<bf16>(spread & 0x81C0 * both_halves, 0x7E80 * both_halves);
+    return spread & 0x81C0 * both_halves;
   }
 
   /// Two adjacent bytes, to f16.
   static unsigned from_e4m3(unsigned word, int pair) {
     unsigned result = 0;
 #if __CUDA_ARCH__ >= 890
-    const auto codes = static_cast<unsigned short>(word >> (16 * pair));
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(result) : "h"(codes));
+    unsigned short codes[2] = {};
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(codes[0]), "=h"(codes[1]) : "r"(word));
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(result) : "h"(codes[pair]));
 #else
     const unsigned bits = __byte_perm(word, 0, pair == 0 ? 0x1100 : 0x3322);
     const unsigned magnitudes = bits & 0x7F * both_halves;

@@ -27,6 +27,20 @@ struct RowQuantizing {
   unsigned team_bits;  ///< The base-2 logarithm of its threads.
 };
 
+inline constexpr int matrix_quantizing_threads = 256;
+inline constexpr int runs_in_stretch = 4;  ///< For each thread.
+
+/// The runs of one matrix, which has one scale, are numbered along its rows. A block takes stretches of them.
+struct MatrixQuantizing {
+  Strided from;
+  QuantizedOutput to;
+  unsigned* counters;  ///< Two, if several blocks find the scale.
+  unsigned runs_in_row;
+  unsigned runs;
+  unsigned stretches;
+  bool finds_scale;  ///< If not, it has been found, and the codes are written.
+};
+
 inline constexpr int quantized_tile = 128;
 inline constexpr int tile_quantizing_threads = (quantized_tile / quantized_run) * (quantized_tile / quantized_run);
 

@@ -6,20 +6,6 @@
 #include "cuda/convert/device/source_run.cuh"
 
 namespace gemmsmith::detail::cuda {
-namespace {
-
-/// Every thread of the block must call it.
-float largest_in_team(float largest, unsigned team) {
-  __shared__ float of_warps[32];
-  for (unsigned distance = 1; distance < min(team, 32U); distance *= 2)
-    largest = fmaxf(largest, __shfl_xor_sync(~0U, largest, static_cast<int>(distance)));
-  if (team <= 32) return largest;
-  of_warps[threadIdx.x / 32] = largest;
-  __syncthreads();
-  return largest_among<32>(of_warps[(threadIdx.x & ~(team - 1)) / 32 + (threadIdx.x & (team / 32 - 1))]);
-}
-
-}  // namespace
 
 extern "C" __global__ void __launch_bounds__(variant::max_threads)
     quantize_rows(const __grid_constant__ RowQuantizing job) {

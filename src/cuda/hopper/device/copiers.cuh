@@ -29,22 +29,17 @@ class Gatherer {
   [[nodiscard]] int bytes() const { return 0; }  // NOLINT(*-to-static): as in Loader.
 
   void load(const Pipeline& pipeline, unsigned k_tile) const {
-    constexpr int element = sizeof(Stored<(IsA ? variant::a_type : variant::b_type)>);
-    constexpr int tile_bytes = (IsA ? shape.a() : shape.b()).bytes();
-#pragma unroll
-    for (int tile = 0; tile < tiles; ++tile) {
-      const auto first_k = static_cast<int>((k_tile * tiles + tile) * (k_tile_bytes / element));
-      const int bytes = min(max(parameters_.k - first_k - copier() % 8 * (16 / element), 0), 16 / element) * element;
-      const char* const source = source_ + (bytes == 0 ? 0 : static_cast<long long>(first_k) * element);
-      const unsigned start = (IsA ? pipeline.a_tile() : pipeline.b_tile()) + tile * tile_bytes;
-#pragma unroll
-      for (int turn = 0; turn < turns; ++turn) {
-        if (stored_[turn] < 0) continue;
-        copy_16_bytes(start + turn / 2 * 2 * together * k_tile_bytes +
-                          swizzled<k_tile_bytes>(turn % 2 * together * k_tile_bytes + copier() * 16),
-                      source + static_cast<long long>(stored_[turn]) * parameters_.gathered_stride, bytes);
-      }
+    const auto first_k = static_cast<int>(k_tile * tiles * tile_depth);
+    if (parameters_.k - first_k >= tiles * tile_depth) [[likely]] {
+      for_each_copy(pipeline, first_k,
+                    [](unsigned destination, const char* source, int /*tile*/) { copy_16_bytes(destination, source); });
+      return;
     }
+    for_each_copy(pipeline, first_k, [&](unsigned destination, const char* source, int tile) {
+      const int left = parameters_.k - first_k - tile * tile_depth - copier() % 8 * (16 / element);
+      copy_16_bytes(destination, left > 0 ? source : source_ - copier() % 8 * 16,
+                    min(max(left, 0), 16 / element) * element);
+    });
   }
 
  private:
@@ -52,6 +47,29 @@ class Gatherer {
   static constexpr int tiles = IsA ? 1 : shape.b_tiles_per_stage();
   static constexpr int together = (copiers == 128 ? 128 : 32) / 8;
   static constexpr int turns = (lines + together - 1) / together;
+
+  static constexpr int element = sizeof(Stored<(IsA ? variant::a_type : variant::b_type)>);
+  static constexpr int tile_depth = k_tile_bytes / element;
+
+  /// The tensor cores wait for this, so addresses are kept cheap.
+  template <class Visitor>
+  void for_each_copy(const Pipeline& pipeline, int first_k, Visitor visitor) const {
+    constexpr int tile_bytes = (IsA ? shape.a() : shape.b()).bytes();
+    const char* const first = source_ + static_cast<long long>(first_k) * element;
+    const unsigned stride = parameters_.gathered_stride;
+#pragma unroll
+    for (int turn = 0; turn < turns; ++turn) {
+      const char* source = nullptr;
+      asm volatile("mad.wide.u32 %0, %1, %2, %3;" : "=l"(source) : "r"(stored_[turn]), "r"(stride), "l"(first));
+      const unsigned destination = (IsA ? pipeline.a_tile() : pipeline.b_tile()) +
+                                   turn / 2 * 2 * together * k_tile_bytes +
+                                   swizzled<k_tile_bytes>(turn % 2 * together * k_tile_bytes + copier() * 16);
+#pragma unroll
+      for (int tile = 0; tile < tiles; ++tile) {
+        if (stored_[turn] >= 0) visitor(destination + tile * tile_bytes, source + tile * k_tile_bytes, tile);
+      }
+    }
+  }
 
   const Parameters& parameters_;
   const char* source_;

@@ -2,10 +2,11 @@
 // consumer warpgroups multiply them by WGMMA and write D.
 //
 // variant: a_type, b_type, c_type, d_type, accumulator_type, the fields of Shape, blocks_per_multiprocessor,
-// staged_inputs and staged_outputs (a bit for each auxiliary operand), wgmma_columns, uses_mma, has_skip_flag, and
-// those of formula.cuh and weight_decoder.cuh
+// staged_inputs and staged_outputs (a bit for each auxiliary operand), wgmma_columns, uses_mma, has_skip_flag,
+// a_lies_along_k and b_lies_along_k (in global memory), and those of formula.cuh and weight_decoder.cuh
 #include "cuda/common/device/skip_flag.cuh"
 #include "cuda/hopper/device/cluster_reduction.cuh"
+#include "cuda/hopper/device/cutter.cuh"
 #include "cuda/hopper/device/epilogue.cuh"
 #include "cuda/hopper/device/interleaved_gates.cuh"
 #include "cuda/hopper/device/producer.cuh"
@@ -20,8 +21,24 @@ constexpr bool can_share_tiles = shape.can_share_tiles() && !is_grouped;
 constexpr int threads = shape.threads();
 constexpr bool reallocates_registers = shape.reallocates_registers;
 
-/// What the producer gets is the rest, and it needs more to gather lines or to find groups.
-constexpr int consumer_registers = variant::main_loop == plain && (accumulator_count <= 112 || starts_late) ? 224 : 232;
+/// What the producer gets is the rest, and it needs more to gather lines, to find groups or to cut pieces.
+constexpr int consumer_registers = variant::main_loop == cutting ? (accumulator_count == 64 ? 168 : 152)
+                                   : variant::main_loop == plain && (accumulator_count <= 112 || starts_late) ? 224
+                                                                                                              : 232;
+/// The warpgroups start with equal shares of the registers, and the new counts must add up to the same.
+constexpr int producer_registers = threads == 512 ? 256 - consumer_registers : 3 * 168 - 2 * consumer_registers;
+
+/// Calls `begin` before the first stage is used, and `all_issued` once no further stage is needed.
+template <class Begin, class Callback>
+void run_main_loop(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, bool a_is_constant,
+                   Begin begin, Callback all_issued) {
+  if constexpr (variant::main_loop == mixed_input) {
+    multiply_weights(accumulators, pipeline, assignment, a_is_constant, begin);
+  } else {
+    begin();
+    multiply(accumulators, pipeline, assignment, all_issued);
+  }
+}
 
 void consume(const Parameters& parameters, const KernelFormula& formula, Pipeline pipeline, unsigned warp) {
   constexpr int buffers_offset = shape.buffers_offset();
@@ -47,14 +64,14 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
     const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);
     const Assignment assignment{tile, epilogue.auxiliaries(), consumer_row, first_row};
     epilogue.move_to(tile, first_row);
-    prefetch_tables(assignment);
-    wait_for_prior_grids();
-    epilogue.fetch_inputs();
-
-    // Taking turns also keeps a consumer from looking at a stage a whole phase early, when its parity would mislead.
-    if constexpr (is_pingpong) pipeline.turn(consumer).wait((item - 1) / 2 % 2);
+    const auto begin = [&] {
+      wait_for_prior_grids();
+      epilogue.fetch_inputs();
+      // Taking turns also keeps a consumer from looking at a stage a whole phase early, when its parity would mislead.
+      if constexpr (is_pingpong) pipeline.turn(consumer).wait((item - 1) / 2 % 2);
+    };
     Accumulators accumulators;
-    multiply(accumulators, pipeline, assignment, [&] {
+    run_main_loop(accumulators, pipeline, assignment, parameters.a_is_constant, begin, [&] {
       if (is_pingpong && lane() == 0) pipeline.turn(consumer ^ 1U).arrive();
     });
 
@@ -75,9 +92,12 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
 }
 
 /// For a warp that is no consumer's. Only some of its threads have work.
+template <bool Cuts = variant::main_loop == cutting>
 void join_producer(const KernelParameters<Parameters>& all, const Pipeline& pipeline, unsigned part,
                    bool is_first_warp) {
-  if constexpr (copiers == 0) {
+  if constexpr (Cuts) {
+    produce_pieces(all.own, pipeline);
+  } else if constexpr (copiers == 0) {
     if (is_first_warp && is_elected()) produce(all.own, all.formula, pipeline, part, true);
   } else if (copiers == 128 || is_first_warp) {
     produce(all.own, all.formula, pipeline, part, is_first_warp && is_elected());
@@ -93,7 +113,8 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
   const unsigned warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   constexpr unsigned producer_warp = 4 * variant::consumers;
   const unsigned part = k_slice_of(warp < producer_warp ? warp / 4 : warp);
-  const Pipeline pipeline(shared_address(block_memory), part);
+  const unsigned shared = shared_address(block_memory);
+  const Pipeline pipeline(variant::uses_mma != 0 ? held(shared) : shared, part);
 
   if (warp == producer_warp) {
     if (lane() == 0 && parameters.k != 0) prefetch_maps(parameters);
@@ -120,10 +141,8 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     meet<threads>(of_groups);
   }
 
-  // The three warpgroups start with 168 registers a thread, and the new counts must add up to the same.
   if (warp >= producer_warp) {
-    if constexpr (reallocates_registers)
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(3 * 168 - 2 * consumer_registers));
+    if constexpr (reallocates_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(producer_registers));
     join_producer(all, pipeline, part, warp == producer_warp + part);
   } else {
     if constexpr (reallocates_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumer_registers));

@@ -45,6 +45,10 @@ inline void store_shared(unsigned address, float value) {
   asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
 }
 
+inline void store_shared(unsigned address, unsigned word) {
+  asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(word) : "memory");
+}
+
 inline void store_shared(unsigned address, const uint4& words) {
   asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.x), "r"(words.y), "r"(words.z),
                "r"(words.w)
@@ -52,11 +56,29 @@ inline void store_shared(unsigned address, const uint4& words) {
 }
 
 /// The numbers of the hardware's barriers. Each consumer has its own, from the first on.
-enum NamedBarrier : unsigned char { of_setup = 0, of_consumer = 1, of_both_consumers = 5, of_groups = 6 };
+enum NamedBarrier : unsigned char {
+  of_setup = 0,
+  of_consumer = 1,
+  of_both_consumers = 5,
+  of_groups = 6,
+  of_cutters = 7
+};
 
 template <int Threads>
 void meet(unsigned barrier) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(Threads) : "memory");
+}
+
+/// As meet(), and tells every thread whether any gave true.
+template <int Threads>
+bool meet_and_vote(unsigned barrier, bool vote) {
+  unsigned any = 0;
+  asm volatile(
+      "{ .reg .pred own, any; setp.ne.u32 own, %2, 0; bar.red.or.pred any, %1, %3, own; selp.u32 %0, 1, 0, any; }"
+      : "=r"(any)
+      : "r"(barrier), "r"(static_cast<unsigned>(vote)), "n"(Threads)
+      : "memory");
+  return any != 0;
 }
 
 struct Barrier {

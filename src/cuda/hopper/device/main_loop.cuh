@@ -2,24 +2,9 @@
 #pragma once
 
 #include "cuda/hopper/device/group_edges.cuh"
+#include "cuda/hopper/device/stage_products.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
-
-/// Starts on the product of one stage's A and another's B, for the rows from `first_row` of the tile.
-template <bool Adds = true>
-void issue(Accumulators& accumulators, const Pipeline& of_a, const Pipeline& of_b, unsigned first_row) {
-  const Descriptor<variant::a_is_k_major != 0> a(of_a.a_tile() + first_row * k_tile_bytes);
-  const Descriptor<variant::b_is_k_major != 0> b(of_b.b_tile());
-#pragma unroll
-  for (int block = 0; block < wgmma_blocks; ++block)
-    WGMMA(accumulators, block * accumulators_per_wgmma, a.at(row_block_of(block), 0), b.at(0, 0), int{Adds});
-#pragma unroll
-  for (int quarter = 1; quarter < 4; ++quarter) {
-#pragma unroll
-    for (int block = 0; block < wgmma_blocks; ++block)
-      WGMMA(accumulators, block * accumulators_per_wgmma, a.at(row_block_of(block), quarter), b.at(0, quarter), 1);
-  }
-}
 
 template <class Callback>
 void multiply_plainly(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment,
@@ -32,7 +17,7 @@ void multiply_plainly(Accumulators& accumulators, Pipeline& pipeline, const Assi
     wait_for_stage(pipeline);
     keep_to_group(pipeline, assignment, assignment.tile.first_k_tile + k_tile);
     begin_group();
-    issue(accumulators, pipeline, pipeline, assignment.row_in_tile);
+    issue(accumulators, pipeline.a_tile(), pipeline.b_tile(), assignment.row_in_tile);
     commit_group();
     // This k-tile stays in flight, so the stage that is now free is the one before it.
     wait_for_groups<1>();
@@ -45,8 +30,6 @@ void multiply_plainly(Accumulators& accumulators, Pipeline& pipeline, const Assi
   if (k_tiles != 0) release(previous);
 }
 
-/// Of the nine products of pieces, the three that f32 could not show are left out. The tensor cores truncate, so each
-/// k-tile is summed apart, least products first, and then added with proper rounding.
 template <class Callback>
 void multiply_pieces(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment,
                      Callback all_issued) {
@@ -63,17 +46,8 @@ void multiply_pieces(Accumulators& accumulators, Pipeline& pipeline, const Assig
     const Pipeline largest = take_stage();
     const Pipeline middle = take_stage();
     const Pipeline least = take_stage();
-    fence_operands(of_k_tile);
-    begin_group();
-    issue<false>(of_k_tile, least, largest, assignment.row_in_tile);
-    issue(of_k_tile, largest, least, assignment.row_in_tile);
-    issue(of_k_tile, middle, middle, assignment.row_in_tile);
-    issue(of_k_tile, middle, largest, assignment.row_in_tile);
-    issue(of_k_tile, largest, middle, assignment.row_in_tile);
-    issue(of_k_tile, largest, largest, assignment.row_in_tile);
-    commit_group();
-    wait_for_groups<0>();
-    fence_operands(of_k_tile);
+    const auto inputs = [](const Pipeline& stage) { return StageInputs{stage.a_tile(), stage.b_tile()}; };
+    sum_pieces(of_k_tile, inputs(largest), inputs(middle), inputs(least), assignment.row_in_tile);
     release(largest.empty());
     release(middle.empty());
     release(least.empty());
@@ -82,8 +56,6 @@ void multiply_pieces(Accumulators& accumulators, Pipeline& pipeline, const Assig
   }
   all_issued();
 }
-
-inline void prefetch_tables(const Assignment& /*assignment*/) {}
 
 template <class Callback>
 void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, Callback all_issued) {

@@ -7,22 +7,21 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 template <class Callback>
-void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, Callback all_issued) {
+void multiply_weights(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, bool are_constant,
+                      Callback begin) {
   clear(accumulators);
-  if (assignment.tile.first_k_tile == assignment.tile.last_k_tile) return all_issued();
-  auto blocks = weights_for<variant::weight_form>(assignment);
-  blocks.for_each([](auto& weights, int /*block*/) { weights.start(); });
+  if (assignment.tile.first_k_tile == assignment.tile.last_k_tile) return begin();
+  auto blocks = start_weights(assignment, are_constant);
+  begin();
 
   Barrier previous{};
-#pragma unroll 1
-  for (unsigned k_tile = assignment.tile.first_k_tile; k_tile < assignment.tile.last_k_tile;
-       ++k_tile, pipeline.advance()) {
+  for_each_k_tile(assignment.tile, [&](bool is_first) {
     blocks.for_each([](auto& weights, int /*block*/) { weights.advance(); });
     pipeline.wait_until_full();
     blocks.for_each(
         [&](auto& weights, int block) { weights.load(pipeline.a_tile() + weights_offset(assignment, block)); });
-    if (k_tile != assignment.tile.first_k_tile) release(previous);
-    Accumulators of_k_tile = {};
+    if (!is_first) release(previous);
+    Accumulators of_group = {};
 #pragma unroll
     for (int pair = 0; pair < fragments_per_k_tile / 2; ++pair) {
       unsigned a[wgmma_blocks][2][4];
@@ -35,22 +34,26 @@ void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& 
         unsigned b[4];
         decltype(blocks)::Weights::load_activations(b, pipeline.b_tile() + eight * 8 * k_tile_bytes, pair);
 #pragma unroll
-        for (int block = 0; block < wgmma_blocks; ++block) {
-          Accumulator* const sums =
-              (Decoder::leaves_scales ? of_k_tile : accumulators) + block * accumulators_per_wgmma + 4 * eight;
-          multiply_halves<variant::b_type>(sums, a[block][0], b);
-          multiply_halves<variant::b_type>(sums, a[block][1], b + 2);
+        for (int turn = 0; turn < 2 * wgmma_blocks; ++turn) {
+          const int block = turn / 2;
+          const int fragment = 2 * pair + turn % 2;
+          const int first = block * accumulators_per_wgmma + 4 * eight;
+          multiply_halves<variant::b_type>((Decoder::leaves_scales ? of_group : accumulators) + first,
+                                           a[block][turn % 2], b + turn % 2 * 2);
+          if (!Decoder::leaves_scales || (fragment + 1) % Decoder::fragments_per_group != 0) continue;
+#pragma unroll
+          for (int index = first; index < first + 4; ++index) {
+            const float scale = blocks[block].scale_of_group(index / 2 % 2, fragment);
+            accumulators[index] = multiply_add(of_group[index], scale, accumulators[index]);
+            of_group[index] = 0;
+          }
         }
       }
     }
-#pragma unroll
-    for (int index = 0; index < (Decoder::leaves_scales ? accumulator_count : 0); ++index) {
-      const float scale = blocks[index / accumulators_per_wgmma].scale_of_sums(index / 2 % 2);
-      accumulators[index] = multiply_add(of_k_tile[index], scale, accumulators[index]);
-    }
     previous = pipeline.empty();
-  }
-  all_issued();
+    pipeline.advance();
+  });
+  blocks.finish(accumulators);
   if constexpr (reduced_parts > 1) return;  // Nothing is loaded after this tile.
   fence_for_tma();
   __syncwarp();

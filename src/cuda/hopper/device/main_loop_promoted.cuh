@@ -82,8 +82,6 @@ inline void promote(Accumulators& accumulators, KTileSums& sums, const HeldScale
   if (scales_each_column && block == wgmma_blocks - 1) release_after_reads(pipeline.empty());
 }
 
-inline void prefetch_tables(const Assignment& /*assignment*/) {}
-
 /// While a block is multiplied, the consumer waits for the next one's stage and reads its scales. Nothing then stands
 /// between adding the sums and starting on the next.
 template <class Callback>

@@ -18,8 +18,6 @@ inline void load_fragment(unsigned (&registers)[4], unsigned a_tile, unsigned ro
   }
 }
 
-inline void prefetch_tables(const Assignment& /*assignment*/) {}
-
 template <class Callback>
 void multiply(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, Callback all_issued) {
   const unsigned k_tiles = assignment.tile.k_tiles();

@@ -34,6 +34,7 @@ struct Parameters {
   bool b_is_constant;
   bool a_is_read_once;
   bool b_is_read_once;
+  bool admits_next_early;  ///< Once its first loads are under way, and not its last.
 
   unsigned short prefetched_k_tiles;  ///< How many are prefetched before the kernel before has ended.
   alignas(64) Strided d;
@@ -41,10 +42,11 @@ struct Parameters {
   float beta;
   double wide_alpha;
   double wide_beta;
-  const void* weights;        ///< A, if it is decoded. Its batch lies as `a_batch` says.
-  long long weight_stride;    ///< In bytes, from one tile of lines to the next.
-  const void* gathered;       ///< The input whose lines are gathered. Its batch lies as a mapped one's would.
-  long long gathered_stride;  ///< In bytes, from one line to the next.
+  const void* weights;       ///< A, if it is decoded. Its batch lies as `a_batch` says.
+  long long weight_stride;   ///< In bytes, from one tile of lines to the next.
+  const void* gathered;      ///< The input whose lines are gathered. Its batch lies as a mapped one's would.
+  unsigned gathered_stride;  ///< In bytes, from one line to the next.
+  Strided cut[2];            ///< A and B, if they are cut into pieces.
   void* partial_sums;
   unsigned* counters;
   SkipFlagArgument skip_flag;

@@ -8,9 +8,9 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
-inline constexpr bool maps_a =
-    gather_index<true> < 0 && (variant::main_loop != mixed_input || is_plain(variant::weight_form));
-inline constexpr bool maps_b = gather_index<false> < 0;
+inline constexpr bool maps_a = variant::main_loop != cutting && gather_index<true> < 0 &&
+                               (variant::main_loop != mixed_input || is_plain(variant::weight_form));
+inline constexpr bool maps_b = variant::main_loop != cutting && gather_index<false> < 0;
 
 inline void prefetch_maps(const Parameters& parameters) {
   const auto prefetch_used = [](const TensorMap(&maps)[2], bool has_exact_edge, int count, int box_rows) {
@@ -38,9 +38,9 @@ auto loader_of(const Parameters& parameters, const KernelFormula& formula, const
 
 /// Memory is idle between two kernels, so the first k-tiles are sent to L2 in that time. Tiles that need the same lines
 /// take turns. It is for one thread of a consumer, which has nothing else to do yet.
-template <bool StartsLate = starts_late>
+template <bool Prefetches = !starts_late && variant::main_loop != cutting>
 void prefetch_first_tiles(const Parameters& parameters, const KernelFormula& formula, unsigned part) {
-  if constexpr (!StartsLate) {
+  if constexpr (Prefetches) {
     const Schedule& schedule = parameters.schedule;
     DenseScheduler scheduler(parameters, part);
     if (!scheduler.advance()) return;
@@ -107,7 +107,7 @@ void load_first_pass(const Parameters& parameters, Pipeline& pipeline, const Loa
     loads.start_bulk(pipeline, k_tile, !starts_early, !parameters.a_is_constant, !parameters.b_is_constant);
     loads.start_copies(pipeline, k_tile);
   }
-  if (!starts_early) launch_dependents();
+  if (parameters.admits_next_early) launch_dependents();
 }
 
 inline void produce(const Parameters& parameters, const KernelFormula& formula, Pipeline pipeline, unsigned part,
@@ -135,8 +135,6 @@ inline void produce(const Parameters& parameters, const KernelFormula& formula, 
       loads.start_copies(pipeline, k_tile);
     }
   }
-  // A kernel like this one that starts early is admitted only now. Its loads then fill the pause between the two, and
-  // do not slow this one's.
   launch_dependents();
   if constexpr (copiers != 0) {
     commit_copies();

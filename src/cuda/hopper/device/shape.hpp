@@ -10,6 +10,9 @@ inline constexpr int k_tile_bytes = 128;
 inline constexpr int wgmma_rows = 64;
 inline constexpr int warp_rows = 16;
 inline constexpr int max_stages = 24;
+/// The depth of a k-tile of f32 that is cut into pieces, and how many of its lines are skipped at once past an edge.
+inline constexpr int cut_depth = k_tile_bytes / 2;
+inline constexpr int chunk_lines = 32;
 
 /// The rows of A or the columns of B in one stage, and how the blocks that share them split the loading.
 ///
@@ -39,6 +42,7 @@ enum MainLoop : unsigned char {
   promoted,     ///< Each k-tile is summed apart, then scaled and added in f32.
   mixed_input,  ///< A holds narrow weights, which are widened in registers. A k-tile is twice as long.
   transposing,  ///< As plain, but A is tf32 whose k is not contiguous, and passes through registers.
+  cutting,      ///< As in_pieces, but the producer cuts f32 inputs. A stage has all three pieces.
 };
 
 /// How the weights of a mixed-input loop lie: packed or as lines of bytes, and either along k or along m.
@@ -62,6 +66,7 @@ struct Shape {
   int d_bytes;
   int cached_auxiliaries;  ///< A bit for each of the formula's auxiliary operands that is kept in shared memory.
   int weight_bits;         ///< Of A, if it is decoded.
+  int cutters;             ///< The producer's threads, in a cutting loop.
   MainLoop main_loop;
   bool is_pingpong;            ///< Consumers take whole tiles in turn, rather than each a part of every tile.
   bool reallocates_registers;  ///< The producer is a whole warpgroup, so that it can hand its registers to the
@@ -104,19 +109,24 @@ struct Shape {
   [[nodiscard]] constexpr OperandTile b() const {
     return {is_interleaved ? 2 * tile_n : tile_n, b_is_k_major, cluster_m};
   }
+  /// How many matrices stand for one input in a stage.
+  [[nodiscard]] constexpr int pieces() const { return main_loop == cutting ? 3 : 1; }
   [[nodiscard]] constexpr int a_bytes() const {
-    return copies_of(true) * (main_loop == mixed_input ? tile_m * weight_tile_depth * weight_bits / 8 : a().bytes());
+    return pieces() * copies_of(true) *
+           (main_loop == mixed_input ? tile_m * weight_tile_depth * weight_bits / 8 : a().bytes());
   }
   [[nodiscard]] constexpr int b_tiles_per_stage() const { return main_loop == mixed_input ? 2 : 1; }
   [[nodiscard]] constexpr int stage_bytes() const {
-    return a_bytes() + copies_of(false) * b_tiles_per_stage() * b().bytes();
+    return a_bytes() + pieces() * copies_of(false) * b_tiles_per_stage() * b().bytes();
   }
   [[nodiscard]] constexpr int stages_per_k_tile() const { return main_loop == in_pieces ? 3 : 1; }
   /// In elements of B.
   [[nodiscard]] constexpr int k_tile_depth(int b_bytes) const {
-    return k_tile_bytes / b_bytes * b_tiles_per_stage() * stages_per_k_tile();
+    return main_loop == cutting ? cut_depth : k_tile_bytes / b_bytes * b_tiles_per_stage() * stages_per_k_tile();
   }
+  /// A cutting loop has a flag in the place of A's scales.
   [[nodiscard]] constexpr int scale_bytes(bool is_a) const {
+    if (main_loop == cutting) return is_a ? 16 : 0;
     return (copies_of(is_a) * (is_a ? a_scale_lines : b_scale_lines) * 4 + 15) / 16 * 16;
   }
   /// The threads of each producer that copy what TMA cannot.
@@ -133,7 +143,7 @@ struct Shape {
     return reduced_parts() == 1 && (main_loop != promoted || accumulators_per_thread() < 96);
   }
   [[nodiscard]] constexpr int threads() const {
-    return 128 * consumers + (reallocates_registers ? 128 : 32 * k_slices);
+    return 128 * consumers + (cutters != 0 ? cutters : reallocates_registers ? 128 : 32 * k_slices);
   }
 
   /// Each warp writes D in subtiles of warp_rows by this many columns.

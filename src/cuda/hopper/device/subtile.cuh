@@ -69,6 +69,8 @@ class Subtile {
         const OutputPair both = pair_at(index);
         return reinterpret_cast<const unsigned&>(both);
       };
+      // A loop that widens weights has no register in which this address could wait.
+      const int own_lane = variant::main_loop == mixed_input ? static_cast<int>(thread_anew() % 32) : lane();
 #pragma unroll
       for (int index = 0; index < values; index += 8) {
 #define STORE_MATRICES(form, row, column)                                                                   \
@@ -76,8 +78,8 @@ class Subtile {
                ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(&at(row, 2 * index + (column)))), \
                "r"(word(index)), "r"(word(index + 2)), "r"(word(index + 4)), "r"(word(index + 6))           \
                : "memory")
-        if constexpr (is_transposed) STORE_MATRICES(".trans", lane() / 8 % 2 * 8, lane() / 16 * 8 + lane() % 8);
-        if constexpr (!is_transposed) STORE_MATRICES("", lane() % 16, lane() / 16 * 8);
+        if constexpr (is_transposed) STORE_MATRICES(".trans", own_lane / 8 % 2 * 8, own_lane / 16 * 8 + own_lane % 8);
+        if constexpr (!is_transposed) STORE_MATRICES("", own_lane % 16, own_lane / 16 * 8);
 #undef STORE_MATRICES
       }
     } else {

@@ -7,7 +7,7 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
-using Decoder = WeightDecoder<1, variant::uses_mma != 0>;
+using Decoder = WeightDecoder<1, 0, variant::uses_mma != 0 ? variant::tile_n : 0>;
 
 /// What the two forms share.
 class WeightsAlongK {
@@ -19,10 +19,11 @@ class WeightsAlongK {
             assignment.tile.first_k_tile) {}
 
   void prefetch(unsigned last_k_tile) const { decoder_.prefetch(last_k_tile); }
-  void start() { decoder_.start(); }
+  void start(const WorkTile& tile) { decoder_.start(tile.first_k_tile, tile.last_k_tile); }
   /// For each k-tile in turn. It needs no stage.
   void advance() { decoder_.advance(); }
-  [[nodiscard]] float scale_of_sums(int line) const { return decoder_.scale_of_sums(line); }
+  [[nodiscard]] float scale_of_group(int line, int fragment) const { return decoder_.scale_of_group(line, fragment); }
+  [[nodiscard]] float factor_of_sums(int line) const { return decoder_.factor_of_sums(line); }
 
  protected:
   Decoder decoder_;
@@ -34,8 +35,7 @@ class PackedWeights : public WeightsAlongK {
 
   void load(unsigned start) {
 #pragma unroll
-    for (int page = 0; page < pages; ++page)
-      pages_[page] = load_shared(start + threadIdx.x % 128 * 16 + page * weight_page_bytes);
+    for (int page = 0; page < pages; ++page) pages_[page] = load_shared(start + own_ + page * weight_page_bytes);
   }
 
   void decode(unsigned (&registers)[4], int fragment) const {
@@ -53,6 +53,7 @@ class PackedWeights : public WeightsAlongK {
  private:
   static constexpr int pages = fragments_per_k_tile / Decoder::fragments_per_page;
 
+  unsigned own_ = variant::uses_mma != 0 ? held(threadIdx.x % 128 * 16) : threadIdx.x % 128 * 16;
   uint4 pages_[pages] = {};
 };
 

@@ -1,6 +1,7 @@
 // Narrow weights whose lines run along m, as in a backward pass. weights.cuh says how the class is used.
 #pragma once
 
+#include "cuda/common/device/scale_shift.cuh"
 #include "cuda/common/device/weight_codec.cuh"
 #include "cuda/hopper/device/wgmma.cuh"
 
@@ -15,7 +16,7 @@ class StepTable {
 
   StepTable(const Auxiliaries& /*auxiliaries*/, const WorkTile& /*tile*/, int /*row*/) {}
   void fetch() {}
-  void advance() {}
+  void advance(ScaleShift /*shift*/ = {}) {}
   [[nodiscard]] unsigned at(int /*eighth*/) const { return Prepare::absent(); }
 };
 
@@ -37,27 +38,51 @@ class StepTable<Role, Prepare, true> {
   void fetch() {
 #pragma unroll
     for (Stored<type>& code : codes_) {
-      unsigned column = min(next_step_, last_step_);
-      if constexpr (shape_of<auxiliary>.has_column_groups) column /= static_cast<unsigned>(entry_.group_columns);
-      if constexpr (on_host) {
-        code = number<s32>(entry_.alpha);
-      } else {
-        code = elements_.code(offset_ + static_cast<int>(column) * static_cast<int>(entry_.strided.column_stride));
-      }
+      code = code_at(next_step_);
       next_step_ += 32;
     }
   }
 
-  void advance() {
+  void advance(ScaleShift shift = {}) {
 #pragma unroll
-    for (int index = 0; index < 4; ++index) held_[index] = Prepare::template of<type>(codes_[index]);
+    for (int index = 0; index < 4; ++index) {
+      if constexpr (Role == role_a_scale && WeightCodec::needs_shift(type)) {
+        held_[index] = Prepare::template of_value<type>(widen<type>(codes_[index]) * shift.factor);
+      } else {
+        held_[index] = Prepare::template of<type>(codes_[index]);
+      }
+    }
     fetch();
   }
 
   /// Of this lane's step among the eight from `8 * eighth` on. Every lane must call it.
   [[nodiscard]] unsigned at(int eighth) const { return from_lane(held_[eighth / 4], eighth % 4 * 8 + lane() / 4); }
 
+  /// A bound on the magnitudes of the entries that the tile needs. Every lane must call it.
+  [[nodiscard]] float largest_in(const WorkTile& tile) const {
+    constexpr unsigned together = 32;
+    float largest = 0;
+#pragma unroll 1
+    for (unsigned step = tile.first_k_tile * weight_tile_depth; step < tile.last_k_tile * weight_tile_depth;
+         step += 32 * together) {
+#pragma unroll
+      for (unsigned turn = 0; turn < together; ++turn)
+        largest = fmaxf(largest, fabsf(widen<type>(code_at(step + 32 * turn + lane()))));
+    }
+    return largest_among<32>(largest);
+  }
+
  private:
+  [[nodiscard]] Stored<type> code_at(unsigned step) const {
+    unsigned column = min(step, last_step_);
+    if constexpr (shape_of<auxiliary>.has_column_groups) column /= static_cast<unsigned>(entry_.group_columns);
+    if constexpr (on_host) {
+      return number<s32>(entry_.alpha);
+    } else {
+      return elements_.code(offset_ + static_cast<int>(column) * static_cast<int>(entry_.strided.column_stride));
+    }
+  }
+
   const FormulaEntry& entry_;
   Elements<shape_of<auxiliary>.type> elements_;
   int offset_;
@@ -67,8 +92,8 @@ class StepTable<Role, Prepare, true> {
   unsigned held_[4] = {};
 };
 
-/// A warp decodes the fragments that a forward pass would, and
-/// transposes them.
+/// A warp decodes the fragments that a forward pass would, and transposes them.
+template <class Scales = StepTable<role_a_scale, WeightCodec::Scale>>
 class TransposedWeights {
  public:
   TransposedWeights(const Assignment& assignment, int /*block*/)
@@ -76,12 +101,16 @@ class TransposedWeights {
         zero_points_(assignment.auxiliaries, assignment.tile, assignment.row) {}
 
   static void prefetch(unsigned /*last_k_tile*/) {}
-  void start() {
+  void start(const WorkTile& tile) {
     scales_.fetch();
     zero_points_.fetch();
+    if constexpr (shifts_scales) shift_ = ScaleShift::under<variant::a_type>(scales_.largest_in(tile));
+  }
+  [[nodiscard]] float factor_of_sums(int /*line*/) const {
+    return shifts_scales ? shift_.inverse() : WeightCodec::factor_left_over(Scales::type);
   }
   void advance() {
-    scales_.advance();
+    scales_.advance(shift_);
     zero_points_.advance();
   }
 
@@ -111,7 +140,7 @@ class TransposedWeights {
   }
 
  private:
-  using Scales = StepTable<role_a_scale, WeightCodec::Scale>;
+  static constexpr bool shifts_scales = WeightCodec::needs_shift(Scales::type);
   static constexpr bool are_packed = variant::weight_form == transposed_weights;
   /// That hold a lane's part of a fragment.
   static constexpr int words = variant::weight_bits / 4;
@@ -140,6 +169,7 @@ class TransposedWeights {
   }
 
   Scales scales_;
+  ScaleShift shift_;
   StepTable<role_a_zero_point, WeightCodec::Offset> zero_points_;
   unsigned words_[fragments_per_k_tile * words] = {};
 };

@@ -22,6 +22,8 @@ using Accumulator = Stored<variant::accumulator_type>;
 using Accumulators = Accumulator[accumulator_count];
 
 inline int lane() { return static_cast<int>(threadIdx.x % 32); }
+/// The same value, which the compiler must then keep in a register, and not work out again in each turn of a loop.
+inline unsigned held(unsigned value) { return from_lane(value, threadIdx.x); }
 /// Where accumulator `index` of a row block lies among the warp's sixteen rows, and among the tile's columns.
 inline int row_of(int index) { return lane() / 4 + 8 * (index / 2 % 2); }
 inline int column_of(int index) { return 8 * (index / 4) + 2 * (lane() % 4) + index % 2; }
@@ -73,10 +75,10 @@ void wait_for_groups() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-/// Gathered lines are not written as TMA writes, and WGMMA is sure to see them only after a fence.
+/// Lines that were gathered or cut are not written as TMA writes, and WGMMA is sure to see them only after a fence.
 inline void wait_for_stage(const Pipeline& pipeline) {
   pipeline.wait_until_full();
-  if constexpr (gathers) fence_for_tma();
+  if constexpr (gathers || variant::main_loop == cutting) fence_for_tma();
 }
 
 inline void release(Barrier empty) {
@@ -93,9 +95,7 @@ inline void release_after_reads(Barrier empty) {
   release(empty);
 }
 
-/// What a main loop is to multiply. Each sets its accumulators to the product of the tile's k-tiles, and calls
-/// `all_issued` as soon as it needs no further stage. Its prefetch_tables() may be called before the kernel ahead has
-/// ended.
+/// What a main loop is to multiply. Each sets its accumulators to the product of the tile's k-tiles.
 struct Assignment {
   const WorkTile& tile;
   const Auxiliaries& auxiliaries;

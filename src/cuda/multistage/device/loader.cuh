@@ -7,26 +7,21 @@
 
 namespace gemmsmith::detail::cuda::multistage {
 
-/// Read anew, so that what follows from it keeps no register through the main loop.
-inline unsigned thread_anew() {
-  unsigned thread = 0;
-  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
-  return thread;
-}
-
 /// Here a row is a contiguous run in global memory: a line if the input is k-major, else one value of k.
 template <bool IsA>
 class Loader {
  public:
-  Loader(const StridedProduct& product, const KernelFormula& formula, const WorkTile& tile) {
+  Loader(const Parameters& parameters, const KernelFormula& formula, const WorkTile& tile)
+      : to_values_(parameters.to_values) {
+    const StridedProduct& product = parameters.product;
     const Strided& operand = IsA ? product.a : product.b;
     const long long row_stride = IsA == is_k_major ? operand.row_stride : operand.column_stride;
-    const long long first_line = IsA ? tile.row : tile.column;
+    const long long first_line = IsA ? tile.row : Place::spread * tile.column;
     row_bytes_ = static_cast<int>(row_stride * element_bytes);
     const unsigned thread = thread_anew();
     const int row = static_cast<int>(thread / threads_across);
     const int column = static_cast<int>(thread % threads_across) * per_copy;
-    lines_left_ = min(IsA ? tile.rows : tile.columns, lines);
+    lines_left_ = min(IsA ? tile.rows : tile.columns, lines / Place::spread) * Place::spread;
     k_left_ = tile.depth;
     destination_ = Place::offset(is_k_major ? row : column, is_k_major ? column : row);
     source_ = reinterpret_cast<const char*>(operand.matrix<const Element>(product.batch, tile.matrix));
@@ -34,9 +29,10 @@ class Loader {
     for (int index = 0; index < (is_gathered ? copies_down : 0); ++index)
       stored_rows_[index] =
           static_cast<int>(stored_line<IsA>(formula, first_line + min(row + index * threads_down, lines_left_ - 1)));
-    source_ += ((is_gathered ? 0 : (is_k_major ? first_line : tile.first_k) + row) * row_stride +
-                (is_k_major ? tile.first_k : first_line) + column) *
-               element_bytes;
+    source_ += ((is_gathered ? 0 : (is_k_major ? first_line : tile.first_k) + row_in_matrix(row)) * row_stride +
+                (is_k_major ? tile.first_k : first_line) + column_in_matrix(column)) *
+                   element_bytes +
+               to_matrix(row, column);
   }
 
   /// Starts on the next panel. `stage` is a shared-memory address. A whole panel needs no test for the edges.
@@ -88,9 +84,10 @@ class Loader {
   static constexpr int element_bytes = sizeof(Element);
   static constexpr int copy_bytes = goes_through_registers ? 4 : origin.copy_bytes;
   static constexpr int per_copy = copy_bytes / element_bytes;
-  static constexpr int lines = IsA ? variant::tile_m : variant::tile_n;
-  static constexpr int rows = is_k_major ? lines : variant::depth;
-  static constexpr int columns = is_k_major ? variant::depth : lines;
+  static constexpr int panel_lines = Place::panel.lines;
+  static constexpr int lines = Place::has_halves ? panel_lines / 2 : panel_lines;  ///< Of one matrix.
+  static constexpr int rows = is_k_major ? panel_lines : variant::depth;
+  static constexpr int columns = is_k_major ? variant::depth : panel_lines;
   /// Transposing, a warp takes eight values of k from four lines: whole sectors of global memory, and 32 different
   /// banks. Otherwise a row has one warp at most, since a thread's copies from the same row share an address.
   static constexpr int threads_across = transposes ? 8 : columns / per_copy < 32 ? columns / per_copy : 32;
@@ -101,16 +98,27 @@ class Loader {
   static constexpr bool is_gathered = gather_index<IsA> >= 0;  ///< The input is then k-major.
   static_assert(!transposes || per_copy == 1);
 
+  // Where a row and a column of the panel come from. A thread's part of each and a copy's share no bit, so the results
+  // for the two add up.
+  static constexpr int row_in_matrix(int row) { return Place::has_halves && is_k_major ? row % lines : row; }
+  static constexpr int column_in_matrix(int column) {
+    return Place::has_halves && !is_k_major ? column % lines : column;
+  }
+  [[nodiscard]] long long to_matrix(int row, int column) const {
+    return Place::has_halves && (is_k_major ? row : column) >= lines ? to_values_ : 0;
+  }
+
   /// Gives the number of each of the thread's copies, its addresses, and how many of its elements lie before the edge.
   template <bool IsWhole, class Visitor>
   void for_each_copy(unsigned stage, Visitor visitor) const {
     const unsigned thread = IsWhole ? 0 : thread_anew();
-    const int rows_left = (is_k_major ? lines_left_ : k_left_) - static_cast<int>(thread / threads_across);
+    const int rows_left =
+        (is_k_major ? lines_left_ : k_left_) - row_in_matrix(static_cast<int>(thread / threads_across));
     const int columns_left =
-        (is_k_major ? k_left_ : lines_left_) - static_cast<int>(thread % threads_across) * per_copy;
+        (is_k_major ? k_left_ : lines_left_) - column_in_matrix(static_cast<int>(thread % threads_across) * per_copy);
 #pragma unroll
     for (int row = 0; row < rows; row += threads_down) {
-      const int stored_row = is_gathered ? stored_rows_[row / threads_down] : row;
+      const int stored_row = is_gathered ? stored_rows_[row / threads_down] : row_in_matrix(row);
       const char* source = nullptr;  // One instruction, which the compiler would turn into several.
       if constexpr (goes_through_registers) {
         source = source_ + static_cast<long long>(row_bytes_) * stored_row;
@@ -122,10 +130,10 @@ class Loader {
         const int column = turn * threads_across * per_copy;
         visitor(row / threads_down * copies_across + turn,
                 stage + Place::moved(destination_, is_k_major ? row : column, is_k_major ? column : row),
-                source + column * element_bytes,
-                IsWhole           ? per_copy
-                : row < rows_left ? min(max(columns_left - column, 0), per_copy)
-                                  : 0);
+                source + column_in_matrix(column) * element_bytes + to_matrix(row, column),
+                IsWhole                          ? per_copy
+                : row_in_matrix(row) < rows_left ? min(max(columns_left - column_in_matrix(column), 0), per_copy)
+                                                 : 0);
       }
     }
   }
@@ -157,6 +165,7 @@ class Loader {
     }
   }
 
+  const long long& to_values_;
   const char* source_;
   int row_bytes_;
   int lines_left_;

@@ -24,6 +24,11 @@ auto multiplier_for() {
 }
 using Multiplier = decltype(multiplier_for<variant::unit>());
 
+/// The row of D for which a lane holds the sums of its line number `line`, or else the last one.
+inline int row_of_line(const WorkTile& tile, int line) {
+  return tile.row + min(warp_row() + 8 * line % warp_rows + lane() / 4, tile.rows - 1);
+}
+
 /// What differs if A holds packed weights.
 template <bool HasWeights, class Chosen = Multiplier>
 struct FirstInput {
@@ -34,6 +39,7 @@ struct FirstInput {
   void multiply(Chosen& multiplier, const Fragments& fragments, int /*k_block*/) const {
     multiplier.multiply(fragments);
   }
+  void finish(Chosen& /*multiplier*/) const {}
 };
 
 template <class Chosen>
@@ -44,15 +50,15 @@ struct FirstInput<true, Chosen> {
   Fragments::Decoder decoder;
 
   FirstInput(const Auxiliaries& auxiliaries, const StridedProduct& product, const WorkTile& tile)
-      : decoder(
-            auxiliaries, product.k,
-            [&](int line) { return tile.row + min(warp_row() + 8 * line + lane() / 4, tile.rows - 1); },
-            tile.first_k_tile()) {
+      : decoder(auxiliaries, product.k, [&](int line) { return row_of_line(tile, line); }, tile.first_k_tile()) {
     decoder.prefetch(tile.first_k_tile() + tile.k_tiles());
-    decoder.start();
+    decoder.start(tile.first_k_tile(), tile.first_k_tile() + tile.k_tiles());
   }
   void multiply(Chosen& multiplier, Fragments& fragments, int k_block) {
     multiplier.multiply(fragments.decoded(decoder, k_block));
+  }
+  void finish(Chosen& multiplier) const {
+    multiplier.scale_rows([&](int line) { return decoder.factor_of_sums(line); });
   }
 };
 
@@ -62,27 +68,18 @@ struct PromotedInput {
   using LoaderOfA = Loader<true>;
   using Fragments = Chosen::Fragments;
 
-  struct WideScale {
-    static float absent() { return 1; }
-    template <int Type>
-    static float of(Stored<Type> code) {
-      return widen<Type>(code);
-    }
-  };
-
-  ScaleLoader<role_a_scale, WideScale, 2 * Chosen::rows> of_a;
-  ScaleLoader<role_b_scale, WideScale, 2 * Chosen::columns> of_b;
+  ScaleLoader<role_a_scale, WideScale, 2 * Chosen::rows, 1, InStage<true>::has_halves ? Chosen::rows : 0> of_a;
+  ScaleLoader<role_b_scale, WideScale, 2 * Chosen::columns, 1, InStage<false>::has_halves ? Chosen::columns : 0> of_b;
   unsigned k_tiles_done = 0;
 
   PromotedInput(const Auxiliaries& auxiliaries, const StridedProduct& product, const WorkTile& tile)
       : of_a(
-            auxiliaries, product.k,
-            [&](int line) { return tile.row + min(warp_row() + 8 * line + lane() / 4, tile.rows - 1); },
-            tile.first_k_tile()),
+            auxiliaries, product.k, [&](int line) { return row_of_line(tile, line); }, tile.first_k_tile()),
         of_b(
             auxiliaries, product.k,
             [&](int line) {
-              return tile.column + min(warp_column() + line / 2 * 8 + lane() % 4 * 2 + line % 2, tile.columns - 1);
+              return tile.column +
+                     min(warp_column() + line / 2 * 8 % warp_columns + lane() % 4 * 2 + line % 2, tile.columns - 1);
             },
             tile.first_k_tile()) {
     of_a.start();
@@ -97,6 +94,7 @@ struct PromotedInput {
     of_b.fetch_ahead();
     multiplier.promote([&](int line) { return of_a.at(line); }, [&](int line) { return of_b.at(line); });
   }
+  void finish(Chosen& /*multiplier*/) const {}
 };
 
 template <bool IsPromoted>
@@ -160,16 +158,16 @@ void read_while_multiplying(Chosen& multiplier, InputA& input, const WorkTile& t
 /// Adds a work tile's product to the accumulators. Every thread of the block must call it, and the stages are then
 /// free. A repeat uses plain multiply-adds in the place of pieces.
 template <class Chosen>
-void multiply(Chosen& multiplier, const StridedProduct& product, const KernelFormula& formula, const WorkTile& tile,
+void multiply(Chosen& multiplier, const Parameters& parameters, const KernelFormula& formula, const WorkTile& tile,
               unsigned char* shared, bool is_repeat) {
   if (tile.depth <= 0) {
     take_turn();
     return;
   }
-  InputA::LoaderOfA a(product, formula, tile);
-  Loader<false> b(product, formula, tile);
+  InputA::LoaderOfA a(parameters, formula, tile);
+  Loader<false> b(parameters, formula, tile);
   int written = 0;
-  const int whole_depth = tile.rows >= variant::tile_m && tile.columns >= variant::tile_n ? variant::depth : 0x7FFFFFFF;
+  const int whole_depth = tile.rows >= tile_rows && tile.columns >= tile_columns ? variant::depth : 0x7FFFFFFF;
   int uncopied = tile.depth;
   unsigned unlanded = ~0U;
   const auto copy_next = [&] {
@@ -195,7 +193,7 @@ void multiply(Chosen& multiplier, const StridedProduct& product, const KernelFor
   take_turn();
 #pragma unroll 1
   for (int stage = 0; stage < variant::stages - 1; ++stage) copy_next();
-  InputA input({formula, product.batch, tile.matrix}, product, tile);
+  InputA input({formula, parameters.product.batch, tile.matrix}, parameters.product, tile);
   if constexpr (variant::unit != pieces_unit) {
     read_while_multiplying<Chosen>(multiplier, input, tile, shared, copy_next);
   } else if (is_repeat) [[unlikely]] {
@@ -211,6 +209,7 @@ void multiply(Chosen& multiplier, const StridedProduct& product, const KernelFor
       }
     });
   }
+  input.finish(multiplier);
   __syncthreads();
 }
 

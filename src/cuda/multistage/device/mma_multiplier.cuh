@@ -58,11 +58,17 @@ class HalfMmaMultiplier : public MmaGrid {
     for (int line = 0; line < 2 * columns; ++line) of_columns[line] = column_scale(line);
 #pragma unroll
     for (int index = 0; index < count; ++index) {
-      const float scale =
-          of_rows[index / 4 / columns * 2 + index / 2 % 2] * of_columns[index / 4 % columns * 2 + index % 2];
+      const float scale = of_rows[line_of(index)] * of_columns[index / 4 % columns * 2 + index % 2];
       accumulators_[index] = multiply_add(float_of_bits(words_[index]), scale, accumulators_[index]);
       words_[index] = 0;
     }
+  }
+
+  /// Multiplies the accumulators by a factor for each of the lane's rows.
+  template <class RowFactor>
+  void scale_rows(RowFactor factor) {
+#pragma unroll
+    for (int index = 0; index < count; ++index) accumulators_[index] *= factor(line_of(index));
   }
 
   [[nodiscard]] Accumulator accumulator(int index) const {
@@ -73,14 +79,17 @@ class HalfMmaMultiplier : public MmaGrid {
   }
 
  private:
+  /// Which of the lane's rows has this accumulator.
+  static constexpr int line_of(int index) { return index / 4 / columns * 2 + index / 2 % 2; }
+
   /// Sixteen lines by one block of k, as four 8x8 matrices: A's go down the lines first, and B's along k.
   template <bool IsA>
   static void load_square(unsigned (&registers)[4], const unsigned char* stage, int first_line, int first_k) {
     using Place = InStage<IsA>;
     const int line = lane() / (IsA ? 8 : 16) % 2 * 8 + (Place::is_k_major ? lane() % 8 : 0);
     const int step = lane() / (IsA ? 16 : 8) % 2 * (block_depth / 2) + (Place::is_k_major ? 0 : lane() % 8);
-    const unsigned address =
-        shared_address(stage) + Place::moved(Place::offset(Place::warp_line() + line, step), first_line, first_k);
+    const unsigned address = shared_address(stage) + Place::moved(Place::offset(Place::warp_line() + line, step),
+                                                                  Place::in_panel(first_line), first_k);
     load_matrices<!Place::is_k_major>(registers, address);
   }
 

@@ -1,7 +1,7 @@
 // The kernel for sm_80 and newer, on mma.sync or on the ordinary units. A block computes one part of k of one tile.
 //
 // variant: a_type, b_type, c_type, d_type, accumulator_type, unit, weight_bits, the fields of Tile, a_is_k_major,
-// b_is_k_major, a_copy_bytes, b_copy_bytes, conjugates_a, conjugates_b, accumulates_in_f16, has_tall_f64_mma,
+// b_is_k_major, a_copy_bytes, b_copy_bytes, gated, conjugates_a, conjugates_b, accumulates_in_f16, has_tall_f64_mma,
 // blocks_per_multiprocessor, and those of formula.cuh and weight_decoder.cuh
 #include "cuda/common/device/groups.cuh"
 #include "cuda/common/device/pdl.cuh"
@@ -22,8 +22,8 @@ WorkTile work_tile(const Parameters& parameters, unsigned item) {
   const unsigned share = quotient(schedule.k_tiles, parts);
   const unsigned longer_parts = schedule.k_tiles - share * parts;
   const auto first_k = static_cast<int>((part * share + min(part, longer_parts)) * variant::depth);
-  const auto row = static_cast<int>(place.row * variant::tile_m);
-  const auto column = static_cast<int>(place.column * variant::tile_n);
+  const auto row = static_cast<int>(place.row * tile_rows);
+  const auto column = static_cast<int>(place.column * tile_columns);
   return {.matrix = place.matrix,
           .part = part,
           .row = row,
@@ -39,7 +39,7 @@ WorkTile work_tile(const Parameters& parameters, unsigned item) {
 template <bool IsGrouped = is_grouped>
 WorkTile find_work(const KernelParameters<Parameters>& all, unsigned item) {
   if constexpr (IsGrouped) {
-    const GroupedTile found = find_grouped_tile<variant::tile_m, variant::tile_n>(
+    const GroupedTile found = find_grouped_tile<tile_rows, tile_columns>(
         all.own.product, all.formula, item,
         [&](unsigned tile, unsigned rows, unsigned columns) { return all.own.schedule.place_in(tile, rows, columns); });
     return {.matrix = found.matrix,
@@ -60,7 +60,7 @@ void accumulate(Chosen& multiplier, const KernelParameters<Parameters>& all, con
                 unsigned char* shared) {
 #pragma unroll 1
   for (bool is_repeat = false;; is_repeat = true) {
-    multiply(multiplier, all.own.product, all.formula, tile, shared, is_repeat);
+    multiply(multiplier, all.own, all.formula, tile, shared, is_repeat);
     if constexpr (variant::unit == pieces_unit) {
       if (!is_repeat && multiplier.must_repeat()) continue;
     }

@@ -6,6 +6,7 @@
 // overflow, multiplies its tile again with plain multiply-adds.
 #pragma once
 
+#include "cuda/common/device/pieces.cuh"
 #include "cuda/common/device/vector.cuh"
 #include "cuda/multistage/device/mma_multiplier.cuh"
 
@@ -55,7 +56,7 @@ class PiecesMultiplier : public MmaGrid {
 #pragma unroll
     for (int index = 0; index < count * parts; ++index)
       spoilt = fmaf(part_of(accumulators_[index / parts], index % parts), 0, spoilt);
-    if (__syncthreads_or(static_cast<int>(spoilt != 0 || (left_over_ & 0xFFFFU) != 0)) == 0) return false;
+    if (__syncthreads_or(static_cast<int>(spoilt != 0 || cutter_.has_failed())) == 0) return false;
 #pragma unroll
     for (Value& accumulator : accumulators_) accumulator = {};
     return true;
@@ -110,21 +111,13 @@ class PiecesMultiplier : public MmaGrid {
     }
   }
 
-  /// Truncates, so that every piece has the value's sign. What the last one cannot hold is left in the low bits of
-  /// `left_over_`, as is the NaN that an infinity gives.
   template <int Registers>
   void cut(Pieces<Registers>& pieces, int half, const Line& line, int part) {
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
-      float rests[2] = {part_of(line[2 * pair], part), part_of(line[2 * pair + 1], part)};
+      const PiecePairs cut = cutter_.cut(part_of(line[2 * pair], part), part_of(line[2 * pair + 1], part));
 #pragma unroll
-      for (int piece = 0; piece < 3; ++piece) {
-        pieces.registers[piece][pair * Registers / 2 + half] =
-            __byte_perm(bits_of_float(rests[0]), bits_of_float(rests[1]), 0x7632);
-        if (piece == 2) break;
-        for (float& rest : rests) rest -= float_of_bits(bits_of_float(rest) & 0xFFFF0000U);
-      }
-      left_over_ |= bits_of_float(rests[0]) | bits_of_float(rests[1]);
+      for (int piece = 0; piece < 3; ++piece) pieces.registers[piece][pair * Registers / 2 + half] = cut.pairs[piece];
     }
   }
 
@@ -166,7 +159,7 @@ class PiecesMultiplier : public MmaGrid {
   }
 
   Value accumulators_[count] = {};
-  unsigned left_over_ = 0;
+  PieceCutter cutter_;
 };
 
 }  // namespace gemmsmith::detail::cuda::multistage

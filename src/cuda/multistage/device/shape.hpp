@@ -48,13 +48,23 @@ struct Source {
   unsigned char copy_bytes;  ///< 16, or as many as its alignment allows.
 };
 
+/// The input that has both gates and values. Its panel holds the gates' lines and then the values', unless they are
+/// interleaved in memory and stay so. Either way a thread sums both for the same elements of D.
+enum Gated : unsigned char { ungated, gated_a, gated_b, interleaved_b };
+
 struct Shape {
-  Tile tile;
+  Tile tile;  ///< Of the sums. With a gate, half of them make up a tile of D.
   Unit unit;
   unsigned char element_bytes;
   unsigned char weight_bits;  ///< Unless 0, A holds packed weights, and the depth is that of their tiles.
   Source a_source;
   Source b_source;
+  Gated gated;
+
+  [[nodiscard]] constexpr int halves() const { return gated == ungated ? 1 : 2; }
+  /// How many rows, or columns, of D so many of the sums make.
+  [[nodiscard]] constexpr int rows_in_d(int rows) const { return gated == gated_a ? rows / 2 : rows; }
+  [[nodiscard]] constexpr int columns_in_d(int columns) const { return gated >= gated_b ? columns / 2 : columns; }
 
   [[nodiscard]] constexpr int threads() const { return 32 * (tile.m / tile.warp_m) * (tile.n / tile.warp_n); }
 
@@ -72,17 +82,17 @@ struct Shape {
   }
   [[nodiscard]] constexpr int stage_bytes() const { return a_bytes() + b().bytes(); }
 
-  // A warp's accumulators pass through shared memory a subtile at a time. The padding keeps its stores off shared
-  // banks.
+  // The accumulators of a row of warps pass through shared memory a subtile at a time, those of any gates first. The
+  // padding keeps the stores off shared banks.
   [[nodiscard]] constexpr int accumulator_bytes() const { return element_bytes < 4 ? 4 : element_bytes; }
   [[nodiscard]] constexpr int subtile_rows() const { return unit == fma_unit ? 32 : 16; }
   [[nodiscard]] constexpr int subtile_pitch() const {
-    return tile.warp_n + (unit == fma_unit ? 4 : element_bytes == 16 ? 1 : 8);
+    return columns_in_d(tile.n) + (unit == fma_unit ? 4 : element_bytes == 16 ? 1 : 8);
   }
 
   /// A short k leaves stages unused, and so room for more blocks.
   [[nodiscard]] constexpr int shared_bytes(long long k_tiles) const {
-    const int subtiles = threads() / 32 * subtile_rows() * subtile_pitch() * accumulator_bytes();
+    const int subtiles = tile.m / tile.warp_m * halves() * subtile_rows() * subtile_pitch() * accumulator_bytes();
     const int stages = (k_tiles < tile.stages ? static_cast<int>(k_tiles) : tile.stages) * stage_bytes();
     return subtiles > stages ? subtiles : stages;
   }
@@ -91,11 +101,15 @@ struct Shape {
 /// How many neighbours in a row of D one store writes, if the row is aligned to them.
 constexpr int stored_vector_length(int d_bytes) { return d_bytes == 1 ? 8 : 16 / d_bytes; }
 
+/// What the layout of D allows. Each allows what those before it do.
+enum Stores : unsigned char { of_elements, of_vectors, of_sectors };
+
 struct Parameters {
   StridedProduct product;
   Schedule schedule;         ///< Only its order of tiles, and its counts of them and of k-tiles, are used.
   PartialMatrices partials;  ///< Each part of k is a block's work. A single one goes straight to D.
-  bool stores_vectors;
+  long long to_values;       ///< In bytes, from the gates, with which a gated input starts.
+  Stores stores;
   SkipFlagArgument skip_flag;
 };
 

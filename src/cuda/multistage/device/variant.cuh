@@ -3,6 +3,7 @@
 
 #include "cuda/common/device/elements.cuh"
 #include "cuda/common/device/shared_memory.cuh"
+#include "cuda/common/device/vector.cuh"
 #include "cuda/multistage/device/shape.hpp"
 
 namespace gemmsmith::detail::cuda::multistage {
@@ -16,14 +17,22 @@ inline constexpr Shape shape{
     sizeof(Element),
     variant::weight_bits,
     {variant::a_is_k_major != 0, variant::a_copy_bytes},
-    {variant::b_is_k_major != 0, variant::b_copy_bytes}};
+    {variant::b_is_k_major != 0, variant::b_copy_bytes},
+    static_cast<Gated>(variant::gated)};
 inline constexpr int threads = shape.threads();
 inline constexpr bool has_fp8 = variant::b_type == e4m3 || variant::b_type == e5m2;
 
 inline int lane() { return static_cast<int>(threadIdx.x % 32); }
 inline int warp() { return static_cast<int>(threadIdx.x / 32); }
-inline int warp_row() { return warp() % (variant::tile_m / variant::warp_m) * variant::warp_m; }
-inline int warp_column() { return warp() / (variant::tile_m / variant::warp_m) * variant::warp_n; }
+// A block's and a warp's parts of D.
+inline constexpr int tile_rows = shape.rows_in_d(variant::tile_m);
+inline constexpr int tile_columns = shape.columns_in_d(variant::tile_n);
+inline constexpr int warp_rows = shape.rows_in_d(variant::warp_m);
+inline constexpr int warp_columns = shape.columns_in_d(variant::warp_n);
+inline constexpr int warps_down = tile_rows / warp_rows;
+
+inline int warp_row(int number = warp()) { return number % warps_down * warp_rows; }
+inline int warp_column(int number = warp()) { return number / warps_down * warp_columns; }
 
 /// A block's work. Loaders, the main loop and the epilogue take their bounds from it.
 struct WorkTile {
@@ -46,6 +55,10 @@ template <bool IsA>
 struct InStage {
   static constexpr Panel panel = IsA ? shape.a() : shape.b();
   static constexpr bool is_k_major = panel.is_k_major;
+  /// Whether the first half of the panel's lines are gates.
+  static constexpr bool has_halves = variant::gated == (IsA ? gated_a : gated_b);
+  /// The panel's lines for each of D's, unless it has halves.
+  static constexpr int spread = !IsA && variant::gated == interleaved_b ? 2 : 1;
 
   /// Of element (line, step) of the block's panel.
   static constexpr int offset(int line, int step) {
@@ -64,7 +77,12 @@ struct InStage {
     return is_swizzled ? (from ^ (distance % 128)) + distance / 128 * 128 : from + distance;
   }
 
-  static int warp_line() { return IsA ? warp_row() : warp_column(); }
+  static int warp_line() { return IsA ? warp_row() : spread * warp_column(); }
+  /// How far one of a warp's lines lies from its first. It has the same share of both halves.
+  static constexpr int in_panel(int line) {
+    constexpr int share = IsA ? warp_rows : warp_columns;
+    return has_halves ? line / share * (IsA ? tile_rows : tile_columns) + line % share : line;
+  }
 
  private:
   static constexpr bool is_swizzled = panel.is_swizzled();

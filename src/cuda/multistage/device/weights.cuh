@@ -12,13 +12,16 @@ inline constexpr int weight_tile_bytes = weight_tile_lines * weight_tile_depth /
 /// Has the interface of Loader. Tiles are padded, so only whole ones can lie past an edge.
 class WeightLoader {
  public:
-  WeightLoader(const StridedProduct& product, const KernelFormula& /*formula*/, const WorkTile& work) {
+  WeightLoader(const Parameters& parameters, const KernelFormula& /*formula*/, const WorkTile& work) {
+    const StridedProduct& product = parameters.product;
     const auto* const start = static_cast<const char*>(product.a.data) +
                               product.a.batch_offset(product.batch, work.matrix) * variant::weight_bits / 8;
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
-      const long long band = (work.row + min(tile * weight_tile_lines, work.rows - 1)) / weight_tile_lines;
-      sources_[tile] = start + band * product.a.row_stride * variant::weight_bits / 8 +
+      const int line = tile * weight_tile_lines;
+      const long long band = (work.row + min(line % tile_rows, work.rows - 1)) / weight_tile_lines;
+      sources_[tile] = start + (line < tile_rows ? 0 : parameters.to_values) +
+                       band * product.a.row_stride * variant::weight_bits / 8 +
                        static_cast<long long>(work.first_k_tile()) * weight_tile_bytes + 16 * threadIdx.x;
     }
   }
@@ -47,7 +50,7 @@ class WeightLoader {
 /// Stands in for a multiplier's Fragments until they are decoded.
 template <class Multiplier>
 struct WeightFragments {
-  using Decoder = WeightDecoder<Multiplier::rows>;
+  using Decoder = WeightDecoder<Multiplier::rows, InStage<true>::has_halves ? Multiplier::rows / 2 : 0>;
 
   uint4 pages[Multiplier::rows];
   Multiplier::Fragments fragments;
@@ -55,7 +58,7 @@ struct WeightFragments {
   void load(const unsigned char* stage, int step) {
 #pragma unroll
     for (int block = 0; block < Multiplier::rows; ++block) {
-      const int line = warp_row() + 16 * block;
+      const int line = warp_row() + InStage<true>::in_panel(16 * block);
       const int page =
           line / weight_tile_lines * weight_tile_bytes + step / 16 / Decoder::fragments_per_page * weight_page_bytes;
       pages[block] = *reinterpret_cast<const uint4*>(stage + page + (line % weight_tile_lines * 2 + lane()) * 16);
