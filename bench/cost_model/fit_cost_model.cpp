@@ -1,8 +1,10 @@
 // Fits the CUDA cost models to the output of time_candidates on an H100, and writes the coefficients into their header.
-// Every fifth problem is held out, to show how the fit does on others.
+// Every fifth problem is held out, to show how the fit does on others. It also writes what fit_corrections.py reads.
 //
-//     fit_cost_model timings.txt src/cuda/common/costs.hpp [ROUNDS]
+//     fit_cost_model timings.txt src/cuda/common/costs.hpp traits.txt [ROUNDS]
 #include <fmt/format.h>
+#include <fmt/os.h>
+#include <fmt/ranges.h>
 
 #include <bit>
 #include <fstream>
@@ -13,6 +15,7 @@
 
 #include "backend/staging_adapter.hpp"
 #include "bench/cost_model/problems.hpp"
+#include "cuda/common/corrected_family.hpp"
 
 namespace {
 
@@ -43,6 +46,7 @@ struct Timing {
 };
 
 struct Contest {
+  std::uint64_t number;
   std::string label;
   std::vector<Timing> timings{};  ///< The fastest first.
 
@@ -91,7 +95,7 @@ std::vector<Contest> read_contests(const char* path, Families families) {
   std::vector<Contest> contests;
   for (const auto& [number, times] : measured) {
     const Task task = normalise(bench::ProblemDrawer(number).draw(), max_alignment);
-    Contest contest{fmt::format("{} {}", number, describe(task))};
+    Contest contest{number, fmt::format("{} {}", number, describe(task))};
     for (const Candidate& candidate : bench::all_candidates(task, h100, families)) {
       // A staging adapter's estimate holds more than its chain of families does.
       if (candidate.tuning_only || dynamic_cast<const StagingAdapter*>(candidate.family) != nullptr) continue;
@@ -195,21 +199,40 @@ void write_header(const char* path, const Costs& costs) {
   std::ofstream(path) << text << rest;
 }
 
+/// A line for each timing: its problem's number, the kernel, its microseconds, their estimate, the part of that which
+/// is corrected, the correction's number or else -1, and the traits.
+void write_traits(fmt::ostream& file, const std::vector<Contest>& contests, const Costs& costs) {
+  for (const Contest& contest : contests) {
+    for (const Timing& timing : contest.timings) {
+      const Link& link = timing.links.back();
+      const auto* const family = dynamic_cast<const CorrectedFamily*>(link.family);
+      Traits traits(h100, link.task);
+      const double own = family == nullptr ? 0 : family->estimate(link.task, link.configuration, costs, &traits);
+      file.print("{} {} {:.5g} {:.5g} {:.5g} {} {:.5g}\n", contest.number, timing.kernel, 1e6 * timing.seconds,
+                 1e6 * timing.estimate, 1e6 * link.repeats * own, family == nullptr ? -1 : int{family->kernel()},
+                 fmt::join(traits.values(), " "));
+    }
+  }
+}
+
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count < 3) throw std::invalid_argument("usage: fit_cost_model TIMINGS HEADER [ROUNDS]");
+  if (count < 4) throw std::invalid_argument("usage: fit_cost_model TIMINGS HEADER TRAITS [ROUNDS]");
   Gpu gpu(nullptr, h100);
   const auto families = make_catalog(gpu);
   std::vector<Contest> fitted;
   std::vector<Contest> held_out;
   for (Contest& contest : read_contests(arguments[1], families))
-    ((fitted.size() + held_out.size()) % 5 == 0 ? held_out : fitted).push_back(std::move(contest));
+    (contest.number % 5 == 0 ? held_out : fitted).push_back(std::move(contest));
   report("before", held_out, h100_costs, 0);
-  const Costs costs = fit(fitted, count > 3 ? std::stoi(arguments[3]) : 30);
+  const Costs costs = fit(fitted, count > 4 ? std::stoi(arguments[4]) : 30);
   report("fitted", fitted, costs, 25);
   report("held out", held_out, costs, 5);
   write_header(arguments[2], costs);
+  fmt::ostream traits = fmt::output_file(arguments[3]);
+  write_traits(traits, fitted, costs);
+  write_traits(traits, held_out, costs);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

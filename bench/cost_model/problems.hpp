@@ -81,6 +81,8 @@ class ProblemDrawer {
       case 11:  // An update of low rank.
         return dense(type, {between(16, 16384, step), between(16, 16384, step), between(1, 40)},
                      fraction() < 0.6 ? 1 : between(1, 200));
+      case 14:
+        return fraction() < 0.5 ? everyday_product() : through_weights();
       case 15:
         return backward_product();
       default:
@@ -140,6 +142,30 @@ class ProblemDrawer {
     } else {
       problem.b = detail::packed_layout(weights, detail::cuda::weight_packing(bits_of(weights)), problem.k);
       problem.b.batch_strides = {detail::packed_elements(problem.b, problem.k, problem.n)};
+    }
+    return problem;
+  }
+
+  /// A layer of a common width: forward for a prompt, or the gradient of its weights.
+  Problem everyday_product() {
+    const auto width = [&] { return between(384, 6144, fraction() < 0.5 ? 128 : 256); };
+    return fraction() < 0.5 ? dense(bf16, {between(100, 4000), width() * between(1, 5), width()}, 1, 1)
+                            : dense(bf16, {width(), width(), between(1000, 40000)}, 1, 2);
+  }
+
+  /// Narrow weights as a backward pass meets them, or as a caller who has not packed them gives them.
+  Problem through_weights() {
+    Problem problem = layer(1, between(1, 8192));
+    const DType type = std::array{u4, s8, e4m3}[static_cast<std::size_t>(between_evenly(0, 2))];
+    const bool is_transposed = type == u4 || fraction() < 0.7;
+    problem.b_is_constant = true;
+    problem.b = is_transposed ? Layout::row_major(type, problem.n) : Layout::column_major(type, problem.k);
+    if (type == u4 || (is_transposed && fraction() < 0.7))
+      problem.b = detail::packed_layout(type, detail::cuda::weight_packing(bits_of(type)), problem.n).transposed();
+    problem.b_quantization.scale = is_transposed ? Table::per_row(f32, problem.k) : Table::per_column(f32, problem.n);
+    if (type == u4) {
+      problem.b_quantization.scale = Table::per_block(bf16, problem.k, problem.n, 1, 128);
+      problem.b_quantization.scale->layout = Layout::column_major(bf16, problem.k);
     }
     return problem;
   }

@@ -56,20 +56,23 @@ struct Contest {
   std::vector<std::pair<Candidate, std::unique_ptr<Kernel>>> entrants{};
 };
 
-/// The untuned candidates with the lowest estimates, and the best of each other tile that is not far behind.
+/// The untuned candidates with the lowest estimates, and of each other tile that is not far behind, the best that keeps
+/// k whole and the best that splits it.
 Contest prepare(std::uint64_t number, const Task& task, const Gpu& gpu, Families families) {
-  constexpr std::size_t leaders = 6;
-  constexpr std::size_t most = 24;
+  constexpr std::size_t leaders = 5;
+  constexpr std::size_t most = 12;
   Contest contest{number, task};
   const Candidates candidates = bench::all_candidates(contest.task, gpu.hardware(), families);
-  std::set<std::string> tiles;
+  std::set<std::pair<std::string, bool>> tiles;
   for (const Candidate& candidate : candidates) {
-    if (candidate.tuning_only || candidate.seconds > 2.2 * candidates.front().seconds ||
+    const bool is_leader = contest.entrants.size() < leaders;
+    if (candidate.tuning_only || candidate.seconds > (is_leader ? 2 : 1.4) * candidates.front().seconds ||
         contest.entrants.size() == most)
       break;
     const std::string name = candidate.name();
-    const bool is_new = tiles.insert(name.substr(0, name.find("-split"))).second;
-    if (candidate.workspace_bytes <= arena_bytes && (is_new || contest.entrants.size() < leaders))
+    const std::size_t split = std::min(name.find("-split"), name.find("-streamk"));
+    const bool is_new = tiles.emplace(name.substr(0, split), split != std::string::npos).second;
+    if (candidate.workspace_bytes <= arena_bytes && (is_new || is_leader))
       contest.entrants.emplace_back(candidate, candidate.family->build(contest.task, candidate));
   }
   return contest;
@@ -92,8 +95,9 @@ class Timer {
     const std::size_t d_bytes = bytes(task.d, task.m, task.n);
     const std::size_t sets = std::clamp<std::size_t>(130'000'000 / (input_bytes + d_bytes) + 1, 2, 24);
     if (task.grouping != Grouping::none) route_at_random(task);
+    std::vector<std::function<double()>> timers;
     for (const auto& entrant : contest.entrants) {
-      const auto sample = graph_timer(stream_, sets, [&](std::size_t set) {
+      timers.push_back(graph_timer(stream_, sets, [&](std::size_t set) {
         std::byte* const b = values_of(task.b.type) + set * input_bytes + a_bytes;
         std::vector<AuxiliaryData> auxiliaries;
         for (const Auxiliary& table : task.formula.auxiliaries) {
@@ -117,9 +121,14 @@ class Timer {
                                    .auxiliaries = auxiliaries.data(),
                                    .gate_factor = b + b_bytes,
                                    .gate_auxiliaries = auxiliaries.data()});
-      });
-      fmt::print("{} {} {:.3f}\n", contest.number, entrant.first.name(), 1e6 * std::min(sample(), sample()));
+      }));
     }
+    // There and back, so that a clock that drops as the GPU warms favours none.
+    std::vector<double> first(timers.size());
+    for (std::size_t index = timers.size(); index-- != 0;) first[index] = timers[index]();
+    for (std::size_t index = 0; index < timers.size(); ++index)
+      fmt::print("{} {} {:.3f}\n", contest.number, contest.entrants[index].first.name(),
+                 1e6 * (first[index] + timers[index]()) / 2);
   }
 
  private:

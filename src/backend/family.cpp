@@ -23,12 +23,7 @@ Candidates collect(const Request& request, bool with_general) {
     if (features.beyond(family->features()).empty() && family->rejects(request.task).empty())
       family->list(lent, candidates);
   }
-  const bool is_invariant = request.task.numerics.reproducibility == Reproducibility::invariant;
-  std::erase_if(candidates, [&](const Candidate& candidate) {
-    return candidate.workspace_bytes > request.limits.workspace_bytes ||
-           (is_invariant && candidate.order == varying_order) ||
-           (request.required_order != varying_order && candidate.order != request.required_order);
-  });
+  std::erase_if(candidates, [&](const Candidate& candidate) { return !request.admits(candidate); });
   return candidates;
 }
 
@@ -65,6 +60,12 @@ Candidate Candidate::around(const Candidate& product) const {
           .order = product.order,
           .tuning_only = tuning_only || product.tuning_only,
           .inner = std::make_shared<const Candidate>(product)};
+}
+
+bool Request::admits(const Candidate& candidate) const {
+  if (candidate.workspace_bytes > limits.workspace_bytes) return false;
+  if (required_order != varying_order) return candidate.order == required_order;
+  return candidate.order != varying_order || task.numerics.reproducibility != Reproducibility::invariant;
 }
 
 Candidates Request::candidates() const { return collect(*this, true); }

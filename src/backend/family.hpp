@@ -132,6 +132,9 @@ struct Request {
   /// the configurations that cannot have its name.
   const Candidate* wanted = nullptr;
 
+  /// Whether a candidate keeps to the limits and to the order of summation.
+  [[nodiscard]] bool admits(const Candidate& candidate) const;
+
   /// Every candidate within the limits, in no particular order.
   [[nodiscard]] Candidates candidates() const;
 

@@ -53,6 +53,34 @@ class Preparing : public OnEachDevice {
     EXPECT_GE(largest, format.largest() * (scale.layout.type == e8m0 ? 0.5 : 1));
   }
 
+  /// Quantises random values to FP8. The one at `outlier` is the largest, and falls with its row.
+  void expect_scales(const Table& table, const Layout& layout, std::int64_t height, std::int64_t width,
+                     const oracle::Place& outlier) {
+    SCOPED_TRACE(height);
+    Mirrored source(device(), layout, height, width);
+    source.host.fill(oracle::Data::random, 1);
+    source.host.set(outlier, -static_cast<double>(outlier.row));
+    source.upload();
+    Mirrored copy(device(), Layout::row_major(e4m3, width), height, width);
+    Mirrored scales(device(), table.layout, table.rows, table.columns);
+    quantize(device(), source.view(), copy.view(), {{table}, scales.view().data});
+    expect_quantized(source.host, {table}, scales, copy, height, width);
+  }
+
+  static void expect_quantized(const HostOperand& source, const OutputScale& scale, Mirrored& scales, Mirrored& copy,
+                               std::int64_t height, std::int64_t width) {
+    std::vector<oracle::UnscaledResult> values;
+    for (std::int64_t index = 0; index < height * width; ++index) {
+      const oracle::Place place{0, index / width, index % width};
+      values.push_back({place, {source.at(place).real()}});
+    }
+    const Problem problem{.d = {.type = e4m3}, .epilogue = {.output_scale = scale}};
+    const oracle::HostTable found{nullptr, scale.table, scales.download()};
+    const HostOperand& codes = copy.download();
+    EXPECT_EQ(oracle::compare("the copy", oracle::scaled_expectations(problem, values, found), codes).fault, "");
+    EXPECT_EQ(oracle::fault_of_scales(problem, values, found, codes, {0, height, width}), "");
+  }
+
   static constexpr std::int64_t rows = 70;
   static constexpr std::int64_t columns = 300;
 };
@@ -85,51 +113,32 @@ TEST_P(Preparing, QuantisesTwiceAndToPowersOfTwo) {
         return QuantizationOutputs{{tables[copy]}, scales[copy].view().data, {}, is_power_of_two};
       };
       quantize(device(), source.view(), copies[0].view(), outputs(0), copies[1].view(), outputs(1));
-      std::vector<oracle::UnscaledResult> values;
-      for (std::int64_t index = 0; index < height * width; ++index) {
-        const oracle::Place place{0, index / width, index % width};
-        values.push_back({place, {source.host.at(place).real()}});
-      }
-      for (std::size_t copy = 0; copy < 2; ++copy) {
-        const Problem problem{.d = {.type = e4m3},
-                              .epilogue = {.output_scale = OutputScale{tables[copy], is_power_of_two}}};
-        const oracle::HostTable found{nullptr, tables[copy], scales[copy].download()};
-        const HostOperand& codes = copies[copy].download();
-        EXPECT_EQ(oracle::compare("the copy", oracle::scaled_expectations(problem, values, found), codes).fault, "");
-        EXPECT_EQ(oracle::fault_of_scales(problem, values, found, codes, {0, height, width}), "");
-      }
+      for (std::size_t copy = 0; copy < 2; ++copy)
+        expect_quantized(source.host, {tables[copy], is_power_of_two}, scales[copy], copies[copy], height, width);
     }
+  }
+}
+
+TEST_P(Preparing, OneScaleCoversAMatrixWhereverItsLargestValueLies) {
+  constexpr std::int64_t width = 264;
+  // On a GPU these take two launches, a cluster of large blocks, and one of a few small ones. The largest value falls
+  // each time, so nothing of one call may be left for the next.
+  for (const std::int64_t height : {1100, 300, 70}) {
+    expect_scales(Table::scalar(f32), Layout::row_major(bf16, width), height, width, {0, height - 1, width - 1});
+    expect_scales(Table::scalar(f32), Layout::row_major(f32, width + 8), height, width, {0, height / 2, 7});
+  }
+}
+
+TEST_P(Preparing, EachBlockHasAScaleOfItsOwn) {
+  constexpr std::int64_t width = 264;
+  for (const auto& [height, group_rows, group_columns] :
+       {std::array<std::int64_t, 3>{13, 128, 128}, {300, 128, 128}, {70, 32, 32}, {50, 3, 40}}) {
+    expect_scales(Table::per_block(f32, height, width, group_rows, group_columns), Layout::row_major(bf16, width + 8),
+                  height, width, {0, height - 1, 130});
   }
 }
 
 // A scale that was rounded up would turn the largest code into a value beyond f16.
-TEST_P(Preparing, OneScaleCoversAMatrixWhereverItsLargestValueLies) {
-  constexpr std::int64_t height = 300;
-  constexpr std::int64_t width = 264;
-  const Table table = Table::scalar(f32);
-  const Problem problem{.d = {.type = e4m3}, .epilogue = {.output_scale = OutputScale{table}}};
-  // The largest value falls each time, so nothing of one call may be left for the next.
-  for (const auto& [leading, largest] :
-       {std::pair<std::int64_t, oracle::Place>{width, {0, height - 1, width - 1}}, {width + 8, {0, 150, 7}}}) {
-    Mirrored source(device(), Layout::row_major(bf16, leading), height, width);
-    source.host.fill(oracle::Data::random, 1);
-    source.host.set(largest, -static_cast<double>(largest.row));
-    source.upload();
-    Mirrored copy(device(), Layout::row_major(e4m3, width), height, width);
-    Mirrored scale(device(), table.layout, 1, 1);
-    quantize(device(), source.view(), copy.view(), {{table}, scale.view().data});
-    std::vector<oracle::UnscaledResult> values;
-    for (std::int64_t index = 0; index < height * width; ++index) {
-      const oracle::Place place{0, index / width, index % width};
-      values.push_back({place, {source.host.at(place).real()}});
-    }
-    const oracle::HostTable found{nullptr, table, scale.download()};
-    const HostOperand& codes = copy.download();
-    EXPECT_EQ(oracle::compare("the copy", oracle::scaled_expectations(problem, values, found), codes).fault, "");
-    EXPECT_EQ(oracle::fault_of_scales(problem, values, found, codes, {0, height, width}), "");
-  }
-}
-
 TEST_P(Preparing, TheLargestHalvesComeBackFinite) {
   for (const DType type : {s4, s8, e4m3}) {
     Mirrored source(device(), Layout::row_major(f16, 128), 64, 128);

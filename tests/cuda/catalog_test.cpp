@@ -49,6 +49,15 @@ TEST_F(CudaCatalog, ASweepOfMOrKCompilesFewKernels) {
   }
 }
 
+TEST_F(CudaCatalog, APlanChoosesWhatAnExplanationListsFirst) {
+  for (const Form& form : all_forms()) {
+    for (std::int64_t m = 1; m < 6000; m = 3 * m + 2) {
+      const Task task = normalise(form.padded(m, 1536, 6000 - m), max_alignment);
+      EXPECT_EQ(ranked(task).front().name(), ranked(task, true).front().name()) << form.name() << " " << m;
+    }
+  }
+}
+
 TEST_F(CudaCatalog, OneRowOfActivationsSplitsALongKWithinItsBlocks) {
   const FormulaForm& form = *std::ranges::find(all_formulas(), std::string_view("bf16_u4"), &FormulaForm::name);
   EXPECT_THAT(ranked(normalise(form.padded(1, 4096, 12288), max_alignment)).front().name(),

@@ -42,13 +42,19 @@ TEST_F(CudaSample, MatchesTheReference) {
 }
 
 TEST_F(CudaSample, ExpertsMatchTheReference) {
-  for (const std::string_view name : {"experts_mxfp4", "experts_gradient", "experts_fp8_to_fp8", "k_bf16",
-                                      "k_fp8_block_on_both", "bf16_u4_transposed"}) {
+  for (const std::string_view name : {"experts_bf16", "experts_mxfp4", "experts_gradient", "experts_fp8_to_fp8",
+                                      "k_bf16", "k_fp8_block_on_both", "bf16_u4_transposed"}) {
     const ExpertForm& form = *std::ranges::find(all_expert_forms(), name, &ExpertForm::name);
     const Problem problem = form.sized({40, true}, packer_of(device()));
-    const Plan plan(device(), problem);
-    EXPECT_EQ(oracle::DeviceFixture(device(), oracle::Inputs(problem)).check(plan).fault, "")
-        << name << ": " << plan.kernel();
+    // The first choice, and that of a GPU without `hopper`.
+    const auto candidates = explain(device(), problem).candidates;
+    std::vector chosen{candidates.front()};
+    const auto older = std::ranges::find_if(
+        candidates, [](const auto& one) { return one.kernel.find("hopper") == std::string::npos; });
+    if (older != candidates.begin() && older != candidates.end()) chosen.push_back(*older);
+    oracle::DeviceFixture fixture(device(), oracle::Inputs(problem));
+    for (const Plan& plan : oracle::plan_each(device(), problem, chosen))
+      EXPECT_EQ(fixture.check(plan).fault, "") << name << ": " << plan.kernel();
   }
 }
 

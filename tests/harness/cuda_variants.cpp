@@ -49,6 +49,8 @@ std::vector<KernelSource> pass_sources() {
   Conversion by_columns = by_rows;
   by_columns.to = Layout::column_major(e4m3, side);
   by_columns.scale = Auxiliary{.layout = Layout::row_major(f32, side), .group_rows = 128};
+  Conversion by_blocks = by_rows;
+  by_blocks.scale = Auxiliary{.layout = Layout::row_major(f32, side), .group_rows = 128, .group_columns = 128};
   Conversion as_a_whole = by_rows;
   as_a_whole.scale = scalar;
   const View floats{{}, side, side, by_rows.from};
@@ -57,7 +59,8 @@ std::vector<KernelSource> pass_sources() {
           converter_source({.from = packed, .to = {.type = u4}}),
           converter_source({.from = {.type = f16}, .to = {.type = e4m3}, .scale = scalar}),
           converter_source({.to = packed, .scale = scalar, .zero_point = Auxiliary{.layout = {.type = u4}}}),
-          row_quantizer_source(by_rows).value_or(KernelSource{}),
+          team_quantizer_source(by_rows).value_or(KernelSource{}),
+          team_quantizer_source(by_blocks).value_or(KernelSource{}),
           tile_quantizer_source(by_rows, &by_columns).value_or(KernelSource{}),
           matrix_quantizer_source(as_a_whole).value_or(KernelSource{}),
           router_source({integers, 8, {}}),

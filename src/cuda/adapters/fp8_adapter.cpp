@@ -59,7 +59,7 @@ class QuantizedActivations : public WorkspaceLayout {
 };
 
 std::optional<KernelSource> activation_quantizer(const Task& task) {
-  return row_quantizer_source(QuantizedActivations(task).conversion(task, {}, {}));
+  return team_quantizer_source(QuantizedActivations(task).conversion(task, {}, {}));
 }
 
 class QuantizingKernel final : public Kernel {
@@ -69,7 +69,7 @@ class QuantizingKernel final : public Kernel {
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
     const Conversion conversion = activations_.conversion(geometry, arguments.a, arguments.workspace);
-    if (geometry.k != 0) quantize_rows(function_, conversion, arguments.stream);
+    if (geometry.k != 0) quantize_by_teams(function_, conversion, arguments.stream);
     using List = std::array<AuxiliaryData, max_auxiliaries>;
     const auto with_scale = [&](const AuxiliaryData* given) {
       List list{};

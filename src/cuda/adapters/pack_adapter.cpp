@@ -88,7 +88,9 @@ class PackAdapter final : public CudaFamily {
   [[nodiscard]] double own_seconds(const Task& task, const Configuration& /*configuration*/,
                                    const Costs& costs) const override {
     const double millions = 1e-6 * static_cast<double>(packed_bytes(task)) * 8 / facts(task.b.type).bits;
-    return 1e-6 * (costs.passes.copy_launch + costs.passes.per_million_packed_weights * millions);
+    const PassCosts& passes = costs.passes;
+    return 1e-6 * (passes.copy_launch + millions * (task.b.packing == 0 ? passes.per_million_packed_weights
+                                                                        : passes.per_million_repacked_weights));
   }
 
   [[nodiscard]] Task subproblem(const Task& task, const Candidate& /*candidate*/) const override {

@@ -7,66 +7,66 @@ namespace gemmsmith::detail::cuda {
 
 /// In microseconds unless said otherwise.
 struct HopperCosts {
-  double launch = 1.655;
-  double launch_beside_the_last = 1.021;  ///< When there is room for the next kernel's blocks.
-  double cluster_launch = 0.0305;
+  double launch = 1.774;
+  double launch_beside_the_last = 1.108;  ///< When there is room for the next kernel's blocks.
+  double cluster_launch = 0.06977;
   // One k-tile. The slowest of these and the tensor cores sets the pace.
-  double per_shared_megabyte = 2.043;
-  double per_fetched_megabyte = 7.541;  ///< Into one multiprocessor.
-  double per_l2_megabyte = 0.1019;
-  double per_thousand_box_rows = 1.146;  ///< TMA takes a row of a box at a time.
+  double per_shared_megabyte = 2.991;
+  double per_fetched_megabyte = 6.411;  ///< Into one multiprocessor.
+  double per_l2_megabyte = 0.09703;
+  double per_thousand_box_rows = 1.208;  ///< TMA takes a row of a box at a time.
   // How much more a row costs if the rows do not start on sectors of 32 bytes, or on lines of 128.
-  double off_sector_share = 1.303;
-  double off_line_share = 0.3876;
-  double least_k_tile = 0.1365;
-  double load_latency = 0.8875;    ///< Spread over the stages.
-  double memory_latency = 0.1809;  ///< More, for the share of loads that miss L2.
-  double promoting_latency = 0.09083;
-  double scaling_latency = 0.1085;
-  double copying_scales = 0.2751;
-  double per_promoted_sum = 0.0007428;
+  double off_sector_share = 1.229;
+  double off_line_share = 0.3935;
+  double least_k_tile = 0.1476;
+  double load_latency = 0.5772;    ///< Spread over the stages.
+  double memory_latency = 0.3218;  ///< More, for the share of loads that miss L2.
+  double promoting_latency = 0.07972;
+  double scaling_latency = 0.1074;
+  double copying_scales = 0.2838;
+  double per_promoted_sum = 0.0007481;
   double decoding = 0.181;  ///< Of 64 lines.
   double decoding_latency = 0.347;
   double shortest_groups_latency = 0.4;  ///< With groups of 16, whose scales come a k-tile ahead.
   double unhidden_decoding_share = 0.566;
-  double uneven_share = 0.4336;
-  double uneven_share_of_large = 0.6943;  ///< For blocks of two consumers, outside a cluster.
+  double uneven_share = 0.3223;
+  double uneven_share_of_large = 0.4861;  ///< For blocks of two consumers, outside a cluster.
   // How much longer it takes for FP8 and FP4, for groups of 16 or 32, and for transposed weights.
   double float_decoding_factor = 1.2;
   double short_groups_factor = 1.15;
   double transposed_decoding_factor = 1.5;
-  double column_scales_factor = 4.332;
-  double transposing_latency = 0.09407;
-  double gathering = 0.2608;
-  double per_thousand_gathered_rows = 0.4361;
+  double column_scales_factor = 4.289;
+  double transposing_latency = 0.1106;
+  double gathering = 0.2406;
+  double per_thousand_gathered_rows = 0.3982;
   // For the whole launch.
-  double late_start = 1.786;
-  double power_per_million_sums = 0.0007861;
-  double power_per_l2_megabyte = 0.003034;
-  double unhidden_memory_share = 0.09895;
-  double narrow_stream_share = 0.005769;
-  double written_share = 0.04562;  ///< How much longer memory takes to write D than to read as much.
-  double off_sector_written_share = 0.6565;
+  double late_start = 1.643;
+  double power_per_million_sums = 0.0006698;
+  double power_per_l2_megabyte = 0.002913;
+  double unhidden_memory_share = 0.1938;
+  double narrow_stream_share = 0.005062;
+  double written_share = 0.06541;  ///< How much longer memory takes to write D than to read as much.
+  double off_sector_written_share = 0.6112;
   // One tile's results.
-  double store = 0.01173;
-  double per_stored_megabyte = 3.072;
-  double per_staged_megabyte = 4.899;
-  double per_held_sum = 0.005735;
-  double transposed_store_factor = 4.153;
-  double off_sector_store_factor = 1.864;
-  double word_store_factor = 9.444;
-  double element_store_factor = 28.88;
-  double short_run_share = 0.4368;  ///< More for threads' stores, each time that a subtile's rows go into a cache line.
-  double per_million_operations = 22.96;
-  double tile_change = 0.4432;
+  double store = 0.008711;
+  double per_stored_megabyte = 3.343;
+  double per_staged_megabyte = 5.261;
+  double per_held_sum = 0.003916;
+  double transposed_store_factor = 3.616;
+  double off_sector_store_factor = 2.685;
+  double word_store_factor = 9.821;
+  double element_store_factor = 29.21;
+  double short_run_share = 0.3366;  ///< More for threads' stores, each time that a subtile's rows go into a cache line.
+  double per_million_operations = 21.54;
+  double tile_change = 0.3743;
   // Reducing partial sums.
-  double reduction = 1.575;
-  double reduction_per_part = 0.2175;
-  double reduction_per_megabyte = 8.099;
-  double reduction_per_total_megabyte = 0.2992;
-  double skew_share = 0.3494;  ///< Of their loads, which workers at different k-tiles no longer find in L2.
-  double cluster_reduction = 0.009221;
-  double cluster_reduction_per_megabyte = 2.586;
+  double reduction = 1.437;
+  double reduction_per_part = 0.2125;
+  double reduction_per_megabyte = 7.397;
+  double reduction_per_total_megabyte = 0.2636;
+  double skew_share = 0.3714;  ///< Of their loads, which workers at different k-tiles no longer find in L2.
+  double cluster_reduction = 0.007602;
+  double cluster_reduction_per_megabyte = 13.02;
 };
 
 /// Of one kind of main loop of the multistage kernel.
@@ -80,94 +80,95 @@ struct UnitCosts {
 
 /// In cycles of one warp scheduler unless said otherwise.
 struct MultistageCosts {
-  UnitCosts f32_fma{1.166, 0.2491, 1.099, 48.62, 0.7255};
-  UnitCosts c64_fma{1.173, 0.29, 1.191, 21.48, 0.9484};
-  UnitCosts narrow_mma{0.175, 2.264, 1.955, 108, 1.208};
-  UnitCosts tf32_mma{0.4914, 4.112, 1.565, 109.1, 0.9807};
-  UnitCosts f64_mma{0.7005, 0.4887, 1.515, 50, 1.107};
-  UnitCosts c128_mma{0.7646, 0.8466, 1.768, 13.53, 1.599};
-  UnitCosts f32_pieces{1.064, 6.075, 1.785, 54.72, 1.492};
-  UnitCosts c64_pieces{0.7663, 21.03, 1.326, 62.7, 1.328};
-  double per_copy = 14.98;
-  double per_narrow_copy = 13.26;
-  double per_register_copy = 11.08;
-  double per_edge_copy = 1.164;
-  double setup = 341.1;
-  double setup_alone = 2.144;  ///< As `alone`, outside the main loop.
-  double per_held_accumulator = 28.1;
-  double per_stored_vector = 10.91;
-  double direct_store_share = 0.7275;  ///< What is left of those two where accumulators go straight to D.
-  double per_stored_element = 1.379;
-  double per_scattered_element = 41.48;
-  double per_operation = 2.392;
-  double first_load = 56.24;
-  double load_latency = 914.1;  ///< Spread over the stages.
-  double memory_latency = 607;  ///< More, for the share of loads that miss L2.
-  double held_copy_latency = 652;
-  double per_fetched_byte = 0.01577;  ///< Into one multiprocessor.
-  double per_l2_byte = 0.0001356;
-  double per_block = 113.7;  ///< Of a multiprocessor, which starts no more than one block at a time.
+  UnitCosts f32_fma{1.259, 0.2652, 1.034, 37.85, 0.742};
+  UnitCosts c64_fma{1.208, 0.2855, 1.228, 14.71, 0.9443};
+  UnitCosts narrow_mma{0.1179, 3.177, 1.57, 82.67, 1.094};
+  UnitCosts tf32_mma{0.3369, 3.483, 1.21, 151.1, 1.052};
+  UnitCosts f64_mma{0.6694, 0.4577, 1.464, 43.48, 1.228};
+  UnitCosts c128_mma{0.7018, 0.7723, 1.48, 15.64, 1.515};
+  UnitCosts f32_pieces{1.478, 4.759, 1.555, 50.28, 1.459};
+  UnitCosts c64_pieces{0.6293, 22.87, 1.017, 59.68, 1.479};
+  double per_copy = 21.44;
+  double per_narrow_copy = 14.26;
+  double per_register_copy = 13.86;
+  double per_edge_copy = 1.253;
+  double setup = 381.1;
+  double setup_alone = 1.696;  ///< As `alone`, outside the main loop.
+  double per_held_accumulator = 24.07;
+  double per_stored_vector = 25.35;
+  double direct_store_share = 0.5103;  ///< What is left of those two where accumulators go straight to D.
+  double per_stored_element = 0.645;
+  double per_scattered_element = 50.74;
+  double per_operation = 1.204;
+  double first_load = 36.71;
+  double load_latency = 975.4;    ///< Spread over the stages.
+  double memory_latency = 374.5;  ///< More, for the share of loads that miss L2.
+  double held_copy_latency = 531.1;
+  double per_fetched_byte = 0.0155;  ///< Into one multiprocessor.
+  double per_l2_byte = 0.0002081;
+  double per_block = 280.2;  ///< Of a multiprocessor, which starts no more than one block at a time.
   // The bytes that are wasted on each run of contiguous ones.
-  double fetched_run_bytes = 15.19;
-  double read_run_bytes = 41.88;
-  double written_run_bytes = 11.53;
-  double off_sector_run_bytes = 173.1;  ///< More, if D's rows do not start on sectors.
-  double launch_microseconds = 0.7583;
-  double memory_slowdown = 0.7749;
-  double unhidden_share = 0.2961;
-  double unhidden_share_alone = 1.167;  ///< With no other block to multiply while one starts or stores.
+  double fetched_run_bytes = 14.2;
+  double read_run_bytes = 52.39;
+  double written_run_bytes = 11.71;
+  double off_sector_run_bytes = 51.31;  ///< More, if D's rows do not start on sectors.
+  double launch_microseconds = 0.9278;
+  double memory_slowdown = 0.8512;
+  double unhidden_share = 0.2883;
+  double unhidden_share_alone = 1.056;  ///< With no other block to multiply while one starts or stores.
 };
 
 /// In cycles of one warp scheduler unless said otherwise.
 struct DirectCosts {
-  double setup = 364.6;
-  double per_multiply_add = 2.67;
-  double per_load = 7.92;
-  double per_widening = 0.5996;
-  double per_shuffle = 9.202;
-  double per_store = 40.1;
-  double per_loaded_line = 1.43;  ///< Of L1, which four schedulers share.
-  double per_stored_sector = 2.533;
-  double per_fetched_byte = 0.01885;  ///< Into one multiprocessor.
-  double first_load = 20.8;
-  double load_latency = 567.7;
-  double alone = 2.373;
-  double block_reduction = 457.9;
-  double launch_microseconds = 0.3315;
-  double memory_slowdown = 0.8284;
-  double written_run_bytes = 28.22;
-  double short_run_bytes = 4.521;  ///< What memory wastes on each run of contiguous bytes that a warp reads.
-  double unhidden_share = 0.5433;
+  double setup = 365.4;
+  double per_multiply_add = 2.229;
+  double per_load = 8.263;
+  double per_widening = 0.8122;
+  double per_shuffle = 7.988;
+  double per_store = 39.65;
+  double per_loaded_line = 1.423;  ///< Of L1, which four schedulers share.
+  double per_stored_sector = 2.291;
+  double per_fetched_byte = 0.02351;  ///< Into one multiprocessor.
+  double first_load = 14.81;
+  double load_latency = 695.5;
+  double alone = 2.239;
+  double block_reduction = 583.8;
+  double launch_microseconds = 0.3197;
+  double memory_slowdown = 0.8839;
+  double written_run_bytes = 30.06;
+  double short_run_bytes = 5.966;  ///< What memory wastes on each run of contiguous bytes that a warp reads.
+  double unhidden_share = 0.5912;
 };
 
 /// Of the passes around inner products, in microseconds.
 struct PassCosts {
-  double copy_launch = 1.907;
-  double per_copied_megabyte = 0.169;
-  double per_million_copied_places = 1.018;  ///< Of whole tiles, however few elements they hold.
-  double guard = 5.86;                       ///< Reading a flag, and a kernel that it skips.
-  double reduction_launch = 0.6398;
-  double per_reduced_megabyte = 0.1766;
-  double per_million_reduced_outputs = 13.26;
-  double per_reduction_round = 1.469;
+  double copy_launch = 1.935;
+  double per_copied_megabyte = 0.2353;
+  double per_million_copied_places = 0.5983;  ///< Of whole tiles, however few elements they hold.
+  double guard = 5.954;                       ///< Reading a flag, and a kernel that it skips.
+  double reduction_launch = 0.5844;
+  double per_reduced_megabyte = 0.1967;
+  double per_million_reduced_outputs = 9.625;
+  double per_reduction_round = 1.378;
   double mirror_launch = 1.8;
   double per_mirrored_megabyte = 0.6;
-  double real_parts_launch = 1.161;
-  double per_megabyte_of_real_parts = 0.4813;
+  double real_parts_launch = 0.8637;
+  double per_megabyte_of_real_parts = 0.4606;
   double per_million_packed_weights = 2;
-  double per_million_widened_weights = 6.584;
+  double per_million_repacked_weights = 7;  ///< From another packing, or from its transpose.
+  double per_million_widened_weights = 5.158;
 };
 
 /// In cycles of a multiprocessor for each warp, unless said otherwise.
 struct OuterCosts {
-  double per_item = 28.6;
-  double per_run = 4.703;
-  double per_term = 2.839;
-  double per_complex_term = 13.81;
-  double per_loaded_line = 1.409;
-  double launch_microseconds = 1.165;
-  double latency_per_term = 0.1398;  ///< In microseconds.
-  double memory_slowdown = 1.118;
+  double per_item = 41.09;
+  double per_run = 2.188;
+  double per_term = 2.723;
+  double per_complex_term = 10.71;
+  double per_loaded_line = 1.493;
+  double launch_microseconds = 1.134;
+  double latency_per_term = 0.2116;  ///< In microseconds.
+  double memory_slowdown = 1.069;
 };
 
 /// In cycles of a multiprocessor for each block, unless said otherwise.
@@ -181,13 +182,13 @@ struct GemvCosts {
 
 /// What the Hopper kernel's cutting loop adds to HopperCosts, in microseconds.
 struct CuttingCosts {
-  double start = 0.2341;
-  double load_latency = 0.8533;
-  double per_k_tile = 0.08367;
-  double per_chunk = 0.06915;        ///< Of the producer.
-  double shared_per_chunk = 0.1586;  ///< What it keeps shared memory from the tensor cores.
-  double per_read_megabyte = 4.466;  ///< Of shared memory, by the tensor cores.
-  double memory_slowdown = 1.229;
+  double start = 0.09659;
+  double load_latency = 0.8704;
+  double per_k_tile = 0.04972;
+  double per_chunk = 0.04495;        ///< Of the producer.
+  double shared_per_chunk = 0.1552;  ///< What it keeps shared memory from the tensor cores.
+  double per_read_megabyte = 4.573;  ///< Of shared memory, by the tensor cores.
+  double memory_slowdown = 1.02;
 };
 
 struct Costs {
@@ -199,60 +200,60 @@ struct Costs {
   GemvCosts gemv;
   CuttingCosts cutting;
   /// The Hopper kernel with narrow weights, whose few large streams behave unlike the others.
-  HopperCosts mixed_input{.launch = 1.089,
-                          .launch_beside_the_last = 0.1151,
-                          .cluster_launch = 0.02164,
-                          .per_shared_megabyte = 2.986,
-                          .per_fetched_megabyte = 6.607,
-                          .per_l2_megabyte = 0.0534,
+  HopperCosts mixed_input{.launch = 1.05,
+                          .launch_beside_the_last = 0.1063,
+                          .cluster_launch = 0.01872,
+                          .per_shared_megabyte = 2.905,
+                          .per_fetched_megabyte = 6.63,
+                          .per_l2_megabyte = 0.05299,
                           .per_thousand_box_rows = 0.2903,
                           .off_sector_share = 0.2565,
                           .off_line_share = 0.0508,
                           .least_k_tile = 0.12,
-                          .load_latency = 0.5688,
-                          .memory_latency = 0.3615,
+                          .load_latency = 0.4761,
+                          .memory_latency = 0.3549,
                           .promoting_latency = 0.09542,
                           .scaling_latency = 0.254,
                           .copying_scales = 0.26,
                           .per_promoted_sum = 0.0003443,
-                          .decoding = 0.1791,
-                          .decoding_latency = 0.2447,
-                          .shortest_groups_latency = 0.4698,
-                          .unhidden_decoding_share = 1.398,
-                          .uneven_share = 0.04699,
-                          .uneven_share_of_large = 0.1018,
-                          .float_decoding_factor = 1.28,
-                          .short_groups_factor = 0.8094,
-                          .transposed_decoding_factor = 1.5,
+                          .decoding = 0.1582,
+                          .decoding_latency = 0.2191,
+                          .shortest_groups_latency = 0.4508,
+                          .unhidden_decoding_share = 1.339,
+                          .uneven_share = 0.04284,
+                          .uneven_share_of_large = 0.1119,
+                          .float_decoding_factor = 1.196,
+                          .short_groups_factor = 0.9664,
+                          .transposed_decoding_factor = 1.958,
                           .column_scales_factor = 3,
                           .transposing_latency = 0.08,
                           .gathering = 0.09469,
-                          .per_thousand_gathered_rows = 1.552,
-                          .late_start = 2.102,
-                          .power_per_million_sums = 0.001227,
-                          .power_per_l2_megabyte = 0.009877,
-                          .unhidden_memory_share = 0.0975,
-                          .narrow_stream_share = 0.0204,
-                          .written_share = 0.01043,
+                          .per_thousand_gathered_rows = 1.548,
+                          .late_start = 2.175,
+                          .power_per_million_sums = 0.001177,
+                          .power_per_l2_megabyte = 0.01155,
+                          .unhidden_memory_share = 0.1269,
+                          .narrow_stream_share = 0.01933,
+                          .written_share = 0.01042,
                           .off_sector_written_share = 0.05717,
-                          .store = 0.05849,
-                          .per_stored_megabyte = 8.874,
+                          .store = 0.05767,
+                          .per_stored_megabyte = 12.04,
                           .per_staged_megabyte = 15,
-                          .per_held_sum = 0.01296,
-                          .transposed_store_factor = 0.513,
+                          .per_held_sum = 0.01333,
+                          .transposed_store_factor = 0.4094,
                           .off_sector_store_factor = 0.9975,
                           .word_store_factor = 6,
-                          .element_store_factor = 20.9,
-                          .short_run_share = 0.1645,
-                          .per_million_operations = 12.77,
-                          .tile_change = 1.06,
-                          .reduction = 3.333,
-                          .reduction_per_part = 0.2628,
-                          .reduction_per_megabyte = 3.017,
-                          .reduction_per_total_megabyte = 0.3739,
-                          .skew_share = 0.0974,
-                          .cluster_reduction = 0.008051,
-                          .cluster_reduction_per_megabyte = 43.07};
+                          .element_store_factor = 25.32,
+                          .short_run_share = 0.1034,
+                          .per_million_operations = 9.849,
+                          .tile_change = 1.111,
+                          .reduction = 3.3,
+                          .reduction_per_part = 0.2937,
+                          .reduction_per_megabyte = 2.886,
+                          .reduction_per_total_megabyte = 0.3506,
+                          .skew_share = 0.09689,
+                          .cluster_reduction = 0.007351,
+                          .cluster_reduction_per_megabyte = 23.01};
 };
 inline constexpr Costs h100_costs{};
 

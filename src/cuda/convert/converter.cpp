@@ -148,14 +148,15 @@ KernelSource converter_source(const Conversion& conversion) {
 }
 
 std::unique_ptr<Kernel> make_converter(Gpu& gpu, const Conversion& conversion) {
-  if (const auto source = row_quantizer_source(conversion))
-    return make_pass([=, function = gpu.load(*source)](void* stream) { quantize_rows(function, conversion, stream); });
+  if (const auto source = team_quantizer_source(conversion))
+    return make_pass(
+        [=, function = gpu.load(*source)](void* stream) { quantize_by_teams(function, conversion, stream); });
   if (const auto source = tile_quantizer_source(conversion, nullptr))
     return make_pass(
         [=, function = gpu.load(*source)](void* stream) { quantize_tiles(function, conversion, nullptr, stream); });
   if (const auto source = matrix_quantizer_source(conversion)) {
     return make_pass([=, &gpu, &counters = gpu.counters(), function = gpu.load(*source)](void* stream) {
-      quantize_matrix(function, conversion, counters.acquire(stream, nullptr), gpu.hardware().multiprocessors, stream);
+      quantize_matrix(function, conversion, gpu.hardware(), counters, stream);
     });
   }
   return make_pass([=, converter = Converter(gpu, conversion, run_length(conversion))](void* stream) {

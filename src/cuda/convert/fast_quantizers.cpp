@@ -47,12 +47,29 @@ bool is_fast(const Turned& job) {
   }
   return given.scale && !given.zero_point && (is_half(job.from.type) || job.from.type == DType::f32) &&
          (is_fp8(job.to.type) || job.to.type == DType::s8) && job.columns % quantized_run == 0 &&
-         std::max(job.rows, job.columns) <= max_count && has_whole_runs(job.from, given.source);
+         std::min(job.rows, job.columns) > 0 && std::max(job.rows, job.columns) <= max_count &&
+         has_whole_runs(job.from, given.source);
 }
 
-/// More runs to a thread spread the cost of choosing a scale, and keep more loads in flight.
-int runs_for(std::int64_t group) { return group <= 32 ? 2 : group <= 16384 ? 4 : 8; }
-constexpr int max_team = 1024;
+unsigned threads_for(std::int64_t elements, std::int64_t each) {
+  return std::bit_ceil(static_cast<unsigned>(divide_up(elements, each)));
+}
+
+/// The threads that share a group.
+struct Team {
+  const Turned& job;
+  bool spans_rows = job.group_rows > 1;
+  std::int64_t elements = job.group_rows * job.group_columns;
+  /// More to a thread spread the cost of choosing a scale, and keep more loads in flight.
+  int runs = elements <= 32 || (spans_rows && job.rows <= 32) ? 2 : elements <= 16384 ? 4 : 8;
+  /// Eight runs of f32 leave registers for only half as many.
+  int max_threads = runs * bytes_of(job.from.type) > 16 ? max_team / 2 : max_team;
+  unsigned across = threads_for(job.group_columns, spans_rows ? quantized_run : runs* quantized_run);
+  std::int64_t threads = std::int64_t{across} * threads_for(job.group_rows, runs);
+  std::int64_t bands = divide_up(job.rows, job.group_rows);
+  std::int64_t groups_in_band = divide_up(job.columns, job.group_columns);
+  std::int64_t groups = bands * groups_in_band * job.given.batch.count();
+};
 
 std::optional<TileGroups> groups_in_tile(const Turned& job) {
   const bool spans_rows = job.group_rows == std::min<std::int64_t>(quantized_tile, job.rows);
@@ -74,44 +91,42 @@ bool fits_tiles(const Turned& job) {
 
 }  // namespace
 
-std::optional<KernelSource> row_quantizer_source(const Conversion& conversion) {
+std::optional<KernelSource> team_quantizer_source(const Conversion& conversion) {
   const Turned job{conversion};
-  const int runs = runs_for(job.group_columns);
-  // Eight runs of f32 leave registers for only half as many threads.
-  const int max_threads = runs * bytes_of(job.from.type) > 16 ? max_team / 2 : max_team;
-  if (!is_fast(job) || job.group_rows != 1 || job.group_columns % quantized_run != 0 ||
-      job.group_columns > std::int64_t{max_threads} * runs * quantized_run ||
-      !has_whole_runs(job.to, conversion.destination) ||
-      job.rows * divide_up(job.columns, job.group_columns) * conversion.batch.count() > max_count)
+  if (!is_fast(job) || job.group_columns % quantized_run != 0 || !has_whole_runs(job.to, conversion.destination))
     return std::nullopt;
-  return KernelSource{"quantize_rows",
+  const Team team{job};
+  if (team.threads > team.max_threads || team.groups > max_count) return std::nullopt;
+  return KernelSource{"quantize_by_teams",
                       {{"from_type", job.from.type},
                        {"to_type", job.to.type},
                        {"scale_type", job.scales.type},
                        {"scale_grid", conversion.scale_grid()},
-                       {"runs", runs},
-                       {"max_threads", max_threads}}};
+                       {"runs", team.runs},
+                       {"max_threads", team.max_threads},
+                       {"spans_rows", team.spans_rows}}};
 }
 
-void quantize_rows(const Function& function, const Conversion& conversion, void* stream) {
-  constexpr unsigned least_threads = 128;
+void quantize_by_teams(const Function& function, const Conversion& conversion, void* stream) {
+  constexpr std::int64_t least_threads = 128;
   const Turned job{conversion};
-  const std::int64_t groups_in_row = divide_up(job.columns, job.group_columns);
-  const std::int64_t groups = job.rows * groups_in_row * conversion.batch.count();
-  const unsigned team = std::bit_ceil(
-      static_cast<unsigned>(divide_up(job.group_columns, std::int64_t{runs_for(job.group_columns)} * quantized_run)));
-  const unsigned threads = std::max(team, least_threads);
-  const RowQuantizing parameters{.from = strided(conversion.source, job.from),
-                                 .to = job.output(),
-                                 .batch = extents_of(conversion.batch),
-                                 .rows = static_cast<unsigned>(job.rows),
-                                 .columns = static_cast<unsigned>(job.columns),
-                                 .group = static_cast<unsigned>(job.group_columns),
-                                 .groups_in_row = static_cast<unsigned>(groups_in_row),
-                                 .groups = static_cast<unsigned>(groups),
-                                 .team_bits = static_cast<unsigned>(std::countr_zero(team))};
-  function.launch({static_cast<int>(divide_up(groups, threads / team)), static_cast<int>(threads)}, &parameters,
-                  stream);
+  const Team team{job};
+  const std::int64_t threads = std::max(team.threads, least_threads);
+  const auto narrow = [](std::int64_t count) { return static_cast<unsigned>(count); };
+  const TeamQuantizing parameters{.from = strided(conversion.source, job.from),
+                                  .to = job.output(),
+                                  .batch = extents_of(conversion.batch),
+                                  .rows = narrow(job.rows),
+                                  .columns = narrow(job.columns),
+                                  .group_rows = narrow(job.group_rows),
+                                  .group_columns = narrow(job.group_columns),
+                                  .bands = narrow(team.bands),
+                                  .groups_in_band = narrow(team.groups_in_band),
+                                  .groups = narrow(team.groups),
+                                  .team_bits = narrow(std::countr_zero(narrow(team.threads))),
+                                  .across_bits = narrow(std::countr_zero(team.across))};
+  function.launch({static_cast<int>(divide_up(team.groups, threads / team.threads)), static_cast<int>(threads)},
+                  &parameters, stream);
 }
 
 std::optional<KernelSource> matrix_quantizer_source(const Conversion& conversion) {
@@ -127,24 +142,32 @@ std::optional<KernelSource> matrix_quantizer_source(const Conversion& conversion
                        {"scale_grid", conversion.scale_grid()}}};
 }
 
-void quantize_matrix(const Function& function, const Conversion& conversion, unsigned* counters, int multiprocessors,
-                     void* stream) {
-  constexpr int resident_blocks = 6;
+void quantize_matrix(const Function& function, const Conversion& conversion, const Hardware& hardware,
+                     CounterPool& counters, void* stream) {
+  constexpr int usual_threads = 256;
+  constexpr int resident_blocks = 4;
   const Turned job{conversion};
   const std::int64_t runs = job.rows * job.columns / quantized_run;
   const bool is_one_row = job.from.row_stride == job.columns && job.to.row_stride == job.columns;
-  const auto stretches = static_cast<int>(divide_up(runs, matrix_quantizing_threads * runs_in_stretch));
+  const int cluster = hardware.features.has_clusters ? max_cluster : 1;
+  const bool fits_cluster = runs <= std::int64_t{cluster} * max_team * runs_in_stretch;
+  const int threads = std::max(
+      usual_threads, fits_cluster ? static_cast<int>(threads_for(runs, std::int64_t{cluster} * runs_in_stretch)) : 0);
+  const auto stretches = static_cast<int>(divide_up(runs, threads * runs_in_stretch));
   MatrixQuantizing parameters{.from = strided(conversion.source, job.from),
                               .to = job.output(),
-                              .counters = counters,
+                              .counters = fits_cluster ? nullptr : counters.acquire(stream, nullptr),
                               .runs_in_row = static_cast<unsigned>(is_one_row ? runs : job.columns / quantized_run),
                               .runs = static_cast<unsigned>(runs),
                               .stretches = static_cast<unsigned>(stretches),
-                              .finds_scale = true};
-  const int finders = counters == nullptr ? 1 : std::min(stretches, resident_blocks * multiprocessors);
-  function.launch({finders, matrix_quantizing_threads}, &parameters, stream);
-  parameters.finds_scale = false;
-  function.launch({stretches, matrix_quantizing_threads}, &parameters, stream);
+                              .pass = fits_cluster ? does_both : finds_scale};
+  if (!fits_cluster) {
+    const int finders = std::min(stretches, resident_blocks * hardware.multiprocessors);
+    function.launch({parameters.counters == nullptr ? 1 : finders, threads}, &parameters, stream);
+    parameters.pass = writes_codes;
+  }
+  function.launch({.blocks = stretches, .threads = threads, .cluster = fits_cluster ? stretches : 1}, &parameters,
+                  stream);
 }
 
 std::optional<KernelSource> tile_quantizer_source(const Conversion& first, const Conversion* second) {

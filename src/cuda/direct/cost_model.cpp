@@ -79,7 +79,8 @@ struct InputLoads {
 
 }  // namespace
 
-double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs) {
+double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs,
+                        Traits* traits) {
   const DirectCosts& costs = all_costs.direct;
   const Shape& shape = settings.shape;
   const Mapping mapping(task, settings);
@@ -133,7 +134,19 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
                          written * costs.written_run_bytes / store.run_bytes);
   const double own =
       costs.launch_microseconds + overlapped(busy, memory) + costs.unhidden_share * std::min(busy, memory);
-  return 1e-6 * own + (settings.parts > 1 ? Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
+  const double total =
+      own + (settings.parts > 1 ? 1e6 * Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
+  if (traits != nullptr) {
+    const double cycles = busy * cycles_per_microsecond;
+    traits->add_sizes(total, own / total, busy / total, memory / total, blocks * instructions / cycles,
+                      blocks * in_l1 / cycles, blocks * fetched / cycles, waves * latency / cycles, shape.rows,
+                      shape.columns, shape.depth, shape.unroll, settings.lanes, settings.parts, mapping.neighbours,
+                      runs, blocks, waves, static_cast<double>(mapping.blocks(settings)) / hardware.multiprocessors,
+                      a.run_bytes, b.run_bytes, store.run_bytes, a.cache_lines / a.instructions);
+    traits->add_flags(shape.a_loads == along_k, shape.a_loads == along_m, shape.b_loads == along_k, settings.parts > 1,
+                      mapping.rows_are_fast);
+  }
+  return 1e-6 * total;
 }
 
 }  // namespace gemmsmith::detail::cuda::direct

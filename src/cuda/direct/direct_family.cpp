@@ -1,8 +1,8 @@
 // The search space of the direct kernel: a tile for each thread, the lanes that share it, and the parts of k.
 #include <optional>
 
-#include "cuda/catalog.hpp"
 #include "cuda/common/alignment.hpp"
+#include "cuda/common/corrected_family.hpp"
 #include "cuda/common/reduction.hpp"
 #include "cuda/common/strided_operands.hpp"
 #include "cuda/common/summation_order.hpp"
@@ -91,9 +91,9 @@ Shape shape_with(const Task& task, int rows, int columns, Loads a_loads) {
   return {byte(rows), byte(columns), byte(depth), byte(unroll), a_loads, b_is_like_a ? along_k : one_element};
 }
 
-class DirectFamily final : public CudaFamily {
+class DirectFamily final : public CorrectedFamily {
  public:
-  using CudaFamily::CudaFamily;
+  explicit DirectFamily(Gpu& gpu) : CorrectedFamily(gpu, direct_kernel) {}
 
   [[nodiscard]] std::string_view name() const override { return "direct"; }
   [[nodiscard]] Features features() const override {
@@ -115,7 +115,7 @@ class DirectFamily final : public CudaFamily {
                : "D has 2^30 elements or more";
   }
 
-  void list(const Request& request, Candidates& candidates) const override {
+  void list_uncorrected(const Request& request, double /*hopeless_seconds*/, Candidates& candidates) const override {
     const Task& task = request.task;
     const int per_vector = max_alignment / bytes_of(task.a.type);
     const int accumulator_bytes = bytes_of(compute_type(task));
@@ -144,9 +144,9 @@ class DirectFamily final : public CudaFamily {
     return concat(int{shape.rows}, "x", int{shape.columns}, "-lanes", lanes, parts > 1 ? concat("-split", parts) : "");
   }
 
-  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
-                                   const Costs& costs) const override {
-    return estimate_seconds(hardware(), task, configuration.as<Settings>(), costs);
+  [[nodiscard]] double estimate(const Task& task, const Configuration& configuration, const Costs& costs,
+                                Traits* traits) const override {
+    return estimate_seconds(hardware(), task, configuration.as<Settings>(), costs, traits);
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {

@@ -33,7 +33,7 @@ class Model {
         occupancy_(settings.occupancy),
         is_crowded_(is_crowded(settings, schedule, hardware)) {}
 
-  [[nodiscard]] double total() const {
+  [[nodiscard]] double total(Traits* traits) const {
     const bool cuts = shape_.main_loop == cutting;
     const double k_tile = cuts ? cut_k_tile_time() : k_tile_time();
     const double store = store_time();
@@ -73,10 +73,33 @@ class Model {
                           (shape_.cluster() > 1 ? costs_.cluster_launch : 0) +
                           (task_.grouping != Grouping::none || shape_.gathered != no_input ? costs_.late_start : 0) +
                           (cuts ? cutting_.start + cutting_time() : 0);
-    return launch + overlapped(busy, memory) + costs_.unhidden_memory_share * std::min(busy, memory) + tail;
+    const double total =
+        launch + overlapped(busy, memory) + costs_.unhidden_memory_share * std::min(busy, memory) + tail;
+    if (traits != nullptr) {
+      traits->add_sizes(total, busy / total, memory / total, tail / total, store / tile, tensor_time() / k_tile,
+                        shared_time() / k_tile, l2_time() / k_tile);
+      add_traits(*traits);
+    }
+    return total;
   }
 
  private:
+  void add_traits(Traits& traits) const {
+    const double tiles = schedule_.whole_tiles + schedule_.split_tiles;
+    const double area = static_cast<double>(shape_.tile_m) * shape_.tile_n * shape_.multicast_blocks();
+    traits.add_sizes(shape_.tile_m, shape_.tile_n, shape_.cluster_m, shape_.cluster_n, shape_.cluster_k,
+                     shape_.k_slices, occupancy_, shape_.stages, blocks_ / hardware_.multiprocessors,
+                     tiles / schedule_.workers, schedule_.k_tiles, schedule_.tile_rows, schedule_.tile_columns,
+                     (schedule_.split_workers + 1.0) / (schedule_.split_tiles + 1),
+                     tiles * area / static_cast<double>(matrices_.batch.count() * matrices_.m * matrices_.n),
+                     loaded_columns_ / columns_);
+    const MainLoop loop = shape_.main_loop;
+    traits.add_flags(shape_.is_pingpong, schedule_.split_tiles != 0, schedule_.whole_tiles > schedule_.workers,
+                     stores_by_tma(task_, shape_), shape_.gathered != no_input, is_transposed(shape_.weight_form),
+                     loop == in_pieces, loop == promoted, loop == mixed_input, loop == transposing, loop == cutting,
+                     !shape_.b_is_k_major && matrices_.n < wgmma_rows);
+  }
+
   [[nodiscard]] double per_byte() const { return 1 / (mega * hardware_.bytes_per_second); }
   /// How often a k-tile keeps the tensor cores for 128 bytes of k.
   [[nodiscard]] double passes() const {
@@ -133,8 +156,6 @@ class Model {
   [[nodiscard]] double k_tile_time() const {
     const int row_blocks = shape_.tile_m / wgmma_rows;
     const double tensor = tensor_time();
-    const double shared =
-        costs_.per_shared_megabyte * mega * (read_bytes() + shape_.stage_bytes() * shape_.stages_per_k_tile());
     const double fetching = overlapped(costs_.per_fetched_megabyte * loaded_megabytes_, box_time());
     // What a consumer does between its turns at the tensor cores, and what that takes from the others.
     double alone = costs_.least_k_tile;
@@ -153,10 +174,17 @@ class Model {
     }
     const double crowd = crowding();
     return overlapped(
-        crowd * tensor, crowd * shared, crowd * fetching, crowd * decoding, alone,
+        crowd * tensor, crowd * shared_time(), crowd * fetching, crowd * decoding, alone,
         (costs_.load_latency + costs_.memory_latency * miss_share()) * shape_.stages_per_k_tile() / (shape_.stages - 1),
-        costs_.per_l2_megabyte * blocks_ * loaded_megabytes_ *
-            std::sqrt((misalignment_factor(matrices_.a) + misalignment_factor(matrices_.b)) / 2));
+        l2_time());
+  }
+
+  [[nodiscard]] double shared_time() const {
+    return costs_.per_shared_megabyte * mega * (read_bytes() + shape_.stage_bytes() * shape_.stages_per_k_tile());
+  }
+  [[nodiscard]] double l2_time() const {
+    return costs_.per_l2_megabyte * blocks_ * loaded_megabytes_ *
+           std::sqrt((misalignment_factor(matrices_.a) + misalignment_factor(matrices_.b)) / 2);
   }
 
   [[nodiscard]] double misalignment_factor(const Layout& layout) const {
@@ -254,15 +282,16 @@ class Model {
 }  // namespace
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
-                        const Costs& costs) {
-  if (task.grouping == Grouping::none) return mega * Model(hardware, task, task, settings, schedule, costs).total();
+                        const Costs& costs, Traits* traits) {
+  if (task.grouping == Grouping::none)
+    return mega * Model(hardware, task, task, settings, schedule, costs).total(traits);
   const Shape& shape = settings.shape;
   const Geometry typical = typical_matrices(task);
   Schedule likely = make_schedule(typical, settings);
   likely.whole_tiles =
       static_cast<unsigned>(likely_tiles(task, shape.tile_m * shape.cluster_m, shape.tile_n * shape.cluster_n));
   likely.workers = std::clamp(likely.whole_tiles, 1U, schedule.workers);
-  return mega * Model(hardware, task, typical, settings, likely, costs).total();
+  return mega * Model(hardware, task, typical, settings, likely, costs).total(traits);
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/common/costs.hpp"
+#include "cuda/common/traits.hpp"
 #include "cuda/hopper/settings.hpp"
 #include "cuda/runtime/gpu.hpp"
 #include "problem/task.hpp"
@@ -9,6 +10,6 @@
 namespace gemmsmith::detail::cuda::hopper {
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
-                        const Costs& costs);
+                        const Costs& costs, Traits* traits = nullptr);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -1,7 +1,7 @@
 // The search space of the Hopper kernel: its variants, and for each the ways to schedule the work.
 #include <algorithm>
 
-#include "cuda/catalog.hpp"
+#include "cuda/common/corrected_family.hpp"
 #include "support/fail.hpp"
 #include "support/integers.hpp"
 
@@ -25,8 +25,6 @@ bool is_hopeless(const Task& task, const Variant& variant, int processors) {
   if (has_gate_of_b(task)) typical.n *= 2;
   if (task.formula.find(Role::output_scale) != nullptr) return false;  // Few tiles can write one.
   const Tile& tile = variant.tile;
-  // Transposed weights were measured to be slower in these widths than in 128.
-  if (has_weights(task) && is_transposed(weight_form_of(task)) && tile.n > 128 && tile.n < 256) return true;
   const int rows = tile.m * variant.cluster.m;
   const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * typical.n) || (rows > 64 && rows >= 2 * typical.m);
   const std::int64_t tiles = divide_up(typical.m, tile.m) * divide_up(typical.n, tile.n) * typical.batch.count();
@@ -139,9 +137,9 @@ struct ScheduleLister {
   [[nodiscard]] unsigned workers() const { return static_cast<unsigned>(settings.workers); }
 };
 
-class HopperFamily final : public CudaFamily {
+class HopperFamily final : public CorrectedFamily {
  public:
-  using CudaFamily::CudaFamily;
+  explicit HopperFamily(Gpu& gpu) : CorrectedFamily(gpu, hopper_kernel) {}
 
   [[nodiscard]] std::string_view name() const override { return "hopper"; }
 
@@ -154,7 +152,7 @@ class HopperFamily final : public CudaFamily {
     return hardware().features.has_wgmma ? kernel_rejects(task) : "it needs a Hopper GPU";
   }
 
-  void list(const Request& request, Candidates& candidates) const override {
+  void list_uncorrected(const Request& request, double /*hopeless_seconds*/, Candidates& candidates) const override {
     const MainLoop main_loop = main_loop_for(request.task);
     const auto wanted_of = [&](std::span<const Variant> variants) {
       if (request.wanted == nullptr) return variants;
@@ -186,10 +184,10 @@ class HopperFamily final : public CudaFamily {
     return text;
   }
 
-  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
-                                   const Costs& costs) const override {
+  [[nodiscard]] double estimate(const Task& task, const Configuration& configuration, const Costs& costs,
+                                Traits* traits) const override {
     const auto settings = configuration.as<Settings>();
-    return estimate_seconds(hardware(), task, settings, make_schedule(task, settings), costs);
+    return estimate_seconds(hardware(), task, settings, make_schedule(task, settings), costs, traits);
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {

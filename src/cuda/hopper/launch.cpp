@@ -115,15 +115,15 @@ unsigned short prefetched_k_tiles(const Geometry& geometry, const Settings& sett
 
 class HopperKernel final : public Kernel {
  public:
-  HopperKernel(Gpu& gpu, const Task& task, const Settings& settings)
+  HopperKernel(Gpu& gpu, const Task& task, const Settings& settings, const Schedule& planned)
       : function_(gpu.load(source_for(task, settings))),
         formula_(gpu, task),
         settings_(settings),
-        slots_(make_schedule(task, settings).slot_count()),
+        slots_(planned.slot_count()),
         counters_(slots_ == 0 ? nullptr : &gpu.counters()),
         a_is_constant_(task.a_is_constant),
         b_is_constant_(task.b_is_constant),
-        admits_next_early_(admits_next_early(task, settings, make_schedule(task, settings), gpu.hardware())) {}
+        admits_next_early_(admits_next_early(task, settings, planned, gpu.hardware())) {}
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
     const Shape& shape = settings_.shape;
@@ -188,7 +188,7 @@ class HopperKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(Gpu& gpu, const Task& task, const Settings& settings) {
-  return std::make_unique<HopperKernel>(gpu, task, settings);
+  return std::make_unique<HopperKernel>(gpu, task, settings, make_schedule(task, settings));
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

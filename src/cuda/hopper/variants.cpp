@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "cuda/common/alignment.hpp"
 #include "cuda/hopper/main_loops.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -13,30 +14,90 @@ using enum Consumers;
 constexpr Cluster single{};
 constexpr Cluster shares_b{.m = 2};
 constexpr Cluster shares_a{.n = 2};
+constexpr Cluster shares_both{.m = 2, .n = 2};
+constexpr Cluster shares_b_widely{.m = 4};
 constexpr Cluster halves_k{.k = 2};
 constexpr Cluster quarters_k{.k = 4};
 constexpr auto clusters =
-    std::to_array<Cluster>({single, shares_b, shares_a, halves_k, quarters_k, {2, 2}, {4, 1}, {1, 4}});
+    std::to_array<Cluster>({single, shares_b, shares_a, halves_k, quarters_k, shares_both, shares_b_widely, {.n = 4}});
 
 constexpr auto tiles = std::to_array<Tile>({
-    {128, 256, cooperative}, {128, 224, cooperative},
-    {128, 208, cooperative}, {128, 192, cooperative},
-    {128, 160, cooperative}, {128, 128, cooperative},
-    {128, 96, cooperative},  {128, 64, cooperative},
-    {128, 48, cooperative},  {128, 32, cooperative},
-    {128, 16, cooperative},  {256, 160, cooperative},
-    {256, 128, cooperative}, {128, 176, pingpong},
-    {128, 160, pingpong},    {128, 128, pingpong},
-    {64, 256, pingpong},     {64, 128, pingpong},
-    {64, 64, pingpong},      {64, 128, one},
-    {64, 96, one},           {64, 64, one},
-    {64, 48, one},           {64, 32, one},
-    {64, 16, one},           {64, 8, one},
-    {64, 64, one, 2},        {64, 32, one, 2},
-    {64, 16, one, 2},        {64, 8, one, 2},
+    {128, 256, cooperative}, {128, 224, cooperative}, {128, 208, cooperative}, {128, 192, cooperative},
+    {128, 160, cooperative}, {128, 144, cooperative}, {128, 128, cooperative}, {128, 96, cooperative},
+    {128, 64, cooperative},  {128, 48, cooperative},  {128, 32, cooperative},  {128, 16, cooperative},
+    {256, 160, cooperative}, {256, 128, cooperative}, {128, 176, pingpong},    {128, 160, pingpong},
+    {128, 128, pingpong},    {64, 256, pingpong},     {64, 128, pingpong},     {64, 64, pingpong},
+    {64, 192, one},          {64, 128, one},          {64, 96, one},           {64, 64, one},
+    {64, 48, one},           {64, 32, one},           {64, 16, one},           {64, 8, one},
+    {64, 64, one, 2},        {64, 32, one, 2},        {64, 16, one, 2},        {64, 8, one, 2},
     {64, 16, one, 3},        {64, 8, one, 3},
 });
 
+// Ordinary products have a list for each layout, of the variants that gained most on drawn problems. The swap turns
+// a row-major D into a column-major one, so a product is offered two lists, which complete each other.
+constexpr auto plain_k_major = std::to_array<Variant>({
+    {{128, 256, cooperative}, shares_b},
+    {{128, 192, cooperative}, shares_b},
+    {{128, 160, cooperative}, shares_a},
+    {{128, 160, pingpong}, shares_b},
+    {{128, 128, cooperative}, shares_b},
+    {{128, 128, pingpong}, shares_a},
+    {{128, 96, cooperative}, shares_a},
+    {{128, 64, cooperative}, shares_a},
+    {{128, 64, cooperative}, shares_b},
+    {{64, 128, one}, single, 2},
+    {{64, 128, one}, shares_a},
+    {{64, 64, pingpong}, single, 2},
+    {{64, 64, one}, shares_both},
+    {{64, 64, one}, halves_k, 2},
+    {{64, 16, one}, quarters_k, 2},
+});
+
+constexpr auto plain_k_major_to_columns = std::to_array<Variant>({
+    {{128, 208, cooperative}, shares_b},
+    {{128, 144, cooperative}, shares_a},
+    {{128, 96, cooperative}, shares_a},
+    {{128, 96, cooperative}, shares_both},
+    {{128, 32, cooperative}, single, 2},
+    {{64, 128, one}, shares_b_widely},
+    {{64, 96, one}, halves_k},
+    {{64, 64, one}, shares_b},
+    {{64, 32, one}, halves_k, 2},
+    {{64, 32, one}, quarters_k, 2},
+    {{64, 16, one}, single, 2},
+});
+
+constexpr auto plain_n_major = std::to_array<Variant>({
+    {{256, 160, cooperative}, shares_a},
+    {{128, 256, cooperative}, shares_b},
+    {{128, 224, cooperative}, shares_b},
+    {{128, 192, cooperative}, shares_a},
+    {{128, 160, cooperative}, shares_both},
+    {{128, 128, cooperative}, shares_a},
+    {{128, 128, cooperative}, shares_both},
+    {{128, 128, pingpong}, shares_b},
+    {{128, 64, cooperative}, shares_a},
+    {{128, 64, cooperative}, shares_b},
+    {{64, 128, one}, single, 2},
+    {{64, 128, one}, shares_a},
+    {{64, 128, one}, shares_both},
+    {{64, 64, pingpong}, single, 2},
+    {{64, 64, one}, halves_k, 2},
+    {{64, 64, one}, quarters_k},
+    {{64, 32, one}, halves_k, 2},
+});
+
+constexpr auto plain_n_major_to_columns = std::to_array<Variant>({
+    {{128, 192, cooperative}, shares_b},
+    {{128, 160, cooperative}, shares_b},
+    {{128, 160, cooperative}, shares_b_widely},
+    {{64, 192, one}, shares_b_widely},
+    {{64, 64, one}, shares_b},
+    {{64, 64, one}, shares_b_widely},
+    {{64, 32, one}, quarters_k, 2},
+});
+
+/// For what rules out many tiles or the swap: gates, triangles, gathering, groups along k and output scales.
 constexpr auto untuned_plain = std::to_array<Variant>({
     {{128, 256, cooperative}, shares_b},
     {{128, 192, cooperative}, shares_b},
@@ -49,7 +110,7 @@ constexpr auto untuned_plain = std::to_array<Variant>({
     {{64, 64, pingpong}, single, 2},
     {{64, 128, one}, single, 2},
     {{64, 128, one}, shares_a},
-    {{64, 128, one}, {.m = 4}},
+    {{64, 128, one}, shares_b_widely},
     {{64, 64, one}, shares_b},
     {{64, 32, one}, halves_k, 2},
     {{64, 16, one}, single, 2},
@@ -63,9 +124,8 @@ constexpr auto untuned_cutting = std::to_array<Variant>({
     {{128, 128, cooperative}},
     {{128, 96, cooperative}},
     {{128, 64, cooperative}},
-    {{128, 32, cooperative}},
-    {{64, 64, one}, single, 2},
     {{64, 64, one}, halves_k},
+    {{64, 32, one}, single, 2},
     {{64, 32, one}, halves_k, 2},
 });
 
@@ -146,31 +206,45 @@ constexpr auto untuned_transposing = std::to_array<Variant>({
     {{64, 16, one}, single, 2},
 });
 
+/// What a list is for. The last four say how B and D lie.
+enum class Use : std::uint8_t { any, groups, k_major, k_major_to_columns, n_major, n_major_to_columns };
+
 struct VariantList {
   MainLoop main_loop;
-  bool is_for_groups;
+  Use use;
   std::span<const Variant> untuned;
 };
 
 constexpr auto variant_lists = std::to_array<VariantList>({
-    {plain, false, untuned_plain},
-    {in_pieces, false, untuned_in_pieces},
-    {cutting, false, untuned_cutting},
-    {promoted, false, untuned_promoted},
-    {mixed_input, false, untuned_mixed_input},
-    {transposing, false, untuned_transposing},
-    {plain, true, grouped_plain},
-    {promoted, true, grouped_promoted},
-    {mixed_input, true, grouped_mixed_input},
+    {plain, Use::k_major, plain_k_major},
+    {plain, Use::k_major_to_columns, plain_k_major_to_columns},
+    {plain, Use::n_major, plain_n_major},
+    {plain, Use::n_major_to_columns, plain_n_major_to_columns},
+    {plain, Use::any, untuned_plain},
+    {in_pieces, Use::any, untuned_in_pieces},
+    {cutting, Use::any, untuned_cutting},
+    {promoted, Use::any, untuned_promoted},
+    {mixed_input, Use::any, untuned_mixed_input},
+    {transposing, Use::any, untuned_transposing},
+    {plain, Use::groups, grouped_plain},
+    {promoted, Use::groups, grouped_promoted},
+    {mixed_input, Use::groups, grouped_mixed_input},
 });
+
+Use use_for(const Task& task, MainLoop main_loop) {
+  if (task.grouping == Grouping::m || task.grouping == Grouping::n || (task.formula.gate && main_loop != plain))
+    return Use::groups;
+  if (main_loop != plain || !features_of(task).beyond(dense_features).empty()) return Use::any;
+  const bool has_rows = task.d.column_stride == 1;
+  if (has_aligned_rows(transposed(task.b))) return has_rows ? Use::k_major : Use::k_major_to_columns;
+  return has_rows ? Use::n_major : Use::n_major_to_columns;
+}
 
 std::size_t list_for(const Task& task) {
   const MainLoop main_loop = main_loop_for(task);
-  const bool is_for_groups =
-      task.grouping == Grouping::m || task.grouping == Grouping::n || (task.formula.gate && main_loop != plain);
-  const auto* const found = std::ranges::find_if(variant_lists, [&](const VariantList& list) {
-    return list.main_loop == main_loop && list.is_for_groups == is_for_groups;
-  });
+  const Use use = use_for(task, main_loop);
+  const auto* const found = std::ranges::find_if(
+      variant_lists, [&](const VariantList& list) { return list.main_loop == main_loop && list.use == use; });
   return static_cast<std::size_t>(found - variant_lists.begin());
 }
 
@@ -184,7 +258,7 @@ bool fits(MainLoop main_loop, const Variant& variant) {
     return false;
   if (cluster.m * cluster.n > 2)
     return main_loop == plain && occupancy == 1 && tile.consumers != pingpong && tile.m <= 128 && tile.n >= 64 &&
-           tile.n <= 160;
+           tile.n <= (tile.m == 64 ? 192 : 160);
   if (main_loop == plain) return true;
   // These loops wait for their own accumulators, which the other consumer must be there to cover.
   if (tile.consumers == pingpong) return false;

@@ -57,9 +57,8 @@ double store_cycles(const Task& task, const Settings& settings, double elements,
 
 /// As the kernel decides, but for a C, which only a run knows of.
 bool stores_directly(const Task& task, const Settings& settings) {
-  const Shape& shape = settings.shape;
-  return (shape.unit == fma_unit || shape.element_bytes == 8) && task.d.type == task.b.type && task.is_plain() &&
-         task.triangle == Triangle::none && settings.parts == 1 && stores_for(task) == of_sectors;
+  return settings.shape.holds_runs_of_d(bytes_of(task.d.type)) && task.is_plain() && task.triangle == Triangle::none &&
+         settings.parts == 1 && stores_for(task) == of_sectors;
 }
 
 /// How many runs of contiguous bytes there are to a byte, if a matrix is taken in tiles. 0 if the runs join up.
@@ -72,7 +71,16 @@ double runs_per_byte(const Layout& layout, double tile_rows, double tile_columns
 
 }  // namespace
 
-double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs) {
+double least_seconds(const Hardware& hardware, const Task& task, const Settings& settings) {
+  const Tile& tile = settings.shape.tile;
+  const double multiply_adds =
+      static_cast<double>(tile_count(task, settings.shape) * typical_matrices(task).k) * tile.m * tile.n;
+  const double rate = model_of(settings, hardware.features.rates, h100_costs.multistage).rate;
+  return 1e-6 * multiply_adds / (rate * hardware.multiprocessors * cycles_per_microsecond);
+}
+
+double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Costs& all_costs,
+                        Traits* traits) {
   const Geometry typical = multiplied_matrices(task);
   const MultistageCosts& costs = all_costs.multistage;
   const Shape& shape = settings.shape;
@@ -150,7 +158,19 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
   const double memory = 1e6 * (compulsory_bytes(typical) * costs.memory_slowdown + wasted) / hardware.bytes_per_second;
   const double unhidden = occupancy == 1 ? costs.unhidden_share_alone : costs.unhidden_share;
   const double own = costs.launch_microseconds + overlapped(busy, memory) + unhidden * std::min(busy, memory);
-  return 1e-6 * own + (settings.parts > 1 ? Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
+  const double total =
+      own + (settings.parts > 1 ? 1e6 * Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
+  if (traits != nullptr) {
+    const double cycles = busy * cycles_per_microsecond;
+    traits->add_sizes(total, own / total, busy / total, memory / total, issue / cycles, latency / cycles,
+                      blocks * fetched / cycles, around / (k_tiles * k_tile), k_tile / paced, tile.m, tile.n,
+                      tile.depth, tile.stages, warps, settings.parts, k_tiles, blocks, occupancy, blocks / occupancy,
+                      blocks * hardware.multiprocessors / static_cast<double>(all_blocks), rows / tile.m,
+                      columns / tile.n, 1 + edge_share, shape.a_source.copy_bytes, shape.b_source.copy_bytes);
+    traits->add_flags(shape.unit == fma_unit, shape.unit == pieces_unit, settings.parts > 1, 2 * blocks <= occupancy,
+                      blocks <= occupancy, stores_for(task) == of_elements, stores_directly(task, settings));
+  }
+  return 1e-6 * total;
 }
 
 }  // namespace gemmsmith::detail::cuda::multistage

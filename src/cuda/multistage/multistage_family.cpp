@@ -4,8 +4,8 @@
 #include <limits>
 #include <optional>
 
-#include "cuda/catalog.hpp"
 #include "cuda/common/alignment.hpp"
+#include "cuda/common/corrected_family.hpp"
 #include "cuda/common/gates.hpp"
 #include "cuda/common/reduction.hpp"
 #include "cuda/common/scale_tables.hpp"
@@ -78,9 +78,10 @@ bool is_hopeless(const Task& task, const Shape& shape, int processors) {
   return is_mostly_empty || (could_grow && tile_count(task, shape) > std::int64_t{32} * processors);
 }
 
-class MultistageFamily final : public CudaFamily {
+class MultistageFamily final : public CorrectedFamily {
  public:
-  MultistageFamily(Gpu& gpu, bool uses_tensor_cores) : CudaFamily(gpu), uses_tensor_cores_(uses_tensor_cores) {}
+  MultistageFamily(Gpu& gpu, bool uses_tensor_cores)
+      : CorrectedFamily(gpu, multistage_kernel), uses_tensor_cores_(uses_tensor_cores) {}
 
   [[nodiscard]] std::string_view name() const override { return uses_tensor_cores_ ? "mma" : "fma"; }
 
@@ -110,7 +111,7 @@ class MultistageFamily final : public CudaFamily {
     return {};
   }
 
-  void list(const Request& request, Candidates& candidates) const override {
+  void list_uncorrected(const Request& request, double hopeless_seconds, Candidates& candidates) const override {
     const Task& task = request.task;
     const Unit unit = unit_for(task);
     const bool is_outclassed = has_a_better_unit(task);
@@ -137,8 +138,8 @@ class MultistageFamily final : public CudaFamily {
       const int blocks = std::min(a.copy_bytes, b.copy_bytes) == 2 || (task.formula.gate_gradient && usual > 2)
                              ? usual * 2 / 3
                              : usual;
-      const bool tuning_only = variant.tuning_only || is_outclassed ||
-                               (weight_bits == 0 && element > 1 && is_hopeless(task, shape, request.limits.processors));
+      bool tuning_only = variant.tuning_only || is_outclassed ||
+                         (weight_bits == 0 && element > 1 && is_hopeless(task, shape, request.limits.processors));
       Settings settings{.shape = shape,
                         .blocks_per_multiprocessor = static_cast<short>(blocks),
                         .accumulates_in_f16 = task.a.type == DType::f16 && task.d.type == DType::f16 &&
@@ -147,6 +148,7 @@ class MultistageFamily final : public CudaFamily {
                         .has_tall_f64_mma = facts(task.a.type).is_double && hardware().features.has_tall_f64_mma,
                         .parts = 1,
                         .max_blocks = max_blocks(request)};
+      tuning_only = tuning_only || least_seconds(hardware(), task, settings) > hopeless_seconds;
       if ((tuning_only && !request.is_exhaustive) ||
           settings.shape.shared_bytes(tile.stages) + 128 > hardware().shared_bytes)
         continue;
@@ -172,9 +174,9 @@ class MultistageFamily final : public CudaFamily {
     return text;
   }
 
-  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
-                                   const Costs& costs) const override {
-    return estimate_seconds(hardware(), task, configuration.as<Settings>(), costs);
+  [[nodiscard]] double estimate(const Task& task, const Configuration& configuration, const Costs& costs,
+                                Traits* traits) const override {
+    return estimate_seconds(hardware(), task, configuration.as<Settings>(), costs, traits);
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {

@@ -16,9 +16,10 @@ struct Rates {
 struct GpuFeatures {
   bool has_multistage = false;  ///< cp.async, and mma.sync for bf16, tf32 and f64.
   bool has_fp8_mma = false;
-  bool has_pdl = false;           ///< Programmatic dependent launch.
+  bool has_pdl = false;  ///< Programmatic dependent launch.
+  bool has_clusters = false;
   bool has_tall_f64_mma = false;  ///< 16x8x4, besides 8x8x4.
-  bool has_wgmma = false;         ///< With TMA and clusters. It needs the architecture's own target, as in sm_90a.
+  bool has_wgmma = false;         ///< With TMA. It needs the architecture's own target, as in sm_90a.
   Rates rates{};
 };
 
@@ -30,6 +31,7 @@ constexpr GpuFeatures features_of_architecture(int capability) {
   return {.has_multistage = capability >= 80,
           .has_fp8_mma = capability >= 89,
           .has_pdl = capability >= 90,
+          .has_clusters = capability >= 90,
           .has_tall_f64_mma = capability >= 90,
           .has_wgmma = capability == 90,
           .rates = capability == 80 ? a100

@@ -14,21 +14,32 @@ struct QuantizedOutput {
   Strided scales;
 };
 
-/// A team of threads takes a group, which is part of one row.
-struct RowQuantizing {
+/// A team of threads takes a group. The rows that share their groups make a band.
+struct TeamQuantizing {
   Strided from;
   QuantizedOutput to;
   BatchExtents batch;
   unsigned rows;
   unsigned columns;
-  unsigned group;
-  unsigned groups_in_row;
+  unsigned group_rows;
+  unsigned group_columns;
+  unsigned bands;
+  unsigned groups_in_band;
   unsigned groups;
-  unsigned team_bits;  ///< The base-2 logarithm of its threads.
+  // The base-2 logarithms of a team's threads, and of those that lie side by side in one row.
+  unsigned team_bits;
+  unsigned across_bits;
 };
 
-inline constexpr int matrix_quantizing_threads = 256;
+inline constexpr int max_team = 1024;
 inline constexpr int runs_in_stretch = 4;  ///< For each thread.
+inline constexpr int max_cluster = 8;
+
+enum MatrixPass : unsigned char {
+  finds_scale,
+  writes_codes,
+  does_both,  ///< The launch is one cluster, with a block for each stretch.
+};
 
 /// The runs of one matrix, which has one scale, are numbered along its rows. A block takes stretches of them.
 struct MatrixQuantizing {
@@ -38,7 +49,7 @@ struct MatrixQuantizing {
   unsigned runs_in_row;
   unsigned runs;
   unsigned stretches;
-  bool finds_scale;  ///< If not, it has been found, and the codes are written.
+  MatrixPass pass;
 };
 
 inline constexpr int quantized_tile = 128;

@@ -13,13 +13,6 @@ inline bool is_elected() {
   return elected != 0;
 }
 
-/// The same place in the shared memory of another block of the cluster.
-inline unsigned in_block(unsigned block, unsigned address) {
-  unsigned twin = 0;
-  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(twin) : "r"(address), "r"(block));
-  return twin;
-}
-
 inline uint4 load_shared(unsigned address) {
   uint4 words;
   asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"

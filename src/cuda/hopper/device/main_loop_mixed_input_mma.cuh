@@ -10,7 +10,7 @@ template <class Callback>
 void multiply_weights(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment, bool are_constant,
                       Callback begin) {
   clear(accumulators);
-  if (assignment.tile.first_k_tile == assignment.tile.last_k_tile) return begin();
+  if (assignment.tile.k_tiles() == 0) return begin();
   auto blocks = start_weights(assignment, are_constant);
   begin();
 

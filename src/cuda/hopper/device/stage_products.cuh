@@ -35,13 +35,15 @@ inline void sum_pieces(Accumulators& sums, StageInputs largest, StageInputs midd
   fence_operands(sums);
   begin_group();
   issue<false>(sums, least.a, largest.b, first_row);
-  const auto piece = [&](unsigned number) { return number == 0 ? largest : number == 1 ? middle : least; };
-  // Unrolled, the descriptors would take registers that a cutting loop lacks. Each digit names a piece.
+  // Then largest by least, middle by middle, middle by largest, largest by middle, and largest by largest.
+  const auto piece_of_a = [&](int turn) { return turn == 1 || turn == 2 ? middle.a : largest.a; };
+  const auto piece_of_b = [&](int turn) { return turn == 0 ? least.b : turn % 2 == 1 ? middle.b : largest.b; };
+  // Unrolled, the descriptors would take registers that a cutting loop lacks.
   constexpr int unrolled = variant::main_loop == cutting ? 1 : 5;
 #pragma unroll unrolled
-  for (int shift = 16; shift >= 0; shift -= 4) {
+  for (int turn = 0; turn < 5; ++turn) {
     if constexpr (unrolled == 1) begin_group();
-    issue(sums, piece(0x01100U >> shift & 3U).a, piece(0x21010U >> shift & 3U).b, first_row);
+    issue(sums, piece_of_a(turn), piece_of_b(turn), first_row);
   }
   commit_group();
   wait_for_groups<0>();

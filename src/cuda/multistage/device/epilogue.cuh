@@ -22,7 +22,7 @@ class TileEpilogue {
   /// Every thread of the block must call it.
   template <class Multiplier>
   void write(const Multiplier& multiplier) {
-    if constexpr (is_direct<Multiplier>) {
+    if constexpr (is_direct) {
       if (parameters_.stores == of_sectors && parameters_.partials.parts == 1 && !output_.reads_c()) {
         write_directly(multiplier);
         return;
@@ -65,13 +65,12 @@ class TileEpilogue {
       post_op_count <= 2 && table_count <= 3 && variant::formula[header_is_stochastic] == 0;
   static constexpr bool has_vectors = is_short && triangle == 0 && !Elements<variant::d_type>::is_four_bits;
 
-  /// Whether a lane's runs of accumulators are as they will lie in D, and those of four lanes fill two sectors.
-  template <class Multiplier>
-  static constexpr bool is_direct = has_vectors && !has_gate && table_count + post_op_count == 0 &&
-                                    Multiplier::run * sizeof(Output) == 16 && sizeof(Output) == sizeof(Accumulator);
+  static constexpr bool is_direct =
+      has_vectors && table_count + post_op_count == 0 && shape.holds_runs_of_d(sizeof(Output));
 
   template <class Multiplier>
   void write_directly(const Multiplier& multiplier) {
+    static_assert(Multiplier::run * sizeof(Output) == sizeof(uint4));
     const long long row_stride = parameters_.product.d.row_stride;
     const int row = warp_row(warp_) + Multiplier::row_of(0);
     const int column = Multiplier::column_of(0);
@@ -84,8 +83,18 @@ class TileEpilogue {
 #pragma unroll
       for (int index = 0; index < Multiplier::run; ++index)
         results.set(index, output_.template result<false>(0, 0, multiplier.accumulator(first + index), {}));
-      if (down < tile_.rows - row && across < columns_ - column) results.store(corner + down * row_stride + across);
+      store_if(down < tile_.rows - row && across < columns_ - column, corner + down * row_stride + across,
+               reinterpret_cast<const uint4&>(results));
     }
+  }
+
+  /// Given a branch, the compiler would work out each address anew inside it.
+  static void store_if(bool is_inside, Output* place, const uint4& words) {
+    asm volatile(
+        "{ .reg .pred inside; setp.ne.u32 inside, %5, 0; @inside st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
+            place),
+        "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(static_cast<unsigned>(is_inside))
+        : "memory");
   }
 
   template <class Multiplier>

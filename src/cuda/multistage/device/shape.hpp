@@ -90,6 +90,12 @@ struct Shape {
     return columns_in_d(tile.n) + (unit == fma_unit ? 4 : element_bytes == 16 ? 1 : 8);
   }
 
+  /// Whether a lane's runs of accumulators are 16 bytes as they will lie in D. Those of four lanes then fill two
+  /// sectors.
+  [[nodiscard]] constexpr bool holds_runs_of_d(int d_bytes) const {
+    return (unit == fma_unit || element_bytes == 8) && d_bytes == element_bytes;
+  }
+
   /// A short k leaves stages unused, and so room for more blocks.
   [[nodiscard]] constexpr int shared_bytes(long long k_tiles) const {
     const int subtiles = tile.m / tile.warp_m * halves() * subtile_rows() * subtile_pitch() * accumulator_bytes();
