@@ -3,9 +3,11 @@
 import collections
 import contextlib
 import copy
+import itertools
 import os
 import random
 import runpy
+import types
 
 import gemmsmith
 import pytest
@@ -205,6 +207,18 @@ def test_online_tuning_leaves_a_call_to_pytorch_if_that_wins_clearly(device, ena
     assert total.eq(6 * 13).all()
     assert counters() == ({"mm": 4, "addmm_": 3, "addmm": 3}, {("mm", "PyTorch is faster"): 2})
     gemmsmith.configure(online_tuning=False)  # It drops what was recorded.
+
+
+def test_a_few_slow_calls_do_not_decide_a_race_on_the_cpu(monkeypatch):
+    from gemmsmith.torch._enable import timing
+
+    durations, clock = itertools.cycle([4e-4, 4e-4, 12e-4]), types.SimpleNamespace(now=0)
+    monkeypatch.setattr(timing, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def call():
+        clock.now += next(durations)
+
+    assert timing.race([timing.Contender(call)], torch.device("cpu")) == [pytest.approx(4e-4)]
 
 
 def test_profile(device, tmp_path, capsys):

@@ -28,6 +28,14 @@ def _seconds(call: Callable[[], object], device: torch.device, runs: int) -> flo
     return (time.perf_counter() - start) / runs
 
 
+def _sample(call: Callable[[], object], device: torch.device) -> float:
+    runs = math.ceil(_SAMPLE_SECONDS / _seconds(call, device, 1))
+    if device.type != "cpu":
+        return _seconds(call, device, runs)
+    # Until the heap settles, some calls get new pages for their result, and faulting those in can double their time.
+    return min(_seconds(call, device, 1) for _ in range(runs))
+
+
 def race(contenders: Sequence[Contender], device: torch.device) -> list[float | None]:
     """The median seconds of each call, with the host's share. None for one that raises, as PyTorch does for some."""
     samples: dict[int, list[float]] = {place: [] for place in range(len(contenders))}
@@ -36,8 +44,7 @@ def race(contenders: Sequence[Contender], device: torch.device) -> list[float | 
             call, context = contenders[place]
             try:
                 with context():
-                    runs = math.ceil(_SAMPLE_SECONDS / _seconds(call, device, 1))
-                    samples[place].append(_seconds(call, device, runs))
+                    samples[place].append(_sample(call, device))
             except (RuntimeError, ValueError):
                 del samples[place]
     return [statistics.median(samples[place]) if place in samples else None for place in range(len(contenders))]
