@@ -15,6 +15,11 @@ model = gemmsmith.torch.from_pretrained(name, *weights, device_map=device)
 print(gemmsmith.torch.report(model))
 
 tokenizer = AutoTokenizer.from_pretrained(name)
-messages = [{"role": "user", "content": "What is a matrix?"}]
-prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt").to(device)
-print(tokenizer.decode(model.generate(**prompt, max_new_tokens=40, do_sample=False)[0], skip_special_tokens=True))
+question = "What is a matrix?"
+if tokenizer.chat_template:
+    messages = [{"role": "user", "content": question}]
+    prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+else:
+    prompt = tokenizer(question, return_tensors="pt")
+tokens = model.generate(**prompt.to(device), max_new_tokens=40, do_sample=False)
+print(tokenizer.decode(tokens[0], skip_special_tokens=True))
