@@ -30,10 +30,10 @@ class Contests:
     def __getitem__(self, rows: Tensor) -> "Contests":
         return Contests(*(field[rows] for field in vars(self).values()))
 
-    def losses(self, estimates: Tensor) -> Tensor:
+    def losses(self) -> Tensor:
         """The logarithm of each timing's time over the fastest one's."""
         times = self.measured.where(self.measured > 0, self.measured.amax(1, keepdim=True))
-        return (times / times.amin(1, keepdim=True)).log().expand_as(estimates)
+        return (times / times.amin(1, keepdim=True)).log()
 
 
 def read_contests(path: Path) -> Contests:
@@ -63,10 +63,10 @@ class Correction(nn.Module):
         return torch.exp2(unbounded / (1 + unbounded.abs()))
 
     def numbers(self) -> list[float]:
-        weights, biases = list(self.parameters())[::2], list(self.parameters())[1::2]
-        weights[0] = weights[0] * self.scale
-        biases[0] = biases[0] - weights[0] @ self.mean
-        return torch.cat([part for pair in zip(weights, biases) for part in (pair[0].T.flatten(), pair[1])]).tolist()
+        """Each layer's weights by input, and then its biases. The first layer takes over the standardising."""
+        weights, biases, *later = self.parameters()
+        weights = weights * self.scale
+        return torch.cat([part.t().flatten() for part in (weights, biases - weights @ self.mean, *later)]).tolist()
 
 
 def corrected(contests: Contests, corrections: list[Correction]) -> Tensor:
@@ -81,7 +81,7 @@ def loss_of(contests: Contests, estimates: Tensor) -> Tensor:
     """What a choice by slightly noisy estimates loses, and how far the estimates are off."""
     exists = contests.measured > 0
     logarithms = estimates.where(exists, 1).log()
-    lost = contests.losses(estimates)
+    lost = contests.losses()
     chances = (-24 * logarithms).where(exists, -torch.inf).softmax(1)
     misses = logarithms - contests.measured.where(exists, 1).log()
     error = ((misses**2 + 0.0004).sqrt() * exists).sum(1) / exists.sum(1)
@@ -103,7 +103,7 @@ def fit(contests: Contests, steps: int) -> list[Correction]:
 
 def report(title: str, contests: Contests, estimates: Tensor) -> None:
     choices = estimates.where(contests.measured > 0, torch.inf).argmin(1, keepdim=True)
-    lost = contests.losses(estimates).gather(1, choices)
+    lost = contests.losses().gather(1, choices)
     shares = (-lost).exp()
     print(
         f"{title}: on {len(shares)} problems the choice has {(-lost.mean()).exp():.3f} of the best kernel's speed;"

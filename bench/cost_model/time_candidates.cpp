@@ -96,6 +96,7 @@ class Timer {
     const std::size_t sets = std::clamp<std::size_t>(130'000'000 / (input_bytes + d_bytes) + 1, 2, 24);
     if (task.grouping != Grouping::none) route_at_random(task);
     std::vector<std::function<double()>> timers;
+    timers.reserve(contest.entrants.size());
     for (const auto& entrant : contest.entrants) {
       timers.push_back(graph_timer(stream_, sets, [&](std::size_t set) {
         std::byte* const b = values_of(task.b.type) + set * input_bytes + a_bytes;

@@ -38,7 +38,6 @@ TEST(Corrections, AreTheNetworkThatWasFitted) {
         correction.second, rectified_outputs(correction.first, {traits.values().begin(), traits.values().end()}));
     double sum = correction.last_bias;
     for (std::size_t index = 0; index < hidden.size(); ++index) sum += hidden[index] * correction.last_weights[index];
-    EXPECT_NE(correction.last_bias, 0) << "the file of weights is too short";
     EXPECT_NEAR(correction.factor(traits), std::exp2(sum / (1 + std::abs(sum))), 1e-4);
   }
 }

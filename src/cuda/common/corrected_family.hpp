@@ -19,12 +19,11 @@ class CorrectedFamily : public CudaFamily {
   /// Before the correction. Adds the launch's own to `traits`, unless that is null.
   [[nodiscard]] virtual double estimate(const Task& task, const Configuration& configuration, const Costs& costs,
                                         Traits* traits) const = 0;
+  /// What is sure to take longer than `hopeless_seconds` need be listed only for the tuner.
+  virtual void list_uncorrected(const Request& request, double hopeless_seconds, Candidates& candidates) const = 0;
   [[nodiscard]] CorrectedKernel kernel() const { return kernel_; }
 
  private:
-  /// What is sure to take longer than `hopeless_seconds` need be listed only for the tuner.
-  virtual void list_uncorrected(const Request& request, double hopeless_seconds, Candidates& candidates) const = 0;
-
   CorrectedKernel kernel_;
 };
 

@@ -35,9 +35,9 @@ double Correction::factor(const Traits& traits) const {
 }
 
 const Corrections& h100_corrections() {
-  static constexpr Corrections corrections{
+  static constexpr auto corrections = std::bit_cast<Corrections>(std::to_array({
 #include "cuda/common/corrections.inc"
-  };
+  }));
   return corrections;
 }
 
