@@ -13,6 +13,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <complex>
 #include <fstream>
 #include <map>
@@ -111,11 +112,13 @@ class BlasCall {
  private:
   using Real = decltype(std::real(Number{}));
 
+  /// None is 0, since a library may skip the work that a zero multiplies.
   std::vector<Number> small_integers(int count) {
+    constexpr std::array<Real, 8> values{-4, -3, -2, -1, 1, 2, 3, 4};
     std::vector<Number> numbers(static_cast<std::size_t>(count));
     for (Real& part :
          std::span(reinterpret_cast<Real*>(numbers.data()), numbers.size() * sizeof(Number) / sizeof(Real)))
-      part = static_cast<Real>(static_cast<int>(engine_() >> 28U) - 4);
+      part = values[engine_() >> 28U];
     return numbers;
   }
 

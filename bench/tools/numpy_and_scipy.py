@@ -37,8 +37,8 @@ def report(ratios: dict[str, float]) -> None:
     print(f"all: geometric mean {geometric_mean(figures):.2f}, worst {min(figures):.2f}, {len(figures)} rows")
 
 
-def draw(dtype: str, *shape: int) -> np.ndarray:
-    real, imaginary = np.random.default_rng(sum(shape)).standard_normal((2, *shape))
+def draw(dtype: str, *shape: int, seed: int = 0) -> np.ndarray:
+    real, imaginary = np.random.default_rng([seed, *shape]).standard_normal((2, *shape))
     return (real + 1j * imaginary if "complex" in dtype else real).astype(dtype)
 
 
@@ -63,12 +63,12 @@ def stacks() -> None:
     report(ratios)
 
 
-def programs() -> dict[str, Work]:
+def programs(seed: int) -> dict[str, Work]:
     from scipy import linalg
 
     works: dict[str, Work] = {}
     for side in (60, 400):
-        a = draw("float64", side, side)
+        a = draw("float64", side, side, seed=seed)
         definite = a @ a.T + side * np.eye(side)
         works |= {
             f"solve {side}": partial(linalg.solve, a, definite),
@@ -85,20 +85,28 @@ def programs() -> dict[str, Work]:
     return works | {"x.T @ x, 20000x50": partial(np.matmul, tall.T, tall)}
 
 
-def serve() -> None:
+def serve(seed: str) -> None:
     """Lists the programs, then times each whose name it reads."""
-    works = programs()
+    works = programs(int(seed))
     print(*works, sep="\t", flush=True)
     for line in sys.stdin:
         work = works[line.rstrip()]
-        print(min(seconds_of(work) for _ in range(2)), flush=True)
+        # The other process has had the caches, so a brief program needs several runs to settle.
+        times = [seconds_of(work), seconds_of(work)]
+        while sum(times) < 0.01:
+            times.append(seconds_of(work))
+        print(min(times), flush=True)
 
 
 def preloaded(library: str) -> None:
-    def start(preload: str) -> subprocess.Popen[str]:
+    def start(preload: str, seed: int) -> subprocess.Popen[str]:
         variables = {**os.environ, "LD_PRELOAD": preload}
         return subprocess.Popen(
-            [sys.executable, __file__, "serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables
+            [sys.executable, __file__, "serve", str(seed)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=variables,
         )
 
     def ask(server: subprocess.Popen[str], name: str) -> float:
@@ -109,9 +117,16 @@ def preloaded(library: str) -> None:
         sys.exit("this NumPy calls its own BLAS under other names, which no preloading reaches; take conda-forge's")
     # On one core, since the cores of a shared host differ in speed.
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    with start(library) as ours, start("") as theirs:
-        names, _ = (server.stdout.readline().rstrip().split("\t") for server in (ours, theirs))
-        report({name: race(partial(ask, ours, name), partial(ask, theirs, name), 21) for name in names})
+    # A process keeps its luck with addresses, and a solver's iterations vary with the rounding of its matrix. So each
+    # pair of processes is new, and has other matrices.
+    ratios: dict[str, list[float]] = {}
+    for seed in range(15):
+        with start(library, seed) as ours, start("", seed) as theirs:
+            names, _ = (server.stdout.readline().rstrip().split("\t") for server in (ours, theirs))
+            for name in names:
+                ratio = race(partial(ask, ours, name), partial(ask, theirs, name), 3)
+                ratios.setdefault(name, []).append(ratio)
+    report({name: median(figures) for name, figures in ratios.items()})
 
 
 if __name__ == "__main__":

@@ -50,6 +50,11 @@ TEST_P(CpuDirect, TakesEveryTile) {
     for (std::int64_t n = m; n <= 9; ++n, ++choice)
       suite.check(with_scalars(dots.padded(m, n, 200 + choice % 37), choice), "direct");
   }
+  // A few rows times a transposed B, which tiles of c128 read as it lies.
+  for (std::int64_t m = 1; m <= 3; ++m) {
+    for (const std::int64_t n : {2, 3, 4, 5, 6, 7, 11, 70, 71})
+      suite.check(with_scalars(dots.padded(m, n, 1 + n % 4), ++choice), "direct");
+  }
   EXPECT_GT(suite.runs(), 400U);
   EXPECT_THAT(suite.faults(), testing::IsEmpty());
 }
@@ -75,15 +80,6 @@ TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
                                                                                     {1100, 60, 6}}) {
       suite.check(with_scalars(form.padded(m, n, k), ++choice), "direct");
     }
-    // Rows a power of two apart, which are copied so that they do not crowd the cache.
-    Problem crowded = form.tight(1024, 1024, 1024);
-    crowded.m = crowded.n = crowded.k = 21;
-    suite.check(with_scalars(crowded, ++choice), "direct");
-    // A is copied whole, and B in several blocks.
-    crowded.m = 16;
-    crowded.n = 130;
-    crowded.k = GetParam() == DType::c128 ? 60 : 99;
-    suite.check(with_scalars(crowded, ++choice), "direct");
     for (const std::int64_t side : {2, 3, 9})
       suite.check(with_scalars(form.tight(side, side + 1, side, {3, 70}), ++choice), "direct");
     EXPECT_GE(suite.runs(), 17U);

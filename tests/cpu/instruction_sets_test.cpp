@@ -43,23 +43,44 @@ INSTANTIATE_TEST_SUITE_P(In, StandIns,
 /// The portable set, this CPU's and the stand-ins, whose vectors all differ in length.
 class EverySet : public testing::TestWithParam<DType> {
  protected:
-  /// Each problem is given as m, n and k, and takes the next of some scalars.
-  static void check(const char* orders, std::initializer_list<std::array<std::int64_t, 3>> shapes,
-                    Triangle triangle = Triangle::none) {
+  using Shapes = std::initializer_list<std::array<std::int64_t, 3>>;
+
+  /// `make` gives the problem of a form and m, n and k. Each takes the next of some scalars.
+  template <class Make>
+  static void check_made(const char* orders, Shapes shapes, const Make& make) {
     InstructionSets sets;
     sets.emplace_back(portable);
     const Form form{.a = GetParam(), .orders = orders};
     for (const Device& device : {Device::cpu(), stand_in_device(), detail::Access::make_device(make_backend(sets))}) {
       Conformance suite(device, form);
       for (const auto& [m, n, k] : shapes) {
-        Problem problem = form.padded(m, n, k);
-        problem.d_triangle = triangle;
+        Problem problem = make(form, m, n, k);
         problem.b.conjugate = (form.a == c64 || form.a == c128) && m % 2 == 1;
         suite.check({problem, k % 2 == 0 ? -1.0 : 1.0, static_cast<double>(n % 3), {.processors = 1}}, "direct");
       }
       EXPECT_GE(suite.runs(), shapes.size());
       EXPECT_THAT(suite.faults(), testing::IsEmpty());
     }
+  }
+
+  static void check(const char* orders, Shapes shapes, Triangle triangle = Triangle::none) {
+    check_made(orders, shapes, [&](const Form& form, std::int64_t m, std::int64_t n, std::int64_t k) {
+      Problem problem = form.padded(m, n, k);
+      problem.d_triangle = triangle;
+      return problem;
+    });
+  }
+
+  /// With leading dimensions of 2048 bytes, whose rows fall in two sets of L1.
+  static void check_crowded(const char* orders, Shapes shapes, bool is_b_tight = false) {
+    check_made(orders, shapes, [&](const Form& form, std::int64_t m, std::int64_t n, std::int64_t k) {
+      Problem problem = form.tight(in(2048), in(2048), in(2048));
+      if (is_b_tight) problem.b = form.tight(m, n, k).b;
+      problem.m = m;
+      problem.n = n;
+      problem.k = k;
+      return problem;
+    });
   }
 
   /// How many elements fill these bytes.
@@ -78,6 +99,22 @@ TEST_P(EverySet, TakesSmallProductsAndBands) {
     check(orders, {{5, 12, 7}, {8, 8, 8}, {7, 14, 9}, {4, 48, 7}, {19, 61, 8}, {2, 2, 5}, {1, 9, 20}, {3, 70, 2}});
   check("rrr", {{101, in(1200) + 1, 9}, {33, in(272) + 1, 130}});
   check("crr", {{200, 3, 30}});
+}
+
+TEST_P(EverySet, TakesDotProducts) {
+  for (const char* orders : {"rcr", "rcc"})
+    check(orders, {{1, 1, 301}, {1, 7, 302}, {2, 3, 303}, {3, 4, 304}, {4, 5, 305}, {5, 6, 306}, {9, 2, 307}});
+}
+
+TEST_P(EverySet, TakesRowsThatCrowdTheCache) {
+  for (const char* orders : {"rrr", "rcr", "crr", "ccr"}) {
+    // Inputs are copied whole, in blocks of columns and of k, and in bands of A.
+    check_crowded(orders, {{21, 21, 21}, {14, in(2048) - 3, 70}, {75, 101, 60}});
+    // The rows of D are written a few at a time, and short rows of B are transposed in bands.
+    check_crowded(orders,
+                  {{27, 1, 2}, {27, 3, 4}, {27, 7, 8}, {27, 13, 5}, {27, 22, 5}, {27, 70, 3}, {9, 70, 1}, {9, 70, 3}});
+  }
+  check_crowded("crr", {{75, 81, 70}}, true);
 }
 
 TEST_P(EverySet, TakesInputsThatAreFetchedAhead) { check("crr", {{in(8208), 5, 25}, {3, in(528), 6000}}); }

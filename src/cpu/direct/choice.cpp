@@ -31,9 +31,16 @@ void multiply_all_staged(const DirectProblem& problem, const DirectOperands& ope
 
 constexpr double impossible = std::numeric_limits<double>::infinity();
 
+/// For a B whose rows are not contiguous. Each of these narrow tiles reads all of A, whose columns are `a_step` apart.
+bool joins_columns_of_b(const DirectKernels& kernels, std::int64_t m, std::int64_t k, std::int64_t a_step) {
+  return m <= DirectKernels::max_joining_rows && kernels.joining != nullptr && k <= max_chain &&
+         !crowds_l1(a_step, k, 6);
+}
+
 /// An input as rows along k: A, or the transpose of B.
 struct InputShape {
   std::int64_t rows;
+  std::int64_t step;  ///< In bytes, along k.
   bool is_contiguous_along_k;
   bool is_contiguous_across;
 };
@@ -45,9 +52,9 @@ class DirectCosts {
       : kernels_(*problem.kernels),
         k_(problem.k),
         parts_(kernels_.is_complex ? 2 : 1),
-        a_{problem.m, problem.a.column == kernels_.element_bytes,
+        a_{problem.m, problem.a.column, problem.a.column == kernels_.element_bytes,
            problem.m == 1 || problem.a.row == kernels_.element_bytes},
-        b_{problem.n, problem.b.row == kernels_.element_bytes, has_contiguous_b_rows(problem)} {}
+        b_{problem.n, problem.b.row, problem.b.row == kernels_.element_bytes, has_contiguous_b_rows(problem)} {}
 
   [[nodiscard]] double outer_products(bool is_swapped) const {
     const InputShape& left = is_swapped ? b_ : a_;
@@ -60,21 +67,28 @@ class DirectCosts {
     const double step = std::max({rows * vectors * parts_ / 2, (rows * parts_ + vectors) / 2, latency});
     // A long column of tiles with one vector, or less, is limited by the count of its instructions.
     const double slowdown = left.rows <= 64 || vectors > 1 ? 1 : right.rows < lanes_of(kernels_) ? 1.8 : 1.3;
-    return static_cast<double>(k_) * step * slowdown + rows * vectors +
-           (right.is_contiguous_across ? 0 : copying(right));
+    const double gathering = right.is_contiguous_across ? 0
+                             : joins_columns_of_b(kernels_, left.rows, k_, left.step)
+                                 ? static_cast<double>(k_) * vectors
+                                 : copying(right);
+    return static_cast<double>(k_) * step * slowdown + rows * vectors + gathering;
   }
 
   [[nodiscard]] double dot_products(bool is_swapped) const {
     constexpr std::int64_t max_copied_rows = 16;
     const InputShape& left = is_swapped ? b_ : a_;
     const InputShape& right = is_swapped ? a_ : b_;
-    if (k_ < lanes_of(kernels_) || !right.is_contiguous_along_k ||
-        left.rows > right.rows * (left.is_contiguous_along_k ? 1 : max_copied_rows) ||
-        (!left.is_contiguous_along_k && left.rows > max_copied_rows)) {
-      return impossible;
-    }
-    const double vectors = static_cast<double>(vectors_for(kernels_, k_)) * (left.rows == 1 ? 0.7 : 0.55);
-    return (left.rows == 1 ? 100 : 200) +
+    // The fewer rows go down the tiles, unless only the tiles' width takes them in one pass.
+    const auto fits_across = [&](const InputShape& input) {
+      return input.rows > kernels_.dot_rows && input.rows <= kernels_.dot_columns;
+    };
+    const bool takes_left =
+        left.is_contiguous_along_k ? left.rows <= right.rows || fits_across(right) : left.rows <= max_copied_rows;
+    if (k_ < lanes_of(kernels_) || !right.is_contiguous_along_k || !takes_left) return impossible;
+    const double vectors = static_cast<double>(vectors_for(kernels_, k_)) * (left.rows == 1      ? 0.7
+                                                                             : fits_across(left) ? 0.6
+                                                                                                 : 0.55);
+    return (left.rows == 1 ? 50 : 150) +
            static_cast<double>(left.rows) * static_cast<double>(right.rows) * parts_ * (vectors + 3) +
            (left.is_contiguous_along_k ? 0 : copying(left));
   }
@@ -102,24 +116,35 @@ class DirectCosts {
 };
 
 bool copies_b(const DirectProblem& problem) {
+  if (!has_contiguous_b_rows(problem)) return true;
+  if (is_b_crowded(problem, std::min(problem.k, streams_b(problem) ? streamed_rows(problem) : max_chain))) return true;
+  // The rows of D would displace those of B.
+  if (waits_for_d(problem)) return problem.n * problem.kernels->element_bytes <= 1024;
+  // With a page of each input for every step of k, a tile needs more than the first level of the TLB holds.
+  if (problem.m > 12 && problem.k > 32 && std::min(problem.a.column, problem.b.row) >= 4096) return true;
   // In place, a deep panel whose rows straddle cache lines would not stay in L1 for the next tile.
-  const bool straddles = problem.m >= 32 && problem.k > max_chain / 2 && problem.k <= max_chain &&
-                         problem.b.row % 64 != 0 && !is_one_tile_wide(problem);
-  return straddles || !has_contiguous_b_rows(problem) ||
-         (problem.m >= 12 && crowds_l1(problem.b.row, std::min(problem.k, max_chain)));
+  return problem.m >= 32 && problem.k > max_chain / 2 && problem.k <= max_chain && problem.b.row % 64 != 0 &&
+         !is_one_tile_wide(problem);
 }
 
-DirectFunction choose_outer_products(const DirectProblem& problem) {
-  if (is_small_matrix(problem)) {
-    const DirectFunction tile = has_contiguous_b_rows(problem) ? single_tile(problem) : nullptr;
-    return tile != nullptr ? tile : as_function<multiply_small>;
-  }
+/// Apart from the way of a small matrix, which would pay for its registers.
+[[gnu::noinline]] DirectFunction choose_larger_outer_products(const DirectProblem& problem) {
   if (copies_b(problem)) return as_function<multiply_copying_b>;
+  if (is_a_worth_copying(problem)) return as_function<multiply_copying_a>;
   const bool is_one_block = problem.k <= max_chain &&
-                            problem.k * problem.n * problem.kernels->element_bytes <= 192 << 10 && !streams_b(problem);
+                            problem.k * problem.n * problem.kernels->element_bytes <= l2_share && !streams_b(problem);
   if (!is_one_block) return as_function<multiply_in_place>;
   const DirectFunction tile = single_tile(problem);
   return tile != nullptr ? tile : as_function<multiply_block>;
+}
+
+[[gnu::always_inline]] inline DirectFunction choose_outer_products(const DirectProblem& problem) {
+  const bool has_rows = has_contiguous_b_rows(problem);
+  if (!has_rows && joins_columns_of_b(*problem.kernels, problem.m, problem.k, problem.a.column))
+    return as_function<multiply_joining_b>;
+  if (!is_small_matrix(problem)) return choose_larger_outer_products(problem);
+  const DirectFunction tile = has_rows ? single_tile(problem) : nullptr;
+  return tile != nullptr ? tile : as_function<multiply_small>;
 }
 
 void multiply_outer_products(const DirectProblem& problem, const DirectOperands& operands) {
@@ -203,8 +228,6 @@ bool is_faster_direct(const DirectProblem& problem) {
   // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
   const bool has_long_rows = row_bytes >= 2048;
   if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 24;
-  const bool copies_a = copies_b(problem) && is_a_worth_copying(problem);
-  if (problem.a.column != bytes && crowds_l1(problem.a.column, problem.k) && row_bytes > 192 && !copies_a) return false;
   // It fetches any input ahead, which counts once that comes from main memory.
   if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64)
     return problem.m <= 48 && fetches_next_block(problem) && !copies_b(problem);
@@ -212,7 +235,8 @@ bool is_faster_direct(const DirectProblem& problem) {
   // The rows of a complex product repay packing B sooner, since each takes twice the work.
   const bool has_few_rows = b_bytes <= 4 << 20 && problem.m <= (is_b_cached && !problem.kernels->is_complex ? 48 : 24);
   if (has_long_rows || has_few_rows) return has_few_rows;
-  const bool streams_a = problem.k > 80 && d_bytes > 300 << 10;
+  const bool streams_a =
+      (problem.k > 80 && d_bytes > 300 << 10) || (problem.k > 32 && row_bytes > 512 && is_a_many_streams(problem));
   return shorter <= 24 || d_bytes <= 24 << 10 || (b_bytes <= 100 << 10 && !streams_a);
 }
 
@@ -245,6 +269,7 @@ std::int64_t chunk_depth(const DirectProblem& problem) {
 
 DirectFunction choose_by_cost(const DirectProblem& problem) {
   if (const DirectFunction obvious = choose_if_obvious(problem)) return obvious;
+  if (waits_for_d(problem) && has_contiguous_output(problem)) return choose_outer_products(problem);
   const DirectFunction function = cheapest(problem, true).function;
   const bool is_chunked = chunk_depth(problem) != problem.k;
   return is_chunked && function != as_function<multiply_all_staged, true> ? as_function<multiply_all_staged> : function;

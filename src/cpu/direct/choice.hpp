@@ -52,7 +52,8 @@ inline DirectFunction choose_direct(const DirectProblem& problem) {
 inline DirectFunction turn_into_tiles(DirectProblem& problem) {
   const DirectKernels& kernels = *problem.kernels;
   if (problem.m > 64 || problem.k > 64 || problem.n < lanes_of(kernels) || !is_one_tile_wide(problem) ||
-      !has_contiguous_output(problem) || !has_contiguous_b_rows(problem) || crowds_l1(problem.b.row, problem.k)) {
+      !has_contiguous_output(problem) || !has_contiguous_b_rows(problem) || is_b_crowded(problem, problem.k) ||
+      waits_for_d(problem)) {
     return nullptr;
   }
   const OuterProductTiles& tiles = *spanning_tiles(problem);

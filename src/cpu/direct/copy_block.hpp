@@ -23,9 +23,8 @@ inline void copy_block(const DirectKernels& kernels, std::byte* to, std::int64_t
   const std::int64_t bytes = kernels.element_bytes;
   if (strides.row == bytes) {
     kernels.transpose({to, to_stride, from, strides.column, columns, rows});
-  } else if (strides.column == bytes && columns * bytes >= 32) {
-    for (std::int64_t row = 0; row < rows; ++row)
-      std::memcpy(to + row * to_stride, from + row * strides.row, static_cast<std::size_t>(columns * bytes));
+  } else if (strides.column == bytes && columns * bytes >= 16) {
+    kernels.copy_rows({to, to_stride, from, strides.row, rows, columns * bytes});
   } else {
     (bytes == 4   ? gather_block<4>
      : bytes == 8 ? gather_block<8>

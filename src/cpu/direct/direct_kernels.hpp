@@ -62,6 +62,7 @@ struct DirectKernels {
   static constexpr int max_vectors = 8;
   static constexpr int max_dot_side = 4;
   static constexpr int max_low_rank = 6;
+  static constexpr int max_joining_rows = 3;
   /// A tile of outer products with no more accumulators than this waits for them, so it sums a long k in two chains.
   static constexpr int max_waiting_accumulators = 4;
   static constexpr std::int64_t min_two_chains = 24;
@@ -82,6 +83,11 @@ struct DirectKernels {
   int dot_columns;  ///< Of the widest dot tile with more than one row. Single rows have max_dot_side.
   /// Element j of row i becomes element i of row j.
   void (*transpose)(const Move&);
+  /// The rows' length is in bytes, and at least 16.
+  void (*copy_rows)(const Move&);
+  /// If not null, it has only tiles of outer products, which take a B with any strides. They are slower by about as
+  /// much as a copy of B takes, so they serve the few rows that are one pass over it.
+  const DirectKernels* joining;
 };
 
 struct DirectKernelSet {

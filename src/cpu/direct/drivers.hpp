@@ -11,6 +11,10 @@ namespace gemmsmith::detail::cpu {
 /// The longest chain of multiply-adds that a tile sums before it adds to D, as in the packed kernel.
 inline constexpr std::int64_t max_chain = 256;
 
+/// What fits in L1 beside the other operands, and in L2.
+inline constexpr std::int64_t l1_share = std::int64_t{16} << 10;
+inline constexpr std::int64_t l2_share = std::int64_t{192} << 10;
+
 /// Main memory serves few streams best, but more rows of A need deeper tiles.
 inline std::int64_t streamed_rows(const DirectProblem& problem) {
   return problem.m == 1 ? DirectKernels::max_low_rank : 12;
@@ -29,13 +33,44 @@ inline bool fetches_next_block(const DirectProblem& problem) {
   return is_such(problem.n, problem.b.column) || is_such(problem.m, problem.a.row);
 }
 
-/// Whether `count` rows this far apart outnumber the ways of the few sets of L1 that they fall in.
-inline bool crowds_l1(std::int64_t stride, std::int64_t count) {
+/// Whether `count` rows this far apart take more than `ways` of the few sets of L1 that they fall in.
+inline bool crowds_l1(std::int64_t stride, std::int64_t count, std::int64_t ways = 8) {
   constexpr std::int64_t way_bytes = 4096;
-  constexpr std::int64_t ways = 8;
   const std::int64_t period = std::min(stride & -stride, way_bytes);
   return period >= 256 && count * period > ways * way_bytes;
 }
+
+/// Whether several tiles would each fetch B's rows from L2, if they take `steps` of them at a time. The rows of A and D
+/// usually fall in the same sets, which leaves B half of their ways.
+inline bool is_b_crowded(const DirectProblem& problem, std::int64_t steps) {
+  if (!crowds_l1(problem.b.row, steps, 4)) return false;
+  const DirectKernels& kernels = *problem.kernels;
+  const std::int64_t vectors = std::min<std::int64_t>(vectors_for(kernels, problem.n), kernels.usual_vectors);
+  return problem.m * vectors * (kernels.is_complex ? 2 : 1) > kernels.usual_vectors * 4;
+}
+
+/// Whether A is contiguous across a k that L2 cannot keep. It is then a stream for each step of k, and the hardware
+/// follows only a few.
+inline bool is_a_many_streams(const DirectProblem& problem) {
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  return problem.a.row == bytes && problem.k > DirectKernels::max_low_rank && problem.m * bytes >= 1024 &&
+         problem.k * problem.a.column > l2_share;
+}
+
+/// Whether several tiles side by side would each wait for the columns of A.
+inline bool is_a_worth_copying(const DirectProblem& problem) {
+  const std::int64_t vectors = vectors_for(*problem.kernels, problem.n);
+  if (vectors > 8 && is_a_many_streams(problem)) return true;
+  return crowds_l1(problem.a.column, std::min(problem.k, max_chain), 6) && problem.m > 3 &&
+         vectors > (problem.kernels->is_complex ? 2 : 4);
+}
+
+/// Whether D's many rows fall in one or two sets of L1, so that each comes from further away.
+inline bool is_d_crowded(const DirectProblem& problem) { return problem.d.row % 2048 == 0 && problem.m > 24; }
+
+/// Whether the time goes into waiting for such rows. The hardware fetches ahead for a loop that takes them singly, and
+/// not for tall tiles.
+inline bool waits_for_d(const DirectProblem& problem) { return is_d_crowded(problem) && problem.k <= 12; }
 
 /// The microkernels that span all of n, or null.
 inline const OuterProductTiles* spanning_tiles(const DirectProblem& problem) {
@@ -64,6 +99,13 @@ inline DirectFunction single_tile(const DirectProblem& problem) {
   return tiles != nullptr && problem.m <= tiles->max_rows ? tiles->by_rows[problem.m] : nullptr;
 }
 
+/// Equal blocks of at most `limit` columns, in whole tiles.
+inline std::int64_t block_columns(const DirectProblem& problem, std::int64_t limit) {
+  if (problem.n <= limit) return problem.n;
+  const std::int64_t tile = problem.kernels->usual_vectors * lanes_of(*problem.kernels);
+  return EvenCut((problem.n + tile - 1) / tile, std::max<std::int64_t>(limit / tile, 1)).size * tile;
+}
+
 /// Outer products in one chain. B, C and D have contiguous rows.
 void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands);
 
@@ -76,26 +118,24 @@ inline constexpr std::int64_t max_small_b_bytes = std::int64_t{8} << 10;
 /// Whether one product stays in L1 as it lies, so that no order of its tiles is better than another.
 inline bool is_small_matrix(const DirectProblem& problem) {
   return (problem.m | problem.n | problem.k) < small_extent_limit && problem.count == 1 &&
-         problem.k * problem.n * problem.kernels->element_bytes <= max_small_b_bytes &&
-         (problem.k <= 8 || !(crowds_l1(problem.b.row, problem.k) || crowds_l1(problem.a.column, problem.k)));
+         problem.k * problem.n * problem.kernels->element_bytes <= max_small_b_bytes && !waits_for_d(problem) &&
+         (problem.k <= 4 || !(is_b_crowded(problem, problem.k) || is_a_worth_copying(problem)));
 }
 
 /// Outer products of one small matrix, in the fewest steps. C and D have contiguous rows.
 void multiply_small(const DirectProblem& problem, const DirectOperands& operands);
 
-/// The same in blocks of k.
+/// Outer products in one chain, by the kernels that join the columns of B. C and D have contiguous rows.
+void multiply_joining_b(const DirectProblem& problem, const DirectOperands& operands);
+
+/// Outer products in blocks of k. B, C and D have contiguous rows.
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands);
 
-inline constexpr std::int64_t max_copied_a_bytes = std::int64_t{16} << 10;
-
-/// Whether A is small and its columns crowd L1. Every tile reads a few bytes of each, so it is copied along with B.
-inline bool is_a_worth_copying(const DirectProblem& problem) {
-  return problem.m >= 16 && problem.count == 1 && crowds_l1(problem.a.column, problem.k) &&
-         problem.m * problem.k * problem.kernels->element_bytes <= max_copied_a_bytes;
-}
-
-/// Outer products with blocks of B copied to the stack, so B may have any strides.
+/// Outer products with blocks of B copied to the stack, so B may have any strides. A is too if that pays.
 void multiply_copying_b(const DirectProblem& problem, const DirectOperands& operands);
+
+/// Outer products with blocks of A copied to the stack. B, C and D have contiguous rows.
+void multiply_copying_a(const DirectProblem& problem, const DirectOperands& operands);
 
 /// Dot products along a k of at least one vector. B is contiguous along k, and A is copied to the stack unless it is
 /// too.

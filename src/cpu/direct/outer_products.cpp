@@ -10,10 +10,6 @@
 namespace gemmsmith::detail::cpu {
 namespace {
 
-/// What fits in L1 beside the other operands, and in L2.
-constexpr std::int64_t l1_share = std::int64_t{16} << 10;
-constexpr std::int64_t l2_share = std::int64_t{192} << 10;
-
 /// Equal tiles side by side, or one below another.
 struct TileRun {
   std::int64_t first;
@@ -98,6 +94,12 @@ std::int64_t footprint_of_d(const DirectProblem& problem) {
   return problem.m * std::max(problem.n * problem.kernels->element_bytes, period);
 }
 
+/// As a DirectProblem's `prefetch`. Crowded rows would displace those in use, which pays only if they come from afar.
+std::int64_t rows_ahead(const DirectProblem& problem, std::int64_t rows) {
+  const bool is_near = problem.m * problem.n * problem.kernels->element_bytes <= 2 * l2_share;
+  return is_d_crowded(problem) && is_near ? 0 : rows * problem.d.row;
+}
+
 /// Whether D is a few long rows, which the caches can follow all at once.
 bool is_band(const DirectProblem& problem, const Tiling& tiling) {
   return problem.m <= 48 && tiling.tiles_across() >= 6;
@@ -107,10 +109,12 @@ bool is_band(const DirectProblem& problem, const Tiling& tiling) {
 void fetch_further_along_if_needed(DirectProblem& problem) {
   if (problem.k <= 6 || problem.fetch != InputFetch::none) return;
   const std::int64_t bytes = problem.kernels->element_bytes;
-  const bool is_a_such = problem.a.row == bytes && problem.m * bytes >= 1024 && problem.k * problem.a.column > l2_share;
   // Tiles read more of B at a time than of A, and so wait only for main memory.
   const bool is_b_such =
       problem.k > 12 && problem.m <= 24 && problem.n * bytes >= 1024 && problem.k * problem.b.row > 4 << 20;
+  // Fetching slows the tiles, and only the first of several across would wait.
+  const bool is_a_such =
+      is_a_many_streams(problem) && (is_one_tile_wide(problem) || problem.k * problem.a.column > 1 << 20);
   if (is_a_such || is_b_such) problem.fetch = InputFetch::further_along;
 }
 
@@ -135,7 +139,8 @@ void fetch_further_along_if_needed(DirectProblem& problem) {
                                                       const TileRun& columns, const EvenCut& rows) {
   tile.count = columns.count;
   tile.a.next = 0;
-  tile.b.next = tile.c.next = tile.d.next = columns.extent * tile.kernels->element_bytes;
+  tile.b.next = columns.extent * tile.b.column;
+  tile.c.next = tile.d.next = columns.extent * tile.kernels->element_bytes;
   for (std::int64_t part = 0, row = 0; part < rows.parts; ++part) {
     const std::int64_t height = part < rows.full_parts ? rows.size : rows.size - 1;
     call(columns.tiles->by_rows[height], tile, corner.at(tile, row, 0));
@@ -174,7 +179,8 @@ void multiply_along_rows(const DirectProblem& problem, const DirectOperands& ope
   DirectProblem tile = copy_of(problem);
   const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
   // The tiles ahead in a long row, or those below in a short one.
-  if (footprint_of_d(problem) > l2_share) tile.prefetch = row_bytes >= 4096 ? 512 : tiling.max_rows() * problem.d.row;
+  if (footprint_of_d(problem) > l2_share)
+    tile.prefetch = row_bytes >= 4096 ? 512 : rows_ahead(problem, tiling.max_rows());
   multiply_in_bands(tile, operands, tiling, 12 * tiling.max_rows(), true);
 }
 
@@ -190,7 +196,7 @@ void multiply_down_columns(const DirectProblem& problem, const DirectOperands& o
     // Tiles of both widths divide a multiple of three times the rows of the wider.
     const std::int64_t step = 3 * tiling.max_rows();
     band = std::max<std::int64_t>(l1_share / row_bytes / step, 2) * step;
-    if (footprint_of_d(problem) > l2_share) tile.prefetch = band * problem.d.row;
+    if (footprint_of_d(problem) > l2_share) tile.prefetch = rows_ahead(problem, band);
   }
   multiply_in_bands(tile, operands, tiling, band, false);
 }
@@ -202,14 +208,12 @@ bool goes_along_rows(const DirectProblem& problem, const Tiling& tiling) {
   return tiling.tiles_across() * tiling.max_rows() > problem.m || (tiling.tiles_across() >= 6 && is_bound_by_d);
 }
 
-/// Whether the problem is one matrix and a single column of the usual tiles, which needs no Tiling.
-bool is_one_column(const DirectProblem& problem) { return problem.count == 1 && is_one_tile_wide(problem); }
-
-/// It changes the problem.
-[[gnu::always_inline]] inline void multiply_one_column(DirectProblem& problem, const DirectOperands& operands) {
-  const OuterProductTiles& tiles = *spanning_tiles(problem);
-  fetch_further_along_if_needed(problem);
-  multiply_column(problem, operands, tiles, {problem.m, tiles.max_rows});
+/// A single column of `tiles`, at most `height` rows high, which needs no Tiling.
+[[gnu::always_inline]] inline void multiply_one_column(const DirectProblem& problem, const DirectOperands& operands,
+                                                       const OuterProductTiles& tiles, std::int64_t height) {
+  DirectProblem tile = copy_of(problem);
+  fetch_further_along_if_needed(tile);
+  multiply_column(tile, operands, tiles, {problem.m, std::min<std::int64_t>(height, tiles.max_rows)});
 }
 
 /// Whether the low-rank kernels take alpha and beta. Another alpha, applied to A, could overflow where the product does
@@ -261,88 +265,44 @@ void multiply_across_batch(const DirectProblem& problem, const DirectOperands& o
   }
 }
 
-/// Calls `multiply(block, operands)` for each block of at most `columns` by `depth` of B, for each matrix.
-template <class Multiply>
-void for_each_block_of_b(const DirectProblem& problem, const DirectOperands& operands, std::int64_t columns,
-                         std::int64_t depth, Multiply multiply) {
-  for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
-    for (std::int64_t column = 0; column < problem.n; column += columns) {
-      DirectProblem block = copy_of(problem);
-      block.count = 1;
-      block.n = std::min(columns, problem.n - column);
-      for (std::int64_t step = 0; step < problem.k; step += depth) {
-        block.k = std::min(depth, problem.k - step);
-        DirectOperands own = operands.of_matrix(problem, matrix).at(problem, 0, column, step);
-        if (step != 0) add_to_d(block, own);
-        multiply(block, own);
-      }
-    }
-  }
-}
-
-/// Equal blocks of at most `limit` columns, in whole tiles.
-std::int64_t block_columns(const DirectProblem& problem, std::int64_t limit) {
-  if (problem.n <= limit) return problem.n;
-  const std::int64_t tile = problem.kernels->usual_vectors * lanes_of(*problem.kernels);
-  return EvenCut((problem.n + tile - 1) / tile, std::max<std::int64_t>(limit / tile, 1)).size * tile;
-}
-
-[[gnu::always_inline]] inline void multiply_copied(const DirectProblem& problem, const DirectOperands& operands,
-                                                   std::byte* copy, std::int64_t row_bytes) {
-  const std::int64_t next = problem.b.next == 0 ? 0 : problem.k * row_bytes;
-  for (std::int64_t matrix = 0; matrix < (next == 0 ? 1 : problem.count); ++matrix) {
-    copy_block(*problem.kernels, copy + matrix * next, row_bytes, operands.b + matrix * problem.b.next, problem.b,
-               problem.k, problem.n);
-  }
-  DirectProblem copied = copy_of(problem);
-  copied.b = {row_bytes, problem.kernels->element_bytes, next};
-  const DirectOperands own{operands.a, copy, operands.c, operands.d, operands.alpha, operands.beta};
-  if (const DirectFunction tile = single_tile(problem)) {
-    call(tile, copied, own);
-  } else if (is_one_column(copied)) {
-    multiply_one_column(copied, own);
-  } else {
-    multiply_block(copied, own);
-  }
-}
-
-[[gnu::noinline]] void multiply_with_b_copied(const DirectProblem& problem, const DirectOperands& operands) {
-  constexpr std::int64_t capacity = 3 * l1_share / 2;
-  alignas(64) std::array<std::byte, capacity> copy;
-  const DirectKernels& kernels = *problem.kernels;
-  const std::int64_t vector_bytes = lanes_of(kernels) * kernels.element_bytes;
-  const std::int64_t row_bytes = vectors_for(kernels, problem.n) * vector_bytes;
-  if (problem.k <= max_chain && problem.k * row_bytes <= capacity) {
-    if (problem.count == 1 || problem.b.next == 0) {
-      multiply_copied(problem, operands, copy.data(), row_bytes);
-      return;
-    }
-    const std::int64_t group = std::max<std::int64_t>(capacity / 4 / (problem.k * row_bytes), 1);
-    DirectProblem matrices = copy_of(problem);
-    for (std::int64_t first = 0; first < problem.count; first += group) {
-      matrices.count = std::min(group, problem.count - first);
-      multiply_copied(matrices, operands.of_matrix(problem, first), copy.data(), row_bytes);
+/// For is_small_matrix(), with a B that the tiles can read. It changes `tile`, which is the whole problem at first.
+[[gnu::always_inline]] inline void multiply_small_in_tiles(DirectProblem& tile, const DirectOperands& operands) {
+  const DirectKernels& kernels = *tile.kernels;
+  const std::int64_t m = tile.m;
+  const std::int64_t n = tile.n;
+  const std::int64_t vectors = vectors_for(kernels, n);
+  if (is_one_tile_wide(tile)) {
+    const OuterProductTiles& tiles = *spanning_tiles(tile);
+    if (m <= tiles.max_rows) {
+      call(tiles.by_rows[m], tile, operands);
+    } else {
+      multiply_column(tile, operands, tiles, {m, tiles.max_rows});
     }
     return;
   }
-  const std::int64_t tile_bytes = std::min(row_bytes, kernels.usual_vectors * vector_bytes);
-  // Contiguous rows are copied faster in longer pieces, which for a short k repays the further passes over D.
-  const std::int64_t max_depth = problem.b.column == kernels.element_bytes && problem.k <= max_chain ? 64 : max_chain;
-  const std::int64_t depth = EvenCut(problem.k, std::min(max_depth, capacity / tile_bytes)).size;
-  const std::int64_t columns = block_columns(problem, capacity / depth / vector_bytes * lanes_of(kernels));
-  for_each_block_of_b(problem, operands, columns, depth, [&](const DirectProblem& block, const DirectOperands& own) {
-    multiply_copied(block, own, copy.data(), vectors_for(kernels, block.n) * vector_bytes);
-  });
-}
-
-[[gnu::noinline]] void multiply_with_both_copied(const DirectProblem& problem, const DirectOperands& operands) {
-  alignas(64) std::array<std::byte, max_copied_a_bytes> copy;
-  const std::int64_t bytes = problem.kernels->element_bytes;
-  copy_block(*problem.kernels, copy.data(), problem.m * bytes, operands.a, {problem.a.column, problem.a.row, 0},
-             problem.k, problem.m);
-  DirectProblem copied = copy_of(problem);
-  copied.a = {bytes, problem.m * bytes, 0};
-  multiply_with_b_copied(copied, {copy.data(), operands.b, operands.c, operands.d, operands.alpha, operands.beta});
+  const EvenCut columns(vectors, widest_tiles(tile));
+  const std::int64_t lanes = lanes_of(kernels);
+  const auto multiply_run = [&](std::int64_t first, std::int64_t width, std::int64_t count,
+                                const OuterProductTiles& tiles) {
+    const EvenCut rows(m, tiles.max_rows);
+    tile.n = width;
+    const DirectOperands corner = operands.at(tile, 0, first);
+    if (count == 1) {
+      multiply_column(tile, corner, tiles, rows);
+    } else if (count * (rows.full_parts == rows.parts ? 1 : 2) > rows.parts) {
+      multiply_run_along(tile, corner, {first, width, count, &tiles}, rows);
+    } else {
+      multiply_run_down(tile, corner, {first, width, count, &tiles}, rows);
+    }
+  };
+  const std::int64_t narrow = columns.parts - columns.full_parts;
+  const std::int64_t first = narrow * (columns.size - 1) * lanes;
+  const std::int64_t width = columns.size * lanes;
+  const std::int64_t whole = columns.full_parts - (vectors * lanes == n ? 0 : 1);
+  if (narrow != 0) multiply_run(0, width - lanes, narrow, *kernels.by_vectors[columns.size - 1]);
+  if (whole != 0) multiply_run(first, width, whole, *kernels.by_vectors[columns.size]);
+  if (whole != columns.full_parts)
+    multiply_run(first + whole * width, n - first - whole * width, 1, *kernels.by_vectors[columns.size]);
 }
 
 }  // namespace
@@ -350,15 +310,21 @@ std::int64_t block_columns(const DirectProblem& problem, std::int64_t limit) {
 bool streams_b(const DirectProblem& problem) {
   const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
   // Under a single real row, tiles do so little with B that they wait even for L2, which they cross against its grain.
-  const bool waits_for_l2 = problem.m == 1 && !problem.kernels->is_complex && row_bytes >= 2048;
-  return problem.m <= 8 && row_bytes >= 1024 && row_bytes * problem.k > (waits_for_l2 ? l2_share / 2 : 2 * l2_share);
+  const bool waits_for_l2 = problem.m == 1 && !problem.kernels->is_complex && row_bytes > 1024;
+  return problem.m <= 8 && row_bytes >= 1024 && row_bytes * problem.k > 2 * (waits_for_l2 ? l1_share : l2_share);
 }
 
 void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands) {
-  if (is_one_column(problem)) {
-    DirectProblem column = copy_of(problem);
-    multiply_one_column(column, operands);
-    return;
+  if (const OuterProductTiles* const tiles = spanning_tiles(problem); tiles != nullptr && problem.count == 1) {
+    if (waits_for_d(problem)) {
+      // The deeper a tile, the more rows it needs to keep its multiply-adds from waiting for each other.
+      multiply_one_column(problem, operands, *tiles, std::max<std::int64_t>((problem.k - 1) / 2, 1));
+      return;
+    }
+    if (is_one_tile_wide(problem)) {
+      multiply_one_column(problem, operands, *tiles, problem.m);
+      return;
+    }
   }
   const Tiling tiling(problem, operands);
   if (problem.count > 1 && 4 * matrix_bytes(problem) <= l1_share) {
@@ -371,7 +337,10 @@ void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands
 }
 
 void multiply_block(const DirectProblem& problem, const DirectOperands& operands) {
-  if (!is_low_rank(problem) || !has_low_rank_scalars(problem, operands)) {
+  const bool sweeps_rows = waits_for_d(problem)
+                               ? problem.k <= DirectKernels::max_low_rank && spanning_tiles(problem) == nullptr
+                               : is_low_rank(problem);
+  if (!sweeps_rows || !has_low_rank_scalars(problem, operands)) {
     multiply_tiles(problem, operands);
     return;
   }
@@ -396,38 +365,17 @@ void multiply_small(const DirectProblem& problem, const DirectOperands& operands
     call(kernels.low_rank[problem.k], tile, own);
     return;
   }
-  if (is_one_tile_wide(problem)) {
-    const OuterProductTiles& tiles = *spanning_tiles(problem);
-    if (problem.m <= tiles.max_rows) {
-      call(tiles.by_rows[problem.m], tile, own);
-    } else {
-      multiply_column(tile, own, tiles, {problem.m, tiles.max_rows});
-    }
-    return;
+  multiply_small_in_tiles(tile, own);
+}
+
+void multiply_joining_b(const DirectProblem& problem, const DirectOperands& operands) {
+  DirectProblem joined = copy_of(problem);
+  joined.kernels = problem.kernels->joining;
+  if (is_small_matrix(problem)) {
+    multiply_small_in_tiles(joined, operands);
+  } else {
+    multiply_tiles(joined, operands);
   }
-  const EvenCut columns(vectors, widest_tiles(problem));
-  const std::int64_t lanes = lanes_of(kernels);
-  const auto multiply_run = [&](std::int64_t first, std::int64_t width, std::int64_t count,
-                                const OuterProductTiles& tiles) {
-    const EvenCut rows(problem.m, tiles.max_rows);
-    tile.n = width;
-    const DirectOperands corner = own.at(tile, 0, first);
-    if (count == 1) {
-      multiply_column(tile, corner, tiles, rows);
-    } else if (count * (rows.full_parts == rows.parts ? 1 : 2) > rows.parts) {
-      multiply_run_along(tile, corner, {first, width, count, &tiles}, rows);
-    } else {
-      multiply_run_down(tile, corner, {first, width, count, &tiles}, rows);
-    }
-  };
-  const std::int64_t narrow = columns.parts - columns.full_parts;
-  const std::int64_t first = narrow * (columns.size - 1) * lanes;
-  const std::int64_t width = columns.size * lanes;
-  const std::int64_t whole = columns.full_parts - (vectors * lanes == problem.n ? 0 : 1);
-  if (narrow != 0) multiply_run(0, width - lanes, narrow, *kernels.by_vectors[columns.size - 1]);
-  if (whole != 0) multiply_run(first, width, whole, *kernels.by_vectors[columns.size]);
-  if (whole != columns.full_parts)
-    multiply_run(first + whole * width, problem.n - first - whole * width, 1, *kernels.by_vectors[columns.size]);
 }
 
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands) {
@@ -450,13 +398,21 @@ void multiply_in_place(const DirectProblem& problem, const DirectOperands& opera
                                  .size;
   // What a later block or tile uses again must stay in L2.
   const std::int64_t kept_rows = is_streamed ? problem.m + depth : depth;
-  DirectProblem whole = copy_of(problem);
-  if (fetches_next_block(problem)) whole.fetch = InputFetch::next_block;
-  for_each_block_of_b(whole, operands, block_columns(problem, l2_share / (kept_rows * bytes)), depth, multiply_block);
-}
-
-void multiply_copying_b(const DirectProblem& problem, const DirectOperands& operands) {
-  (is_a_worth_copying(problem) ? multiply_with_both_copied : multiply_with_b_copied)(problem, operands);
+  const std::int64_t columns = block_columns(problem, l2_share / (kept_rows * bytes));
+  for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
+    for (std::int64_t column = 0; column < problem.n; column += columns) {
+      DirectProblem block = copy_of(problem);
+      block.count = 1;
+      block.n = std::min(columns, problem.n - column);
+      if (fetches_next_block(problem)) block.fetch = InputFetch::next_block;
+      for (std::int64_t step = 0; step < problem.k; step += depth) {
+        block.k = std::min(depth, problem.k - step);
+        DirectOperands own = operands.of_matrix(problem, matrix).at(problem, 0, column, step);
+        if (step != 0) add_to_d(block, own);
+        multiply_block(block, own);
+      }
+    }
+  }
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -35,6 +35,9 @@ class DirectAssembler {
       });
     });
     kernels.transpose = transpose_units<Set, element_bytes, false>;
+    kernels.copy_rows = copy_rows<Set>;
+    if constexpr (Set::bytes == 32 && is_complex && lanes == 2)
+      kernels.joining = &joining<JoinedColumnsAlgebra<Algebra<Set::bytes>, Set>>;
     return kernels;
   }
 
@@ -74,6 +77,21 @@ class DirectAssembler {
       return &outer_product_tiles<ShortRowAlgebra<Algebra<width>, 2 * Bytes == width>, rows, 1>;
     }
   }
+
+  template <class Joined>
+  static constexpr DirectKernels joining = [] {
+    constexpr int rows = DirectKernels::max_joining_rows;
+    DirectKernels kernels{};
+    kernels.element_bytes = element_bytes;
+    kernels.lane_bits = 1;
+    kernels.is_complex = true;
+    kernels.usual_vectors = 2;
+    kernels.by_columns[1] = short_tiles<element_bytes>();
+    kernels.by_vectors[1] = &outer_product_tiles<Joined, rows, 1>;
+    kernels.by_vectors[2] = &outer_product_tiles<Joined, rows, 2>;
+    kernels.by_vectors[3] = &outer_product_tiles<Joined, 1, 3>;
+    return kernels;
+  }();
 };
 
 template <class Set, int Registers>

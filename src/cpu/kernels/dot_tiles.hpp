@@ -1,6 +1,8 @@
 // Direct microkernels that are vectorised along k.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu/direct/direct_kernels.hpp"
 #include "cpu/kernels/vectors.hpp"
 
@@ -35,7 +37,11 @@ class DotTile {
   using Lanes = Vector<Real, Set::bytes>;
   using Words = typename Set::Words;
   static constexpr int parts = IsComplex ? 2 : 1;
-  using Value = Vector<Real, parts * sizeof(Real)>;
+  static constexpr int size = parts * sizeof(Real);
+  /// Neighbours in a row of D, whose sums share the instructions that add up their lanes.
+  using Packet = Vector<Real, 16>;
+  static constexpr int packet_columns = sizeof(Packet) / size;
+  static constexpr int row_packets = (Columns + packet_columns - 1) / packet_columns;
   static constexpr int count = Rows * Columns * parts;
   /// A small tile keeps several sets of accumulators, so that no multiply-add waits for the one before it.
   static constexpr int chains = count <= 2 ? 4 : count <= 4 ? 2 : 1;
@@ -52,7 +58,7 @@ class DotTile {
     for (int row = 0; row < Rows; ++row) rows[row] = a + row * problem.a.row;
 #pragma GCC unroll 4
     for (int column = 0; column < Columns; ++column) columns[column] = b + column * problem.b.column;
-    const std::int64_t bytes = problem.k * parts * std::int64_t{sizeof(Real)};
+    const std::int64_t bytes = problem.k * size;
     std::int64_t offset = 0;
     for (; offset <= bytes - chains * Set::bytes; offset += chains * Set::bytes) {
 #pragma GCC unroll 4
@@ -96,51 +102,101 @@ class DotTile {
   }
 
   void write(const DirectProblem& problem, const std::byte* c, std::byte* d, Real alpha, Real beta) const {
-    const auto for_each_element = [&](auto visit) {
-#pragma GCC unroll 16
-      for (int index = 0; index < Rows * Columns; ++index) visit(index, index % Rows, index / Rows);
+    const auto for_each_packet = [](auto visit) {
+      for_each_index<Rows * row_packets>([&]<int Index> {
+        visit.template operator()<Index / row_packets, Index % row_packets * packet_columns>(Index);
+      });
     };
-    const auto place = [](auto* start, const ByteStrides& strides, int row, int column) {
-      return start + row * strides.row + column * strides.column;
-    };
-    Value values[Rows * Columns];
-    for_each_element([&](int index, int /*row*/, int /*column*/) { values[index] = total(problem, index); });
+    Packet values[Rows * row_packets];
+    for_each_packet([&]<int Row, int Column>(int index) { values[index] = totals(problem, Row, Column); });
     scale(values, alpha, problem.alpha_imaginary);
     if (c != nullptr) {
-      Value addends[Rows * Columns];
-      for_each_element(
-          [&](int index, int row, int column) { addends[index] = load<Value>(place(c, problem.c, row, column)); });
+      Packet addends[Rows * row_packets];
+      for_each_packet([&]<int Row, int Column>(int index) {
+        addends[index] =
+            load_packet<Columns - Column>(c + Row * problem.c.row + Column * problem.c.column, problem.c.column);
+      });
       scale(addends, beta, problem.beta_imaginary);
-      for_each_element([&](int index, int /*row*/, int /*column*/) { values[index] += addends[index]; });
+      for_each_packet([&]<int, int>(int index) { values[index] += addends[index]; });
     }
     const ByteStrides strides = problem.d;
-    for_each_element([&](int index, int row, int column) { store(place(d, strides, row, column), values[index]); });
+    for_each_packet([&]<int Row, int Column>(int index) {
+      store_packet<Columns - Column>(d + Row * strides.row + Column * strides.column, strides.column, values[index]);
+    });
   }
 
-  [[nodiscard]] Value total(const DirectProblem& problem, int index) const {
-    if constexpr (IsComplex) {
-      const Real a_sign = problem.conjugates_a ? -1 : 1;
-      const Real b_sign = problem.conjugates_b ? -1 : 1;
-      const Value straight = sum_of_pairs(accumulators_[0][2 * index]);
-      const Value crossed = sum_of_pairs(accumulators_[0][2 * index + 1]);
-      return Value{straight[0], crossed[0]} * Value{1, a_sign} +
-             Value{straight[1], crossed[1]} * Value{-a_sign * b_sign, b_sign};
-    } else {
-      return sum_of_lanes(accumulators_[0][index]);
+  /// What moves one element of a packet that has several.
+  using Unit = std::conditional_t<size == sizeof(float), float, double>;
+
+  /// Past the `Left` elements that the tile has, a packet repeats the last, so that no padding raises a flag.
+  template <int Left>
+  static Packet load_packet(const std::byte* first, std::int64_t step) {
+    if (packet_columns == 1 || (Left >= packet_columns && step == size)) return load<Packet>(first);
+    return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return __builtin_bit_cast(Packet, (Vector<Unit, 16>{load<Unit>(first + least(Lane, Left - 1) * step)...}));
+    }(std::make_integer_sequence<int, 16 / sizeof(Unit)>{});
+  }
+
+  template <int Left>
+  static void store_packet(std::byte* first, std::int64_t step, Packet values) {
+    if (packet_columns == 1 || (Left >= packet_columns && step == size)) {
+      store(first, values);
+      return;
     }
+    const auto units = __builtin_bit_cast(Vector<Unit, 16>, values);
+    for_each_index<(Left < packet_columns ? Left : packet_columns)>(
+        [&]<int Lane> { store(first + Lane * step, units[Lane]); });
+  }
+
+  /// In each 16 bytes, the even lanes of `low` and then those of `high`, or their odd ones.
+  template <int Parity>
+  static Lanes alternate_lanes(Lanes low, Lanes high) {
+    constexpr int lanes = sizeof(Lanes) / sizeof(Real);
+    constexpr int group = sizeof(Packet) / sizeof(Real);
+    return [=]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return __builtin_shufflevector(
+          low, high, (Lane % group / (group / 2) * lanes + Lane / group * group + 2 * Lane % group + Parity)...);
+    }(std::make_integer_sequence<int, lanes>{});
+  }
+
+  /// In each 16 bytes, equal shares of the lanes hold partial sums of `Count` columns, and of each of their parts.
+  template <int Count>
+  [[nodiscard]] Lanes partial_sums(const DirectProblem& problem, int row, int column) const {
+    if constexpr (Count > 1) {
+      const Lanes low = partial_sums<Count / 2>(problem, row, column);
+      const Lanes high = partial_sums<Count / 2>(problem, row, column + Count / 2);
+      return alternate_lanes<0>(low, high) + alternate_lanes<1>(low, high);
+    } else {
+      const Lanes* const own = &accumulators_[0][(least(column, Columns - 1) * Rows + row) * parts];
+      if constexpr (IsComplex) {
+        const auto one = broadcast<Lanes>(Real{1});
+        const Lanes a_sign = problem.conjugates_a ? -one : one;
+        const Lanes b_sign = problem.conjugates_b ? -one : one;
+        return Set::multiply_add(alternate_lanes<0>(own[0], own[1]), alternate_lanes<0>(one, a_sign),
+                                 alternate_lanes<1>(own[0], own[1]) * alternate_lanes<0>(-a_sign * b_sign, b_sign));
+      } else {
+        return own[0];
+      }
+    }
+  }
+
+  [[nodiscard]] Packet totals(const DirectProblem& problem, int row, int column) const {
+    return add_halves_down_to<sizeof(Packet)>(partial_sums<packet_columns>(problem, row, column));
   }
 
   /// A real factor scales each part by itself, so that it turns no infinity into NaN.
-  static void scale(Value (&values)[Rows * Columns], Real real, double wide_imaginary) {
+  static void scale(Packet (&values)[Rows * row_packets], Real real, double wide_imaginary) {
     if constexpr (IsComplex) {
       if (const auto imaginary = static_cast<Real>(wide_imaginary); imaginary != 0) {
+        Packet crossing{-imaginary, imaginary};
+        if constexpr (packet_columns == 2) crossing = __builtin_shufflevector(crossing, crossing, 0, 1, 0, 1);
 #pragma GCC unroll 16
-        for (Value& value : values) value = value * real + exchange_neighbours(value) * Value{-imaginary, imaginary};
+        for (Packet& value : values) value = value * real + exchange_neighbours(value) * crossing;
         return;
       }
     }
 #pragma GCC unroll 16
-    for (Value& value : values) value *= real;
+    for (Packet& value : values) value *= real;
   }
 
   Lanes accumulators_[chains][count];

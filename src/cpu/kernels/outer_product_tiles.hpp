@@ -159,6 +159,41 @@ template <class Algebra, int Rows, int Vectors>
   for (; steps_left != 0; --steps_left, b_row += problem.b.row) rows.add_step(tile, problem.a.column, b_row, last);
 }
 
+/// For complex numbers that are half a vector. The loads join two columns of B, which may then have any strides.
+template <class Algebra, class Set>
+struct JoinedColumnsAlgebra : Algebra {
+  static typename Algebra::Lanes load_columns(const std::byte* low, const std::byte* high) {
+    return __builtin_bit_cast(typename Algebra::Lanes, Set::template load_joined<Set::bytes>(low, high));
+  }
+};
+
+template <class Algebra>
+inline constexpr bool joins_columns = requires { &Algebra::load_columns; };
+
+template <class Algebra, int Rows, int Vectors>
+[[gnu::always_inline]] inline void accumulate_joining_columns(RegisterTile<Algebra, Rows, Vectors>& tile,
+                                                              const DirectProblem& problem, const std::byte* a,
+                                                              const std::byte* b) {
+  const std::int64_t column_step = problem.b.column;
+  const std::byte* pairs[Vectors];
+#pragma GCC unroll 4
+  for (int vector = 0; vector < Vectors; ++vector)
+    pairs[vector] = b + (vector == Vectors - 1 ? problem.n - 2 : 2 * vector) * column_step;
+  const std::int64_t a_row = problem.a.row;
+  const std::int64_t a_step = problem.a.column;
+  const std::int64_t b_step = problem.b.row;
+  for (std::int64_t steps_left = problem.k; steps_left != 0; --steps_left, a += a_step) {
+    typename Algebra::Lanes right[Vectors];
+#pragma GCC unroll 4
+    for (int vector = 0; vector < Vectors; ++vector) {
+      right[vector] = Algebra::load_columns(pairs[vector], pairs[vector] + column_step);
+      pairs[vector] += b_step;
+    }
+#pragma GCC unroll 8
+    for (int row = 0; row < Rows; ++row) Algebra::accumulate_row(a + row * a_row, right, tile.accumulators[row]);
+  }
+}
+
 /// A loop that fetches inputs has a function of its own. Beside the others, g++ would move their accumulators about.
 enum class Fetching : std::uint8_t { never, if_asked, always };
 
@@ -192,7 +227,9 @@ template <class Algebra, int Rows, int Vectors, Fetching Fetches>
     tile.clear();
     if (Vectors > 1 && problem.prefetch != 0)
       prefetch_tile<Algebra, Rows, Vectors>(d + problem.prefetch, problem.d.row);
-    if constexpr (Fetches == Fetching::always) {
+    if constexpr (joins_columns<Algebra>) {
+      accumulate_joining_columns(tile, problem, a, b);
+    } else if constexpr (Fetches == Fetching::always) {
       accumulate_and_fetch(tile, problem, a, b, last);
     } else {
       accumulate_all_steps(tile, problem, a, b, last);
@@ -208,10 +245,11 @@ template <class Algebra, int Rows, int Vectors, Fetching Fetches>
 
 /// Only the tiles that large inputs meet can fetch them: the tallest, and those that take all of a few rows.
 template <class Algebra, int Rows, int Vectors, int MaxRows>
-inline constexpr Fetching fetching_of = Rows > 1 && (Rows >= MaxRows - 1 || (Vectors > 1 && Rows <= 8)) &&
-                                                Rows * Vectors * (Algebra::is_complex ? 2 : 1) >= 7
-                                            ? Fetching::if_asked
-                                            : Fetching::never;
+inline constexpr Fetching fetching_of =
+    !joins_columns<Algebra> && Rows > 1 && (Rows >= MaxRows - 1 || (Vectors > 1 && Rows <= 8)) &&
+            Rows * Vectors * (Algebra::is_complex ? 2 : 1) >= 7
+        ? Fetching::if_asked
+        : Fetching::never;
 
 template <class Algebra, int MaxRows, int Vectors>
 inline constexpr OuterProductTiles outer_product_tiles = []<int... Row>(std::integer_sequence<int, Row...>) {

@@ -26,22 +26,30 @@ template <class Set, int Unit, int Bytes, int Block = Bytes / 8>
   }
 }
 
+/// Rows that span no more than this stay in L1 from one pass down them to the next, whatever their stride.
+inline constexpr std::int64_t max_revisited_span = std::int64_t{24} << 10;
+
 /// For many rows that are too short for a square.
 template <class Set, int Unit>
 void transpose_short_rows(const Move& move) {
   using Whole = Vector<float, Unit>;
   const auto [to, to_stride, from, from_stride, rows, length] = move;
-  for (std::int64_t unit = 0; unit < length; ++unit) {
-    const std::byte* source = from + unit * Unit;
-    std::byte* place = to + unit * to_stride;
-    std::int64_t left = rows;
-    if constexpr (Unit == sizeof(float)) {
+  const std::int64_t band = length == 1 || rows * from_stride <= max_revisited_span ? rows
+                            : from_stride % 512 == 0                                ? 4
+                                                                                    : 64;
+  for (std::int64_t first = 0; first < rows; first += band) {
+    for (std::int64_t unit = 0; unit < length; ++unit) {
+      const std::byte* source = from + first * from_stride + unit * Unit;
+      std::byte* place = to + unit * to_stride + first * Unit;
+      std::int64_t left = least(band, rows - first);
+      if constexpr (Unit == sizeof(float)) {
 #pragma GCC unroll 2
-      for (; left >= 4; left -= 4, source += 4 * from_stride, place += 4 * Unit)
-        store(place, Set::template load_apart<float>(source, from_stride));
-    }
+        for (; left >= 4; left -= 4, source += 4 * from_stride, place += 4 * Unit)
+          store(place, Set::template load_apart<float>(source, from_stride));
+      }
 #pragma GCC unroll 4
-    for (; left != 0; --left, source += from_stride, place += Unit) store(place, load<Whole>(source));
+      for (; left != 0; --left, source += from_stride, place += Unit) store(place, load<Whole>(source));
+    }
   }
 }
 
@@ -114,7 +122,7 @@ template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
     move_square<Set, Unit, Prefetches, Bytes>(last_place, to_stride, last_source, from_stride);
   };
   // A few small squares would not repay a loop of their own.
-  if (!Prefetches && side == 2 && length < 16 && length < rows) {
+  if (!Prefetches && side == 2 && length < 16 && length < rows && rows * from_stride <= max_revisited_span) {
     for (std::int64_t next = 0; next < length; next += side) {
       const std::int64_t unit = least(next, length - side);
       move_line(to + unit * to_stride, Unit, from + unit * Unit, from_stride, rows);
@@ -124,6 +132,27 @@ template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
   for (std::int64_t next = 0; next < rows && length != 0; next += side) {
     const std::int64_t row = least(next, rows - side);
     move_line(to + row * Unit, to_stride, from + row * from_stride, Unit, length);
+  }
+}
+
+/// In the widest vectors that fit. The last of a row moves back to end with it.
+template <class Set, int Bytes = Set::bytes>
+void copy_rows(const Move& move) {
+  using Words = Vector<float, Bytes>;
+  auto [to, to_stride, from, from_stride, rows, length] = move;
+  if constexpr (Bytes > 16) {
+    if (length < Bytes) {
+      copy_rows<Set, Bytes / 2>(move);
+      return;
+    }
+  }
+  const std::int64_t last = length - Bytes;
+  for (; rows != 0; --rows, to += to_stride, from += from_stride) {
+    for (std::int64_t at = 0; at < last; at += Bytes) {
+      asm("" : "+r"(at));  // Or g++ calls memcpy.
+      store(to + at, load<Words>(from + at));
+    }
+    store(to + last, load<Words>(from + last));
   }
 }
 

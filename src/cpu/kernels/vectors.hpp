@@ -42,18 +42,24 @@ template <class Lanes, class Element>
   return value - Lanes{};
 }
 
+/// Adds the halves of a vector until `Bytes` are left.
+template <std::size_t Bytes, class Lanes>
+[[gnu::always_inline]] static inline auto add_halves_down_to(Lanes values) {
+  if constexpr (sizeof values == Bytes) {
+    return values;
+  } else {
+    constexpr int half = sizeof values / sizeof values[0] / 2;
+    return [values]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return add_halves_down_to<Bytes>(__builtin_shufflevector(values, values, Lane...) +
+                                       __builtin_shufflevector(values, values, (half + Lane)...));
+    }(std::make_integer_sequence<int, half>{});
+  }
+}
+
 /// The sum of the even lanes, and that of the odd ones.
 template <class Lanes>
 [[gnu::always_inline]] static inline auto sum_of_pairs(Lanes values) {
-  constexpr int half = sizeof values / sizeof values[0] / 2;
-  if constexpr (half == 1) {
-    return values;
-  } else {
-    return [values]<int... Lane>(std::integer_sequence<int, Lane...>) {
-      return sum_of_pairs(__builtin_shufflevector(values, values, Lane...) +
-                          __builtin_shufflevector(values, values, (half + Lane)...));
-    }(std::make_integer_sequence<int, half>{});
-  }
+  return add_halves_down_to<2 * sizeof values[0]>(values);
 }
 
 template <class Lanes>
