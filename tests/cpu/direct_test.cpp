@@ -59,6 +59,26 @@ TEST_P(CpuDirect, TakesEveryTile) {
   EXPECT_THAT(suite.faults(), testing::IsEmpty());
 }
 
+TEST_P(CpuDirect, AddsShallowProductsToD) {
+  const std::int64_t lanes = 256 / bits_of(GetParam());
+  std::int64_t choice = 0;
+  for (const char* orders : {"rrr", "crr"}) {
+    const Form form{.a = GetParam(), .orders = orders};
+    Conformance suite(Device::cpu(), form);
+    for (const std::int64_t m : {2, 3, 4, 5, 6, 23}) {
+      for (const std::int64_t n : {2 * lanes - 1, 3 * lanes, 4 * lanes - 1, 11 * lanes + 1}) {
+        for (const double alpha : {1.0, -1.0}) {
+          ++choice;
+          suite.check({with_conjugates(form.padded(m, n, 1 + choice % 11), choice / 3), alpha, 1.0, one_thread},
+                      "direct");
+        }
+      }
+    }
+    EXPECT_GE(suite.runs(), 48U);
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
+
 TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
   std::int64_t choice = 0;
   for (const char* orders : {"rrr", "rcr", "crr", "ccr", "rcc"}) {

@@ -103,7 +103,8 @@ TEST_P(EverySet, TakesSmallProductsAndBands) {
 
 TEST_P(EverySet, TakesDotProducts) {
   for (const char* orders : {"rcr", "rcc"})
-    check(orders, {{1, 1, 301}, {1, 7, 302}, {2, 3, 303}, {3, 4, 304}, {4, 5, 305}, {5, 6, 306}, {9, 2, 307}});
+    check(orders,
+          {{1, 1, 301}, {1, 7, 102}, {5, 1, 103}, {2, 3, 303}, {3, 4, 304}, {4, 5, 305}, {5, 6, 306}, {9, 2, 307}});
 }
 
 TEST_P(EverySet, TakesRowsThatCrowdTheCache) {
@@ -117,7 +118,24 @@ TEST_P(EverySet, TakesRowsThatCrowdTheCache) {
   check_crowded("crr", {{75, 81, 70}}, true);
 }
 
-TEST_P(EverySet, TakesInputsThatAreFetchedAhead) { check("crr", {{in(8208), 5, 25}, {3, in(528), 6000}}); }
+TEST_P(EverySet, TakesInputsThatAreFetchedAhead) {
+  check("crr", {{in(21008), 5, 25}, {in(21008), in(96), 25}, {3, in(528), 6000}});
+}
+
+TEST_P(EverySet, TakesDeepProductsInShortChains) {
+  for (const char* orders : {"crr", "ccr"}) check(orders, {{in(1008), in(80), 101}});
+  check("rrr", {{11, in(336), 101}});
+}
+
+TEST_P(EverySet, TransposesFewRowsAndShortOnes) {
+  for (const std::int64_t few : {2, 3, 4, 5, 7, 9}) {
+    check("rcr", {{5, 67, few}});
+    check("crr", {{131, few, 40}});
+    // The rows of C and D are one run.
+    check_made("crr", {{133, few, 41}, {134, few, 42}},
+               [](const Form& form, std::int64_t m, std::int64_t n, std::int64_t k) { return form.tight(m, n, k); });
+  }
+}
 
 TEST_P(EverySet, TakesTrianglesInSeveralBlocks) {
   const std::int64_t n = in(1040) + 2;

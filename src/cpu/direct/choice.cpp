@@ -88,7 +88,9 @@ class DirectCosts {
     const double vectors = static_cast<double>(vectors_for(kernels_, k_)) * (left.rows == 1      ? 0.7
                                                                              : fits_across(left) ? 0.6
                                                                                                  : 0.55);
-    return (left.rows == 1 ? 50 : 150) +
+    // With several tiles down, each column of them takes its own calls.
+    const double calls = left.rows > kernels_.dot_rows ? 12 * static_cast<double>(right.rows) : 0;
+    return (left.rows == 1 ? 50 : 150) + calls +
            static_cast<double>(left.rows) * static_cast<double>(right.rows) * parts_ * (vectors + 3) +
            (left.is_contiguous_along_k ? 0 : copying(left));
   }
@@ -124,7 +126,7 @@ bool copies_b(const DirectProblem& problem) {
   if (problem.m > 12 && problem.k > 32 && std::min(problem.a.column, problem.b.row) >= 4096) return true;
   // In place, a deep panel whose rows straddle cache lines would not stay in L1 for the next tile.
   return problem.m >= 32 && problem.k > max_chain / 2 && problem.k <= max_chain && problem.b.row % 64 != 0 &&
-         !is_one_tile_wide(problem);
+         !is_one_tile_wide(problem) && !needs_short_chains(problem);
 }
 
 /// Apart from the way of a small matrix, which would pay for its registers.
@@ -132,7 +134,8 @@ bool copies_b(const DirectProblem& problem) {
   if (copies_b(problem)) return as_function<multiply_copying_b>;
   if (is_a_worth_copying(problem)) return as_function<multiply_copying_a>;
   const bool is_one_block = problem.k <= max_chain &&
-                            problem.k * problem.n * problem.kernels->element_bytes <= l2_share && !streams_b(problem);
+                            problem.k * problem.n * problem.kernels->element_bytes <= l2_share && !streams_b(problem) &&
+                            !needs_short_chains(problem);
   if (!is_one_block) return as_function<multiply_in_place>;
   const DirectFunction tile = single_tile(problem);
   return tile != nullptr ? tile : as_function<multiply_block>;
@@ -184,8 +187,10 @@ DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
   if (problem.m == 1 || (problem.c.row == bytes && problem.d.row == bytes)) {
     consider(as_function<multiply_outer_products, true>, costs.outer_products(true) + 30);
   } else if (may_stage) {
-    // A near tie goes to the way with fewer passes.
-    consider(as_function<multiply_all_staged, true>, 1.1 * costs.outer_products(true) + costs.staging());
+    // A near tie goes to the way with fewer passes, all the more for many complex rows that L1 can keep.
+    const bool is_tall = problem.kernels->is_complex && problem.m > 64 && !crowds_l1(problem.a.column, problem.k, 6);
+    const double margin = is_tall ? 1.4 : 1.1;
+    consider(as_function<multiply_all_staged, true>, margin * costs.outer_products(true) + costs.staging());
   }
   if (const DirectFunction untiled = choose_if_untiled(problem)) best.function = untiled;
   if (best.function == nullptr) best.function = choose_outer_products(problem);
@@ -195,11 +200,12 @@ DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
 /// For the small products where the model would take longer than it could save. Otherwise null.
 DirectFunction choose_if_obvious(const DirectProblem& problem) {
   const DirectKernels& kernels = *problem.kernels;
-  if (std::max({problem.m, problem.n, problem.k}) > 64) return nullptr;
+  if (std::max(problem.m, problem.n) > 64 || problem.k > max_chain) return nullptr;
   const bool is_along_k = problem.a.column == kernels.element_bytes && problem.b.row == kernels.element_bytes;
   if (problem.m == 1 && is_along_k && problem.k > max_short_column && problem.k >= lanes_of(kernels))
     return as_function<multiply_dots>;
-  if (!has_contiguous_output(problem)) return nullptr;
+  if (problem.n == 1 && is_along_k && problem.k >= 32) return as_function<multiply_dots, true>;
+  if (problem.k > 64 || !has_contiguous_output(problem)) return nullptr;
   // A copy of B takes about as long as two more rows.
   const std::int64_t vector_products = (problem.m + (has_contiguous_b_rows(problem) ? 0 : 2)) *
                                        vectors_for(kernels, problem.n) * (kernels.is_complex ? 2 : 1) * problem.k;
@@ -227,7 +233,8 @@ bool is_faster_direct(const DirectProblem& problem) {
   const std::int64_t d_bytes = problem.m * row_bytes;
   // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
   const bool has_long_rows = row_bytes >= 2048;
-  if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 24;
+  if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 64;
+  if (problem.k <= 24 && problem.m <= 64 && (b_bytes <= 4 << 20 || has_contiguous_b_rows(problem))) return true;
   // It fetches any input ahead, which counts once that comes from main memory.
   if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64)
     return problem.m <= 48 && fetches_next_block(problem) && !copies_b(problem);

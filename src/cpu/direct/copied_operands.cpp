@@ -10,17 +10,14 @@ namespace {
 
 constexpr std::int64_t b_capacity = 3 * l1_share / 2;
 
-/// Steps of k this many at a time stay in the TLB, and leave room for pieces that are long enough to copy quickly.
-constexpr std::int64_t copied_steps = 64;
-
 /// Of a copy of B, whose rows are padded to whole vectors.
-std::int64_t copied_row_bytes(const DirectKernels& kernels, std::int64_t columns) {
+std::int64_t row_bytes_of_copy(const DirectKernels& kernels, std::int64_t columns) {
   return vectors_for(kernels, columns) * lanes_of(kernels) * kernels.element_bytes;
 }
 
 /// For as many matrices as `copy` holds all of B for.
 void multiply_with_all_of_b(const DirectProblem& problem, const DirectOperands& operands, std::byte* copy) {
-  const std::int64_t row_bytes = copied_row_bytes(*problem.kernels, problem.n);
+  const std::int64_t row_bytes = row_bytes_of_copy(*problem.kernels, problem.n);
   const std::int64_t next = problem.b.next == 0 ? 0 : problem.k * row_bytes;
   for (std::int64_t matrix = 0; matrix < (next == 0 ? 1 : problem.count); ++matrix) {
     copy_block(*problem.kernels, copy + matrix * next, row_bytes, operands.b + matrix * problem.b.next, problem.b,
@@ -65,14 +62,17 @@ void multiply_bands_of_a(const DirectProblem& problem, const DirectOperands& ope
   // A plain copy is fastest in wide blocks, and a transposition in deep ones.
   const std::int64_t wanted_columns =
       problem.b.column == kernels.element_bytes ? problem.n : std::min(problem.n, kernels.usual_vectors * lanes);
-  const std::int64_t fitting_steps = b_capacity / copied_row_bytes(kernels, wanted_columns);
+  const std::int64_t fitting_steps = b_capacity / row_bytes_of_copy(kernels, wanted_columns);
   const std::int64_t depth =
-      EvenCut(problem.k, copies_a ? copied_steps : std::clamp(fitting_steps, copied_steps, max_chain)).size;
+      EvenCut(problem.k,
+              copies_a || needs_short_chains(problem) ? short_chain : std::clamp(fitting_steps, short_chain, max_chain))
+          .size;
   const std::int64_t room = b_copy == nullptr ? l2_share : b_capacity;
-  const std::int64_t columns = block_columns(problem, room / (depth * copied_row_bytes(kernels, lanes)) * lanes);
+  const std::int64_t columns = block_columns(problem, room / (depth * row_bytes_of_copy(kernels, lanes)) * lanes);
   for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
     DirectProblem block = copy_of(problem);
     block.count = 1;
+    block.prefetch = prefetch_of_blocks(problem);
     for (std::int64_t step = 0; step < problem.k; step += depth) {
       block.k = std::min(depth, problem.k - step);
       for (std::int64_t column = 0; column < problem.n; column += columns) {
@@ -80,7 +80,7 @@ void multiply_bands_of_a(const DirectProblem& problem, const DirectOperands& ope
         DirectOperands own = operands.of_matrix(problem, matrix).at(problem, 0, column, step);
         if (step != 0) add_to_d(block, own);
         if (b_copy != nullptr) {
-          block.b = {copied_row_bytes(kernels, block.n), kernels.element_bytes, 0};
+          block.b = {row_bytes_of_copy(kernels, block.n), kernels.element_bytes, 0};
           copy_block(kernels, b_copy, block.b.row, own.b, problem.b, block.k, block.n);
           own.b = b_copy;
         }
@@ -98,9 +98,9 @@ void multiply_bands_of_a(const DirectProblem& problem, const DirectOperands& ope
 
 void multiply_copying_b(const DirectProblem& problem, const DirectOperands& operands) {
   alignas(64) std::array<std::byte, b_capacity> copy;
-  const std::int64_t b_bytes = problem.k * copied_row_bytes(*problem.kernels, problem.n);
+  const std::int64_t b_bytes = problem.k * row_bytes_of_copy(*problem.kernels, problem.n);
   const bool copies_a = is_a_worth_copying(problem);
-  if (copies_a || problem.k > max_chain || b_bytes > b_capacity) {
+  if (copies_a || problem.k > max_chain || b_bytes > b_capacity || needs_short_chains(problem)) {
     multiply_in_copied_blocks(problem, operands, copy.data(), copies_a);
     return;
   }

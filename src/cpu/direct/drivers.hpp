@@ -49,18 +49,30 @@ inline bool is_b_crowded(const DirectProblem& problem, std::int64_t steps) {
   return problem.m * vectors * (kernels.is_complex ? 2 : 1) > kernels.usual_vectors * 4;
 }
 
-/// Whether A is contiguous across a k that L2 cannot keep. It is then a stream for each step of k, and the hardware
-/// follows only a few.
-inline bool is_a_many_streams(const DirectProblem& problem) {
+/// Whether A is contiguous across k, and larger than `cached` bytes. It is then a stream for each step of k, and the
+/// hardware follows only a few.
+inline bool is_a_many_streams(const DirectProblem& problem, std::int64_t cached = l2_share) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   return problem.a.row == bytes && problem.k > DirectKernels::max_low_rank && problem.m * bytes >= 1024 &&
-         problem.k * problem.a.column > l2_share;
+         problem.k * problem.a.column > cached;
+}
+
+/// Steps of k this many at a time stay in the TLB, and leave room in L1 for long enough pieces of each.
+inline constexpr std::int64_t short_chain = 64;
+
+/// Whether a few columns of tiles are faster in such blocks of k. Each tile of a large A that is contiguous across k
+/// leaves part of a cache line for the next one, and a B that L1 cannot keep is read again for each band of rows.
+inline bool needs_short_chains(const DirectProblem& problem) {
+  const std::int64_t bytes = problem.kernels->element_bytes;
+  const std::int64_t row_bytes = problem.n * bytes;
+  if (2 * problem.k <= 3 * short_chain || problem.m <= 8 || row_bytes <= 64 || row_bytes > 1024) return false;
+  return (problem.a.row == bytes && problem.m * problem.k * bytes > l2_share / 2) ||
+         (problem.b.column == bytes && row_bytes > 128 && problem.k * row_bytes > 2 * l1_share);
 }
 
 /// Whether several tiles side by side would each wait for the columns of A.
 inline bool is_a_worth_copying(const DirectProblem& problem) {
   const std::int64_t vectors = vectors_for(*problem.kernels, problem.n);
-  if (vectors > 8 && is_a_many_streams(problem)) return true;
   return crowds_l1(problem.a.column, std::min(problem.k, max_chain), 6) && problem.m > 3 &&
          vectors > (problem.kernels->is_complex ? 2 : 4);
 }
@@ -104,6 +116,12 @@ inline std::int64_t block_columns(const DirectProblem& problem, std::int64_t lim
   if (problem.n <= limit) return problem.n;
   const std::int64_t tile = problem.kernels->usual_vectors * lanes_of(*problem.kernels);
   return EvenCut((problem.n + tile - 1) / tile, std::max<std::int64_t>(limit / tile, 1)).size * tile;
+}
+
+/// The `prefetch` for a block of a problem's columns, which cannot tell by itself that D comes from afar.
+inline std::int64_t prefetch_of_blocks(const DirectProblem& problem) {
+  const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
+  return row_bytes >= 4096 && problem.m * row_bytes > 1 << 20 ? 256 : 0;
 }
 
 /// Outer products in one chain. B, C and D have contiguous rows.

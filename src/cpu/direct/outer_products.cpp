@@ -33,6 +33,8 @@ std::int64_t columns_to_align(const DirectProblem& problem, const DirectOperands
 /// In vectors.
 int widest_tiles(const DirectProblem& problem) {
   const DirectKernels& kernels = *problem.kernels;
+  // Tiles of three vectors would leave half a cache line in each crowded row, which is gone before the next tile.
+  if (is_d_crowded(problem) && problem.k <= 32 && !kernels.is_complex && kernels.usual_vectors == 3) return 4;
   int widest = kernels.usual_vectors;
   while (kernels.by_vectors[widest + 1] != nullptr && kernels.by_vectors[widest + 1]->max_rows >= problem.m) ++widest;
   // One pass over B in narrower tiles is faster than two.
@@ -112,9 +114,8 @@ void fetch_further_along_if_needed(DirectProblem& problem) {
   // Tiles read more of B at a time than of A, and so wait only for main memory.
   const bool is_b_such =
       problem.k > 12 && problem.m <= 24 && problem.n * bytes >= 1024 && problem.k * problem.b.row > 4 << 20;
-  // Fetching slows the tiles, and only the first of several across would wait.
-  const bool is_a_such =
-      is_a_many_streams(problem) && (is_one_tile_wide(problem) || problem.k * problem.a.column > 1 << 20);
+  // Fetching slows the tiles, so a few streams, or a great many, repay it only from main memory.
+  const bool is_a_such = is_a_many_streams(problem, problem.k > 16 && problem.k <= 48 ? 512 << 10 : 4 << 20);
   if (is_a_such || is_b_such) problem.fetch = InputFetch::further_along;
 }
 
@@ -178,9 +179,13 @@ void multiply_in_bands(DirectProblem& tile, const DirectOperands& operands, cons
 void multiply_along_rows(const DirectProblem& problem, const DirectOperands& operands, const Tiling& tiling) {
   DirectProblem tile = copy_of(problem);
   const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
+  tile.prefetch = problem.prefetch;
   // The tiles ahead in a long row, or those below in a short one.
-  if (footprint_of_d(problem) > l2_share)
-    tile.prefetch = row_bytes >= 4096 ? 512 : rows_ahead(problem, tiling.max_rows());
+  if (footprint_of_d(problem) > l2_share) {
+    tile.prefetch = row_bytes >= 4096                            ? 512
+                    : row_bytes >= 1024 && is_d_crowded(problem) ? 192
+                                                                 : rows_ahead(problem, tiling.max_rows());
+  }
   multiply_in_bands(tile, operands, tiling, 12 * tiling.max_rows(), true);
 }
 
@@ -391,10 +396,11 @@ void multiply_in_place(const DirectProblem& problem, const DirectOperands& opera
   const bool waits = problem.m * vectors_for(*problem.kernels, problem.n) * (problem.kernels->is_complex ? 2 : 1) <=
                      DirectKernels::max_waiting_accumulators;
   const bool is_gram = problem.k > max_chain && has_several_tiles && problem.a.column != bytes;
-  const std::int64_t depth = EvenCut(problem.k, is_streamed ? streams
-                                                : is_gram   ? fitting
-                                                : waits     ? 2 * max_chain
-                                                            : max_chain)
+  const std::int64_t depth = EvenCut(problem.k, is_streamed                   ? streams
+                                                : is_gram                     ? fitting
+                                                : needs_short_chains(problem) ? short_chain
+                                                : waits                       ? 2 * max_chain
+                                                                              : max_chain)
                                  .size;
   // What a later block or tile uses again must stay in L2.
   const std::int64_t kept_rows = is_streamed ? problem.m + depth : depth;
@@ -404,6 +410,7 @@ void multiply_in_place(const DirectProblem& problem, const DirectOperands& opera
       DirectProblem block = copy_of(problem);
       block.count = 1;
       block.n = std::min(columns, problem.n - column);
+      block.prefetch = prefetch_of_blocks(problem);
       if (fetches_next_block(problem)) block.fetch = InputFetch::next_block;
       for (std::int64_t step = 0; step < problem.k; step += depth) {
         block.k = std::min(depth, problem.k - step);

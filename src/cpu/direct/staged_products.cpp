@@ -58,6 +58,18 @@ void add_stage_as(const DirectProblem& problem, const DirectOperands& operands, 
   }
 }
 
+/// add_stage() for one run of real numbers. It is an update of rank one, whose kernel has the widest vectors.
+void add_run(const DirectProblem& problem, const DirectOperands& operands, const std::byte* stage,
+             std::int64_t length) {
+  const auto narrow_alpha = static_cast<float>(operands.alpha);
+  const bool is_single = problem.kernels->element_bytes == sizeof narrow_alpha;
+  DirectProblem update = copy_of(problem);
+  update.m = update.k = 1;
+  update.n = length;
+  problem.kernels->low_rank[1](&update, is_single ? static_cast<const void*>(&narrow_alpha) : &operands.alpha, stage,
+                               operands.c, operands.d, 1, operands.beta);
+}
+
 /// add_stage() for a C and a D with contiguous columns. Across those, each element would be in a cache line of its own.
 [[gnu::noinline]] void add_stage_by_columns(const DirectProblem& problem, const DirectOperands& operands,
                                             const std::byte* stage) {
@@ -70,6 +82,10 @@ void add_stage_as(const DirectProblem& problem, const DirectOperands& operands, 
   }
   problem.kernels->transpose({turned.data(), column_bytes, stage, problem.n * bytes, problem.m, problem.n});
   const bool is_one_run = problem.c.column == column_bytes && problem.d.column == column_bytes;
+  if (is_one_run && !problem.kernels->is_complex && problem.m * problem.n >= lanes_of(*problem.kernels)) {
+    add_run(problem, operands, turned.data(), problem.m * problem.n);
+    return;
+  }
   add_stage(copy_of(problem, true), operands.swapped(), turned.data(), is_one_run ? 1 : problem.n,
             is_one_run ? problem.m * problem.n : problem.m, Triangle::none);
 }

@@ -5,15 +5,16 @@
 
 namespace gemmsmith::detail::cpu {
 
-/// Transposes a square of units by exchanging blocks of `Block` words between rows, then blocks of half as many.
-template <class Set, int Unit, int Bytes, int Block = Bytes / 8>
-[[gnu::always_inline]] inline void transpose_square(Vector<float, Bytes> (&rows)[Bytes / Unit]) {
+/// Transposes squares of units by exchanging blocks of `Block` words between rows, then blocks of half as many. The
+/// side of a square is two such blocks.
+template <class Set, int Unit, int Bytes, int Block = Bytes / 8, int Rows>
+[[gnu::always_inline]] inline void transpose_square(Vector<float, Bytes> (&rows)[Rows]) {
   if constexpr (4 * Block >= Unit) {
     constexpr int words = Bytes / 4;
     constexpr int distance = 4 * Block / Unit;
     [&]<int... Word>(std::integer_sequence<int, Word...>) {
 #pragma GCC unroll 16
-      for (int row = 0; row < Bytes / Unit; ++row) {
+      for (int row = 0; row < Rows; ++row) {
         if ((row & distance) != 0) continue;
         const auto upper = rows[row];
         const auto lower = rows[row + distance];
@@ -94,6 +95,70 @@ template <class Set, int Unit, bool Prefetches, int Bytes>
   for (int row = 0; row < side; ++row, to += to_stride) store(to, square[row]);
 }
 
+/// For many rows of at least half a vector, and less than a whole one. Each vector takes two squares of that side.
+template <class Set, int Unit, int Bytes>
+void transpose_half_vector_rows(const Move& move) {
+  constexpr int half = Bytes / Unit / 2;
+  const auto [to, to_stride, from, from_stride, rows, length] = move;
+  const std::int64_t lower = half * from_stride;
+  const auto move_squares = [&](std::byte* place, const std::byte* source) {
+    Vector<float, Bytes> squares[half];
+#pragma GCC unroll 8
+    for (int row = 0; row < half; ++row, source += from_stride)
+      squares[row] = Set::template load_joined<Bytes>(source, source + lower);
+    transpose_square<Set, Unit, Bytes, Bytes / 16>(squares);
+#pragma GCC unroll 8
+    for (int row = 0; row < half; ++row, place += to_stride) store(place, squares[row]);
+  };
+  const std::int64_t rest = length - half;
+  for (std::int64_t next = 0; next < rows; next += 2 * half) {
+    const std::int64_t row = least(next, rows - 2 * half);
+    move_squares(to + row * Unit, from + row * from_stride);
+    if (rest != 0) move_squares(to + row * Unit + rest * to_stride, from + row * from_stride + rest * Unit);
+  }
+}
+
+/// The reverse, for long rows that are as few.
+template <class Set, int Unit, int Bytes>
+void transpose_into_half_vector_rows(const Move& move) {
+  constexpr int half = Bytes / Unit / 2;
+  const auto [to, to_stride, from, from_stride, rows, length] = move;
+  const std::int64_t lower = half * to_stride;
+  const auto move_squares = [&](std::byte* place, const std::byte* source) {
+    Vector<float, Bytes> squares[half];
+#pragma GCC unroll 8
+    for (int row = 0; row < half; ++row, source += from_stride) squares[row] = load<Vector<float, Bytes>>(source);
+    transpose_square<Set, Unit, Bytes, Bytes / 16>(squares);
+    [&]<int... Word>(std::integer_sequence<int, Word...>) {
+#pragma GCC unroll 8
+      for (int row = 0; row < half; ++row, place += to_stride) {
+        store(place, __builtin_shufflevector(squares[row], squares[row], Word...));
+        store(place + lower, __builtin_shufflevector(squares[row], squares[row], (Bytes / 8 + Word)...));
+      }
+    }(std::make_integer_sequence<int, Bytes / 8>{});
+  };
+  const std::int64_t rest = rows - half;
+  for (std::int64_t next = 0; next < length; next += 2 * half) {
+    const std::int64_t unit = least(next, length - 2 * half);
+    move_squares(to + unit * to_stride, from + unit * Unit);
+    if (rest != 0) move_squares(to + unit * to_stride + rest * Unit, from + unit * Unit + rest * from_stride);
+  }
+}
+
+/// For a block with a side that is shorter than a vector. It says whether it moved the block.
+template <class Set, int Unit, int Bytes>
+bool transpose_if_half_a_vector([[maybe_unused]] const Move& move) {
+  constexpr int side = Bytes / Unit;
+  if constexpr (Bytes >= 32 && side >= 4) {
+    if (least(move.rows, move.length) >= side / 2 && move.rows + move.length >= 2 * side) {
+      (move.length < side ? transpose_half_vector_rows<Set, Unit, Bytes>
+                          : transpose_into_half_vector_rows<Set, Unit, Bytes>)(move);
+      return true;
+    }
+  }
+  return false;
+}
+
 /// In the largest squares that fit, down to single units.
 template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
 [[gnu::flatten]] void transpose_units(const Move& move) {
@@ -101,6 +166,7 @@ template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
   const auto [to, to_stride, from, from_stride, rows, length] = move;
   if constexpr (side > 1) {
     if (rows < side || length < side) {
+      if (transpose_if_half_a_vector<Set, Unit, Bytes>(move)) return;
       transpose_units<Set, Unit, false, (Bytes > 16 ? Bytes / 2 : Unit)>(move);
       return;
     }

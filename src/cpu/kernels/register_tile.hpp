@@ -92,6 +92,43 @@ struct RegisterTile {
     }
   }
 
+  /// Takes the place of clear() and the first accumulate(), for floats. A sum may then be -0.
+  struct FirstStep {
+    RegisterTile& tile;
+
+    [[gnu::always_inline]] void accumulate(const std::byte* const (&a)[Rows], std::int64_t offset, const std::byte* b,
+                                           std::int64_t last) const {
+      using Real = typename Algebra::Real;
+#pragma GCC unroll 32
+      for (int index = 0; index < count; ++index) {
+        const std::byte* const left = a[index / Vectors] + offset;
+        const Lanes right = load_from(b, index % Vectors, last);
+        auto& sum = tile.accumulators[index / Vectors][index % Vectors];
+        if constexpr (Algebra::is_complex) {
+          sum = {load<Real>(left) * right, load<Real>(left + sizeof(Real)) * right};
+        } else {
+          sum = load<Real>(left) * right;
+        }
+      }
+    }
+  };
+
+  /// Each vector of D becomes `updated(sum, place)`, a row at a time.
+  template <class Updated>
+  [[gnu::always_inline]] void update(Updated updated, std::byte* d, std::int64_t stride,
+                                     std::int64_t last = (Vectors - 1) * sizeof(Lanes)) const {
+#pragma GCC unroll 16
+    for (int row = 0; row < Rows; ++row, d += stride) {
+      asm("" : "+r"(d));
+      Lanes values[Vectors];
+#pragma GCC unroll 8
+      for (int vector = 0; vector < Vectors; ++vector)
+        values[vector] = updated(accumulators[row][vector], d + place(vector, last));
+#pragma GCC unroll 8
+      for (int vector = 0; vector < Vectors; ++vector) store(d + place(vector, last), values[vector]);
+    }
+  }
+
   [[gnu::always_inline]] void add(const RegisterTile& other) {
 #pragma GCC unroll 32
     for (int index = 0; index < count; ++index) {
