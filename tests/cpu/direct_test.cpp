@@ -52,7 +52,7 @@ TEST_P(CpuDirect, TakesEveryTile) {
   }
   // A few rows times a transposed B, which tiles of c128 read as it lies.
   for (std::int64_t m = 1; m <= 3; ++m) {
-    for (const std::int64_t n : {2, 3, 4, 5, 6, 7, 11, 70, 71})
+    for (const std::int64_t n : {2, 3, 4, 5, 6, 7, 10, 11, 13, 70, 71})
       suite.check(with_scalars(dots.padded(m, n, 1 + n % 4), ++choice), "direct");
   }
   EXPECT_GT(suite.runs(), 400U);

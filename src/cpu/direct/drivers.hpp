@@ -73,7 +73,8 @@ inline bool needs_short_chains(const DirectProblem& problem) {
 /// Whether several tiles side by side would each wait for the columns of A.
 inline bool is_a_worth_copying(const DirectProblem& problem) {
   const std::int64_t vectors = vectors_for(*problem.kernels, problem.n);
-  return crowds_l1(problem.a.column, std::min(problem.k, max_chain), 6) && problem.m > 3 &&
+  // A few tiles would not repay the copy of an A that only just overflows its sets.
+  return crowds_l1(problem.a.column, std::min(problem.k, max_chain), vectors > 6 ? 6 : 12) && problem.m > 3 &&
          vectors > (problem.kernels->is_complex ? 2 : 4);
 }
 

@@ -376,11 +376,22 @@ void multiply_small(const DirectProblem& problem, const DirectOperands& operands
 void multiply_joining_b(const DirectProblem& problem, const DirectOperands& operands) {
   DirectProblem joined = copy_of(problem);
   joined.kernels = problem.kernels->joining;
-  if (is_small_matrix(problem)) {
-    multiply_small_in_tiles(joined, operands);
-  } else {
+  if (problem.count != 1 || problem.n >= small_extent_limit) {
     multiply_tiles(joined, operands);
+    return;
   }
+  // The widest tiles take one call, and the columns that are left another.
+  const bool is_one_row = problem.m == 1;
+  const std::int64_t whole = is_one_row ? problem.n / 6 : problem.n / 4;
+  const std::int64_t width = is_one_row ? 6 : 4;
+  if (whole != 0) {
+    joined.n = width;
+    multiply_run_along(joined, operands, {0, width, whole, joined.kernels->by_vectors[width / 2]},
+                       {problem.m, problem.m});
+  }
+  joined.n = problem.n - whole * width;
+  joined.count = 1;
+  if (joined.n != 0) call(single_tile(joined), joined, operands.at(joined, 0, whole * width));
 }
 
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands) {
