@@ -128,7 +128,7 @@ TEST_P(EverySet, TakesDeepProductsInShortChains) {
 }
 
 TEST_P(EverySet, TransposesFewRowsAndShortOnes) {
-  for (const std::int64_t few : {2, 3, 4, 5, 7, 9}) {
+  for (const std::int64_t few : {2, 3, 4, 5, 7, 9, 18}) {
     check("rcr", {{5, 67, few}});
     check("crr", {{131, few, 40}});
     // The rows of C and D are one run.

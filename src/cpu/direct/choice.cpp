@@ -187,8 +187,9 @@ DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
   if (problem.m == 1 || (problem.c.row == bytes && problem.d.row == bytes)) {
     consider(as_function<multiply_outer_products, true>, costs.outer_products(true) + 30);
   } else if (may_stage) {
-    // A near tie goes to the way with fewer passes, all the more for many complex rows that L1 can keep.
-    const bool is_tall = problem.kernels->is_complex && problem.m > 64 && !crowds_l1(problem.a.column, problem.k, 6);
+    // A near tie goes to the way with fewer passes, all the more for many complex rows of a short k.
+    const bool is_tall =
+        problem.kernels->is_complex && problem.m > 64 && problem.k <= 96 && !crowds_l1(problem.a.column, problem.k, 6);
     const double margin = is_tall ? 1.4 : 1.1;
     consider(as_function<multiply_all_staged, true>, margin * costs.outer_products(true) + costs.staging());
   }
@@ -234,7 +235,8 @@ bool is_faster_direct(const DirectProblem& problem) {
   // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
   const bool has_long_rows = row_bytes >= 2048;
   if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 64;
-  if (problem.k <= 24 && problem.m <= 64 && (b_bytes <= 4 << 20 || has_contiguous_b_rows(problem))) return true;
+  if (problem.k <= 24 && problem.m <= 64 && b_bytes <= (has_contiguous_b_rows(problem) ? 8 << 20 : 4 << 20))
+    return true;
   // It fetches any input ahead, which counts once that comes from main memory.
   if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64)
     return problem.m <= 48 && fetches_next_block(problem) && !copies_b(problem);

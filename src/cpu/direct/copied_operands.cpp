@@ -73,6 +73,7 @@ void multiply_bands_of_a(const DirectProblem& problem, const DirectOperands& ope
     DirectProblem block = copy_of(problem);
     block.count = 1;
     block.prefetch = prefetch_of_blocks(problem);
+    if (!copies_a && is_a_many_streams(problem, max_cached_a_bytes)) block.fetch = InputFetch::further_along;
     for (std::int64_t step = 0; step < problem.k; step += depth) {
       block.k = std::min(depth, problem.k - step);
       for (std::int64_t column = 0; column < problem.n; column += columns) {

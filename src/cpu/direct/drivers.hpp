@@ -46,7 +46,12 @@ inline bool is_b_crowded(const DirectProblem& problem, std::int64_t steps) {
   if (!crowds_l1(problem.b.row, steps, 4)) return false;
   const DirectKernels& kernels = *problem.kernels;
   const std::int64_t vectors = std::min<std::int64_t>(vectors_for(kernels, problem.n), kernels.usual_vectors);
-  return problem.m * vectors * (kernels.is_complex ? 2 : 1) > kernels.usual_vectors * 4;
+  // Rows that fall in eight sets or more still come quickly from L2, so only many tiles repay a copy of them.
+  const std::int64_t rows = problem.b.row % 1024 != 0   ? 24
+                            : !kernels.is_complex       ? 6
+                            : problem.b.row % 4096 != 0 ? 4
+                                                        : 2;
+  return problem.m * vectors > rows * kernels.usual_vectors;
 }
 
 /// Whether A is contiguous across k, and larger than `cached` bytes. It is then a stream for each step of k, and the
@@ -56,6 +61,9 @@ inline bool is_a_many_streams(const DirectProblem& problem, std::int64_t cached 
   return problem.a.row == bytes && problem.k > DirectKernels::max_low_rank && problem.m * bytes >= 1024 &&
          problem.k * problem.a.column > cached;
 }
+
+/// An A of more bytes than this comes from main memory.
+inline constexpr std::int64_t max_cached_a_bytes = std::int64_t{4} << 20;
 
 /// Steps of k this many at a time stay in the TLB, and leave room in L1 for long enough pieces of each.
 inline constexpr std::int64_t short_chain = 64;

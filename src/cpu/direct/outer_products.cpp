@@ -115,7 +115,7 @@ void fetch_further_along_if_needed(DirectProblem& problem) {
   const bool is_b_such =
       problem.k > 12 && problem.m <= 24 && problem.n * bytes >= 1024 && problem.k * problem.b.row > 4 << 20;
   // Fetching slows the tiles, so a few streams, or a great many, repay it only from main memory.
-  const bool is_a_such = is_a_many_streams(problem, problem.k > 16 && problem.k <= 48 ? 512 << 10 : 4 << 20);
+  const bool is_a_such = is_a_many_streams(problem, problem.k > 16 && problem.k <= 48 ? 512 << 10 : max_cached_a_bytes);
   if (is_a_such || is_b_such) problem.fetch = InputFetch::further_along;
 }
 
@@ -314,9 +314,11 @@ void multiply_across_batch(const DirectProblem& problem, const DirectOperands& o
 
 bool streams_b(const DirectProblem& problem) {
   const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
-  // Under a single real row, tiles do so little with B that they wait even for L2, which they cross against its grain.
-  const bool waits_for_l2 = problem.m == 1 && !problem.kernels->is_complex && row_bytes > 1024;
-  return problem.m <= 8 && row_bytes >= 1024 && row_bytes * problem.k > 2 * (waits_for_l2 ? l1_share : l2_share);
+  // Under a single real row, tiles do so little with B that they wait for any cache, which they cross against its
+  // grain.
+  const bool waits_for_b = problem.m == 1 && !problem.kernels->is_complex && row_bytes > 1024;
+  return problem.m <= 8 && row_bytes >= 1024 &&
+         (waits_for_b ? problem.k > DirectKernels::max_low_rank : row_bytes * problem.k > 2 * l2_share);
 }
 
 void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands) {
@@ -342,9 +344,12 @@ void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands
 }
 
 void multiply_block(const DirectProblem& problem, const DirectOperands& operands) {
+  // Sixteen registers hold only one such row of A, and its sweep is slower than the tiles that add to D.
+  const bool is_deep_update = problem.kernels->is_complex && problem.kernels->usual_vectors == 3 && problem.k > 4 &&
+                              problem.m > 8 && operands.c == operands.d && operands.beta == 1;
   const bool sweeps_rows = waits_for_d(problem)
                                ? problem.k <= DirectKernels::max_low_rank && spanning_tiles(problem) == nullptr
-                               : is_low_rank(problem);
+                               : is_low_rank(problem) && !is_deep_update;
   if (!sweeps_rows || !has_low_rank_scalars(problem, operands)) {
     multiply_tiles(problem, operands);
     return;
@@ -422,6 +427,7 @@ void multiply_in_place(const DirectProblem& problem, const DirectOperands& opera
       block.count = 1;
       block.n = std::min(columns, problem.n - column);
       block.prefetch = prefetch_of_blocks(problem);
+      if (is_a_many_streams(problem, max_cached_a_bytes)) block.fetch = InputFetch::further_along;
       if (fetches_next_block(problem)) block.fetch = InputFetch::next_block;
       for (std::int64_t step = 0; step < problem.k; step += depth) {
         block.k = std::min(depth, problem.k - step);

@@ -95,9 +95,9 @@ template <class Set, int Unit, bool Prefetches, int Bytes>
   for (int row = 0; row < side; ++row, to += to_stride) store(to, square[row]);
 }
 
-/// For many rows of at least half a vector, and less than a whole one. Each vector takes two squares of that side.
+/// For many short rows, half a vector of each at a time. Each vector takes two squares of that side.
 template <class Set, int Unit, int Bytes>
-void transpose_half_vector_rows(const Move& move) {
+[[gnu::flatten, gnu::noinline]] void transpose_half_vector_rows(const Move& move) {
   constexpr int half = Bytes / Unit / 2;
   const auto [to, to_stride, from, from_stride, rows, length] = move;
   const std::int64_t lower = half * from_stride;
@@ -113,14 +113,16 @@ void transpose_half_vector_rows(const Move& move) {
   const std::int64_t rest = length - half;
   for (std::int64_t next = 0; next < rows; next += 2 * half) {
     const std::int64_t row = least(next, rows - 2 * half);
-    move_squares(to + row * Unit, from + row * from_stride);
-    if (rest != 0) move_squares(to + row * Unit + rest * to_stride, from + row * from_stride + rest * Unit);
+    std::byte* const place = to + row * Unit;
+    const std::byte* const source = from + row * from_stride;
+    for (std::int64_t unit = 0; unit < rest; unit += half) move_squares(place + unit * to_stride, source + unit * Unit);
+    move_squares(place + rest * to_stride, source + rest * Unit);
   }
 }
 
-/// The reverse, for long rows that are as few.
+/// The reverse, for long rows that are as many as half a vector has units, and fewer than a whole one.
 template <class Set, int Unit, int Bytes>
-void transpose_into_half_vector_rows(const Move& move) {
+[[gnu::flatten, gnu::noinline]] void transpose_into_half_vector_rows(const Move& move) {
   constexpr int half = Bytes / Unit / 2;
   const auto [to, to_stride, from, from_stride, rows, length] = move;
   const std::int64_t lower = half * to_stride;
@@ -145,14 +147,19 @@ void transpose_into_half_vector_rows(const Move& move) {
   }
 }
 
-/// For a block with a side that is shorter than a vector. It says whether it moved the block.
-template <class Set, int Unit, int Bytes>
-bool transpose_if_half_a_vector([[maybe_unused]] const Move& move) {
+/// For a block that whole squares do not fit, or would cover with much overlap. It says whether it moved the block.
+template <class Set, int Unit, bool Prefetches, int Bytes>
+bool transpose_in_half_vectors([[maybe_unused]] const Move& move) {
   constexpr int side = Bytes / Unit;
   if constexpr (Bytes >= 32 && side >= 4) {
-    if (least(move.rows, move.length) >= side / 2 && move.rows + move.length >= 2 * side) {
-      (move.length < side ? transpose_half_vector_rows<Set, Unit, Bytes>
-                          : transpose_into_half_vector_rows<Set, Unit, Bytes>)(move);
+    if (least(move.rows, move.length) < side / 2 || move.rows + move.length < 2 * side) return false;
+    if (move.rows < side) {
+      transpose_into_half_vector_rows<Set, Unit, Bytes>(move);
+      return true;
+    }
+    const bool saves_half_a_square = !Prefetches && move.length < 4 * side && (move.length - 1) % side < side / 2;
+    if (move.length < side || saves_half_a_square) {
+      transpose_half_vector_rows<Set, Unit, Bytes>(move);
       return true;
     }
   }
@@ -162,11 +169,11 @@ bool transpose_if_half_a_vector([[maybe_unused]] const Move& move) {
 /// In the largest squares that fit, down to single units.
 template <class Set, int Unit, bool Prefetches, int Bytes = Set::bytes>
 [[gnu::flatten]] void transpose_units(const Move& move) {
+  if (transpose_in_half_vectors<Set, Unit, Prefetches, Bytes>(move)) return;
   constexpr int side = Bytes / Unit;
   const auto [to, to_stride, from, from_stride, rows, length] = move;
   if constexpr (side > 1) {
     if (rows < side || length < side) {
-      if (transpose_if_half_a_vector<Set, Unit, Bytes>(move)) return;
       transpose_units<Set, Unit, false, (Bytes > 16 ? Bytes / 2 : Unit)>(move);
       return;
     }
