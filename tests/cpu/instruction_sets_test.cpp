@@ -125,6 +125,7 @@ TEST_P(EverySet, TakesInputsThatAreFetchedAhead) {
 TEST_P(EverySet, TakesDeepProductsInShortChains) {
   for (const char* orders : {"crr", "ccr"}) check(orders, {{in(1008), in(80), 101}});
   check("rrr", {{11, in(336), 101}});
+  if (GetParam() == f32) check("ccr", {{5301, 13, 101}});
 }
 
 TEST_P(EverySet, TransposesFewRowsAndShortOnes) {

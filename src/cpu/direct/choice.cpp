@@ -186,7 +186,7 @@ DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   if (problem.m == 1 || (problem.c.row == bytes && problem.d.row == bytes)) {
     consider(as_function<multiply_outer_products, true>, costs.outer_products(true) + 30);
-  } else if (may_stage) {
+  } else if (may_stage && !is_narrow_beside_far_a(problem)) {
     // A near tie goes to the way with fewer passes, all the more for many complex rows of a short k.
     const bool is_tall =
         problem.kernels->is_complex && problem.m > 64 && problem.k <= 96 && !crowds_l1(problem.a.column, problem.k, 6);
@@ -230,7 +230,7 @@ bool is_faster_direct(const DirectProblem& problem) {
   const std::int64_t row_bytes = problem.n * bytes;
   const std::int64_t b_bytes = problem.k * row_bytes;
 
-  if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank) return true;
+  if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank || is_narrow_beside_far_a(problem)) return true;
   const std::int64_t d_bytes = problem.m * row_bytes;
   // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
   const bool has_long_rows = row_bytes >= 2048;

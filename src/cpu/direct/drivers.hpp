@@ -65,6 +65,15 @@ inline bool is_a_many_streams(const DirectProblem& problem, std::int64_t cached 
 /// An A of more bytes than this comes from main memory.
 inline constexpr std::int64_t max_cached_a_bytes = std::int64_t{4} << 20;
 
+/// Whether a few real columns of B meet such an A, far from the core. One pass over it in place then takes less time
+/// than packing it, or than a staged product of the transposes.
+inline bool is_narrow_beside_far_a(const DirectProblem& problem) {
+  // Twelve floats or fewer would waste too much of their second vector.
+  const std::int64_t fewest = problem.kernels->element_bytes == sizeof(float) ? 13 : 9;
+  return problem.n >= fewest && problem.n <= 32 && !problem.kernels->is_complex && problem.k > 48 &&
+         is_a_many_streams(problem, max_cached_a_bytes / 2);
+}
+
 /// Steps of k this many at a time stay in the TLB, and leave room in L1 for long enough pieces of each.
 inline constexpr std::int64_t short_chain = 64;
 
@@ -73,7 +82,8 @@ inline constexpr std::int64_t short_chain = 64;
 inline bool needs_short_chains(const DirectProblem& problem) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t row_bytes = problem.n * bytes;
-  if (2 * problem.k <= 3 * short_chain || problem.m <= 8 || row_bytes <= 64 || row_bytes > 1024) return false;
+  if (2 * problem.k <= 3 * short_chain || problem.m <= 8 || row_bytes > 1024) return false;
+  if (row_bytes <= 64) return is_narrow_beside_far_a(problem);
   return (problem.a.row == bytes && problem.m * problem.k * bytes > l2_share / 2) ||
          (problem.b.column == bytes && row_bytes > 128 && problem.k * row_bytes > 2 * l1_share);
 }

@@ -310,12 +310,23 @@ void multiply_across_batch(const DirectProblem& problem, const DirectOperands& o
     multiply_run(first + whole * width, n - first - whole * width, 1, *kernels.by_vectors[columns.size]);
 }
 
+/// Of the blocks of k, for a B that is not streamed.
+std::int64_t max_depth_in_place(const DirectProblem& problem) {
+  const DirectKernels& kernels = *problem.kernels;
+  // A thin Gram matrix reads both operands many times over, so a block of each stays in L1.
+  if (problem.k > max_chain && single_tile(problem) == nullptr && problem.a.column != kernels.element_bytes)
+    return std::clamp<std::int64_t>(3 * l1_share / 2 / ((problem.m + problem.n) * kernels.element_bytes), 32,
+                                    max_chain);
+  if (needs_short_chains(problem)) return short_chain;
+  const std::int64_t accumulators = problem.m * vectors_for(kernels, problem.n) * (kernels.is_complex ? 2 : 1);
+  return accumulators <= DirectKernels::max_waiting_accumulators ? 2 * max_chain : max_chain;
+}
+
 }  // namespace
 
 bool streams_b(const DirectProblem& problem) {
   const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
-  // Under a single real row, tiles do so little with B that they wait for any cache, which they cross against its
-  // grain.
+  // Under a single real row, tiles do so little with B that they wait for any cache. They cross it against its grain.
   const bool waits_for_b = problem.m == 1 && !problem.kernels->is_complex && row_bytes > 1024;
   return problem.m <= 8 && row_bytes >= 1024 &&
          (waits_for_b ? problem.k > DirectKernels::max_low_rank : row_bytes * problem.k > 2 * l2_share);
@@ -405,19 +416,7 @@ void multiply_in_place(const DirectProblem& problem, const DirectOperands& opera
   const bool is_streamed =
       streams_b(problem) && (has_low_rank_scalars(problem, operands) || problem.k * problem.n * bytes > 2 * l2_share);
   const std::int64_t streams = crowds_l1(problem.b.row, streamed_rows(problem)) ? 8 : streamed_rows(problem);
-  // A thin Gram matrix reads both operands many times over, so a block of each stays in L1.
-  const bool has_several_tiles = single_tile(problem) == nullptr;
-  const std::int64_t fitting =
-      std::clamp<std::int64_t>(3 * l1_share / 2 / ((problem.m + problem.n) * bytes), 32, max_chain);
-  const bool waits = problem.m * vectors_for(*problem.kernels, problem.n) * (problem.kernels->is_complex ? 2 : 1) <=
-                     DirectKernels::max_waiting_accumulators;
-  const bool is_gram = problem.k > max_chain && has_several_tiles && problem.a.column != bytes;
-  const std::int64_t depth = EvenCut(problem.k, is_streamed                   ? streams
-                                                : is_gram                     ? fitting
-                                                : needs_short_chains(problem) ? short_chain
-                                                : waits                       ? 2 * max_chain
-                                                                              : max_chain)
-                                 .size;
+  const std::int64_t depth = EvenCut(problem.k, is_streamed ? streams : max_depth_in_place(problem)).size;
   // What a later block or tile uses again must stay in L2.
   const std::int64_t kept_rows = is_streamed ? problem.m + depth : depth;
   const std::int64_t columns = block_columns(problem, l2_share / (kept_rows * bytes));
