@@ -142,6 +142,15 @@ TEST_P(EverySet, TakesTrianglesInSeveralBlocks) {
   const std::int64_t n = in(1040) + 2;
   for (const auto& [orders, triangle] : {std::pair{"rcr", Triangle::lower}, {"crr", Triangle::upper}})
     check(orders, {{n, n, 33}, {139, 139, 5}, {43, 43, 9}}, triangle);
+  // Tight rows are read in place although their length is a power of two, and far ones are copied.
+  for (const std::int64_t leading : {32, 512}) {
+    check_made("crr", {{32, 32, 300}}, [&](const Form& form, std::int64_t side, std::int64_t, std::int64_t k) {
+      Problem problem = form.tight(leading, leading, k);
+      problem.m = problem.n = side;
+      problem.d_triangle = Triangle::lower;
+      return problem;
+    });
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(In, EverySet, testing::Values(f32, f64, c64, c128),

@@ -260,7 +260,8 @@ bool is_triangle_faster_direct(const DirectProblem& problem) {
   // The packed kernel spends a fixed time where each row of tiles meets the diagonal, which long rows and a deep k
   // repay.
   if (problem.k <= DirectKernels::max_low_rank) return !problem.kernels->is_complex || row_bytes <= 8192;
-  return row_bytes <= (problem.k <= 12 ? 4096 : problem.k <= max_chain ? 2048 : 1280);
+  if (problem.k <= 12) return row_bytes <= (problem.kernels->is_complex ? 9216 : 4096);
+  return row_bytes <= (problem.k <= max_chain ? 2048 : 1280);
 }
 
 double direct_cycles(const DirectProblem& problem) {

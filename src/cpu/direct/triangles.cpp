@@ -154,10 +154,10 @@ std::int64_t columns_of_blocks(const DirectProblem& problem) {
                                        Triangle triangle) {
   const DirectKernels& kernels = *problem.kernels;
   alignas(64) std::array<std::byte, triangle_block_bytes> copy;
-  const bool copies_b = !has_contiguous_b_rows(problem) || crowds_l1(problem.b.row, std::min(problem.k, max_chain));
   const std::int64_t columns = columns_of_blocks(problem);
   const std::int64_t row_bytes = copied_row_bytes(kernels, columns);
   const std::int64_t depth = EvenCut(problem.k, std::min(max_chain, triangle_block_bytes / row_bytes)).size;
+  const bool copies_b = !has_contiguous_b_rows(problem) || crowds_l1(problem.b.row, depth);
   // Tiles cross the rows of a tall B, in an order that the hardware does not foresee.
   const bool fetches_ahead = !copies_b && problem.n >= band_rows(kernels) && problem.b.row > 0 &&
                              problem.b.row <= 2 * copied_row_bytes(kernels, problem.n) &&
