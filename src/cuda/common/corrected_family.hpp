@@ -1,8 +1,8 @@
 // The families that have many configurations with close estimates, and so need a correction to choose well.
 #pragma once
 
-#include "cuda/catalog.hpp"
 #include "cuda/common/correction.hpp"
+#include "cuda/common/cuda_family.hpp"
 
 namespace gemmsmith::detail::cuda {
 
