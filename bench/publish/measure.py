@@ -38,7 +38,7 @@ def gpu_runs() -> Iterator[Run]:
         return f"gemmsmith bench bench/suites/gpu_{suite}.csv --device cuda --tune --seconds 0.5 --vs cublas {options}"
 
     untuned = "--device cuda --seconds 0.05 --vs cublas"
-    for suite in ("everyday", "wide", *_GPU_SUITES.split()):
+    for suite in ("everyday", "drawn_everyday", "wide", *_GPU_SUITES.split()):
         yield Run(f"gpu_untuned_{suite}", "cuda", f"gemmsmith bench bench/suites/gpu_{suite}.csv {untuned}")
     for suite in _GPU_SUITES.split():
         yield Run(f"gpu_{suite}", "cuda", bench(suite, "--vs cublas-best"))
@@ -64,7 +64,6 @@ def gpu_runs() -> Iterator[Run]:
         ("mlp", "mlp.py"),
     ):
         yield Run(f"gpu_torch_{name}", "cuda", f"python3 bench/torch/torch_{script}")
-    yield Run("gpu_torch_decode_tuned", "cuda", "python3 bench/torch/torch_decode.py --tune")
     yield Run("gpu_strict_f32", "cuda", "gemmsmith bench -m 2048 -n 2048 -k 2048 --device cuda --vs cublas")
     yield Run("gpu_opencl", "opencl", "gemmsmith bench bench/suites/opencl.csv --device opencl --tune --vs clblast")
 

@@ -1,4 +1,4 @@
-"""Draws the README's picture from the results of measure.py: whole jobs, and everyday products. It needs matplotlib."""
+"""Draws the README's picture from the results of measure.py: whole jobs, and drawn products. It needs matplotlib."""
 
 from typing import NamedTuple
 
@@ -44,14 +44,14 @@ def draw_jobs(axes: Axes) -> None:
 
 
 def draw_products(axes: Axes) -> None:
-    on_gpu = [row["peers"][0]["ratio"] for row in result_of("gpu_untuned_everyday")["rows"]]
-    on_cpu = [float(ratio) for (ratio,) in parsed("cpu_blas_everyday", r"\S+ +([\d.]+) +us:.*")]
+    on_gpu = [row["peers"][0]["ratio"] for row in result_of("gpu_untuned_drawn_everyday")["rows"]]
+    on_cpu = [float(ratio) for (ratio,) in parsed("cpu_blas_drawn_everyday", r"\S+ +([\d.]+) +us:.*")]
     for ratios, colour, label in ((on_gpu, _GPU, "H100, over cuBLAS"), (on_cpu, _CPU, "Zen 3, over the fastest BLAS")):
         axes.plot([rank / (len(ratios) - 1) for rank in range(len(ratios))], sorted(ratios), color=colour, label=label)
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_yscale("log", base=2)
     axes.yaxis.set_major_formatter(ticker.ScalarFormatter())
-    axes.set(title="Everyday products", xlabel="each product, from our worst to our best", xticks=[])
+    axes.set(title="Everyday products, drawn at random", xlabel="each product, from our worst to our best", xticks=[])
     axes.legend(frameon=False)
 
 

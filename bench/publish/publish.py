@@ -56,6 +56,7 @@ def cpu_suites() -> Iterator[Suite]:
 SUITES = {
     "cuda": [
         Suite("Everyday products", "gpu_everyday", "cuBLAS"),
+        Suite("Everyday products, drawn afterwards", "gpu_drawn_everyday", "cuBLAS"),
         Suite("Large f32, f64 and complex", "gpu_wide", "cuBLAS"),
         Suite("Large f16, bf16 and tf32", "gpu_large", "cuBLAS"),
         Suite("Decoding, m up to 128", "gpu_decode", "cuBLAS"),
