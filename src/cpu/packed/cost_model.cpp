@@ -38,7 +38,8 @@ PackedCostModel::PackedCostModel(const Task& task, const Microkernel& kernel, bo
   const bool is_crowded = is_plain && crowds_l1(d_step * bytes_of(compute), n_);
   // Transposing the many rows takes twice as long as cutting them into panels would in the other orientation.
   if (is_plain && d_step != 1 && a.row_stride == 1 && a.column_stride != 1) a_cycles_ *= 2;
-  d_cycles_ = d_step == 1 ? copy / 4 : is_crowded ? 24 : 3;
+  // A D that lies across the tiles is read and written an element at a time.
+  d_cycles_ = d_step == 1 ? copy / 4 : is_crowded ? 24 : is_plain ? 1.5 * bytes_of(compute) : 3;
 }
 
 double PackedCostModel::seconds(const PackedSettings& settings) const {
