@@ -1,4 +1,4 @@
-// Random problems against the reference. docs/architecture.md lists the variables that make a run longer.
+// Random problems against the reference. CONTRIBUTING.md lists the variables that make a run longer.
 #include <fmt/core.h>
 
 #include <iostream>
