@@ -89,6 +89,7 @@ class TileEpilogue {
   }
 
   /// Given a branch, the compiler would work out each address anew inside it.
+  // NOLINTNEXTLINE(readability-non-const-parameter): the assembly writes through it.
   static void store_if(bool is_inside, Output* place, const uint4& words) {
     asm volatile(
         "{ .reg .pred inside; setp.ne.u32 inside, %5, 0; @inside st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
