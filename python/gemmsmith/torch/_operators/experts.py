@@ -15,7 +15,7 @@ from gemmsmith.torch._formats import packed
 from gemmsmith.torch._operators import factors, products
 from gemmsmith.torch._operators.activations import FUNCTIONS
 from gemmsmith.torch._operators.block import Block, Needs, Options, Tensors
-from gemmsmith.torch._operators.factors import BY_ROW_BLOCKS, Factor
+from gemmsmith.torch._operators.factors import OF_TRANSPOSED_GRADIENTS, OF_TRANSPOSED_INPUTS, Factor
 from gemmsmith.torch._operators.numerics import current_settings
 from gemmsmith.torch._operators.training import Products
 
@@ -136,7 +136,7 @@ def _forward(recorder: Recorder, tensors: Tensors, options: Options, needs: Need
     if isinstance(hidden, Factor):
         a = hidden
     elif layout.down_format is None:
-        a, hidden_copy = run.rows_and_copy(hidden, needs[_DOWN])
+        a, hidden_copy = run.rows_and_copy(hidden, needs[_DOWN], OF_TRANSPOSED_INPUTS)
     else:
         a = products.input_for(recorder, hidden, down, layout.down_format, rows // experts)
     results = recorder.empty((rows, width), x.dtype)
@@ -159,7 +159,7 @@ def _allocate(tensors: Tensors, options: Options, needs: Needs) -> Tensors:
     x, layout, rows = tensors[0], Layout(*options), tensors[1].numel()
     experts, width, hidden_width = layout.sizes(tensors[_DOWN].shape)
     if layout.is_fp8:
-        hidden_copy = x.new_empty(factors.narrow_bytes((hidden_width, rows), BY_ROW_BLOCKS), dtype=torch.uint8)
+        hidden_copy = x.new_empty(factors.narrow_bytes((hidden_width, rows), OF_TRANSPOSED_INPUTS), dtype=torch.uint8)
     else:
         hidden_copy = x.new_empty(rows, hidden_width)
     return (
@@ -200,7 +200,7 @@ def _backward(
 
     def back_to_parameters(place: int, of_product: Tensor, copy: Any, inputs: Factor | None) -> None:
         if inputs is not None:
-            outputs = run.columns(copy, *of_product.shape)
+            outputs = run.columns(copy, rows, of_product.shape[1], OF_TRANSPOSED_GRADIENTS)
             pair = (inputs, outputs) if layout.is_transposed else (outputs, inputs)
             gradients[place] = run.weight_gradient(*pair, tensors[place], targets[place])
         if needs[place + 1]:
@@ -217,8 +217,9 @@ def _backward(
         routing_weights if routing_weights.is_contiguous() else recorder.call(Tensor.contiguous, routing_weights)
     )
     of_results = _gathered(recorder, g, row_tokens, _gathered(recorder, flat_weights.view(rows, 1), row_choices))
-    a, copy = run.rows_and_copy(of_results, needs[_DOWN])
-    back_to_parameters(_DOWN, of_results, copy, run.columns(hidden_copy, rows, hidden_width) if needs[_DOWN] else None)
+    a, copy = run.rows_and_copy(of_results, needs[_DOWN], OF_TRANSPOSED_GRADIENTS)
+    inputs = run.columns(hidden_copy, rows, hidden_width, OF_TRANSPOSED_INPUTS) if needs[_DOWN] else None
+    back_to_parameters(_DOWN, of_results, copy, inputs)
     if pre_activation is None:
         return tuple(gradients)
 
@@ -227,8 +228,8 @@ def _backward(
     gates, values = pre_activation.chunk(2, 1)
     keywords = factors.gate_gradient_keywords(layout.gate, gates, values, of_gates)
     run.multiply(a, _transposes(run, down, layout.down_format, layout)[0], of_values, keywords)
-    a, copy = run.rows_and_copy(of_both, needs[_GATE_UP])
-    inputs = run.rows(_gathered(recorder, x, row_tokens).t()) if needs[_GATE_UP] else None
+    a, copy = run.rows_and_copy(of_both, needs[_GATE_UP], OF_TRANSPOSED_GRADIENTS)
+    inputs = run.rows(_gathered(recorder, x, row_tokens).t(), OF_TRANSPOSED_INPUTS) if needs[_GATE_UP] else None
     back_to_parameters(_GATE_UP, of_both, copy, inputs)
     if needs[_GATE_UP_BIAS] and layout.is_interleaved and layout.gate_up_format is not None:
         gradients[_GATE_UP_BIAS] = recorder.call(_interleaved, gradients[_GATE_UP_BIAS])

@@ -10,8 +10,14 @@ from torch import Tensor
 from gemmsmith._frameworks.torch_replay import Recorder
 from gemmsmith.torch._formats import packed
 
+#: The rows and the columns that share a scale.
+Group = tuple[int, int]
 BY_ROW_BLOCKS = (1, 128)
 BY_SQUARE_BLOCKS = (128, 128)
+#: Of the transposed copies that a weight's gradient reads. With a scale for each line of both, that product takes two
+#: instructions for each partial sum instead of one. Gradients are the factor that coarse scales harm.
+OF_TRANSPOSED_GRADIENTS = BY_ROW_BLOCKS
+OF_TRANSPOSED_INPUTS = BY_SQUARE_BLOCKS
 _E4M3 = torch.float8_e4m3fn
 #: The compiled module's name of an activation, its alpha, the limit and the offset.
 Gate = tuple[str, float | None, float, float]
@@ -20,7 +26,7 @@ Gate = tuple[str, float | None, float, float]
 class Factor(NamedTuple):
     values: Any
     scale: Tensor | None = None
-    group: tuple[int, int] = (1, 1)
+    group: Group = (1, 1)
     zero_point: Tensor | None = None
     tensor_scale: Tensor | None = None
 
@@ -83,31 +89,31 @@ def _padded(count: int, multiple: int) -> int:
     return (count + multiple - 1) // multiple * multiple
 
 
-def _narrow_shapes(shape: Sequence[int], group: tuple[int, int]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _narrow_shapes(shape: Sequence[int], group: Group) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Of the values and of the transposed scales. A GPU loads them fastest so, with rows of whole 16 bytes."""
     *batch, rows, columns = shape
     down, across = (_padded(extent, size) // size for extent, size in zip((rows, columns), group, strict=True))
     return (*batch, rows, _padded(columns, 16)), (*batch, across, _padded(down, 4))
 
 
-def narrow_bytes(shape: Sequence[int], group: tuple[int, int]) -> int:
+def narrow_bytes(shape: Sequence[int], group: Group) -> int:
     """What a matrix of 8 bits and its scales take together. It works on symbolic shapes too."""
     values, scales = _narrow_shapes(shape, group)
     return math.prod(values) + 4 * math.prod(scales)
 
 
-def view_narrow(room: Tensor, shape: Sequence[int], group: tuple[int, int], dtype: torch.dtype = _E4M3) -> Factor:
+def view_narrow(room: Tensor, shape: Sequence[int], group: Group, dtype: torch.dtype = _E4M3) -> Factor:
     of_values, of_scales = _narrow_shapes(shape, group)
     values = room[: math.prod(of_values)].view(dtype).view(of_values)[..., : shape[-1]]
     scale = room[math.prod(of_values) :].view(torch.float32).view(of_scales)[..., : -(-shape[-2] // group[0])]
     return Factor(values, scale.mT, group)
 
 
-def room_for(recorder: Recorder, shape: Sequence[int], group: tuple[int, int]) -> Tensor:
+def room_for(recorder: Recorder, shape: Sequence[int], group: Group) -> Tensor:
     return recorder.empty((narrow_bytes(shape, group),), torch.uint8)
 
 
-def quantized(recorder: Recorder, x: Tensor, group: tuple[int, int], dtype: torch.dtype = _E4M3) -> Factor:
+def quantized(recorder: Recorder, x: Tensor, group: Group, dtype: torch.dtype = _E4M3) -> Factor:
     """Contiguous along its rows, whatever x is."""
     narrow: Any = view_narrow(room_for(recorder, x.shape, group), x.shape, group, dtype)
     recorder.quantize(x, narrow[:3])
@@ -115,13 +121,14 @@ def quantized(recorder: Recorder, x: Tensor, group: tuple[int, int], dtype: torc
 
 
 def quantize_into_rooms(
-    recorder: Recorder, x: Tensor, group: tuple[int, int], with_transpose: bool
+    recorder: Recorder, x: Tensor, group: Group, transpose_group: Group | None
 ) -> tuple[Tensor, Tensor | None]:
     """The room that holds a matrix in FP8, and perhaps that of its transpose, from one read of it."""
     room = room_for(recorder, x.shape, group)
     copies: Any = [view_narrow(room, x.shape, group)[:3]]
-    of_transpose = room_for(recorder, x.mT.shape, group) if with_transpose else None
-    if of_transpose is not None:
-        copies.append(view_narrow(of_transpose, x.mT.shape, group).transposed()[:3])
+    of_transpose = None
+    if transpose_group is not None:
+        of_transpose = room_for(recorder, x.mT.shape, transpose_group)
+        copies.append(view_narrow(of_transpose, x.mT.shape, transpose_group).transposed()[:3])
     recorder.quantize(x, *copies)
     return room, of_transpose

@@ -29,7 +29,8 @@ _NAME = "gemmsmith::quantize_input"
 
 @replayed(current_settings)
 def _quantize(recorder: Recorder, x: Tensor, with_transpose: bool) -> Rooms:
-    return factors.quantize_into_rooms(recorder, factors.as_matrix(recorder, x), factors.BY_ROW_BLOCKS, with_transpose)
+    transpose_group = factors.OF_TRANSPOSED_INPUTS if with_transpose else None
+    return factors.quantize_into_rooms(recorder, factors.as_matrix(recorder, x), factors.BY_ROW_BLOCKS, transpose_group)
 
 
 def _compute(x: Tensor, with_transpose: bool) -> tuple[Tensor, Tensor]:
@@ -39,8 +40,9 @@ def _compute(x: Tensor, with_transpose: bool) -> tuple[Tensor, Tensor]:
 
 def _allocate(x: Tensor, with_transpose: bool) -> tuple[Tensor, Tensor]:
     shape = (math.prod(x.shape[:-1]), x.shape[-1])
-    own, of_transpose = (factors.narrow_bytes(one, factors.BY_ROW_BLOCKS) for one in (shape, shape[::-1]))
-    return x.new_empty(own, dtype=torch.uint8), x.new_empty(of_transpose if with_transpose else 0, dtype=torch.uint8)
+    own = factors.narrow_bytes(shape, factors.BY_ROW_BLOCKS)
+    of_transpose = factors.narrow_bytes(shape[::-1], factors.OF_TRANSPOSED_INPUTS) if with_transpose else 0
+    return x.new_empty(own, dtype=torch.uint8), x.new_empty(of_transpose, dtype=torch.uint8)
 
 
 torch.library.define(_NAME, "(Tensor x, bool with_transpose) -> (Tensor, Tensor)", tags=[torch.Tag.pt2_compliant_tag])

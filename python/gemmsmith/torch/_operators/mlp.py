@@ -14,7 +14,14 @@ from gemmsmith.torch._operators import factors, products
 from gemmsmith.torch._operators.accumulation import Target
 from gemmsmith.torch._operators.activations import FUNCTIONS
 from gemmsmith.torch._operators.block import Block, Needs, Options, Tensors
-from gemmsmith.torch._operators.factors import BY_ROW_BLOCKS, BY_SQUARE_BLOCKS, Factor
+from gemmsmith.torch._operators.factors import (
+    BY_ROW_BLOCKS,
+    BY_SQUARE_BLOCKS,
+    OF_TRANSPOSED_GRADIENTS,
+    OF_TRANSPOSED_INPUTS,
+    Factor,
+    Group,
+)
 from gemmsmith.torch._operators.inputs import Sharing, quantized_input, shared_input
 from gemmsmith.torch._operators.linear import autocast, linear, needs_stock_operators
 from gemmsmith.torch._operators.numerics import current_settings
@@ -72,7 +79,7 @@ def _forward(recorder: Recorder, tensors: Tensors, options: Options, needs: Need
         else:
             keywords |= factors.gate_keywords(_gate(activation), as_b(_FIRST), first_bias) | {"bias": up_bias}
         run.multiply(a, as_b(_FIRST if up is None else _UP), hidden, keywords)
-        a, hidden_copy = run.rows_and_copy(hidden, needs[_LAST])
+        a, hidden_copy = run.rows_and_copy(hidden, needs[_LAST], OF_TRANSPOSED_INPUTS)
     out = recorder.empty((*x.shape[:-1], len(last)), x.dtype)
     run.multiply(a, as_b(_LAST), factors.as_matrix(recorder, out), {"bias": last_bias})
     return out, pre_activation, hidden_copy, *copies.values()
@@ -82,14 +89,15 @@ def _allocate(tensors: Tensors, options: Options, needs: Needs) -> Tensors:
     x, first, up, last = (tensors[place] for place in (0, *_WEIGHTS))
     rows, copied = math.prod(x.shape[:-1]), _copied_weights(tensors, options, needs)
 
-    def room(shape: tuple[int, int], group: tuple[int, int]) -> Any:
+    def room(shape: tuple[int, int], group: Group) -> Any:
         return x.new_empty(factors.narrow_bytes(shape, group), dtype=torch.uint8)
 
     pre_activation = hidden_copy = None
     if first is not None and any(needs[:_LAST]):
         pre_activation = x.new_empty(rows, first.shape[0] * (1 if up is None else 2))
     if first is not None and needs[_LAST]:
-        hidden_copy = room((first.shape[0], rows), BY_ROW_BLOCKS) if options[1] else x.new_empty(rows, first.shape[0])
+        width = first.shape[0]
+        hidden_copy = room((width, rows), OF_TRANSPOSED_INPUTS) if options[1] else x.new_empty(rows, width)
     copies = (room(tensors[place].shape[::-1], BY_SQUARE_BLOCKS) if place in copied else None for place in _WEIGHTS)
     return x.new_empty(*x.shape[:-1], last.shape[0]), pre_activation, hidden_copy, *copies
 
@@ -107,14 +115,17 @@ def _back_through_layer(
 ) -> tuple[Tensor | None, Tensor | None]:
     """Writes the input's gradient, with those keywords, and returns the weight's and the bias's."""
     (weight, bias), (needs_weight, needs_bias) = layer, needs
-    a, g_copy = run.rows_and_copy(g, needs_weight) if needs_weight or of_input is not None else (Factor(g), None)
+    a, g_copy = Factor(g), None
+    if needs_weight or of_input is not None:
+        a, g_copy = run.rows_and_copy(g, needs_weight, OF_TRANSPOSED_GRADIENTS)
     if of_input is not None:
         run.multiply(a, run.transpose_of(weight.t(), weight_copy), of_input, keywords)
     of_weight = of_bias = None
     if g_copy is not None:
         of_bias = run.recorder.empty(bias.shape, bias.dtype) if needs_bias and not run.is_fp8 else None
-        columns = run.columns(g_copy, *g.shape), run.columns(input_copy, len(g), weight.shape[1])
-        of_weight = run.weight_gradient(*columns, weight, target, a_row_sums=of_bias)
+        outputs = run.columns(g_copy, len(g), len(weight), OF_TRANSPOSED_GRADIENTS)
+        inputs = run.columns(input_copy, len(g), weight.shape[1], OF_TRANSPOSED_INPUTS)
+        of_weight = run.weight_gradient(outputs, inputs, weight, target, a_row_sums=of_bias)
     return of_weight, run.bias_gradient(g, bias) if needs_bias and of_bias is None else of_bias
 
 

@@ -1,7 +1,8 @@
 """The three products of a layer with float weights, in their own type or in FP8.
 
 In FP8, activations and gradients have a scale for each 128 steps of k, and weights one for each 128 x 128. All factors
-must then be contiguous along k, so what a weight's gradient reads is a transposed copy, made in the same pass.
+must then be contiguous along k, so what a weight's gradient reads is a transposed copy, made in the same pass. That of
+the layer's input has a scale for each 128 x 128 too.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from torch import Tensor
 from gemmsmith._frameworks.torch_replay import Recorder
 from gemmsmith.torch._operators import factors
 from gemmsmith.torch._operators.accumulation import Target, weight_gradient
-from gemmsmith.torch._operators.factors import BY_ROW_BLOCKS, BY_SQUARE_BLOCKS, Factor, multiply
+from gemmsmith.torch._operators.factors import BY_ROW_BLOCKS, BY_SQUARE_BLOCKS, Factor, Group, multiply
 from gemmsmith.torch._operators.numerics import keywords_for
 
 #: Rows of 16 bytes, which the fast kernels need.
@@ -30,20 +31,22 @@ class Products(NamedTuple):
     #: Where each expert's rows end. A weight is then a stack.
     offsets: Tensor | None = None
 
-    def rows(self, x: Tensor) -> Factor:
-        return factors.quantized(self.recorder, x, BY_ROW_BLOCKS) if self.is_fp8 else Factor(x)
+    def rows(self, x: Tensor, group: Group = BY_ROW_BLOCKS) -> Factor:
+        return factors.quantized(self.recorder, x, group) if self.is_fp8 else Factor(x)
 
-    def rows_and_copy(self, x: Tensor, is_copy_needed: bool) -> tuple[Factor, Tensor | None]:
+    def rows_and_copy(self, x: Tensor, is_copy_needed: bool, copy_group: Group) -> tuple[Factor, Tensor | None]:
         """The second is what columns() needs of a matrix: in FP8 the room of its transpose, and else itself."""
         if not self.is_fp8:
             return Factor(x), x if is_copy_needed else None
-        room, copy = factors.quantize_into_rooms(self.recorder, x, BY_ROW_BLOCKS, is_copy_needed)
+        room, copy = factors.quantize_into_rooms(
+            self.recorder, x, BY_ROW_BLOCKS, copy_group if is_copy_needed else None
+        )
         return factors.view_narrow(room, x.shape, BY_ROW_BLOCKS), copy
 
-    def columns(self, copy: Tensor, rows: int, width: int) -> Factor:
+    def columns(self, copy: Tensor, rows: int, width: int, group: Group) -> Factor:
         """The transpose of the matrix that the copy is of."""
         if self.is_fp8:
-            return factors.view_narrow(copy, (width, rows), BY_ROW_BLOCKS)
+            return factors.view_narrow(copy, (width, rows), group)
         return Factor(factors.as_matrix(self.recorder, copy).t())
 
     def transpose_of(self, weight: Tensor, room: Tensor | None = None) -> Factor:
@@ -56,7 +59,8 @@ class Products(NamedTuple):
         """In FP8 the second may be the room of the weight's transpose, for the gradient of the input."""
         if not self.is_fp8:
             return Factor(weight.mT), None
-        room, copy = factors.quantize_into_rooms(self.recorder, weight, BY_SQUARE_BLOCKS, is_copy_needed)
+        copy_group = BY_SQUARE_BLOCKS if is_copy_needed else None
+        room, copy = factors.quantize_into_rooms(self.recorder, weight, BY_SQUARE_BLOCKS, copy_group)
         return self.transpose_of(weight, room), copy
 
     def _keywords(self, m: int, n: int, k: int) -> dict[str, Any]:
