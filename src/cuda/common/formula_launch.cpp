@@ -1,6 +1,7 @@
 #include "cuda/common/formula_launch.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cuda/common/strided_operands.hpp"
 #include "support/integers.hpp"
@@ -39,6 +40,8 @@ std::vector<int> formula_constants(const Task& task) {
   constants[header_grouping] = static_cast<int>(task.grouping);
   constants[header_gate] = formula.gate ? static_cast<int>(formula.gate->activation) : -1;
   constants[header_gate_gradient] = formula.gate_gradient ? static_cast<int>(formula.gate_gradient->activation) : -1;
+  if (const std::optional<NormalGate>& gate = formula.gate ? formula.gate : formula.gate_gradient)
+    constants[header_gate_clamps] = static_cast<int>(std::isfinite(gate->limit) || gate->offset != 0);
   if (const Auxiliary* const scale = formula.find(Role::output_scale))
     constants[header_scale_grid] =
         static_cast<int>(formula.output_scale_is_power_of_two ? DType::e8m0 : scale->layout.type);

@@ -95,7 +95,7 @@ class Model {
                      loaded_columns_ / columns_);
     const MainLoop loop = shape_.main_loop;
     traits.add_flags(shape_.is_pingpong, schedule_.split_tiles != 0, schedule_.whole_tiles > schedule_.workers,
-                     stores_by_tma(task_, shape_), shape_.gathered != no_input, is_transposed(shape_.weight_form),
+                     has_aligned_output(task_, shape_), shape_.gathered != no_input, is_transposed(shape_.weight_form),
                      loop == in_pieces, loop == promoted, loop == mixed_input, loop == transposing, loop == cutting,
                      !shape_.b_is_k_major && matrices_.n < wgmma_rows);
   }
@@ -213,7 +213,7 @@ class Model {
   [[nodiscard]] double store_time() const {
     double factor = (shape_.d_is_transposed ? costs_.transposed_store_factor : 1) *
                     (starts_on(sector_bytes, matrices_.d) ? 1 : costs_.off_sector_store_factor);
-    if (!stores_by_tma(task_, shape_)) {
+    if (!has_aligned_output(task_, shape_)) {
       const Layout lines = shape_.d_is_transposed ? transposed(matrices_.d) : matrices_.d;
       const bool has_words =
           lines.column_stride == 1 && std::min(lines.alignment, stride_alignment(lines.row_stride, lines.type)) >= 4;

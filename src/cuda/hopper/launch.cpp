@@ -1,11 +1,14 @@
 #include "cuda/hopper/launch.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 #include <span>
 
 #include "cuda/common/formula_launch.hpp"
 #include "cuda/common/gates.hpp"
 #include "cuda/common/strided_operands.hpp"
+#include "cuda/hopper/main_loops.hpp"
 #include "cuda/hopper/source.hpp"
 #include "cuda/hopper/tensor_map.hpp"
 #include "problem/types.hpp"
@@ -113,12 +116,24 @@ unsigned short prefetched_k_tiles(const Geometry& geometry, const Settings& sett
       std::min(0.5 + settings.prefetch_megabytes * 1e6 / (bytes * schedule.workers * shape.reduced_parts()), 256.0));
 }
 
+bool is_aligned(const void* data) { return reinterpret_cast<std::uintptr_t>(data) % max_alignment == 0; }
+
+/// Of an operand that has D's size of element. Its lines run as the store buffers' do.
+bool has_short_aligned_lines(const Strided& operand, const Shape& shape) {
+  const auto keeps_alignment = [&](long long stride) { return stride * shape.d_bytes % max_alignment == 0; };
+  const long long stride = shape.d_is_transposed ? operand.column_stride : operand.row_stride;
+  return (shape.d_is_transposed ? operand.row_stride : operand.column_stride) == 1 && is_aligned(operand.data) &&
+         std::abs(stride) <= std::numeric_limits<int>::max() / shape.d_bytes && keeps_alignment(stride) &&
+         std::ranges::all_of(operand.batch_strides, keeps_alignment);
+}
+
 class HopperKernel final : public Kernel {
  public:
   HopperKernel(Gpu& gpu, const Task& task, const Settings& settings, const Schedule& planned)
       : function_(gpu.load(source_for(task, settings))),
         formula_(gpu, task),
         settings_(settings),
+        staged_(static_cast<unsigned>(staged_inputs(task) | staged_outputs(task))),
         slots_(planned.slot_count()),
         counters_(slots_ == 0 ? nullptr : &gpu.counters()),
         a_is_constant_(task.a_is_constant),
@@ -139,7 +154,7 @@ class HopperKernel final : public Kernel {
     parameters.beta = static_cast<float>(arguments.beta.real());
     parameters.is_batched = geometry.batch.count() > 1;
     parameters.reads_c = arguments.beta != 0.0;
-    parameters.d_is_mapped = stores_by_tma(geometry, shape);
+    parameters.d_is_mapped = shape.may_store_by_tma() && has_aligned_output(geometry, shape);
     parameters.a_is_constant = a_is_constant_;
     parameters.b_is_constant = b_is_constant_;
     parameters.admits_next_early = admits_next_early_;
@@ -161,6 +176,7 @@ class HopperKernel final : public Kernel {
     }
     const int blocks = static_cast<int>(parameters.schedule.workers) * shape.cluster();
     formula_.fill(all.formula, arguments);
+    parameters.has_runs = staged_ != 0 && has_runs(geometry, all);
     formula_.begin(geometry, arguments);
     function_.launch({blocks, shape.threads(), shape.shared_bytes(), shape.cluster()}, &all, arguments.stream);
   }
@@ -175,9 +191,22 @@ class HopperKernel final : public Kernel {
     return make_schedule(geometry, whole);
   }
 
+  /// A plan promises no alignment of its auxiliary operands, so each run looks at theirs.
+  [[nodiscard]] bool has_runs(const Geometry& geometry, const HostParameters<Parameters>& all) const {
+    const Shape& shape = settings_.shape;
+    bool has_all = settings_.triangle == Triangle::none && has_aligned_output(geometry, shape) &&
+                   has_short_aligned_lines(all.own.d, shape);
+    for (unsigned left = staged_; left != 0; left &= left - 1) {
+      const FormulaEntry& entry = all.formula.entries[std::countr_zero(left)];
+      has_all = has_all && has_short_aligned_lines(entry.strided, shape) && is_aligned(entry.twin_data);
+    }
+    return has_all;
+  }
+
   Function function_;
   FormulaLaunch formula_;
   Settings settings_;
+  unsigned staged_;  ///< A bit for each auxiliary operand that passes through the store buffers.
   unsigned slots_;
   CounterPool* counters_;
   bool a_is_constant_;

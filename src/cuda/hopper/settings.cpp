@@ -77,7 +77,7 @@ std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape) {
   return schedule.split_tiles == 0 ? 0 : CounterPool::slice_bytes + schedule.slot_count() * slot_bytes(shape);
 }
 
-bool stores_by_tma(const Geometry& geometry, const Shape& shape) {
+bool has_aligned_output(const Geometry& geometry, const Shape& shape) {
   const bool cuts_lines = geometry.grouping == (shape.d_is_transposed ? Grouping::m : Grouping::n);
   return !geometry.d.pointer_array && !cuts_lines &&
          has_aligned_rows(shape.d_is_transposed ? transposed(geometry.d) : geometry.d) &&

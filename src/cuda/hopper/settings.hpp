@@ -45,7 +45,8 @@ bool admits_next_early(const Task& task, const Settings& settings, const Schedul
 std::size_t slot_bytes(const Shape& shape);
 std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape);
 
-/// TMA stores whole 16-byte units, so it would overwrite what follows a ragged row.
-bool stores_by_tma(const Geometry& geometry, const Shape& shape);
+/// Whether D's lines are made of whole 16-byte units. Those are what TMA stores, so it would overwrite what follows a
+/// ragged line.
+bool has_aligned_output(const Geometry& geometry, const Shape& shape);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -8,8 +8,12 @@ inline void copy_16_bytes(unsigned destination, const void* source) {
 }
 
 /// Also brings the rest of the 256 aligned bytes into L2, for later copies.
-inline void copy_16_bytes_of_256(unsigned destination, const void* source) {
-  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(destination), "l"(source) : "memory");
+inline void copy_16_bytes_of_256_if(bool is_wanted, unsigned destination, const void* source) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; @wanted cp.async.cg.shared.global.L2::256B [%0], [%1], 16; }" ::
+          "r"(destination),
+      "l"(source), "r"(unsigned{is_wanted})
+      : "memory");
 }
 
 /// Reads the first `bytes`, and writes zeros for the rest.

@@ -279,6 +279,10 @@ class Epilogue {
   };
   [[nodiscard]] GateParameters gate_parameters() const {
     const FormulaEntry* const entries = auxiliaries_.formula.entries + auxiliary_count + post_op_count;
+    // With these two constants the compiler drops half of a gate's instructions.
+    if constexpr (variant::formula[header_gate_clamps] == 0)
+      return {number<ValueType>(entries[0].alpha), static_cast<Value>(float_of_bits(0x7F800000U)),
+              static_cast<Value>(-0.0F)};
     return {number<ValueType>(entries[0].alpha), number<ValueType>(entries[0].beta),
             number<ValueType>(entries[1].alpha)};
   }

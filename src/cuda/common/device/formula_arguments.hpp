@@ -22,6 +22,7 @@ enum FormulaHeader : unsigned char {
   header_grouping,       ///< A GroupingCode.
   header_gate,           ///< Its activation, or -1.
   header_gate_gradient,  ///< Likewise.
+  header_gate_clamps,    ///< Whether either has a limit or an offset.
   header_scale_grid,     ///< The type whose values an output scale is rounded up to.
   header_auxiliaries,
   header_post_ops,

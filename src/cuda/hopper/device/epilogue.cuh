@@ -53,18 +53,13 @@ class TileEpilogue {
     // The loop stays rolled, which keeps the code and its compile time small. Only the choice of registers is unrolled.
 #pragma unroll 1
     for (int subtile = 0; subtile < subtiles; ++subtile) {
-      if (row_of_subtile(subtile) < tile_.row_end && column_of_subtile(subtile) < tile_.column_end) {
+      if constexpr (refills_buffers) wait_for_copies<buffers - 1>();
+      if (row_of_subtile(subtile) < tile_.row_end && column_of_subtile(subtile) < tile_.column_end)
         write_subtile(accumulators, subtile);
-      } else if (stages_inputs && lane() == 0) {
-        commit_stores();  // The refill below counts on a group for each subtile.
-      }
-      if constexpr (stages_inputs && subtiles > buffers) {
-        if (subtile != 0 && subtile - 1 + buffers < subtiles) {
-          wait_for_buffers<1>();
-          load_inputs(subtile - 1 + buffers);
-        }
+      if constexpr (refills_buffers) {
+        __syncwarp();  // Every lane has read the buffer.
+        if (subtile + buffers < subtiles) load_inputs(subtile + buffers);
         commit_copies();
-        wait_for_copies<buffers - 2>();
       }
     }
   }
@@ -82,6 +77,8 @@ class TileEpilogue {
   static constexpr int subtiles = shape.subtiles();
   static constexpr int buffers = variant::store_buffers;
   static constexpr bool stages_inputs = staged_inputs != 0;
+  static constexpr bool refills_buffers = shape.refills_buffers();
+  static constexpr bool may_store_by_tma = shape.may_store_by_tma();
   static constexpr int count = Subtile::values;
   static constexpr bool rounds_plainly = variant::formula[header_is_stochastic] == 0;
   static constexpr int overflow = variant::formula[header_overflow];
@@ -129,7 +126,7 @@ class TileEpilogue {
   /// TMA writes whole boxes, so it leaves alone a warp's part of a tile that is not wholly in the triangle.
   [[nodiscard]] bool stores_by_tma() const {
     constexpr int last_row = (row_blocks - 1) * wgmma_rows + warp_rows - 1;
-    return parameters_.d_is_mapped && is_in_triangle(row_, tile_.column + variant::tile_n - 1) &&
+    return may_store_by_tma && parameters_.d_is_mapped && is_in_triangle(row_, tile_.column + variant::tile_n - 1) &&
            is_in_triangle(row_ + last_row, tile_.column);
   }
   template <class Element>
@@ -156,12 +153,13 @@ class TileEpilogue {
   }
   template <int Auxiliary>
   [[nodiscard]] Window window_of(int subtile, bool of_gate = false) const {
-    return Window(tile_, strided_of<Auxiliary>(), staged_matrix<Auxiliary>(of_gate), row_, tile_.column)
-        .from(row_of_subtile(subtile) - row_, column_of_subtile(subtile) - tile_.column);
+    return {tile_, strided_of<Auxiliary>(), staged_matrix<Auxiliary>(of_gate), row_of_subtile(subtile),
+            column_of_subtile(subtile)};
   }
   void load_inputs(int subtile) const {
-    for_each_of<variant::staged_inputs>(
-        [&]<int Auxiliary, int Rank>() { buffer(subtile % buffers).after(Rank).load(window_of<Auxiliary>(subtile)); });
+    for_each_of<variant::staged_inputs>([&]<int Auxiliary, int Rank>() {
+      buffer(subtile % buffers).after(Rank).load(window_of<Auxiliary>(subtile), parameters_.has_runs);
+    });
   }
 
   /// Starts the warp's part of a row-major input on its way to L2.
@@ -245,14 +243,24 @@ class TileEpilogue {
     apply_formula<false>(subtile, chosen, row, column);
     if (stores_by_tma()) {
       store_by_tma(subtile, row, column);
+    } else if (!may_store_by_tma && parameters_.has_runs) {
+      __syncwarp();
+      for_each_output(subtile, number, [](const Subtile& one, const Window& window) { one.store_runs(window); });
     } else {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): one pair of registers serves both kinds of store.
-      Subtile::store_by_threads(subtile, {tile_, parameters_.d, reinterpret_cast<Output*>(matrix_), row, column});
+      for_each_output(subtile, number, Subtile::store_by_threads);
       if (triangle != 0 && lane() == 0) commit_stores();  // The waits for buffers count on a group for each.
     }
+  }
+
+  /// Visits D's subtile and those of the staged outputs, each with its window.
+  template <class Visitor>
+  void for_each_output(const Subtile& of_d, int number, Visitor visitor) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): one pair of registers serves both kinds of store.
+    visitor(of_d, {tile_, parameters_.d, reinterpret_cast<Output*>(matrix_), row_of_subtile(number),
+                   column_of_subtile(number)});
     for_each_of<variant::staged_outputs>([&]<int Auxiliary, int Rank>() {
-      Subtile::store_by_threads(output_buffer(Rank), window_of<Auxiliary>(number));
-      if constexpr (has_gate) Subtile::store_by_threads(output_buffer(Rank + 1), window_of<Auxiliary>(number, true));
+      visitor(output_buffer(Rank), window_of<Auxiliary>(number));
+      if constexpr (has_gate) visitor(output_buffer(Rank + 1), window_of<Auxiliary>(number, true));
     });
   }
 
@@ -279,14 +287,15 @@ class TileEpilogue {
     }
     if (!IsStraight && !has_gate && parameters_.reads_c) add_c(values, first_row, first_column);
     // Staged outputs wait in registers. Stored at once, each would hold back the loads for the next element.
-    Output outputs[staged_outputs + 1][count];
+    Value outputs[staged_outputs + 1][count];
+    Output inputs[staged_inputs + 1][Subtile::together];
 #pragma unroll
     for (int index = 0; index < count; ++index) {
       move_to(index);
 #pragma unroll
       for (int rank = 0; rank < staged_inputs; ++rank) {
-        const OutputPair both = subtile.after(rank).pair(index / 2 * 2);
-        epilogue_.auxiliaries().staged_input(rank) = index % 2 == 0 ? both.first : both.second;
+        if (index % Subtile::together == 0) subtile.after(rank).read(inputs[rank], index);
+        epilogue_.auxiliaries().staged_input(rank) = inputs[rank][index % Subtile::together];
       }
       values[index] = epilogue_.biased(values[index], row(index), column(index));
       if constexpr (has_gate) {
@@ -299,11 +308,15 @@ class TileEpilogue {
       for (int rank = 0; rank < staged_outputs; ++rank)
         outputs[rank][index] = epilogue_.auxiliaries().staged_output(rank);
     }
+    for_each_of<variant::staged_outputs>([&]<int Auxiliary, int Rank>() {
 #pragma unroll
-    for (int rank = 0; rank < staged_outputs; ++rank)
-      output_buffer(rank).fill([&](int index) { return OutputPair{outputs[rank][index], outputs[rank][index + 1]}; });
+      for (int rank = Rank; rank < Rank + halves; ++rank)
+        output_buffer(rank).fill([&](int index) {
+          return rounded<shape_of<Auxiliary>.type>(outputs[rank][index], outputs[rank][index + 1]);
+        });
+    });
     if constexpr (output_scale >= 0) divide_by_scales<output_scale>(values, first_row, first_column);
-    if constexpr (!stages_inputs) wait_for_buffers<buffers - 1>();
+    if constexpr (may_store_by_tma && !stages_inputs) wait_for_buffers<buffers - 1>();
     subtile.fill([&](int index) { return encoded(values[index], values[index + 1], row(index), column(index)); });
   }
 
@@ -364,6 +377,18 @@ class TileEpilogue {
     }
   }
 
+  /// To nearest, for a type of D's size.
+  template <int Type>
+  static OutputPair rounded(Value first, Value second) {
+    if constexpr ((Type == f16 || Type == bf16) && epilogue_type == f32) {
+      const unsigned bits = narrow_pair<Type>(first, second);
+      return reinterpret_cast<const OutputPair&>(bits);
+    } else {
+      const Stored<Type> codes[] = {to_output<Type, epilogue_type>(first), to_output<Type, epilogue_type>(second)};
+      return {reinterpret_cast<const Output&>(codes[0]), reinterpret_cast<const Output&>(codes[1])};
+    }
+  }
+
   template <class Number>
   [[nodiscard]] OutputPair encoded(Number first, Number second, int row, int column) const {
     constexpr int type = variant::d_type;
@@ -372,8 +397,7 @@ class TileEpilogue {
       const unsigned short bits = Quantizer<type>::encode(first, second);
       return reinterpret_cast<const OutputPair&>(bits);
     } else if constexpr ((type == f16 || type == bf16) && rounds_plainly && overflow == in_f32::overflow_standard) {
-      const unsigned bits = narrow_pair<type>(first, second);
-      return reinterpret_cast<const OutputPair&>(bits);
+      return rounded<type>(first, second);
     } else {
       return {epilogue_.encoded<type>(first, row, column), epilogue_.encoded<type>(second, row, column + 1)};
     }

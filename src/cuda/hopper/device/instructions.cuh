@@ -22,6 +22,14 @@ inline uint4 load_shared(unsigned address) {
   return words;
 }
 
+inline void store_global_if(bool is_wanted, void* address, const uint4& words) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.u32 wanted, %5, 0; @wanted st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
+          address),
+      "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(unsigned{is_wanted})
+      : "memory");
+}
+
 inline unsigned load_shared_word(unsigned address) {
   unsigned word = 0;
   asm volatile("ld.shared.u32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");

@@ -30,6 +30,9 @@ struct Parameters {
   bool is_batched;
   bool reads_c;
   bool d_is_mapped;  ///< If not, D is written with ordinary stores.
+  /// D and the staged operands are made of runs: their lines are contiguous, start and end on multiples of 16 bytes,
+  /// and are less than 2 GiB apart.
+  bool has_runs;
   bool a_is_constant;
   bool b_is_constant;
   bool a_is_read_once;

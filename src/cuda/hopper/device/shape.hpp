@@ -155,6 +155,11 @@ struct Shape {
   [[nodiscard]] constexpr int subtile_bytes() const { return warp_rows * subtile_columns() * d_bytes; }
   [[nodiscard]] constexpr int subtiles() const { return row_blocks() * tile_n / subtile_columns(); }
 
+  /// Whether some staged inputs are loaded only once the first subtiles have left their buffers.
+  [[nodiscard]] constexpr bool refills_buffers() const { return staged_inputs != 0 && subtiles() > store_buffers; }
+  /// The fence before a store by TMA waits for the thread's loads and stores, so it must not stand among such.
+  [[nodiscard]] constexpr bool may_store_by_tma() const { return staged_outputs == 0 && !refills_buffers(); }
+
   /// A store buffer has a subtile for each staged input, the first of which D replaces.
   [[nodiscard]] constexpr int buffer_bytes() const { return (staged_inputs > 1 ? staged_inputs : 1) * subtile_bytes(); }
   /// One warp's store buffers, then a subtile for each staged output.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/common/device/async_copy.cuh"
+#include "cuda/common/device/mma.cuh"
 #include "cuda/hopper/device/wgmma.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -15,30 +16,24 @@ struct alignas(2 * sizeof(Output)) OutputPair {
 
 /// The part of a strided matrix that a subtile covers. Some of the subtile may lie outside it.
 struct Window {
-  Output* corner;
+  Output* matrix;
   long long row_stride;
   long long column_stride;
+  int first_row;
+  int first_column;
   int rows;
   int columns;
-  /// In a triangle of D, only elements with `triangle * (row - column + diagonal) >= 0` are stored.
-  int diagonal;
 
-  Window(const WorkTile& tile, const Strided& operand, Output* matrix, int row, int column)
-      : corner(matrix + row * operand.row_stride + column * operand.column_stride),
+  Window(const WorkTile& tile, const Strided& operand, Output* elements, int row, int column)
+      : matrix(elements),
         row_stride(operand.row_stride),
         column_stride(operand.column_stride),
+        first_row(row),
+        first_column(column),
         rows(tile.row_end - row),
-        columns(tile.column_end - column),
-        diagonal(triangle == 0 ? 0 : row - column) {}
+        columns(tile.column_end - column) {}
 
-  [[nodiscard]] Window from(int row, int column) const {
-    Window rest = *this;
-    rest.corner += row * row_stride + column * column_stride;
-    rest.rows -= row;
-    rest.columns -= column;
-    rest.diagonal += triangle == 0 ? 0 : row - column;
-    return rest;
-  }
+  [[nodiscard]] Output* corner() const { return matrix + first_row * row_stride + first_column * column_stride; }
 };
 
 class Subtile {
@@ -55,31 +50,40 @@ class Subtile {
     return Subtile(buffer_ + count * bytes);
   }
 
-  /// The lane's elements `index` and `index + 1`.
-  [[nodiscard]] OutputPair pair(int index) const {
-    if constexpr (is_transposed) return {own(index), own(index + 1)};
-    return reinterpret_cast<const OutputPair&>(own(index));
+  /// How many of a lane's elements read() gives at once.
+  static constexpr int together = sizeof(Output) == 2 && columns >= 16 ? 8 : 1;
+
+  /// The lane's elements from `index` on.
+  void read(Output (&codes)[together], int index) const {
+    if constexpr (together == 1) {
+      codes[0] = own(index);
+    } else {
+      unsigned words[4];
+      load_matrices<is_transposed>(words, row_of_matrices(index, lane_for_addresses()));
+#pragma unroll
+      for (int place = 0; place < together; ++place)
+        codes[place] = static_cast<Output>(words[place / 2] >> (place % 2 * 16));
+    }
   }
 
-  /// `pair_at` gives what pair() is to return.
+  /// `pair_at` gives the lane's elements `index` and `index + 1`.
   template <class PairAt>
   void fill(PairAt pair_at) const {
-    if constexpr (sizeof(Output) == 2 && columns >= 16) {
+    if constexpr (together > 1) {
       const auto word = [&](int index) {
         const OutputPair both = pair_at(index);
         return reinterpret_cast<const unsigned&>(both);
       };
-      // A loop that widens weights has no register in which this address could wait.
-      const int own_lane = variant::main_loop == mixed_input ? static_cast<int>(thread_anew() % 32) : lane();
+      const int own_lane = lane_for_addresses();
 #pragma unroll
-      for (int index = 0; index < values; index += 8) {
-#define STORE_MATRICES(form, row, column)                                                                   \
-  asm volatile("stmatrix.sync.aligned.m8n8.x4" form                                                         \
-               ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(&at(row, 2 * index + (column)))), \
-               "r"(word(index)), "r"(word(index + 2)), "r"(word(index + 4)), "r"(word(index + 6))           \
+      for (int index = 0; index < values; index += together) {
+#define STORE_MATRICES(form)                                                                      \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" form                                               \
+               ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_of_matrices(index, own_lane)),     \
+               "r"(word(index)), "r"(word(index + 2)), "r"(word(index + 4)), "r"(word(index + 6)) \
                : "memory")
-        if constexpr (is_transposed) STORE_MATRICES(".trans", own_lane / 8 % 2 * 8, own_lane / 16 * 8 + own_lane % 8);
-        if constexpr (!is_transposed) STORE_MATRICES("", own_lane % 16, own_lane / 16 * 8);
+        if constexpr (is_transposed) STORE_MATRICES(".trans");
+        if constexpr (!is_transposed) STORE_MATRICES("");
 #undef STORE_MATRICES
       }
     } else {
@@ -121,14 +125,23 @@ class Subtile {
     }
   }
 
+  /// Call it once every lane has filled the subtile. The window must be made of runs: see Parameters::has_runs.
+  void store_runs(const Window& window) const {
+    uint4 runs[runs_per_lane];
+#pragma unroll
+    for (int turn = 0; turn < runs_per_lane; ++turn) runs[turn] = load_shared(run_at(turn));
+    for_each_run(window,
+                 [&](int turn, Output* global, bool is_inside) { store_global_if(is_inside, global, runs[turn]); });
+  }
+
   /// Starts to copy an input of D's element size, as a part of the thread's next group of asynchronous copies.
-  void load(const Window& window) const {
-    if (window.rows < warp_rows || window.columns < columns || !has_aligned_lines(window)) {
+  void load(const Window& window, bool has_runs) const {
+    if (!has_runs) {
       load_with_care(*this, window);
       return;
     }
-    for_each_copy(window, [](unsigned staged, const Output* global, int /*line*/, int /*within*/) {
-      copy_16_bytes_of_256(staged, global);
+    for_each_run(window, [&](int turn, const Output* global, bool is_inside) {
+      copy_16_bytes_of_256_if(is_inside, run_at(turn), global);
     });
   }
 
@@ -136,7 +149,10 @@ class Subtile {
   /// The box's lines are contiguous in D: its rows, or if this is set, its columns.
   static constexpr bool is_transposed = variant::d_is_transposed != 0;
   static constexpr int line_length = is_transposed ? warp_rows : columns;
-  static constexpr int per_copy = 16 / sizeof(Output);
+  static constexpr int line_count = is_transposed ? columns : warp_rows;
+  static constexpr int run_length = 16 / sizeof(Output);
+  static constexpr int runs_in_line = line_length / run_length;
+  static constexpr int runs_per_lane = (line_count * runs_in_line + 31) / 32;
 
   [[nodiscard]] Output& in_line(int line, int within) const {
     return *reinterpret_cast<Output*>(
@@ -146,21 +162,39 @@ class Subtile {
     return in_line(is_transposed ? column : row, is_transposed ? row : column);
   }
   [[nodiscard]] Output& own(int index) const { return at(row_of(index), column_of(index)); }
+  /// A loop that widens weights has no register in which an address could wait.
+  static int lane_for_addresses() {
+    return variant::main_loop == mixed_input ? static_cast<int>(thread_anew() % 32) : lane();
+  }
+  /// The lane's address for ldmatrix and stmatrix.
+  [[nodiscard]] unsigned row_of_matrices(int index, int own_lane) const {
+    return shared_address(is_transposed ? &at(own_lane / 8 % 2 * 8, 2 * index + own_lane / 16 * 8 + own_lane % 8)
+                                        : &at(own_lane % 16, 2 * index + own_lane / 16 * 8));
+  }
+
+  // Where the lane's runs of 16 bytes lie. A small subtile has none for some lanes.
+  static int line_of_run(int turn) { return lane() / runs_in_line + turn * (32 / runs_in_line); }
+  static int start_of_runs() { return lane() % runs_in_line * run_length; }
+  [[nodiscard]] unsigned run_at(int turn) const {
+    return shared_address(&in_line(line_of_run(turn) % line_count, start_of_runs()));
+  }
+  static int lines_in(const Window& window) { return min(is_transposed ? window.columns : window.rows, line_count); }
+  static int length_of(const Window& window) { return is_transposed ? window.rows : window.columns; }
 
   static long long line_stride(const Window& window) {
     return is_transposed ? window.column_stride : window.row_stride;
   }
   static bool has_aligned_lines(const Window& window) {
-    const auto low_bits = reinterpret_cast<unsigned long long>(window.corner) |
+    const auto low_bits = reinterpret_cast<unsigned long long>(window.corner()) |
                           static_cast<unsigned long long>(line_stride(window)) * sizeof(Output);
     return (is_transposed ? window.row_stride : window.column_stride) == 1 && low_bits % 16 == 0;
   }
 
   /// The largest power of two that divides where each line starts and ends, in bytes. 0 if lines are not contiguous.
   static int widest_word(const Window& window) {
-    const auto length = static_cast<unsigned>(min(is_transposed ? window.rows : window.columns, line_length));
+    const auto length = static_cast<unsigned>(min(length_of(window), line_length));
     const auto low_bits =
-        static_cast<unsigned>(reinterpret_cast<unsigned long long>(window.corner) |
+        static_cast<unsigned>(reinterpret_cast<unsigned long long>(window.corner()) |
                               (static_cast<unsigned long long>(line_stride(window)) | length) * sizeof(Output));
     return (is_transposed ? window.row_stride : window.column_stride) == 1
                ? static_cast<int>(low_bits & (0U - low_bits))
@@ -172,9 +206,9 @@ class Subtile {
     constexpr int per_word = sizeof(Word) / sizeof(Output);
     constexpr int across = line_length / per_word;
     const int within = lane() % across * per_word;
-    const int lines = is_transposed ? min(window.columns, columns) : min(window.rows, warp_rows);
-    if (within >= (is_transposed ? window.rows : window.columns)) return;
-    Output* place = window.corner + lane() / across * line_stride(window) + within;
+    const int lines = lines_in(window);
+    if (within >= length_of(window)) return;
+    Output* place = window.corner() + lane() / across * line_stride(window) + within;
 #pragma unroll 2
     for (int line = lane() / across; line < lines; line += 32 / across, place += 32 / across * line_stride(window))
       *reinterpret_cast<Word*>(place) = reinterpret_cast<const Word&>(in_line(line, within));
@@ -184,14 +218,13 @@ class Subtile {
   void store_halves(const Window& window) const {
     constexpr int across = line_length < 32 ? line_length : 32;
     constexpr int down = 32 / across;
-    const int length = (is_transposed ? window.rows : window.columns) - lane() % across;
+    const int length = length_of(window) - lane() % across;
     const int lines = (is_transposed ? window.columns : window.rows) - lane() / across;
     const unsigned buffer = shared_address(buffer_);
     const unsigned own = (lane() / across * line_length + lane() % across) * sizeof(Output);
-    const Output* place = window.corner + lane() / across * line_stride(window) + lane() % across;
+    const Output* place = window.corner() + lane() / across * line_stride(window) + lane() % across;
 #pragma unroll 8
-    for (int line = 0; line < (is_transposed ? columns : warp_rows);
-         line += down, place += down * line_stride(window)) {
+    for (int line = 0; line < line_count; line += down, place += down * line_stride(window)) {
 #pragma unroll
       for (int within = 0; within < line_length; within += across) {
         const unsigned offset = own + (line * line_length + within) * sizeof(Output);
@@ -205,18 +238,20 @@ class Subtile {
     }
   }
 
-  /// Visits the lane's runs of 16 bytes.
+  /// Visits the lane's runs, and tells which are in the window. The tensor cores wait, so addresses are kept cheap
+  /// and nothing branches.
   template <class Visitor>
-  void for_each_copy(const Window& window, Visitor visitor) const {
-    constexpr int across = line_length / per_copy;
-    constexpr int lines = is_transposed ? columns : warp_rows;
-    const int within = lane() % across * per_copy;
-    const Output* const source = window.corner + lane() / across * line_stride(window) + within;
+  static void for_each_run(const Window& window, Visitor visitor) {
+    const int first_line = is_transposed ? window.first_column : window.first_row;
+    const Output* const start =
+        window.matrix + ((is_transposed ? window.first_row : window.first_column) + start_of_runs());
+    const auto stride = static_cast<int>(line_stride(window) * sizeof(Output));
+    const int lines = start_of_runs() < length_of(window) ? lines_in(window) : 0;
 #pragma unroll
-    for (int first = 0; first < lines; first += 32 / across) {
-      const int line = first + lane() / across;
-      if (lines % (32 / across) == 0 || line < lines)
-        visitor(shared_address(&in_line(line, within)), source + first * line_stride(window), line, within);
+    for (int turn = 0; turn < runs_per_lane; ++turn) {
+      Output* run = nullptr;
+      asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(run) : "r"(first_line + line_of_run(turn)), "r"(stride), "l"(start));
+      visitor(turn, run, line_of_run(turn) < lines);
     }
   }
 
@@ -225,11 +260,13 @@ class Subtile {
       subtile.for_each_element(window, [](const Output& global, Output& staged) { staged = global; });
       return;
     }
-    subtile.for_each_copy(window, [&](unsigned staged, const Output* global, int line, int within) {
-      const int count = min(max((is_transposed ? window.rows : window.columns) - within, 0), per_copy);
-      if (line < (is_transposed ? window.columns : window.rows))
-        copy_16_bytes(staged, global, count * static_cast<int>(sizeof(Output)));
-    });
+    const int bytes = min(length_of(window) - start_of_runs(), run_length) * static_cast<int>(sizeof(Output));
+    const Output* const start = window.corner() + start_of_runs();
+#pragma unroll
+    for (int turn = 0; turn < runs_per_lane; ++turn) {
+      if (bytes > 0 && line_of_run(turn) < lines_in(window))
+        copy_16_bytes(subtile.run_at(turn), start + line_of_run(turn) * line_stride(window), bytes);
+    }
   }
 
   /// Neighbouring lanes follow the window's contiguous dimension.
@@ -245,12 +282,13 @@ class Subtile {
 #pragma unroll 1
     for (int done = 0; done < columns; done += across) {
       const int first = own_column + done;
-      Output* place = window.corner + own_row * window.row_stride + first * window.column_stride;
+      Output* place = window.corner() + own_row * window.row_stride + first * window.column_stride;
 #pragma unroll 4
       for (int turn = 0; turn < across / 2; ++turn, place += stride) {
         const int row = own_row + turn * rows_on;
         const int column = first + turn * columns_on;
-        if (row < window.rows && column < window.columns && is_in_triangle(row + window.diagonal, column))
+        if (row < window.rows && column < window.columns &&
+            is_in_triangle(window.first_row + row, window.first_column + column))
           visitor(*place, at(row, column));
       }
     }

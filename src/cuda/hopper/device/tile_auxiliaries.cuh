@@ -79,9 +79,10 @@ class TileAuxiliaries : public Auxiliaries {
     column_ = column;
     is_inside_ = is_inside;
   }
-  /// The elements of the staged inputs that the next reads give, and those of the outputs that the last writes left.
+  /// The elements of the staged inputs that the next reads give, and those of the outputs that the last writes left,
+  /// which are not yet rounded.
   [[nodiscard]] Output& staged_input(int rank) { return inputs_[rank]; }
-  [[nodiscard]] Output staged_output(int rank) const { return outputs_[rank]; }
+  [[nodiscard]] Stored<epilogue_type> staged_output(int rank) const { return outputs_[rank]; }
   [[nodiscard]] bool counts() const { return is_inside_; }
 
   template <int Auxiliary>
@@ -115,12 +116,10 @@ class TileAuxiliaries : public Auxiliaries {
 
   template <int Auxiliary, int From>
   void write(long long row, long long column, Stored<From> value) {
-    const auto code = to_output<shape_of<Auxiliary>.type, From>(value);
     if constexpr (has_bit(variant::staged_outputs, Auxiliary)) {
-      outputs_[rank_of(variant::staged_outputs, Auxiliary) + (takes_twin<Auxiliary>() ? 1 : 0)] =
-          reinterpret_cast<const Output&>(code);
+      outputs_[rank_of(variant::staged_outputs, Auxiliary) + (takes_twin<Auxiliary>() ? 1 : 0)] = value;
     } else if (is_inside_) {
-      elements<Auxiliary>().write(offset<Auxiliary>(row, column), code);
+      elements<Auxiliary>().write(offset<Auxiliary>(row, column), to_output<shape_of<Auxiliary>.type, From>(value));
     }
   }
 
@@ -172,7 +171,7 @@ class TileAuxiliaries : public Auxiliaries {
   int column_ = 0;
   bool is_inside_ = true;
   Output inputs_[staged_inputs + 1] = {};
-  Output outputs_[staged_outputs + 1] = {};
+  Stored<epilogue_type> outputs_[staged_outputs + 1] = {};
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper
