@@ -68,6 +68,14 @@ def test_a_gate_and_its_gradient(mutable_kit, halves):
     kit.check(gradients[:, second], g * gates.clip(0))
 
 
+def test_only_the_saved_gates_may_be_unaligned(mutable_kit):
+    x, w = integers(256, 64, dtype=np.float16), integers(64, 512, dtype=np.float16)
+    own_w, saved = mutable_kit.put(w), mutable_kit.put(np.zeros((256, 520), np.float16))
+    gate = Gate(own_w[:, 256:], pre_activation=saved[:, 257:513])
+    matmul(mutable_kit.put(x), own_w[:, :256], pre_activation=saved[:, :256], gate=gate)
+    mutable_kit.check(saved, np.insert(x @ w, [256] + [512] * 7, 0, axis=1))
+
+
 def test_a_product_chooses_its_scales():
     a, b, scale = integers(5, 16), integers(16, 200), np.zeros((5, 2), np.float32)
     narrow = matmul(a, b, dtype="float8_e4m3fn", chosen_scale=scale, out_group=(1, 128), power_of_two=True)

@@ -132,6 +132,20 @@ def test_all_three_products_are_in_fp8(device, kind):
         assert relative_error(ours.eval()(x), stock(x.double())) < 2**-7
 
 
+def test_outliers_spoil_no_line_of_a_weight_gradient_in_fp8(device):
+    ours, stock = pair("linear", device, training="fp8", include=["*"])
+    x, g = torch.randn(2, 300, 144, device=device)
+    x[:, 5] *= 1e3
+    g *= torch.logspace(0, -12, 144, device=device)
+    (actual,), (expected,) = (
+        torch.autograd.grad(model(x.to(dtype)), model[0].weight, g.to(dtype))
+        for model, dtype in ((ours, torch.float32), (stock, torch.float64))
+    )
+    typical = g.norm(dim=0)[:, None] * x.square().mean(0).sqrt()
+    squares = ((actual - expected) / typical).square()
+    assert max(squares.mean(0).max(), squares.mean(1).max()) < 0.06**2  # Two factors that are off by 0.027 give 0.038.
+
+
 @pytest.mark.parametrize(("kind", "training"), [("geglu", None), ("swiglu", "fp8"), ("linear", "fp8")])
 def test_compiled_and_checkpointed_steps_are_the_eager_ones(device, kind, training):
     ours, _ = pair(kind, device, training=training, include=["*"])
