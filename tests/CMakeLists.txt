@@ -22,7 +22,7 @@ gtest_discover_tests(gemmsmith_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 
 # Only the newest instruction set lends its direct and dot kernels, so with AVX-512 these would never run.
 add_test(NAME capped_at_avx2
   COMMAND gemmsmith_tests
-    --gtest_filter=In/CpuDirect.*:CpuDots.*:CpuInt8.*:CpuNibbles.*:CpuWidening.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
+    --gtest_filter=In/CpuDirect.*:CpuTransposingTiles.*:CpuDots.*:CpuInt8.*:CpuNibbles.*:CpuWidening.*:CpuVectors.*:FloatingPointFlags.*:On/RandomProblems*cpu)
 set_tests_properties(capped_at_avx2 PROPERTIES ENVIRONMENT GEMMSMITH_ISA=avx2)
 add_test(NAME portable_vectors COMMAND gemmsmith_tests --gtest_filter=CpuVectors.*)
 set_tests_properties(portable_vectors PROPERTIES ENVIRONMENT GEMMSMITH_ISA=portable)

@@ -107,7 +107,8 @@ void make_guards_signal(oracle::HostOperand& operand) {
 TEST(FloatingPointFlags, ComeFromNoPaddingOnTheCpu) {
   const Limits alone{.processors = 1};  // Flags belong to a thread.
   for (const Form& form : all_forms()) {
-    for (const auto [m, n, k] : {std::array{1, 13, 21}, {3, 3, 5}, {7, 37, 19}, {45, 5, 67}, {19, 21, 301}}) {
+    for (const auto [m, n, k] :
+         {std::array{1, 13, 21}, {3, 3, 5}, {7, 37, 19}, {45, 5, 67}, {19, 21, 301}, {160, 5, 13}}) {
       Inputs inputs = ones(form.padded(m, n, k));
       // An infinity would turn a padding of zeros into an invalid operation, as it does a complex number's own parts.
       if (form.a < c64) inputs.a.set({0, m - 1, k - 1}, std::numeric_limits<double>::infinity());

@@ -107,6 +107,14 @@ TEST_P(CpuDirect, TakesThinShapesInEveryLayout) {
   }
 }
 
+TEST_P(CpuDirect, StreamsAnInputFromMainMemory) {
+  const Form form{.a = GetParam()};
+  Conformance suite(Device::cpu(), form);
+  suite.check(with_scalars(form.padded(3, 24 * (4096 * 8 / bits_of(GetParam())) + 19, 129), 2), "direct");
+  EXPECT_GE(suite.runs(), 1U);
+  EXPECT_THAT(suite.faults(), testing::IsEmpty());
+}
+
 TEST_P(CpuDirect, TakesStridedDotProductsAndShortColumns) {
   std::int64_t choice = 0;
   for (const char* orders : {"rrr", "rcr", "crr", "ccr", "rcc"}) {
@@ -134,6 +142,27 @@ TEST_P(CpuDirect, IsThePlannersChoiceForThinProducts) {
 
 INSTANTIATE_TEST_SUITE_P(In, CpuDirect, testing::Values(DType::f32, DType::f64, DType::c64, DType::c128),
                          [](const auto& one) { return std::string(name_of(one.param)); });
+
+TEST(CpuTransposingTiles, TakeTallRealInputs) {
+  std::int64_t choice = 0;
+  for (const auto& [type, orders] :
+       {std::pair{DType::f32, "crr"}, {DType::f32, "ccr"}, {DType::f64, "ccr"}, {DType::f64, "rcr"}}) {
+    const std::int64_t lanes = 256 / bits_of(type);
+    const Form form{.a = type, .orders = orders};
+    Conformance suite(Device::cpu(), form);
+    // Each takes every height of tile, with and without C and a rest of less than a tile, and then several bands.
+    for (const std::int64_t rest : {0, 0, 5, 7, 9}) {
+      for (const std::int64_t n : {3, 4, 5, 6, 9, 10})
+        suite.check(with_scalars(form.padded(592 + rest, n, 29 + rest), ++choice), "direct");
+      for (std::int64_t m = lanes; m <= 3 * lanes; m += lanes)
+        suite.check(with_scalars(form.padded(m, 408 + rest, 44 + rest), ++choice), "direct");
+    }
+    suite.check(with_scalars(form.tight(261, 5, 20, {3}), ++choice), "direct");
+    suite.check(with_scalars(form.tight(lanes, 261, 20, {3}), ++choice), "direct");
+    EXPECT_GE(suite.runs(), 47U);
+    EXPECT_THAT(suite.faults(), testing::IsEmpty());
+  }
+}
 
 TEST(CpuScalars, AComplexOneKeepsInfinities) {
   using Number = std::complex<double>;

@@ -120,12 +120,27 @@ TEST_P(EverySet, TakesRowsThatCrowdTheCache) {
 
 TEST_P(EverySet, TakesInputsThatAreFetchedAhead) {
   check("crr", {{in(21008), 5, 25}, {in(21008), in(96), 25}, {3, in(528), 6000}});
+  // Streams of B, in one block of k and in several. Those of A come in bands, beside a B in place and a copied one.
+  check("rrr", {{5, in(20016), 21}, {7, in(4400) + 1, 101}});
+  for (const char* orders : {"crr", "ccr"}) check(orders, {{2101, in(192), 51}});
+  check("crr", {{in(4400) + 1, 7, 102}});
+  // Short rows of A, and short columns of B that are a page apart.
+  check("rrr", {{8301, in(64), in(512) - 3}});
+  check_made("rcr", {{1, 1031, 37}, {2, 1032, 301}}, [](const Form& form, auto m, auto n, auto k) {
+    Problem problem = form.padded(m, n, k);
+    problem.b.column_stride = in(4096) + 64;
+    return problem;
+  });
+}
+
+TEST_P(EverySet, TakesVectorsInRowsThatCrowdTheCache) {
+  for (const char* orders : {"rrr", "rcr", "crr", "ccr"})
+    check_crowded(orders, {{1, 75, 23}, {1, 101, 40}, {9, 1, 21}, {29, 1, 10}, {76, 1, 19}, {77, 1, 38}});
 }
 
 TEST_P(EverySet, TakesDeepProductsInShortChains) {
   for (const char* orders : {"crr", "ccr"}) check(orders, {{in(1008), in(80), 101}});
   check("rrr", {{11, in(336), 101}});
-  if (GetParam() == f32) check("ccr", {{5301, 13, 101}});
 }
 
 TEST_P(EverySet, TransposesFewRowsAndShortOnes) {

@@ -40,7 +40,8 @@ bool joins_columns_of_b(const DirectKernels& kernels, std::int64_t m, std::int64
 /// An input as rows along k: A, or the transpose of B.
 struct InputShape {
   std::int64_t rows;
-  std::int64_t step;  ///< In bytes, along k.
+  std::int64_t stride;  ///< In bytes, between them.
+  std::int64_t step;    ///< In bytes, along k.
   bool is_contiguous_along_k;
   bool is_contiguous_across;
 };
@@ -52,9 +53,10 @@ class DirectCosts {
       : kernels_(*problem.kernels),
         k_(problem.k),
         parts_(kernels_.is_complex ? 2 : 1),
-        a_{problem.m, problem.a.column, problem.a.column == kernels_.element_bytes,
+        a_{problem.m, problem.a.row, problem.a.column, problem.a.column == kernels_.element_bytes,
            problem.m == 1 || problem.a.row == kernels_.element_bytes},
-        b_{problem.n, problem.b.row, problem.b.row == kernels_.element_bytes, has_contiguous_b_rows(problem)} {}
+        b_{problem.n, problem.b.column, problem.b.row, problem.b.row == kernels_.element_bytes,
+           has_contiguous_b_rows(problem)} {}
 
   [[nodiscard]] double outer_products(bool is_swapped) const {
     const InputShape& left = is_swapped ? b_ : a_;
@@ -71,7 +73,9 @@ class DirectCosts {
                              : joins_columns_of_b(kernels_, left.rows, k_, left.step)
                                  ? static_cast<double>(k_) * vectors
                                  : copying(right);
-    return static_cast<double>(k_) * step * slowdown + rows * vectors + gathering;
+    // Tiles cannot fetch such rows ahead for one block of k among several.
+    const double waiting = left.is_contiguous_along_k && k_ > max_chain && is_far(left) ? 1.5 : 1;
+    return static_cast<double>(k_) * step * slowdown * waiting + rows * vectors + gathering;
   }
 
   [[nodiscard]] double dot_products(bool is_swapped) const {
@@ -82,8 +86,9 @@ class DirectCosts {
     const auto fits_across = [&](const InputShape& input) {
       return input.rows > kernels_.dot_rows && input.rows <= kernels_.dot_columns;
     };
-    const bool takes_left =
-        left.is_contiguous_along_k ? left.rows <= right.rows || fits_across(right) : left.rows <= max_copied_rows;
+    const bool takes_left = left.is_contiguous_along_k
+                                ? left.rows <= right.rows || (fits_across(right) && !is_far(left))
+                                : left.rows <= max_copied_rows;
     if (k_ < lanes_of(kernels_) || !right.is_contiguous_along_k || !takes_left) return impossible;
     const double vectors = static_cast<double>(vectors_for(kernels_, k_)) * (left.rows == 1      ? 0.7
                                                                              : fits_across(left) ? 0.6
@@ -95,11 +100,44 @@ class DirectCosts {
            (left.is_contiguous_along_k ? 0 : copying(left));
   }
 
+  /// The product of the transposes, through a stage. A near tie goes to the ways with fewer passes, all the more for
+  /// many complex rows of a short k.
+  [[nodiscard]] double staged_transposes() const {
+    const bool is_tall = kernels_.is_complex && a_.rows > 64 && k_ <= 96 && !crowds_l1(a_.step, k_, 6);
+    return (is_tall ? 1.4 : 1.1) * outer_products(true) + staging();
+  }
+
+  /// By transposing tiles, which store a column of D in pieces of up to 16 bytes. A stage serves a longer k, whose
+  /// blocks would each store them.
+  [[nodiscard]] double few_columns_transposed() const {
+    const std::int64_t row_bytes = b_.rows * kernels_.element_bytes;
+    if (kernels_.transposing == nullptr || !a_.is_contiguous_across || a_.rows <= 64 || k_ > short_chain ||
+        b_.rows < TransposingTiles::min_rows || row_bytes > 48 || crowds_l1(a_.step, k_))
+      return impossible;
+    const std::int64_t pieces = row_bytes / 16 + std::popcount(static_cast<std::uint64_t>(row_bytes % 16));
+    return 100 + outer_products(true) + static_cast<double>(a_.rows * pieces) * 0.8;
+  }
+
+  /// The same where D's elements are fewer than those of B, which would otherwise be transposed.
+  [[nodiscard]] double few_rows_transposed() const {
+    if (kernels_.transposing == nullptr || !b_.is_contiguous_along_k || b_.rows <= 64 || a_.rows > 32 ||
+        a_.rows % lanes_of(kernels_) != 0 || k_ < std::max<std::int64_t>(a_.rows * 3 / 4, 8) ||
+        a_.rows * k_ * kernels_.element_bytes > l1_share || k_ > max_chain || crowds_l1(b_.stride, 16))
+      return impossible;
+    const double elements = static_cast<double>(a_.rows) * static_cast<double>(b_.rows);
+    const double steps = static_cast<double>(k_) / static_cast<double>(lanes_of(kernels_));
+    return 200 + copying(a_) + elements * (steps * 0.55 + static_cast<double>(kernels_.element_bytes) / 16);
+  }
+
   [[nodiscard]] double staging() const {
     return 280 + static_cast<double>(a_.rows) * static_cast<double>(b_.rows) * (1 + parts_) / 2;
   }
 
  private:
+  [[nodiscard]] bool is_far(const InputShape& input) const {
+    return input.rows > 64 && input.rows * k_ * kernels_.element_bytes > max_near_bytes;
+  }
+
   [[nodiscard]] double copying(const InputShape& input) const {
     const bool is_vectorised = std::min(input.rows, k_) * kernels_.element_bytes >= 16 &&
                                (input.is_contiguous_along_k || input.is_contiguous_across);
@@ -117,9 +155,17 @@ class DirectCosts {
   InputShape b_;
 };
 
+/// About how many steps of k a tile takes of a B that is read in place.
+std::int64_t usual_depth(const DirectProblem& problem) {
+  if (const std::int64_t streams = fetched_streams(input_fetch(problem))) return streams;
+  return has_contiguous_b_rows(problem) && streams_b(problem) ? streamed_rows(problem) : max_chain;
+}
+
 bool copies_b(const DirectProblem& problem) {
   if (!has_contiguous_b_rows(problem)) return true;
-  if (is_b_crowded(problem, std::min(problem.k, streams_b(problem) ? streamed_rows(problem) : max_chain))) return true;
+  // A copy would cross the streams, and wait for each.
+  if (streams_b(problem)) return false;
+  if (is_b_crowded(problem, std::min(problem.k, usual_depth(problem)))) return true;
   // The rows of D would displace those of B.
   if (waits_for_d(problem)) return problem.n * problem.kernels->element_bytes <= 1024;
   // With a page of each input for every step of k, a tile needs more than the first level of the TLB holds.
@@ -133,9 +179,8 @@ bool copies_b(const DirectProblem& problem) {
 [[gnu::noinline]] DirectFunction choose_larger_outer_products(const DirectProblem& problem) {
   if (copies_b(problem)) return as_function<multiply_copying_b>;
   if (is_a_worth_copying(problem)) return as_function<multiply_copying_a>;
-  const bool is_one_block = problem.k <= max_chain &&
-                            problem.k * problem.n * problem.kernels->element_bytes <= l2_share && !streams_b(problem) &&
-                            !needs_short_chains(problem);
+  const bool is_one_block = problem.k * problem.n * problem.kernels->element_bytes <= l2_share && !streams_b(problem) &&
+                            is_one_chain(problem);
   if (!is_one_block) return as_function<multiply_in_place>;
   const DirectFunction tile = single_tile(problem);
   return tile != nullptr ? tile : as_function<multiply_block>;
@@ -186,16 +231,32 @@ DirectChoice cheapest(const DirectProblem& problem, bool may_stage) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   if (problem.m == 1 || (problem.c.row == bytes && problem.d.row == bytes)) {
     consider(as_function<multiply_outer_products, true>, costs.outer_products(true) + 30);
-  } else if (may_stage && !is_narrow_beside_far_a(problem)) {
-    // A near tie goes to the way with fewer passes, all the more for many complex rows of a short k.
-    const bool is_tall =
-        problem.kernels->is_complex && problem.m > 64 && problem.k <= 96 && !crowds_l1(problem.a.column, problem.k, 6);
-    const double margin = is_tall ? 1.4 : 1.1;
-    consider(as_function<multiply_all_staged, true>, margin * costs.outer_products(true) + costs.staging());
+  } else if (may_stage) {
+    consider(as_function<multiply_all_staged, true>, costs.staged_transposes());
+    if (has_contiguous_output(problem)) {
+      consider(as_function<multiply_few_columns_transposed>, costs.few_columns_transposed());
+      consider(as_function<multiply_few_rows_transposed>, costs.few_rows_transposed());
+    }
   }
   if (const DirectFunction untiled = choose_if_untiled(problem)) best.function = untiled;
   if (best.function == nullptr) best.function = choose_outer_products(problem);
   return best;
+}
+
+/// For a matrix times a vector whose tiles would take an element at a time, or cross rows that crowd L1. Otherwise
+/// null.
+DirectFunction choose_if_awkward_vector(const DirectProblem& problem) {
+  const DirectKernels& kernels = *problem.kernels;
+  const std::int64_t bytes = kernels.element_bytes;
+  if (problem.count != 1 || problem.k > 1024 || problem.m * problem.n * bytes > stage_bytes) return nullptr;
+  if (problem.m == 1) {
+    const bool is_crowded = problem.b.column == bytes && crowds_l1(problem.b.row, problem.k);
+    return is_crowded && single_tile(problem) == nullptr ? as_function<multiply_staged_row> : nullptr;
+  }
+  if (problem.n != 1 || problem.m <= 8 || problem.m * problem.k < 100) return nullptr;
+  if (problem.a.row == bytes && problem.m >= lanes_of(kernels)) return as_function<multiply_staged_row, true>;
+  if (problem.a.column != bytes) return nullptr;
+  return problem.k > 16 || problem.k * bytes > 128 ? as_function<multiply_dots, true> : nullptr;
 }
 
 /// For the small products where the model would take longer than it could save. Otherwise null.
@@ -230,7 +291,11 @@ bool is_faster_direct(const DirectProblem& problem) {
   const std::int64_t row_bytes = problem.n * bytes;
   const std::int64_t b_bytes = problem.k * row_bytes;
 
-  if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank || is_narrow_beside_far_a(problem)) return true;
+  if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank) return true;
+  // Beside a few lines, one pass over a large input that is contiguous across k takes less time than packing it.
+  if (problem.n <= 32 && problem.k > 12 && is_many_streams(problem, problem.m, problem.a.row)) return true;
+  if (problem.m <= 20 && problem.k > 2 * problem.m && fetched_streams(input_fetch(problem)) != 0) return true;
+  if (b_bytes > max_near_bytes && DirectCosts(problem).few_rows_transposed() != impossible) return true;
   const std::int64_t d_bytes = problem.m * row_bytes;
   // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
   const bool has_long_rows = row_bytes >= 2048;
@@ -238,14 +303,15 @@ bool is_faster_direct(const DirectProblem& problem) {
   if (problem.k <= 24 && problem.m <= 64 && b_bytes <= (has_contiguous_b_rows(problem) ? 8 << 20 : 4 << 20))
     return true;
   // It fetches any input ahead, which counts once that comes from main memory.
-  if (longer * problem.k * bytes > 4 << 20 && problem.k > max_chain && longer > 64)
-    return problem.m <= 48 && fetches_next_block(problem) && !copies_b(problem);
+  if (longer * problem.k * bytes > max_near_bytes && problem.k > max_chain && longer > 64)
+    return problem.m <= 48 && input_fetch(problem) != InputFetch::none && longer * bytes <= 2048 && !copies_b(problem);
   const bool is_b_cached = b_bytes <= 2 << 20 && !crowds_l1(problem.b.row, problem.k);
   // The rows of a complex product repay packing B sooner, since each takes twice the work.
   const bool has_few_rows = b_bytes <= 4 << 20 && problem.m <= (is_b_cached && !problem.kernels->is_complex ? 48 : 24);
   if (has_long_rows || has_few_rows) return has_few_rows;
-  const bool streams_a =
-      (problem.k > 80 && d_bytes > 300 << 10) || (problem.k > 32 && row_bytes > 512 && is_a_many_streams(problem));
+  const bool streams_a = (problem.k > 80 && d_bytes > 300 << 10) ||
+                         (problem.k > 32 && row_bytes > 512 && is_many_streams(problem, problem.m, problem.a.row, 0) &&
+                          problem.k * problem.a.column > l2_share);
   return shorter <= 24 || d_bytes <= 24 << 10 || (b_bytes <= 100 << 10 && !streams_a);
 }
 
@@ -272,12 +338,15 @@ std::int64_t chunk_depth(const DirectProblem& problem) {
   // Without chunks, D gains a term for each block of k. With them, both levels have about the root of that many.
   constexpr std::int64_t max_blocks = 512;
   if (problem.k <= streamed_rows(problem) * max_blocks) return problem.k;
-  const std::int64_t block = has_contiguous_b_rows(problem) && streams_b(problem) ? streamed_rows(problem) : max_chain;
+  const std::int64_t block = usual_depth(problem);
   if (problem.k <= block * max_blocks) return problem.k;
   return std::int64_t{1} << (std::bit_width(static_cast<std::uint64_t>(problem.k * block)) / 2 + 1);
 }
 
 DirectFunction choose_by_cost(const DirectProblem& problem) {
+  if (std::min(problem.m, problem.n) == 1) {
+    if (const DirectFunction vector = choose_if_awkward_vector(problem)) return vector;
+  }
   if (const DirectFunction obvious = choose_if_obvious(problem)) return obvious;
   if (waits_for_d(problem) && has_contiguous_output(problem)) return choose_outer_products(problem);
   const DirectFunction function = cheapest(problem, true).function;

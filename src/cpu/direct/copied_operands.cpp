@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/direct/blocks.hpp"
 #include "cpu/direct/copy_block.hpp"
 #include "cpu/direct/drivers.hpp"
 
@@ -9,11 +10,6 @@ namespace gemmsmith::detail::cpu {
 namespace {
 
 constexpr std::int64_t b_capacity = 3 * l1_share / 2;
-
-/// Of a copy of B, whose rows are padded to whole vectors.
-std::int64_t row_bytes_of_copy(const DirectKernels& kernels, std::int64_t columns) {
-  return vectors_for(kernels, columns) * lanes_of(kernels) * kernels.element_bytes;
-}
 
 /// For as many matrices as `copy` holds all of B for.
 void multiply_with_all_of_b(const DirectProblem& problem, const DirectOperands& operands, std::byte* copy) {
@@ -63,36 +59,29 @@ void multiply_bands_of_a(const DirectProblem& problem, const DirectOperands& ope
   const std::int64_t wanted_columns =
       problem.b.column == kernels.element_bytes ? problem.n : std::min(problem.n, kernels.usual_vectors * lanes);
   const std::int64_t fitting_steps = b_capacity / row_bytes_of_copy(kernels, wanted_columns);
-  const std::int64_t depth =
-      EvenCut(problem.k,
-              copies_a || needs_short_chains(problem) ? short_chain : std::clamp(fitting_steps, short_chain, max_chain))
-          .size;
+  // Tiles fetch only the streams of an A that they read in place.
+  const bool fetches_a =
+      !copies_a && problem.m > max_streaming_rows && input_fetch(problem) == InputFetch::further_along;
+  const std::int64_t max_depth = fetches_a ? max_streams
+                                 : copies_a || needs_short_chains(problem)
+                                     ? short_chain
+                                     : std::clamp(fitting_steps, short_chain, max_chain);
+  const std::int64_t depth = EvenCut(problem.k, max_depth).size;
   const std::int64_t room = b_copy == nullptr ? l2_share : b_capacity;
-  const std::int64_t columns = block_columns(problem, room / (depth * row_bytes_of_copy(kernels, lanes)) * lanes);
-  for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
-    DirectProblem block = copy_of(problem);
-    block.count = 1;
-    block.prefetch = prefetch_of_blocks(problem);
-    if (!copies_a && is_a_many_streams(problem, max_cached_a_bytes)) block.fetch = InputFetch::further_along;
-    for (std::int64_t step = 0; step < problem.k; step += depth) {
-      block.k = std::min(depth, problem.k - step);
-      for (std::int64_t column = 0; column < problem.n; column += columns) {
-        block.n = std::min(columns, problem.n - column);
-        DirectOperands own = operands.of_matrix(problem, matrix).at(problem, 0, column, step);
-        if (step != 0) add_to_d(block, own);
-        if (b_copy != nullptr) {
-          block.b = {row_bytes_of_copy(kernels, block.n), kernels.element_bytes, 0};
-          copy_block(kernels, b_copy, block.b.row, own.b, problem.b, block.k, block.n);
-          own.b = b_copy;
-        }
-        if (copies_a) {
-          multiply_bands_of_a(block, own, a_copy.data(), column == 0);
-        } else {
-          multiply_block(block, own);
-        }
-      }
-    }
-  }
+  const std::int64_t columns = room / (depth * row_bytes_of_copy(kernels, lanes)) * lanes;
+  for_each_block(problem, operands, {columns, depth, fetches_a ? InputFetch::further_along : InputFetch::none, false},
+                 [&](DirectProblem& block, DirectOperands& own, std::int64_t column) {
+                   if (b_copy != nullptr) {
+                     block.b = {row_bytes_of_copy(kernels, block.n), kernels.element_bytes, 0};
+                     copy_block(kernels, b_copy, block.b.row, own.b, problem.b, block.k, block.n);
+                     own.b = b_copy;
+                   }
+                   if (copies_a) {
+                     multiply_bands_of_a(block, own, a_copy.data(), column == 0);
+                   } else {
+                     multiply_block(block, own);
+                   }
+                 });
 }
 
 }  // namespace
@@ -101,7 +90,7 @@ void multiply_copying_b(const DirectProblem& problem, const DirectOperands& oper
   alignas(64) std::array<std::byte, b_capacity> copy;
   const std::int64_t b_bytes = problem.k * row_bytes_of_copy(*problem.kernels, problem.n);
   const bool copies_a = is_a_worth_copying(problem);
-  if (copies_a || problem.k > max_chain || b_bytes > b_capacity || needs_short_chains(problem)) {
+  if (copies_a || b_bytes > b_capacity || !is_one_chain(problem)) {
     multiply_in_copied_blocks(problem, operands, copy.data(), copies_a);
     return;
   }

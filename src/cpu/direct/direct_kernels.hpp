@@ -21,8 +21,13 @@ struct ByteStrides {
 enum class InputFetch : std::uint8_t {
   none,
   next_block,     ///< Its own part of A and of B, one k further on.
+  next_rows,      ///< The rows of A below its own, which are contiguous along k.
   further_along,  ///< The same steps of k, for later rows of A and later columns of B.
+  from_memory,    ///< The same, for an input that no cache holds.
 };
+
+/// In bytes, for InputFetch::further_along.
+inline constexpr std::int64_t fetch_distance = 256;
 
 /// D = alpha * A * B + beta * C for `count` matrices of one type. No extent is 0.
 struct DirectProblem {
@@ -41,7 +46,9 @@ struct DirectProblem {
   bool conjugates_b;
   bool keeps_order;  ///< Tiles of real outer products then sum as the packed microkernel of the same set does.
   InputFetch fetch;
-  std::int64_t prefetch;  ///< If not 0, a microkernel fetches the rows of D this many bytes ahead of each tile.
+  /// If not 0, a microkernel fetches this many bytes ahead of each tile: the rows of D, or for dot tiles the columns of
+  /// B, or for transposing tiles that go down the rows of A.
+  std::int64_t prefetch;
 };
 
 /// `problem` is a DirectProblem, `alpha` and `beta` are the real parts, and `c` is null if beta is zero.
@@ -55,6 +62,19 @@ using DirectFunction = void (*)(const void* problem, const void* a, const void* 
 struct OuterProductTiles {
   int max_rows;
   DirectFunction by_rows[17];
+};
+
+/// The microkernels of real outer products for a C and a D with contiguous columns. B has contiguous rows.
+struct TransposingTiles {
+  static constexpr int min_rows = 3;
+  static constexpr int max_rows = 6;
+  static constexpr int narrow_rows = 8;
+
+  /// By rows, for tiles of two vectors side by side.
+  DirectFunction along[max_rows + 1];
+  /// For tiles one below another, of an A that is contiguous along k: max_rows by two vectors, and narrow_rows by one.
+  DirectFunction down;
+  DirectFunction narrow_down;
 };
 
 /// Those of one type.
@@ -81,6 +101,7 @@ struct DirectKernels {
   DirectFunction dot_tiles[max_dot_side + 1][max_dot_side + 1];
   int dot_rows;     ///< Of the tallest dot tile.
   int dot_columns;  ///< Of the widest dot tile with more than one row. Single rows have max_dot_side.
+  const TransposingTiles* transposing;  ///< Null for a type or a set that has none.
   /// Element j of row i becomes element i of row j.
   void (*transpose)(const Move&);
   /// The rows' length is in bytes, and at least 16.

@@ -18,6 +18,7 @@ void multiply_dot_tiles(const DirectProblem& problem, const DirectOperands& oper
   const EvenCut rows(problem.m, kernels.dot_rows);
   const EvenCut columns(problem.n, problem.m == 1 ? DirectKernels::max_dot_side : kernels.dot_columns);
   DirectProblem tile = copy_of(problem);
+  tile.prefetch = problem.prefetch;
   if (rows.parts == 1) {
     for (std::int64_t width = columns.size, column = 0; column < problem.n; column += tile.count * width--) {
       tile.count = column == 0 ? columns.full_parts : columns.parts - columns.full_parts;
@@ -52,6 +53,15 @@ std::int64_t max_block_depth(const DirectProblem& problem, bool copies_a) {
   return copies_a ? std::min(vectors, copy_capacity / problem.m / vector_bytes - 2) : vectors;
 }
 
+/// The hardware fetches ahead along a column of B, but is late for the start of each. That counts once the columns are
+/// short and B has many pages.
+std::int64_t columns_ahead(const DirectProblem& problem) {
+  constexpr std::int64_t page = 4096;
+  const std::int64_t column_bytes = problem.k * problem.kernels->element_bytes;
+  if (column_bytes > page || problem.n * std::min(problem.b.column, page) <= max_near_bytes) return 0;
+  return column_bytes < 512 ? 8 : 4;
+}
+
 }  // namespace
 
 void multiply_dots(const DirectProblem& problem, const DirectOperands& operands) {
@@ -63,6 +73,7 @@ void multiply_dots(const DirectProblem& problem, const DirectOperands& operands)
   const std::int64_t depth = EvenCut(problem.k >> kernels.lane_bits, max_block_depth(problem, copies_a)).size * lanes;
   for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
     DirectProblem block = copy_of(problem);
+    block.prefetch = columns_ahead(problem) * problem.b.column;
     for (std::int64_t step = 0; step < problem.k; step += block.k) {
       block.k = problem.k - step < depth + lanes ? problem.k - step : depth;
       DirectOperands own = operands.of_matrix(problem, matrix).at(problem, 0, 0, step);

@@ -15,6 +15,9 @@ inline constexpr std::int64_t max_chain = 256;
 inline constexpr std::int64_t l1_share = std::int64_t{16} << 10;
 inline constexpr std::int64_t l2_share = std::int64_t{192} << 10;
 
+/// An input of more bytes than this is far enough away that tiles wait for it.
+inline constexpr std::int64_t max_near_bytes = std::int64_t{4} << 20;
+
 /// Main memory serves few streams best, but more rows of A need deeper tiles.
 inline std::int64_t streamed_rows(const DirectProblem& problem) {
   return problem.m == 1 ? DirectKernels::max_low_rank : 12;
@@ -22,16 +25,6 @@ inline std::int64_t streamed_rows(const DirectProblem& problem) {
 
 /// Whether B is so large, and so seldom used again, that it is best read streamed_rows() whole rows at a time.
 bool streams_b(const DirectProblem& problem);
-
-/// Whether an input is large, with a few steps of k in each page. Tiles cross those in an order that the hardware does
-/// not foresee, so they fetch their next block of k themselves.
-inline bool fetches_next_block(const DirectProblem& problem) {
-  const std::int64_t bytes = problem.kernels->element_bytes;
-  const auto is_such = [&](std::int64_t extent, std::int64_t stride) {
-    return stride == bytes && extent * bytes > 256 && extent * bytes <= 2048 && problem.k * extent * bytes > 3 << 20;
-  };
-  return is_such(problem.n, problem.b.column) || is_such(problem.m, problem.a.row);
-}
 
 /// Whether `count` rows this far apart take more than `ways` of the few sets of L1 that they fall in.
 inline bool crowds_l1(std::int64_t stride, std::int64_t count, std::int64_t ways = 8) {
@@ -54,24 +47,35 @@ inline bool is_b_crowded(const DirectProblem& problem, std::int64_t steps) {
   return problem.m * vectors > rows * kernels.usual_vectors;
 }
 
-/// Whether A is contiguous across k, and larger than `cached` bytes. It is then a stream for each step of k, and the
-/// hardware follows only a few.
-inline bool is_a_many_streams(const DirectProblem& problem, std::int64_t cached = l2_share) {
-  const std::int64_t bytes = problem.kernels->element_bytes;
-  return problem.a.row == bytes && problem.k > DirectKernels::max_low_rank && problem.m * bytes >= 1024 &&
-         problem.k * problem.a.column > cached;
+/// An input of no more bytes than this stays in L2.
+inline constexpr std::int64_t max_cached_bytes = 2 * l2_share;
+
+/// Whether an input with `extent` lines, `stride` apart, is contiguous across k and larger than `cached` bytes. It is
+/// then a stream for each step of k, and the hardware follows only a few.
+inline bool is_many_streams(const DirectProblem& problem, std::int64_t extent, std::int64_t stride,
+                            std::int64_t cached = max_cached_bytes) {
+  return stride == problem.kernels->element_bytes && problem.k > DirectKernels::max_low_rank &&
+         extent * stride >= 1024 && problem.k * extent * stride > cached;
 }
 
-/// An A of more bytes than this comes from main memory.
-inline constexpr std::int64_t max_cached_a_bytes = std::int64_t{4} << 20;
+/// The most such streams that tiles fetch at a time. Those of both inputs stay in the first level of the TLB.
+inline constexpr std::int64_t max_streams = 40;
 
-/// Whether a few real columns of B meet such an A, far from the core. One pass over it in place then takes less time
-/// than packing it, or than a staged product of the transposes.
-inline bool is_narrow_beside_far_a(const DirectProblem& problem) {
-  // Twelve floats or fewer would waste too much of their second vector.
-  const std::int64_t fewest = problem.kernels->element_bytes == sizeof(float) ? 13 : 9;
-  return problem.n >= fewest && problem.n <= 32 && !problem.kernels->is_complex && problem.k > 48 &&
-         is_a_many_streams(problem, max_cached_a_bytes / 2);
+/// Tiles fetch such streams of B for at most this many rows.
+inline constexpr std::int64_t max_streaming_rows = 24;
+
+InputFetch choose_input_fetch(const DirectProblem& problem);
+
+/// What the tiles of a problem fetch ahead. A block of it cannot tell by itself, so it is given the answer.
+inline InputFetch input_fetch(const DirectProblem& problem) {
+  const bool is_cached =
+      std::max(problem.m, problem.n) * problem.k * problem.kernels->element_bytes <= max_cached_bytes;
+  return is_cached || problem.fetch != InputFetch::none ? problem.fetch : choose_input_fetch(problem);
+}
+
+/// The steps of k in a block whose tiles fetch such streams, or 0 if they fetch none. Main memory serves few best.
+inline std::int64_t fetched_streams(InputFetch fetch) {
+  return fetch == InputFetch::further_along ? max_streams : fetch == InputFetch::from_memory ? 16 : 0;
 }
 
 /// Steps of k this many at a time stay in the TLB, and leave room in L1 for long enough pieces of each.
@@ -82,10 +86,16 @@ inline constexpr std::int64_t short_chain = 64;
 inline bool needs_short_chains(const DirectProblem& problem) {
   const std::int64_t bytes = problem.kernels->element_bytes;
   const std::int64_t row_bytes = problem.n * bytes;
-  if (2 * problem.k <= 3 * short_chain || problem.m <= 8 || row_bytes > 1024) return false;
-  if (row_bytes <= 64) return is_narrow_beside_far_a(problem);
+  if (2 * problem.k <= 3 * short_chain || problem.m <= 8 || row_bytes <= 64 || row_bytes > 1024) return false;
+  if (input_fetch(problem) == InputFetch::next_rows) return false;
   return (problem.a.row == bytes && problem.m * problem.k * bytes > l2_share / 2) ||
          (problem.b.column == bytes && row_bytes > 128 && problem.k * row_bytes > 2 * l1_share);
+}
+
+/// Whether tiles are fastest with all of k at once.
+inline bool is_one_chain(const DirectProblem& problem) {
+  const std::int64_t streams = fetched_streams(input_fetch(problem));
+  return streams != 0 ? problem.k <= streams : problem.k <= max_chain && !needs_short_chains(problem);
 }
 
 /// Whether several tiles side by side would each wait for the columns of A.
@@ -130,17 +140,9 @@ inline DirectFunction single_tile(const DirectProblem& problem) {
   return tiles != nullptr && problem.m <= tiles->max_rows ? tiles->by_rows[problem.m] : nullptr;
 }
 
-/// Equal blocks of at most `limit` columns, in whole tiles.
-inline std::int64_t block_columns(const DirectProblem& problem, std::int64_t limit) {
-  if (problem.n <= limit) return problem.n;
-  const std::int64_t tile = problem.kernels->usual_vectors * lanes_of(*problem.kernels);
-  return EvenCut((problem.n + tile - 1) / tile, std::max<std::int64_t>(limit / tile, 1)).size * tile;
-}
-
-/// The `prefetch` for a block of a problem's columns, which cannot tell by itself that D comes from afar.
-inline std::int64_t prefetch_of_blocks(const DirectProblem& problem) {
-  const std::int64_t row_bytes = problem.n * problem.kernels->element_bytes;
-  return row_bytes >= 4096 && problem.m * row_bytes > 1 << 20 ? 256 : 0;
+/// Of a copy of B, whose rows are padded to whole vectors.
+inline std::int64_t row_bytes_of_copy(const DirectKernels& kernels, std::int64_t columns) {
+  return (vectors_for(kernels, columns) << kernels.lane_bits) * kernels.element_bytes;
 }
 
 /// Outer products in one chain. B, C and D have contiguous rows.
@@ -174,6 +176,14 @@ void multiply_copying_b(const DirectProblem& problem, const DirectOperands& oper
 /// Outer products with blocks of A copied to the stack. B, C and D have contiguous rows.
 void multiply_copying_a(const DirectProblem& problem, const DirectOperands& operands);
 
+/// For 3 or more real columns, by the kernels' TransposingTiles. A is contiguous across a k of at most max_chain, and
+/// has at least two vectors of rows. C and D have contiguous rows.
+void multiply_few_columns_transposed(const DirectProblem& problem, const DirectOperands& operands);
+
+/// The same for real rows that are as many as fill whole vectors. A fits l1_share, and B has at least 24 columns, which
+/// are contiguous.
+void multiply_few_rows_transposed(const DirectProblem& problem, const DirectOperands& operands);
+
 /// Dot products along a k of at least one vector. B is contiguous along k, and A is copied to the stack unless it is
 /// too.
 void multiply_dots(const DirectProblem& problem, const DirectOperands& operands);
@@ -199,6 +209,9 @@ void multiply_triangle(const DirectProblem& problem, const DirectOperands& opera
 /// D = alpha * stage + beta * C, where the stage has `rows` tight rows of `columns`. A triangle starts at its corner.
 void add_stage(const DirectProblem& problem, const DirectOperands& operands, const std::byte* stage, std::int64_t rows,
                std::int64_t columns, Triangle triangle);
+
+/// The same in the fewest steps, for one row that fits the stage, and a B with contiguous rows of at least a vector.
+void multiply_staged_row(const DirectProblem& problem, const DirectOperands& operands);
 
 /// Computes blocks of A * B on the stack and adds them to D afterwards, so C and D may have any strides. A long k is
 /// summed in chunks, which keeps the error of a sum of 2^20 terms near that of a few hundred.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "cpu/direct/blocks.hpp"
 #include "cpu/direct/copy_block.hpp"
 #include "cpu/direct/drivers.hpp"
 
@@ -107,18 +108,6 @@ bool is_band(const DirectProblem& problem, const Tiling& tiling) {
   return problem.m <= 48 && tiling.tiles_across() >= 6;
 }
 
-/// A large input that is contiguous across k is a stream for each step of k, and the hardware follows only a few.
-void fetch_further_along_if_needed(DirectProblem& problem) {
-  if (problem.k <= 6 || problem.fetch != InputFetch::none) return;
-  const std::int64_t bytes = problem.kernels->element_bytes;
-  // Tiles read more of B at a time than of A, and so wait only for main memory.
-  const bool is_b_such =
-      problem.k > 12 && problem.m <= 24 && problem.n * bytes >= 1024 && problem.k * problem.b.row > 4 << 20;
-  // Fetching slows the tiles, so a few streams, or a great many, repay it only from main memory.
-  const bool is_a_such = is_a_many_streams(problem, problem.k > 16 && problem.k <= 48 ? 512 << 10 : max_cached_a_bytes);
-  if (is_a_such || is_b_such) problem.fetch = InputFetch::further_along;
-}
-
 /// A call for each height of the tiles. It changes the count and the steps of `tile`.
 [[gnu::always_inline]] inline void multiply_column(DirectProblem& tile, const DirectOperands& top,
                                                    const OuterProductTiles& tiles, const EvenCut& rows) {
@@ -159,7 +148,7 @@ void multiply_run_down(DirectProblem& tile, const DirectOperands& corner, const 
 void multiply_in_bands(DirectProblem& tile, const DirectOperands& operands, const Tiling& tiling, std::int64_t band,
                        bool prefers_rows) {
   const std::int64_t m = tile.m;
-  fetch_further_along_if_needed(tile);
+  tile.fetch = input_fetch(tile);
   for (std::int64_t first = 0, height = 0; first < m; first += height) {
     height = m - first < band + tiling.max_rows() ? m - first : band;
     for (const TileRun& columns : tiling.columns()) {
@@ -208,7 +197,8 @@ void multiply_down_columns(const DirectProblem& problem, const DirectOperands& o
 
 /// A row of tiles reads all of B again, and a column all of A.
 bool goes_along_rows(const DirectProblem& problem, const Tiling& tiling) {
-  if (is_band(problem, tiling) && problem.m > 8 && problem.k >= 24) return false;
+  const bool is_b_far = problem.m > tiling.max_rows() && fetched_streams(problem.fetch) != 0;
+  if (is_band(problem, tiling) && (is_b_far || (problem.m > 8 && problem.k >= 24))) return false;
   const bool is_bound_by_d = problem.k <= 32 && footprint_of_d(problem) > l2_share / 2;
   return tiling.tiles_across() * tiling.max_rows() > problem.m || (tiling.tiles_across() >= 6 && is_bound_by_d);
 }
@@ -217,7 +207,7 @@ bool goes_along_rows(const DirectProblem& problem, const Tiling& tiling) {
 [[gnu::always_inline]] inline void multiply_one_column(const DirectProblem& problem, const DirectOperands& operands,
                                                        const OuterProductTiles& tiles, std::int64_t height) {
   DirectProblem tile = copy_of(problem);
-  fetch_further_along_if_needed(tile);
+  tile.fetch = input_fetch(problem);
   multiply_column(tile, operands, tiles, {problem.m, std::min<std::int64_t>(height, tiles.max_rows)});
 }
 
@@ -329,7 +319,7 @@ bool streams_b(const DirectProblem& problem) {
   // Under a single real row, tiles do so little with B that they wait for any cache. They cross it against its grain.
   const bool waits_for_b = problem.m == 1 && !problem.kernels->is_complex && row_bytes > 1024;
   return problem.m <= 8 && row_bytes >= 1024 &&
-         (waits_for_b ? problem.k > DirectKernels::max_low_rank : row_bytes * problem.k > 2 * l2_share);
+         (waits_for_b ? problem.k > DirectKernels::max_low_rank : row_bytes * problem.k > max_cached_bytes);
 }
 
 void multiply_tiles(const DirectProblem& problem, const DirectOperands& operands) {
@@ -374,11 +364,10 @@ void multiply_small(const DirectProblem& problem, const DirectOperands& operands
   alignas(64) std::array<std::byte, max_small_b_bytes + small_extent_limit * 64> copy;
   const DirectKernels& kernels = *problem.kernels;
   const std::int64_t bytes = kernels.element_bytes;
-  const std::int64_t vectors = vectors_for(kernels, problem.n);
   DirectProblem tile = copy_of(problem);
   DirectOperands own = operands;
   if (problem.b.column != bytes && problem.n != 1) {
-    tile.b = {(vectors << kernels.lane_bits) * bytes, bytes, 0};
+    tile.b = {row_bytes_of_copy(kernels, problem.n), bytes, 0};
     copy_block(kernels, copy.data(), tile.b.row, operands.b, problem.b, problem.k, problem.n);
     own.b = copy.data();
   }
@@ -412,30 +401,20 @@ void multiply_joining_b(const DirectProblem& problem, const DirectOperands& oper
 
 void multiply_in_place(const DirectProblem& problem, const DirectOperands& operands) {
   const std::int64_t bytes = problem.kernels->element_bytes;
+  const InputFetch fetch = input_fetch(problem);
+  std::int64_t streams = fetched_streams(fetch);
   // A few rows at a time from L2 pay only with the low-rank kernels.
-  const bool is_streamed =
-      streams_b(problem) && (has_low_rank_scalars(problem, operands) || problem.k * problem.n * bytes > 2 * l2_share);
-  const std::int64_t streams = crowds_l1(problem.b.row, streamed_rows(problem)) ? 8 : streamed_rows(problem);
-  const std::int64_t depth = EvenCut(problem.k, is_streamed ? streams : max_depth_in_place(problem)).size;
+  if (streams == 0 && streams_b(problem) &&
+      (has_low_rank_scalars(problem, operands) || problem.k * problem.n * bytes > max_cached_bytes))
+    streams = crowds_l1(problem.b.row, streamed_rows(problem)) ? 8 : streamed_rows(problem);
+  const std::int64_t depth = EvenCut(problem.k, streams != 0 ? streams : max_depth_in_place(problem)).size;
   // What a later block or tile uses again must stay in L2.
-  const std::int64_t kept_rows = is_streamed ? problem.m + depth : depth;
-  const std::int64_t columns = block_columns(problem, l2_share / (kept_rows * bytes));
-  for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
-    for (std::int64_t column = 0; column < problem.n; column += columns) {
-      DirectProblem block = copy_of(problem);
-      block.count = 1;
-      block.n = std::min(columns, problem.n - column);
-      block.prefetch = prefetch_of_blocks(problem);
-      if (is_a_many_streams(problem, max_cached_a_bytes)) block.fetch = InputFetch::further_along;
-      if (fetches_next_block(problem)) block.fetch = InputFetch::next_block;
-      for (std::int64_t step = 0; step < problem.k; step += depth) {
-        block.k = std::min(depth, problem.k - step);
-        DirectOperands own = operands.of_matrix(problem, matrix).at(problem, 0, column, step);
-        if (step != 0) add_to_d(block, own);
-        multiply_block(block, own);
-      }
-    }
-  }
+  const std::int64_t kept_rows =
+      streams != 0 && problem.m < problem.n ? problem.m + std::min<std::int64_t>(depth, 12) : depth;
+  for_each_block(problem, operands, {l2_share / (kept_rows * bytes), depth, fetch, true},
+                 [](const DirectProblem& block, const DirectOperands& own, std::int64_t /*column*/) {
+                   multiply_block(block, own);
+                 });
 }
 
 }  // namespace gemmsmith::detail::cpu

@@ -135,6 +135,22 @@ void add_stage(const DirectProblem& problem, const DirectOperands& operands, con
   add(problem, operands, stage, rows, columns, triangle);
 }
 
+void multiply_staged_row(const DirectProblem& problem, const DirectOperands& operands) {
+  alignas(64) std::array<std::byte, stage_bytes> stage;
+  DirectProblem inner = copy_of(problem);
+  inner.c = inner.d = {0, problem.kernels->element_bytes, 0};
+  inner.alpha_imaginary = inner.beta_imaginary = 0;
+  const DirectFunction tile = problem.k <= max_chain ? single_tile(problem) : nullptr;
+  const std::int64_t depth = tile != nullptr ? problem.k : DirectKernels::max_low_rank;
+  for (std::int64_t step = 0; step < problem.k; step += depth) {
+    inner.k = std::min(depth, problem.k - step);
+    const DirectOperands own = operands.at(problem, 0, 0, step);
+    call(tile != nullptr ? tile : problem.kernels->low_rank[inner.k], inner,
+         {own.a, own.b, step == 0 ? nullptr : stage.data(), stage.data(), 1, 1});
+  }
+  add_stage(problem, operands, stage.data(), 1, problem.n, Triangle::none);
+}
+
 void multiply_staged(const DirectProblem& problem, const DirectOperands& operands, Triangle triangle) {
   const std::int64_t capacity =
       stage_bytes >> std::countr_zero(static_cast<std::uint64_t>(problem.kernels->element_bytes));
@@ -146,7 +162,7 @@ void multiply_staged(const DirectProblem& problem, const DirectOperands& operand
   DirectProblem block = copy_of(problem);
   block.count = 1;
   // No chunk could tell how large the inputs are.
-  if (fetches_next_block(problem)) block.fetch = InputFetch::next_block;
+  block.fetch = input_fetch(problem);
   for (std::int64_t matrix = 0; matrix < problem.count; ++matrix) {
     for (std::int64_t column = 0; column < problem.n; column += columns) {
       block.n = std::min(columns, problem.n - column);

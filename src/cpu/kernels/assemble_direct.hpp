@@ -5,6 +5,7 @@
 #include "cpu/kernels/low_rank.hpp"
 #include "cpu/kernels/outer_product_tiles.hpp"
 #include "cpu/kernels/pack.hpp"
+#include "cpu/kernels/transposing_tiles.hpp"
 
 namespace gemmsmith::detail::cpu {
 
@@ -30,14 +31,17 @@ class DirectAssembler {
     kernels.dot_rows = dot_rows;
     kernels.dot_columns = dot_columns;
     for_each_index<dot_rows>([&]<int Row> {
-      for_each_index<Row == 0 ? DirectKernels::max_dot_side : dot_columns>([&]<int Column> {
-        kernels.dot_tiles[Row + 1][Column + 1] = DotTile<Set, Real, is_complex, Row + 1, Column + 1>::multiply;
+      constexpr int widest = Row == 0 ? DirectKernels::max_dot_side : dot_columns;
+      for_each_index<widest>([&]<int Column> {
+        kernels.dot_tiles[Row + 1][Column + 1] =
+            DotTile<Set, Real, is_complex, Row + 1, Column + 1, Column + 1 == widest>::multiply;
       });
     });
     kernels.transpose = transpose_units<Set, element_bytes, false>;
     kernels.copy_rows = copy_rows<Set>;
     if constexpr (Set::bytes == 32 && is_complex && lanes == 2)
       kernels.joining = &joining<JoinedColumnsAlgebra<Algebra<Set::bytes>, Set>>;
+    if constexpr (Set::bytes == 32 && !is_complex) kernels.transposing = &transposing_tiles<Set, Algebra<Set::bytes>>;
     return kernels;
   }
 
@@ -47,7 +51,7 @@ class DirectAssembler {
   static constexpr int element_bytes = parts * sizeof(Real);
   static constexpr int lanes = Set::bytes / element_bytes;
   static constexpr int dot_rows = Registers >= 32 ? 4 - parts / 2 : Registers >= 16 && !is_complex ? 3 : 2;
-  static constexpr int dot_columns = Registers >= 32 || (Registers >= 16 && !is_complex) ? 4 : 2;
+  static constexpr int dot_columns = Registers >= 32 ? 4 : Registers >= 16 ? 5 - parts : 2;
 
   template <int Bytes>
   using Algebra =

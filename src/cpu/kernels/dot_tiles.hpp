@@ -9,8 +9,8 @@
 namespace gemmsmith::detail::cpu {
 
 /// The dot products of `Rows` rows of A with `Columns` columns of B. A complex one has two accumulators: one of the
-/// parts as they lie, and one with the parts of A exchanged.
-template <class Set, class Real, bool IsComplex, int Rows, int Columns>
+/// parts as they lie, and one with the parts of A exchanged. Only the widest tiles, which a large B meets, fetch it.
+template <class Set, class Real, bool IsComplex, int Rows, int Columns, bool Fetches>
 class DotTile {
  public:
   /// As a DirectFunction.
@@ -23,7 +23,8 @@ class DotTile {
     auto* d = static_cast<std::byte*>(d_data);
     for (std::int64_t tiles_left = problem.count;;) {
       DotTile tile;
-      tile.accumulate(problem, a, b);
+      // Of tiles that share their columns, the last fetches the next ones.
+      tile.accumulate(problem, a, b, Fetches && (problem.b.next != 0 || tiles_left == 1) ? problem.prefetch : 0);
       tile.write(problem, c, d, static_cast<Real>(alpha), static_cast<Real>(beta));
       if (--tiles_left == 0) return;
       a += problem.a.next;
@@ -51,7 +52,7 @@ class DotTile {
     for (int index = 0; index < chains * count; ++index) accumulators_[index / count][index % count] = Lanes{};
   }
 
-  void accumulate(const DirectProblem& problem, const std::byte* a, const std::byte* b) {
+  void accumulate(const DirectProblem& problem, const std::byte* a, const std::byte* b, std::int64_t ahead) {
     const std::byte* rows[Rows];
     const std::byte* columns[Columns];
 #pragma GCC unroll 4
@@ -60,6 +61,7 @@ class DotTile {
     for (int column = 0; column < Columns; ++column) columns[column] = b + column * problem.b.column;
     const std::int64_t bytes = problem.k * size;
     std::int64_t offset = 0;
+    if (ahead != 0) offset = accumulate_and_fetch(rows, columns, bytes, ahead);
     for (; offset <= bytes - chains * Set::bytes; offset += chains * Set::bytes) {
 #pragma GCC unroll 4
       for (int chain = 0; chain < chains; ++chain)
@@ -79,11 +81,47 @@ class DotTile {
     add_vectors(accumulators_[0], rows, columns, bytes - Set::bytes, __builtin_bit_cast(Words, is_new));
   }
 
+  /// Takes whole cache lines, and returns their bytes.
+  std::int64_t accumulate_and_fetch(const std::byte* const (&rows)[Rows], const std::byte* const (&columns)[Columns],
+                                    std::int64_t bytes, std::int64_t ahead) {
+    const auto fetch = [&](std::int64_t offset) {
+#pragma GCC unroll 4
+      for (const std::byte* const column : columns) __builtin_prefetch(column + offset, 0, 2);
+    };
+    std::int64_t offset = 0;
+    for (; offset <= bytes - 64; offset += 64) {
+      fetch(ahead + offset);
+#pragma GCC unroll 4
+      for (int vector = 0; vector < 64 / Set::bytes; ++vector)
+        add_vectors(accumulators_[vector % chains], rows, columns, offset + vector * Set::bytes, ~Words{});
+    }
+    fetch(ahead + offset);
+    fetch(ahead + bytes - 1);
+    return offset;
+  }
+
   static void add_vectors(Lanes (&accumulators)[count], const std::byte* const (&rows)[Rows],
                           const std::byte* const (&columns)[Columns], std::int64_t offset, Words mask) {
     const auto read = [&](const std::byte* start) {
       return __builtin_bit_cast(Lanes, load<Words>(start + offset) & mask);
     };
+    if constexpr (IsComplex && Rows == 2 && Columns == 3) {
+      // This one fits sixteen registers only if it keeps B in them, and not A.
+      Lanes right[Columns];
+#pragma GCC unroll 4
+      for (int column = 0; column < Columns; ++column) right[column] = read(columns[column]);
+      Lanes left{};
+#pragma GCC unroll 8
+      for (int index = 0; index < Rows * parts; ++index) {
+        left = index % parts == 0 ? read(rows[index / parts]) : exchange_neighbours(left);
+#pragma GCC unroll 4
+        for (int column = 0; column < Columns; ++column) {
+          Lanes& accumulator = accumulators[column * Rows * parts + index];
+          accumulator = Set::multiply_add(left, right[column], accumulator);
+        }
+      }
+      return;
+    }
     Lanes left[Rows * parts];
 #pragma GCC unroll 4
     for (int row = 0; row < Rows; ++row) {
@@ -181,7 +219,12 @@ class DotTile {
   }
 
   [[nodiscard]] Packet totals(const DirectProblem& problem, int row, int column) const {
-    return add_halves_down_to<sizeof(Packet)>(partial_sums<packet_columns>(problem, row, column));
+    const Lanes sums = partial_sums<packet_columns>(problem, row, column);
+    if constexpr (Set::bytes == 32) {
+      return Set::high_half(sums) + Set::low_half(sums);
+    } else {
+      return add_halves_down_to<sizeof(Packet)>(sums);
+    }
   }
 
   /// A real factor scales each part by itself, so that it turns no infinity into NaN.

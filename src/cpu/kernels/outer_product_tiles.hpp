@@ -50,12 +50,18 @@ template <class Algebra, int Rows, int Vectors>
                                                         const DirectProblem& problem, const std::byte* a,
                                                         const std::byte* b_row, std::int64_t last) {
   RowsOfA<Algebra, Rows> rows(a, problem.a.row);
-  constexpr std::int64_t further = 256;
-  const bool is_next_block = problem.fetch == InputFetch::next_block;
-  const std::int64_t b_ahead = is_next_block ? problem.k * problem.b.row : further;
-  a += is_next_block ? problem.k * problem.a.column : further;
-  for (std::int64_t steps_left = problem.k; steps_left != 0;
-       --steps_left, a += problem.a.column, b_row += problem.b.row) {
+  std::int64_t a_step = problem.a.column;
+  std::int64_t b_ahead = fetch_distance;
+  if (problem.fetch == InputFetch::next_block) {
+    a += problem.k * a_step;
+    b_ahead = problem.k * problem.b.row;
+  } else if (problem.fetch == InputFetch::next_rows) {
+    a += Rows * problem.a.row + 4 * fetch_distance;
+    a_step *= Rows;
+  } else {
+    a += fetch_distance;
+  }
+  for (std::int64_t steps_left = problem.k; steps_left != 0; --steps_left, a += a_step, b_row += problem.b.row) {
     __builtin_prefetch(a, 0, 2);
 #pragma GCC unroll 8
     for (std::size_t offset = 0; offset < Vectors * sizeof(typename Algebra::Lanes); offset += 64)

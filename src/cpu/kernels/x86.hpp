@@ -122,6 +122,34 @@ struct X86Instructions : Instructions<Set, Width> {  // NOLINT(bugprone-crtp-con
     }
   }
 
+  /// These three take vectors of 32 bytes. g++ would spend a slower shuffle on the high half.
+  template <class Lanes>
+  static auto low_half(Lanes both) {
+    const auto words = __builtin_bit_cast(Vector<float, 32>, both);
+    return __builtin_bit_cast(Vector<std::remove_cvref_t<decltype(both[0])>, 16>,
+                              __builtin_shufflevector(words, words, 0, 1, 2, 3));
+  }
+
+  template <class Lanes>
+  static auto high_half(Lanes both) {
+    decltype(low_half(both)) half;
+    asm("vextractf128 $1, %1, %0" : "=x"(half) : "x"(both));
+    return half;
+  }
+
+  /// Stores the first `Bytes` of each half.
+  template <int Bytes, class Lanes>
+  static void store_halves_apart(void* low, void* high, Lanes both) {
+    auto half = low_half(both);
+    __builtin_memcpy(low, &half, Bytes);
+    if constexpr (Bytes == sizeof half) {
+      asm("vextractf128 $1, %1, %0" : "=m"(*static_cast<Memory<16>*>(high)) : "x"(both));
+    } else {
+      half = high_half(both);
+      __builtin_memcpy(high, &half, Bytes);
+    }
+  }
+
   template <class To, class From>
   static Words extend(const void* source) {
     const Memory<Width / sizeof(To) * sizeof(From)>& narrow = *static_cast<decltype(&narrow)>(source);
