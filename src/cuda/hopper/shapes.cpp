@@ -86,7 +86,8 @@ void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_
   const int accumulators = shape.accumulators_per_thread();
   const bool streams = shape.staged_inputs != 0;
   const bool has_free_registers =
-      shape.main_loop == plain || (shape.main_loop == promoted && task.formula.operations() <= 3);
+      shape.staged_outputs == 0 &&
+      (shape.main_loop == plain || (shape.main_loop == promoted && task.formula.operations() <= 3));
   // The formula is unrolled over a subtile, and its operands need registers.
   if (accumulators > 128 || occupancy > 2 ||
       (accumulators == 128 && (!has_free_registers || is_integer(task.d.type) || shape.d_is_transposed)))
