@@ -11,20 +11,23 @@ namespace gemmsmith::bench {
 
 class ProblemDrawer {
  public:
-  explicit ProblemDrawer(std::uint64_t number) : engine_(detail::mix(number, 1)) {}
+  explicit ProblemDrawer(std::uint64_t number)
+      : engine_(detail::mix(number, 1)), is_long_(detail::mix(number, 2) % 64 == 0) {}
 
-  /// Small enough to be timed in half a millisecond.
+  /// Most take under half a millisecond. A few are as long as training's products, which meet the limit on power.
   Problem draw() {
     const std::int64_t kind = between_evenly(0, 15);
     while (true) {
-      const Problem problem = draw_kind(kind);
+      const Problem problem = is_long_ ? training_product(kind) : draw_kind(kind);
       const detail::Task task = detail::normalise(problem, detail::max_alignment);
       const detail::TypeFacts& type = detail::facts(problem.a.type);
       const bool has_tensor_rate = type.bits <= 16 || problem.numerics.math == Math::tf32;
       const double rate = has_tensor_rate ? 48e14 / type.bits : type.is_complex ? 7e12 : 3e13;
       const double halves = problem.epilogue.gate || problem.epilogue.gate_gradient ? 2 : 1;
-      if (halves * detail::compulsory_bytes(task) <= (problem.grouping == Grouping::none ? 3e8 : 9e8) &&
-          halves * task.multiply_adds() / rate <= 4e-4)
+      const double most_bytes = problem.grouping != Grouping::none ? 9e8 : is_long_ ? 5e8 : 3e8;
+      const double seconds = halves * task.multiply_adds() / rate;
+      if (halves * detail::compulsory_bytes(task) <= most_bytes &&
+          (is_long_ ? seconds > 4e-4 && seconds < 25e-4 : seconds <= 4e-4))
         return problem;
     }
   }
@@ -89,6 +92,23 @@ class ProblemDrawer {
         return dense(type, {between(1, 16384, step), between(1, 16384, step), between(1, 65536, step)},
                      fraction() < 0.5 ? 1 : between(1, 4096));
     }
+  }
+
+  Problem training_product(std::int64_t kind) {
+    if (kind < 4) return backward_product();
+    if (kind < 6) return expert_layer();
+    if (kind < 11)
+      return dense(bf16, {between(2048, 32768, 256), between(1024, 32768, 256), between(512, 16384, 256)}, 1);
+    const Problem problem = gated(layer(1, between(2048, 32768, 256)));
+    return kind < 13 ? problem : in_fp8(problem);
+  }
+
+  static Problem in_fp8(Problem problem, std::int64_t columns_in_block = 128) {
+    problem.a.type = problem.b.type = e4m3;
+    problem.a_quantization.scale = Table::per_block(f32, problem.m, problem.k, 1, 128);
+    problem.a_quantization.scale->layout = Layout::column_major(f32, problem.m);
+    problem.b_quantization.scale = Table::per_block(f32, problem.k, problem.n, 128, columns_in_block);
+    return problem;
   }
 
   static Problem in_tf32(Problem problem) {
@@ -194,10 +214,7 @@ class ProblemDrawer {
     }
     const bool is_of_weight = !has_experts && fraction() < 0.35;
     if (is_of_weight || fraction() < 0.4) {
-      problem.a.type = problem.b.type = e4m3;
-      problem.a_quantization.scale = Table::per_block(f32, problem.m, problem.k, 1, 128);
-      problem.a_quantization.scale->layout = Layout::column_major(f32, problem.m);
-      problem.b_quantization.scale = Table::per_block(f32, problem.k, problem.n, 128, is_of_weight ? 1 : 128);
+      problem = in_fp8(problem, is_of_weight ? 1 : 128);
     } else {
       problem.b = Layout::row_major(bf16, problem.n, {problem.k * problem.n});
     }
@@ -235,6 +252,7 @@ class ProblemDrawer {
   }
 
   std::mt19937_64 engine_;
+  bool is_long_;
 };
 
 /// The tuner's candidates too, the lowest estimate first.

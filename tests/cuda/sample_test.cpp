@@ -43,7 +43,7 @@ TEST_F(CudaSample, MatchesTheReference) {
 
 TEST_F(CudaSample, ExpertsMatchTheReference) {
   for (const std::string_view name : {"experts_bf16", "experts_mxfp4", "experts_gradient", "experts_fp8_to_fp8",
-                                      "k_bf16", "k_fp8_block_on_both", "bf16_u4_transposed"}) {
+                                      "k_bf16", "k_fp8_block", "bf16_u4_transposed"}) {
     const ExpertForm& form = *std::ranges::find(all_expert_forms(), name, &ExpertForm::name);
     const Problem problem = form.sized({40, true}, packer_of(device()));
     // The first choice, and that of a GPU without `hopper`.

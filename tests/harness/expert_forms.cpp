@@ -70,6 +70,10 @@ Part block_scales(std::int64_t columns) {
   };
 }
 
+void square_blocks_of_a(Problem& problem) {
+  problem.a_quantization.scale = own_for(problem.a, problem, Table::per_block(f32, problem.m, problem.k, 128, 128));
+}
+
 void tensor_scales(Problem& problem) {
   problem.a_quantization.tensor_scale = Table::host_scalar();
   problem.b_quantization.tensor_scale = batched(Table::scalar(f32), problem.batch);
@@ -143,6 +147,8 @@ std::vector<ExpertForm> groups_and_gathers() {
       {"m_fp8_block", linear_fp8, Grouping::m, {block_scales(128)}},
       {"k_fp8_row", linear_fp8, Grouping::k, {row_scales}},
       {"k_fp8_block_on_both", {.a = e4m3, .d = f32, .orders = "rcr"}, Grouping::k, {block_scales(1)}},
+      {"k_fp8_block", linear_fp8, Grouping::k, {block_scales(128)}},
+      {"k_fp8_square_blocks_of_a", linear_fp8, Grouping::k, {block_scales(1), square_blocks_of_a}},
       {"fp8_block_on_both", {.a = e4m3, .d = f32, .orders = "rcr"}, dense, {block_scales(1)}},
       {"fp8_tensor_scales", linear_fp8, dense, {row_scales, tensor_scales}},
   };

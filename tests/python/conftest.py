@@ -58,7 +58,9 @@ def mutable_kit(request):
 
 
 @pytest.fixture
-def enabled():
+def enabled(monkeypatch):
+    """Every GPU then takes the calls that an H100 does."""
+    monkeypatch.setattr("gemmsmith.torch._enable.launch._is_measured", lambda device: True)
     gemmsmith.torch.counters(reset=True)
     with gemmsmith.torch.enable():
         yield

@@ -363,6 +363,21 @@ def test_what_only_the_general_kernel_accepts_goes_to_pytorch(gpu, enabled, monk
     assert counters() == ({}, {("_scaled_mm", "no fast kernel"): 2})
 
 
+def test_an_unmeasured_gpu_takes_only_calls_on_which_we_have_an_edge(gpu, enabled, monkeypatch):
+    monkeypatch.setattr(gemmsmith._settings, "_has_tuned", False)
+    monkeypatch.setattr("gemmsmith.torch._enable.launch._is_measured", lambda device: False)
+    a, b = (integers(1032, 1032, device=gpu, dtype=torch.float16) for _ in range(2))
+    exact = a.cpu().double() @ b.cpu().double()
+    counters(reset=True)
+    assert torch.equal((a @ b).cpu().double(), exact)
+    assert counters(reset=True) == ({}, {("mm", "not measured on this GPU"): 1})
+    unaligned, gram, tiny = a[:, 1:] @ b[1:], a @ a.t(), a.view(-1, 2, 2) @ b.view(-1, 2, 2)
+    took(mm=2, bmm=1)
+    assert torch.equal(unaligned.cpu().double(), exact - a[:, :1].cpu().double() * b[:1].cpu().double())
+    assert torch.equal(gram, gram.t())
+    assert torch.equal(tiny, (a.view(-1, 2, 2, 1) * b.view(-1, 1, 2, 2)).sum(2))
+
+
 def gradients(model, x):
     return torch.autograd.grad(model(x).square().sum(), [x, *model.parameters()])
 

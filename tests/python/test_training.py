@@ -118,17 +118,19 @@ def test_gradients_accumulate_in_float32(device, kind, training):
     assert max(relative_error(weight.grad, 3 * first) for weight, first in zip(weights, once, strict=True)) < 1e-6
 
 
-@KINDS
-def test_all_three_products_are_in_fp8(device, kind):
-    ours, stock = pair(kind, device, torch.bfloat16, training="fp8", include=["*"])
-    assert all(map(torch.equal, ours.state_dict().values(), copy.deepcopy(stock).bfloat16().state_dict().values()))
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [*((kind, torch.bfloat16) for kind in MODELS), ("swiglu", torch.float16)], ids=str
+)
+def test_all_three_products_are_in_fp8(device, kind, dtype):
+    ours, stock = pair(kind, device, dtype, training="fp8", include=["*"])
+    assert all(map(torch.equal, ours.state_dict().values(), copy.deepcopy(stock).to(dtype).state_dict().values()))
     is_product = [True, True, *(parameter.dim() == 2 for parameter in ours.parameters())]
     for _ in range(2):
-        found = errors(ours, stock, inputs(device, torch.bfloat16))
+        found = errors(ours, stock, inputs(device, dtype))
         assert max(found) < 0.09  # Each factor is off by 0.027, and a result has passed through up to six.
         assert min(error for error, is_narrow in zip(found, is_product, strict=True) if is_narrow) > 0.02
     with torch.no_grad():
-        x = inputs(device, torch.bfloat16)
+        x = inputs(device, dtype)
         assert relative_error(ours.eval()(x), stock(x.double())) < 2**-7
 
 

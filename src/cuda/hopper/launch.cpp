@@ -118,8 +118,9 @@ unsigned short prefetched_k_tiles(const Geometry& geometry, const Settings& sett
 
 bool is_aligned(const void* data) { return reinterpret_cast<std::uintptr_t>(data) % max_alignment == 0; }
 
-/// Of an operand that has D's size of element. Its lines run as the store buffers' do.
-bool has_short_aligned_lines(const Strided& operand, const Shape& shape) {
+/// Whether an operand with D's size of element has contiguous lines, which lie as the store buffers' do, start on
+/// multiples of 16 bytes and are less than 2 GiB apart.
+bool starts_lines_on_runs(const Strided& operand, const Shape& shape) {
   const auto keeps_alignment = [&](long long stride) { return stride * shape.d_bytes % max_alignment == 0; };
   const long long stride = shape.d_is_transposed ? operand.column_stride : operand.row_stride;
   return (shape.d_is_transposed ? operand.row_stride : operand.column_stride) == 1 && is_aligned(operand.data) &&
@@ -195,10 +196,10 @@ class HopperKernel final : public Kernel {
   [[nodiscard]] bool has_runs(const Geometry& geometry, const HostParameters<Parameters>& all) const {
     const Shape& shape = settings_.shape;
     bool has_all = settings_.triangle == Triangle::none && has_aligned_output(geometry, shape) &&
-                   has_short_aligned_lines(all.own.d, shape);
+                   starts_lines_on_runs(all.own.d, shape);
     for (unsigned left = staged_; left != 0; left &= left - 1) {
       const FormulaEntry& entry = all.formula.entries[std::countr_zero(left)];
-      has_all = has_all && has_short_aligned_lines(entry.strided, shape) && is_aligned(entry.twin_data);
+      has_all = has_all && starts_lines_on_runs(entry.strided, shape) && is_aligned(entry.twin_data);
     }
     return has_all;
   }

@@ -12,15 +12,13 @@ from torch import Tensor
 
 from gemmsmith._frameworks.torch_replay import Recorder, replayed
 from gemmsmith.torch._enable import rival, scaled
-from gemmsmith.torch._enable.launch import HALVES, REALS, Declined, multiply, multiply_groups
+from gemmsmith.torch._enable.launch import FLOATS, HALVES, REALS, Declined, multiply, multiply_groups
 from gemmsmith.torch._operators.numerics import current_settings
-
-_FLOATS = REALS | {torch.complex64, torch.complex128}
 
 
 def _result_dtype(a: Tensor, b: Tensor, out_dtype: torch.dtype | None) -> torch.dtype:
     dtype = a.dtype
-    if dtype is not b.dtype or dtype not in _FLOATS:
+    if dtype is not b.dtype or dtype not in FLOATS:
         raise Declined("dtype")
     if out_dtype is None or out_dtype is dtype:
         return dtype

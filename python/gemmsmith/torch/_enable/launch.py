@@ -1,5 +1,6 @@
 """The step that aten's products share: from checked arguments to a launch, or to the reason for leaving the call."""
 
+import re
 from typing import Any
 
 import torch
@@ -14,18 +15,38 @@ from gemmsmith.torch._operators.numerics import keywords_for
 
 HALVES = {torch.float16, torch.bfloat16}
 REALS = HALVES | {torch.float32, torch.float64}
+FLOATS = REALS | {torch.complex64, torch.complex128}
+_TILED_KERNEL = re.compile("(swap/)?(hopper|mma|fma)-")
 
 
 class Declined(Exception):  # Its argument is the reason.
     pass
 
 
-def _has_only_general_kernel(*arguments: Any) -> bool:
-    """That one is many times slower than PyTorch's. Listing the candidates takes long, so the plan is asked first."""
-    a, b, out, keywords = arguments
-    if not _gemmsmith.Plan(a, b, out, keywords, False).kernel.startswith("general"):
-        return False
-    return all(name.startswith("general") for name in Explanation(*_gemmsmith.explain(*arguments)).candidates)
+def _is_measured(device: torch.device) -> bool:
+    """Whether our kernels have been timed on this kind of GPU."""
+    return torch.cuda.get_device_capability(device) == (9, 0)
+
+
+def _is_ordinary(kernel: str, a: Tensor, b: Tensor, out: Tensor, keywords: dict[str, Any]) -> bool:
+    """Whether we would only do what the vendor has tuned for each GPU: multiply plain tiles of floats."""
+
+    def is_aligned(matrix: Tensor) -> bool:  # The vendor's 16-bit kernels lose most of their speed if not.
+        return matrix.itemsize > 2 or (matrix.data_ptr() | max(matrix.stride()[-2:]) * matrix.itemsize) % 16 == 0
+
+    is_tiled = _TILED_KERNEL.match(kernel) is not None and "pieces" not in kernel
+    return is_tiled and a.dtype in FLOATS and "offsets" not in keywords and all(map(is_aligned, (a, b, out)))
+
+
+def _decline_if_behind(a: Tensor, b: Tensor, out: Tensor, keywords: dict[str, Any]) -> None:
+    """For an untuned call on a GPU. Listing the candidates takes long, so the plan is asked first."""
+    kernel = _gemmsmith.Plan(a, b, out, keywords, False).kernel
+    if kernel.startswith("general"):
+        candidates = Explanation(*_gemmsmith.explain(a, b, out, keywords)).candidates
+        if all(name.startswith("general") for name in candidates):
+            raise Declined("no fast kernel")
+    if not _is_measured(a.device) and _is_ordinary(kernel, a, b, out, keywords):
+        raise Declined("not measured on this GPU")
 
 
 def multiply(
@@ -58,8 +79,8 @@ def multiply(
 def _launch(recorder: Recorder, a: Tensor, b: Tensor, out: Tensor, keywords: dict[str, Any]) -> Tensor:
     # A matrix times its transpose has a plan of its own, and tuning must plan with PyTorch's allocator at hand.
     may_ask = recorder.device != CPU and a.data_ptr() != b.data_ptr() and not may_be_tuned()
-    if may_ask and a.numel() != 0 != b.numel() and _has_only_general_kernel(a, b, out, keywords):
-        raise Declined("no fast kernel")
+    if may_ask and a.numel() != 0 != b.numel():
+        _decline_if_behind(a, b, out, keywords)
     recorder.multiply(a, b, out, keywords)
     return out
 

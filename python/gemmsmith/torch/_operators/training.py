@@ -21,8 +21,8 @@ _ONES = 8
 
 
 def suits_fp8(x: Tensor) -> bool:
-    """Quantising saturates an infinity, by which a loss scaler for float16 would have noticed its overflow."""
-    return x.dtype in (torch.bfloat16, torch.float32)
+    """Whoever computes in float64 wants its precision."""
+    return x.dtype in (torch.bfloat16, torch.float16, torch.float32)
 
 
 class Products(NamedTuple):

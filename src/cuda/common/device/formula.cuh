@@ -279,7 +279,7 @@ class Epilogue {
   };
   [[nodiscard]] GateParameters gate_parameters() const {
     const FormulaEntry* const entries = auxiliaries_.formula.entries + auxiliary_count + post_op_count;
-    // With these two constants the compiler drops half of a gate's instructions.
+    // The compiler drops a clamp to infinity and the addition of -0, which are half of a gate's instructions.
     if constexpr (variant::formula[header_gate_clamps] == 0)
       return {number<ValueType>(entries[0].alpha), static_cast<Value>(float_of_bits(0x7F800000U)),
               static_cast<Value>(-0.0F)};

@@ -288,14 +288,14 @@ class TileEpilogue {
     if (!IsStraight && !has_gate && parameters_.reads_c) add_c(values, first_row, first_column);
     // Staged outputs wait in registers. Stored at once, each would hold back the loads for the next element.
     Value outputs[staged_outputs + 1][count];
-    Output inputs[staged_inputs + 1][Subtile::together];
+    Output inputs[staged_inputs + 1][Subtile::read_at_once];
 #pragma unroll
     for (int index = 0; index < count; ++index) {
       move_to(index);
 #pragma unroll
       for (int rank = 0; rank < staged_inputs; ++rank) {
-        if (index % Subtile::together == 0) subtile.after(rank).read(inputs[rank], index);
-        epilogue_.auxiliaries().staged_input(rank) = inputs[rank][index % Subtile::together];
+        if (index % Subtile::read_at_once == 0) subtile.after(rank).read(inputs[rank], index);
+        epilogue_.auxiliaries().staged_input(rank) = inputs[rank][index % Subtile::read_at_once];
       }
       values[index] = epilogue_.biased(values[index], row(index), column(index));
       if constexpr (has_gate) {

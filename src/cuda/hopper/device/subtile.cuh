@@ -50,18 +50,18 @@ class Subtile {
     return Subtile(buffer_ + count * bytes);
   }
 
-  /// How many of a lane's elements read() gives at once.
-  static constexpr int together = sizeof(Output) == 2 && columns >= 16 ? 8 : 1;
+  /// How many of a lane's elements read() gives.
+  static constexpr int read_at_once = sizeof(Output) == 2 && columns >= 16 ? 8 : 1;
 
   /// The lane's elements from `index` on.
-  void read(Output (&codes)[together], int index) const {
-    if constexpr (together == 1) {
+  void read(Output (&codes)[read_at_once], int index) const {
+    if constexpr (read_at_once == 1) {
       codes[0] = own(index);
     } else {
       unsigned words[4];
       load_matrices<is_transposed>(words, row_of_matrices(index, lane_for_addresses()));
 #pragma unroll
-      for (int place = 0; place < together; ++place)
+      for (int place = 0; place < read_at_once; ++place)
         codes[place] = static_cast<Output>(words[place / 2] >> (place % 2 * 16));
     }
   }
@@ -69,14 +69,14 @@ class Subtile {
   /// `pair_at` gives the lane's elements `index` and `index + 1`.
   template <class PairAt>
   void fill(PairAt pair_at) const {
-    if constexpr (together > 1) {
+    if constexpr (read_at_once > 1) {
       const auto word = [&](int index) {
         const OutputPair both = pair_at(index);
         return reinterpret_cast<const unsigned&>(both);
       };
       const int own_lane = lane_for_addresses();
 #pragma unroll
-      for (int index = 0; index < values; index += together) {
+      for (int index = 0; index < values; index += read_at_once) {
 #define STORE_MATRICES(form)                                                                      \
   asm volatile("stmatrix.sync.aligned.m8n8.x4" form                                               \
                ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_of_matrices(index, own_lane)),     \
@@ -107,7 +107,7 @@ class Subtile {
       store_box(map, {is_transposed ? row : column, is_transposed ? column : row, distance}, shared_address(buffer_));
   }
 
-  /// For an output that no tensor map describes. Inlined, it can cost the main loop its uniform registers.
+  /// For an output in any layout. Inlined, it can cost the main loop its uniform registers.
   __noinline__ static void store_by_threads(Subtile subtile, Window window) {
     asm volatile("" ::: "memory");  // The buffer was written as another type.
     __syncwarp();
