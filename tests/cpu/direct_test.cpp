@@ -150,16 +150,16 @@ TEST(CpuTransposingTiles, TakeTallRealInputs) {
     const std::int64_t lanes = 256 / bits_of(type);
     const Form form{.a = type, .orders = orders};
     Conformance suite(Device::cpu(), form);
-    // Each takes every height of tile, with and without C and a rest of less than a tile, and then several bands.
+    // Each takes every height of tile, with and without C and a rest of less than a tile. Some have several bands.
     for (const std::int64_t rest : {0, 0, 5, 7, 9}) {
-      for (const std::int64_t n : {3, 4, 5, 6, 9, 10})
+      for (const std::int64_t n : {2, 3, 4, 5, 6, 9, 10})
         suite.check(with_scalars(form.padded(592 + rest, n, 29 + rest), ++choice), "direct");
-      for (std::int64_t m = lanes; m <= 3 * lanes; m += lanes)
-        suite.check(with_scalars(form.padded(m, 408 + rest, 44 + rest), ++choice), "direct");
+      for (const std::int64_t m : {lanes, 2 * lanes - 2, 2 * lanes - 1, 3 * lanes})
+        suite.check(with_scalars(form.padded(m, 408 + rest, 64 + rest), ++choice), "direct");
     }
     suite.check(with_scalars(form.tight(261, 5, 20, {3}), ++choice), "direct");
     suite.check(with_scalars(form.tight(lanes, 261, 20, {3}), ++choice), "direct");
-    EXPECT_GE(suite.runs(), 47U);
+    EXPECT_GE(suite.runs(), 57U);
     EXPECT_THAT(suite.faults(), testing::IsEmpty());
   }
 }

@@ -60,7 +60,7 @@ def main_loops(code):
         ("avx2", "QuantizedBy.*multiply", 4),
         ("avx2_direct", "multiply_outer_product_tiles<", 100),
         ("avx2_direct", "multiply_update_tiles<", 14),
-        ("avx2_direct", "TransposingTile<", 12),
+        ("avx2_direct", "TransposingTile<", 14),
         ("avx512_direct", "multiply_outer_product_tiles<", 100),
     ],
 )

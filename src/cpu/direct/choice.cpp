@@ -120,13 +120,14 @@ class DirectCosts {
 
   /// The same where D's elements are fewer than those of B, which would otherwise be transposed.
   [[nodiscard]] double few_rows_transposed() const {
-    if (kernels_.transposing == nullptr || !b_.is_contiguous_along_k || b_.rows <= 64 || a_.rows > 32 ||
-        a_.rows % lanes_of(kernels_) != 0 || k_ < std::max<std::int64_t>(a_.rows * 3 / 4, 8) ||
-        a_.rows * k_ * kernels_.element_bytes > l1_share || k_ > max_chain || crowds_l1(b_.stride, 16))
+    if (kernels_.transposing == nullptr || !b_.is_contiguous_along_k || b_.rows <= 64 || a_.rows > 32)
       return impossible;
-    const double elements = static_cast<double>(a_.rows) * static_cast<double>(b_.rows);
-    const double steps = static_cast<double>(k_) / static_cast<double>(lanes_of(kernels_));
-    return 200 + copying(a_) + elements * (steps * 0.55 + static_cast<double>(kernels_.element_bytes) / 16);
+    const std::int64_t vectors = vectors_for(kernels_, a_.rows);
+    const std::int64_t padding = vectors * lanes_of(kernels_) - a_.rows;
+    if (2 * padding > lanes_of(kernels_) || k_ < std::max<std::int64_t>({a_.rows * 3 / 4, 8, 12 * padding}) ||
+        k_ > max_chain || k_ * row_bytes_of_copy(kernels_, a_.rows) > l1_share || crowds_l1(b_.stride, 16))
+      return impossible;
+    return 200 + copying(a_) + static_cast<double>(b_.rows * vectors) * (static_cast<double>(k_) * 0.55 + 2);
   }
 
   [[nodiscard]] double staging() const {
@@ -145,7 +146,9 @@ class DirectCosts {
     const double each = is_vectorised ? 0.15 + static_cast<double>(kernels_.element_bytes) / bytes_per_cycle : 1.2;
     // Rows that fill only the narrowest vector are transposed in its small squares.
     const bool is_narrow = input.rows * kernels_.element_bytes == 16 && input.rows < lanes_of(kernels_) && k_ > 64;
-    return 40 + static_cast<double>(input.rows) * static_cast<double>(k_) * each * (is_narrow ? 1.5 : 1);
+    // While a far input is copied, no multiply-add hides the wait for it.
+    const double slowdown = is_far(input) ? 2 : is_narrow ? 1.5 : 1;
+    return 40 + static_cast<double>(input.rows) * static_cast<double>(k_) * each * slowdown;
   }
 
   const DirectKernels& kernels_;
@@ -290,19 +293,23 @@ bool is_faster_direct(const DirectProblem& problem) {
 
   const std::int64_t row_bytes = problem.n * bytes;
   const std::int64_t b_bytes = problem.k * row_bytes;
+  const std::int64_t d_bytes = problem.m * row_bytes;
+  // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
+  const bool has_long_rows = row_bytes >= 2048;
 
-  if (shorter <= 8 || problem.k <= DirectKernels::max_low_rank) return true;
+  if (shorter <= 8) return true;
+  // It fetches D ahead, and the low-rank kernels do not.
+  if (problem.k <= DirectKernels::max_low_rank)
+    return !has_long_rows || problem.m <= 64 ||
+           d_bytes <= (problem.k > 2 && !problem.kernels->is_complex ? 8 : 16) << 20;
   // Beside a few lines, one pass over a large input that is contiguous across k takes less time than packing it.
   if (problem.n <= 32 && problem.k > 12 && is_many_streams(problem, problem.m, problem.a.row)) return true;
   if (problem.m <= 20 && problem.k > 2 * problem.m && fetched_streams(input_fetch(problem)) != 0) return true;
   if (b_bytes > max_near_bytes && DirectCosts(problem).few_rows_transposed() != impossible) return true;
-  const std::int64_t d_bytes = problem.m * row_bytes;
-  // The packed kernel spends a fixed time on each row of tiles, which only long rows repay.
-  const bool has_long_rows = row_bytes >= 2048;
   if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 64;
   if (problem.k <= 24 && problem.m <= 64 && b_bytes <= (has_contiguous_b_rows(problem) ? 8 << 20 : 4 << 20))
     return true;
-  // It fetches any input ahead, which counts once that comes from main memory.
+  // The packed kernel fetches any input ahead, which counts once that comes from main memory.
   if (longer * problem.k * bytes > max_near_bytes && problem.k > max_chain && longer > 64)
     return problem.m <= 48 && input_fetch(problem) != InputFetch::none && longer * bytes <= 2048 && !copies_b(problem);
   const bool is_b_cached = b_bytes <= 2 << 20 && !crowds_l1(problem.b.row, problem.k);

@@ -66,13 +66,14 @@ struct OuterProductTiles {
 
 /// The microkernels of real outer products for a C and a D with contiguous columns. B has contiguous rows.
 struct TransposingTiles {
-  static constexpr int min_rows = 3;
+  static constexpr int min_rows = 2;
   static constexpr int max_rows = 6;
   static constexpr int narrow_rows = 8;
 
   /// By rows, for tiles of two vectors side by side.
   DirectFunction along[max_rows + 1];
   /// For tiles one below another, of an A that is contiguous along k: max_rows by two vectors, and narrow_rows by one.
+  /// The second half of their last vector moves back to end with n, and their B is laid out so.
   DirectFunction down;
   DirectFunction narrow_down;
 };

@@ -176,12 +176,12 @@ void multiply_copying_b(const DirectProblem& problem, const DirectOperands& oper
 /// Outer products with blocks of A copied to the stack. B, C and D have contiguous rows.
 void multiply_copying_a(const DirectProblem& problem, const DirectOperands& operands);
 
-/// For 3 or more real columns, by the kernels' TransposingTiles. A is contiguous across a k of at most max_chain, and
+/// For 2 or more real columns, by the kernels' TransposingTiles. A is contiguous across a k of at most max_chain, and
 /// has at least two vectors of rows. C and D have contiguous rows.
 void multiply_few_columns_transposed(const DirectProblem& problem, const DirectOperands& operands);
 
-/// The same for real rows that are as many as fill whole vectors. A fits l1_share, and B has at least 24 columns, which
-/// are contiguous.
+/// The same for real rows that fill at least half of their last vector. A padded copy of A fits l1_share, and B has at
+/// least 24 columns, which are contiguous.
 void multiply_few_rows_transposed(const DirectProblem& problem, const DirectOperands& operands);
 
 /// Dot products along a k of at least one vector. B is contiguous along k, and A is copied to the stack unless it is

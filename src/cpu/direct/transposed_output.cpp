@@ -41,15 +41,20 @@ void transpose_along_rows(const DirectProblem& problem, const DirectOperands& op
   const std::int64_t bytes = kernels.element_bytes;
   const std::int64_t lanes = lanes_of(kernels);
   DirectProblem tile = copy_of(problem);
-  tile.b = {problem.n * bytes, bytes, 0};
-  copy_block(kernels, copy.data(), tile.b.row, operands.b, problem.b, problem.k, problem.n);
+  tile.b = {row_bytes_of_copy(kernels, problem.n), bytes, 0};
+  const std::int64_t half = lanes / 2;
+  const std::int64_t before_last_half = tile.b.row / bytes - half;
+  copy_block(kernels, copy.data(), tile.b.row, operands.b, problem.b, problem.k, before_last_half);
+  copy_block(kernels, copy.data() + before_last_half * bytes, tile.b.row, operands.at(problem, 0, problem.n - half).b,
+             problem.b, problem.k, half);
   operands.b = copy.data();
   const std::int64_t band = problem.n <= 2 * lanes
                                 ? problem.m
                                 : (l2_share / 3 / (transposing_band * problem.k * bytes) + 1) * transposing_band;
   for (std::int64_t row = 0; row < problem.m; row += band) {
     for (std::int64_t column = 0; column < problem.n; column += 2 * lanes) {
-      const bool is_narrow = problem.n - column == lanes;
+      tile.n = std::min(problem.n - column, 2 * lanes);
+      const bool is_narrow = tile.n <= lanes;
       const std::int64_t height = is_narrow ? TransposingTiles::narrow_rows : TransposingTiles::max_rows;
       tile.count = std::min(band, problem.m - row) / height;
       tile.a.next = height * problem.a.row;

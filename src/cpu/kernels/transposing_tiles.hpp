@@ -31,9 +31,9 @@ class TransposingTile {
       tile.clear();
       accumulate(tile, problem, a, b);
       if (c == nullptr) {
-        write<false>(tile, scalars, c, 0, d, problem.d.column);
+        write<false>(tile, problem, scalars, c, d);
       } else {
-        write<true>(tile, scalars, c, problem.c.column, d, problem.d.column);
+        write<true>(tile, problem, scalars, c, d);
         c += problem.c.next;
       }
       if (--tiles_left == 0) return;
@@ -72,40 +72,47 @@ class TransposingTile {
   }
 
   template <bool ReadsC>
-  [[gnu::always_inline]] static void write(const Tile& tile, const Real* scalars, const std::byte* c,
-                                           std::int64_t c_stride, std::byte* d, std::int64_t d_stride) {
+  [[gnu::always_inline]] static void write(const Tile& tile, const DirectProblem& problem, const Real* scalars,
+                                           const std::byte* c, std::byte* d) {
     // Nothing of this may be worked out ahead of the main loop, where it would take that loop's registers.
-    asm volatile("" : "+r"(scalars), "+r"(c), "+r"(d), "+r"(c_stride), "+r"(d_stride) : : "memory");
+    asm volatile("" : "+r"(scalars), "+r"(c), "+r"(d) : : "memory");
     const auto alpha = broadcast<Lanes>(scalars[0]);
     const auto beta = broadcast<Lanes>(scalars[1]);
+    const std::int64_t c_stride = ReadsC ? problem.c.column : 0;
+    const std::int64_t d_stride = problem.d.column;
+    const std::int64_t last_half = GoesDown ? problem.n - (2 * Vectors - 1) * side : side;
 #pragma GCC unroll 2
-    for (int vector = 0; vector < Vectors; ++vector) {
-      Lanes pieces[Rows];
+    for (int vector = 0; vector < Vectors; ++vector, c += 2 * side * c_stride, d += 2 * side * d_stride) {
+      Lanes rows[Rows];
 #pragma GCC unroll 8
-      for (int row = 0; row < Rows; ++row) pieces[row] = alpha * tile.accumulators[row][vector];
-      write_rows<ReadsC, 0>(pieces, beta, c, c_stride, d, d_stride);
-      c += Algebra::lanes * c_stride;
-      d += Algebra::lanes * d_stride;
+      for (int row = 0; row < Rows; ++row) rows[row] = alpha * tile.accumulators[row][vector];
+      write_rows<ReadsC, 0>(rows, beta, vector == Vectors - 1 ? last_half : side, c, c_stride, d, d_stride);
     }
   }
 
-  /// Writes one vector of each row from `First` on. A piece of a column is a packet, half of one, or one element.
+  /// Writes one vector of each row from `First` on, whose second half starts at column `half`. The halves may overlap,
+  /// so C is read before D is written. A piece of a column is a packet, half of one, or one element.
   template <bool ReadsC, int First>
-  [[gnu::always_inline]] static void write_rows(const Lanes (&rows)[Rows], Lanes beta, const std::byte* c,
-                                                std::int64_t c_stride, std::byte* d, std::int64_t d_stride) {
+  [[gnu::always_inline]] static void write_rows(const Lanes (&rows)[Rows], Lanes beta, std::int64_t half,
+                                                const std::byte* c, std::int64_t c_stride, std::byte* d,
+                                                std::int64_t d_stride) {
     constexpr int height = Rows - First >= side ? side : Rows - First >= 2 ? 2 : 1;
     constexpr int bytes = height * size;
+    Lanes pieces[side];
 #pragma GCC unroll 4
     for (int column = 0; column < side; ++column) {
-      Lanes pieces = columns_of<height>(rows + First, column);
+      pieces[column] = columns_of<height>(rows + First, column);
       if constexpr (ReadsC) {
         const std::byte* const low = c + column * c_stride + First * size;
-        pieces = Set::multiply_add(beta, load_pieces<bytes>(low, low + side * c_stride), pieces);
+        pieces[column] = Set::multiply_add(beta, load_pieces<bytes>(low, low + half * c_stride), pieces[column]);
       }
-      std::byte* const low = d + column * d_stride + First * size;
-      Set::template store_halves_apart<bytes>(low, low + side * d_stride, pieces);
     }
-    if constexpr (First + height < Rows) write_rows<ReadsC, First + height>(rows, beta, c, c_stride, d, d_stride);
+#pragma GCC unroll 4
+    for (int column = 0; column < side; ++column) {
+      std::byte* const low = d + column * d_stride + First * size;
+      Set::template store_halves_apart<bytes>(low, low + half * d_stride, pieces[column]);
+    }
+    if constexpr (First + height < Rows) write_rows<ReadsC, First + height>(rows, beta, half, c, c_stride, d, d_stride);
   }
 
   /// Each half of the result has that half's `column` of the rows. A short piece is repeated, so that no padding raises
