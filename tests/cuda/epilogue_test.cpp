@@ -23,34 +23,47 @@ class CudaEpilogue : public OnCuda {
   }
 };
 
-/// Of D's type and layout. The extents end inside a tile, on a multiple of 16 bytes.
-Problem with_two_inputs_and_an_output(DType type, const std::string& orders) {
-  Problem problem = Form{.a = DType::bf16, .d = type, .orders = orders}.tight(304, 560, 200);
-  Table like_d = Table::per_block(type, problem.m, problem.n);
-  like_d.layout = problem.d;
-  problem.epilogue = {.post_ops = {{.op = Op::mul, .operand = like_d}, {.op = Op::add, .operand = like_d}},
-                      .pre_activation = problem.d};
+/// The extents end inside a tile, on a multiple of 16 bytes.
+Problem product_into(DType type, const std::string& orders) {
+  return Form{.a = DType::bf16, .d = type, .orders = orders}.tight(304, 560, 200);
+}
+
+/// With an epilogue that reads two matrices and writes a third.
+Problem with_matrices(Problem problem, const Layout& first, const Layout& second, const Layout& written) {
+  const auto table_of = [&](const Layout& layout) {
+    Table table = Table::per_block(layout.type, problem.m, problem.n);
+    table.layout = layout;
+    return table;
+  };
+  problem.epilogue = {
+      .post_ops = {{.op = Op::mul, .operand = table_of(first)}, {.op = Op::add, .operand = table_of(second)}},
+      .pre_activation = written};
   return problem;
 }
 
 TEST_F(CudaEpilogue, BuffersServeInputsOfWideTilesInTurn) {
   const std::regex wide("^(hopper-128x(192|256)|mma-128x128)");
-  for (const DType type : {DType::bf16, DType::f32, DType::e4m3})
-    check_kernels(with_two_inputs_and_an_output(type, "rcr"), wide);
+  for (const DType type : {DType::bf16, DType::f32, DType::e4m3}) {
+    const Problem product = product_into(type, "rcr");
+    check_kernels(with_matrices(product, product.d, product.d, product.d), wide);
+  }
 }
 
 TEST_F(CudaEpilogue, EachOperandMayStartOrStepOffItsAlignment) {
   for (const char* const orders : {"rcr", "rcc"}) {
-    const Problem aligned = with_two_inputs_and_an_output(DType::bf16, orders);
-    check_kernels(aligned);
-    for (std::size_t turn = 0; turn < 6; ++turn) {
-      SCOPED_TRACE(testing::Message() << orders << ", turn " << turn);
-      Problem problem = aligned;
-      Layout& layout = *std::array{&problem.d, &problem.epilogue.post_ops[1].operand->layout,
-                                   &*problem.epilogue.pre_activation}[turn / 2];
-      if (turn % 2 == 0) layout.alignment = 2;
-      if (turn % 2 == 1) ++(layout.row_stride == 1 ? layout.column_stride : layout.row_stride);
-      check_kernels(problem);
+    Problem product = product_into(DType::bf16, orders);
+    const Layout aligned = product.d;
+    check_kernels(with_matrices(product, aligned, aligned, aligned));
+    Layout shifted = aligned;
+    shifted.alignment = 2;
+    Layout stretched = aligned;
+    ++(aligned.row_stride == 1 ? stretched.column_stride : stretched.row_stride);
+    for (const Layout& unaligned : {shifted, stretched}) {
+      product.d = unaligned;
+      check_kernels(with_matrices(product, aligned, aligned, aligned));
+      product.d = aligned;
+      check_kernels(with_matrices(product, aligned, unaligned, aligned));
+      check_kernels(with_matrices(product, aligned, aligned, unaligned));
     }
   }
 }
