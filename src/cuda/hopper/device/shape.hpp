@@ -142,8 +142,8 @@ struct Shape {
   [[nodiscard]] constexpr bool can_share_tiles() const {
     return reduced_parts() == 1 && (main_loop != promoted || accumulators_per_thread() < 96);
   }
-  /// Whether the producer tells the consumers where each tile lies. Finding that takes them a microsecond, in which the
-  /// tensor cores idle if both share the tile.
+  /// Whether the producer tells the consumers where each tile lies. If both share the tile, the tensor cores would idle
+  /// while they found that out.
   [[nodiscard]] constexpr bool hands_over_places() const {
     return consumers_per_tile() == 2 && reduced_parts() == 1 && main_loop != cutting;
   }
