@@ -257,6 +257,8 @@ DirectFunction choose_if_awkward_vector(const DirectProblem& problem) {
     return is_crowded && single_tile(problem) == nullptr ? as_function<multiply_staged_row> : nullptr;
   }
   if (problem.n != 1 || problem.m <= 8 || problem.m * problem.k < 100) return nullptr;
+  // Only tiles do their multiply-adds while they wait for many crowded elements of D.
+  if (problem.m > 64 && waits_for_d(problem)) return nullptr;
   if (problem.a.row == bytes && problem.m >= lanes_of(kernels)) return as_function<multiply_staged_row, true>;
   if (problem.a.column != bytes) return nullptr;
   return problem.k > 16 || problem.k * bytes > 128 ? as_function<multiply_dots, true> : nullptr;
