@@ -281,6 +281,14 @@ DirectFunction choose_if_obvious(const DirectProblem& problem) {
                                                                                 : nullptr;
 }
 
+/// Beside a few lines, one pass over a large input that tiles fetch ahead takes less time than packing it.
+bool is_one_pass_faster(const DirectProblem& problem) {
+  if (problem.n <= 32 && problem.k > 12 && is_many_streams(problem, problem.m, problem.a.row)) return true;
+  if (problem.m <= 20 && problem.k > 2 * problem.m && fetched_streams(input_fetch(problem)) != 0) return true;
+  return problem.k * problem.n * problem.kernels->element_bytes > max_near_bytes &&
+         DirectCosts(problem).few_rows_transposed() != impossible;
+}
+
 }  // namespace
 
 bool is_faster_direct(const DirectProblem& problem) {
@@ -304,10 +312,7 @@ bool is_faster_direct(const DirectProblem& problem) {
   if (problem.k <= DirectKernels::max_low_rank)
     return !has_long_rows || problem.m <= 64 ||
            d_bytes <= (problem.k > 2 && !problem.kernels->is_complex ? 8 : 16) << 20;
-  // Beside a few lines, one pass over a large input that is contiguous across k takes less time than packing it.
-  if (problem.n <= 32 && problem.k > 12 && is_many_streams(problem, problem.m, problem.a.row)) return true;
-  if (problem.m <= 20 && problem.k > 2 * problem.m && fetched_streams(input_fetch(problem)) != 0) return true;
-  if (b_bytes > max_near_bytes && DirectCosts(problem).few_rows_transposed() != impossible) return true;
+  if (is_one_pass_faster(problem)) return true;
   if (problem.k <= 12) return !has_long_rows || d_bytes <= 2 << 20 || problem.m <= 64;
   if (problem.k <= 24 && problem.m <= 64 && b_bytes <= (has_contiguous_b_rows(problem) ? 8 << 20 : 4 << 20))
     return true;
