@@ -121,7 +121,7 @@ TEST_P(EverySet, TakesRowsThatCrowdTheCache) {
 TEST_P(EverySet, TakesInputsThatAreFetchedAhead) {
   check("crr", {{in(21008), 5, 25}, {in(21008), in(96), 25}, {3, in(528), 6000}});
   // Streams of B, in one block of k and in several. Those of A come in bands, beside a B in place and a copied one.
-  check("rrr", {{5, in(20016), 21}, {7, in(4400) + 1, 101}});
+  check("rrr", {{5, in(20016), 21}, {8, in(28016), 15}, {7, in(4400) + 1, 101}});
   for (const char* orders : {"crr", "ccr"}) check(orders, {{2101, in(192), 51}});
   check("crr", {{in(4400) + 1, 7, 102}});
   // Short rows of A, and short columns of B that are a page apart.

@@ -284,7 +284,7 @@ DirectFunction choose_if_obvious(const DirectProblem& problem) {
 /// Beside a few lines, one pass over a large input that tiles fetch ahead takes less time than packing it.
 bool is_one_pass_faster(const DirectProblem& problem) {
   if (problem.n <= 32 && problem.k > 12 && is_many_streams(problem, problem.m, problem.a.row)) return true;
-  if (problem.m <= 20 && problem.k > 2 * problem.m && fetched_streams(input_fetch(problem)) != 0) return true;
+  if (problem.m <= 20 && fetched_streams(input_fetch(problem)) != 0) return true;
   return problem.k * problem.n * problem.kernels->element_bytes > max_near_bytes &&
          DirectCosts(problem).few_rows_transposed() != impossible;
 }

@@ -23,6 +23,12 @@ bool waits_for_streams_of_b(const DirectProblem& problem) {
          is_many_streams(problem, problem.n, problem.b.column, cached) && can_fetch_streams(problem, problem.b.row);
 }
 
+/// Fetching slows the tiles, so a few streams repay it only from far away.
+bool waits_for_streams_of_a(const DirectProblem& problem) {
+  return is_many_streams(problem, problem.m, problem.a.row, problem.k > 16 ? max_cached_bytes : max_near_bytes) &&
+         can_fetch_streams(problem, problem.a.column);
+}
+
 /// The hardware does not see one stream in the short rows that a tile reads side by side.
 bool waits_for_rows_of_a(const DirectProblem& problem) {
   const std::int64_t bytes = problem.kernels->element_bytes;
@@ -41,11 +47,12 @@ bool has_short_steps(const DirectProblem& problem, std::int64_t extent, std::int
 
 InputFetch choose_input_fetch(const DirectProblem& problem) {
   if (waits_for_streams_of_b(problem)) {
-    return is_many_streams(problem, problem.n, problem.b.column, max_last_level_bytes) ? InputFetch::from_memory
-                                                                                       : InputFetch::further_along;
+    // Shallow blocks would pass over D again, which only a much larger B repays.
+    const bool is_from_memory =
+        problem.k > 2 * problem.m && is_many_streams(problem, problem.n, problem.b.column, max_last_level_bytes);
+    return is_from_memory ? InputFetch::from_memory : InputFetch::further_along;
   }
-  if (is_many_streams(problem, problem.m, problem.a.row) && can_fetch_streams(problem, problem.a.column))
-    return InputFetch::further_along;
+  if (waits_for_streams_of_a(problem)) return InputFetch::further_along;
   if (waits_for_rows_of_a(problem)) return InputFetch::next_rows;
   const bool are_steps_short =
       has_short_steps(problem, problem.n, problem.b.column) || has_short_steps(problem, problem.m, problem.a.row);

@@ -197,8 +197,12 @@ void multiply_down_columns(const DirectProblem& problem, const DirectOperands& o
 
 /// A row of tiles reads all of B again, and a column all of A.
 bool goes_along_rows(const DirectProblem& problem, const Tiling& tiling) {
-  const bool is_b_far = problem.m > tiling.max_rows() && fetched_streams(problem.fetch) != 0;
-  if (is_band(problem, tiling) && (is_b_far || (problem.m > 8 && problem.k >= 24))) return false;
+  if (is_band(problem, tiling)) {
+    // Down the columns, the rows of a D from afar would add too many streams to a few that are fetched.
+    const bool is_bound_by_streams = problem.prefetch != 0 && problem.k <= 2 * problem.m;
+    if (fetched_streams(problem.fetch) != 0) return problem.m <= tiling.max_rows() || is_bound_by_streams;
+    if (problem.m > 8 && problem.k >= 24) return false;
+  }
   const bool is_bound_by_d = problem.k <= 32 && footprint_of_d(problem) > l2_share / 2;
   return tiling.tiles_across() * tiling.max_rows() > problem.m || (tiling.tiles_across() >= 6 && is_bound_by_d);
 }
