@@ -100,9 +100,18 @@ class DirectCosts {
            (left.is_contiguous_along_k ? 0 : copying(left));
   }
 
+  /// Whether several tiles of the transposes would each wait for streams that one pass in place fetches once. Twelve
+  /// floats or fewer would waste too much of their second vector in that pass.
+  [[nodiscard]] bool waits_for_crowded_a() const {
+    return !kernels_.is_complex && b_.rows > 8 && b_.rows * kernels_.element_bytes > 48 && a_.is_contiguous_across &&
+           a_.rows > 64 && a_.rows * k_ * kernels_.element_bytes > max_near_bytes / 2 &&
+           are_streams_crowded(a_.step, k_);
+  }
+
   /// The product of the transposes, through a stage. A near tie goes to the ways with fewer passes, all the more for
   /// many complex rows of a short k.
   [[nodiscard]] double staged_transposes() const {
+    if (waits_for_crowded_a()) return impossible;
     const bool is_tall = kernels_.is_complex && a_.rows > 64 && k_ <= 96 && !crowds_l1(a_.step, k_, 6);
     return (is_tall ? 1.4 : 1.1) * outer_products(true) + staging();
   }
@@ -283,10 +292,13 @@ DirectFunction choose_if_obvious(const DirectProblem& problem) {
 
 /// Beside a few lines, one pass over a large input that tiles fetch ahead takes less time than packing it.
 bool is_one_pass_faster(const DirectProblem& problem) {
-  if (problem.n <= 32 && problem.k > 12 && is_many_streams(problem, problem.m, problem.a.row)) return true;
-  if (problem.m <= 20 && fetched_streams(input_fetch(problem)) != 0) return true;
+  const DirectCosts costs(problem);
+  const bool is_thin =
+      problem.m <= 20 || (problem.n <= 32 && problem.k > 12 &&
+                          (!are_streams_crowded(problem.a.column, problem.k) || costs.waits_for_crowded_a()));
+  if (is_thin && fetched_streams(input_fetch(problem)) != 0) return true;
   return problem.k * problem.n * problem.kernels->element_bytes > max_near_bytes &&
-         DirectCosts(problem).few_rows_transposed() != impossible;
+         costs.few_rows_transposed() != impossible;
 }
 
 }  // namespace

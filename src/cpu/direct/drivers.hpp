@@ -61,6 +61,12 @@ inline bool is_many_streams(const DirectProblem& problem, std::int64_t extent, s
 /// The most such streams that tiles fetch at a time. Those of both inputs stay in the first level of the TLB.
 inline constexpr std::int64_t max_streams = 40;
 
+/// Whether the lines of `count` streams that are `step` bytes apart would displace each other in L1. They do so too if
+/// the step is within an element or two of whole pages.
+inline bool are_streams_crowded(std::int64_t step, std::int64_t count) {
+  return ((step + 16) & 4095) <= 32 || crowds_l1(step, std::min(count, max_streams));
+}
+
 /// Tiles fetch such streams of B for at most this many rows.
 inline constexpr std::int64_t max_streaming_rows = 24;
 

@@ -9,24 +9,22 @@ namespace {
 /// An input of more bytes than this comes from main memory.
 constexpr std::int64_t max_last_level_bytes = std::int64_t{12} << 20;
 
-/// Lines that are fetched into crowded sets would displace each other.
-bool can_fetch_streams(const DirectProblem& problem, std::int64_t step) {
-  return !crowds_l1(step, std::min(problem.k, max_streams));
-}
-
 /// Tiles read more of B at a time than of A, so the hardware keeps up with more of its streams. A single row would not
 /// repay the fetching, and the more rows there are, the longer a wait they hide.
 bool waits_for_streams_of_b(const DirectProblem& problem) {
   const std::int64_t parts = problem.kernels->is_complex ? 2 : 1;
   const std::int64_t cached = problem.m * parts <= 16 ? max_cached_bytes : parts * max_near_bytes / 2;
   return problem.k > 12 && problem.m > 1 && problem.m <= max_streaming_rows &&
-         is_many_streams(problem, problem.n, problem.b.column, cached) && can_fetch_streams(problem, problem.b.row);
+         is_many_streams(problem, problem.n, problem.b.column, cached) &&
+         !are_streams_crowded(problem.b.row, problem.k);
 }
 
-/// Fetching slows the tiles, so a few streams repay it only from far away.
+/// Fetching slows the tiles, so a few streams, or crowded ones, repay it only from far away.
 bool waits_for_streams_of_a(const DirectProblem& problem) {
-  return is_many_streams(problem, problem.m, problem.a.row, problem.k > 16 ? max_cached_bytes : max_near_bytes) &&
-         can_fetch_streams(problem, problem.a.column);
+  const std::int64_t cached = problem.k <= 16                                    ? max_near_bytes
+                              : are_streams_crowded(problem.a.column, problem.k) ? max_near_bytes / 2
+                                                                                 : max_cached_bytes;
+  return is_many_streams(problem, problem.m, problem.a.row, cached);
 }
 
 /// The hardware does not see one stream in the short rows that a tile reads side by side.
