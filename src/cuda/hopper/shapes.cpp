@@ -100,10 +100,8 @@ void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_
     shape.max_subtile_columns = std::min(shape.max_subtile_columns, 128 / shape.d_bytes / occupancy);
   const auto stages_with = [&](int buffers) {
     shape.store_buffers = buffers;
-    Shape with_one_more = shape;
-    ++with_one_more.stages;
-    return std::min(max_stages,
-                    (shared_bytes - shape.shared_bytes()) / (with_one_more.shared_bytes() - shape.shared_bytes()));
+    return std::min(max_stages, (shared_bytes - shape.shared_bytes()) /
+                                    (shape.stage_bytes() + shape.scale_bytes(true) + shape.scale_bytes(false) + 16));
   };
   const bool scales_output = task.formula.find(Role::output_scale) != nullptr;
   if (scales_output) shape.max_subtile_columns = k_tile_bytes;

@@ -40,31 +40,27 @@ class GroupScheduler {
   GroupScheduler(const Parameters& parameters, unsigned k_slice) : parameters_(parameters), k_slice_(k_slice) {}
 
   bool advance() {
-    number_ = next_;
-    next_ += parameters_.schedule.workers;
-    return number_ < (cuts_k ? parameters_.schedule.whole_tiles : end_of(groups() - 1).tile);
+    const Schedule& schedule = parameters_.schedule;
+    const unsigned number = next_;
+    next_ += schedule.workers;
+    if (number >= (cuts_k ? schedule.whole_tiles : end_of(groups() - 1).tile)) return false;
+    tile_ = {.number = number,
+             .matrix = 0,
+             .row = 0,
+             .column = 0,
+             .row_end = parameters_.m,
+             .column_end = parameters_.n,
+             .k_end = parameters_.k,
+             .first_k_tile = 0,
+             .last_k_tile = 0};
+    const TilePlace place = cuts_k ? enter_group_of_k() : enter_group_of_lines();
+    tile_.row += static_cast<int>(place.row * variant::cluster_m + cluster_row()) * variant::tile_m;
+    tile_.column += static_cast<int>(place.column * variant::cluster_n + cluster_column()) * variant::tile_n;
+    return true;
   }
 
-  [[nodiscard]] unsigned k_tiles() const { return (cuts_k ? tile() : unplaced_tile()).k_tiles(); }
-
-  /// Also without the bounds of its group.
-  [[nodiscard]] WorkTile unplaced_tile() const {
-    const unsigned k_tiles = parameters_.schedule.k_tiles;
-    const unsigned part = reduced_parts == 1 ? 0 : block_in_cluster() * variant::k_slices + k_slice_;
-    return {.number = number_,
-            .row_end = parameters_.m,
-            .column_end = parameters_.n,
-            .k_end = parameters_.k,
-            .first_k_tile = k_tiles * part / reduced_parts,
-            .last_k_tile = k_tiles * (part + 1) / reduced_parts};
-  }
-
-  [[nodiscard]] WorkTile tile() const {
-    WorkTile tile = unplaced_tile();
-    const TilePlace place = cuts_k ? enter_group_of_k(tile) : enter_group_of_lines(tile);
-    tile.move_by(place);
-    return tile;
-  }
+  [[nodiscard]] unsigned k_tiles() const { return tile_.k_tiles(); }
+  [[nodiscard]] WorkTile tile() const { return tile_; }
 
  private:
   [[nodiscard]] unsigned groups() const { return static_cast<unsigned>(parameters_.batch.extents[0]); }
@@ -79,41 +75,44 @@ class GroupScheduler {
   }
   static GroupEnd start_of(unsigned group) { return group == 0 ? GroupEnd{} : end_of(group - 1); }
 
-  TilePlace enter_group_of_k(WorkTile& tile) const {
+  TilePlace enter_group_of_k() {
     constexpr int depth = shape.k_tile_depth(sizeof(Stored<variant::b_type>));
-    const TilePlace place = parameters_.schedule.place(tile.number);
+    const TilePlace place = parameters_.schedule.place(tile_.number);
     const int begin = start_of(place.matrix).line;
     const int end = end_of(place.matrix).line;
-    tile.matrix = place.matrix;
-    tile.k_begin = begin == end ? 0 : begin;
-    tile.k_end = begin == end ? 0 : end;
-    tile.first_k_tile = static_cast<unsigned>(tile.k_begin - tile.k_origin()) / depth;
-    tile.last_k_tile = static_cast<unsigned>(tile.k_end - tile.k_origin() + depth - 1) / depth;
+    tile_.matrix = place.matrix;
+    tile_.k_begin = begin == end ? 0 : begin;
+    tile_.k_end = begin == end ? 0 : end;
+    tile_.first_k_tile = static_cast<unsigned>(tile_.k_begin - tile_.k_origin()) / depth;
+    tile_.last_k_tile = static_cast<unsigned>(tile_.k_end - tile_.k_origin() + depth - 1) / depth;
     return place;
   }
 
-  TilePlace enter_group_of_lines(WorkTile& tile) const {
+  TilePlace enter_group_of_lines() {
     constexpr unsigned lines = cuts_m ? variant::tile_m * variant::cluster_m : variant::tile_n * variant::cluster_n;
     const Schedule& schedule = parameters_.schedule;
     unsigned group = 0;
 #pragma unroll 1
     for (unsigned count = groups(); count > 1; count -= count / 2) {
-      if (group_table()[group + count / 2 - 1].tile <= tile.number) group += count / 2;
+      if (group_table()[group + count / 2 - 1].tile <= tile_.number) group += count / 2;
     }
-    tile.matrix = agreed(group);
-    const GroupEnd start = start_of(tile.matrix);
-    const int end = end_of(tile.matrix).line;
-    (cuts_m ? tile.row : tile.column) = start.line;
-    (cuts_m ? tile.row_end : tile.column_end) = end;
+    tile_.matrix = agreed(group);
+    const GroupEnd start = start_of(tile_.matrix);
+    const int end = end_of(tile_.matrix).line;
+    (cuts_m ? tile_.row : tile_.column) = start.line;
+    (cuts_m ? tile_.row_end : tile_.column_end) = end;
+    const unsigned part = reduced_parts == 1 ? 0 : block_in_cluster() * variant::k_slices + k_slice_;
+    tile_.first_k_tile = schedule.k_tiles * part / reduced_parts;
+    tile_.last_k_tile = schedule.k_tiles * (part + 1) / reduced_parts;
     const unsigned along = (static_cast<unsigned>(end - start.line) + lines - 1) / lines;
-    return schedule.place_in(tile.number - start.tile, cuts_m ? along : schedule.tile_rows,
+    return schedule.place_in(tile_.number - start.tile, cuts_m ? along : schedule.tile_rows,
                              cuts_m ? schedule.tile_columns : along);
   }
 
   const Parameters& parameters_;
   unsigned k_slice_;
   unsigned next_ = worker_index();
-  unsigned number_ = 0;
+  WorkTile tile_{};
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -58,9 +58,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
       pipeline.skip(scheduler.k_tiles() * stages_per_k_tile);
       continue;
     }
-    // The first tile's place is found while its loads are under way.
-    const bool is_handed = hands_over_places && item != 0 && schedule.k_tiles != 0;
-    const WorkTile tile = is_handed ? with_handed_place(scheduler.unplaced_tile(), pipeline) : scheduler.tile();
+    const WorkTile tile = scheduler.tile();
     // Rows past a group's end are multiplied too. A block that skipped them would run ahead of those that share its
     // inputs, and each would then fetch them from memory for itself.
     const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);

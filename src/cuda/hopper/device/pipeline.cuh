@@ -69,12 +69,6 @@ class Pipeline {
     constexpr int each = shape.scale_bytes(true) + shape.scale_bytes(false);
     return shared_ + first + stage_ * each;
   }
-  /// Of the tile that starts in this stage.
-  [[nodiscard]] unsigned place() const {
-    constexpr int first = shape.places_offset();
-    constexpr int each = shape.place_bytes();
-    return shared_ + first + stage_ * each;
-  }
   /// Completes when the stage's operands have landed.
   [[nodiscard]] Barrier full() const { return barrier(stage_); }
   /// Completes when every consumer warp of the blocks that this one loads into has finished with the stage.

@@ -116,10 +116,6 @@ inline void produce(const Parameters& parameters, const KernelFormula& formula, 
   bool is_first = !starts_late;
   while (scheduler.advance()) {
     const WorkTile tile = scheduler.tile();
-    if (hands_over_places && !is_first) {
-      hand_over_place(tile, pipeline, leads);
-      if constexpr (copiers != 0) __syncwarp();  // Or the compiler takes the producer out of its uniform registers.
-    }
     const Auxiliaries auxiliaries{formula, parameters.batch, tile.matrix};
     const auto a = loader_of<true>(parameters, formula, tile);
     const auto b = loader_of<false>(parameters, formula, tile);

@@ -142,12 +142,6 @@ struct Shape {
   [[nodiscard]] constexpr bool can_share_tiles() const {
     return reduced_parts() == 1 && (main_loop != promoted || accumulators_per_thread() < 96);
   }
-  /// Whether the producer tells the consumers where each tile lies. If both share the tile, the tensor cores would idle
-  /// while they found that out.
-  [[nodiscard]] constexpr bool hands_over_places() const {
-    return consumers_per_tile() == 2 && reduced_parts() == 1 && main_loop != cutting;
-  }
-  [[nodiscard]] constexpr int place_bytes() const { return hands_over_places() ? 16 : 0; }
   [[nodiscard]] constexpr int threads() const {
     return 128 * consumers + (cutters != 0 ? cutters : reallocates_registers ? 128 : 32 * k_slices);
   }
@@ -182,7 +176,7 @@ struct Shape {
   }
 
   // Shared memory holds the stages, the store buffers, the other parts of k, the cached auxiliary operands, the
-  // stages' scales and places, the barriers and the groups.
+  // stages' scales, the barriers and the groups.
   [[nodiscard]] constexpr int buffers_offset() const { return stages * stage_bytes(); }
   [[nodiscard]] constexpr int reduction_buffer_offset() const {
     return buffers_offset() + 4 * consumers * staging_bytes();
@@ -192,10 +186,9 @@ struct Shape {
   }
   [[nodiscard]] constexpr int cache_offset() const { return reduction_buffer_offset() + reduction_buffer_bytes(); }
   [[nodiscard]] constexpr int scales_offset() const { return cache_offset() + consumers * cache_bytes(); }
-  [[nodiscard]] constexpr int places_offset() const {
+  [[nodiscard]] constexpr int barriers_offset() const {
     return scales_offset() + stages * (scale_bytes(true) + scale_bytes(false));
   }
-  [[nodiscard]] constexpr int barriers_offset() const { return places_offset() + stages * place_bytes(); }
   [[nodiscard]] constexpr int groups_offset() const { return barriers_offset() + 8 * (2 * stages + 3); }
   [[nodiscard]] constexpr int shared_bytes() const { return groups_offset() + 8 * groups; }
 };

@@ -9,9 +9,9 @@ namespace gemmsmith::detail::cuda::hopper {
 /// A block's part of a worker's tile. It may lie wholly outside D; the block then still loads for its neighbours.
 struct WorkTile {
   unsigned number;  ///< In the schedule.
-  unsigned matrix = 0;
-  int row = 0;
-  int column = 0;
+  unsigned matrix;
+  int row;
+  int column;
   // Where the matrix or the group ends, which may be beyond the tile. Along k, an empty group is from 0 to 0.
   int row_end;
   int column_end;
@@ -21,12 +21,6 @@ struct WorkTile {
   int k_begin = 0;
 
   [[nodiscard]] unsigned k_tiles() const { return last_k_tile - first_k_tile; }
-
-  /// To this block's part of the worker's tile at that row and column of a grid.
-  void move_by(const TilePlace& place) {
-    row += static_cast<int>(place.row * variant::cluster_m + cluster_row()) * variant::tile_m;
-    column += static_cast<int>(place.column * variant::cluster_n + cluster_column()) * variant::tile_n;
-  }
 
   /// Where k-tile 0 starts. TMA can start anywhere, but for a contiguous dimension, and scales keep to their blocks.
   [[nodiscard]] int k_origin() const {
