@@ -187,7 +187,7 @@ void check_gate_factor(const NormalGate& gate, const Placed& twin, const Placed&
   const bool reads_c = operands.beta != 0.0;
   const bool d_is_c = operands.c.base == nullptr && !plan.task.has_own_c;
   const Formula& formula = plan.task.formula;
-  if ((formula.gate || formula.gate_gradient) && operands.gate == nullptr)
+  if (formula.either_gate() && operands.gate == nullptr)
     refuse("matmul: the problem has a gate, but the run gives no GateOperands");
   if (formula.gate && reads_c) refuse("matmul: a gated product has no C, so beta must be 0");
   if (plan.is_integer_throughout) {

@@ -55,7 +55,7 @@ bool Formula::reaches_inside_sum() const {
 }
 
 bool Formula::has_float_stage() const {
-  return gate || gate_gradient || !std::ranges::all_of(post_ops, &NormalPostOp::keeps_integers) ||
+  return either_gate() || !std::ranges::all_of(post_ops, &NormalPostOp::keeps_integers) ||
          std::ranges::any_of(auxiliaries, [](const Auxiliary& auxiliary) {
            return is_input_scale(auxiliary.role) || is_tensor_scale(auxiliary.role) ||
                   auxiliary.role == Role::d_scale || auxiliary.role == Role::output_scale ||

@@ -84,6 +84,8 @@ struct Formula {
   std::optional<NormalGate> gate_gradient{};  ///< Its three operands are among the auxiliary ones.
   bool output_scale_is_power_of_two = false;
 
+  /// The gate, or the one whose gradient is taken. A formula never has both.
+  [[nodiscard]] const std::optional<NormalGate>& either_gate() const { return gate ? gate : gate_gradient; }
   /// No post-op, and the usual conversion to D's type.
   [[nodiscard]] bool has_nothing_but_auxiliaries() const {
     return post_ops.empty() && overflow == Overflow::standard && rounding == Rounding::nearest_even;

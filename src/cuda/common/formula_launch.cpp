@@ -40,7 +40,7 @@ std::vector<int> formula_constants(const Task& task) {
   constants[header_grouping] = static_cast<int>(task.grouping);
   constants[header_gate] = formula.gate ? static_cast<int>(formula.gate->activation) : -1;
   constants[header_gate_gradient] = formula.gate_gradient ? static_cast<int>(formula.gate_gradient->activation) : -1;
-  if (const std::optional<NormalGate>& gate = formula.gate ? formula.gate : formula.gate_gradient)
+  if (const std::optional<NormalGate>& gate = formula.either_gate())
     constants[header_gate_clamps] = static_cast<int>(std::isfinite(gate->limit) || gate->offset != 0);
   if (const Auxiliary* const scale = formula.find(Role::output_scale))
     constants[header_scale_grid] =
@@ -103,7 +103,7 @@ void FormulaLaunch::fill(HostFormula& filled, const Arguments& arguments) const 
   }
   for (const NormalPostOp& post_op : formula_.post_ops)
     *entry++ = {{}, 1, 1, number_of(post_op.alpha), number_of(post_op.beta)};
-  if (const std::optional<NormalGate>& gate = formula_.gate ? formula_.gate : formula_.gate_gradient) {
+  if (const std::optional<NormalGate>& gate = formula_.either_gate()) {
     entry[0] = {{}, 1, 1, number_of(gate->alpha), number_of(gate->limit)};
     entry[1] = {{}, 1, 1, number_of(gate->offset), {}};
   }

@@ -24,8 +24,7 @@ Traits::Traits(const Hardware& hardware, const Task& task) {
             facts(task.a.type).bits, facts(task.b.type).bits, pitch_alignment(task.a), pitch_alignment(task.b),
             pitch_alignment(task.d));
   add_flags(task.a.column_stride == 1, task.b.row_stride == 1, task.d.column_stride == 1, facts(task.d.type).is_complex,
-            task.grouping != Grouping::none, task.formula.gate || task.formula.gate_gradient,
-            task.a_is_constant || task.b_is_constant);
+            task.grouping != Grouping::none, task.formula.either_gate(), task.a_is_constant || task.b_is_constant);
 }
 
 }  // namespace gemmsmith::detail::cuda

@@ -92,7 +92,7 @@ void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_
   if (accumulators > 128 || occupancy > 2 ||
       (accumulators == 128 && (!has_free_registers || is_integer(task.d.type) || shape.d_is_transposed)))
     shape.max_subtile_columns = 32;
-  if (task.formula.gate || task.formula.gate_gradient) shape.max_subtile_columns = 32;
+  if (task.formula.either_gate()) shape.max_subtile_columns = 32;
   if (task.formula.operations() > 6) shape.max_subtile_columns = 16;
   if (shape.main_loop == mixed_input && accumulators >= 96)
     shape.max_subtile_columns = 32 / shape.d_bytes;  // Leaves room for a stage.

@@ -19,7 +19,7 @@ double tolerance_of(const Task& task) {
   const double additions = is_integer(compute_type(task)) ? 16 : k + 4 * std::sqrt(k) + 16;
   double tolerance =
       2 * additions * epsilon_of(is_integer(compute_type(task)) ? epilogue_type(task) : compute_type(task));
-  const bool has_gate = task.formula.gate || task.formula.gate_gradient;
+  const bool has_gate = task.formula.either_gate().has_value();
   if (!task.formula.post_ops.empty() || has_gate) tolerance += 0x1p-10;  // A GPU's own approximations of exp and tanh.
   if (task.numerics.math == Math::fp8) tolerance += 0x1p-2;
   if (task.numerics.math == Math::int8) tolerance += 0x1p-4;

@@ -136,7 +136,7 @@ def _forward(recorder: Recorder, tensors: Tensors, options: Options, needs: Need
     if isinstance(hidden, Factor):
         a = hidden
     elif layout.down_format is None:
-        a, hidden_copy = run.rows_and_copy(hidden, needs[_DOWN], OF_TRANSPOSED_INPUTS)
+        a, hidden_copy = run.rows_and_copy(hidden, OF_TRANSPOSED_INPUTS if needs[_DOWN] else None)
     else:
         a = products.input_for(recorder, hidden, down, layout.down_format, rows // experts)
     results = recorder.empty((rows, width), x.dtype)
@@ -217,7 +217,7 @@ def _backward(
         routing_weights if routing_weights.is_contiguous() else recorder.call(Tensor.contiguous, routing_weights)
     )
     of_results = _gathered(recorder, g, row_tokens, _gathered(recorder, flat_weights.view(rows, 1), row_choices))
-    a, copy = run.rows_and_copy(of_results, needs[_DOWN], OF_TRANSPOSED_GRADIENTS)
+    a, copy = run.rows_and_copy(of_results, OF_TRANSPOSED_GRADIENTS if needs[_DOWN] else None)
     inputs = run.columns(hidden_copy, rows, hidden_width, OF_TRANSPOSED_INPUTS) if needs[_DOWN] else None
     back_to_parameters(_DOWN, of_results, copy, inputs)
     if pre_activation is None:
@@ -228,7 +228,7 @@ def _backward(
     gates, values = pre_activation.chunk(2, 1)
     keywords = factors.gate_gradient_keywords(layout.gate, gates, values, of_gates)
     run.multiply(a, _transposes(run, down, layout.down_format, layout)[0], of_values, keywords)
-    a, copy = run.rows_and_copy(of_both, needs[_GATE_UP], OF_TRANSPOSED_GRADIENTS)
+    a, copy = run.rows_and_copy(of_both, OF_TRANSPOSED_GRADIENTS if needs[_GATE_UP] else None)
     inputs = run.rows(_gathered(recorder, x, row_tokens).t(), OF_TRANSPOSED_INPUTS) if needs[_GATE_UP] else None
     back_to_parameters(_GATE_UP, of_both, copy, inputs)
     if needs[_GATE_UP_BIAS] and layout.is_interleaved and layout.gate_up_format is not None:

@@ -79,7 +79,7 @@ def _forward(recorder: Recorder, tensors: Tensors, options: Options, needs: Need
         else:
             keywords |= factors.gate_keywords(_gate(activation), as_b(_FIRST), first_bias) | {"bias": up_bias}
         run.multiply(a, as_b(_FIRST if up is None else _UP), hidden, keywords)
-        a, hidden_copy = run.rows_and_copy(hidden, needs[_LAST], OF_TRANSPOSED_INPUTS)
+        a, hidden_copy = run.rows_and_copy(hidden, OF_TRANSPOSED_INPUTS if needs[_LAST] else None)
     out = recorder.empty((*x.shape[:-1], len(last)), x.dtype)
     run.multiply(a, as_b(_LAST), factors.as_matrix(recorder, out), {"bias": last_bias})
     return out, pre_activation, hidden_copy, *copies.values()
@@ -117,7 +117,7 @@ def _back_through_layer(
     (weight, bias), (needs_weight, needs_bias) = layer, needs
     a, g_copy = Factor(g), None
     if needs_weight or of_input is not None:
-        a, g_copy = run.rows_and_copy(g, needs_weight, OF_TRANSPOSED_GRADIENTS)
+        a, g_copy = run.rows_and_copy(g, OF_TRANSPOSED_GRADIENTS if needs_weight else None)
     if of_input is not None:
         run.multiply(a, run.transpose_of(weight.t(), weight_copy), of_input, keywords)
     of_weight = of_bias = None

@@ -34,13 +34,11 @@ class Products(NamedTuple):
     def rows(self, x: Tensor, group: Group = BY_ROW_BLOCKS) -> Factor:
         return factors.quantized(self.recorder, x, group) if self.is_fp8 else Factor(x)
 
-    def rows_and_copy(self, x: Tensor, is_copy_needed: bool, copy_group: Group) -> tuple[Factor, Tensor | None]:
-        """The second is what columns() needs of a matrix: in FP8 the room of its transpose, and else itself."""
+    def rows_and_copy(self, x: Tensor, copy_group: Group | None) -> tuple[Factor, Tensor | None]:
+        """Given a group, the second is what columns() needs: in FP8 the room of the transpose, and else the matrix."""
         if not self.is_fp8:
-            return Factor(x), x if is_copy_needed else None
-        room, copy = factors.quantize_into_rooms(
-            self.recorder, x, BY_ROW_BLOCKS, copy_group if is_copy_needed else None
-        )
+            return Factor(x), None if copy_group is None else x
+        room, copy = factors.quantize_into_rooms(self.recorder, x, BY_ROW_BLOCKS, copy_group)
         return factors.view_narrow(room, x.shape, BY_ROW_BLOCKS), copy
 
     def columns(self, copy: Tensor, rows: int, width: int, group: Group) -> Factor:
