@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-KERNELS = 3
+KERNELS = 4
 WIDTHS = (32, 16, 1)
 
 

@@ -25,8 +25,8 @@ struct Correction {
   [[nodiscard]] double factor(const Traits& traits) const;
 };
 
-enum CorrectedKernel : unsigned char { hopper_kernel, multistage_kernel, direct_kernel };
-using Corrections = std::array<Correction, 3>;  ///< Indexed by CorrectedKernel.
+enum CorrectedKernel : unsigned char { hopper_kernel, multistage_kernel, direct_kernel, outer_kernel };
+using Corrections = std::array<Correction, 4>;  ///< Indexed by CorrectedKernel.
 
 const Corrections& h100_corrections();
 

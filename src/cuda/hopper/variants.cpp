@@ -37,6 +37,7 @@ constexpr auto tiles = std::to_array<Tile>({
 // a row-major D into a column-major one, so a product is offered two lists, which complete each other.
 constexpr auto plain_k_major = std::to_array<Variant>({
     {{128, 256, cooperative}, shares_b},
+    {{128, 208, cooperative}, shares_b},
     {{128, 192, cooperative}, shares_b},
     {{128, 160, cooperative}, shares_a},
     {{128, 160, pingpong}, shares_b},
@@ -61,6 +62,7 @@ constexpr auto plain_k_major_to_columns = std::to_array<Variant>({
     {{128, 32, cooperative}, single, 2},
     {{64, 128, one}, shares_b_widely},
     {{64, 96, one}, halves_k},
+    {{64, 64, one}, shares_a},
     {{64, 64, one}, shares_b},
     {{64, 32, one}, halves_k, 2},
     {{64, 32, one}, quarters_k, 2},

@@ -123,7 +123,9 @@ class MultistageFamily final : public CorrectedFamily {
     // Two narrow sizes would be one more variant to compile.
     if (std::max(a.copy_bytes, b.copy_bytes) < max_alignment)
       a.copy_bytes = b.copy_bytes = std::min(a.copy_bytes, b.copy_bytes);
+    const int least_copy = std::min(a.copy_bytes, b.copy_bytes);
     for (const Variant& variant : variants_of(task, unit)) {
+      if (variant.use == for_unaligned && least_copy == max_alignment) continue;
       const Tile& tile = variant.tile;
       const Shape shape{tile,
                         unit,
@@ -135,10 +137,8 @@ class MultistageFamily final : public CorrectedFamily {
       if (!is_viable(task, shape)) continue;
       // Copies of 2 bytes go through registers, and a gate's gradient takes many too.
       const int usual = variant.blocks_per_multiprocessor;
-      const int blocks = std::min(a.copy_bytes, b.copy_bytes) == 2 || (task.formula.gate_gradient && usual > 2)
-                             ? usual * 2 / 3
-                             : usual;
-      bool tuning_only = variant.tuning_only || is_outclassed ||
+      const int blocks = least_copy == 2 || (task.formula.gate_gradient && usual > 2) ? usual * 2 / 3 : usual;
+      bool tuning_only = variant.use == for_tuner || is_outclassed ||
                          (weight_bits == 0 && element > 1 && is_hopeless(task, shape, request.limits.processors));
       Settings settings{.shape = shape,
                         .blocks_per_multiprocessor = static_cast<short>(blocks),

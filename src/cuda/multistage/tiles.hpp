@@ -8,10 +8,16 @@
 
 namespace gemmsmith::detail::cuda::multistage {
 
+enum Use : unsigned char {
+  for_all,
+  for_unaligned,  ///< Aligned operands have better tiles, and planning is quicker without these.
+  for_tuner,
+};
+
 struct Variant {
   Tile tile;
   short blocks_per_multiprocessor;  ///< Sets the budget of registers.
-  bool tuning_only = false;
+  Use use = for_all;
 };
 
 // A tile is {m, n, warp_m, warp_n, depth, stages}.
@@ -22,8 +28,8 @@ inline constexpr auto f32_variants = std::to_array<Variant>({
     {{128, 32, 32, 32, 16, 3}, 4},
     {{128, 16, 32, 16, 32, 3}, 4},
     {{32, 32, 32, 16, 16, 3}, 10},
-    {{128, 256, 64, 64, 16, 3}, 1, true},
-    {{128, 128, 64, 64, 16, 3}, 2, true},
+    {{128, 256, 64, 64, 16, 3}, 1, for_tuner},
+    {{128, 128, 64, 64, 16, 3}, 2, for_tuner},
 });
 
 inline constexpr auto c64_variants = std::to_array<Variant>({
@@ -32,7 +38,7 @@ inline constexpr auto c64_variants = std::to_array<Variant>({
     {{64, 32, 32, 16, 8, 3}, 4},
     {{64, 16, 32, 16, 16, 3}, 4},
     {{32, 16, 32, 16, 8, 3}, 16},
-    {{128, 128, 64, 32, 8, 3}, 1, true},
+    {{128, 128, 64, 32, 8, 3}, 1, for_tuner},
 });
 
 inline constexpr auto f32_pieces_variants = std::to_array<Variant>({
@@ -59,8 +65,13 @@ inline constexpr auto half_variants = std::to_array<Variant>({
     {{32, 32, 16, 16, 64, 3}, 6},
     {{32, 32, 32, 32, 32, 3}, 12},
     {{16, 16, 16, 16, 32, 3}, 24},
-    {{128, 256, 64, 64, 64, 3}, 1, true},
-    {{128, 64, 64, 32, 64, 3}, 2, true},
+    {{16, 256, 16, 64, 32, 3}, 5, for_unaligned},
+    {{16, 128, 16, 32, 32, 3}, 8, for_unaligned},
+    {{32, 128, 32, 32, 32, 3}, 6, for_unaligned},
+    {{128, 16, 32, 16, 32, 3}, 8, for_unaligned},
+    {{128, 32, 32, 32, 32, 3}, 6, for_unaligned},
+    {{128, 256, 64, 64, 64, 3}, 1, for_tuner},
+    {{128, 64, 64, 32, 64, 3}, 2, for_tuner},
 });
 
 inline constexpr auto byte_variants = std::to_array<Variant>({
@@ -89,7 +100,7 @@ inline constexpr auto tf32_variants = std::to_array<Variant>({
     {{64, 64, 32, 32, 32, 3}, 3},
     {{128, 16, 32, 16, 32, 4}, 2},
     {{32, 32, 16, 16, 32, 4}, 6},
-    {{128, 256, 64, 64, 16, 3}, 1, true},
+    {{128, 256, 64, 64, 16, 3}, 1, for_tuner},
 });
 
 inline constexpr auto f64_variants = std::to_array<Variant>({
@@ -103,8 +114,10 @@ inline constexpr auto f64_variants = std::to_array<Variant>({
     {{32, 32, 16, 16, 32, 3}, 4},
     {{32, 32, 16, 16, 16, 4}, 6},
     {{16, 16, 16, 16, 16, 3}, 16},
-    {{128, 128, 32, 64, 16, 4}, 1, true},
-    {{128, 64, 32, 32, 16, 4}, 1, true},
+    {{16, 64, 16, 16, 16, 3}, 6},
+    {{64, 16, 16, 16, 16, 3}, 6},
+    {{128, 128, 32, 64, 16, 4}, 1, for_tuner},
+    {{128, 64, 32, 32, 16, 4}, 1, for_tuner},
 });
 
 inline constexpr auto c128_variants = std::to_array<Variant>({
@@ -113,7 +126,8 @@ inline constexpr auto c128_variants = std::to_array<Variant>({
     {{32, 32, 16, 16, 16, 3}, 4},
     {{32, 32, 16, 16, 8, 4}, 5},
     {{16, 16, 16, 16, 8, 3}, 16},
-    {{128, 64, 32, 32, 8, 4}, 1, true},
+    {{64, 16, 16, 16, 8, 3}, 5},
+    {{128, 64, 32, 32, 8, 4}, 1, for_tuner},
 });
 
 inline std::span<const Variant> variants_for(Unit unit, int element_bytes) {

@@ -7,6 +7,7 @@
 #include "cuda/catalog.hpp"
 #include "cuda/common/alignment.hpp"
 #include "cuda/common/batch_matrices.hpp"
+#include "cuda/common/corrected_family.hpp"
 #include "cuda/common/strided_operands.hpp"
 #include "cuda/common/summation_order.hpp"
 #include "cuda/outer/device/parameters.hpp"
@@ -92,9 +93,9 @@ class OuterKernel final : public Kernel {
   int multiprocessors_;
 };
 
-class OuterFamily final : public CudaFamily {
+class OuterFamily final : public CorrectedFamily {
  public:
-  using CudaFamily::CudaFamily;
+  explicit OuterFamily(Gpu& gpu) : CorrectedFamily(gpu, outer_kernel) {}
 
   [[nodiscard]] std::string_view name() const override { return "outer"; }
   [[nodiscard]] std::string describe(const Configuration& /*configuration*/) const override { return {}; }
@@ -112,7 +113,7 @@ class OuterFamily final : public CudaFamily {
     return {};
   }
 
-  void list(const Request& request, Candidates& candidates) const override {
+  void list_uncorrected(const Request& request, double /*hopeless_seconds*/, Candidates& candidates) const override {
     const Configuration configuration(max_blocks(request));
     candidates.push_back({.family = this,
                           .configuration = configuration,
@@ -120,8 +121,8 @@ class OuterFamily final : public CudaFamily {
                           .order = fused_multiply_add_order});
   }
 
-  [[nodiscard]] double own_seconds(const Task& task, const Configuration& configuration,
-                                   const Costs& all_costs) const override {
+  [[nodiscard]] double estimate(const Task& task, const Configuration& configuration, const Costs& all_costs,
+                                Traits* traits) const override {
     const OuterCosts& costs = all_costs.outer;
     const Bands bands = cut_into_bands(task, hardware().multiprocessors);
     const auto k = static_cast<double>(task.k);
@@ -145,7 +146,13 @@ class OuterFamily final : public CudaFamily {
     const double busy = static_cast<double>(items_of(task, bands)) / 32 * item / cycles_per_microsecond /
                         std::min(hardware().multiprocessors, configuration.as<int>());
     const double memory = 1e6 * compulsory_bytes(task) * costs.memory_slowdown / hardware().bytes_per_second;
-    return 1e-6 * (costs.launch_microseconds + costs.latency_per_term * k + overlapped(busy, memory));
+    const double total = costs.launch_microseconds + costs.latency_per_term * k + overlapped(busy, memory);
+    if (traits != nullptr) {
+      traits->add_sizes(total, busy / total, memory / total, bands.per_item * band / item, bands.per_item, bands.runs,
+                        run, lines_of_a, lines_of_b);
+      traits->add_flags(bands.rows == 0);
+    }
+    return 1e-6 * total;
   }
 
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& /*candidate*/) const override {
