@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 KERNELS = 4
-WIDTHS = (32, 16, 1)
+WIDTHS = (48, 24, 1)
 
 
 @dataclass
@@ -90,7 +90,7 @@ def loss_of(contests: Contests, estimates: Tensor) -> Tensor:
 
 def fit(contests: Contests, steps: int) -> list[Correction]:
     corrections = [Correction(contests.traits[contests.kernels == number]) for number in range(KERNELS)]
-    optimizer = torch.optim.AdamW(nn.ModuleList(corrections).parameters(), weight_decay=0.1)
+    optimizer = torch.optim.AdamW(nn.ModuleList(corrections).parameters(), weight_decay=0.1, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=steps)
     for _ in range(steps):
         batch = contests[torch.randint(len(contests.numbers), (96,))]
@@ -120,7 +120,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traits", type=Path)
     parser.add_argument("weights", type=Path, help="src/cuda/common/corrections.inc")
-    parser.add_argument("--steps", type=int, default=20000)
+    parser.add_argument("--steps", type=int, default=80000)
     options = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)

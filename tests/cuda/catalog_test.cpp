@@ -64,6 +64,13 @@ TEST_F(CudaCatalog, OneRowOfActivationsSplitsALongKWithinItsBlocks) {
               testing::HasSubstr("-blockk"));
 }
 
+TEST_F(CudaCatalog, AnF64ProductLongerThanAnyThatWasFittedGetsTheLargestTile) {
+  for (const std::int64_t size : {4096, 8192}) {
+    const Task task = normalise(Form{.a = DType::f64}.tight(size, size, size), max_alignment);
+    EXPECT_THAT(ranked(task).front().name(), testing::HasSubstr("mma-128x128"));
+  }
+}
+
 TEST_F(CudaCatalog, AKernelIsFoundByItsNamesakeWithOrWithoutAGate) {
   Problem problem = Form{.a = DType::bf16, .orders = "rcr"}.tight(4096, 4096, 4096);
   const Task plain = normalise(problem, max_alignment);

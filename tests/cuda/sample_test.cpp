@@ -41,6 +41,21 @@ TEST_F(CudaSample, MatchesTheReference) {
   EXPECT_THAT(kinds, testing::Contains("general"));
 }
 
+TEST_F(CudaSample, EveryTileTakesOddPitchesWhereTheyLie) {
+  for (const char* const orders : {"rcr", "crr"}) {
+    for (const Problem& problem : {Form{.a = DType::bf16, .orders = orders}.tight(75, 13, 147, {3}),
+                                   Form{.a = DType::bf16, .orders = orders}.tight(131, 259, 73)}) {
+      auto candidates = explain(device(), problem).candidates;
+      std::erase_if(candidates,
+                    [](const auto& one) { return !std::regex_match(one.kernel, std::regex("mma-.*by[0-9]")); });
+      ASSERT_GE(candidates.size(), 10);
+      oracle::DeviceFixture fixture(device(), oracle::Inputs(problem));
+      for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
+        EXPECT_EQ(fixture.check(plan).fault, "") << orders << " " << problem.n << ": " << plan.kernel();
+    }
+  }
+}
+
 TEST_F(CudaSample, ExpertsMatchTheReference) {
   for (const std::string_view name : {"experts_bf16", "experts_mxfp4", "experts_gradient", "experts_fp8_to_fp8",
                                       "k_bf16", "k_fp8_block", "bf16_u4_transposed"}) {

@@ -39,6 +39,7 @@ unsigned __match_any_sync(unsigned, int);
 int __ffs(int);
 int __popc(unsigned);
 unsigned __funnelshift_lc(unsigned, unsigned, unsigned);
+unsigned __funnelshift_r(unsigned, unsigned, unsigned);
 float fabsf(float);
 float fmaxf(float, float);
 template <class Value>

@@ -10,7 +10,15 @@ namespace {
 
 // Planning must be quick, so only a family's first few untuned candidates are corrected, and none that is far behind.
 constexpr std::size_t most_leaders = 5;
-constexpr double reach = 1.3;
+
+struct Scope {
+  double reach;            ///< How many times the best estimate is still worth correcting.
+  double longest_seconds;  ///< The fit saw hardly any longer launch, and the model alone chooses better there.
+};
+
+/// Indexed by CorrectedKernel. The outer kernel has a single candidate, whose estimate may be twice too high.
+constexpr auto scopes =
+    std::to_array<Scope>({{1.3, std::numeric_limits<double>::infinity()}, {1.3, 8e-4}, {1.3, 8e-4}, {2, 8e-4}});
 
 struct Leader {
   Candidate* candidate = nullptr;
@@ -34,6 +42,7 @@ std::array<Leader, Count> leaders_of(const Request& request, std::span<Candidate
 
 void CorrectedFamily::list(const Request& request, Candidates& candidates) const {
   const Task& task = request.task;
+  const auto [reach, longest_seconds] = scopes[kernel_];
   const std::size_t others = candidates.size();
   const double hopeless_seconds = reach * leaders_of<1>(request, candidates).front().seconds;
   list_uncorrected(request, hopeless_seconds, candidates);
@@ -44,7 +53,7 @@ void CorrectedFamily::list(const Request& request, Candidates& candidates) const
   auto all_leaders = leaders_of<most_leaders>(request, own);
   const double too_slow = std::min(hopeless_seconds, reach * all_leaders.front().seconds);
   const std::span leaders(all_leaders.begin(), std::ranges::lower_bound(all_leaders, too_slow, {}, &Leader::seconds));
-  if (leaders.empty()) return;
+  if (leaders.empty() || leaders.front().seconds > longest_seconds) return;
   const Traits of_product(hardware(), task);
   double largest_factor = 1;
   for (auto& [candidate, seconds] : leaders) {

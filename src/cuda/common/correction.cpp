@@ -19,7 +19,7 @@ std::array<float, Outputs> through(const Correction::Layer<Inputs, Outputs>& lay
 #pragma GCC unroll 2
   for (std::size_t input = 0; input < Inputs; ++input) {
     const auto weights = std::bit_cast<Sums>(layer.weights[input]);
-#pragma GCC unroll 8
+#pragma GCC unroll 12
     for (std::size_t index = 0; index < sums.size(); ++index) sums[index] += inputs[input] * weights[index];
   }
   for (Lanes& sum : sums) sum = sum > 0 ? sum : 0;

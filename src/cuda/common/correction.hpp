@@ -16,9 +16,9 @@ struct Correction {
     std::array<float, Outputs> biases;
   };
 
-  Layer<Traits::capacity, 32> first;
-  Layer<32, 16> second;
-  std::array<float, 16> last_weights;
+  Layer<Traits::capacity, 48> first;
+  Layer<48, 24> second;
+  std::array<float, 24> last_weights;
   float last_bias;
 
   /// Between a half and two, however unlike the fitted launches this one is.

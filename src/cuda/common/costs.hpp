@@ -90,7 +90,7 @@ struct MultistageCosts {
   UnitCosts c64_pieces{0.6293, 22.87, 1.017, 59.68, 1.479};
   double per_copy = 21.44;
   double per_narrow_copy = 14.26;
-  double per_register_copy = 13.86;
+  double per_shifted_copy = 72.11;
   double per_edge_copy = 1.253;
   double setup = 381.1;
   double setup_alone = 1.696;  ///< As `alone`, outside the main loop.
@@ -101,9 +101,8 @@ struct MultistageCosts {
   double per_scattered_element = 50.74;
   double per_operation = 1.204;
   double first_load = 36.71;
-  double load_latency = 975.4;    ///< Spread over the stages.
-  double memory_latency = 374.5;  ///< More, for the share of loads that miss L2.
-  double held_copy_latency = 531.1;
+  double load_latency = 975.4;       ///< Spread over the stages.
+  double memory_latency = 374.5;     ///< More, for the share of loads that miss L2.
   double per_fetched_byte = 0.0155;  ///< Into one multiprocessor.
   double per_l2_byte = 0.0002081;
   double per_block = 280.2;  ///< Of a multiprocessor, which starts no more than one block at a time.

@@ -36,9 +36,8 @@ UnitModel model_of(const Settings& settings, const Rates& rates, const Multistag
 /// One thread's cycles for one panel. `edge_share` of the panels cross an edge.
 double copy_cycles(const Shape& shape, const Source& source, double bytes, double edge_share,
                    const MultistageCosts& costs) {
-  const double each = source.copy_bytes == 16  ? costs.per_copy
-                      : source.copy_bytes >= 4 ? costs.per_narrow_copy
-                                               : costs.per_register_copy;
+  if (source.is_shifted()) return std::max(1.0, bytes / 16 / shape.threads()) * costs.per_shifted_copy;
+  const double each = source.copy_bytes == 16 ? costs.per_copy : costs.per_narrow_copy;
   return std::max(1.0, bytes / source.copy_bytes / shape.threads()) * (each + edge_share * costs.per_edge_copy);
 }
 
@@ -116,14 +115,10 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
       costs.per_held_accumulator * tile.warp_m * tile.warp_n / 32 + store_cycles(task, settings, stored, costs);
   const double around =
       unit.costs.outside * (costs.setup + storing * (stores_directly(task, settings) ? costs.direct_store_share : 1));
-  // Copies through registers have one k-tile to arrive.
-  const bool holds_copies = std::min(shape.a_source.copy_bytes, shape.b_source.copy_bytes) < 4;
   const double loaded =
       static_cast<double>(tile_count(task, shape) * typical.k) * (rows * a_bytes + columns * shape.element_bytes);
   const double missing = costs.memory_latency * std::min(1.0, input_bytes(typical) / std::max(loaded, 1.0));
-  const double paced =
-      overlapped(k_tile * unit.costs.alone,
-                 holds_copies ? costs.held_copy_latency + missing : (costs.load_latency + missing) / (tile.stages - 1));
+  const double paced = overlapped(k_tile * unit.costs.alone, (costs.load_latency + missing) / (tile.stages - 1));
   const double latency = costs.first_load + k_tiles * paced + around * costs.setup_alone;
 
   // One multiprocessor's.

@@ -33,6 +33,9 @@ std::optional<Source> source_of(const Task& task, bool is_a, Unit unit) {
   const int aligned = std::min(lines.alignment, stride_alignment(cuts_runs ? 1 : leading, lines.type));
   if (aligned < (element == 1 ? 16 : element) || std::abs(leading) > std::numeric_limits<int>::max() / element)
     return std::nullopt;
+  // A shifted row has padding for one run, not for one of gates and one of values.
+  const bool has_halves = task.formula.gate && !has_interleaved_gates(task) && has_gate_of_a(task) == is_a;
+  if (aligned == 2 && !is_k_major && has_halves) return std::nullopt;
   // The ordinary units transpose what is k-major, an element at a time. Only 16-bit types gain from sizes in between.
   const bool copies_elements = (unit == fma_unit && is_k_major) || (aligned < 16 && element > 2);
   return Source{is_k_major, static_cast<unsigned char>(copies_elements ? element : aligned)};
@@ -59,13 +62,19 @@ std::string_view rejection_of_gate(const Task& task) {
 /// Whether the kernel has the registers for this tile, and its halves are whole fragments and whole tiles of weights.
 bool is_viable(const Task& task, const Shape& shape) {
   const Tile& tile = shape.tile;
-  // Narrow copies need registers that the largest 16-bit tiles lack.
-  const int least_copy = tile.m * tile.n > 128 * 128 ? max_alignment : tile.warp_m > 32 ? 4 : 2;
-  if (shape.element_bytes == 2 && std::min(shape.a_source.copy_bytes, shape.b_source.copy_bytes) < least_copy)
+  // Unaligned rows need registers that the largest 16-bit tiles lack.
+  if (shape.element_bytes == 2 && tile.m * tile.n > 128 * 128 &&
+      std::min(shape.a_source.copy_bytes, shape.b_source.copy_bytes) < max_alignment)
     return false;
   if (shape.rows_in_d(tile.warp_m) < 16 || shape.columns_in_d(tile.warp_n) < 16) return false;
   if (shape.weight_bits != 0 && shape.rows_in_d(tile.m) % weight_tile_lines != 0) return false;
   return task.triangle == Triangle::none || shape.rows_in_d(tile.m) % shape.columns_in_d(tile.n) == 0;
+}
+
+/// A gate's gradient takes many registers.
+short blocks_per_multiprocessor(const Task& task, const Variant& variant) {
+  const short usual = variant.blocks_per_multiprocessor;
+  return static_cast<short>(task.formula.gate_gradient && usual > 2 ? usual * 2 / 3 : usual);
 }
 
 /// Whether a tile that is smaller, or one that is larger, is sure to be better. Planning is quicker for not estimating
@@ -125,7 +134,9 @@ class MultistageFamily final : public CorrectedFamily {
       a.copy_bytes = b.copy_bytes = std::min(a.copy_bytes, b.copy_bytes);
     const int least_copy = std::min(a.copy_bytes, b.copy_bytes);
     for (const Variant& variant : variants_of(task, unit)) {
-      if (variant.use == for_unaligned && least_copy == max_alignment) continue;
+      if ((variant.use == for_unaligned && least_copy == max_alignment) ||
+          (variant.use == for_odd_pitches && least_copy != 2))
+        continue;
       const Tile& tile = variant.tile;
       const Shape shape{tile,
                         unit,
@@ -135,13 +146,10 @@ class MultistageFamily final : public CorrectedFamily {
                         b,
                         gated_input(task)};
       if (!is_viable(task, shape)) continue;
-      // Copies of 2 bytes go through registers, and a gate's gradient takes many too.
-      const int usual = variant.blocks_per_multiprocessor;
-      const int blocks = least_copy == 2 || (task.formula.gate_gradient && usual > 2) ? usual * 2 / 3 : usual;
       bool tuning_only = variant.use == for_tuner || is_outclassed ||
                          (weight_bits == 0 && element > 1 && is_hopeless(task, shape, request.limits.processors));
       Settings settings{.shape = shape,
-                        .blocks_per_multiprocessor = static_cast<short>(blocks),
+                        .blocks_per_multiprocessor = blocks_per_multiprocessor(task, variant),
                         .accumulates_in_f16 = task.a.type == DType::f16 && task.d.type == DType::f16 &&
                                               task.formula.is_empty() &&
                                               task.numerics.accumulation == Accumulation::relaxed,

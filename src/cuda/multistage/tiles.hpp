@@ -10,7 +10,8 @@ namespace gemmsmith::detail::cuda::multistage {
 
 enum Use : unsigned char {
   for_all,
-  for_unaligned,  ///< Aligned operands have better tiles, and planning is quicker without these.
+  for_unaligned,    ///< Aligned operands have better tiles, and planning is quicker without these.
+  for_odd_pitches,  ///< Moving shifted rows into place lengthens a k-tile, so these have more warps or more depth.
   for_tuner,
 };
 
@@ -68,8 +69,17 @@ inline constexpr auto half_variants = std::to_array<Variant>({
     {{16, 256, 16, 64, 32, 3}, 5, for_unaligned},
     {{16, 128, 16, 32, 32, 3}, 8, for_unaligned},
     {{32, 128, 32, 32, 32, 3}, 6, for_unaligned},
-    {{128, 16, 32, 16, 32, 3}, 8, for_unaligned},
     {{128, 32, 32, 32, 32, 3}, 6, for_unaligned},
+    {{16, 64, 16, 32, 32, 3}, 12, for_unaligned},
+    {{32, 64, 32, 32, 32, 3}, 8, for_unaligned},
+    {{128, 64, 32, 32, 32, 3}, 2, for_odd_pitches},
+    {{64, 32, 16, 32, 32, 3}, 5, for_odd_pitches},
+    {{32, 64, 16, 32, 32, 3}, 5, for_odd_pitches},
+    {{64, 16, 16, 16, 32, 3}, 7, for_odd_pitches},
+    {{64, 128, 32, 32, 64, 3}, 2, for_odd_pitches},
+    {{16, 64, 16, 16, 64, 3}, 6, for_odd_pitches},
+    {{64, 16, 16, 16, 64, 3}, 6, for_odd_pitches},
+    {{16, 16, 16, 16, 64, 3}, 14, for_odd_pitches},
     {{128, 256, 64, 64, 64, 3}, 1, for_tuner},
     {{128, 64, 64, 32, 64, 3}, 2, for_tuner},
 });

@@ -3,8 +3,8 @@
 
 #include "cuda/common/device/formula.cuh"
 #include "cuda/common/device/pdl.cuh"
+#include "cuda/multistage/device/copies.cuh"
 #include "cuda/multistage/device/fma_multiplier.cuh"
-#include "cuda/multistage/device/loader.cuh"
 #include "cuda/multistage/device/pieces_multiplier.cuh"
 #include "cuda/multistage/device/weights.cuh"
 
@@ -32,7 +32,6 @@ inline int row_of_line(const WorkTile& tile, int line) {
 /// What differs if A holds packed weights.
 template <bool HasWeights, class Chosen = Multiplier>
 struct FirstInput {
-  using LoaderOfA = Loader<true>;
   using Fragments = Chosen::Fragments;
 
   FirstInput(const Auxiliaries& /*auxiliaries*/, const StridedProduct& /*product*/, const WorkTile& /*tile*/) {}
@@ -44,7 +43,6 @@ struct FirstInput {
 
 template <class Chosen>
 struct FirstInput<true, Chosen> {
-  using LoaderOfA = WeightLoader;
   using Fragments = WeightFragments<Chosen>;
 
   Fragments::Decoder decoder;
@@ -65,7 +63,6 @@ struct FirstInput<true, Chosen> {
 /// The same for FP8, whose sums are scaled and added in f32 after each k-tile.
 template <class Chosen = Multiplier>
 struct PromotedInput {
-  using LoaderOfA = Loader<true>;
   using Fragments = Chosen::Fragments;
 
   ScaleLoader<role_a_scale, WideScale, 2 * Chosen::rows, 1, InStage<true>::has_halves ? Chosen::rows : 0> of_a;
@@ -108,47 +105,35 @@ struct InputFor<true> {
 using InputA = InputFor<has_fp8>::Type;
 inline constexpr int k_blocks = variant::depth / Multiplier::block_depth;
 
-/// Stages are named by their offsets.
-inline int stage_after(int stage) {
-  constexpr int stage_bytes = shape.stage_bytes();
-  return stage == (variant::stages - 1) * stage_bytes ? 0 : stage + stage_bytes;
-}
-
-/// Returns when the next stage has landed, and every warp has read the one before.
-inline void wait_for_stage() {
-  wait_for_copies<variant::stages - 2>();
-  __syncthreads();
-}
-
-template <class CopyNext, class Visitor>
-void for_each_stage(const WorkTile& tile, const unsigned char* shared, CopyNext copy_next, Visitor visitor) {
+template <class Visitor>
+void for_each_stage(const WorkTile& tile, const unsigned char* shared, Copies& copies, Visitor visitor) {
   int read = 0;
 #pragma unroll 1
   for (unsigned left = tile.k_tiles(); left != 0; --left, read = stage_after(read)) {
-    wait_for_stage();
-    copy_next();
+    copies.wait();
+    copies.start_next();
     visitor(shared + read);
   }
 }
 
 /// Each block of k is read while the one before it is multiplied.
-template <class Chosen, class CopyNext, int Blocks = k_blocks>
+template <class Chosen, int Blocks = k_blocks>
 void read_while_multiplying(Chosen& multiplier, InputA& input, const WorkTile& tile, const unsigned char* shared,
-                            CopyNext copy_next) {
+                            Copies& copies) {
   static_assert(Blocks % 2 == 0);
   int read = 0;
   InputA::Fragments fragments[2];
-  wait_for_stage();
+  copies.wait();
   fragments[0].load(shared, 0);
 #pragma unroll 1
   for (unsigned left = tile.k_tiles(); left != 0; --left) {
 #pragma unroll
     for (int k_block = 0; k_block < Blocks; ++k_block) {
       if (k_block == Blocks - 1) {
-        wait_for_stage();
+        copies.wait(left != 1);
         if (left != 1) read = stage_after(read);  // A stage that nothing fills may not exist.
       }
-      if (k_block == 0) copy_next();
+      if (k_block == 0) copies.start_next();
       fragments[(k_block + 1) % 2].load(shared + read, (k_block + 1) % Blocks * Multiplier::block_depth);
       input.multiply(multiplier, fragments[k_block % 2], k_block);
     }
@@ -164,43 +149,18 @@ void multiply(Chosen& multiplier, const Parameters& parameters, const KernelForm
     take_turn();
     return;
   }
-  InputA::LoaderOfA a(parameters, formula, tile);
-  Loader<false> b(parameters, formula, tile);
-  int written = 0;
-  const int whole_depth = tile.rows >= tile_rows && tile.columns >= tile_columns ? variant::depth : 0x7FFFFFFF;
-  int uncopied = tile.depth;
-  unsigned unlanded = ~0U;
-  const auto copy_next = [&] {
-    const unsigned stage = shared_address(shared) + written;
-    if (unlanded != ~0U) {
-      a.land(unlanded);
-      b.land(unlanded);
-    }
-    unlanded = uncopied > 0 ? stage : ~0U;
-    if (uncopied >= whole_depth) {
-      a.copy_next<true>(stage);
-      b.copy_next<true>(stage);
-    } else if (uncopied > 0) {
-      a.copy_next<false>(stage);
-      b.copy_next<false>(stage);
-    }
-    a.advance();
-    b.advance();
-    uncopied -= variant::depth;
-    commit_copies();
-    written = stage_after(written);
-  };
+  Copies copies(parameters, formula, tile, shared);
   take_turn();
 #pragma unroll 1
-  for (int stage = 0; stage < variant::stages - 1; ++stage) copy_next();
+  for (int stage = 0; stage < variant::stages - 1; ++stage) copies.start_next();
   InputA input({formula, parameters.product.batch, tile.matrix}, parameters.product, tile);
   if constexpr (variant::unit != pieces_unit) {
-    read_while_multiplying<Chosen>(multiplier, input, tile, shared, copy_next);
+    read_while_multiplying<Chosen>(multiplier, input, tile, shared, copies);
   } else if (is_repeat) [[unlikely]] {
-    for_each_stage(tile, shared, copy_next, [&](const unsigned char* stage) { multiplier.multiply_plainly(stage); });
+    for_each_stage(tile, shared, copies, [&](const unsigned char* stage) { multiplier.multiply_plainly(stage); });
   } else {
     // Pieces leave no registers for a second set of fragments, and take long enough to hide a read.
-    for_each_stage(tile, shared, copy_next, [&](const unsigned char* stage) {
+    for_each_stage(tile, shared, copies, [&](const unsigned char* stage) {
 #pragma unroll 1
       for (int k_block = 0; k_block < k_blocks; ++k_block) {
         InputA::Fragments fragments;

@@ -46,6 +46,9 @@ struct Tile {
 struct Source {
   bool is_k_major;
   unsigned char copy_bytes;  ///< 16, or as many as its alignment allows.
+
+  /// cp.async copies no fewer than four bytes. Such rows are copied from the aligned address before them.
+  [[nodiscard]] constexpr bool is_shifted() const { return copy_bytes < 4; }
 };
 
 /// The input that has both gates and values. Its panel holds the gates' lines and then the values', unless they are
@@ -70,13 +73,13 @@ struct Shape {
 
   /// Tensor cores read either orientation. The ordinary units want neighbouring lines side by side, so copies
   /// transpose.
-  [[nodiscard]] constexpr Panel panel(int lines, bool source_is_k_major) const {
+  [[nodiscard]] constexpr Panel panel(int lines, Source source) const {
     if (unit == fma_unit) return {lines, tile.depth, false, element_bytes, 16, false};
-    if (unit == half_mma_unit) return {lines, tile.depth, source_is_k_major, element_bytes, 16, true};
-    return {lines, tile.depth, source_is_k_major, element_bytes, source_is_k_major ? 4 * element_bytes : 32, true};
+    if (unit == half_mma_unit) return {lines, tile.depth, source.is_k_major, element_bytes, 16, !source.is_shifted()};
+    return {lines, tile.depth, source.is_k_major, element_bytes, source.is_k_major ? 4 * element_bytes : 32, true};
   }
-  [[nodiscard]] constexpr Panel a() const { return panel(tile.m, a_source.is_k_major); }
-  [[nodiscard]] constexpr Panel b() const { return panel(tile.n, b_source.is_k_major); }
+  [[nodiscard]] constexpr Panel a() const { return panel(tile.m, a_source); }
+  [[nodiscard]] constexpr Panel b() const { return panel(tile.n, b_source); }
   [[nodiscard]] constexpr int a_bytes() const {
     return weight_bits == 0 ? a().bytes() : tile.m * tile.depth * weight_bits / 8;
   }

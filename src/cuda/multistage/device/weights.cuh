@@ -34,8 +34,6 @@ class WeightLoader {
     }
   }
 
-  void land(unsigned /*stage*/) const {}
-
   void advance() {
 #pragma unroll
     for (const char*& source : sources_) source += weight_tile_bytes;

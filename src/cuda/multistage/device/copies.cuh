@@ -1,0 +1,95 @@
+// The copies of a work tile's k-tiles, which take the stages in turn.
+#pragma once
+
+#include "cuda/multistage/device/loader.cuh"
+#include "cuda/multistage/device/shifted_loader.cuh"
+#include "cuda/multistage/device/weights.cuh"
+
+namespace gemmsmith::detail::cuda::multistage {
+
+/// Stages are named by their offsets.
+inline int stage_after(int stage) {
+  constexpr int stage_bytes = shape.stage_bytes();
+  return stage == (variant::stages - 1) * stage_bytes ? 0 : stage + stage_bytes;
+}
+
+template <bool IsA>
+auto loader_for(const Parameters& parameters, const KernelFormula& formula, const WorkTile& tile) {
+  if constexpr (IsA && variant::weight_bits != 0) {
+    return WeightLoader(parameters, formula, tile);
+  } else if constexpr ((IsA ? shape.a_source : shape.b_source).is_shifted()) {
+    return ShiftedLoader<IsA>(parameters, formula, tile);
+  } else {
+    return Loader<IsA>(parameters, formula, tile);
+  }
+}
+
+class Copies {
+ public:
+  Copies(const Parameters& parameters, const KernelFormula& formula, const WorkTile& tile, unsigned char* shared)
+      : a_(loader_for<true>(parameters, formula, tile)),
+        b_(loader_for<false>(parameters, formula, tile)),
+        shared_(shared),
+        whole_depth_(tile.rows >= tile_rows && tile.columns >= tile_columns ? variant::depth : 0x7FFFFFFF),
+        uncopied_(tile.depth) {}
+
+  void start_next() {
+    start_each(shared_address(shared_) + written_, a_, b_);
+    a_.advance();
+    b_.advance();
+    uncopied_ -= variant::depth;
+    commit_copies();
+    written_ = stage_after(written_);
+  }
+
+  /// Returns when the oldest k-tile under way, if there is one, is ready, and every warp has read the one before.
+  void wait(bool is_any_left = true) const {
+    wait_for_copies<variant::stages - 2>();
+    if (is_any_shifted && is_any_left) {
+      __syncwarp();
+      align(a_);
+      align(b_);
+    }
+    __syncthreads();
+  }
+
+ private:
+  template <bool IsA>
+  using LoaderOf = decltype(loader_for<IsA>({}, {}, {}));
+  static constexpr bool is_any_shifted = shape.a_source.is_shifted() || shape.b_source.is_shifted();
+
+  template <class... Loaders>
+  void start_each(unsigned stage, const Loaders&... loaders) const {
+    if constexpr (is_any_shifted) {
+      if (uncopied_ > 0) (start_alone(stage, loaders), ...);
+    } else if (uncopied_ >= whole_depth_) {
+      (loaders.template copy_next<true>(stage), ...);
+    } else if (uncopied_ > 0) {
+      (loaders.template copy_next<false>(stage), ...);
+    }
+  }
+
+  /// Shifted rows and others differ in which panels are whole.
+  template <class Chosen>
+  static void start_alone(unsigned stage, const Chosen& loader) {
+    if (loader.is_whole()) {
+      loader.template copy_next<true>(stage);
+    } else {
+      loader.template copy_next<false>(stage);
+    }
+  }
+
+  template <class Chosen>
+  void align(const Chosen& loader) const {
+    if constexpr (requires { loader.align(shared_); }) loader.align(shared_ + stage_after(written_));
+  }
+
+  LoaderOf<true> a_;
+  LoaderOf<false> b_;
+  unsigned char* shared_;
+  int whole_depth_;  ///< From so much of k on, a k-tile crosses no edge.
+  int uncopied_;
+  int written_ = 0;
+};
+
+}  // namespace gemmsmith::detail::cuda::multistage
