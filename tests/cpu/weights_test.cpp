@@ -83,8 +83,9 @@ TEST(CpuStreamed, CrossesItsChunksAndStrips) {
   }
 }
 
+/// Every instruction set widens f16. Some multiply bf16 as it is stored, and then packing it is as fast.
 TEST(CpuStreamed, IsChosenForOneRowOfNarrowWeights) {
-  EXPECT_THAT(Plan(Device::cpu(), Form{.a = DType::bf16}.tight(1, 2880, 2880)).kernel(),
+  EXPECT_THAT(Plan(Device::cpu(), Form{.a = DType::f16}.tight(1, 2880, 2880)).kernel(),
               testing::StartsWith("streamed"));
 }
 
