@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backend/family.hpp"
+#include "cpu/isa.hpp"
 #include "oracle/device_fixture.hpp"
 #include "tests/harness/conformance.hpp"
 #include "tests/harness/fenced_operands.hpp"
@@ -83,10 +84,16 @@ TEST(CpuStreamed, CrossesItsChunksAndStrips) {
   }
 }
 
-/// Every instruction set widens f16. Some multiply bf16 as it is stored, and then packing it is as fast.
 TEST(CpuStreamed, IsChosenForOneRowOfNarrowWeights) {
-  EXPECT_THAT(Plan(Device::cpu(), Form{.a = DType::f16}.tight(1, 2880, 2880)).kernel(),
-              testing::StartsWith("streamed"));
+  const auto kernel_for = [](DType type) {
+    return std::string(Plan(Device::cpu(), Form{.a = type}.tight(1, 2880, 2880)).kernel());
+  };
+  EXPECT_THAT(kernel_for(DType::f16), testing::StartsWith("streamed"));
+  // A CPU that multiplies bf16 as it is stored may as well pack this much of it.
+  const auto* microkernel = detail::cpu::best_microkernel(DType::bf16, DType::bf16, DType::f32).second;
+  if (microkernel->b_format == microkernel->accumulator_type) {
+    EXPECT_THAT(kernel_for(DType::bf16), testing::StartsWith("streamed"));
+  }
 }
 
 /// Empty if the device has none.
