@@ -1,10 +1,12 @@
 """Fits the corrections of the CUDA cost models to the traits that fit_cost_model wrote, and writes their weights.
 
-Every fifth problem is held out, to show how the fit does on others.
+Every fifth problem is held out, to show how the fit does on others. With --only, the other corrections keep their
+weights, so the timings need cover only one kernel.
 """
 
 import argparse
 import itertools
+import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-KERNELS = 4
+KERNELS = 5
 WIDTHS = (48, 24, 1)
 
 
@@ -51,11 +53,24 @@ def read_contests(path: Path) -> Contests:
 class Correction(nn.Module):
     """The network of src/cuda/common/correction.hpp, which here takes standardised traits."""
 
-    def __init__(self, traits: Tensor) -> None:
+    def __init__(self, mean: Tensor, scale: Tensor) -> None:
         super().__init__()
-        self.mean = traits.mean(0)
-        self.scale = (traits.std(0) > 0) / traits.std(0).clamp(min=0.5)
-        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise((traits.shape[1], *WIDTHS)))
+        self.mean = mean
+        self.scale = scale
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise((len(mean), *WIDTHS)))
+
+    @classmethod
+    def untrained(cls, traits: Tensor) -> "Correction":
+        return cls(traits.mean(0), (traits.std(0) > 0) / traits.std(0).clamp(min=0.5))
+
+    @classmethod
+    def frozen(cls, numbers: Tensor, trait_count: int) -> "Correction":
+        """From what numbers() gave."""
+        correction = cls(torch.zeros(trait_count), torch.ones(trait_count)).requires_grad_(False)
+        parts = [parameter.t() for parameter in correction.parameters()]
+        for part, values in zip(parts, numbers.split([part.numel() for part in parts]), strict=True):
+            part.copy_(values.view(part.shape))
+        return correction
 
     def forward(self, traits: Tensor) -> Tensor:
         first, second, last = self.layers
@@ -88,8 +103,7 @@ def loss_of(contests: Contests, estimates: Tensor) -> Tensor:
     return ((chances * (lost + 4 * lost**2)).sum(1) + error).mean()
 
 
-def fit(contests: Contests, steps: int) -> list[Correction]:
-    corrections = [Correction(contests.traits[contests.kernels == number]) for number in range(KERNELS)]
+def fit(contests: Contests, corrections: list[Correction], steps: int) -> None:
     optimizer = torch.optim.AdamW(nn.ModuleList(corrections).parameters(), weight_decay=0.1, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, total_steps=steps)
     for _ in range(steps):
@@ -98,7 +112,6 @@ def fit(contests: Contests, steps: int) -> list[Correction]:
         loss_of(batch, corrected(batch, corrections)).backward()
         optimizer.step()
         schedule.step()
-    return corrections
 
 
 def report(title: str, contests: Contests, estimates: Tensor) -> None:
@@ -111,6 +124,10 @@ def report(title: str, contests: Contests, estimates: Tensor) -> None:
     )
 
 
+def read_weights(path: Path) -> tuple[Tensor, ...]:
+    return torch.tensor([float(number) for number in re.findall(r"(\S+)F,", path.read_text())]).chunk(KERNELS)
+
+
 def write_weights(path: Path, corrections: list[Correction]) -> None:
     numbers = " ".join(f"{number:#.4g}F," for correction in corrections for number in correction.numbers())
     path.write_text(f"// Written by bench/cost_model/{Path(__file__).name}.\n{textwrap.fill(numbers, 120)}\n")
@@ -121,13 +138,20 @@ if __name__ == "__main__":
     parser.add_argument("traits", type=Path)
     parser.add_argument("weights", type=Path, help="src/cuda/common/corrections.inc")
     parser.add_argument("--steps", type=int, default=80000)
+    parser.add_argument("--only", type=int, choices=range(KERNELS), help="the number of a CorrectedKernel")
     options = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)
     everything = read_contests(options.traits)
     fitted, held_out = everything[everything.numbers % 5 != 0], everything[everything.numbers % 5 == 0]
     report("before", held_out, held_out.estimated)
-    found = fit(fitted, options.steps)
+    found = [
+        Correction.untrained(fitted.traits[fitted.kernels == number])
+        if options.only in (None, number)
+        else Correction.frozen(kept, fitted.traits.shape[2])
+        for number, kept in enumerate(read_weights(options.weights))
+    ]
+    fit(fitted, found, options.steps)
     report("fitted", fitted, corrected(fitted, found))
     report("held out", held_out, corrected(held_out, found))
     write_weights(options.weights, found)

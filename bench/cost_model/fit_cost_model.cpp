@@ -1,7 +1,9 @@
 // Fits the CUDA cost models to the output of time_candidates on an H100, and writes the coefficients into their header.
 // Every fifth problem is held out, to show how the fit does on others. It also writes what fit_corrections.py reads.
 //
-//     fit_cost_model timings.txt src/cuda/common/costs.hpp traits.txt [ROUNDS]
+//     fit_cost_model timings.txt src/cuda/common/costs.hpp traits.txt [ROUNDS [ONLY]]
+//
+// With ONLY, the number of a CorrectedKernel, it changes no coefficient that a timing of another kernel depends on.
 #include <fmt/format.h>
 #include <fmt/os.h>
 #include <fmt/ranges.h>
@@ -10,6 +12,7 @@
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <optional>
 #include <regex>
 #include <sstream>
 
@@ -37,6 +40,14 @@ struct Timing {
   double seconds;
   std::vector<Link> links{};
   double estimate = 0;
+
+  [[nodiscard]] const CorrectedFamily* corrected_family() const {
+    return dynamic_cast<const CorrectedFamily*>(links.back().family);
+  }
+  /// The number of its correction, or else -1.
+  [[nodiscard]] int correction() const {
+    return corrected_family() == nullptr ? -1 : int{corrected_family()->kernel_for(links.back().task)};
+  }
 
   void update(const Costs& costs) {
     estimate = 0;
@@ -125,7 +136,7 @@ std::vector<Timing*> dependents_of(std::size_t index, std::vector<Contest>& cont
 }
 
 /// Coordinate descent. A coefficient that the timings say little about stays near where it was.
-Costs fit(std::vector<Contest>& contests, int rounds) {
+Costs fit(std::vector<Contest>& contests, int rounds, std::optional<int> only) {
   const auto start = std::bit_cast<Coefficients>(h100_costs);
   const auto loss = [&](const Coefficients& coefficients) {
     double total = 0;
@@ -142,6 +153,8 @@ Costs fit(std::vector<Contest>& contests, int rounds) {
   double least = loss(best);
   for (std::size_t turn = 0; turn < static_cast<std::size_t>(rounds) * best.size(); ++turn) {
     const std::size_t index = turn % best.size();
+    if (only && !std::ranges::all_of(dependents[index], [&](const Timing* one) { return one->correction() == *only; }))
+      continue;
     Coefficients trial = best;
     trial[index] *= std::exp(steps[index]);
     std::vector<double> before;
@@ -205,12 +218,11 @@ void write_traits(fmt::ostream& file, const std::vector<Contest>& contests, cons
   for (const Contest& contest : contests) {
     for (const Timing& timing : contest.timings) {
       const Link& link = timing.links.back();
-      const auto* const family = dynamic_cast<const CorrectedFamily*>(link.family);
+      const auto* const family = timing.corrected_family();
       Traits traits(h100, link.task);
       const double own = family == nullptr ? 0 : family->estimate(link.task, link.configuration, costs, &traits);
       file.print("{} {} {:.5g} {:.5g} {:.5g} {} {:.5g}\n", contest.number, timing.kernel, 1e6 * timing.seconds,
-                 1e6 * timing.estimate, 1e6 * link.repeats * own, family == nullptr ? -1 : int{family->kernel()},
-                 fmt::join(traits.values(), " "));
+                 1e6 * timing.estimate, 1e6 * link.repeats * own, timing.correction(), fmt::join(traits.values(), " "));
     }
   }
 }
@@ -218,7 +230,7 @@ void write_traits(fmt::ostream& file, const std::vector<Contest>& contests, cons
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count < 4) throw std::invalid_argument("usage: fit_cost_model TIMINGS HEADER TRAITS [ROUNDS]");
+  if (count < 4) throw std::invalid_argument("usage: fit_cost_model TIMINGS HEADER TRAITS [ROUNDS [ONLY]]");
   Gpu gpu(nullptr, h100);
   const auto families = make_catalog(gpu);
   std::vector<Contest> fitted;
@@ -226,7 +238,8 @@ int main(int count, char** arguments) try {
   for (Contest& contest : read_contests(arguments[1], families))
     (contest.number % 5 == 0 ? held_out : fitted).push_back(std::move(contest));
   report("before", held_out, h100_costs, 0);
-  const Costs costs = fit(fitted, count > 4 ? std::stoi(arguments[4]) : 30);
+  const Costs costs = fit(fitted, count > 4 ? std::stoi(arguments[4]) : 30,
+                          count > 5 ? std::optional(std::stoi(arguments[5])) : std::nullopt);
   report("fitted", fitted, costs, 25);
   report("held out", held_out, costs, 5);
   write_header(arguments[2], costs);

@@ -50,9 +50,9 @@ class ProblemDrawer {
     const std::int64_t step = fraction() < 0.5 ? 1 : 8;
     switch (kind) {
       case 0:  // A model's layer, from decoding to training.
-        return dense(fraction() < 0.6 ? bf16 : f32,
-                     {between(1, 8192), between(256, 16384, 128), between(256, 16384, 128)}, 1,
-                     fraction() < 0.7 ? 1 : -1);
+        return of_weights(dense(fraction() < 0.6 ? bf16 : f32,
+                                {between(1, 8192), between(256, 16384, 128), between(256, 16384, 128)}, 1,
+                                fraction() < 0.7 ? 1 : -1));
       case 1:  // Mid-sized.
         return dense(type, {between(64, 4096, step), between(64, 4096, step), between(16, 4096, step)}, 1);
       case 2:  // Many small matrices.
@@ -80,12 +80,14 @@ class ProblemDrawer {
       case 9:
         return expert_layer();
       case 10:
-        return fraction() < 0.5 ? expert_layer() : gated(layer(1, between(1, 8192)));
+        return fraction() < 0.5 ? expert_layer() : of_weights(gated(layer(1, between(1, 8192))));
       case 11:  // An update of low rank.
         return dense(type, {between(16, 16384, step), between(16, 16384, step), between(1, 40)},
                      fraction() < 0.6 ? 1 : between(1, 200));
+      case 12:
+        return fraction() < 0.3 ? round_product() : everyday_product();
       case 14:
-        return fraction() < 0.5 ? everyday_product() : through_weights();
+        return fraction() < 0.5 ? varied(everyday_product()) : through_weights();
       case 15:
         return backward_product();
       default:
@@ -120,6 +122,12 @@ class ProblemDrawer {
     return dense(
         bf16, {rows, between(512, matrices == 1 ? 28672 : 8192, 128), between(512, matrices == 1 ? 16384 : 8192, 128)},
         matrices, 1);
+  }
+
+  /// Declares some B constant, which lets its loads start before the kernel ahead has ended.
+  Problem of_weights(Problem problem) {
+    problem.b_is_constant = fraction() < 0.5;
+    return problem;
   }
 
   /// Gives some problems a gate.
@@ -171,6 +179,32 @@ class ProblemDrawer {
     const auto width = [&] { return between(384, 6144, fraction() < 0.5 ? 128 : 256); };
     return fraction() < 0.5 ? dense(bf16, {between(100, 4000), width() * between(1, 5), width()}, 1, 1)
                             : dense(bf16, {width(), width(), between(1000, 40000)}, 1, 2);
+  }
+
+  /// Extents that are powers of two, or half as much again, which fill tiles and waves as few others do.
+  Problem round_product() {
+    const auto extent = [&](int least, int most) {
+      return (fraction() < 0.75 ? std::int64_t{2} : 3) << (between_evenly(least, most) - 1);
+    };
+    const bool is_deep = fraction() < 0.2;
+    return dense(bf16,
+                 {extent(6, is_deep ? 9 : 12), extent(6, is_deep ? 9 : 12), is_deep ? extent(13, 16) : extent(6, 12)},
+                 is_deep || fraction() < 0.6 ? 1 : extent(2, 8), fraction() < 0.5 ? 1 : -1);
+  }
+
+  /// Gives a forward product an epilogue, or inputs of eight bits.
+  Problem varied(Problem problem) {
+    if (problem.a.column_stride != 1) return problem;
+    const std::int64_t way = between_evenly(0, 2);
+    if (way == 0) {
+      problem.a.type = problem.b.type = s8;
+      problem.d.type = s32;
+      return problem;
+    }
+    problem.epilogue.bias = Table::per_column(bf16, problem.n);
+    problem.epilogue.post_ops = {way == 1 ? PostOp{Op::gelu_tanh}
+                                          : PostOp{.op = Op::add, .operand = Table{problem.m, problem.n, problem.d}}};
+    return problem;
   }
 
   /// Narrow weights as a backward pass meets them, or as a caller who has not packed them gives them.

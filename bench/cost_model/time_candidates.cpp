@@ -3,7 +3,8 @@
 //
 //     time_candidates FIRST SECONDS [PATTERN] > timings.txt
 //
-// With a pattern, it times only the problems whose description matches that regular expression.
+// With a pattern, it times only the problems whose description, followed by the names of their candidates, matches that
+// regular expression.
 #include <fmt/format.h>
 
 #include <bit>
@@ -53,15 +54,25 @@ std::byte* random_arena(int element_bytes) {
 struct Contest {
   std::uint64_t number;
   Task task;
-  std::vector<std::pair<Candidate, std::unique_ptr<Kernel>>> entrants{};
+  Candidates entrants{};
+  std::vector<std::unique_ptr<Kernel>> kernels{};
+
+  [[nodiscard]] std::string label() const {
+    std::string text = describe(task);
+    for (const Candidate& entrant : entrants) text += " " + entrant.name();
+    return text;
+  }
+  void build() {
+    for (const Candidate& entrant : entrants) kernels.push_back(entrant.family->build(task, entrant));
+  }
 };
 
 /// The untuned candidates with the lowest estimates, and of each other tile that is not far behind, the best that keeps
 /// k whole and the best that splits it.
-Contest prepare(std::uint64_t number, const Task& task, const Gpu& gpu, Families families) {
-  constexpr std::size_t leaders = 5;
-  constexpr std::size_t most = 12;
-  Contest contest{number, task};
+Contest draw_contest(std::uint64_t number, const Gpu& gpu, Families families) {
+  constexpr std::size_t leaders = 8;
+  constexpr std::size_t most = 18;
+  Contest contest{number, normalise(bench::ProblemDrawer(number).draw(), max_alignment)};
   const Candidates candidates = bench::all_candidates(contest.task, gpu.hardware(), families);
   std::set<std::pair<std::string, bool>> tiles;
   for (const Candidate& candidate : candidates) {
@@ -72,8 +83,7 @@ Contest prepare(std::uint64_t number, const Task& task, const Gpu& gpu, Families
     const std::string name = candidate.name();
     const std::size_t split = std::min(name.find("-split"), name.find("-streamk"));
     const bool is_new = tiles.emplace(name.substr(0, split), split != std::string::npos).second;
-    if (candidate.workspace_bytes <= arena_bytes && (is_new || is_leader))
-      contest.entrants.emplace_back(candidate, candidate.family->build(contest.task, candidate));
+    if (candidate.workspace_bytes <= arena_bytes && (is_new || is_leader)) contest.entrants.push_back(candidate);
   }
   return contest;
 }
@@ -97,7 +107,7 @@ class Timer {
     if (task.grouping != Grouping::none) route_at_random(task);
     std::vector<std::function<double()>> timers;
     timers.reserve(contest.entrants.size());
-    for (const auto& entrant : contest.entrants) {
+    for (const auto& kernel : contest.kernels) {
       timers.push_back(graph_timer(stream_, sets, [&](std::size_t set) {
         std::byte* const b = values_of(task.b.type) + set * input_bytes + a_bytes;
         std::vector<AuxiliaryData> auxiliaries;
@@ -111,25 +121,28 @@ class Timer {
                                                                 : values,
                                  0, &table.layout.batch_strides});
         }
-        entrant.second->run(task, {.a = values_of(task.a.type) + set * input_bytes,
-                                   .b = b,
-                                   .c = {},
-                                   .d = outputs_ + set * d_bytes,
-                                   .alpha = 1.0,
-                                   .beta = 0.0,
-                                   .workspace = workspace_,
-                                   .stream = stream_,
-                                   .auxiliaries = auxiliaries.data(),
-                                   .gate_factor = b + b_bytes,
-                                   .gate_auxiliaries = auxiliaries.data()});
+        kernel->run(task, {.a = values_of(task.a.type) + set * input_bytes,
+                           .b = b,
+                           .c = {},
+                           .d = outputs_ + set * d_bytes,
+                           .alpha = 1.0,
+                           .beta = 0.0,
+                           .workspace = workspace_,
+                           .stream = stream_,
+                           .auxiliaries = auxiliaries.data(),
+                           .gate_factor = b + b_bytes,
+                           .gate_auxiliaries = auxiliaries.data()});
       }));
     }
     // There and back, so that a clock that drops as the GPU warms favours none.
     std::vector<double> first(timers.size());
     for (std::size_t index = timers.size(); index-- != 0;) first[index] = timers[index]();
-    for (std::size_t index = 0; index < timers.size(); ++index)
-      fmt::print("{} {} {:.3f}\n", contest.number, contest.entrants[index].first.name(),
-                 1e6 * (first[index] + timers[index]()) / 2);
+    for (std::size_t index = 0; index < timers.size(); ++index) {
+      const auto [least, most] = std::minmax({first[index], timers[index]()});
+      // A far longer one waited for the host.
+      fmt::print("{} {} {:.3f}\n", contest.number, contest.entrants[index].name(),
+                 1e6 * (most > 1.25 * least ? least : (least + most) / 2));
+    }
   }
 
  private:
@@ -174,9 +187,12 @@ int main(int count, char** arguments) try {
   // Other threads compile for the problems to come.
   std::deque<std::future<Contest>> queue;
   for (std::uint64_t next = std::stoull(arguments[1]); watch.seconds() < std::stod(arguments[2]); ++next) {
-    const Task task = normalise(bench::ProblemDrawer(next).draw(), max_alignment);
-    if (!std::regex_search(describe(task), wanted)) continue;
-    queue.push_back(std::async(std::launch::async, [&, next, task] { return prepare(next, task, gpu, families); }));
+    Contest contest = draw_contest(next, gpu, families);
+    if (!std::regex_search(contest.label(), wanted)) continue;
+    queue.push_back(std::async(std::launch::async, [contest = std::move(contest)]() mutable {
+      contest.build();
+      return std::move(contest);
+    }));
     if (queue.size() < 4 * std::size_t{std::thread::hardware_concurrency()}) continue;
     timer.run(queue.front().get());
     queue.pop_front();

@@ -119,6 +119,34 @@ TEST_F(CudaAccuracy, IeeeNeverUsesPieces) {
   }
 }
 
+// Each block of such a cluster adds up other rows.
+TEST_F(CudaAccuracy, EqualRowsGetEqualBitsWhenAClusterSplitsK) {
+  constexpr std::size_t size = 128;
+  constexpr std::size_t k = 4096;
+  const Problem problem = Form{.a = DType::bf16, .d = DType::f32, .orders = "rcr"}.tight(size, size, k);
+  auto candidates = explain(device(), problem).candidates;
+  std::erase_if(candidates, [](const auto& one) {
+    return one.kernel.find("hopper-64x32") == std::string::npos ||
+           one.kernel.find("residents2-clusterk4") == std::string::npos || one.workspace_bytes != 0;
+  });
+  if (candidates.empty()) GTEST_SKIP() << "it needs a Hopper GPU";
+
+  // Numbers from 1/256 to 1, of either sign, whose sums are rounded at every step.
+  std::vector<std::uint16_t> host(size * k);
+  for (std::size_t index = 0; index < host.size(); ++index)
+    host[index] = static_cast<std::uint16_t>(0x3B80 + index % k * 7919 % 1024 + (index % k % 3 == 0 ? 0x8000 : 0));
+  Buffer input(device(), host.size() * sizeof(std::uint16_t));
+  input.write(std::as_bytes(std::span(host)));
+  std::vector<float> d(size * size);
+  Buffer output(device(), d.size() * sizeof(float));
+  for (const Plan& plan : oracle::plan_each(device(), problem, candidates)) {
+    plan.run({.a = input.memory(), .b = input.memory(), .d = output.memory()});
+    output.read(std::as_writable_bytes(std::span(d)));
+    EXPECT_GT(d.front(), 1) << plan.kernel();
+    EXPECT_THAT(d, testing::Each(d.front())) << plan.kernel();
+  }
+}
+
 // The pieces of the whole of k would take 1.2 GB.
 TEST_F(CudaAccuracy, LongOperandsAreCutIntoPiecesInPasses) {
   constexpr std::int64_t k = 200'000;

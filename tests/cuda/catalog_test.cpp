@@ -1,7 +1,9 @@
 // What the CUDA catalog offers on an H100. Listing needs no GPU.
+#include <map>
 #include <set>
 
 #include "cuda/catalog.hpp"
+#include "cuda/hopper/settings.hpp"
 #include "tests/harness/cuda_variants.hpp"
 #include "tests/harness/expert_forms.hpp"
 #include "tests/harness/fixtures.hpp"
@@ -69,6 +71,24 @@ TEST_F(CudaCatalog, AnF64ProductLongerThanAnyThatWasFittedGetsTheLargestTile) {
     const Task task = normalise(Form{.a = DType::f64}.tight(size, size, size), max_alignment);
     EXPECT_THAT(ranked(task).front().name(), testing::HasSubstr("mma-128x128"));
   }
+}
+
+TEST_F(CudaCatalog, OneKernelServesEveryWidthOfItsTileInTheSharedMemoryThatItWasCompiledFor) {
+  std::map<KernelSource, std::set<int>> widths;
+  for (const std::int64_t n : {1000, 1500, 2200, 3100}) {
+    const Task task = normalise(Form{.a = DType::bf16, .orders = "rcr"}.padded(900, n, 2048), max_alignment);
+    for (const Candidate& candidate : ranked(task, true)) {
+      if (candidate.family->name() != "hopper") continue;
+      const hopper::Shape shape = candidate.configuration.as<hopper::Settings>().shape;
+      widths[sources_of(task, candidate).front()].insert(shape.tile_n);
+      EXPECT_TRUE(shape.tile_n >= shape.widths.least && shape.tile_n <= shape.widths.most &&
+                  (shape.tile_n - shape.widths.least) % shape.widths.step == 0 && shape.stages <= shape.most_stages() &&
+                  shape.stages * shape.stage_bytes() + shape.reduction_buffer_bytes() <= shape.pool_bytes() &&
+                  shape.shared_bytes() <= h100.shared_bytes)
+          << candidate.name();
+    }
+  }
+  EXPECT_THAT(widths, testing::Contains(testing::Pair(testing::_, testing::SizeIs(testing::Gt(5U)))));
 }
 
 TEST_F(CudaCatalog, AKernelIsFoundByItsNamesakeWithOrWithoutAGate) {

@@ -16,13 +16,13 @@ struct Scope {
   double longest_seconds;  ///< The fit saw hardly any longer launch, and the model alone chooses better there.
 };
 
+constexpr double endless = std::numeric_limits<double>::infinity();
 /// Indexed by CorrectedKernel. The outer kernel has a single candidate, whose estimate may be twice too high.
-constexpr auto scopes =
-    std::to_array<Scope>({{1.3, std::numeric_limits<double>::infinity()}, {1.3, 8e-4}, {1.3, 8e-4}, {2, 8e-4}});
+constexpr auto scopes = std::to_array<Scope>({{1.3, endless}, {1.3, 8e-4}, {1.3, 8e-4}, {2, 8e-4}, {1.3, endless}});
 
 struct Leader {
   Candidate* candidate = nullptr;
-  double seconds = std::numeric_limits<double>::infinity();
+  double seconds = endless;
 };
 
 /// Those that an untuned plan could choose and that have the lowest estimates, in order.
@@ -42,7 +42,8 @@ std::array<Leader, Count> leaders_of(const Request& request, std::span<Candidate
 
 void CorrectedFamily::list(const Request& request, Candidates& candidates) const {
   const Task& task = request.task;
-  const auto [reach, longest_seconds] = scopes[kernel_];
+  const CorrectedKernel kernel = kernel_for(task);
+  const auto [reach, longest_seconds] = scopes[kernel];
   const std::size_t others = candidates.size();
   const double hopeless_seconds = reach * leaders_of<1>(request, candidates).front().seconds;
   list_uncorrected(request, hopeless_seconds, candidates);
@@ -59,7 +60,7 @@ void CorrectedFamily::list(const Request& request, Candidates& candidates) const
   for (auto& [candidate, seconds] : leaders) {
     Traits traits = of_product;
     seconds = estimate(task, candidate->configuration, h100_costs, &traits);
-    const double factor = h100_corrections()[kernel_].factor(traits);
+    const double factor = h100_corrections()[kernel].factor(traits);
     seconds *= factor;
     largest_factor = std::max(largest_factor, factor);
   }

@@ -21,7 +21,7 @@ class CorrectedFamily : public CudaFamily {
                                         Traits* traits) const = 0;
   /// What is sure to take longer than `hopeless_seconds` need be listed only for the tuner.
   virtual void list_uncorrected(const Request& request, double hopeless_seconds, Candidates& candidates) const = 0;
-  [[nodiscard]] CorrectedKernel kernel() const { return kernel_; }
+  [[nodiscard]] virtual CorrectedKernel kernel_for(const Task& /*task*/) const { return kernel_; }
 
  private:
   CorrectedKernel kernel_;

@@ -25,8 +25,14 @@ struct Correction {
   [[nodiscard]] double factor(const Traits& traits) const;
 };
 
-enum CorrectedKernel : unsigned char { hopper_kernel, multistage_kernel, direct_kernel, outer_kernel };
-using Corrections = std::array<Correction, 4>;  ///< Indexed by CorrectedKernel.
+enum CorrectedKernel : unsigned char {
+  hopper_kernel,
+  multistage_kernel,
+  direct_kernel,
+  outer_kernel,
+  ordinary_hopper_kernel
+};
+using Corrections = std::array<Correction, 5>;  ///< Indexed by CorrectedKernel.
 
 const Corrections& h100_corrections();
 

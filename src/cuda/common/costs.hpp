@@ -11,8 +11,10 @@ struct HopperCosts {
   double launch_beside_the_last = 1.108;  ///< When there is room for the next kernel's blocks.
   double cluster_launch = 0.06977;
   // One k-tile. The slowest of these and the tensor cores sets the pace.
+  double tensor_share = 1;  ///< Of their time at the clock of a long run.
   double per_shared_megabyte = 2.991;
-  double per_fetched_megabyte = 6.411;  ///< Into one multiprocessor.
+  double per_fetched_megabyte = 6.411;  ///< By one multiprocessor.
+  double per_received_megabyte = 1;     ///< With what its neighbours fetch for it.
   double per_l2_megabyte = 0.09703;
   double per_thousand_box_rows = 1.208;  ///< TMA takes a row of a box at a time.
   // How much more a row costs if the rows do not start on sectors of 32 bytes, or on lines of 128.
@@ -92,6 +94,7 @@ struct MultistageCosts {
   double per_narrow_copy = 14.26;
   double per_shifted_copy = 72.11;
   double per_edge_copy = 1.253;
+  double hidden_share_of_spread_copies = 0.3;
   double setup = 381.1;
   double setup_alone = 1.696;  ///< As `alone`, outside the main loop.
   double per_held_accumulator = 24.07;
@@ -202,8 +205,10 @@ struct Costs {
   HopperCosts mixed_input{.launch = 1.05,
                           .launch_beside_the_last = 0.1063,
                           .cluster_launch = 0.01872,
+                          .tensor_share = 1,
                           .per_shared_megabyte = 2.905,
                           .per_fetched_megabyte = 6.63,
+                          .per_received_megabyte = 1,
                           .per_l2_megabyte = 0.05299,
                           .per_thousand_box_rows = 0.2903,
                           .off_sector_share = 0.2565,
@@ -253,6 +258,63 @@ struct Costs {
                           .skew_share = 0.09689,
                           .cluster_reduction = 0.007351,
                           .cluster_reduction_per_megabyte = 23.01};
+  /// The same kernel on ordinary products.
+  HopperCosts ordinary{.launch = 1.135,
+                       .launch_beside_the_last = 0.522,
+                       .cluster_launch = 0.1989,
+                       .tensor_share = 0.9879,
+                       .per_shared_megabyte = 2.845,
+                       .per_fetched_megabyte = 4.035,
+                       .per_received_megabyte = 6.128,
+                       .per_l2_megabyte = 0.1045,
+                       .per_thousand_box_rows = 0.9108,
+                       .off_sector_share = 1.95,
+                       .off_line_share = 0.8287,
+                       .least_k_tile = 0.1166,
+                       .load_latency = 0.5394,
+                       .memory_latency = 0.4238,
+                       .promoting_latency = 0.07972,
+                       .scaling_latency = 0.1074,
+                       .copying_scales = 0.2838,
+                       .per_promoted_sum = 0.0007481,
+                       .decoding = 0.181,
+                       .decoding_latency = 0.347,
+                       .shortest_groups_latency = 0.4,
+                       .unhidden_decoding_share = 0.566,
+                       .uneven_share = 0.6416,
+                       .uneven_share_of_large = 1.19,
+                       .float_decoding_factor = 1.2,
+                       .short_groups_factor = 1.15,
+                       .transposed_decoding_factor = 1.5,
+                       .column_scales_factor = 4.289,
+                       .transposing_latency = 0.1106,
+                       .gathering = 0.2406,
+                       .per_thousand_gathered_rows = 0.3982,
+                       .late_start = 1.643,
+                       .power_per_million_sums = 0.0002368,
+                       .power_per_l2_megabyte = 0.008924,
+                       .unhidden_memory_share = 0.08624,
+                       .narrow_stream_share = 0.002305,
+                       .written_share = 0.05247,
+                       .off_sector_written_share = 0.5426,
+                       .store = 0.005199,
+                       .per_stored_megabyte = 2.877,
+                       .per_staged_megabyte = 2.573,
+                       .per_held_sum = 0.01069,
+                       .transposed_store_factor = 4.118,
+                       .off_sector_store_factor = 2.828,
+                       .word_store_factor = 12.52,
+                       .element_store_factor = 20.69,
+                       .short_run_share = 1.379,
+                       .per_million_operations = 34.23,
+                       .tile_change = 0.3985,
+                       .reduction = 2.266,
+                       .reduction_per_part = 0.1386,
+                       .reduction_per_megabyte = 10.26,
+                       .reduction_per_total_megabyte = 0.2399,
+                       .skew_share = 0.348,
+                       .cluster_reduction = 0.004144,
+                       .cluster_reduction_per_megabyte = 13.27};
 };
 inline constexpr Costs h100_costs{};
 

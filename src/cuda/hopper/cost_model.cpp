@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "cuda/common/alignment.hpp"
 #include "cuda/common/gates.hpp"
 #include "cuda/common/scale_tables.hpp"
+#include "cuda/hopper/variants.hpp"
 #include "problem/types.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -28,7 +30,9 @@ class Model {
         matrices_(matrices),
         shape_(settings.shape),
         schedule_(schedule),
-        costs_(settings.shape.main_loop == mixed_input ? costs.mixed_input : costs.hopper),
+        costs_(settings.shape.main_loop == mixed_input ? costs.mixed_input
+               : is_ordinary(task)                     ? costs.ordinary
+                                                       : costs.hopper),
         cutting_(costs.cutting),
         occupancy_(settings.occupancy),
         is_crowded_(is_crowded(settings, schedule, hardware)) {}
@@ -53,7 +57,7 @@ class Model {
     }
     if (shape_.reduced_parts() > 1)
       tail += costs_.cluster_reduction * shape_.reduced_parts() +
-              costs_.cluster_reduction_per_megabyte * mega * shape_.reduction_buffer_bytes();
+              costs_.cluster_reduction_per_megabyte * mega * shape_.reduction_buffer_bytes() * shape_.cluster_k;
 
     // Work draws power, which lowers the clock, so idle multiprocessors are partly made up for.
     const double block_k_tiles = static_cast<double>(schedule_.whole_tiles + schedule_.split_tiles) *
@@ -97,7 +101,8 @@ class Model {
     traits.add_flags(shape_.is_pingpong, schedule_.split_tiles != 0, schedule_.whole_tiles > schedule_.workers,
                      has_aligned_output(task_, shape_), shape_.gathered != no_input, is_transposed(shape_.weight_form),
                      loop == in_pieces, loop == promoted, loop == mixed_input, loop == transposing, loop == cutting,
-                     !shape_.b_is_k_major && matrices_.n < wgmma_rows);
+                     !shape_.b_is_k_major && matrices_.n < wgmma_rows, shape_.widths.vary());
+    traits.add_sizes(std::gcd(shape_.tile_n, wgmma_rows), shape_.d_bytes);
   }
 
   [[nodiscard]] double per_byte() const { return 1 / (mega * hardware_.bytes_per_second); }
@@ -139,7 +144,9 @@ class Model {
   }
 
   // What a k-tile takes of the tensor cores, and what they read of it.
-  [[nodiscard]] double tensor_time() const { return per_sum * shape_.tile_m * shape_.tile_n * passes(); }
+  [[nodiscard]] double tensor_time() const {
+    return costs_.tensor_share * per_sum * shape_.tile_m * shape_.tile_n * passes();
+  }
   [[nodiscard]] double read_bytes() const {
     const int row_blocks = shape_.tile_m / wgmma_rows;
     return passes() * row_blocks * ((shape_.main_loop == mixed_input ? 0 : wgmma_rows) + shape_.tile_n) * k_tile_bytes;
@@ -156,7 +163,8 @@ class Model {
   [[nodiscard]] double k_tile_time() const {
     const int row_blocks = shape_.tile_m / wgmma_rows;
     const double tensor = tensor_time();
-    const double fetching = overlapped(costs_.per_fetched_megabyte * loaded_megabytes_, box_time());
+    const double fetching = overlapped(costs_.per_fetched_megabyte * loaded_megabytes_,
+                                       costs_.per_received_megabyte * mega * shape_.stage_bytes(), box_time());
     // What a consumer does between its turns at the tensor cores, and what that takes from the others.
     double alone = costs_.least_k_tile;
     double decoding = 0;
@@ -280,6 +288,12 @@ class Model {
 };
 
 }  // namespace
+
+double least_seconds(const Settings& settings, const Schedule& schedule) {
+  const Shape& shape = settings.shape;
+  const unsigned waves = (schedule.whole_tiles + schedule.workers - 1) / schedule.workers;
+  return mega * per_sum * shape.tile_m * shape.tile_n * waves * schedule.k_tiles / shape.cluster_k;
+}
 
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
                         const Costs& costs, Traits* traits) {

@@ -9,6 +9,9 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
+/// What the tensor cores alone take for a plain loop whose tiles are not split among workers.
+double least_seconds(const Settings& settings, const Schedule& schedule);
+
 double estimate_seconds(const Hardware& hardware, const Task& task, const Settings& settings, const Schedule& schedule,
                         const Costs& costs, Traits* traits = nullptr);
 

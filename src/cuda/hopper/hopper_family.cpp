@@ -1,5 +1,6 @@
 // The search space of the Hopper kernel: its variants, and for each the ways to schedule the work.
 #include <algorithm>
+#include <limits>
 
 #include "cuda/common/corrected_family.hpp"
 #include "support/fail.hpp"
@@ -14,6 +15,7 @@
 #include "cuda/hopper/main_loops.hpp"
 #include "cuda/hopper/shapes.hpp"
 #include "cuda/hopper/source.hpp"
+#include "cuda/hopper/widths.hpp"
 
 namespace gemmsmith::detail::cuda {
 namespace hopper {
@@ -25,13 +27,14 @@ bool is_hopeless(const Task& task, const Variant& variant, int processors) {
   if (has_gate_of_b(task)) typical.n *= 2;
   if (task.formula.find(Role::output_scale) != nullptr) return false;  // Few tiles can write one.
   const Tile& tile = variant.tile;
+  const int least_n = least_width(tile);
   const int rows = tile.m * variant.cluster.m;
-  const bool is_mostly_empty = (tile.n > 64 && tile.n > 2 * typical.n) || (rows > 64 && rows >= 2 * typical.m);
+  const bool is_mostly_empty = (least_n > 64 && least_n > 2 * typical.n) || (rows > 64 && rows >= 2 * typical.m);
   const std::int64_t tiles = divide_up(typical.m, tile.m) * divide_up(typical.n, tile.n) * typical.batch.count();
   const bool could_grow =
       (tile.n < 128 && typical.n >= 4 * std::int64_t{tile.n}) || (tile.m < 128 && typical.m >= 256 && typical.n >= 256);
   const bool leaves_most_idle =
-      tile.m * tile.n >= 128 * 128 && tiles * std::max<std::int64_t>(typical.k / 2048, 1) * 4 < processors;
+      tile.m * least_n >= 128 * 128 && tiles * std::max<std::int64_t>(typical.k / 2048, 1) * 4 < processors;
   return is_mostly_empty || leaves_most_idle || (could_grow && tiles > std::int64_t{6} * processors);
 }
 
@@ -41,9 +44,10 @@ Variant variant_of(const Settings& settings, const Task& task) {
   const Consumers consumers = shape.is_pingpong            ? Consumers::pingpong
                               : shape.tile_m == wgmma_rows ? Consumers::one
                                                            : Consumers::cooperative;
-  return {{shape.tile_m, has_gate_of_b(task) ? 2 * shape.tile_n : shape.tile_n, consumers, shape.k_slices},
-          {shape.cluster_m, shape.cluster_n, shape.cluster_k},
-          settings.occupancy};
+  return {
+      {shape.tile_m, (has_gate_of_b(task) ? 2 : 1) * shape.widths.most, consumers, shape.k_slices, shape.widths.vary()},
+      {shape.cluster_m, shape.cluster_n, shape.cluster_k},
+      settings.occupancy};
 }
 
 /// Lists the ways to schedule the work of one variant.
@@ -54,19 +58,21 @@ struct ScheduleLister {
   Candidates& candidates;
   Settings settings;
   bool tuning_only;
+  double& best_seconds;  ///< The lowest estimate so far, of those that an untuned plan could choose.
 
-  void list(int blocks) {
+  void list(int blocks, bool may_split) {
     const Shape& shape = settings.shape;
     const Schedule whole = make_schedule(request.task, settings);
     const bool is_one_wave = whole.whole_tiles <= workers();
     if (shape.reduced_parts() > 1 &&
         (!is_one_wave || whole.k_tiles < 2U * static_cast<unsigned>(shape.reduced_parts())))
       return;
-    // Clusters of four fit on only 120 of an H100's 132 multiprocessors, so they serve one wave that nearly fills
-    // those.
-    if (shape.multicast_blocks() > 2 &&
-        (2 * whole.whole_tiles <= workers() || whole.whole_tiles > workers() - workers() / 11))
+    // A large cluster leaves multiprocessors idle, so it serves one wave. A fixed tile must fill most of that.
+    if (shape.multicast_blocks() > 2 && (!is_one_wave || (!shape.widths.vary() && 2 * whole.whole_tiles <= workers())))
       return;
+    const bool is_behind = shape.widths.vary() && !may_split && least_seconds(settings, whole) > best_seconds;
+    tuning_only = tuning_only || is_behind;
+    if (tuning_only && !request.is_exhaustive) return;
     add(whole);
     if (request.task.grouping != Grouping::none) return;
     const double whole_seconds = candidates.back().seconds;
@@ -77,14 +83,15 @@ struct ScheduleLister {
           add(whole, prefetch_megabytes);
       }
     }
-    if (shape.reduced_parts() > 1 || shape.multicast_blocks() > 2) return;
+    if (shape.reduced_parts() > 1 || (shape.multicast_blocks() > 2 && !shape.widths.vary())) return;
     // The order matters only where several waves of large tiles compete for L2.
     if (request.is_exhaustive && shape.reallocates_registers && settings.triangle == Triangle::none &&
         whole.whole_tiles > 2 * workers() && std::min(whole.tile_rows, whole.tile_columns) >= 8) {
       for (const TileOrder order : {TileOrder{4}, TileOrder{16}, TileOrder{16, true}}) add_with(unsplit, order);
     }
     const bool has_counters = blocks * 4 * shape.consumers_per_tile() <= int{CounterPool::slice_words};
-    if (may_want(&Settings::split) && has_counters && request.limits.workspace_bytes != 0 && shape.can_share_tiles())
+    if (may_split && may_want(&Settings::split) && has_counters && request.limits.workspace_bytes != 0 &&
+        shape.can_share_tiles())
       list_splits(whole, whole_seconds);
   }
 
@@ -95,10 +102,7 @@ struct ScheduleLister {
     // At best a split fills the last wave. Planning is quicker for leaving out those that cannot win even then.
     const double fill = static_cast<double>(whole.whole_tiles) / (whole.whole_tiles + workers() - left_over);
     constexpr double least_join_seconds = 2e-6;
-    const auto is_unbeatable = [&](const Candidate& other) {
-      return other.family == family && !other.tuning_only && other.seconds < whole_seconds * fill + least_join_seconds;
-    };
-    tuning_only = tuning_only || std::ranges::any_of(candidates, is_unbeatable);
+    tuning_only = tuning_only || best_seconds < whole_seconds * fill + least_join_seconds;
     if (tuning_only && !request.is_exhaustive) return;
     if (std::uint64_t{whole.whole_tiles} * whole.k_tiles >= 2 * std::uint64_t{workers()} &&
         most_parts * left_over != workers())
@@ -129,6 +133,8 @@ struct ScheduleLister {
          .workspace_bytes = bytes,
          .order = is_in_order ? in_order : varying_order,
          .tuning_only = tuning_only || settings.order.raster_group != 0 || other_prefetch.has_value()});
+    if (const Candidate& added = candidates.back(); !added.tuning_only && request.admits(added))
+      best_seconds = std::min(best_seconds, added.seconds);
   }
 
   [[nodiscard]] bool may_want(std::uint8_t Settings::* setting) const {
@@ -140,6 +146,10 @@ struct ScheduleLister {
 class HopperFamily final : public CorrectedFamily {
  public:
   explicit HopperFamily(Gpu& gpu) : CorrectedFamily(gpu, hopper_kernel) {}
+
+  [[nodiscard]] CorrectedKernel kernel_for(const Task& task) const override {
+    return is_ordinary(task) ? ordinary_hopper_kernel : hopper_kernel;
+  }
 
   [[nodiscard]] std::string_view name() const override { return "hopper"; }
 
@@ -154,6 +164,7 @@ class HopperFamily final : public CorrectedFamily {
 
   void list_uncorrected(const Request& request, double /*hopeless_seconds*/, Candidates& candidates) const override {
     const MainLoop main_loop = main_loop_for(request.task);
+    double best_seconds = std::numeric_limits<double>::infinity();
     const auto wanted_of = [&](std::span<const Variant> variants) {
       if (request.wanted == nullptr) return variants;
       const auto named =
@@ -162,17 +173,19 @@ class HopperFamily final : public CorrectedFamily {
     };
     for (const Variant& variant : wanted_of(untuned_variants(request.task))) {
       const bool tuning_only = is_hopeless(request.task, variant, request.limits.processors);
-      if (!tuning_only || request.is_exhaustive) list_variant(request, main_loop, variant, tuning_only, candidates);
+      if (!tuning_only || request.is_exhaustive)
+        list_variant(request, main_loop, variant, tuning_only, best_seconds, candidates);
     }
     if (!request.is_exhaustive) return;
     for (const Variant& variant : wanted_of(tuning_variants(request.task)))
-      list_variant(request, main_loop, variant, true, candidates);
+      list_variant(request, main_loop, variant, true, best_seconds, candidates);
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
     const auto [shape, workers, occupancy, split, order, prefetch_megabytes, triangle] = configuration.as<Settings>();
     std::string text =
-        concat(shape.tile_m, "x", shape.tile_n, shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
+        concat(shape.tile_m, "x", shape.tile_n, shape.widths.vary() ? concat("of", shape.widths.most) : "",
+               shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
     if (shape.main_loop == cutting) text += "-pieces";
     if (shape.k_slices > 1) text += concat("-blockk", shape.k_slices);
     if (occupancy > 1) text += concat("-residents", int{occupancy});
@@ -200,7 +213,7 @@ class HopperFamily final : public CorrectedFamily {
 
  private:
   void list_variant(const Request& request, MainLoop main_loop, const Variant& variant, bool tuning_only,
-                    Candidates& candidates) const {
+                    double& best_seconds, Candidates& candidates) const {
     const std::optional<Shape> shape = make_shape(request.task, main_loop, variant, hardware());
     if (!shape) return;
     // Decoding takes more warps than one block has. Under a cap, only a grid no larger than it is sure to keep to it.
@@ -208,12 +221,21 @@ class HopperFamily final : public CorrectedFamily {
                         (main_loop == mixed_input || main_loop == cutting || shape->cluster_k > 1 ||
                          request.task.grouping != Grouping::none);
     const int blocks = request.limits.processors * (crowds ? variant.occupancy : 1);
-    const Settings settings{.shape = *shape,
-                            .workers = static_cast<std::int16_t>(blocks / shape->cluster()),
-                            .occupancy = static_cast<std::uint8_t>(variant.occupancy),
-                            .triangle = request.task.triangle};
-    if (settings.workers != 0)
-      ScheduleLister{this, hardware(), request, candidates, settings, tuning_only}.list(blocks);
+    int workers = blocks / shape->cluster();
+    // Clusters of four or more fit on only 120 of an H100's 132 multiprocessors.
+    if (shape->cluster() > 2 && variant.occupancy == 1) workers -= workers / 11;
+    if (workers == 0) return;
+    Settings settings{.shape = *shape,
+                      .workers = static_cast<std::int16_t>(workers),
+                      .occupancy = static_cast<std::uint8_t>(variant.occupancy),
+                      .triangle = request.task.triangle};
+    const WidthChoices choices(request.task, settings);
+    for (const auto [width, may_split, is_for_tuner] : choices.all()) {
+      if (is_for_tuner && !request.is_exhaustive) continue;
+      settings.shape = shape->with_width(width);
+      ScheduleLister{this, hardware(), request, candidates, settings, tuning_only || is_for_tuner, best_seconds}.list(
+          blocks, may_split);
+    }
   }
 };
 

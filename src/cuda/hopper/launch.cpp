@@ -50,7 +50,8 @@ MappedOperand output(Memory memory, const Geometry& geometry, const Shape& shape
                           geometry.batch,  shape.subtile_columns(), warp_rows}
           : MappedOperand{address(memory),        geometry.d, geometry.m, geometry.n, geometry.batch, warp_rows,
                           shape.subtile_columns()};
-  operand.slides = geometry.grouping == Grouping::m || geometry.grouping == Grouping::n;
+  if (geometry.grouping == Grouping::m) operand.slide = geometry.m * geometry.d.row_stride;
+  if (geometry.grouping == Grouping::n || shape.widths.vary()) operand.slide = geometry.n * geometry.d.column_stride;
   return operand;
 }
 
@@ -103,7 +104,7 @@ void describe_inputs(Parameters& parameters, const Shape& shape, const Geometry&
   parameters.b_is_read_once = is_read_once(geometry.b, geometry.n, geometry.m);
 }
 
-unsigned short prefetched_k_tiles(const Geometry& geometry, const Settings& settings, const Schedule& schedule) {
+unsigned char prefetched_k_tiles(const Geometry& geometry, const Settings& settings, const Schedule& schedule) {
   const Shape& shape = settings.shape;
   // Of one worker's tile, the share that it prefetches in a k-tile.
   const auto share = [](int block_bytes, int tile, int blocks, std::int64_t lines, unsigned takers) {
@@ -112,8 +113,8 @@ unsigned short prefetched_k_tiles(const Geometry& geometry, const Settings& sett
   const double bytes =
       share(shape.a_bytes(), shape.tile_m, shape.cluster_m, geometry.m, schedule.tile_columns) +
       share(shape.stage_bytes() - shape.a_bytes(), shape.tile_n, shape.cluster_n, geometry.n, schedule.tile_rows);
-  return static_cast<unsigned short>(
-      std::min(0.5 + settings.prefetch_megabytes * 1e6 / (bytes * schedule.workers * shape.reduced_parts()), 256.0));
+  return static_cast<unsigned char>(
+      std::min(0.5 + settings.prefetch_megabytes * 1e6 / (bytes * schedule.workers * shape.reduced_parts()), 255.0));
 }
 
 bool is_aligned(const void* data) { return reinterpret_cast<std::uintptr_t>(data) % max_alignment == 0; }
@@ -160,6 +161,8 @@ class HopperKernel final : public Kernel {
     parameters.b_is_constant = b_is_constant_;
     parameters.admits_next_early = admits_next_early_;
     parameters.prefetched_k_tiles = prefetched_k_tiles(geometry, settings_, parameters.schedule);
+    parameters.eighth_of_tile_n = static_cast<unsigned char>(shape.tile_n / 8);
+    parameters.stages = static_cast<unsigned char>(shape.stages);
     parameters.skip_flag = skip_flag_of(arguments);
     parameters.batch = extents_of(geometry.batch);
     parameters.c = strided(arguments.c, geometry.c);

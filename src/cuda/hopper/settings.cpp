@@ -70,7 +70,7 @@ bool admits_next_early(const Task& task, const Settings& settings, const Schedul
 }
 
 std::size_t slot_bytes(const Shape& shape) {
-  return sizeof(float) * static_cast<std::size_t>(shape.halves() * shape.tile_m * shape.tile_n * shape.cluster());
+  return sizeof(float) * static_cast<std::size_t>(shape.halves() * shape.tile_m * shape.widths.most * shape.cluster());
 }
 
 std::size_t workspace_bytes(const Schedule& schedule, const Shape& shape) {

@@ -19,7 +19,7 @@ inline constexpr std::uint8_t streamed = 1;  ///< With the wave before, they are
 /// The megabytes of A and B that a launch may prefetch to L2 while the kernel before it ends.
 inline constexpr std::array<std::uint8_t, 3> prefetch_sizes{0, 2, 5};
 
-/// Only `shape` and `occupancy` are compiled in.
+/// Only `shape`, at its widest, and `occupancy` are compiled in.
 struct Settings {
   Shape shape{};
   std::int16_t workers = 0;

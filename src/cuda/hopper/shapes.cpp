@@ -6,9 +6,21 @@
 #include "cuda/common/gates.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/hopper/main_loops.hpp"
+#include "support/integers.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
+
+Widths widths_of(const Task& task, const Variant& variant, int tile_n) {
+  // A block's share of B is whole swizzle patterns of eight lines. Contiguous lines start on sectors, rows of D on 16
+  // bytes, and the instruction for integers has widths in sixteens.
+  const bool is_k_major = has_aligned_rows(transposed(task.b));
+  const int step = std::max(8 * (is_k_major ? variant.cluster.m : 2),
+                            is_integer(task.b.type) || bytes_of(task.d.type) == 1 ? 16 : 8);
+  const auto narrow = [](auto number) { return static_cast<short>(number); };
+  if (!variant.tile.narrows) return {narrow(tile_n), narrow(tile_n), 8};
+  return {narrow(round_up(least_width(variant.tile), step)), narrow(tile_n), narrow(step)};
+}
 
 /// All but the stages and the store buffers.
 Shape outline_of(const Task& task, MainLoop main_loop, const Variant& variant) {
@@ -50,7 +62,9 @@ Shape outline_of(const Task& task, MainLoop main_loop, const Variant& variant) {
                                                : no_input,
       .a_scale_lines = static_cast<short>(scale_lines(task, true, tile.m)),
       .b_scale_lines = static_cast<short>(scale_lines(task, false, tile_n)),
-      .groups = static_cast<short>(task.grouping == Grouping::none ? 0 : task.batch[0])};
+      .groups = static_cast<short>(task.grouping == Grouping::none ? 0 : task.batch[0]),
+      .widths = widths_of(task, variant, tile_n),
+      .pool_kibibytes = 0};
   const int accumulators = shape.accumulators_per_thread();
   const int most_without = main_loop == cutting ? 32 : main_loop == plain && task.formula.is_empty() ? 64 : 48;
   shape.reallocates_registers = shape.consumers == 2 && accumulators > most_without;
@@ -81,26 +95,34 @@ bool suits_features(const Task& task, const Shape& shape) {
          (shape.tile_n == k_tile_bytes && shape.row_blocks() == 1 && !shape.d_is_transposed);
 }
 
-/// Gives the shape as many stages as fit in `shared_bytes`, and store buffers in what is left.
-void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_bytes) {
+/// Narrows the subtiles for what registers and shared memory must hold besides.
+void limit_subtiles(Shape& shape, const Task& task, int occupancy) {
   const int accumulators = shape.accumulators_per_thread();
-  const bool streams = shape.staged_inputs != 0;
   const bool has_free_registers =
       shape.staged_outputs == 0 &&
       (shape.main_loop == plain || (shape.main_loop == promoted && task.formula.operations() <= 3));
   // The formula is unrolled over a subtile, and its operands need registers.
-  if (accumulators > 128 || occupancy > 2 ||
+  if (accumulators > 128 || occupancy > (shape.widths.vary() ? 1 : 2) ||
       (accumulators == 128 && (!has_free_registers || is_integer(task.d.type) || shape.d_is_transposed)))
     shape.max_subtile_columns = 32;
+  // Whole groups of lines make its stages large, and this leaves room for a fifth up to three groups.
+  if (shape.widths.vary() && accumulators == 128 && !shape.b_is_k_major) shape.max_subtile_columns = 32;
   if (task.formula.either_gate()) shape.max_subtile_columns = 32;
   if (task.formula.operations() > 6) shape.max_subtile_columns = 16;
   if (shape.main_loop == mixed_input && accumulators >= 96)
     shape.max_subtile_columns = 32 / shape.d_bytes;  // Leaves room for a stage.
   if (shape.main_loop == cutting)
     shape.max_subtile_columns = std::min(shape.max_subtile_columns, 128 / shape.d_bytes / occupancy);
+}
+
+/// Gives the shape as many stages as fit in `shared_bytes`, and store buffers in what is left.
+void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_bytes) {
+  const bool streams = shape.staged_inputs != 0;
+  limit_subtiles(shape, task, occupancy);
   const auto stages_with = [&](int buffers) {
     shape.store_buffers = buffers;
-    return std::min(max_stages, (shared_bytes - shape.shared_bytes()) /
+    const int reduction_bytes = shape.widths.vary() ? shape.reduction_buffer_bytes() : 0;
+    return std::min(max_stages, (shared_bytes - shape.shared_bytes() - reduction_bytes) /
                                     (shape.stage_bytes() + shape.scale_bytes(true) + shape.scale_bytes(false) + 16));
   };
   const bool scales_output = task.formula.find(Role::output_scale) != nullptr;
@@ -123,6 +145,12 @@ void share_out_memory(Shape& shape, const Task& task, int occupancy, int shared_
   } else if (streams && stages < 4) {
     shape.max_subtile_columns = std::min(shape.max_subtile_columns, 64 / shape.d_bytes);
     stages = stages_with(4);
+  }
+  if (shape.widths.vary()) {
+    constexpr int barrier_bytes = 16 * max_stages;
+    shape.pool_kibibytes = static_cast<unsigned char>((shared_bytes - shape.shared_bytes() - barrier_bytes) / 1024);
+    shape = shape.with_width(shape.tile_n);
+    return;
   }
   shape.stages = stages - stages % shape.k_slices;  // So that each stage has one consumer.
   const int spare = (shared_bytes - shape.shared_bytes()) / (4 * shape.consumers * shape.buffer_bytes());

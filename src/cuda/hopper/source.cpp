@@ -5,43 +5,11 @@
 #include "cuda/common/formula_launch.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/hopper/main_loops.hpp"
+#include "cuda/hopper/wgmma_macros.hpp"
 #include "support/fail.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
 namespace {
-
-std::string_view ptx_name(DType type) { return type == DType::f32 ? "tf32" : name_of(type); }
-
-/// WGMMA(accumulators, first, a, b, adds) puts the product of `a` and `b` into the registers from accumulators[first]
-/// on, or adds it to them if the constant `adds` is 1. `b` is a descriptor, and so is `a` unless it is in
-/// four registers.
-std::string define_wgmma(const KernelSource& source) {
-  const bool is_mixed_input = source.constant("main_loop") == mixed_input;
-  const bool a_is_in_registers = is_mixed_input || source.constant("main_loop") == transposing;
-  const bool cuts = source.constant("main_loop") == cutting;
-  const DType b_type = cuts ? DType::bf16 : static_cast<DType>(source.constant("b_type"));
-  const DType a_type = is_mixed_input || cuts ? b_type : static_cast<DType>(source.constant("a_type"));
-  const int count = source.constant("wgmma_columns") / 2;
-  std::string registers;
-  std::string operands;
-  for (int index = 0; index < count; ++index) {
-    const std::string separator = index == 0 ? "" : ", ";
-    registers += separator + "%" + std::to_string(index);
-    operands += separator + (is_integer(b_type) ? "\"+r\"" : "\"+f\"") + "((accumulators)[(first) + " +
-                std::to_string(index) + "])";
-  }
-  const std::string a = a_is_in_registers
-                            ? concat("{%", count + 2, ", %", count + 3, ", %", count + 4, ", %", count + 5, "}")
-                            : concat("%", count + 2);
-  std::string tail = is_integer(b_type) ? "" : ", 1, 1";
-  if (is_half(b_type) && !is_mixed_input) tail += concat(", ", 1 - source.constant("a_is_k_major"));
-  if (is_half(b_type)) tail += concat(", ", 1 - source.constant("b_is_k_major"));
-  return concat("#define WGMMA(accumulators, first, a, b, adds) asm volatile(\"wgmma.mma_async.sync.aligned.m64n",
-                2 * count, "k", 32 / bytes_of(b_type), is_integer(b_type) ? ".s32." : ".f32.", ptx_name(a_type), ".",
-                ptx_name(b_type), " {", registers, "}, ", a, ", %", count, ", %", count + 1, tail, ";\" : ", operands,
-                R"( : "l"(b), "n"(adds), )",
-                a_is_in_registers ? R"("r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]))" : R"("l"(a))", ")\n");
-}
 
 std::string define_macros(const KernelSource& source) {
   constexpr std::array loops{
@@ -66,7 +34,7 @@ bool uses_mma(const Task& task, const Shape& shape) {
 }  // namespace
 
 KernelSource source_for(const Task& task, const Settings& settings) {
-  const Shape& shape = settings.shape;
+  const Shape shape = settings.shape.with_width(settings.shape.widths.most);
   KernelSource source{
       .name = "hopper_product",
       .constants = {{"a_type", task.a.type},
@@ -78,6 +46,9 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                     {"uses_mma", uses_mma(task, shape)},
                     {"tile_m", shape.tile_m},
                     {"tile_n", shape.tile_n},
+                    {"least_width", shape.widths.least},
+                    {"width_step", shape.widths.step},
+                    {"pool_kibibytes", shape.pool_kibibytes},
                     {"consumers", shape.consumers},
                     {"k_slices", shape.k_slices},
                     {"is_pingpong", shape.is_pingpong},

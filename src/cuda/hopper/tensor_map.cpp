@@ -26,7 +26,7 @@ void encode(const MappedOperand& operand, TensorMap& map, MappedBatch& batch) {
   constexpr std::size_t rank = 4;
   constexpr std::uint64_t low_half = std::uint64_t{1} << 32U;
   const std::int64_t element = bytes_of(operand.layout.type);
-  const std::int64_t slide = operand.slides ? operand.rows * operand.layout.row_stride * element : 0;
+  const std::int64_t slide = operand.slide * element;
   batch.first = -std::min<std::int64_t>(operand.to_gates, 0);
   batch.to_gates = operand.to_gates;
   auto span = static_cast<std::uint64_t>(std::abs(operand.to_gates) + slide);

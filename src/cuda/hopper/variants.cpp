@@ -16,10 +16,14 @@ constexpr Cluster shares_b{.m = 2};
 constexpr Cluster shares_a{.n = 2};
 constexpr Cluster shares_both{.m = 2, .n = 2};
 constexpr Cluster shares_b_widely{.m = 4};
+constexpr Cluster shares_a_widely{.n = 4};
 constexpr Cluster halves_k{.k = 2};
 constexpr Cluster quarters_k{.k = 4};
-constexpr auto clusters =
-    std::to_array<Cluster>({single, shares_b, shares_a, halves_k, quarters_k, shares_both, shares_b_widely, {.n = 4}});
+constexpr auto clusters = std::to_array<Cluster>(
+    {single, shares_b, shares_a, halves_k, quarters_k, shares_both, shares_b_widely, shares_a_widely});
+/// Only for the tiles that narrow.
+constexpr auto further_clusters = std::to_array<Cluster>(
+    {{.m = 4, .n = 2}, {.m = 2, .n = 4}, {.m = 2, .k = 2}, {.n = 2, .k = 2}, {.m = 2, .k = 4}, {.n = 2, .k = 4}});
 
 constexpr auto tiles = std::to_array<Tile>({
     {128, 256, cooperative}, {128, 224, cooperative}, {128, 208, cooperative}, {128, 192, cooperative},
@@ -33,69 +37,74 @@ constexpr auto tiles = std::to_array<Tile>({
     {64, 16, one, 3},        {64, 8, one, 3},
 });
 
+constexpr Tile up_to_128x256{128, 256, cooperative, 1, true};
+constexpr Tile up_to_128x128{128, 128, cooperative, 1, true};
+constexpr Tile up_to_64x192{64, 192, one, 1, true};
+constexpr Tile up_to_64x128{64, 128, one, 1, true};
+constexpr std::array narrowing_tiles{up_to_128x256, up_to_128x128, up_to_64x192, up_to_64x128};
+
 // Ordinary products have a list for each layout, of the variants that gained most on drawn problems. The swap turns
 // a row-major D into a column-major one, so a product is offered two lists, which complete each other.
 constexpr auto plain_k_major = std::to_array<Variant>({
-    {{128, 256, cooperative}, shares_b},
-    {{128, 208, cooperative}, shares_b},
-    {{128, 192, cooperative}, shares_b},
-    {{128, 160, cooperative}, shares_a},
+    {up_to_128x256, shares_b},
+    {up_to_128x256},
+    {up_to_128x128, shares_b},
+    {up_to_128x128, shares_a_widely},
     {{128, 160, pingpong}, shares_b},
-    {{128, 128, cooperative}, shares_b},
     {{128, 128, pingpong}, shares_a},
-    {{128, 96, cooperative}, shares_a},
-    {{128, 64, cooperative}, shares_a},
-    {{128, 64, cooperative}, shares_b},
-    {{64, 128, one}, single, 2},
-    {{64, 128, one}, shares_a},
+    {up_to_64x128, shares_a},
+    {up_to_64x128, {.m = 2, .k = 4}},
+    {up_to_64x128, single, 2},
     {{64, 64, pingpong}, single, 2},
-    {{64, 64, one}, shares_both},
+    {{64, 64, one}, single, 2},
     {{64, 64, one}, halves_k, 2},
     {{64, 16, one}, quarters_k, 2},
 });
 
 constexpr auto plain_k_major_to_columns = std::to_array<Variant>({
-    {{128, 208, cooperative}, shares_b},
-    {{128, 144, cooperative}, shares_a},
-    {{128, 96, cooperative}, shares_a},
-    {{128, 96, cooperative}, shares_both},
+    {up_to_128x256},
+    {up_to_128x128},
+    {up_to_128x128, shares_both},
+    {up_to_128x128, {.n = 2, .k = 2}},
+    {up_to_64x128, shares_a},
+    {up_to_64x128, {.m = 4, .n = 2}},
+    {up_to_64x128, shares_a, 2},
     {{128, 32, cooperative}, single, 2},
-    {{64, 128, one}, shares_b_widely},
-    {{64, 96, one}, halves_k},
-    {{64, 64, one}, shares_a},
-    {{64, 64, one}, shares_b},
+    {{64, 64, one}, quarters_k, 2},
     {{64, 32, one}, halves_k, 2},
     {{64, 32, one}, quarters_k, 2},
     {{64, 16, one}, single, 2},
 });
 
 constexpr auto plain_n_major = std::to_array<Variant>({
-    {{256, 160, cooperative}, shares_a},
-    {{128, 256, cooperative}, shares_b},
-    {{128, 224, cooperative}, shares_b},
-    {{128, 192, cooperative}, shares_a},
-    {{128, 160, cooperative}, shares_both},
-    {{128, 128, cooperative}, shares_a},
-    {{128, 128, cooperative}, shares_both},
+    {up_to_128x256, shares_b},
+    {up_to_128x256, shares_a},
+    {up_to_128x256, shares_both},
+    {up_to_128x128, shares_a},
+    {up_to_128x128, {.m = 4, .n = 2}},
     {{128, 128, pingpong}, shares_b},
-    {{128, 64, cooperative}, shares_a},
-    {{128, 64, cooperative}, shares_b},
-    {{64, 128, one}, single, 2},
-    {{64, 128, one}, shares_a},
-    {{64, 128, one}, shares_both},
+    {up_to_128x128, halves_k},
+    {up_to_64x128, shares_a},
+    {up_to_64x128, {.n = 2, .k = 2}},
+    {up_to_64x128, single, 2},
     {{64, 64, pingpong}, single, 2},
     {{64, 64, one}, halves_k, 2},
-    {{64, 64, one}, quarters_k},
+    {{64, 64, one}, quarters_k, 2},
     {{64, 32, one}, halves_k, 2},
 });
 
 constexpr auto plain_n_major_to_columns = std::to_array<Variant>({
-    {{128, 192, cooperative}, shares_b},
-    {{128, 160, cooperative}, shares_b},
-    {{128, 160, cooperative}, shares_b_widely},
-    {{64, 192, one}, shares_b_widely},
-    {{64, 64, one}, shares_b},
-    {{64, 64, one}, shares_b_widely},
+    {up_to_128x256, shares_b},
+    {up_to_128x128, shares_b_widely},
+    {up_to_128x128, shares_a_widely},
+    {up_to_128x128, {.n = 2, .k = 2}},
+    {up_to_128x128, {.m = 2, .k = 4}},
+    {up_to_64x192, shares_b_widely},
+    {up_to_64x128, shares_b},
+    {up_to_64x128, shares_b_widely},
+    {up_to_64x128, {.m = 4, .n = 2}},
+    {up_to_64x128, {.m = 2, .k = 4}},
+    {{64, 32, one}, shares_b, 2},
     {{64, 32, one}, quarters_k, 2},
 });
 
@@ -236,7 +245,7 @@ constexpr auto variant_lists = std::to_array<VariantList>({
 Use use_for(const Task& task, MainLoop main_loop) {
   if (task.grouping == Grouping::m || task.grouping == Grouping::n || (task.formula.gate && main_loop != plain))
     return Use::groups;
-  if (main_loop != plain || !features_of(task).beyond(dense_features).empty()) return Use::any;
+  if (!is_ordinary(task)) return Use::any;
   const bool has_rows = task.d.column_stride == 1;
   if (has_aligned_rows(transposed(task.b))) return has_rows ? Use::k_major : Use::k_major_to_columns;
   return has_rows ? Use::n_major : Use::n_major_to_columns;
@@ -274,21 +283,43 @@ bool fits(MainLoop main_loop, const Variant& variant) {
   return tile.n <= (tile.m == 256 ? 128 : 192);
 }
 
+/// Whether a tile that narrows can take this one's place.
+bool is_covered(const Variant& variant) {
+  const Tile& tile = variant.tile;
+  return variant.occupancy == 1 && tile.n >= 32 && tile.m <= 128 && tile.consumers != pingpong;
+}
+
 std::vector<Variant> list_tuning_variants(const VariantList& list) {
+  const bool is_for_ordinary = list.use >= Use::k_major;
   std::vector<Variant> variants;
   for (const Tile& tile : tiles) {
     for (const Cluster& cluster : clusters) {
       for (int occupancy = 1; occupancy <= 4; ++occupancy) {
         const Variant variant{tile, cluster, occupancy};
-        if (fits(list.main_loop, variant) && std::ranges::count(list.untuned, variant) == 0)
-          variants.push_back(variant);
+        if (fits(list.main_loop, variant) && !(is_for_ordinary && is_covered(variant))) variants.push_back(variant);
       }
     }
   }
+  if (is_for_ordinary) {
+    for (const Tile& tile : narrowing_tiles) {
+      for (const auto some : {std::span<const Cluster>(clusters), std::span<const Cluster>(further_clusters)}) {
+        for (const Cluster& cluster : some) {
+          if (cluster.k == 1 || tile.n <= 128) variants.push_back({tile, cluster});
+        }
+      }
+    }
+    for (const Cluster& cluster : {single, shares_b, shares_a, halves_k})
+      variants.push_back({up_to_64x128, cluster, 2});
+  }
+  std::erase_if(variants, [&](const Variant& variant) { return std::ranges::count(list.untuned, variant) != 0; });
   return variants;
 }
 
 }  // namespace
+
+bool is_ordinary(const Task& task) {
+  return main_loop_for(task) == plain && features_of(task).beyond(dense_features).empty();
+}
 
 std::span<const Variant> untuned_variants(const Task& task) { return variant_lists[list_for(task)].untuned; }
 

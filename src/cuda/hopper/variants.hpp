@@ -24,10 +24,14 @@ struct Tile {
   int m;
   int n;
   Consumers consumers;
-  int k_slices = 1;  ///< Summed side by side in one block. Only `one` may have several.
+  int k_slices = 1;      ///< Summed side by side in one block. Only `one` may have several.
+  bool narrows = false;  ///< Each launch may take fewer columns, so that its waves are full.
 
   bool operator==(const Tile&) const = default;
 };
+
+/// Wide tiles and others have kernels of their own, which differ in their threads and registers.
+inline int least_width(const Tile& tile) { return !tile.narrows ? tile.n : tile.n > 128 ? 136 : 32; }
 
 /// What is compiled in, besides types, layouts and the formula.
 struct Variant {
@@ -39,6 +43,10 @@ struct Variant {
 
   bool operator==(const Variant&) const = default;
 };
+
+/// Whether it is a dense product in the plain loop, without a gate, a triangle or an output scale. Most products are,
+/// so they have variants, coefficients and a correction of their own.
+bool is_ordinary(const Task& task);
 
 /// An untuned plan chooses among these few, so that a program compiles few kernels.
 std::span<const Variant> untuned_variants(const Task& task);

@@ -38,7 +38,9 @@ double copy_cycles(const Shape& shape, const Source& source, double bytes, doubl
                    const MultistageCosts& costs) {
   if (source.is_shifted()) return std::max(1.0, bytes / 16 / shape.threads()) * costs.per_shifted_copy;
   const double each = source.copy_bytes == 16 ? costs.per_copy : costs.per_narrow_copy;
-  return std::max(1.0, bytes / source.copy_bytes / shape.threads()) * (each + edge_share * costs.per_edge_copy);
+  const double hidden = shape.spreads_copies() ? (1 - edge_share) * costs.hidden_share_of_spread_copies : 0;
+  return std::max(1.0, bytes / source.copy_bytes / shape.threads()) *
+         (each * (1 - hidden) + edge_share * costs.per_edge_copy);
 }
 
 /// One warp's cycles for storing this many of its accumulators.

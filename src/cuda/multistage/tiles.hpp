@@ -114,7 +114,6 @@ inline constexpr auto tf32_variants = std::to_array<Variant>({
 });
 
 inline constexpr auto f64_variants = std::to_array<Variant>({
-    {{128, 128, 64, 32, 32, 3}, 1},
     {{128, 128, 64, 32, 16, 3}, 1},
     {{128, 64, 64, 32, 16, 4}, 2},
     {{64, 64, 32, 32, 16, 3}, 3},
@@ -131,13 +130,13 @@ inline constexpr auto f64_variants = std::to_array<Variant>({
 });
 
 inline constexpr auto c128_variants = std::to_array<Variant>({
+    {{128, 64, 32, 32, 16, 4}, 1},
     {{64, 64, 32, 32, 8, 4}, 2},
     {{64, 32, 32, 16, 8, 3}, 3},
     {{32, 32, 16, 16, 16, 3}, 4},
     {{32, 32, 16, 16, 8, 4}, 5},
     {{16, 16, 16, 16, 8, 3}, 16},
     {{64, 16, 16, 16, 8, 3}, 5},
-    {{128, 64, 32, 32, 8, 4}, 1, for_tuner},
 });
 
 inline std::span<const Variant> variants_for(Unit unit, int element_bytes) {

@@ -7,6 +7,18 @@ inline void copy_16_bytes(unsigned destination, const void* source) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(destination), "l"(source) : "memory");
 }
 
+template <int Bytes>
+void copy_if(bool is_wanted, unsigned destination, const void* source) {
+#define COPY(cache)                                                                      \
+  asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0; @wanted cp.async." cache \
+               ".shared.global [%0], [%1], %3; }" ::"r"(destination),                    \
+               "l"(source), "r"(unsigned{is_wanted}), "n"(Bytes)                         \
+               : "memory")
+  if constexpr (Bytes == 16) COPY("cg");
+  if constexpr (Bytes != 16) COPY("ca");
+#undef COPY
+}
+
 /// Also brings the rest of the 256 aligned bytes into L2, for later copies.
 inline void copy_16_bytes_of_256_if(bool is_wanted, unsigned destination, const void* source) {
   asm volatile(

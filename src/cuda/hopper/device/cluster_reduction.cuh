@@ -1,39 +1,60 @@
-// Reduces the parts of k that the blocks of one cluster and their consumers summed, through the first block's shared
-// memory. It serves one tile in a launch.
+// Reduces the parts of k that the blocks of one cluster and their consumers summed, through shared memory. It serves
+// one tile in a launch.
+//
+// The blocks along k own the tile's warps in turn, so that all of them receive, add and store at once. Each
+// half of the parts is summed in order, and the halves commute, so the bits do not depend on the owner.
 #pragma once
 
 #include "cuda/hopper/device/wgmma.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
 
-/// Returns true in the threads that now hold the complete accumulators. Every consumer thread must call it.
-inline bool reduce_in_cluster(Accumulators& accumulators, const Pipeline& pipeline, unsigned consumer) {
+/// Returns true in the warps that now hold complete accumulators. Every consumer thread must call it.
+inline bool reduce_in_cluster(Accumulators& accumulators, int used_quads, const Pipeline& pipeline, unsigned consumer) {
   constexpr int quads = accumulator_count / 4;
-  constexpr int tile_threads = 32 * warps_per_tile;
-  constexpr int quad_stride = 16 * tile_threads;
-  constexpr int reduction_buffer_offset = shape.reduction_buffer_offset();
-  const unsigned char* const reduction_buffer =
-      block_memory + reduction_buffer_offset + 16 * (threadIdx.x % tile_threads);
-  const unsigned own = block_in_cluster() * variant::k_slices + k_slice_of(consumer);
-  if (own != 0) {
-    const unsigned place = in_block(0, shared_address(reduction_buffer)) + (own - 1) * quads * quad_stride;
-    const Barrier arrived{in_block(0, pipeline.reduction_buffer().address)};
-    const auto bits = [&](int index) { return reinterpret_cast<const unsigned&>(accumulators[index]); };
+  constexpr int quad_stride = 16 * 32;
+  constexpr int owned_warps = warps_per_tile / variant::cluster_k;
+  constexpr int half = (reduced_parts + 1) / 2;
+  const int part_bytes = used_quads * quad_stride;
+  const unsigned thread = thread_anew();
+  const unsigned warp = thread / 32 % warps_per_tile;
+  const unsigned owner = warp % variant::cluster_k;
+  const unsigned char* const buffer = block_memory + pipeline.reduction_buffer_offset() +
+                                      warp / variant::cluster_k * (reduced_parts - 1) * part_bytes + 16 * (thread % 32);
+  const unsigned part = part_of_k(k_slice_of(consumer));
+  if (const unsigned owners_part = owner * variant::k_slices; part != owners_part) {
+    const unsigned block = owner * multicast_blocks + block_in_cluster() % multicast_blocks;
+    // The rest of the owner's half comes first.
+    const unsigned rank =
+        part / half != owners_part / half ? half - 1 + part % half : part % half - (part > owners_part ? 1 : 0);
+    const unsigned place = in_block(block, shared_address(buffer)) + rank * part_bytes;
+    const Barrier arrived{in_block(block, pipeline.reduction_buffer().address)};
 #pragma unroll
     for (int quad = 0; quad < quads; ++quad) {
-      send(place + quad * quad_stride, {bits(4 * quad), bits(4 * quad + 1), bits(4 * quad + 2), bits(4 * quad + 3)},
-           arrived);
+      if (!is_used(quad, used_quads)) continue;
+      const Quad<Accumulator> own{accumulators[4 * quad], accumulators[4 * quad + 1], accumulators[4 * quad + 2],
+                                  accumulators[4 * quad + 3]};
+      send(place + quad * quad_stride, reinterpret_cast<const uint4&>(own), arrived);
     }
     return false;
   }
-  constexpr int reduction_buffer_bytes = shape.reduction_buffer_bytes();
-  if (threadIdx.x == 0) pipeline.reduction_buffer().arrive_expecting(reduction_buffer_bytes);
+  if (warp == owner && thread % 32 == 0)
+    pipeline.reduction_buffer().arrive_expecting(owned_warps * (reduced_parts - 1) * part_bytes);
   pipeline.reduction_buffer().wait(0);
 #pragma unroll
-  for (int index = 0; index < (reduced_parts - 1) * quads; ++index) {
-    const Quad<Accumulator> part = *reinterpret_cast<const Quad<Accumulator>*>(reduction_buffer + index * quad_stride);
+  for (int quad = 0; quad < quads; ++quad) {
+    const auto add = [&](Accumulator* sums, int rank) {
+      const auto* const sent = reinterpret_cast<const Quad<Accumulator>*>(buffer + rank * part_bytes);
+      const Quad<Accumulator> loaded = sent[used_or_first(quad, used_quads) * 32];
 #pragma unroll
-    for (int within = 0; within < 4; ++within) accumulators[index % quads * 4 + within] += part.values[within];
+      for (int within = 0; within < 4; ++within) sums[within] += loaded.values[within];
+    };
+    Accumulator other_half[4] = {nothing, nothing, nothing, nothing};
+#pragma unroll
+    for (int rank = 0; rank < reduced_parts - 1; ++rank)
+      add(rank < half - 1 ? accumulators + 4 * quad : other_half, rank);
+#pragma unroll
+    for (int within = 0; within < 4; ++within) accumulators[4 * quad + within] += other_half[within];
   }
   return true;
 }

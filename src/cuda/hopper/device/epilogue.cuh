@@ -111,16 +111,19 @@ class TileEpilogue {
   }
   [[nodiscard]] Subtile output_buffer(int rank) const { return buffer(buffers).after(rank); }
 
-  /// TMA leaves out what lies past the map's last line. So for a group, the map is slid until that is the group's last:
-  /// it starts a whole extent before D, and the distance and the coordinates make up for that between them.
+  /// TMA leaves out what lies past the map's last line. So for a group or a narrowed tile, the map is slid until
+  /// that is their last: it starts a whole extent before D, and the distance and the coordinates make up for that
+  /// between them.
   [[nodiscard]] unsigned long long distance_in_map() const {
     if constexpr (cuts_m) return tile_.row_end * parameters_.d.row_stride * sizeof(Output);
-    if constexpr (cuts_n) return tile_.column_end * parameters_.d.column_stride * sizeof(Output);
-    return tile_.distance(parameters_, parameters_.d_batch);
+    const long long column_stride = variant::d_is_transposed != 0 || cuts_n ? parameters_.d.column_stride : 1;
+    const unsigned long long slide = tile_.column_end * column_stride * sizeof(Output);
+    if constexpr (cuts_n) return slide;
+    return tile_.distance(parameters_, parameters_.d_batch) + (narrows ? slide : 0);
   }
   void store_by_tma(const Subtile& subtile, int row, int column) const {
     subtile.store_by_tma(parameters_.d_map, cuts_m ? row - tile_.row_end + parameters_.m : row,
-                         cuts_n ? column - tile_.column_end + parameters_.n : column, matrix_);
+                         cuts_n || narrows ? column - tile_.column_end + parameters_.n : column, matrix_);
   }
 
   /// TMA writes whole boxes, so it leaves alone a warp's part of a tile that is not wholly in the triangle.

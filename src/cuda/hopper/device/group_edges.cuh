@@ -10,7 +10,7 @@ namespace gemmsmith::detail::cuda::hopper {
 template <bool IsA>
 void clear_outside(unsigned start, int first, int last) {
   constexpr OperandTile operand = IsA ? shape.a() : shape.b();
-  constexpr int bytes = IsA ? a_bytes : stage_bytes - a_bytes;
+  constexpr int bytes = IsA ? a_bytes : shape.stage_bytes() - a_bytes;
   constexpr int element = sizeof(Stored<variant::b_type>);
   constexpr int tile_threads = 32 * warps_per_tile;
   const unsigned own = threadIdx.x % tile_threads * 16;

@@ -101,7 +101,7 @@ class GroupScheduler {
     const int end = end_of(tile_.matrix).line;
     (cuts_m ? tile_.row : tile_.column) = start.line;
     (cuts_m ? tile_.row_end : tile_.column_end) = end;
-    const unsigned part = reduced_parts == 1 ? 0 : block_in_cluster() * variant::k_slices + k_slice_;
+    const unsigned part = part_of_k(k_slice_);
     tile_.first_k_tile = schedule.k_tiles * part / reduced_parts;
     tile_.last_k_tile = schedule.k_tiles * (part + 1) / reduced_parts;
     const unsigned along = (static_cast<unsigned>(end - start.line) + lines - 1) / lines;

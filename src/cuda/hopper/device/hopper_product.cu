@@ -1,9 +1,10 @@
 // The Hopper kernel: persistent and warp-specialised. A producer thread fills a pipeline of stages by TMA, and
 // consumer warpgroups multiply them by WGMMA and write D.
 //
-// variant: a_type, b_type, c_type, d_type, accumulator_type, the fields of Shape, blocks_per_multiprocessor,
-// staged_inputs and staged_outputs (a bit for each auxiliary operand), wgmma_columns, uses_mma, has_skip_flag,
-// a_lies_along_k and b_lies_along_k (in global memory), and those of formula.cuh and weight_decoder.cuh
+// variant: a_type, b_type, c_type, d_type, accumulator_type, the fields of Shape, least_width and width_step,
+// blocks_per_multiprocessor, staged_inputs and staged_outputs (a bit for each auxiliary operand), wgmma_columns,
+// uses_mma, has_skip_flag, a_lies_along_k and b_lies_along_k (in global memory), and those of formula.cuh and
+// weight_decoder.cuh
 #include "cuda/common/device/skip_flag.cuh"
 #include "cuda/hopper/device/cluster_reduction.cuh"
 #include "cuda/hopper/device/cutter.cuh"
@@ -41,7 +42,7 @@ void run_main_loop(Accumulators& accumulators, Pipeline& pipeline, const Assignm
 }
 
 void consume(const Parameters& parameters, const KernelFormula& formula, Pipeline pipeline, unsigned warp) {
-  constexpr int buffers_offset = shape.buffers_offset();
+  constexpr int buffers_offset = shape.pool_bytes();
   constexpr int buffer_bytes = shape.staging_bytes();
   constexpr int cache_offset = shape.cache_offset();
   constexpr int cache_bytes = shape.cache_bytes();
@@ -51,6 +52,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
   TileEpilogue epilogue(parameters, formula, block_memory + buffers_offset + warp * buffer_bytes,
                         reinterpret_cast<float*>(block_memory + cache_offset + consumer * cache_bytes));
   auto scheduler = make_scheduler<true>(parameters, k_slice_of(consumer));
+  const unsigned width_choice = width_choice_of(parameters);
   await_pipeline();
 
   for (unsigned item = 0; scheduler.advance(); ++item) {
@@ -62,7 +64,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
     // Rows past a group's end are multiplied too. A block that skipped them would run ahead of those that share its
     // inputs, and each would then fetch them from memory for itself.
     const int first_row = tile.row + static_cast<int>(consumer_row + warp % 4 * warp_rows);
-    const Assignment assignment{tile, epilogue.auxiliaries(), consumer_row, first_row};
+    const Assignment assignment{tile, epilogue.auxiliaries(), consumer_row, first_row, width_choice};
     epilogue.move_to(tile, first_row);
     const auto begin = [&] {
       wait_for_prior_grids();
@@ -75,14 +77,16 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
       if (is_pingpong && lane() == 0) pipeline.turn(consumer ^ 1U).arrive();
     });
 
-    if (reduced_parts > 1 && !reduce_in_cluster(accumulators, pipeline, consumer)) continue;
     epilogue.share_auxiliaries(consumer);
+    if (reduced_parts > 1 && !reduce_in_cluster(accumulators, used_quads(parameters), pipeline, consumer)) continue;
     if (first_row >= tile.row_end || tile.column >= tile.column_end) continue;
     if (can_share_tiles && tile.k_tiles() != schedule.k_tiles) {
       const WarpInTile place{block_in_cluster() * warps_per_tile + warp % warps_per_tile,
                              cluster_size * warps_per_tile};
       const PartialSums memory{parameters.partial_sums, parameters.counters};
-      if (!reduce_in_workspace(accumulators, memory, schedule, tile.number, worker_index(), place)) continue;
+      if (!reduce_in_workspace(accumulators, used_quads(parameters), memory, schedule, tile.number, worker_index(),
+                               place))
+        continue;
     }
     if constexpr (variant::is_interleaved != 0) separate_gates(accumulators);
     epilogue.write(accumulators);
@@ -114,14 +118,15 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
   constexpr unsigned producer_warp = 4 * variant::consumers;
   const unsigned part = k_slice_of(warp < producer_warp ? warp / 4 : warp);
   const unsigned shared = shared_address(block_memory);
-  const Pipeline pipeline(variant::uses_mma != 0 ? held(shared) : shared, part);
+  const Pipeline pipeline(parameters, variant::uses_mma != 0 ? held(shared) : held_in_common(shared), part);
 
   if (warp == producer_warp) {
-    if (lane() == 0 && parameters.k != 0) prefetch_maps(parameters);
-    pipeline.initialise_barriers(threadIdx.x % 32);
+    if (is_elected()) pipeline.initialise_barriers();
     __syncwarp();
   }
+  if (warp == 1 && parameters.k != 0 && is_elected()) prefetch_maps(parameters);
   if (threadIdx.x == 0 && parameters.d_is_mapped) prefetch(parameters.d_map);
+  __syncwarp();
   // A late start gains nothing from a producer that runs ahead.
   publish_barriers<cluster_size>(!starts_late && warp == producer_warp);
 

@@ -90,9 +90,9 @@ struct Barrier {
   }
   void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
 
-  /// Arrives on this barrier's twin in another block of the cluster.
-  void arrive_in(unsigned block) const {
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(block, address)) : "memory");
+  /// For an address from in_block().
+  void arrive_remotely() const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
   /// Arrives, and holds the phase open until copies have delivered this many bytes.
@@ -154,11 +154,14 @@ struct Corner {
 
 /// How long L2 keeps what a load fetches. Data that is read once goes first, and leaves the rest in place.
 struct CachePolicy {
-  bool is_brief;
   unsigned long long policy = 0;
 
-  explicit CachePolicy(bool is_read_once) : is_brief(is_read_once) {
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  explicit CachePolicy(bool is_read_once) {
+    unsigned long long brief = 0;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(brief));
+    // This is what a load without a policy has. With evict_normal, kernels whose blocks share lines lose up to a fifth.
+    asm("createpolicy.fractional.L2::evict_unchanged.b64 %0;" : "=l"(policy));
+    if (is_read_once) policy = brief;
   }
 };
 
@@ -167,29 +170,23 @@ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%
 /// Copies a box into shared memory, with zeros for what lies outside the tensor. The barrier counts its bytes.
 inline void load_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
                      CachePolicy cache_policy) {
-#define LOAD(hint, policy_operand)                                                                       \
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" hint        \
-               " [%0], [%1, {%3, %4, %5, %6}], [%2]" policy_operand ";" ::"r"(destination),              \
-               "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), \
-               "r"(corner.high()), "l"(cache_policy.policy)                                              \
-               : "memory")
-  if (cache_policy.is_brief) LOAD(".L2::cache_hint", ", %7");
-  if (!cache_policy.is_brief) LOAD("", "");
-#undef LOAD
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%3, %4, %5, %6}], [%2], %7;" ::"r"(destination),
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high()),
+      "l"(cache_policy.policy)
+      : "memory");
 }
 
 /// The same, to the same addresses in each block that `blocks` has a bit for.
 inline void multicast_box(unsigned destination, const TensorMap& map, const Corner& corner, Barrier barrier,
                           CachePolicy cache_policy, unsigned short blocks) {
-#define LOAD(hint, policy_operand)                                                                                   \
-  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster" hint \
-               " [%0], [%1, {%3, %4, %5, %6}], [%2], %7" policy_operand ";" ::"r"(destination),                      \
-               "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()),             \
-               "r"(corner.high()), "h"(blocks), "l"(cache_policy.policy)                                             \
-               : "memory")
-  if (cache_policy.is_brief) LOAD(".L2::cache_hint", ", %8");
-  if (!cache_policy.is_brief) LOAD("", "");
-#undef LOAD
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
+      " [%0], [%1, {%3, %4, %5, %6}], [%2], %7, %8;" ::"r"(destination),
+      "l"(&map), "r"(barrier.address), "r"(corner.inner), "r"(corner.outer), "r"(corner.low()), "r"(corner.high()),
+      "h"(blocks), "l"(cache_policy.policy)
+      : "memory");
 }
 
 /// Starts a box on its way to L2. That is where all writes meet, so it is harmless to data that is still to be written.
@@ -205,14 +202,11 @@ inline void prefetch_bytes(const void* source, int bytes) {
 
 /// Copies contiguous bytes, a multiple of 16.
 inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier, CachePolicy cache_policy) {
-#define LOAD(hint, policy_operand)                                                      \
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes" hint \
-               " [%0], [%1], %2, [%3]" policy_operand ";" ::"r"(destination),           \
-               "l"(source), "r"(bytes), "r"(barrier.address), "l"(cache_policy.policy)  \
-               : "memory")
-  if (cache_policy.is_brief) LOAD(".L2::cache_hint", ", %4");
-  if (!cache_policy.is_brief) LOAD("", "");
-#undef LOAD
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(destination),
+      "l"(source), "r"(bytes), "r"(barrier.address), "l"(cache_policy.policy)
+      : "memory");
 }
 
 /// Stores into another block of the cluster, whose barrier counts the bytes.

@@ -10,29 +10,39 @@ namespace gemmsmith::detail::cuda::hopper {
 /// TMA makes zeros far more slowly than it fetches, and lines past the operand reach no element of D. So
 /// they are left as they are: a box that lies outside is skipped, and the one across the edge has a shorter map. Where
 /// groups cut the lines, only the device knows that edge, so the box across it is loaded whole.
+///
+/// The thread has only some hundred cycles for a small k-tile, so all that holds for the whole tile is worked out once.
 template <bool IsA>
 class Loader {
  public:
   Loader(const Parameters& parameters, const KernelFormula& /*formula*/, const WorkTile& tile)
       : batch_(IsA ? parameters.a_batch : parameters.b_batch),
         distance_(copies == 2 && !parameters.is_batched ? batch_.first : tile.distance(parameters, batch_)),
-        first_line_(spread * (IsA ? tile.row : tile.column)),
-        first_k_(tile.k_origin()),
-        lines_(min(max(spread * (IsA ? tile.row_end : tile.column_end) - first_line_, 0), tile_lines)),
-        map_(&(IsA ? parameters.a_maps
-                   : parameters.b_maps)[has_exact_edge && (share() + 1) * box_rows > lines_ ? 1 : 0]),
-        cache_policy_(IsA ? parameters.a_is_read_once : parameters.b_is_read_once) {}
+        cache_policy_(IsA ? parameters.a_is_read_once : parameters.b_is_read_once) {
+    const OperandTile operand = operand_tile<IsA>(parameters);
+    const int box_rows = operand.box_rows();
+    const int tile_line = spread * (IsA ? tile.row : tile.column);
+    const int lines = min(max(spread * (IsA ? tile.row_end : tile.column_end) - tile_line, 0), operand.lines);
+    // The blocks share out the lines if they can, and else each group's values of k.
+    const bool shares_lines = is_k_major || box_rows == group;
+    const int line = shares_lines ? share() * operand.boxes_per_block() * box_rows : 0;
+    const int step = shares_lines ? 0 : share() * box_rows;
+    const int granule = has_exact_edge ? 1 : is_k_major ? box_rows : group;
+    first_line_ = tile_line + line;
+    first_k_ = tile.k_origin() + step;
+    offset_ = (line + step) * k_tile_bytes;
+    boxes_ = min((lines - line + group - 1) / group, operand.boxes_per_block());
+    bytes_ = tiles * k_tile_bytes * ((lines + granule - 1) / granule * granule);
+    map_ = &(IsA ? parameters.a_maps : parameters.b_maps)[has_exact_edge && line + box_rows > lines ? 1 : 0];
+  }
 
   /// What lands in this block in a k-tile, from it and from the others.
-  [[nodiscard]] int bytes() const {
-    constexpr int granule = has_exact_edge ? 1 : is_k_major ? box_rows : group;
-    return tiles * k_tile_bytes * ((lines_ + granule - 1) / granule * granule);
-  }
+  [[nodiscard]] int bytes() const { return bytes_; }
 
   void load(const Pipeline& pipeline, unsigned k_tile) const {
     for_each_box(k_tile, [&](const Corner& corner, unsigned offset) {
       const unsigned destination = (IsA ? pipeline.a_tile() : pipeline.b_tile()) + offset;
-      if constexpr (operand.multicast_blocks == 1) {
+      if constexpr (widest.multicast_blocks == 1) {
         load_box(destination, *map_, corner, pipeline.full(), cache_policy_);
       } else {
         multicast_box(destination, *map_, corner, pipeline.full(), cache_policy_, sharing_blocks());
@@ -45,13 +55,10 @@ class Loader {
   }
 
  private:
-  static constexpr OperandTile operand = IsA ? shape.a() : shape.b();
-  static constexpr bool is_k_major = operand.is_k_major;
-  static constexpr int box_rows = operand.box_rows();
-  static constexpr int boxes = operand.boxes_per_block();
-  static constexpr int tile_bytes = operand.bytes();
-  static constexpr int group = operand.group_lines;
-  static constexpr int tile_lines = operand.lines;
+  static constexpr OperandTile widest = IsA ? shape.a() : shape.b();
+  static constexpr bool is_k_major = widest.is_k_major;
+  static constexpr int tile_bytes = widest.bytes();
+  static constexpr int group = widest.group_lines;
   static constexpr bool has_exact_edge = is_k_major && !(IsA ? cuts_m : cuts_n);
   /// The operand's lines for each of D's.
   static constexpr int spread = !IsA && variant::is_interleaved != 0 ? 2 : 1;
@@ -65,18 +72,18 @@ class Loader {
   /// Gives each box's corner, and its offset in the operand's part of the stage.
   template <class Visitor>
   void for_each_box(unsigned k_tile, Visitor visitor) const {
-    // The largest accumulators leave the producer too few registers to hold several corners.
-    constexpr int unrolled = shape.accumulators_per_thread() > 128 && boxes > 2 ? 1 : tiles * boxes;
-#pragma unroll unrolled
-    for (int index = 0; index < tiles * boxes; ++index) {
-      const int tile = index / boxes;
-      const int first_k = first_k_ + static_cast<int>(k_tile * tiles_along_k + tile % tiles_along_k) * box_depth;
-      const int row = (share() * boxes + index % boxes) * box_rows;  // Of the stage, in rows of k_tile_bytes.
-      if ((is_k_major ? row : row / group * group) >= lines_) continue;
-      visitor(Corner{is_k_major ? first_k : first_line_ + row / group * group,
-                     is_k_major ? first_line_ + row : first_k + row % group,
-                     distance_ + (copies == 2 && tile == 0 ? batch_.to_gates : 0)},
-              tile * tile_bytes + row * k_tile_bytes);
+    constexpr int most_boxes = narrows && !IsA && !is_k_major ? widest.groups() : widest.boxes_per_block();
+#pragma unroll
+    for (int box = 0; box < most_boxes; ++box) {
+      if (box >= boxes_) return;
+#pragma unroll
+      for (int tile = 0; tile < tiles; ++tile) {
+        const int step = first_k_ + static_cast<int>(k_tile * tiles_along_k + tile % tiles_along_k) * box_depth;
+        const int line = first_line_ + box * group;
+        visitor(Corner{is_k_major ? step : line, is_k_major ? line : step,
+                       distance_ + (copies == 2 && tile == 0 ? batch_.to_gates : 0)},
+                offset_ + tile * tile_bytes + box * group * k_tile_bytes);
+      }
     }
   }
 
@@ -84,17 +91,21 @@ class Loader {
   static unsigned short sharing_blocks() {
     constexpr unsigned first_column = (1U << unsigned{variant::cluster_m}) - 1;
     constexpr unsigned first_row = ((1U << unsigned{multicast_blocks}) - 1) / first_column;
-    return static_cast<unsigned short>(IsA ? first_row << cluster_row()
-                                           : first_column << (cluster_column() * variant::cluster_m));
+    const unsigned in_layer =
+        IsA ? first_row << cluster_row() : first_column << (cluster_column() * variant::cluster_m);
+    return static_cast<unsigned short>(in_layer << (cluster_layer() * multicast_blocks));
   }
 
   const MappedBatch& batch_;
   unsigned long long distance_;
+  CachePolicy cache_policy_;
+  // Of the block's first box.
   int first_line_;
   int first_k_;
-  int lines_;
+  int offset_;
+  int boxes_;  ///< Those that lie inside the operand.
+  int bytes_;
   const TensorMap* map_;
-  CachePolicy cache_policy_;
 };
 
 /// The same for packed weights, whose tiles are contiguous.

@@ -6,6 +6,22 @@
 
 namespace gemmsmith::detail::cuda::hopper {
 
+/// Waits for the stage, and starts on its product as a group of its own.
+inline void start_k_tile(Accumulators& accumulators, const Pipeline& pipeline, const Assignment& assignment,
+                         [[maybe_unused]] unsigned k_tile) {
+#ifdef WGMMA_GROUP
+  const Descriptor<variant::a_is_k_major != 0> a(pipeline.a_tile() + assignment.row_in_tile * k_tile_bytes);
+  const Descriptor<variant::b_is_k_major != 0> b(pipeline.b_tile());
+  WGMMA_GROUP(accumulators, a, b, assignment.width_choice, pipeline.full().address, pipeline.phase());
+#else
+  wait_for_stage(pipeline);
+  keep_to_group(pipeline, assignment, k_tile);
+  begin_group();
+  issue(accumulators, pipeline.a_tile(), pipeline.b_tile(), assignment.row_in_tile);
+  commit_group();
+#endif
+}
+
 template <class Callback>
 void multiply_plainly(Accumulators& accumulators, Pipeline& pipeline, const Assignment& assignment,
                       Callback all_issued) {
@@ -14,11 +30,7 @@ void multiply_plainly(Accumulators& accumulators, Pipeline& pipeline, const Assi
   Barrier previous{};
 #pragma unroll 1
   for (unsigned k_tile = 0; k_tile < k_tiles; ++k_tile, pipeline.advance()) {
-    wait_for_stage(pipeline);
-    keep_to_group(pipeline, assignment, assignment.tile.first_k_tile + k_tile);
-    begin_group();
-    issue(accumulators, pipeline.a_tile(), pipeline.b_tile(), assignment.row_in_tile);
-    commit_group();
+    start_k_tile(accumulators, pipeline, assignment, assignment.tile.first_k_tile + k_tile);
     // This k-tile stays in flight, so the stage that is now free is the one before it.
     wait_for_groups<1>();
     if (k_tile != 0) release(previous);

@@ -39,7 +39,10 @@ struct Parameters {
   bool b_is_read_once;
   bool admits_next_early;  ///< Once its first loads are under way, and not its last.
 
-  unsigned short prefetched_k_tiles;  ///< How many are prefetched before the kernel before has ended.
+  unsigned char prefetched_k_tiles;  ///< How many are prefetched before the kernel before has ended.
+  // Of the launch's shape. Only a kernel whose widths vary reads them.
+  unsigned char eighth_of_tile_n;
+  unsigned char stages;
   alignas(64) Strided d;
   Strided c;
   float beta;

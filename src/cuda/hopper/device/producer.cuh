@@ -18,7 +18,7 @@ inline void prefetch_maps(const Parameters& parameters) {
     if (has_exact_edge && count % box_rows != 0) prefetch(maps[1]);
   };
   constexpr int a_box_rows = shape.a().box_rows();
-  constexpr int b_box_rows = shape.b().box_rows();
+  const int b_box_rows = operand_tile<false>(parameters).box_rows();
   if constexpr (maps_a)
     prefetch_used(parameters.a_maps, variant::a_is_k_major != 0 && !cuts_m, parameters.m, a_box_rows);
   if constexpr (maps_b)
@@ -53,8 +53,8 @@ void prefetch_first_tiles(const Parameters& parameters, const KernelFormula& for
       for (unsigned k_tile = first_k_tile + turn; k_tile < last_k_tile; k_tile += takers) loader.prefetch(k_tile);
     };
     if (!parameters.a_is_constant)
-      take_turns(loader_of<true>(parameters, formula, tile), tile.column / (variant::tile_n * variant::cluster_n),
-                 schedule.tile_columns);
+      take_turns(loader_of<true>(parameters, formula, tile),
+                 tile.column / (tile_width(parameters) * variant::cluster_n), schedule.tile_columns);
     if (!parameters.b_is_constant)
       take_turns(loader_of<false>(parameters, formula, tile), tile.row / (variant::tile_m * variant::cluster_m),
                  schedule.tile_rows);
@@ -123,7 +123,7 @@ inline void produce(const Parameters& parameters, const KernelFormula& formula, 
     unsigned k_tile = tile.first_k_tile * stages_per_k_tile;
     const unsigned last_k_tile = tile.last_k_tile * stages_per_k_tile;
     if (is_first) {
-      const unsigned first_pass_end = min(last_k_tile, k_tile + variant::stages / variant::k_slices);
+      const unsigned first_pass_end = min(last_k_tile, k_tile + pipeline.stages() / variant::k_slices);
       load_first_pass(parameters, pipeline, loads, k_tile, first_pass_end);
       k_tile = first_pass_end;
       is_first = false;
@@ -143,7 +143,7 @@ inline void produce(const Parameters& parameters, const KernelFormula& formula, 
   if constexpr (multicast_blocks > 1) {
     // The other blocks still signal this one's barriers, so it must live until they have.
 #pragma unroll 1
-    for (int stage = 0; stage < variant::stages; ++stage, pipeline.advance()) pipeline.wait_until_empty();
+    for (unsigned stage = 0; stage < pipeline.stages(); ++stage, pipeline.advance()) pipeline.wait_until_empty();
   }
 }
 

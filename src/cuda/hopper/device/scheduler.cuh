@@ -15,7 +15,7 @@ class DenseScheduler {
   bool advance() {
     const Schedule& schedule = parameters_.schedule;
     if constexpr (reduced_parts == 1) return sequence_.next(schedule, work_);
-    const unsigned part = block_in_cluster() * variant::k_slices + k_slice_;
+    const unsigned part = part_of_k(k_slice_);
     work_ = {worker_index(), schedule.k_tiles * part / reduced_parts, schedule.k_tiles * (part + 1) / reduced_parts};
     const bool is_first = !has_begun_;
     has_begun_ = true;
@@ -26,12 +26,14 @@ class DenseScheduler {
 
   [[nodiscard]] WorkTile tile() const {
     const TilePlace place = parameters_.schedule.place_of<triangle>(work_.tile);
+    const int width = tile_width(parameters_);
+    const int column = static_cast<int>(place.column * variant::cluster_n + cluster_column()) * width;
     return {.number = work_.tile,
             .matrix = place.matrix,
             .row = static_cast<int>(place.row * variant::cluster_m + cluster_row()) * variant::tile_m,
-            .column = static_cast<int>(place.column * variant::cluster_n + cluster_column()) * variant::tile_n,
+            .column = column,
             .row_end = parameters_.m,
-            .column_end = parameters_.n,
+            .column_end = narrows ? min(column + width, parameters_.n) : parameters_.n,
             .k_end = parameters_.k,
             .first_k_tile = work_.first_k_tile,
             .last_k_tile = work_.last_k_tile};

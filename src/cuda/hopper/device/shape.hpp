@@ -31,7 +31,10 @@ struct OperandTile {
     if (is_k_major) return lines / multicast_blocks;
     return groups() % multicast_blocks == 0 ? group_lines : group_lines / multicast_blocks;
   }
-  [[nodiscard]] constexpr int boxes_per_block() const { return bytes() / k_tile_bytes / box_rows() / multicast_blocks; }
+  [[nodiscard]] constexpr int boxes_per_block() const {
+    if (is_k_major) return 1;
+    return groups() % multicast_blocks == 0 ? groups() / multicast_blocks : groups();
+  }
 };
 
 constexpr int count_bits(int bits) { return bits == 0 ? 0 : bits % 2 + count_bits(bits / 2); }
@@ -52,6 +55,16 @@ constexpr bool is_transposed(int form) { return form == transposed_weights || fo
 
 enum Input : unsigned char { no_input, input_a, input_b };
 
+/// The values that `tile_n` may take in the launches of one compiled kernel: from the least to the most, in steps.
+struct Widths {
+  short least;
+  short most;
+  short step;
+
+  [[nodiscard]] constexpr bool vary() const { return least != most; }
+};
+
+/// A kernel is compiled with the shape of its widest tile.
 struct Shape {
   int tile_m;
   int tile_n;
@@ -59,7 +72,7 @@ struct Shape {
   int k_slices;   ///< Parts of the block's k. If there are several, each has a producer and one consumer.
   int cluster_m;
   int cluster_n;
-  int cluster_k;  ///< Blocks that each sum a part of k for one tile. The other two are then 1.
+  int cluster_k;  ///< Blocks that each sum a part of k for one tile. It divides four.
   int stages;
   int store_buffers;  ///< For each warp.
   int max_subtile_columns;
@@ -86,6 +99,19 @@ struct Shape {
   short a_scale_lines;
   short b_scale_lines;
   short groups;  ///< Their ends are kept in shared memory. Not compiled in.
+  Widths widths;
+  /// If the widths vary, what each launch shares out among the stages and the reduction buffer.
+  unsigned char pool_kibibytes;
+
+  /// The same kernel's shape in a launch with another of its widths.
+  [[nodiscard]] constexpr Shape with_width(int columns) const {
+    Shape other = *this;
+    if (!widths.vary()) return other;
+    other.tile_n = columns;
+    const int fitting = (pool_bytes() - other.reduction_buffer_bytes()) / other.stage_bytes();
+    other.stages = fitting < 0 ? 0 : fitting < max_stages ? fitting : max_stages;
+    return other;
+  }
 
   [[nodiscard]] constexpr int halves() const { return gated == no_input ? 1 : 2; }
   /// How many matrices of A, or of B, a stage has.
@@ -137,7 +163,7 @@ struct Shape {
 
   [[nodiscard]] constexpr int consumers_per_tile() const { return is_pingpong || k_slices > 1 ? 1 : consumers; }
   [[nodiscard]] constexpr int row_blocks() const { return tile_m / consumers_per_tile() / wgmma_rows; }
-  [[nodiscard]] constexpr int accumulators_per_thread() const { return halves() * row_blocks() * tile_n / 2; }
+  [[nodiscard]] constexpr int accumulators_per_thread() const { return halves() * row_blocks() * widths.most / 2; }
   /// Whether its tiles may be split among workers. The code for that takes registers, which some have none of.
   [[nodiscard]] constexpr bool can_share_tiles() const {
     return reduced_parts() == 1 && (main_loop != promoted || accumulators_per_thread() < 96);
@@ -149,11 +175,11 @@ struct Shape {
   /// Each warp writes D in subtiles of warp_rows by this many columns.
   [[nodiscard]] constexpr int subtile_columns() const {
     int columns = max_subtile_columns;
-    while (tile_n % columns != 0 || columns * d_bytes > k_tile_bytes) columns /= 2;
+    while (widths.most % columns != 0 || columns * d_bytes > k_tile_bytes) columns /= 2;
     return columns;
   }
   [[nodiscard]] constexpr int subtile_bytes() const { return warp_rows * subtile_columns() * d_bytes; }
-  [[nodiscard]] constexpr int subtiles() const { return row_blocks() * tile_n / subtile_columns(); }
+  [[nodiscard]] constexpr int subtiles() const { return row_blocks() * widths.most / subtile_columns(); }
 
   /// Whether some staged inputs are loaded only once the first subtiles have left their buffers.
   [[nodiscard]] constexpr bool refills_buffers() const { return staged_inputs != 0 && subtiles() > store_buffers; }
@@ -169,27 +195,30 @@ struct Shape {
 
   /// Of one cached auxiliary operand, and of all those of one consumer.
   [[nodiscard]] constexpr int vector_length() const {
-    return tile_n > row_blocks() * wgmma_rows ? tile_n : row_blocks() * wgmma_rows;
+    return widths.most > row_blocks() * wgmma_rows ? widths.most : row_blocks() * wgmma_rows;
   }
   [[nodiscard]] constexpr int cache_bytes() const {
     return halves() * count_bits(cached_auxiliaries) * vector_length() * 4;
   }
 
-  // Shared memory holds the stages, the store buffers, the other parts of k, the cached auxiliary operands, the
-  // stages' scales, the barriers and the groups.
-  [[nodiscard]] constexpr int buffers_offset() const { return stages * stage_bytes(); }
-  [[nodiscard]] constexpr int reduction_buffer_offset() const {
-    return buffers_offset() + 4 * consumers * staging_bytes();
-  }
   [[nodiscard]] constexpr int reduction_buffer_bytes() const {
-    return (reduced_parts() - 1) * halves() * tile_m * tile_n * 4;
+    return (reduced_parts() - 1) * halves() * tile_m * tile_n * 4 / cluster_k;
   }
-  [[nodiscard]] constexpr int cache_offset() const { return reduction_buffer_offset() + reduction_buffer_bytes(); }
+  /// The store buffers that follow are swizzled, and so start on a multiple of 1024 bytes.
+  [[nodiscard]] constexpr int pool_bytes() const {
+    return 1024 * (widths.vary() ? pool_kibibytes : (stages * stage_bytes() + reduction_buffer_bytes() + 1023) / 1024);
+  }
+  /// How many stages have barriers.
+  [[nodiscard]] constexpr int most_stages() const { return with_width(widths.least).stages; }
+
+  // Shared memory holds the stages, the other parts of k, the store buffers, the cached auxiliary operands, the
+  // stages' scales, the barriers and the groups.
+  [[nodiscard]] constexpr int cache_offset() const { return pool_bytes() + 4 * consumers * staging_bytes(); }
   [[nodiscard]] constexpr int scales_offset() const { return cache_offset() + consumers * cache_bytes(); }
   [[nodiscard]] constexpr int barriers_offset() const {
     return scales_offset() + stages * (scale_bytes(true) + scale_bytes(false));
   }
-  [[nodiscard]] constexpr int groups_offset() const { return barriers_offset() + 8 * (2 * stages + 3); }
+  [[nodiscard]] constexpr int groups_offset() const { return barriers_offset() + 8 * (2 * most_stages() + 3); }
   [[nodiscard]] constexpr int shared_bytes() const { return groups_offset() + 8 * groups; }
 };
 

@@ -1,4 +1,5 @@
-// The tensor cores' instruction and its operands. The host writes the macro WGMMA, whose operands depend on the tile.
+// The tensor cores' instruction and its operands. The host writes the macros that issue it, whose operands depend on
+// the tile.
 #pragma once
 
 #include "cuda/hopper/device/scheduler.cuh"
@@ -21,9 +22,27 @@ constexpr int row_block_of(int block) {
 using Accumulator = Stored<variant::accumulator_type>;
 using Accumulators = Accumulator[accumulator_count];
 
+/// Changes no sum that it is added to.
+inline constexpr auto nothing = static_cast<Accumulator>(-0.0);
+
+/// How many fours of its accumulators a thread uses in a launch. Each is its part of eight columns.
+inline int used_quads(const Parameters& parameters) {
+  static_assert(!narrows || wgmma_blocks == 1);
+  return narrows ? parameters.eighth_of_tile_n : accumulator_count / 4;
+}
+constexpr bool is_used(int quad, int used) { return !narrows || 8 * quad < variant::least_width || quad < used; }
+/// Which one to fetch for this quad. No element of D comes from the others, so they may get anything.
+constexpr int used_or_first(int quad, int used) { return is_used(quad, used) ? quad : 0; }
+
 inline int lane() { return static_cast<int>(threadIdx.x % 32); }
-/// The same value, which the compiler must then keep in a register, and not work out again in each turn of a loop.
-inline unsigned held(unsigned value) { return from_lane(value, threadIdx.x); }
+/// As held(), for a value that is the same in the whole warp. It pays where a k-tile may be short, and there is room.
+inline unsigned held_in_common(unsigned value) {
+  return variant::main_loop == plain && accumulator_count <= 128 ? from_lane(value, 0) : value;
+}
+inline unsigned width_choice_of(const Parameters& parameters) {
+  if constexpr (!narrows) return 0;
+  return held_in_common(static_cast<unsigned>(tile_width(parameters) - variant::least_width) / variant::width_step);
+}
 /// Where accumulator `index` of a row block lies among the warp's sixteen rows, and among the tile's columns.
 inline int row_of(int index) { return lane() / 4 + 8 * (index / 2 % 2); }
 inline int column_of(int index) { return 8 * (index / 4) + 2 * (lane() % 4) + index % 2; }
@@ -85,7 +104,7 @@ inline void release(Barrier empty) {
   if constexpr (multicast_blocks == 1) {
     if (lane() == 0) empty.arrive();
   } else {
-    if (lane() < multicast_sources) empty.arrive_in(multicast_source(threadIdx.x % 32));
+    if (lane() < multicast_sources) empty.arrive_remotely();
   }
 }
 
@@ -99,8 +118,9 @@ inline void release_after_reads(Barrier empty) {
 struct Assignment {
   const WorkTile& tile;
   const Auxiliaries& auxiliaries;
-  unsigned row_in_tile;  ///< The warpgroup's first.
-  int row;               ///< The warp's first, in D.
+  unsigned row_in_tile;   ///< The warpgroup's first.
+  int row;                ///< The warp's first, in D.
+  unsigned width_choice;  ///< The steps from the kernel's least width to the tile's.
 };
 
 }  // namespace gemmsmith::detail::cuda::hopper

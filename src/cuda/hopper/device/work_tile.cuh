@@ -12,7 +12,8 @@ struct WorkTile {
   unsigned matrix;
   int row;
   int column;
-  // Where the matrix or the group ends, which may be beyond the tile. Along k, an empty group is from 0 to 0.
+  // Where the matrix or the group ends, which may be beyond the tile. Columns end with a tile whose width varies.
+  // Along k, an empty group is from 0 to 0.
   int row_end;
   int column_end;
   int k_end;

@@ -5,10 +5,9 @@
 // already arrived and are storing their accumulators, never for a block that might not be running.
 #pragma once
 
-#include "cuda/common/device/elements.cuh"
-#include "cuda/common/device/tile_scheduler.hpp"
+#include "cuda/hopper/device/wgmma.cuh"
 
-namespace gemmsmith::detail::cuda {
+namespace gemmsmith::detail::cuda::hopper {
 
 struct PartialSums {
   void* slots;
@@ -55,30 +54,52 @@ struct Counter {
   }
 };
 
-template <class Accumulator>
-void store_in_l2(Quad<Accumulator>* place, const Quad<Accumulator>& quad) {
+inline void store_in_l2(Quad<Accumulator>* place, const Quad<Accumulator>& quad) {
   __stcg(reinterpret_cast<uint4*>(place), reinterpret_cast<const uint4&>(quad));
 }
 
-template <class Accumulator>
-Quad<Accumulator> load_from_l2(const Quad<Accumulator>* place) {
+inline Quad<Accumulator> load_from_l2(const Quad<Accumulator>* place) {
   const uint4 words = __ldcg(reinterpret_cast<const uint4*>(place));
   return reinterpret_cast<const Quad<Accumulator>&>(words);
 }
 
+/// Quads are stored in runs of four, or each would need a register for its address.
+constexpr int run_of(int quad) { return quad / 4 * 4; }
+
+/// Adds the first `Quads` of each part, in order. Small parts are fetched several at a time, to pay the latency of L2
+/// once, and so nothing may branch: past the last part, that one is fetched again.
+template <int Quads, class PlaceOfPart>
+void add_parts(Accumulators& accumulators, int used_quads, unsigned parts, PlaceOfPart place_of) {
+  constexpr int most_quads = narrows && variant::blocks_per_multiprocessor == 1 && accumulator_count <= 64 ? 32 : 8;
+  constexpr int together = Quads >= most_quads ? 1 : most_quads / Quads;
+#pragma unroll 1
+  for (unsigned first = 0; first < parts; first += together) {
+#pragma unroll
+    for (unsigned part = first; part < first + together; ++part) {
+      const bool exists = part == first || part < parts;
+      const Quad<Accumulator>* const stored = place_of(exists ? part : parts - 1);
+#pragma unroll
+      for (int quad = 0; quad < Quads; ++quad) {
+        const Quad<Accumulator> loaded =
+            load_from_l2(stored + (used_or_first(run_of(quad), used_quads) + quad - run_of(quad)) * 32);
+#pragma unroll
+        for (int within = 0; within < 4; ++within)
+          accumulators[4 * quad + within] += exists ? loaded.values[within] : nothing;
+      }
+    }
+  }
+}
+
 /// Returns true in the one warp that now holds the complete accumulators. Every lane must call it.
-template <class Accumulator, int Count>
-bool reduce_in_workspace(Accumulator (&accumulators)[Count], const PartialSums& memory, const Schedule& schedule,
-                         unsigned tile, unsigned worker, WarpInTile warp) {
-  constexpr int quads = Count / 4;
-  constexpr auto nothing = static_cast<Accumulator>(-0.0);
-  const unsigned lane = threadIdx.x % 32;
+inline bool reduce_in_workspace(Accumulators& accumulators, int used_quads, const PartialSums& memory,
+                                const Schedule& schedule, unsigned tile, unsigned worker, WarpInTile warp) {
+  constexpr int quads = accumulator_count / 4;
   const SplitWorkers group = schedule.workers_of(tile);
   const unsigned own = worker - group.first;
   const Counter counter{memory.counters + group.first * warp.count + warp.index};
   const auto slot = [&](unsigned position) {
     return static_cast<Quad<Accumulator>*>(memory.slots) +
-           (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane;
+           (schedule.slot(tile, group, position) * warp.count + warp.index) * quads * 32 + lane();
   };
 
   const unsigned state = counter.arrive();
@@ -89,6 +110,7 @@ bool reduce_in_workspace(Accumulator (&accumulators)[Count], const PartialSums& 
     Quad<Accumulator>* const stored = slot(own);
 #pragma unroll
     for (int quad = 0; quad < quads; ++quad) {
+      if (!is_used(run_of(quad), used_quads)) continue;
       store_in_l2(stored + quad * 32, {accumulators[4 * quad], accumulators[4 * quad + 1], accumulators[4 * quad + 2],
                                        accumulators[4 * quad + 3]});
     }
@@ -101,25 +123,14 @@ bool reduce_in_workspace(Accumulator (&accumulators)[Count], const PartialSums& 
   }
 
   counter.wait_and_reset(group.count - 1);
-  // Small parts are fetched several at a time, to pay the latency of L2 once.
-  constexpr int together = quads >= 8 ? 1 : 8 / quads;
   const unsigned parts = group.count - (stays_in_registers ? 1 : 0);
-#pragma unroll 1
-  for (unsigned first = 0; first < parts; first += together) {
-#pragma unroll
-    for (unsigned part = first; part < first + together; ++part) {
-      const Quad<Accumulator>* const stored = slot(stays_in_registers && part >= own ? part + 1 : part);
-#pragma unroll
-      for (int quad = 0; quad < quads; ++quad) {
-        const Quad<Accumulator> loaded = together == 1 || part < parts
-                                             ? load_from_l2(stored + quad * 32)
-                                             : Quad<Accumulator>{nothing, nothing, nothing, nothing};
-#pragma unroll
-        for (int within = 0; within < 4; ++within) accumulators[4 * quad + within] += loaded.values[within];
-      }
-    }
+  const auto place_of = [&](unsigned part) { return slot(stays_in_registers && part >= own ? part + 1 : part); };
+  if (2 * variant::least_width <= variant::tile_n && 2 * used_quads <= quads) {
+    add_parts<(quads + 1) / 2>(accumulators, used_quads, parts, place_of);
+  } else {
+    add_parts<quads>(accumulators, used_quads, parts, place_of);
   }
   return true;
 }
 
-}  // namespace gemmsmith::detail::cuda
+}  // namespace gemmsmith::detail::cuda::hopper

@@ -35,11 +35,14 @@ class Copies {
 
   void start_next() {
     start_each(shared_address(shared_) + written_, a_, b_);
-    a_.advance();
-    b_.advance();
-    uncopied_ -= variant::depth;
-    commit_copies();
-    written_ = stage_after(written_);
+    finish();
+  }
+
+  /// As start_next(), in `Slices` calls. A k-tile that crosses an edge is copied in the first.
+  template <int Slices>
+  void start_slice(int slice) {
+    start_slice_of_each(slice, Slices, shared_address(shared_) + written_, a_, b_);
+    if (slice == Slices - 1) finish();
   }
 
   /// Returns when the oldest k-tile under way, if there is one, is ready, and every warp has read the one before.
@@ -67,6 +70,27 @@ class Copies {
     } else if (uncopied_ > 0) {
       (loaders.template copy_next<false>(stage), ...);
     }
+  }
+
+  template <class... Loaders>
+  void start_slice_of_each(int slice, int slices, unsigned stage, const Loaders&... loaders) const {
+    const bool is_whole = uncopied_ >= whole_depth_;
+    // A loop, since the compiler would turn a branch into predicates, which every k-tile then pays for.
+#pragma unroll 1
+    // NOLINTNEXTLINE(bugprone-infinite-loop): the instruction ends it.
+    for (unsigned turns = slice == 0 && !is_whole && uncopied_ > 0 ? 1 : 0; turns != 0;) {
+      (loaders.template copy_next<false>(stage), ...);
+      asm volatile("shr.u32 %0, %0, 1;" : "+r"(turns));
+    }
+    (loaders.copy_slice_if(is_whole, stage, slice, slices), ...);
+  }
+
+  void finish() {
+    a_.advance();
+    b_.advance();
+    uncopied_ -= variant::depth;
+    commit_copies();
+    written_ = stage_after(written_);
   }
 
   /// Shifted rows and others differ in which panels are whole.

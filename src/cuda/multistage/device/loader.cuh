@@ -44,6 +44,17 @@ class Loader : public PanelRows<IsA> {
     }
   }
 
+  /// One of `slices` even parts of copy_next<true>(), for an input without a gate. Nothing branches.
+  void copy_slice_if(bool is_wanted, unsigned stage, int slice, int slices) const {
+    constexpr int copies = Rows::copies_down * Rows::copies_across;
+#pragma unroll
+    for (int index = slice * copies / slices; index < (slice + 1) * copies / slices; ++index) {
+      const int row = index / Rows::copies_across * Rows::threads_down;
+      const int column = index % Rows::copies_across * Rows::threads_across * per_copy;
+      copy_if<copy_bytes>(is_wanted, stage + this->in_stage(row, column), this->start_of(row) + column * element_bytes);
+    }
+  }
+
  private:
   static constexpr int element_bytes = Rows::element_bytes;
   static constexpr int copy_bytes = Rows::copy_bytes;

@@ -117,7 +117,7 @@ void for_each_stage(const WorkTile& tile, const unsigned char* shared, Copies& c
 }
 
 /// Each block of k is read while the one before it is multiplied.
-template <class Chosen, int Blocks = k_blocks>
+template <class Chosen, int Blocks = k_blocks, bool SpreadsCopies = shape.spreads_copies()>
 void read_while_multiplying(Chosen& multiplier, InputA& input, const WorkTile& tile, const unsigned char* shared,
                             Copies& copies) {
   static_assert(Blocks % 2 == 0);
@@ -133,7 +133,11 @@ void read_while_multiplying(Chosen& multiplier, InputA& input, const WorkTile& t
         copies.wait(left != 1);
         if (left != 1) read = stage_after(read);  // A stage that nothing fills may not exist.
       }
-      if (k_block == 0) copies.start_next();
+      if constexpr (SpreadsCopies) {
+        if (k_block < Blocks - 1) copies.start_slice<Blocks - 1>(k_block);
+      } else if (k_block == 0) {
+        copies.start_next();
+      }
       fragments[(k_block + 1) % 2].load(shared + read, (k_block + 1) % Blocks * Multiplier::block_depth);
       input.multiply(multiplier, fragments[k_block % 2], k_block);
     }

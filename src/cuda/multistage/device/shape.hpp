@@ -71,6 +71,12 @@ struct Shape {
 
   [[nodiscard]] constexpr int threads() const { return 32 * (tile.m / tile.warp_m) * (tile.n / tile.warp_n); }
 
+  /// Whether a k-tile's copies are spread among its multiplications. These tiles leave a scheduler only two warps,
+  /// which the barrier keeps in step, so the tensor cores would idle through a burst of copies.
+  [[nodiscard]] constexpr bool spreads_copies() const {
+    return unit == word_mma_unit && element_bytes >= 8 && tile.m * tile.n >= 128 * 64;
+  }
+
   /// Tensor cores read either orientation. The ordinary units want neighbouring lines side by side, so copies
   /// transpose.
   [[nodiscard]] constexpr Panel panel(int lines, Source source) const {
