@@ -47,7 +47,6 @@ extern __shared__ __align__(1024) unsigned char block_memory[];  // The swizzle 
 inline constexpr int cluster_size = shape.cluster();
 inline constexpr int multicast_blocks = shape.multicast_blocks();
 inline constexpr int reduced_parts = shape.reduced_parts();
-inline constexpr int multicast_sources = shape.multicast_sources();
 inline constexpr int a_bytes = shape.a_bytes();
 inline constexpr int stages_per_k_tile = shape.stages_per_k_tile();
 inline constexpr int warps_per_tile = 4 * shape.consumers_per_tile();
@@ -76,15 +75,8 @@ inline unsigned cluster_column() { return block_in_cluster() / variant::cluster_
 inline unsigned cluster_layer() { return block_in_cluster() / multicast_blocks; }
 inline unsigned part_of_k(unsigned k_slice) { return cluster_layer() * variant::k_slices + k_slice; }
 
-/// The blocks of this one's column of the layer, then the rest of its row.
-inline unsigned multicast_source(unsigned index) {
-  if constexpr (multicast_sources == multicast_blocks)
-    return cluster_layer() * multicast_blocks + index % multicast_blocks;
-  static_assert(multicast_sources == multicast_blocks || variant::cluster_k == 1);
-  if (index < variant::cluster_m) return cluster_column() * variant::cluster_m + index;
-  return (cluster_column() + 1 + index - variant::cluster_m) % variant::cluster_n * variant::cluster_m + cluster_row();
-}
-
+/// A block of this one's layer, by its number there.
+inline unsigned block_in_layer(unsigned index) { return cluster_layer() * multicast_blocks + index % multicast_blocks; }
 /// The same value, which the compiler must then keep in a register, and not work out again in each turn of a loop.
 inline unsigned held(unsigned value) { return from_lane(value, threadIdx.x); }
 
@@ -115,11 +107,11 @@ class Pipeline {
   }
   /// Completes when the stage's operands have landed.
   [[nodiscard]] Barrier full() const { return barrier(stage_); }
-  /// For release(). In a cluster that shares its loads, each of the first lanes has that of a block that loads here.
+  /// For release(). In a cluster that shares its loads, each of the first lanes has that of one block of the layer.
   [[nodiscard]] Barrier empty() const {
     const unsigned own = own_empty().address;
-    if constexpr (multicast_blocks > 2) return {own + to_source_};
-    return {multicast_blocks == 1 ? own : in_block(multicast_source(threadIdx.x % 32), own)};
+    if constexpr (multicast_blocks > 2) return {own + to_block_};
+    return {multicast_blocks == 1 ? own : in_block(block_in_layer(threadIdx.x % 32), own)};
   }
   /// Under ping-pong, completes when it is this consumer's turn at the tensor cores.
   [[nodiscard]] Barrier turn(unsigned consumer) const { return barrier(2 * most_stages + consumer); }
@@ -149,7 +141,7 @@ class Pipeline {
 #pragma unroll
     for (unsigned stage = 0; stage < most_stages; ++stage) {
       barrier(stage).initialise(arrivals);
-      barrier(most_stages + stage).initialise(warps_per_tile * multicast_sources);
+      barrier(most_stages + stage).initialise(warps_per_tile * multicast_blocks);
     }
     if constexpr (variant::is_pingpong != 0) {
       turn(0).initialise(4);
@@ -162,7 +154,8 @@ class Pipeline {
   static constexpr unsigned most_stages = shape.most_stages();
   static constexpr unsigned widest_stage_bytes = shape.stage_bytes();
 
-  /// Completes when every consumer warp of the blocks that this one loads into has finished with the stage.
+  /// Completes when every consumer warp of the layer has finished with the stage. This block's row and column would not
+  /// do: one that gets no bytes at an edge could then run a phase ahead, and arrive in the place of another.
   [[nodiscard]] Barrier own_empty() const { return barrier(most_stages + stage_); }
   [[nodiscard]] Barrier barrier(unsigned index) const {
     constexpr int first = shape.barriers_offset();
@@ -175,9 +168,9 @@ class Pipeline {
   unsigned first_stage_;
   unsigned stage_;
   unsigned phase_ = 0;
-  unsigned to_source_ = multicast_blocks > 2
-                            ? held(in_block(multicast_source(threadIdx.x % 32 % multicast_sources), shared_) - shared_)
-                            : 0;
+  unsigned to_block_ = multicast_blocks > 2
+                           ? held(in_block(block_in_layer(threadIdx.x % 32 % multicast_blocks), shared_) - shared_)
+                           : 0;
 };
 
 /// Before a role's first use of the pipeline. A kernel that starts late has waited in all its threads already.

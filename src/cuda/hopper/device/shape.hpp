@@ -121,8 +121,6 @@ struct Shape {
 
   /// The blocks that share their loads.
   [[nodiscard]] constexpr int multicast_blocks() const { return cluster_m * cluster_n; }
-  /// Those that load into a block: its row and its column of the cluster.
-  [[nodiscard]] constexpr int multicast_sources() const { return cluster_m + cluster_n - 1; }
   [[nodiscard]] constexpr int cluster() const { return multicast_blocks() * cluster_k; }
   /// The parts of k that meet in shared memory. With several, a launch is one wave of tiles.
   [[nodiscard]] constexpr int reduced_parts() const { return cluster_k * k_slices; }

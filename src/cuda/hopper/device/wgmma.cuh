@@ -104,7 +104,7 @@ inline void release(Barrier empty) {
   if constexpr (multicast_blocks == 1) {
     if (lane() == 0) empty.arrive();
   } else {
-    if (lane() < multicast_sources) empty.arrive_remotely();
+    if (lane() < multicast_blocks) empty.arrive_remotely();
   }
 }
 
