@@ -49,7 +49,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
   const Schedule& schedule = parameters.schedule;
   const unsigned consumer = warp / 4;
   const unsigned consumer_row = warps_per_tile == 4 ? 0 : consumer * row_blocks * wgmma_rows;
-  TileEpilogue epilogue(parameters, formula, block_memory + buffers_offset + warp * buffer_bytes,
+  TileEpilogue epilogue(parameters, formula, block_memory + (buffers_offset + warp * buffer_bytes),
                         reinterpret_cast<float*>(block_memory + cache_offset + consumer * cache_bytes));
   auto scheduler = make_scheduler<true>(parameters, k_slice_of(consumer));
   const unsigned width_choice = width_choice_of(parameters);
