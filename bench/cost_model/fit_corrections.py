@@ -1,7 +1,7 @@
 """Fits the corrections of the CUDA cost models to the traits that fit_cost_model wrote, and writes their weights.
 
 Every fifth problem is held out, to show how the fit does on others. With --only, the other corrections keep their
-weights, so the timings need cover only one kernel.
+weights, so the timings need cover only some kernels.
 """
 
 import argparse
@@ -138,7 +138,9 @@ if __name__ == "__main__":
     parser.add_argument("traits", type=Path)
     parser.add_argument("weights", type=Path, help="src/cuda/common/corrections.inc")
     parser.add_argument("--steps", type=int, default=80000)
-    parser.add_argument("--only", type=int, choices=range(KERNELS), help="the number of a CorrectedKernel")
+    parser.add_argument(
+        "--only", type=int, nargs="+", default=range(KERNELS), choices=range(KERNELS), help="CorrectedKernel numbers"
+    )
     options = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -147,7 +149,7 @@ if __name__ == "__main__":
     report("before", held_out, held_out.estimated)
     found = [
         Correction.untrained(fitted.traits[fitted.kernels == number])
-        if options.only in (None, number)
+        if number in options.only
         else Correction.frozen(kept, fitted.traits.shape[2])
         for number, kept in enumerate(read_weights(options.weights))
     ]

@@ -11,20 +11,27 @@ namespace gemmsmith::bench {
 
 class ProblemDrawer {
  public:
+  /// From this number on, the problems are of the kinds that programs make most, at their real sizes.
+  static constexpr std::uint64_t first_of_programs = 10'000'000;
+
   explicit ProblemDrawer(std::uint64_t number)
-      : engine_(detail::mix(number, 1)), is_long_(detail::mix(number, 2) % 64 == 0) {}
+      : engine_(detail::mix(number, 1)),
+        is_of_programs_(number >= first_of_programs),
+        is_long_(!is_of_programs_ && detail::mix(number, 2) % 64 == 0) {}
 
   /// Most take under half a millisecond. A few are as long as training's products, which meet the limit on power.
   Problem draw() {
     const std::int64_t kind = between_evenly(0, 15);
     while (true) {
-      const Problem problem = is_long_ ? training_product(kind) : draw_kind(kind);
+      const Problem problem = is_of_programs_ ? product_of_program(kind)
+                              : is_long_      ? training_product(kind)
+                                              : draw_kind(kind);
       const detail::Task task = detail::normalise(problem, detail::max_alignment);
       const detail::TypeFacts& type = detail::facts(problem.a.type);
       const bool has_tensor_rate = type.bits <= 16 || problem.numerics.math == Math::tf32;
       const double rate = has_tensor_rate ? 48e14 / type.bits : type.is_complex ? 7e12 : 3e13;
       const double halves = problem.epilogue.gate || problem.epilogue.gate_gradient ? 2 : 1;
-      const double most_bytes = problem.grouping != Grouping::none ? 9e8 : is_long_ ? 5e8 : 3e8;
+      const double most_bytes = problem.grouping != Grouping::none || is_of_programs_ ? 9e8 : is_long_ ? 5e8 : 3e8;
       const double seconds = halves * task.multiply_adds() / rate;
       if (halves * detail::compulsory_bytes(task) <= most_bytes &&
           (is_long_ ? seconds > 4e-4 && seconds < 25e-4 : seconds <= 4e-4))
@@ -94,6 +101,31 @@ class ProblemDrawer {
         return dense(type, {between(1, 16384, step), between(1, 16384, step), between(1, 65536, step)},
                      fraction() < 0.5 ? 1 : between(1, 4096));
     }
+  }
+
+  Problem product_of_program(std::int64_t kind) {
+    const DType type = std::array{f32, f64, f64, c64, c128}[static_cast<std::size_t>(between_evenly(0, 4))];
+    const auto width = [&] { return between(256, 6144, 128); };
+    if (kind < 5) {  // Either product of attention.
+      const std::int64_t length = between(32, 2048, fraction() < 0.3 ? 32 : 1);
+      const std::int64_t head = between(32, 160, 16);
+      const DType of_model = fraction() < 0.6 ? bf16 : f32;
+      return fraction() < 0.6 ? dense(of_model, {length, length, head}, between(8, 600), 1)
+                              : dense(of_model, {length, head, length}, between(8, 600), 0);
+    }
+    if (kind < 7) {  // An update of a factorisation.
+      const std::int64_t side = between(600, 10000);
+      return dense(type, {side, side, between(32, 512, 32)}, 1);
+    }
+    if (kind < 8) {  // A projection of many samples, or their Gram matrix.
+      const std::int64_t samples = between(3e4, 2e6);
+      const std::int64_t features = between(8, 256, 8);
+      return fraction() < 0.6 ? dense(type, {samples, features, features}, 1, 0)
+                              : dense(type, {features, features, samples}, 1, 2);
+    }
+    if (kind < 12) return dense(type, {between(80, 3200), between(80, 3200), between(80, 3200)}, 1);
+    if (kind < 14) return in_tf32(dense(f32, {between(32, 8192), width(), width()}, 1));
+    return dense(bf16, {between(100, 3200), width() * between(1, 5), width()}, 1, 1);
   }
 
   Problem training_product(std::int64_t kind) {
@@ -286,6 +318,7 @@ class ProblemDrawer {
   }
 
   std::mt19937_64 engine_;
+  bool is_of_programs_;
   bool is_long_;
 };
 

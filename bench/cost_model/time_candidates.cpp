@@ -1,17 +1,19 @@
 // Times the likely candidates of drawn problems on a GPU, for fit_cost_model. Each line of its output is a problem's
 // number, a kernel and its microseconds.
 //
-//     time_candidates FIRST SECONDS [PATTERN] > timings.txt
+//     time_candidates FIRST SECONDS [PATTERN [LONGEST]] > timings.txt
 //
 // With a pattern, it times only the problems whose description, followed by the names of their candidates, matches that
-// regular expression.
+// regular expression, and whose best estimate is at most LONGEST microseconds.
 #include <fmt/format.h>
 
+#include <atomic>
 #include <bit>
 #include <deque>
 #include <future>
 #include <iostream>
 #include <numeric>
+#include <optional>
 #include <regex>
 #include <set>
 
@@ -177,25 +179,35 @@ class Timer {
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count < 3) throw std::invalid_argument("usage: time_candidates FIRST SECONDS [PATTERN]");
+  if (count < 3) throw std::invalid_argument("usage: time_candidates FIRST SECONDS [PATTERN [LONGEST]]");
   const Stopwatch watch;
   Gpu gpu(primary_context(0), query_hardware(0));
   const CurrentContext current(gpu.context());
   const auto families = make_catalog(gpu);
   const Timer timer;
   const std::regex wanted(count > 3 ? arguments[3] : "");
-  // Other threads compile for the problems to come.
-  std::deque<std::future<Contest>> queue;
-  for (std::uint64_t next = std::stoull(arguments[1]); watch.seconds() < std::stod(arguments[2]); ++next) {
-    Contest contest = draw_contest(next, gpu, families);
-    if (!std::regex_search(contest.label(), wanted)) continue;
-    queue.push_back(std::async(std::launch::async, [contest = std::move(contest)]() mutable {
+  const double longest_seconds = count > 4 ? 1e-6 * std::stod(arguments[4]) : 1;
+  std::atomic<std::uint64_t> next = std::stoull(arguments[1]);
+  const auto prepare = [&] {
+    while (watch.seconds() < std::stod(arguments[2])) {
+      Contest contest = draw_contest(next++, gpu, families);
+      if (contest.entrants.empty() || contest.entrants.front().seconds > longest_seconds ||
+          !std::regex_search(contest.label(), wanted))
+        continue;
       contest.build();
-      return std::move(contest);
-    }));
-    if (queue.size() < 4 * std::size_t{std::thread::hardware_concurrency()}) continue;
-    timer.run(queue.front().get());
+      return std::optional(std::move(contest));
+    }
+    return std::optional<Contest>();
+  };
+  // Other threads draw and compile the problems to come, and are few enough to leave this one a core.
+  std::deque<std::future<std::optional<Contest>>> queue;
+  while (true) {
+    while (queue.size() <= std::thread::hardware_concurrency() / 2)
+      queue.push_back(std::async(std::launch::async, prepare));
+    const std::optional<Contest> contest = queue.front().get();
     queue.pop_front();
+    if (!contest) return 0;
+    timer.run(*contest);
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
