@@ -27,6 +27,7 @@ std::vector<std::unique_ptr<Family>> make_catalog(Gpu& gpu) {
   families.push_back(make_mma_family(gpu));
   families.push_back(make_fma_family(gpu));
   families.push_back(make_direct_family(gpu));
+  families.push_back(make_tiny_family(gpu));
   families.push_back(make_gemv_family(gpu));
   families.push_back(make_general_family(gpu));
   return families;

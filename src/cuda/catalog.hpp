@@ -21,6 +21,7 @@ std::unique_ptr<Family> make_mma_family(Gpu& gpu);
 std::unique_ptr<Family> make_fma_family(Gpu& gpu);
 std::unique_ptr<Family> make_direct_family(Gpu& gpu);
 std::unique_ptr<Family> make_outer_family(Gpu& gpu);
+std::unique_ptr<Family> make_tiny_family(Gpu& gpu);
 std::unique_ptr<Family> make_gemv_family(Gpu& gpu);
 std::unique_ptr<Family> make_general_family(Gpu& gpu);
 

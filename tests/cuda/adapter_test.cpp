@@ -1,4 +1,5 @@
 // What the adapters and the math modes promise beyond a result within tolerance, and paths that few shapes reach.
+#include <regex>
 #include <set>
 
 #include "gemmsmith/weights.hpp"
@@ -107,6 +108,24 @@ TEST_F(CudaAdapters, PartsOfKInOneBlockMayBeUnequal) {
       DeviceFixture fixture(device(), Inputs(problem, 2.0, 1.0, oracle::Data::small_integers));
       for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
         EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel() << " for " << name << " at k = " << k;
+    }
+  }
+}
+
+TEST_F(CudaAdapters, TilesThatStartHalfWayThroughALineOfBKeepTheirColumnsInOrder) {
+  if (!is_hopper()) GTEST_SKIP() << "it needs a Hopper GPU";
+  constexpr Limits limits{.processors = 8};  // Four tiles across then fill one wave.
+  for (const int width : {96, 160, 224}) {
+    for (const char* const orders : {"crr", "rrc"}) {
+      Problem problem = Form{.a = DType::bf16, .orders = orders}.tight(256, 4 * width - (width == 160 ? 8 : 0), 520);
+      if (width == 224) problem.epilogue.bias = Table::per_column(DType::bf16, problem.n);
+      auto candidates = explain(device(), problem, limits).candidates;
+      const std::regex wanted("hopper-[0-9]+x" + std::to_string(width) + ".*");
+      std::erase_if(candidates, [&](const auto& one) { return !std::regex_match(one.kernel, wanted); });
+      ASSERT_GE(candidates.size(), 3U) << width;
+      DeviceFixture fixture(device(), Inputs(problem, 2.0, 1.0));
+      for (const Plan& plan : oracle::plan_each(device(), problem, candidates, limits))
+        EXPECT_EQ(fixture.check(plan).fault, "") << orders << ": " << plan.kernel();
     }
   }
 }

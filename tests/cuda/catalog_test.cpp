@@ -73,6 +73,21 @@ TEST_F(CudaCatalog, AnF64ProductLongerThanAnyThatWasFittedGetsTheLargestTile) {
   }
 }
 
+TEST_F(CudaCatalog, ALongBatchWithAShortKGetsTheKernelOfAShorterOne) {
+  const auto choice = [&](std::int64_t matrices) {
+    const Problem problem = Form{.a = DType::f16, .orders = "rcr"}.tight(1500, 1500, 32, {matrices});
+    return ranked(normalise(problem, max_alignment)).front().name();
+  };
+  EXPECT_EQ(choice(400), choice(100));
+}
+
+TEST_F(CudaCatalog, ABatchOfTinyMatricesGetsAWarpForEach) {
+  for (const std::int64_t size : {12, 14}) {
+    const Task task = normalise(Form{.a = DType::bf16}.tight(size, size, size, {9000}), max_alignment);
+    EXPECT_EQ(ranked(task).front().name(), "tiny");
+  }
+}
+
 TEST_F(CudaCatalog, OneKernelServesEveryWidthOfItsTileInTheSharedMemoryThatItWasCompiledFor) {
   std::map<KernelSource, std::set<int>> widths;
   for (const std::int64_t n : {1000, 1500, 2200, 3100}) {

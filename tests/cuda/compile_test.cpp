@@ -138,7 +138,7 @@ TEST_P(NvrtcArchitectures, CompileEveryFamilyInEveryUnit) {
   for (const Problem& problem :
        {mirrored, Form{}.tight(4096, 2, 4096), Form{}.tight(512, 512, 512), Form{.a = f64}.tight(512, 512, 512),
         Form{.numerics = {.math = Math::tf32}}.tight(512, 512, 512), formula("training"), formula("bf16_u4"),
-        formula("f32_s4"), Form{.a = f16}.tight(999, 999, 2)}) {
+        formula("f32_s4"), Form{.a = f16}.tight(999, 999, 2), Form{.a = f16}.tight(12, 12, 12, {999})}) {
     for (const auto& [source, variant] : variants_of(problem, hardware)) {
       if (variant.tuning_only || !kinds.insert(kind_of(source)).second) continue;
       const std::string report = compile(source, capability).report;

@@ -27,6 +27,7 @@ TEST_F(CudaSample, MatchesTheReference) {
        {Form{.a = bf16, .orders = "rcr"}.padded(300, 270, 650), Form{}.tight(67, 75, 301),
         Form{.a = f16}.tight(131, 3, 2001), mirrored, formula("gate_and_residual"), formula("bf16_u4"),
         formula("f32_s4"), Form{.a = f16}.tight(67, 75, 2), Form{.a = c64}.tight(40, 35, 50),
+        Form{.a = f16}.tight(13, 11, 21, {9}),
         Form{.a = f32, .orders = "ccr", .numerics = {.math = Math::tf32}}.padded(70, 136, 100)}) {
     auto candidates = explain(device(), problem).candidates;
     const std::string planned = candidates.front().kernel;

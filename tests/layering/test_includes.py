@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 BASE = ["include", "src/support", "src/numerics", "src/problem", "src/backend"]
 BACK_ENDS = ["src/cpu", "src/cuda", "src/opencl"]
 OPENCL_FAMILIES = ["convert", "routing", "skinny", "tiled", "xe"]
-CUDA_FAMILIES = ["adapters", "convert", "direct", "gemv", "general", "hopper", "multistage", "outer", "routing"]
+CUDA_FAMILIES = ["adapters", "convert", "direct", "gemv", "general", "hopper", "multistage", "outer", "routing", "tiny"]
 
 # A file may include the folder of the longest key that it lies in, and what that key lists.
 MAY_INCLUDE = {

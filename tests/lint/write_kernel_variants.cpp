@@ -24,8 +24,9 @@ int main(int count, char** arguments) try {
       if (!variant.tuning_only || source.name != "hopper_product" || source.constant("uses_mma") != 0) write(source);
     }
   }
-  for (const auto& [source, variant] : variants_of(Form{}.tight(999, 999, 1), gemmsmith::detail::cuda::h100)) {
-    if (source.name == "outer_product") write(source);
+  for (const auto& [source, variant] :
+       variants_of(Form{.a = gemmsmith::DType::f16}.tight(9, 9, 1, {999}), gemmsmith::detail::cuda::h100)) {
+    if (source.name == "outer_product" || source.name == "tiny_product") write(source);
   }
   gemmsmith::Problem slender = Form{}.tight(4, 4, 32768);
   slender.d_triangle = gemmsmith::Triangle::lower;

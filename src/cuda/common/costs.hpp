@@ -11,7 +11,6 @@ struct HopperCosts {
   double launch_beside_the_last = 1.108;  ///< When there is room for the next kernel's blocks.
   double cluster_launch = 0.06977;
   // One k-tile. The slowest of these and the tensor cores sets the pace.
-  double tensor_share = 1;  ///< Of their time at the clock of a long run.
   double per_shared_megabyte = 2.991;
   double per_fetched_megabyte = 6.411;  ///< By one multiprocessor.
   double per_received_megabyte = 1;     ///< With what its neighbours fetch for it.
@@ -66,7 +65,8 @@ struct HopperCosts {
   double reduction_per_part = 0.2125;
   double reduction_per_megabyte = 7.397;
   double reduction_per_total_megabyte = 0.2636;
-  double skew_share = 0.3714;  ///< Of their loads, which workers at different k-tiles no longer find in L2.
+  double skew_share = 0.3714;     ///< Of their loads, which workers at different k-tiles no longer find in L2.
+  double paired_skew_factor = 1;  ///< If each worker has the head of one tile and the tail of another.
   double cluster_reduction = 0.007602;
   double cluster_reduction_per_megabyte = 13.02;
 };
@@ -82,42 +82,42 @@ struct UnitCosts {
 
 /// In cycles of one warp scheduler unless said otherwise.
 struct MultistageCosts {
-  UnitCosts f32_fma{1.259, 0.2652, 1.034, 37.85, 0.742};
-  UnitCosts c64_fma{1.208, 0.2855, 1.228, 14.71, 0.9443};
-  UnitCosts narrow_mma{0.1179, 3.177, 1.57, 82.67, 1.094};
-  UnitCosts tf32_mma{0.3369, 3.483, 1.21, 151.1, 1.052};
-  UnitCosts f64_mma{0.6694, 0.4577, 1.464, 43.48, 1.228};
-  UnitCosts c128_mma{0.7018, 0.7723, 1.48, 15.64, 1.515};
-  UnitCosts f32_pieces{1.478, 4.759, 1.555, 50.28, 1.459};
-  UnitCosts c64_pieces{0.6293, 22.87, 1.017, 59.68, 1.479};
-  double per_copy = 21.44;
-  double per_narrow_copy = 14.26;
-  double per_shifted_copy = 72.11;
-  double per_edge_copy = 1.253;
-  double hidden_share_of_spread_copies = 0.3;
-  double setup = 381.1;
-  double setup_alone = 1.696;  ///< As `alone`, outside the main loop.
-  double per_held_accumulator = 24.07;
-  double per_stored_vector = 25.35;
-  double direct_store_share = 0.5103;  ///< What is left of those two where accumulators go straight to D.
-  double per_stored_element = 0.645;
-  double per_scattered_element = 50.74;
-  double per_operation = 1.204;
-  double first_load = 36.71;
-  double load_latency = 975.4;       ///< Spread over the stages.
-  double memory_latency = 374.5;     ///< More, for the share of loads that miss L2.
-  double per_fetched_byte = 0.0155;  ///< Into one multiprocessor.
-  double per_l2_byte = 0.0002081;
-  double per_block = 280.2;  ///< Of a multiprocessor, which starts no more than one block at a time.
+  UnitCosts f32_fma{1.194, 0.5491, 1.036, 20.02, 0.7023};
+  UnitCosts c64_fma{1.186, 0.1989, 1.13, 2.937, 0.8813};
+  UnitCosts narrow_mma{0.07136, 3.206, 1.718, 54.59, 0.9275};
+  UnitCosts tf32_mma{0.09444, 1.959, 1.38, 180.9, 1.04};
+  UnitCosts f64_mma{0.5928, 2.302, 1.585, 8.424, 1.156};
+  UnitCosts c128_mma{0.6949, 1.373, 1.663, 13.07, 1.412};
+  UnitCosts f32_pieces{0.9897, 6.122, 1.55, 53.34, 1.482};
+  UnitCosts c64_pieces{0.6832, 22.29, 1.08, 21.37, 1.678};
+  double per_copy = 20.88;
+  double per_narrow_copy = 12.48;
+  double per_shifted_copy = 69.11;
+  double per_edge_copy = 2.738;
+  double hidden_share_of_spread_copies = 0.01874;
+  double setup = 355.3;
+  double setup_alone = 2.016;  ///< As `alone`, outside the main loop.
+  double per_held_accumulator = 23.87;
+  double per_stored_vector = 20.27;
+  double direct_store_share = 0.5759;  ///< What is left of those two where accumulators go straight to D.
+  double per_stored_element = 0.1609;
+  double per_scattered_element = 49.61;
+  double per_operation = 4.327;
+  double first_load = 7.958;
+  double load_latency = 1144;         ///< Spread over the stages.
+  double memory_latency = 50.57;      ///< More, for the share of loads that miss L2.
+  double per_fetched_byte = 0.02401;  ///< Into one multiprocessor.
+  double per_l2_byte = 0.0002163;
+  double per_block = 278;  ///< Of a multiprocessor, which starts no more than one block at a time.
   // The bytes that are wasted on each run of contiguous ones.
-  double fetched_run_bytes = 14.2;
-  double read_run_bytes = 52.39;
-  double written_run_bytes = 11.71;
-  double off_sector_run_bytes = 51.31;  ///< More, if D's rows do not start on sectors.
-  double launch_microseconds = 0.9278;
-  double memory_slowdown = 0.8512;
-  double unhidden_share = 0.2883;
-  double unhidden_share_alone = 1.056;  ///< With no other block to multiply while one starts or stores.
+  double fetched_run_bytes = 7.269;
+  double read_run_bytes = 56.39;
+  double written_run_bytes = 52.81;
+  double off_sector_run_bytes = 99.2;  ///< More, if D's rows do not start on sectors.
+  double launch_microseconds = 0.8982;
+  double memory_slowdown = 0.8333;
+  double unhidden_share = 0.3116;
+  double unhidden_share_alone = 0.9952;  ///< With no other block to multiply while one starts or stores.
 };
 
 /// In cycles of one warp scheduler unless said otherwise.
@@ -182,6 +182,19 @@ struct GemvCosts {
   double latency_per_step = 1;  ///< In microseconds.
 };
 
+/// In cycles of a multiprocessor for each matrix, unless said otherwise.
+struct TinyCosts {
+  double per_matrix = 37.22;
+  double per_step = 30.06;  ///< Of 16 values of k.
+  double per_loaded_line = 0.2064;
+  double per_store = 4.204;
+  double per_stored_sector = 0.6233;
+  double launch_microseconds = 1.551;
+  double latency_per_step = 0.61;  ///< In microseconds.
+  double memory_slowdown = 1.107;
+  double unhidden_share = 0.34;
+};
+
 /// What the Hopper kernel's cutting loop adds to HopperCosts, in microseconds.
 struct CuttingCosts {
   double start = 0.09659;
@@ -200,12 +213,12 @@ struct Costs {
   PassCosts passes;
   OuterCosts outer;
   GemvCosts gemv;
+  TinyCosts tiny;
   CuttingCosts cutting;
   /// The Hopper kernel with narrow weights, whose few large streams behave unlike the others.
   HopperCosts mixed_input{.launch = 1.05,
                           .launch_beside_the_last = 0.1063,
                           .cluster_launch = 0.01872,
-                          .tensor_share = 1,
                           .per_shared_megabyte = 2.905,
                           .per_fetched_megabyte = 6.63,
                           .per_received_megabyte = 1,
@@ -256,23 +269,23 @@ struct Costs {
                           .reduction_per_megabyte = 2.886,
                           .reduction_per_total_megabyte = 0.3506,
                           .skew_share = 0.09689,
+                          .paired_skew_factor = 1,
                           .cluster_reduction = 0.007351,
                           .cluster_reduction_per_megabyte = 23.01};
   /// The same kernel on ordinary products.
-  HopperCosts ordinary{.launch = 1.135,
-                       .launch_beside_the_last = 0.522,
-                       .cluster_launch = 0.1989,
-                       .tensor_share = 0.9879,
-                       .per_shared_megabyte = 2.845,
-                       .per_fetched_megabyte = 4.035,
-                       .per_received_megabyte = 6.128,
-                       .per_l2_megabyte = 0.1045,
-                       .per_thousand_box_rows = 0.9108,
-                       .off_sector_share = 1.95,
-                       .off_line_share = 0.8287,
-                       .least_k_tile = 0.1166,
-                       .load_latency = 0.5394,
-                       .memory_latency = 0.4238,
+  HopperCosts ordinary{.launch = 1.172,
+                       .launch_beside_the_last = 0.5413,
+                       .cluster_launch = 0.2082,
+                       .per_shared_megabyte = 3.156,
+                       .per_fetched_megabyte = 7.883,
+                       .per_received_megabyte = 5.958,
+                       .per_l2_megabyte = 0.1019,
+                       .per_thousand_box_rows = 1.083,
+                       .off_sector_share = 1.419,
+                       .off_line_share = 0.5176,
+                       .least_k_tile = 0.1148,
+                       .load_latency = 0.5425,
+                       .memory_latency = 0.4466,
                        .promoting_latency = 0.07972,
                        .scaling_latency = 0.1074,
                        .copying_scales = 0.2838,
@@ -281,40 +294,41 @@ struct Costs {
                        .decoding_latency = 0.347,
                        .shortest_groups_latency = 0.4,
                        .unhidden_decoding_share = 0.566,
-                       .uneven_share = 0.6416,
-                       .uneven_share_of_large = 1.19,
+                       .uneven_share = 0.3312,
+                       .uneven_share_of_large = 0.807,
                        .float_decoding_factor = 1.2,
                        .short_groups_factor = 1.15,
                        .transposed_decoding_factor = 1.5,
                        .column_scales_factor = 4.289,
-                       .transposing_latency = 0.1106,
+                       .transposing_latency = 0.1296,
                        .gathering = 0.2406,
                        .per_thousand_gathered_rows = 0.3982,
                        .late_start = 1.643,
-                       .power_per_million_sums = 0.0002368,
-                       .power_per_l2_megabyte = 0.008924,
-                       .unhidden_memory_share = 0.08624,
-                       .narrow_stream_share = 0.002305,
-                       .written_share = 0.05247,
-                       .off_sector_written_share = 0.5426,
-                       .store = 0.005199,
-                       .per_stored_megabyte = 2.877,
-                       .per_staged_megabyte = 2.573,
-                       .per_held_sum = 0.01069,
-                       .transposed_store_factor = 4.118,
-                       .off_sector_store_factor = 2.828,
-                       .word_store_factor = 12.52,
-                       .element_store_factor = 20.69,
-                       .short_run_share = 1.379,
-                       .per_million_operations = 34.23,
-                       .tile_change = 0.3985,
-                       .reduction = 2.266,
-                       .reduction_per_part = 0.1386,
-                       .reduction_per_megabyte = 10.26,
-                       .reduction_per_total_megabyte = 0.2399,
-                       .skew_share = 0.348,
-                       .cluster_reduction = 0.004144,
-                       .cluster_reduction_per_megabyte = 13.27};
+                       .power_per_million_sums = 0.0001091,
+                       .power_per_l2_megabyte = 0.00523,
+                       .unhidden_memory_share = 0.1032,
+                       .narrow_stream_share = 0.00134,
+                       .written_share = 0.01873,
+                       .off_sector_written_share = 0.5905,
+                       .store = 0.00338,
+                       .per_stored_megabyte = 2.629,
+                       .per_staged_megabyte = 2.021,
+                       .per_held_sum = 0.01082,
+                       .transposed_store_factor = 3.938,
+                       .off_sector_store_factor = 3.078,
+                       .word_store_factor = 10.38,
+                       .element_store_factor = 16.27,
+                       .short_run_share = 1.721,
+                       .per_million_operations = 32.97,
+                       .tile_change = 0.3628,
+                       .reduction = 2.368,
+                       .reduction_per_part = 0.1188,
+                       .reduction_per_megabyte = 10.38,
+                       .reduction_per_total_megabyte = 0.2006,
+                       .skew_share = 0.9889,
+                       .paired_skew_factor = 0.1775,
+                       .cluster_reduction = 0.002331,
+                       .cluster_reduction_per_megabyte = 10.77};
 };
 inline constexpr Costs h100_costs{};
 

@@ -7,7 +7,6 @@
 #include "cuda/common/alignment.hpp"
 #include "cuda/common/gates.hpp"
 #include "cuda/common/scale_tables.hpp"
-#include "cuda/hopper/variants.hpp"
 #include "problem/types.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -31,7 +30,7 @@ class Model {
         shape_(settings.shape),
         schedule_(schedule),
         costs_(settings.shape.main_loop == mixed_input ? costs.mixed_input
-               : is_ordinary(task)                     ? costs.ordinary
+               : settings.is_ordinary                  ? costs.ordinary
                                                        : costs.hopper),
         cutting_(costs.cutting),
         occupancy_(settings.occupancy),
@@ -144,9 +143,7 @@ class Model {
   }
 
   // What a k-tile takes of the tensor cores, and what they read of it.
-  [[nodiscard]] double tensor_time() const {
-    return costs_.tensor_share * per_sum * shape_.tile_m * shape_.tile_n * passes();
-  }
+  [[nodiscard]] double tensor_time() const { return per_sum * shape_.tile_m * shape_.tile_n * passes(); }
   [[nodiscard]] double read_bytes() const {
     const int row_blocks = shape_.tile_m / wgmma_rows;
     return passes() * row_blocks * ((shape_.main_loop == mixed_input ? 0 : wgmma_rows) + shape_.tile_n) * k_tile_bytes;
@@ -259,7 +256,8 @@ class Model {
   [[nodiscard]] double skew_time(double share) const {
     if (schedule_.split_workers % schedule_.split_tiles == 0) return 0;
     const double loaded = share * schedule_.k_tiles * blocks_ * loaded_megabytes_ / mega;
-    return costs_.skew_share * per_byte() * loaded * std::min(1.0, bytes_ / (4 * hardware_.l2_bytes));
+    const double skewed = costs_.skew_share * std::lerp(1.0, costs_.paired_skew_factor, std::min(share, 1.0));
+    return skewed * per_byte() * loaded * std::min(1.0, bytes_ / (4 * hardware_.l2_bytes));
   }
 
   const Hardware& hardware_;

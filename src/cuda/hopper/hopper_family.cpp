@@ -148,7 +148,7 @@ class HopperFamily final : public CorrectedFamily {
   explicit HopperFamily(Gpu& gpu) : CorrectedFamily(gpu, hopper_kernel) {}
 
   [[nodiscard]] CorrectedKernel kernel_for(const Task& task) const override {
-    return is_ordinary(task) ? ordinary_hopper_kernel : hopper_kernel;
+    return Kind(task).is_ordinary ? ordinary_hopper_kernel : hopper_kernel;
   }
 
   [[nodiscard]] std::string_view name() const override { return "hopper"; }
@@ -163,7 +163,7 @@ class HopperFamily final : public CorrectedFamily {
   }
 
   void list_uncorrected(const Request& request, double /*hopeless_seconds*/, Candidates& candidates) const override {
-    const MainLoop main_loop = main_loop_for(request.task);
+    const Kind kind(request.task);
     double best_seconds = std::numeric_limits<double>::infinity();
     const auto wanted_of = [&](std::span<const Variant> variants) {
       if (request.wanted == nullptr) return variants;
@@ -171,18 +171,19 @@ class HopperFamily final : public CorrectedFamily {
           std::ranges::find(variants, variant_of(request.wanted->configuration.as<Settings>(), request.task));
       return std::span(named, named == variants.end() ? 0 : 1);
     };
-    for (const Variant& variant : wanted_of(untuned_variants(request.task))) {
+    for (const Variant& variant : wanted_of(untuned_variants(request.task, kind))) {
       const bool tuning_only = is_hopeless(request.task, variant, request.limits.processors);
       if (!tuning_only || request.is_exhaustive)
-        list_variant(request, main_loop, variant, tuning_only, best_seconds, candidates);
+        list_variant(request, kind, variant, tuning_only, best_seconds, candidates);
     }
     if (!request.is_exhaustive) return;
-    for (const Variant& variant : wanted_of(tuning_variants(request.task)))
-      list_variant(request, main_loop, variant, true, best_seconds, candidates);
+    for (const Variant& variant : wanted_of(tuning_variants(request.task, kind)))
+      list_variant(request, kind, variant, true, best_seconds, candidates);
   }
 
   [[nodiscard]] std::string describe(const Configuration& configuration) const override {
-    const auto [shape, workers, occupancy, split, order, prefetch_megabytes, triangle] = configuration.as<Settings>();
+    const auto [shape, workers, occupancy, split, order, prefetch_megabytes, triangle, is_ordinary] =
+        configuration.as<Settings>();
     std::string text =
         concat(shape.tile_m, "x", shape.tile_n, shape.widths.vary() ? concat("of", shape.widths.most) : "",
                shape.is_pingpong ? "-pingpong" : "", "-stages", shape.stages);
@@ -212,13 +213,13 @@ class HopperFamily final : public CorrectedFamily {
   }
 
  private:
-  void list_variant(const Request& request, MainLoop main_loop, const Variant& variant, bool tuning_only,
+  void list_variant(const Request& request, const Kind& kind, const Variant& variant, bool tuning_only,
                     double& best_seconds, Candidates& candidates) const {
-    const std::optional<Shape> shape = make_shape(request.task, main_loop, variant, hardware());
+    const std::optional<Shape> shape = make_shape(request.task, kind.main_loop, variant, hardware());
     if (!shape) return;
     // Decoding takes more warps than one block has. Under a cap, only a grid no larger than it is sure to keep to it.
     const bool crowds = request.limits.processors == hardware().multiprocessors &&
-                        (main_loop == mixed_input || main_loop == cutting || shape->cluster_k > 1 ||
+                        (kind.main_loop == mixed_input || kind.main_loop == cutting || shape->cluster_k > 1 ||
                          request.task.grouping != Grouping::none);
     const int blocks = request.limits.processors * (crowds ? variant.occupancy : 1);
     int workers = blocks / shape->cluster();
@@ -228,7 +229,8 @@ class HopperFamily final : public CorrectedFamily {
     Settings settings{.shape = *shape,
                       .workers = static_cast<std::int16_t>(workers),
                       .occupancy = static_cast<std::uint8_t>(variant.occupancy),
-                      .triangle = request.task.triangle};
+                      .triangle = request.task.triangle,
+                      .is_ordinary = kind.is_ordinary};
     const WidthChoices choices(request.task, settings);
     for (const auto [width, may_split, is_for_tuner] : choices.all()) {
       if (is_for_tuner && !request.is_exhaustive) continue;

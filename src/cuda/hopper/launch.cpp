@@ -36,6 +36,8 @@ void map_input(const InputLines& lines, const Geometry& geometry, const OperandT
                         .box_rows = tile.box_rows(),
                         .box_columns = k_tile_bytes / bytes_of(lines.layout.type),
                         .rounds_to_tf32 = lines.layout.type == DType::f32,
+                        // It holds the next k-tile, or else lines that another block fetches at the same time.
+                        .fetches_next_line = tile.is_k_major || !is_half(lines.layout.type),
                         .to_gates = lines.to_gates};
   const bool has_exact_edge = tile.is_k_major && !lines.is_cut;
   if (!has_exact_edge || lines.count >= operand.box_rows) encode(operand, maps[0], batch);

@@ -27,7 +27,9 @@ struct Settings {
   std::uint8_t split = unsplit;
   TileOrder order{};
   std::uint8_t prefetch_megabytes = 0;
-  Triangle triangle = Triangle::none;  ///< The task's.
+  // Of the task.
+  Triangle triangle = Triangle::none;
+  bool is_ordinary = false;
 };
 
 /// Leaves k unsplit if the split does not fit the product.

@@ -179,13 +179,12 @@ bool is_viable(const Task& task, const Shape& shape, int occupancy) {
 
 std::optional<Shape> make_shape(const Task& task, MainLoop main_loop, const Variant& variant,
                                 const Hardware& hardware) {
-  constexpr int reserved_per_block = 1024;
   const auto& [tile, cluster, occupancy] = variant;
   if (task.triangle != Triangle::none && tile.m * cluster.m % (tile.n * cluster.n) != 0) return std::nullopt;
   Shape shape = outline_of(task, main_loop, variant);
   if (!suits_features(task, shape)) return std::nullopt;
   share_out_memory(shape, task, occupancy,
-                   (hardware.shared_bytes + reserved_per_block) / occupancy - reserved_per_block);
+                   (hardware.shared_bytes + reserved_shared_bytes) / occupancy - reserved_shared_bytes);
   return is_viable(task, shape, occupancy) ? std::optional(shape) : std::nullopt;
 }
 

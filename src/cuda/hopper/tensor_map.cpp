@@ -48,7 +48,8 @@ void encode(const MappedOperand& operand, TensorMap& map, MappedBatch& batch) {
   const auto swizzle =
       static_cast<Swizzle>(std::countr_zero(static_cast<unsigned>(operand.box_columns * element / granule)));
   driver().encode_tensor_map(&map, map_type(operand), rank, start, extents.data(), strides.data(), box.data(),
-                             every_element.data(), /*interleave*/ 0, swizzle, L2Promotion::bytes256,
+                             every_element.data(), /*interleave*/ 0, swizzle,
+                             operand.fetches_next_line ? L2Promotion::bytes256 : L2Promotion::bytes128,
                              /*fill with zeros*/ 0);
 }
 

@@ -63,7 +63,9 @@ constexpr auto plain_k_major = std::to_array<Variant>({
 
 constexpr auto plain_k_major_to_columns = std::to_array<Variant>({
     {up_to_128x256},
+    {up_to_128x256, shares_a},
     {up_to_128x128},
+    {up_to_128x128, shares_a},
     {up_to_128x128, shares_both},
     {up_to_128x128, {.n = 2, .k = 2}},
     {up_to_64x128, shares_a},
@@ -80,6 +82,7 @@ constexpr auto plain_n_major = std::to_array<Variant>({
     {up_to_128x256, shares_b},
     {up_to_128x256, shares_a},
     {up_to_128x256, shares_both},
+    {{256, 160, cooperative}, shares_a},
     {up_to_128x128, shares_a},
     {up_to_128x128, {.m = 4, .n = 2}},
     {{128, 128, pingpong}, shares_b},
@@ -87,6 +90,7 @@ constexpr auto plain_n_major = std::to_array<Variant>({
     {up_to_64x128, shares_a},
     {up_to_64x128, {.n = 2, .k = 2}},
     {up_to_64x128, single, 2},
+    {{64, 64, pingpong}, shares_a},
     {{64, 64, pingpong}, single, 2},
     {{64, 64, one}, halves_k, 2},
     {{64, 64, one}, quarters_k, 2},
@@ -95,11 +99,13 @@ constexpr auto plain_n_major = std::to_array<Variant>({
 
 constexpr auto plain_n_major_to_columns = std::to_array<Variant>({
     {up_to_128x256, shares_b},
+    {up_to_128x128},
     {up_to_128x128, shares_b_widely},
     {up_to_128x128, shares_a_widely},
     {up_to_128x128, {.n = 2, .k = 2}},
     {up_to_128x128, {.m = 2, .k = 4}},
     {up_to_64x192, shares_b_widely},
+    {up_to_64x192, shares_both},
     {up_to_64x128, shares_b},
     {up_to_64x128, shares_b_widely},
     {up_to_64x128, {.m = 4, .n = 2}},
@@ -213,6 +219,7 @@ constexpr auto untuned_transposing = std::to_array<Variant>({
     {{128, 128, cooperative}, shares_b},
     {{128, 64, cooperative}},
     {{64, 128, one}, single, 2},
+    {{64, 128, one}, quarters_k},
     {{64, 64, one}, single, 2},
     {{64, 16, one}, single, 2},
 });
@@ -242,20 +249,19 @@ constexpr auto variant_lists = std::to_array<VariantList>({
     {mixed_input, Use::groups, grouped_mixed_input},
 });
 
-Use use_for(const Task& task, MainLoop main_loop) {
-  if (task.grouping == Grouping::m || task.grouping == Grouping::n || (task.formula.gate && main_loop != plain))
+Use use_for(const Task& task, const Kind& kind) {
+  if (task.grouping == Grouping::m || task.grouping == Grouping::n || (task.formula.gate && kind.main_loop != plain))
     return Use::groups;
-  if (!is_ordinary(task)) return Use::any;
+  if (!kind.is_ordinary || kind.main_loop != plain) return Use::any;
   const bool has_rows = task.d.column_stride == 1;
   if (has_aligned_rows(transposed(task.b))) return has_rows ? Use::k_major : Use::k_major_to_columns;
   return has_rows ? Use::n_major : Use::n_major_to_columns;
 }
 
-std::size_t list_for(const Task& task) {
-  const MainLoop main_loop = main_loop_for(task);
-  const Use use = use_for(task, main_loop);
+std::size_t list_for(const Task& task, const Kind& kind) {
+  const Use use = use_for(task, kind);
   const auto* const found = std::ranges::find_if(
-      variant_lists, [&](const VariantList& list) { return list.main_loop == main_loop && list.use == use; });
+      variant_lists, [&](const VariantList& list) { return list.main_loop == kind.main_loop && list.use == use; });
   return static_cast<std::size_t>(found - variant_lists.begin());
 }
 
@@ -289,27 +295,26 @@ bool is_covered(const Variant& variant) {
   return variant.occupancy == 1 && tile.n >= 32 && tile.m <= 128 && tile.consumers != pingpong;
 }
 
-std::vector<Variant> list_tuning_variants(const VariantList& list) {
-  const bool is_for_ordinary = list.use >= Use::k_major;
+std::vector<Variant> narrowing_variants() {
   std::vector<Variant> variants;
+  for (const Tile& tile : narrowing_tiles) {
+    for (const Cluster& cluster : clusters) variants.push_back({tile, cluster});
+    for (const Cluster& cluster : further_clusters) variants.push_back({tile, cluster});
+  }
+  for (const Cluster& cluster : {single, shares_b, shares_a, halves_k}) variants.push_back({up_to_64x128, cluster, 2});
+  return variants;
+}
+
+std::vector<Variant> list_tuning_variants(const VariantList& list) {
+  const bool narrows = list.use >= Use::k_major;
+  std::vector<Variant> variants = narrows ? narrowing_variants() : std::vector<Variant>{};
   for (const Tile& tile : tiles) {
     for (const Cluster& cluster : clusters) {
       for (int occupancy = 1; occupancy <= 4; ++occupancy) {
         const Variant variant{tile, cluster, occupancy};
-        if (fits(list.main_loop, variant) && !(is_for_ordinary && is_covered(variant))) variants.push_back(variant);
+        if (fits(list.main_loop, variant) && !(narrows && is_covered(variant))) variants.push_back(variant);
       }
     }
-  }
-  if (is_for_ordinary) {
-    for (const Tile& tile : narrowing_tiles) {
-      for (const auto some : {std::span<const Cluster>(clusters), std::span<const Cluster>(further_clusters)}) {
-        for (const Cluster& cluster : some) {
-          if (cluster.k == 1 || tile.n <= 128) variants.push_back({tile, cluster});
-        }
-      }
-    }
-    for (const Cluster& cluster : {single, shares_b, shares_a, halves_k})
-      variants.push_back({up_to_64x128, cluster, 2});
   }
   std::erase_if(variants, [&](const Variant& variant) { return std::ranges::count(list.untuned, variant) != 0; });
   return variants;
@@ -317,19 +322,22 @@ std::vector<Variant> list_tuning_variants(const VariantList& list) {
 
 }  // namespace
 
-bool is_ordinary(const Task& task) {
-  return main_loop_for(task) == plain && features_of(task).beyond(dense_features).empty();
+Kind::Kind(const Task& task)
+    : main_loop(main_loop_for(task)),
+      is_ordinary((main_loop == plain || main_loop == transposing) &&
+                  features_of(task).beyond(dense_features).empty()) {}
+
+std::span<const Variant> untuned_variants(const Task& task, const Kind& kind) {
+  return variant_lists[list_for(task, kind)].untuned;
 }
 
-std::span<const Variant> untuned_variants(const Task& task) { return variant_lists[list_for(task)].untuned; }
-
-std::span<const Variant> tuning_variants(const Task& task) {
+std::span<const Variant> tuning_variants(const Task& task, const Kind& kind) {
   static const auto lists = [] {
     std::array<std::vector<Variant>, variant_lists.size()> all;
     std::ranges::transform(variant_lists, all.begin(), list_tuning_variants);
     return all;
   }();
-  return lists[list_for(task)];
+  return lists[list_for(task, kind)];
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -44,12 +44,18 @@ struct Variant {
   bool operator==(const Variant&) const = default;
 };
 
-/// Whether it is a dense product in the plain loop, without a gate, a triangle or an output scale. Most products are,
-/// so they have variants, coefficients and a correction of their own.
-bool is_ordinary(const Task& task);
+/// What decides a product's variants and costs. It is worked out once for all of them.
+struct Kind {
+  MainLoop main_loop;
+  /// A dense product in the plain or the transposing loop, without a gate, a triangle or an output scale. Most products
+  /// are, so they have variants, coefficients and a correction of their own.
+  bool is_ordinary;
+
+  explicit Kind(const Task& task);
+};
 
 /// An untuned plan chooses among these few, so that a program compiles few kernels.
-std::span<const Variant> untuned_variants(const Task& task);
-std::span<const Variant> tuning_variants(const Task& task);
+std::span<const Variant> untuned_variants(const Task& task, const Kind& kind);
+std::span<const Variant> tuning_variants(const Task& task, const Kind& kind);
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -37,7 +37,7 @@ void WidthChoices::add(std::int64_t columns, bool may_split, bool is_for_tuner) 
   const auto width = static_cast<int>(std::max<std::int64_t>(round_up(columns, widths_.step), widths_.least));
   const auto listed = std::span(choices_).first(count_);
   if (const auto same = std::ranges::find(listed, width, &Choice::width); same != listed.end()) {
-    same->may_split = same->may_split || (may_split && !is_for_tuner);
+    same->may_split = same->may_split || may_split;
   } else {
     choices_.at(count_++) = {width, may_split, is_for_tuner};
   }

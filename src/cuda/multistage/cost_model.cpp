@@ -127,10 +127,9 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
   const std::int64_t all_blocks = tile_count(task, shape) * settings.parts;
   const auto blocks =
       static_cast<double>(divide_up(all_blocks, std::min(hardware.multiprocessors, settings.max_blocks)));
-  constexpr int reserved_per_block = 1024;
-  const int occupancy =
-      std::clamp((hardware.shared_bytes + reserved_per_block) / (shape.shared_bytes(k_tile_count) + reserved_per_block),
-                 1, int{settings.blocks_per_multiprocessor});
+  const int occupancy = std::clamp(
+      (hardware.shared_bytes + reserved_shared_bytes) / (shape.shared_bytes(k_tile_count) + reserved_shared_bytes), 1,
+      int{settings.blocks_per_multiprocessor});
   const double issue = std::ceil(blocks * warps / 4) * (k_tiles * k_tile + around);
   const double depth = std::min<double>(tile.depth, static_cast<double>(typical.k));
   const double a_runs = runs_per_byte(typical.a, rows, depth);

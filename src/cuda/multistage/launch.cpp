@@ -49,9 +49,9 @@ class MultistageKernel final : public Kernel {
         std::min(static_cast<int>(parameters.schedule.whole_tiles) * settings_.parts, settings_.max_blocks);
     formula_.fill(all.formula, arguments);
     formula_.begin(geometry, arguments);
-    const int shared_bytes = shape.shared_bytes(divide_up(k_tiles, settings_.parts));
-    function_.launch({blocks, shape.threads(), std::max(shared_bytes, bytes_that_spread(blocks, k_tiles))}, &all,
-                     arguments.stream);
+    const std::int64_t own_k_tiles = divide_up(k_tiles, settings_.parts);
+    const int shared_bytes = std::max(shape.shared_bytes(own_k_tiles), bytes_that_spread(blocks, own_k_tiles));
+    function_.launch({blocks, shape.threads(), shared_bytes}, &all, arguments.stream);
     if (reduction_) reduction_->run(geometry, arguments, parameters.partials);
   }
 
@@ -64,15 +64,17 @@ class MultistageKernel final : public Kernel {
     if (gated == interleaved_b) input.column_stride = 1;
   }
 
-  /// Under PDL, blocks go to whichever multiprocessors the kernel before leaves first, and fill those. Unless there is
-  /// room for both kernels at once, a long block asks for so much shared memory that none takes more than its share.
+  /// Under PDL, blocks go to whichever multiprocessors the kernel before leaves first, and fill those. So a long block
+  /// asks for so much shared memory that none takes more than its share. With room for two whole launches, one spreads
+  /// evenly beside the last, unless a reduction comes between them.
   [[nodiscard]] int bytes_that_spread(int blocks, std::int64_t k_tiles) const {
     constexpr int least_k_tiles = 8;
     const auto share = static_cast<int>(divide_up(blocks, hardware_.multiprocessors));
-    const bool may_crowd =
-        share < settings_.blocks_per_multiprocessor && 2 * share > settings_.blocks_per_multiprocessor;
-    if (!hardware_.features.has_pdl || !may_crowd || reduction_ || k_tiles < least_k_tiles) return 0;
-    return hardware_.shared_bytes / (share + 1) + 1024;
+    const int room = settings_.blocks_per_multiprocessor;
+    const bool may_crowd = share <= room && (2 * share > room || reduction_);
+    if (!hardware_.features.has_pdl || !may_crowd || k_tiles < least_k_tiles) return 0;
+    constexpr int granule = 128;
+    return (hardware_.shared_bytes + reserved_shared_bytes) / (share + 1) - reserved_shared_bytes + granule;
   }
 
   const Hardware& hardware_;

@@ -132,11 +132,13 @@ inline constexpr auto f64_variants = std::to_array<Variant>({
 inline constexpr auto c128_variants = std::to_array<Variant>({
     {{128, 64, 32, 32, 16, 4}, 1},
     {{64, 64, 32, 32, 8, 4}, 2},
-    {{64, 32, 32, 16, 8, 3}, 3},
+    {{64, 32, 16, 32, 8, 4}, 3},
+    {{64, 32, 16, 16, 16, 4}, 2},
     {{32, 32, 16, 16, 16, 3}, 4},
-    {{32, 32, 16, 16, 8, 4}, 5},
+    {{32, 32, 16, 16, 8, 4}, 4},
     {{16, 16, 16, 16, 8, 3}, 16},
-    {{64, 16, 16, 16, 8, 3}, 5},
+    {{64, 16, 16, 16, 8, 3}, 4},
+    {{64, 32, 32, 16, 8, 3}, 3, for_tuner},
 });
 
 inline std::span<const Variant> variants_for(Unit unit, int element_bytes) {

@@ -28,7 +28,7 @@ enum class FunctionAttribute : int { static_shared_bytes = 1, registers = 4, max
 enum class CaptureMode : int { global = 0, relaxed = 2 };
 enum class MapType : int { uint8 = 0, uint16 = 1, uint32 = 2, tfloat32 = 11 };
 enum class Swizzle : int { none = 0, bytes32 = 1, bytes64 = 2, bytes128 = 3 };
-enum class L2Promotion : int { bytes256 = 3 };
+enum class L2Promotion : int { bytes128 = 2, bytes256 = 3 };
 
 inline constexpr int out_of_memory_result = 2;
 inline constexpr unsigned non_blocking_stream = 1;

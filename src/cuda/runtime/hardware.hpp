@@ -39,6 +39,9 @@ constexpr GpuFeatures features_of_architecture(int capability) {
                                     : others};
 }
 
+/// What each block takes of a multiprocessor's shared memory, besides what it asks for.
+inline constexpr int reserved_shared_bytes = 1024;
+
 struct Hardware {
   int capability;  ///< 90 for an H100. It names the compiler's target.
   int multiprocessors;

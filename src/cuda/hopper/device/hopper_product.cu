@@ -88,6 +88,7 @@ void consume(const Parameters& parameters, const KernelFormula& formula, Pipelin
                                place))
         continue;
     }
+    if constexpr (may_rotate) rotate_back(accumulators, parameters, tile);
     if constexpr (variant::is_interleaved != 0) separate_gates(accumulators);
     epilogue.write(accumulators);
     __syncwarp();  // Shows the compiler that the next tile starts converged, so that it keeps to uniform registers.

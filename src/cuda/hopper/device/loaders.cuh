@@ -1,7 +1,7 @@
 // Bulk copies of one tile's inputs into the stages. One thread starts them.
 #pragma once
 
-#include "cuda/hopper/device/scheduler.cuh"
+#include "cuda/hopper/device/rotated_columns.cuh"
 
 namespace gemmsmith::detail::cuda::hopper {
 
@@ -28,7 +28,9 @@ class Loader {
     const int line = shares_lines ? share() * operand.boxes_per_block() * box_rows : 0;
     const int step = shares_lines ? 0 : share() * box_rows;
     const int granule = has_exact_edge ? 1 : is_k_major ? box_rows : group;
-    first_line_ = tile_line + line;
+    first_line_ = tile_line + line + (rotates && is_rotated(parameters, tile) ? half_group : 0);
+    tile_line_ = tile_line;
+    tile_end_ = tile_line + operand.lines;
     first_k_ = tile.k_origin() + step;
     offset_ = (line + step) * k_tile_bytes;
     boxes_ = min((lines - line + group - 1) / group, operand.boxes_per_block());
@@ -60,6 +62,7 @@ class Loader {
   static constexpr int tile_bytes = widest.bytes();
   static constexpr int group = widest.group_lines;
   static constexpr bool has_exact_edge = is_k_major && !(IsA ? cuts_m : cuts_n);
+  static constexpr bool rotates = may_rotate && !IsA;
   /// The operand's lines for each of D's.
   static constexpr int spread = !IsA && variant::is_interleaved != 0 ? 2 : 1;
   static constexpr int copies = shape.copies_of(IsA);
@@ -79,7 +82,7 @@ class Loader {
 #pragma unroll
       for (int tile = 0; tile < tiles; ++tile) {
         const int step = first_k_ + static_cast<int>(k_tile * tiles_along_k + tile % tiles_along_k) * box_depth;
-        const int line = first_line_ + box * group;
+        const int line = rotates && first_line_ + box * group == tile_end_ ? tile_line_ : first_line_ + box * group;
         visitor(Corner{is_k_major ? step : line, is_k_major ? line : step,
                        distance_ + (copies == 2 && tile == 0 ? batch_.to_gates : 0)},
                 offset_ + tile * tile_bytes + box * group * k_tile_bytes);
@@ -99,6 +102,8 @@ class Loader {
   const MappedBatch& batch_;
   unsigned long long distance_;
   CachePolicy cache_policy_;
+  int tile_line_;
+  int tile_end_;
   // Of the block's first box.
   int first_line_;
   int first_k_;

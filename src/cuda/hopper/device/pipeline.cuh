@@ -75,8 +75,12 @@ inline unsigned cluster_column() { return block_in_cluster() / variant::cluster_
 inline unsigned cluster_layer() { return block_in_cluster() / multicast_blocks; }
 inline unsigned part_of_k(unsigned k_slice) { return cluster_layer() * variant::k_slices + k_slice; }
 
-/// A block of this one's layer, by its number there.
-inline unsigned block_in_layer(unsigned index) { return cluster_layer() * multicast_blocks + index % multicast_blocks; }
+/// The number in the cluster of a layer's block. `index` wraps around.
+inline unsigned block_in_layer(unsigned layer, unsigned index) {
+  return layer * multicast_blocks + index % multicast_blocks;
+}
+/// The block whose stages this lane releases.
+inline unsigned block_of_lane() { return block_in_layer(cluster_layer(), threadIdx.x); }
 /// The same value, which the compiler must then keep in a register, and not work out again in each turn of a loop.
 inline unsigned held(unsigned value) { return from_lane(value, threadIdx.x); }
 
@@ -111,7 +115,7 @@ class Pipeline {
   [[nodiscard]] Barrier empty() const {
     const unsigned own = own_empty().address;
     if constexpr (multicast_blocks > 2) return {own + to_block_};
-    return {multicast_blocks == 1 ? own : in_block(block_in_layer(threadIdx.x % 32), own)};
+    return {multicast_blocks == 1 ? own : in_block(block_of_lane(), own)};
   }
   /// Under ping-pong, completes when it is this consumer's turn at the tensor cores.
   [[nodiscard]] Barrier turn(unsigned consumer) const { return barrier(2 * most_stages + consumer); }
@@ -168,9 +172,7 @@ class Pipeline {
   unsigned first_stage_;
   unsigned stage_;
   unsigned phase_ = 0;
-  unsigned to_block_ = multicast_blocks > 2
-                           ? held(in_block(block_in_layer(threadIdx.x % 32 % multicast_blocks), shared_) - shared_)
-                           : 0;
+  unsigned to_block_ = multicast_blocks > 2 ? held(in_block(block_of_lane(), shared_) - shared_) : 0;
 };
 
 /// Before a role's first use of the pipeline. A kernel that starts late has waited in all its threads already.
