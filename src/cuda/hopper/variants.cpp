@@ -316,7 +316,10 @@ std::vector<Variant> list_tuning_variants(const VariantList& list) {
       }
     }
   }
-  std::erase_if(variants, [&](const Variant& variant) { return std::ranges::count(list.untuned, variant) != 0; });
+  std::erase_if(variants, [&](const Variant& variant) {
+    // Where blocks of a cluster split k, the compiler would keep a wider tile's accumulators in local memory.
+    return (variant.cluster.k > 1 && variant.tile.n > 128) || std::ranges::count(list.untuned, variant) != 0;
+  });
   return variants;
 }
 
