@@ -3,8 +3,8 @@
 
 #include "cuda/catalog.hpp"
 #include "cuda/common/alignment.hpp"
-#include "cuda/common/formula_launch.hpp"
 #include "cuda/common/group_sizes.hpp"
+#include "cuda/common/one_launch_kernel.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/common/strided_operands.hpp"
 
@@ -19,27 +19,6 @@ constexpr int run = 8;
 struct Settings {
   int columns;
   int max_blocks;
-};
-
-class GemvKernel final : public Kernel {
- public:
-  GemvKernel(Function function, FormulaLaunch formula, Settings settings)
-      : function_(function), formula_(std::move(formula)), settings_(settings) {}
-
-  void run(const Geometry& geometry, const Arguments& arguments) const override {
-    HostParameters<StridedProduct> all;
-    all.own = strided_product(geometry, arguments);
-    formula_.fill(all.formula, arguments);
-    formula_.begin(geometry, arguments);
-    const std::int64_t tiles = most_tiles(geometry, lines, settings_.columns);
-    function_.launch({static_cast<int>(std::min<std::int64_t>(tiles, settings_.max_blocks)), threads}, &all,
-                     arguments.stream);
-  }
-
- private:
-  Function function_;
-  FormulaLaunch formula_;
-  Settings settings_;
 };
 
 class GemvFamily final : public CudaFamily {
@@ -105,8 +84,10 @@ class GemvFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<GemvKernel>(gpu().load(sources(task, candidate).front()), FormulaLaunch(gpu(), task),
-                                        candidate.configuration.as<Settings>());
+    const auto settings = candidate.configuration.as<Settings>();
+    return make_one_launch_kernel<strided_product>(
+        gpu(), task, sources(task, candidate).front(), {settings.max_blocks, threads},
+        [settings](const Geometry& geometry) { return most_tiles(geometry, lines, settings.columns); });
   }
 };
 

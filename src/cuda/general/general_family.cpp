@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "cuda/catalog.hpp"
-#include "cuda/common/formula_launch.hpp"
 #include "cuda/common/group_sizes.hpp"
+#include "cuda/common/one_launch_kernel.hpp"
 #include "cuda/common/summation_order.hpp"
 #include "problem/types.hpp"
 #include "support/integers.hpp"
@@ -16,27 +16,6 @@ constexpr int general_threads = 256;
 
 struct GeneralSettings {
   int max_blocks;
-};
-
-class GeneralKernel final : public Kernel {
- public:
-  GeneralKernel(Function function, FormulaLaunch formula, GeneralSettings settings)
-      : function_(function), formula_(std::move(formula)), settings_(settings) {}
-
-  void run(const Geometry& geometry, const Arguments& arguments) const override {
-    HostParameters<AnyLayoutProduct> parameters;
-    parameters.own = any_layout_product(geometry, arguments);
-    formula_.fill(parameters.formula, arguments);
-    formula_.begin(geometry, arguments);
-    const auto blocks =
-        static_cast<int>(std::min<std::int64_t>(most_tiles(geometry, tile, tile), settings_.max_blocks));
-    function_.launch({blocks, general_threads}, &parameters, arguments.stream);
-  }
-
- private:
-  Function function_;
-  FormulaLaunch formula_;
-  GeneralSettings settings_;
 };
 
 class GeneralFamily final : public CudaFamily {
@@ -97,8 +76,10 @@ class GeneralFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<GeneralKernel>(gpu().load(sources(task, candidate).front()), FormulaLaunch(gpu(), task),
-                                           candidate.configuration.as<GeneralSettings>());
+    return make_one_launch_kernel<any_layout_product>(
+        gpu(), task, sources(task, candidate).front(),
+        {candidate.configuration.as<GeneralSettings>().max_blocks, general_threads},
+        [](const Geometry& geometry) { return most_tiles(geometry, tile, tile); });
   }
 };
 

@@ -3,7 +3,7 @@
 
 #include "cuda/catalog.hpp"
 #include "cuda/common/alignment.hpp"
-#include "cuda/common/formula_launch.hpp"
+#include "cuda/common/one_launch_kernel.hpp"
 #include "cuda/common/strided_operands.hpp"
 
 namespace gemmsmith::detail::cuda {
@@ -21,26 +21,6 @@ double granules_of(const Layout& layout, std::int64_t rows, std::int64_t columns
   };
   return (1 + added_by(rows, layout.row_stride)) * (1 + added_by(columns, layout.column_stride));
 }
-
-class TinyKernel final : public Kernel {
- public:
-  TinyKernel(Function function, FormulaLaunch formula, int max_blocks)
-      : function_(function), formula_(std::move(formula)), max_blocks_(max_blocks) {}
-
-  void run(const Geometry& geometry, const Arguments& arguments) const override {
-    HostParameters<StridedProduct> all;
-    all.own = strided_product(geometry, arguments);
-    formula_.fill(all.formula, arguments);
-    formula_.begin(geometry, arguments);
-    const std::int64_t blocks = std::min<std::int64_t>(divide_up(geometry.batch.count(), warps), max_blocks_);
-    function_.launch({static_cast<int>(blocks), 32 * warps}, &all, arguments.stream);
-  }
-
- private:
-  Function function_;
-  FormulaLaunch formula_;
-  int max_blocks_;
-};
 
 class TinyFamily final : public CudaFamily {
  public:
@@ -106,8 +86,9 @@ class TinyFamily final : public CudaFamily {
   }
 
   [[nodiscard]] std::unique_ptr<Kernel> build(const Task& task, const Candidate& candidate) const override {
-    return std::make_unique<TinyKernel>(gpu().load(sources(task, candidate).front()), FormulaLaunch(gpu(), task),
-                                        candidate.configuration.as<int>());
+    return make_one_launch_kernel<strided_product>(
+        gpu(), task, sources(task, candidate).front(), {candidate.configuration.as<int>(), 32 * warps},
+        [](const Geometry& geometry) { return divide_up(geometry.batch.count(), warps); });
   }
 };
 
