@@ -70,21 +70,20 @@ struct Contest {
 };
 
 /// The untuned candidates with the lowest estimates, and of each other tile that is not far behind, the best that keeps
-/// k whole and the best that splits it.
+/// k whole and the best of each way to split it.
 Contest draw_contest(std::uint64_t number, const Gpu& gpu, Families families) {
   constexpr std::size_t leaders = 8;
   constexpr std::size_t most = 18;
   Contest contest{number, normalise(bench::ProblemDrawer(number).draw(), max_alignment)};
   const Candidates candidates = bench::all_candidates(contest.task, gpu.hardware(), families);
-  std::set<std::pair<std::string, bool>> tiles;
+  static const std::regex parts("-(split[0-9]+|streamk).*|-(clusterk)[0-9]$");
+  std::set<std::string> tiles;
   for (const Candidate& candidate : candidates) {
     const bool is_leader = contest.entrants.size() < leaders;
     if (candidate.tuning_only || candidate.seconds > (is_leader ? 2 : 1.4) * candidates.front().seconds ||
         contest.entrants.size() == most)
       break;
-    const std::string name = candidate.name();
-    const std::size_t split = std::min(name.find("-split"), name.find("-streamk"));
-    const bool is_new = tiles.emplace(name.substr(0, split), split != std::string::npos).second;
+    const bool is_new = tiles.insert(std::regex_replace(candidate.name(), parts, "-$2")).second;
     if (candidate.workspace_bytes <= arena_bytes && (is_new || is_leader)) contest.entrants.push_back(candidate);
   }
   return contest;

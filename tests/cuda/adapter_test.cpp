@@ -1,5 +1,4 @@
 // What the adapters and the math modes promise beyond a result within tolerance, and paths that few shapes reach.
-#include <regex>
 #include <set>
 
 #include "gemmsmith/weights.hpp"
@@ -7,6 +6,7 @@
 #include "tests/harness/expert_forms.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
+#include "tests/harness/kernel_checks.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -102,12 +102,9 @@ TEST_F(CudaAdapters, PartsOfKInOneBlockMayBeUnequal) {
     for (const std::int64_t k : {1100, 1665, 9000}) {
       Problem problem = form.padded(11, 200, k);
       problem.b = best_layouts(device(), problem, Weights::packed).b;
-      auto candidates = explain(device(), problem).candidates;
-      std::erase_if(candidates, [](const auto& one) { return one.kernel.find("blockk") == std::string::npos; });
-      ASSERT_FALSE(candidates.empty()) << name << " at k = " << k;
-      DeviceFixture fixture(device(), Inputs(problem, 2.0, 1.0, oracle::Data::small_integers));
-      for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
-        EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel() << " for " << name << " at k = " << k;
+      SCOPED_TRACE(name);
+      EXPECT_GT(check_kernels(device(), Inputs(problem, 2.0, 1.0, oracle::Data::small_integers), {"blockk", true}), 0U)
+          << k;
     }
   }
 }
@@ -119,13 +116,24 @@ TEST_F(CudaAdapters, TilesThatStartHalfWayThroughALineOfBKeepTheirColumnsInOrder
     for (const char* const orders : {"crr", "rrc"}) {
       Problem problem = Form{.a = DType::bf16, .orders = orders}.tight(256, 4 * width - (width == 160 ? 8 : 0), 520);
       if (width == 224) problem.epilogue.bias = Table::per_column(DType::bf16, problem.n);
-      auto candidates = explain(device(), problem, limits).candidates;
-      const std::regex wanted("hopper-[0-9]+x" + std::to_string(width) + ".*");
-      std::erase_if(candidates, [&](const auto& one) { return !std::regex_match(one.kernel, wanted); });
-      ASSERT_GE(candidates.size(), 3U) << width;
-      DeviceFixture fixture(device(), Inputs(problem, 2.0, 1.0));
-      for (const Plan& plan : oracle::plan_each(device(), problem, candidates, limits))
-        EXPECT_EQ(fixture.check(plan).fault, "") << orders << ": " << plan.kernel();
+      SCOPED_TRACE(orders);
+      const std::string pattern = "^hopper-[0-9]+x" + std::to_string(width);
+      EXPECT_GE(check_kernels(device(), Inputs(problem, 2.0, 1.0), {pattern, true, limits}), 3U) << width;
+    }
+  }
+}
+
+TEST_F(CudaAdapters, TilesOf256RowsTakeEachOfTheirWidths) {
+  if (!is_hopper()) GTEST_SKIP() << "it needs a Hopper GPU";
+  for (const char* const orders : {"rcr", "rcc", "crr"}) {
+    const int step = orders[1] == 'c' ? 8 : 16;
+    for (int width = 96 + step; width <= 160; width += step) {
+      Problem problem = Form{.a = DType::bf16, .orders = orders}.tight(456, 4 * width - 8, 520);
+      if (width == 144) problem.epilogue.bias = Table::per_column(DType::bf16, problem.n);
+      SCOPED_TRACE(orders);
+      const Inputs inputs(problem, 2.0, width % 32 == 0 ? 1.0 : 0.0);
+      const std::string exact = "^hopper-256x" + std::to_string(width) + "of";
+      EXPECT_GT(check_kernels(device(), inputs, {exact, true, {.processors = 8}}), 0U) << width;
     }
   }
 }
@@ -169,12 +177,7 @@ TEST_F(CudaAdapters, GroupsThatStartAtOddColumnsReadC) {
 TEST_F(CudaAdapters, RelaxedSumsInF16AreExactOnSmallIntegers) {
   const Problem problem =
       Form{.a = DType::f16, .numerics = {.accumulation = Accumulation::relaxed}}.padded(150, 270, 300);
-  auto candidates = explain(device(), problem).candidates;
-  std::erase_if(candidates, [](const auto& one) { return one.kernel.find("f16sums") == std::string::npos; });
-  ASSERT_FALSE(candidates.empty());
-  DeviceFixture fixture(device(), Inputs(problem, 1.0, 1.0, oracle::Data::small_integers));
-  for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
-    EXPECT_EQ(fixture.check(plan).fault, "") << plan.kernel();
+  EXPECT_GT(check_kernels(device(), Inputs(problem, 1.0, 1.0, oracle::Data::small_integers), {"f16sums", true}), 0U);
 }
 
 }  // namespace

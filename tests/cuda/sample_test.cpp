@@ -6,6 +6,7 @@
 #include "tests/harness/expert_forms.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
+#include "tests/harness/kernel_checks.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -46,13 +47,8 @@ TEST_F(CudaSample, EveryTileTakesOddPitchesWhereTheyLie) {
   for (const char* const orders : {"rcr", "crr"}) {
     for (const Problem& problem : {Form{.a = DType::bf16, .orders = orders}.tight(75, 13, 147, {3}),
                                    Form{.a = DType::bf16, .orders = orders}.tight(131, 259, 73)}) {
-      auto candidates = explain(device(), problem).candidates;
-      std::erase_if(candidates,
-                    [](const auto& one) { return !std::regex_match(one.kernel, std::regex("mma-.*by[0-9]")); });
-      ASSERT_GE(candidates.size(), 10);
-      oracle::DeviceFixture fixture(device(), oracle::Inputs(problem));
-      for (const Plan& plan : oracle::plan_each(device(), problem, candidates))
-        EXPECT_EQ(fixture.check(plan).fault, "") << orders << " " << problem.n << ": " << plan.kernel();
+      SCOPED_TRACE(orders);
+      EXPECT_GE(check_kernels(device(), oracle::Inputs(problem), {"^mma-.*by[0-9]$", true}), 10U);
     }
   }
 }

@@ -1,7 +1,7 @@
 // The kernel for batches of tiny matrices, which the conformance suite's sizes seldom reach.
-#include "oracle/device_fixture.hpp"
 #include "tests/harness/fixtures.hpp"
 #include "tests/harness/formulas.hpp"
+#include "tests/harness/kernel_checks.hpp"
 
 namespace gemmsmith::test {
 namespace {
@@ -12,15 +12,7 @@ class CudaTiny : public OnCuda {
  protected:
   /// Returns whether the kernel takes the problem.
   bool check(const Problem& problem, double beta = 1) {
-    constexpr Limits limits{.processors = 2};
-    auto candidates = explain(device(), problem, limits).candidates;
-    std::erase_if(candidates, [](const auto& one) { return one.kernel != "tiny" && one.kernel != "swap/tiny"; });
-    oracle::DeviceFixture fixture(device(), Inputs(problem, 2.0, beta));
-    for (const Plan& plan : oracle::plan_each(device(), problem, candidates, limits)) {
-      EXPECT_EQ(fixture.check(plan).fault, "")
-          << plan.kernel() << " at " << problem.m << "x" << problem.n << "x" << problem.k;
-    }
-    return !candidates.empty();
+    return check_kernels(device(), Inputs(problem, 2.0, beta), {"^(swap/)?tiny$", true, {.processors = 2}}) != 0;
   }
 };
 

@@ -24,6 +24,8 @@ std::string variant_of(const std::string& kernel) {
   std::string variant = kernel.substr(kernel.rfind('/') + 1);
   for (const char* setting : {"-streamk", "-split", "-band", "-hilbert", "-lead", "-lanes"})
     variant = variant.substr(0, variant.find(setting));
+  // The multistage kernel takes the size of its cluster at run time.
+  if (!variant.starts_with("hopper") && variant.find("-clusterk") != std::string::npos) variant.pop_back();
   return variant;
 }
 

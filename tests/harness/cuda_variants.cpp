@@ -24,7 +24,7 @@ std::string kind_of(const KernelSource& source) {
   std::string name(source.name);
   for (const auto& [constant, value] : source.constants) {
     if (constant == "main_loop" || constant == "unit" || constant == "weight_bits" || constant == "uses_mma" ||
-        constant == "weight_form")
+        constant == "weight_form" || constant == "reduces_in_cluster")
       name += "-" + std::to_string(constant == "weight_bits" ? std::min(value, 4) : value);
   }
   return name;

@@ -82,42 +82,47 @@ struct UnitCosts {
 
 /// In cycles of one warp scheduler unless said otherwise.
 struct MultistageCosts {
-  UnitCosts f32_fma{1.194, 0.5491, 1.036, 20.02, 0.7023};
-  UnitCosts c64_fma{1.186, 0.1989, 1.13, 2.937, 0.8813};
-  UnitCosts narrow_mma{0.07136, 3.206, 1.718, 54.59, 0.9275};
-  UnitCosts tf32_mma{0.09444, 1.959, 1.38, 180.9, 1.04};
-  UnitCosts f64_mma{0.5928, 2.302, 1.585, 8.424, 1.156};
-  UnitCosts c128_mma{0.6949, 1.373, 1.663, 13.07, 1.412};
-  UnitCosts f32_pieces{0.9897, 6.122, 1.55, 53.34, 1.482};
-  UnitCosts c64_pieces{0.6832, 22.29, 1.08, 21.37, 1.678};
-  double per_copy = 20.88;
-  double per_narrow_copy = 12.48;
-  double per_shifted_copy = 69.11;
-  double per_edge_copy = 2.738;
-  double hidden_share_of_spread_copies = 0.01874;
-  double setup = 355.3;
-  double setup_alone = 2.016;  ///< As `alone`, outside the main loop.
-  double per_held_accumulator = 23.87;
-  double per_stored_vector = 20.27;
-  double direct_store_share = 0.5759;  ///< What is left of those two where accumulators go straight to D.
-  double per_stored_element = 0.1609;
-  double per_scattered_element = 49.61;
-  double per_operation = 4.327;
-  double first_load = 7.958;
-  double load_latency = 1144;         ///< Spread over the stages.
-  double memory_latency = 50.57;      ///< More, for the share of loads that miss L2.
-  double per_fetched_byte = 0.02401;  ///< Into one multiprocessor.
-  double per_l2_byte = 0.0002163;
-  double per_block = 278;  ///< Of a multiprocessor, which starts no more than one block at a time.
+  UnitCosts f32_fma{1.063, 0.8382, 1.036, 6.382, 0.7669};
+  UnitCosts c64_fma{1.164, 0.1763, 1.12, 2.187, 0.8672};
+  UnitCosts narrow_mma{0.04047, 2.855, 1.804, 53.31, 0.9582};
+  UnitCosts tf32_mma{0.04123, 2.219, 1.32, 184.5, 1.064};
+  UnitCosts f64_mma{0.4685, 3.885, 1.123, 2.532, 1.073};
+  UnitCosts c128_mma{0.6274, 4.366, 1.168, 2.419, 1.33};
+  UnitCosts f32_pieces{0.8596, 5.582, 1.711, 65.77, 1.395};
+  UnitCosts c64_pieces{0.8347, 18.41, 1.254, 9.211, 1.246};
+  double per_copy = 28.97;
+  double per_narrow_copy = 13.92;
+  double per_shifted_copy = 80.08;
+  double per_edge_copy = 2.542;
+  double hidden_share_of_spread_copies = 0.2891;
+  double setup = 289.1;
+  double setup_alone = 1.886;  ///< As `alone`, outside the main loop.
+  double per_held_accumulator = 21.92;
+  double per_stored_vector = 21.93;
+  double direct_store_share = 0.5578;  ///< What is left of those two where accumulators go straight to D.
+  double per_stored_element = 0.0867;
+  double per_scattered_element = 48.47;
+  // Where a cluster adds up the parts of k.
+  double per_sent_vector = 86.54;
+  double per_owned_parcel = 305.4;
+  double per_added_parcel = 7.762;
+  double cluster_microseconds = 0.03159;
+  double per_operation = 4.79;
+  double first_load = 4.794;
+  double load_latency = 899.1;       ///< Spread over the stages.
+  double memory_latency = 64.77;     ///< More, for the share of loads that miss L2.
+  double per_fetched_byte = 0.0278;  ///< Into one multiprocessor.
+  double per_l2_byte = 0.0002377;
+  double per_block = 285.3;  ///< Of a multiprocessor, which starts no more than one block at a time.
   // The bytes that are wasted on each run of contiguous ones.
-  double fetched_run_bytes = 7.269;
-  double read_run_bytes = 56.39;
-  double written_run_bytes = 52.81;
-  double off_sector_run_bytes = 99.2;  ///< More, if D's rows do not start on sectors.
-  double launch_microseconds = 0.8982;
-  double memory_slowdown = 0.8333;
-  double unhidden_share = 0.3116;
-  double unhidden_share_alone = 0.9952;  ///< With no other block to multiply while one starts or stores.
+  double fetched_run_bytes = 4.479;
+  double read_run_bytes = 54.74;
+  double written_run_bytes = 57.3;
+  double off_sector_run_bytes = 91.65;  ///< More, if D's rows do not start on sectors.
+  double launch_microseconds = 0.9017;
+  double memory_slowdown = 0.8652;
+  double unhidden_share = 0.2911;
+  double unhidden_share_alone = 1.254;  ///< With no other block to multiply while one starts or stores.
 };
 
 /// In cycles of one warp scheduler unless said otherwise.

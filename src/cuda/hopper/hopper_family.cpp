@@ -222,9 +222,8 @@ class HopperFamily final : public CorrectedFamily {
                         (kind.main_loop == mixed_input || kind.main_loop == cutting || shape->cluster_k > 1 ||
                          request.task.grouping != Grouping::none);
     const int blocks = request.limits.processors * (crowds ? variant.occupancy : 1);
-    int workers = blocks / shape->cluster();
-    // Clusters of four or more fit on only 120 of an H100's 132 multiprocessors.
-    if (shape->cluster() > 2 && variant.occupancy == 1) workers -= workers / 11;
+    const int workers =
+        (variant.occupancy == 1 ? filled_by_clusters(blocks, shape->cluster()) : blocks) / shape->cluster();
     if (workers == 0) return;
     Settings settings{.shape = *shape,
                       .workers = static_cast<std::int16_t>(workers),

@@ -27,6 +27,16 @@ void choose_split(Schedule& schedule, unsigned split) {
   schedule.split_workers = split_workers;
 }
 
+/// L2 serves the like requests of neighbouring multiprocessors at once, unless they are multicast. So in a single wave,
+/// where L2 can be the limit, neighbouring workers share the input that they would load more of alone.
+void share_between_neighbours(Schedule& schedule, const Shape& shape) {
+  const int of_a = shape.cluster_n == 1 ? shape.tile_m : 0;
+  const int of_b = shape.cluster_m == 1 ? shape.tile_n : 0;
+  if (4 * std::min(of_a, of_b) >= 3 * std::max(of_a, of_b)) return;
+  schedule.groups_are_columns = of_a > of_b;
+  schedule.raster_group = std::max(1U, of_a > of_b ? schedule.tile_columns : schedule.tile_rows);
+}
+
 }  // namespace
 
 Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
@@ -34,6 +44,9 @@ Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
   Schedule schedule = order_tiles(geometry, shape.tile_m * shape.cluster_m, shape.tile_n * shape.cluster_n,
                                   settings.workers, settings.triangle, settings.order);
   schedule.k_tiles = static_cast<unsigned>(divide_up(geometry.k, shape.k_tile_depth(bytes_of(geometry.b.type))));
+  if (schedule.whole_tiles <= schedule.workers && settings.split == unsplit && shape.multicast_blocks() <= 2 &&
+      settings.order.raster_group == 0 && settings.triangle == Triangle::none && geometry.grouping == Grouping::none)
+    share_between_neighbours(schedule, shape);
   choose_split(schedule, settings.split);
   schedule.workers = std::clamp(std::max(schedule.whole_tiles, schedule.split_workers), 1U, schedule.workers);
   return schedule;

@@ -162,6 +162,8 @@ bool is_viable(const Task& task, const Shape& shape, int occupancy) {
   constexpr int max_reduction_buffer_bytes = 48 << 10;
   // A cutting producer holds in registers what further stages would.
   if (shape.main_loop == cutting) return shape.stages >= 2;
+  // Its epilogue in 64-bit integers would spill.
+  if (shape.widths.vary() && shape.row_blocks() > 1 && task.d.type == DType::s32) return false;
   const bool is_cramped =
       occupancy > 1 &&
       (shape.reallocates_registers || shape.stages < (shape.main_loop == mixed_input ? 3 : 4) ||

@@ -37,6 +37,7 @@ constexpr auto tiles = std::to_array<Tile>({
     {64, 16, one, 3},        {64, 8, one, 3},
 });
 
+constexpr Tile up_to_256x160{256, 160, cooperative, 1, true};
 constexpr Tile up_to_128x256{128, 256, cooperative, 1, true};
 constexpr Tile up_to_128x128{128, 128, cooperative, 1, true};
 constexpr Tile up_to_64x192{64, 192, one, 1, true};
@@ -64,6 +65,7 @@ constexpr auto plain_k_major = std::to_array<Variant>({
 constexpr auto plain_k_major_to_columns = std::to_array<Variant>({
     {up_to_128x256},
     {up_to_128x256, shares_a},
+    {up_to_256x160},
     {up_to_128x128},
     {up_to_128x128, shares_a},
     {up_to_128x128, shares_both},
@@ -82,7 +84,7 @@ constexpr auto plain_n_major = std::to_array<Variant>({
     {up_to_128x256, shares_b},
     {up_to_128x256, shares_a},
     {up_to_128x256, shares_both},
-    {{256, 160, cooperative}, shares_a},
+    {up_to_256x160, shares_b},
     {up_to_128x128, shares_a},
     {up_to_128x128, {.m = 4, .n = 2}},
     {{128, 128, pingpong}, shares_b},
@@ -91,6 +93,7 @@ constexpr auto plain_n_major = std::to_array<Variant>({
     {up_to_64x128, {.n = 2, .k = 2}},
     {up_to_64x128, single, 2},
     {{64, 64, pingpong}, shares_a},
+    {{64, 64, pingpong}, shares_b},
     {{64, 64, pingpong}, single, 2},
     {{64, 64, one}, halves_k, 2},
     {{64, 64, one}, quarters_k, 2},
@@ -302,6 +305,7 @@ std::vector<Variant> narrowing_variants() {
     for (const Cluster& cluster : further_clusters) variants.push_back({tile, cluster});
   }
   for (const Cluster& cluster : {single, shares_b, shares_a, halves_k}) variants.push_back({up_to_64x128, cluster, 2});
+  for (const Cluster& cluster : {single, shares_b, shares_a}) variants.push_back({up_to_256x160, cluster});
   return variants;
 }
 

@@ -31,7 +31,9 @@ struct Tile {
 };
 
 /// Wide tiles and others have kernels of their own, which differ in their threads and registers.
-inline int least_width(const Tile& tile) { return !tile.narrows ? tile.n : tile.n > 128 ? 136 : 32; }
+inline int least_width(const Tile& tile) {
+  return !tile.narrows ? tile.n : tile.m > 128 ? 104 : tile.n > 128 ? 136 : 32;
+}
 
 /// What is compiled in, besides types, layouts and the formula.
 struct Variant {

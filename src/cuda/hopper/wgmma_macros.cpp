@@ -37,10 +37,10 @@ class Instruction {
     if (is_half(b_type)) tail_ += concat(", ", 1 - source.constant("b_is_k_major"));
   }
 
-  /// The accumulators are the first operands. `inputs` are A, B and whether to add.
-  [[nodiscard]] std::string text(int columns, const std::string& inputs) const {
-    return concat("wgmma.mma_async.sync.aligned.m64n", columns, depth_and_types_, " ", vector_of(0, columns / 2), ", ",
-                  inputs, tail_, ";");
+  /// The accumulators are the operands from `first` on. `inputs` are A, B and whether to add.
+  [[nodiscard]] std::string text(int columns, int first, const std::string& inputs) const {
+    return concat("wgmma.mma_async.sync.aligned.m64n", columns, depth_and_types_, " ", vector_of(first, columns / 2),
+                  ", ", inputs, tail_, ";");
   }
 
   [[nodiscard]] std::string accumulators(std::string_view first, int count) const {
@@ -62,7 +62,7 @@ std::string define_single(const KernelSource& source, const Instruction& instruc
   const int count = columns / 2;
   const std::string a = a_is_in_registers ? vector_of(count + 2, 4) : concat("%", count + 2);
   return concat("#define WGMMA(accumulators, first, a, b, adds) asm volatile(\"",
-                instruction.text(columns, concat(a, ", %", count, ", %", count + 1)),
+                instruction.text(columns, 0, concat(a, ", %", count, ", %", count + 1)),
                 "\" : ", instruction.accumulators("first", count), R"( : "l"(b), "n"(adds), )",
                 a_is_in_registers ? R"("r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]))" : R"("l"(a))", ")\n");
 }
@@ -76,9 +76,11 @@ std::string define_group(const KernelSource& source, const Instruction& instruct
   const int most = source.constant("tile_n");
   const int step = source.constant("width_step");
   const int choices = (most - least) / step + 1;
-  // The operands are the accumulators, A's quarters, B's, the choice, the barrier and its parity.
-  const int first_a = most / 2;
-  const int first_b = first_a + quarters;
+  const int row_blocks =
+      source.constant("tile_m") / wgmma_rows / (source.constant("is_pingpong") != 0 ? 1 : source.constant("consumers"));
+  // The operands are the accumulators, A's quarters of each block of rows, B's, the choice, the barrier and its parity.
+  const int first_a = row_blocks * most / 2;
+  const int first_b = first_a + row_blocks * quarters;
   const int first_other = first_b + quarters;
   std::string text = concat("{ .reg .pred is_full; widths: .branchtargets ",
                             list_of(choices, [](int choice) { return concat("width", choice); }), "; brx.idx.uni %",
@@ -86,16 +88,22 @@ std::string define_group(const KernelSource& source, const Instruction& instruct
   for (int choice = 0; choice < choices; ++choice) {
     text += concat(" width", choice, ": mbarrier.try_wait.parity.shared::cta.b64 is_full, [%", first_other + 1, "], %",
                    first_other + 2, "; @!is_full bra width", choice, "; wgmma.fence.sync.aligned;");
-    for (int quarter = 0; quarter < quarters; ++quarter)
-      text += instruction.text(least + choice * step, concat("%", first_a + quarter, ", %", first_b + quarter, ", 1"));
+    for (int index = 0; index < quarters * row_blocks; ++index) {
+      const int block = index % row_blocks;
+      const int quarter = index / row_blocks;
+      text += instruction.text(least + choice * step, block * most / 2,
+                               concat("%", first_a + block * quarters + quarter, ", %", first_b + quarter, ", 1"));
+    }
     text += " wgmma.commit_group.sync.aligned; bra.uni issued;";
   }
-  const auto descriptors = [](std::string_view name) {
-    return list_of(quarters, [&](int quarter) { return concat(R"("l"(()", name, ").at(0, ", quarter, "))"); });
+  const auto descriptors = [](std::string_view name, int blocks) {
+    return list_of(blocks * quarters, [&](int index) {
+      return concat(R"("l"(()", name, ").at(", index / quarters, ", ", index % quarters, "))");
+    });
   };
   return concat("#define WGMMA_GROUP(accumulators, a, b, choice, barrier, parity) asm volatile(\"", text,
-                " issued: }\" : ", instruction.accumulators("0", first_a), " : ", descriptors("a"), ", ",
-                descriptors("b"), R"(, "r"(choice), "r"(barrier), "r"(parity) : "memory"))", "\n");
+                " issued: }\" : ", instruction.accumulators("0", first_a), " : ", descriptors("a", row_blocks), ", ",
+                descriptors("b", 1), R"(, "r"(choice), "r"(barrier), "r"(parity) : "memory"))", "\n");
 }
 
 }  // namespace

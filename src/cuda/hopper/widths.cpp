@@ -35,9 +35,12 @@ WidthChoices::WidthChoices(const Geometry& geometry, const Settings& settings) :
 
 void WidthChoices::add(std::int64_t columns, bool may_split, bool is_for_tuner) {
   const auto width = static_cast<int>(std::max<std::int64_t>(round_up(columns, widths_.step), widths_.least));
+  // A tile of up to 128 columns has a kernel of its own, which would multiply no more than it needs.
+  is_for_tuner = is_for_tuner || (!may_split && widths_.least > 128 && columns <= 128);
   const auto listed = std::span(choices_).first(count_);
   if (const auto same = std::ranges::find(listed, width, &Choice::width); same != listed.end()) {
     same->may_split = same->may_split || may_split;
+    same->is_for_tuner = same->is_for_tuner && is_for_tuner;
   } else {
     choices_.at(count_++) = {width, may_split, is_for_tuner};
   }

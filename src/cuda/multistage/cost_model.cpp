@@ -1,10 +1,12 @@
 #include "cuda/multistage/cost_model.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "cuda/common/alignment.hpp"
 #include "cuda/common/gates.hpp"
+#include "cuda/common/lead.hpp"
 #include "cuda/common/reduction.hpp"
 #include "support/integers.hpp"
 
@@ -46,8 +48,15 @@ double copy_cycles(const Shape& shape, const Source& source, double bytes, doubl
 /// One warp's cycles for storing this many of its accumulators.
 double store_cycles(const Task& task, const Settings& settings, double elements, const MultistageCosts& costs) {
   const double each = elements / 32 / settings.shape.halves();
-  if (settings.parts > 1) return each * settings.shape.accumulator_bytes() / 16 * costs.per_stored_vector;
+  const double vectors = each * settings.shape.accumulator_bytes() / 16;
+  if (settings.has_second_kernel()) return vectors * costs.per_stored_vector;
   const auto operations = static_cast<double>(task.formula.operations() + (task.formula.gate ? gate_operations : 0));
+  if (settings.reduces_in_cluster) {
+    const auto owned = static_cast<double>(divide_up(
+        settings.shape.parcels_of_block(static_cast<unsigned>(settings.parts)), settings.shape.threads() / 32));
+    return vectors * costs.per_sent_vector + owned * (costs.per_owned_parcel + settings.parts * costs.per_added_parcel +
+                                                      4 * operations * costs.per_operation);
+  }
   const double formula = each * costs.per_operation * (1 + operations);
   if (stores_for(task) != of_elements && task.triangle == Triangle::none)
     return formula + each / stored_vector_length(bytes_of(task.d.type)) * costs.per_stored_vector;
@@ -125,11 +134,11 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
 
   // One multiprocessor's.
   const std::int64_t all_blocks = tile_count(task, shape) * settings.parts;
-  const auto blocks =
-      static_cast<double>(divide_up(all_blocks, std::min(hardware.multiprocessors, settings.max_blocks)));
+  const auto blocks = static_cast<double>(divide_up(
+      all_blocks, std::min(filled_by_clusters(hardware.multiprocessors, settings.cluster()), settings.max_blocks)));
   const int occupancy = std::clamp(
-      (hardware.shared_bytes + reserved_shared_bytes) / (shape.shared_bytes(k_tile_count) + reserved_shared_bytes), 1,
-      int{settings.blocks_per_multiprocessor});
+      (hardware.shared_bytes + reserved_shared_bytes) / (settings.shared_bytes(k_tile_count) + reserved_shared_bytes),
+      1, int{settings.blocks_per_multiprocessor});
   const double issue = std::ceil(blocks * warps / 4) * (k_tiles * k_tile + around);
   const double depth = std::min<double>(tile.depth, static_cast<double>(typical.k));
   const double a_runs = runs_per_byte(typical.a, rows, depth);
@@ -153,9 +162,10 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
           bytes_in(typical.m * typical.n, typical.d);
   const double memory = 1e6 * (compulsory_bytes(typical) * costs.memory_slowdown + wasted) / hardware.bytes_per_second;
   const double unhidden = occupancy == 1 ? costs.unhidden_share_alone : costs.unhidden_share;
-  const double own = costs.launch_microseconds + overlapped(busy, memory) + unhidden * std::min(busy, memory);
+  const double own = costs.launch_microseconds + (settings.reduces_in_cluster ? costs.cluster_microseconds : 0) +
+                     overlapped(busy, memory) + unhidden * std::min(busy, memory);
   const double total =
-      own + (settings.parts > 1 ? 1e6 * Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
+      own + (settings.has_second_kernel() ? 1e6 * Reduction::seconds(task, settings.parts, all_costs.passes) : 0);
   if (traits != nullptr) {
     const double cycles = busy * cycles_per_microsecond;
     traits->add_sizes(total, own / total, busy / total, memory / total, issue / cycles, latency / cycles,
@@ -164,7 +174,11 @@ double estimate_seconds(const Hardware& hardware, const Task& task, const Settin
                       blocks * hardware.multiprocessors / static_cast<double>(all_blocks), rows / tile.m,
                       columns / tile.n, 1 + edge_share, shape.a_source.copy_bytes, shape.b_source.copy_bytes);
     traits->add_flags(shape.unit == fma_unit, shape.unit == pieces_unit, settings.parts > 1, 2 * blocks <= occupancy,
-                      blocks <= occupancy, stores_for(task) == of_elements, stores_directly(task, settings));
+                      blocks <= occupancy, stores_for(task) == of_elements, stores_directly(task, settings),
+                      settings.reduces_in_cluster, has_lead(task),
+                      std::has_single_bit(static_cast<unsigned>(settings.cluster())),
+                      2 * blocks <= settings.blocks_per_multiprocessor);
+    traits->add_sizes(settings.cluster());
   }
   return 1e-6 * total;
 }

@@ -5,6 +5,7 @@
 
 #include "cuda/common/alignment.hpp"
 #include "cuda/common/gates.hpp"
+#include "cuda/common/lead.hpp"
 #include "cuda/common/reduction.hpp"
 #include "cuda/common/scale_tables.hpp"
 #include "cuda/common/strided_operands.hpp"
@@ -27,7 +28,7 @@ class MultistageKernel final : public Kernel {
         resident_blocks_(gpu.hardware().multiprocessors * settings.blocks_per_multiprocessor) {
     // A launch that is skipped should be over in one wave.
     if (task.has_skip_flag) settings_.max_blocks = std::min(settings.max_blocks, resident_blocks_);
-    if (settings.parts > 1) reduction_.emplace(gpu, task, settings.max_blocks);
+    if (settings.has_second_kernel()) reduction_.emplace(gpu, task, settings.max_blocks);
   }
 
   void run(const Geometry& geometry, const Arguments& arguments) const override {
@@ -42,16 +43,18 @@ class MultistageKernel final : public Kernel {
                      static_cast<unsigned>(geometry.m), partial_pitch_},
         .to_values = 0,
         .stores = stores_for(geometry),
-        .skip_flag = skip_flag_of(arguments)};
+        .skip_flag = skip_flag_of(arguments),
+        .lead = {}};
     if (shape.gated != ungated) start_with_gates(parameters, arguments);
     parameters.schedule.k_tiles = static_cast<unsigned>(k_tiles);
     const int blocks =
         std::min(static_cast<int>(parameters.schedule.whole_tiles) * settings_.parts, settings_.max_blocks);
+    parameters.lead = lead_for(hardware_, geometry, arguments, blocks);
     formula_.fill(all.formula, arguments);
     formula_.begin(geometry, arguments);
     const std::int64_t own_k_tiles = divide_up(k_tiles, settings_.parts);
-    const int shared_bytes = std::max(shape.shared_bytes(own_k_tiles), bytes_that_spread(blocks, own_k_tiles));
-    function_.launch({blocks, shape.threads(), shared_bytes}, &all, arguments.stream);
+    const int shared_bytes = std::max(settings_.shared_bytes(own_k_tiles), bytes_that_spread(blocks, own_k_tiles));
+    function_.launch({blocks, shape.threads(), shared_bytes, settings_.cluster()}, &all, arguments.stream);
     if (reduction_) reduction_->run(geometry, arguments, parameters.partials);
   }
 
@@ -64,15 +67,17 @@ class MultistageKernel final : public Kernel {
     if (gated == interleaved_b) input.column_stride = 1;
   }
 
-  /// Under PDL, blocks go to whichever multiprocessors the kernel before leaves first, and fill those. So a long block
-  /// asks for so much shared memory that none takes more than its share. With room for two whole launches, one spreads
-  /// evenly beside the last, unless a reduction comes between them.
+  /// Under PDL, blocks go to whichever multiprocessors the kernel before leaves first, and fill those. So a long block,
+  /// or one that others wait for, asks for so much shared memory that none takes more than its share. With room for two
+  /// whole launches, one spreads evenly beside the last, unless a reduction comes between them.
   [[nodiscard]] int bytes_that_spread(int blocks, std::int64_t k_tiles) const {
     constexpr int least_k_tiles = 8;
-    const auto share = static_cast<int>(divide_up(blocks, hardware_.multiprocessors));
+    const auto share =
+        static_cast<int>(divide_up(blocks, filled_by_clusters(hardware_.multiprocessors, settings_.cluster())));
     const int room = settings_.blocks_per_multiprocessor;
     const bool may_crowd = share <= room && (2 * share > room || reduction_);
-    if (!hardware_.features.has_pdl || !may_crowd || k_tiles < least_k_tiles) return 0;
+    if (!hardware_.features.has_pdl || !may_crowd || (k_tiles < least_k_tiles && !settings_.reduces_in_cluster))
+      return 0;
     constexpr int granule = 128;
     return (hardware_.shared_bytes + reserved_shared_bytes) / (share + 1) - reserved_shared_bytes + granule;
   }
@@ -108,7 +113,7 @@ Stores stores_for(const Geometry& geometry) {
 }
 
 std::size_t workspace_bytes(const Task& task, const Settings& settings) {
-  return settings.parts == 1 ? 0 : one_region(Reduction::bytes(task, settings.parts)).bytes();
+  return settings.has_second_kernel() ? one_region(Reduction::bytes(task, settings.parts)).bytes() : 0;
 }
 
 KernelSource source_for(const Task& task, const Settings& settings) {
@@ -136,6 +141,7 @@ KernelSource source_for(const Task& task, const Settings& settings) {
                                     {"conjugates_b", task.b.conjugate},
                                     {"accumulates_in_f16", settings.accumulates_in_f16},
                                     {"has_tall_f64_mma", settings.has_tall_f64_mma},
+                                    {"reduces_in_cluster", settings.reduces_in_cluster},
                                     {"blocks_per_multiprocessor", settings.blocks_per_multiprocessor}},
                       .formula = formula_constants(task)};
   add_table_constants(task.formula, source.constants);

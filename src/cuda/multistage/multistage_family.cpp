@@ -154,6 +154,7 @@ class MultistageFamily final : public CorrectedFamily {
                                               task.formula.is_empty() &&
                                               task.numerics.accumulation == Accumulation::relaxed,
                         .has_tall_f64_mma = facts(task.a.type).is_double && hardware().features.has_tall_f64_mma,
+                        .reduces_in_cluster = false,
                         .parts = 1,
                         .max_blocks = max_blocks(request)};
       tuning_only = tuning_only || least_seconds(hardware(), task, settings) > hopeless_seconds;
@@ -178,7 +179,7 @@ class MultistageFamily final : public CorrectedFamily {
     if (settings.accumulates_in_f16) text += "-f16sums";
     if (settings.shape.unit == word_mma_unit && settings.shape.element_bytes >= 8 && !settings.has_tall_f64_mma)
       text += "-m8";
-    if (settings.parts != 1) text += concat("-split", settings.parts);
+    if (settings.parts != 1) text += concat(settings.reduces_in_cluster ? "-clusterk" : "-split", settings.parts);
     return text;
   }
 
@@ -190,7 +191,7 @@ class MultistageFamily final : public CorrectedFamily {
   [[nodiscard]] std::vector<KernelSource> sources(const Task& task, const Candidate& candidate) const override {
     const auto settings = candidate.configuration.as<Settings>();
     std::vector<KernelSource> sources = with_auxiliary_outputs(task, source_for(task, settings));
-    if (settings.parts > 1) sources.push_back(Reduction::source(task));
+    if (settings.has_second_kernel()) sources.push_back(Reduction::source(task));
     return sources;
   }
 
@@ -260,13 +261,28 @@ class MultistageFamily final : public CorrectedFamily {
     const std::int64_t most_parts = task.k / (2 * std::int64_t{settings.shape.tile.depth});
     if (tiles == 0 || tiles > 2 * slots || task.has_skip_flag || task.grouping != Grouping::none || task.formula.gate)
       return;
-    // As many as fill each multiprocessor once, twice or wholly, or a few that even out the last wave.
-    std::array<std::int64_t, 5> choices{processors / tiles, 2 * processors / tiles, slots / tiles, 0, 0};
-    if (3 * tiles > processors) choices = {choices[0], choices[1], choices[2], 2, 3};
-    std::ranges::sort(choices);
-    for (std::int64_t last = 1; const std::int64_t choice : choices) {
-      if (const std::int64_t parts = std::min(choice, most_parts); parts > last) add(last = parts);
+    // As many as fill each multiprocessor once, twice or wholly, and some others.
+    const auto add_fillings = [&](std::int64_t filled, std::int64_t least, std::int64_t most, auto... others) {
+      std::array choices{filled / tiles, 2 * filled / tiles, filled * settings.blocks_per_multiprocessor / tiles,
+                         std::int64_t{others}...};
+      std::ranges::sort(choices);
+      for (std::int64_t last = least - 1; const std::int64_t choice : choices) {
+        if (const std::int64_t parts = std::min({choice, most, most_parts}); parts > last) add(last = parts);
+      }
+    };
+    // Two or three even out the last wave.
+    const int few = 3 * tiles > processors ? 3 : 0;
+    // A larger tile has no registers to spare. A block of a cluster has one tile, so it cannot keep to a cap.
+    constexpr int most_cluster_blocks = 8;
+    if (!hardware().features.has_clusters || settings.shape.tile.m * settings.shape.tile.n > 64 * 64 ||
+        tiles * most_cluster_blocks > settings.max_blocks) {
+      add_fillings(processors, 2, most_parts, few - 1, few);
+      return;
     }
+    add_fillings(processors, 3, most_parts);
+    settings.reduces_in_cluster = true;
+    const std::int64_t filled = filled_by_clusters(request.limits.processors, most_cluster_blocks);
+    add_fillings(filled, 2, most_cluster_blocks, 3 * filled / tiles, few - 1, few);
   }
 
   /// Every tile adds the values of k in order, so the bits depend only on the instruction. With pieces they also depend

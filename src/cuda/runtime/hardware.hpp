@@ -42,6 +42,11 @@ constexpr GpuFeatures features_of_architecture(int capability) {
 /// What each block takes of a multiprocessor's shared memory, besides what it asks for.
 inline constexpr int reserved_shared_bytes = 1024;
 
+/// How many of so many multiprocessors clusters can fill. Those of more than two blocks fit on 120 of an H100's 132.
+constexpr int filled_by_clusters(int multiprocessors, int cluster_blocks) {
+  return multiprocessors - (cluster_blocks > 2 ? multiprocessors / 11 : 0);
+}
+
 struct Hardware {
   int capability;  ///< 90 for an H100. It names the compiler's target.
   int multiprocessors;

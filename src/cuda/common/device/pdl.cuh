@@ -17,7 +17,7 @@ inline void launch_dependents() {
 #endif
 }
 
-/// Must come before a kernel's first access to global memory, and may be repeated.
+/// Must come before a kernel's first access to global memory other than a prefetch, and may be repeated.
 inline void take_turn() {
   wait_for_prior_grids();
   launch_dependents();

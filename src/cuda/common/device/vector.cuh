@@ -1,4 +1,4 @@
-// Neighbouring elements that one instruction loads or stores.
+// Neighbouring elements that one instruction loads or stores, and the lanes that hold them.
 #pragma once
 
 #include "cuda/common/device/elements.cuh"
@@ -39,6 +39,17 @@ struct alignas(Count * sizeof(Element)) Vector {
   static Vector load(const Element* source) { return *reinterpret_cast<const Vector*>(source); }
   void store(Element* destination) const { *reinterpret_cast<Vector*>(destination) = *this; }
 };
+
+/// Given a branch, the compiler would work out each address anew inside it.
+inline void store_global_if(bool is_wanted, void* address, const uint4& words) {
+  asm volatile(
+      "{ .reg .pred wanted; setp.ne.u32 wanted, %5, 0; @wanted st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
+          address),
+      "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(unsigned{is_wanted})
+      : "memory");
+}
+
+inline int lane() { return static_cast<int>(threadIdx.x % 32); }
 
 /// threadIdx.x, read anew so that what follows from it keeps no register through a main loop.
 inline unsigned thread_anew() {

@@ -129,12 +129,12 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
   if (threadIdx.x == 0 && parameters.d_is_mapped) prefetch(parameters.d_map);
   __syncwarp();
   // A late start gains nothing from a producer that runs ahead.
-  publish_barriers<cluster_size>(!starts_late && warp == producer_warp);
+  publish_barriers<cluster_size != 1>(!starts_late && warp == producer_warp);
 
   if constexpr (variant::has_skip_flag != 0) {
     wait_for_prior_grids();
     if (is_skipped(parameters.skip_flag)) {
-      await_barriers<cluster_size>();
+      await_barriers<cluster_size != 1>();
       return;
     }
   }
@@ -143,7 +143,7 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     take_turn();
     if (warp == 0) fill_group_table(parameters, all.formula);
     __syncwarp();
-    await_barriers<cluster_size>();
+    await_barriers<cluster_size != 1>();
     meet<threads>(of_groups);
   }
 

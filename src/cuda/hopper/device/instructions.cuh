@@ -1,7 +1,9 @@
-// Hopper's barriers and bulk copies. Shared memory is addressed by its 32-bit offsets throughout.
+// Hopper's named barriers and bulk copies. Shared memory is addressed by its 32-bit offsets throughout.
 #pragma once
 
-#include "cuda/common/device/shared_memory.cuh"
+#include "cuda/common/device/barrier.cuh"
+#include "cuda/common/device/lead.cuh"
+#include "cuda/common/device/vector.cuh"
 #include "cuda/hopper/device/parameters.hpp"
 
 namespace gemmsmith::detail::cuda::hopper {
@@ -20,14 +22,6 @@ inline uint4 load_shared(unsigned address) {
                : "r"(address)
                : "memory");
   return words;
-}
-
-inline void store_global_if(bool is_wanted, void* address, const uint4& words) {
-  asm volatile(
-      "{ .reg .pred wanted; setp.ne.u32 wanted, %5, 0; @wanted st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
-          address),
-      "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(unsigned{is_wanted})
-      : "memory");
 }
 
 inline unsigned load_shared_word(unsigned address) {
@@ -80,66 +74,6 @@ bool meet_and_vote(unsigned barrier, bool vote) {
       : "r"(barrier), "r"(static_cast<unsigned>(vote)), "n"(Threads)
       : "memory");
   return any != 0;
-}
-
-struct Barrier {
-  unsigned address;
-
-  void initialise(int arrivals) const {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
-  }
-  void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
-
-  /// For an address from in_block().
-  void arrive_remotely() const {
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
-  }
-
-  /// Arrives, and holds the phase open until copies have delivered this many bytes.
-  void arrive_expecting(int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
-  }
-
-  /// Arrives when this thread's asynchronous copies have landed. Unless all that it wrote went that way, it also
-  /// releases its ordinary stores.
-  template <bool HasOnlyCopied>
-  void arrive_after_copies() const {
-    if constexpr (HasOnlyCopied) {
-      asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
-    } else {
-      asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
-      arrive();
-    }
-  }
-
-  /// Returns once the latest phase of this parity is complete. On a new barrier, parity 1 is.
-  void wait(unsigned parity) const {
-    asm volatile(
-        "{ .reg .pred done;\n"
-        "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra again; }" ::"r"(address),
-        "r"(parity)
-        : "memory");
-  }
-};
-
-/// Makes new barriers visible to TMA and to the cluster. Every thread calls this, and later, before it
-/// touches a barrier, await_barriers(). The warp that made them may run ahead of its own block.
-template <int ClusterSize>
-void publish_barriers(bool runs_ahead) {
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  if constexpr (ClusterSize > 1) {
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-  } else if (runs_ahead) {  // NOLINT(bugprone-branch-clone): the instructions differ.
-    asm volatile("bar.arrive 0, %0;" ::"r"(blockDim.x) : "memory");
-  } else {
-    asm volatile("bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");
-  }
-}
-
-template <int ClusterSize>
-void await_barriers() {
-  if constexpr (ClusterSize > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
 }
 
 /// The coordinates of a box's first element in a tensor map, the contiguous dimension first.
@@ -196,10 +130,6 @@ inline void prefetch_box(const TensorMap& map, const Corner& corner) {
                : "memory");
 }
 
-inline void prefetch_bytes(const void* source, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes) : "memory");
-}
-
 /// Copies contiguous bytes, a multiple of 16.
 inline void load_bytes(unsigned destination, const void* source, int bytes, Barrier barrier, CachePolicy cache_policy) {
   asm volatile(
@@ -207,14 +137,6 @@ inline void load_bytes(unsigned destination, const void* source, int bytes, Barr
       " [%0], [%1], %2, [%3], %4;" ::"r"(destination),
       "l"(source), "r"(bytes), "r"(barrier.address), "l"(cache_policy.policy)
       : "memory");
-}
-
-/// Stores into another block of the cluster, whose barrier counts the bytes.
-inline void send(unsigned destination, const uint4& words, Barrier barrier) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
-                   destination),
-               "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(barrier.address)
-               : "memory");
 }
 
 inline void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }

@@ -177,7 +177,7 @@ class Pipeline {
 
 /// Before a role's first use of the pipeline. A kernel that starts late has waited in all its threads already.
 inline void await_pipeline() {
-  if constexpr (!starts_late) await_barriers<cluster_size>();
+  if constexpr (!starts_late) await_barriers<cluster_size != 1>();
 }
 
 }  // namespace gemmsmith::detail::cuda::hopper

@@ -164,7 +164,8 @@ struct Shape {
   [[nodiscard]] constexpr int accumulators_per_thread() const { return halves() * row_blocks() * widths.most / 2; }
   /// Whether its tiles may be split among workers. The code for that takes registers, which some have none of.
   [[nodiscard]] constexpr bool can_share_tiles() const {
-    return reduced_parts() == 1 && (main_loop != promoted || accumulators_per_thread() < 96);
+    return reduced_parts() == 1 && (main_loop != promoted || accumulators_per_thread() < 96) &&
+           (!widths.vary() || row_blocks() == 1);
   }
   [[nodiscard]] constexpr int threads() const {
     return 128 * consumers + (cutters != 0 ? cutters : reallocates_registers ? 128 : 32 * k_slices);

@@ -27,14 +27,14 @@ inline constexpr auto nothing = static_cast<Accumulator>(-0.0);
 
 /// How many fours of its accumulators a thread uses in a launch. Each is its part of eight columns.
 inline int used_quads(const Parameters& parameters) {
-  static_assert(!narrows || wgmma_blocks == 1);
+  // With several blocks of rows, unused ones would lie between the others.
+  static_assert(!narrows || wgmma_blocks == 1 || (reduced_parts == 1 && !shape.can_share_tiles()));
   return narrows ? parameters.eighth_of_tile_n : accumulator_count / 4;
 }
 constexpr bool is_used(int quad, int used) { return !narrows || 8 * quad < variant::least_width || quad < used; }
 /// Which one to fetch for this quad. No element of D comes from the others, so they may get anything.
 constexpr int used_or_first(int quad, int used) { return is_used(quad, used) ? quad : 0; }
 
-inline int lane() { return static_cast<int>(threadIdx.x % 32); }
 /// As held(), for a value that is the same in the whole warp. It pays where a k-tile may be short, and there is room.
 inline unsigned held_in_common(unsigned value) {
   return variant::main_loop == plain && accumulator_count <= 128 ? from_lane(value, 0) : value;

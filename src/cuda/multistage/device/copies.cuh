@@ -30,7 +30,7 @@ class Copies {
       : a_(loader_for<true>(parameters, formula, tile)),
         b_(loader_for<false>(parameters, formula, tile)),
         shared_(shared),
-        whole_depth_(tile.rows >= tile_rows && tile.columns >= tile_columns ? variant::depth : 0x7FFFFFFF),
+        whole_depth_(needs_zeros_only_past_k(tile, a_, b_) ? variant::depth : 0x7FFFFFFF),
         uncopied_(tile.depth) {}
 
   void start_next() {
@@ -38,7 +38,7 @@ class Copies {
     finish();
   }
 
-  /// As start_next(), in `Slices` calls. A k-tile that crosses an edge is copied in the first.
+  /// As start_next(), in `Slices` calls. A k-tile that needs zeros is copied in the first.
   template <int Slices>
   void start_slice(int slice) {
     start_slice_of_each(slice, Slices, shared_address(shared_) + written_, a_, b_);
@@ -62,8 +62,16 @@ class Copies {
   static constexpr bool is_any_shifted = shape.a_source.is_shifted() || shape.b_source.is_shifted();
 
   template <class... Loaders>
+  static bool needs_zeros_only_past_k(const WorkTile& tile, const Loaders&... loaders) {
+    if constexpr (shape.spreads_copies()) return (loaders.has_whole_copies() && ...);
+    return tile.rows >= tile_rows && tile.columns >= tile_columns;
+  }
+
+  template <class... Loaders>
   void start_each(unsigned stage, const Loaders&... loaders) const {
-    if constexpr (is_any_shifted) {
+    if constexpr (shape.spreads_copies()) {
+      start_slice_of_each(0, 1, stage, loaders...);
+    } else if constexpr (is_any_shifted) {
       if (uncopied_ > 0) (start_alone(stage, loaders), ...);
     } else if (uncopied_ >= whole_depth_) {
       (loaders.template copy_next<true>(stage), ...);
@@ -111,7 +119,7 @@ class Copies {
   LoaderOf<true> a_;
   LoaderOf<false> b_;
   unsigned char* shared_;
-  int whole_depth_;  ///< From so much of k on, a k-tile crosses no edge.
+  int whole_depth_;  ///< From so much of k on, a k-tile needs no zeros.
   int uncopied_;
   int written_ = 0;
 };

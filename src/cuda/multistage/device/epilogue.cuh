@@ -83,19 +83,9 @@ class TileEpilogue {
 #pragma unroll
       for (int index = 0; index < Multiplier::run; ++index)
         results.set(index, output_.template result<false>(0, 0, multiplier.accumulator(first + index), {}));
-      store_if(down < tile_.rows - row && across < columns_ - column, corner + down * row_stride + across,
-               reinterpret_cast<const uint4&>(results));
+      store_global_if(down < tile_.rows - row && across < columns_ - column, corner + down * row_stride + across,
+                      reinterpret_cast<const uint4&>(results));
     }
-  }
-
-  /// Given a branch, the compiler would work out each address anew inside it.
-  // NOLINTNEXTLINE(readability-non-const-parameter): the assembly writes through it.
-  static void store_if(bool is_inside, Output* place, const uint4& words) {
-    asm volatile(
-        "{ .reg .pred inside; setp.ne.u32 inside, %5, 0; @inside st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
-            place),
-        "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(static_cast<unsigned>(is_inside))
-        : "memory");
   }
 
   template <class Multiplier>

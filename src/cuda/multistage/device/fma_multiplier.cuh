@@ -60,11 +60,11 @@ class FmaMultiplier {
   [[nodiscard]] Value accumulator(int index) const { return accumulators_[index]; }
 
   // Shared memory serves a wide read in half the time if lanes one or two apart ask for the same address.
-  static int row_of(int index) {
-    return (index / columns / run * 8 + lane() / 8 * 2 + lane() / 2 % 2) * run + index / columns % run;
+  static int row_of(int index, int holder = lane()) {
+    return (index / columns / run * 8 + holder / 8 * 2 + holder / 2 % 2) * run + index / columns % run;
   }
-  static int column_of(int index) {
-    return (index % columns / run * 4 + lane() / 4 % 2 * 2 + lane() % 2) * run + index % run;
+  static int column_of(int index, int holder = lane()) {
+    return (index % columns / run * 4 + holder / 4 % 2 * 2 + holder % 2) * run + index % run;
   }
 
  private:

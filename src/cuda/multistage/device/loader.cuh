@@ -1,4 +1,4 @@
-// Copies one input's panels into shared memory, with zeros past the edges.
+// Copies one input's panels into shared memory.
 #pragma once
 
 #include "cuda/common/device/async_copy.cuh"
@@ -16,7 +16,7 @@ class Loader : public PanelRows<IsA> {
   /// Whether the next panel needs no test for the edges.
   [[nodiscard]] bool is_whole() const { return this->lines_left_ == Rows::lines && this->k_left_ >= variant::depth; }
 
-  /// Starts on the next panel. `stage` is a shared-memory address.
+  /// Starts on the next panel, with zeros past the edges. `stage` is a shared-memory address.
   template <bool IsWhole>
   void copy_next(unsigned stage) const {
     if (Rows::is_idle()) return;
@@ -44,14 +44,20 @@ class Loader : public PanelRows<IsA> {
     }
   }
 
-  /// One of `slices` even parts of copy_next<true>(), for an input without a gate. Nothing branches.
+  /// Whether the edge of the lines cuts through no copy.
+  [[nodiscard]] bool has_whole_copies() const { return Rows::is_k_major || this->lines_left_ % per_copy == 0; }
+
+  /// One of `slices` even parts of a panel that has whole copies, the whole depth and no gate. Nothing branches. Lines
+  /// past the edge keep what the stage held, which reaches no element of D.
   void copy_slice_if(bool is_wanted, unsigned stage, int slice, int slices) const {
     constexpr int copies = Rows::copies_down * Rows::copies_across;
+    const int lines_left = is_wanted ? own_lines_left_ : 0;
 #pragma unroll
     for (int index = slice * copies / slices; index < (slice + 1) * copies / slices; ++index) {
       const int row = index / Rows::copies_across * Rows::threads_down;
       const int column = index % Rows::copies_across * Rows::threads_across * per_copy;
-      copy_if<copy_bytes>(is_wanted, stage + this->in_stage(row, column), this->start_of(row) + column * element_bytes);
+      copy_if<copy_bytes>((Rows::is_k_major ? row : column) < lines_left, stage + this->in_stage(row, column),
+                          this->start_of(row) + column * element_bytes);
     }
   }
 
@@ -86,6 +92,11 @@ class Loader : public PanelRows<IsA> {
                    : "memory");
     }
   }
+
+  /// From the thread's first copy.
+  int own_lines_left_ = Rows::is_idle()    ? 0
+                        : Rows::is_k_major ? this->rows_left(thread_anew())
+                                           : this->columns_left(thread_anew());
 };
 
 }  // namespace gemmsmith::detail::cuda::multistage

@@ -14,8 +14,10 @@ struct MmaGrid {
   static constexpr int count = 4 * rows * columns;
   static constexpr int run = 2;
 
-  static int row_of(int index) { return index / 4 / columns * 16 + index / 2 % 2 * 8 + lane() / 4; }
-  static int column_of(int index) { return index / 4 % columns * 8 + lane() % 4 * 2 + index % 2; }
+  static int row_of(int index, int holder = lane()) {
+    return index / 4 / columns * 16 + index / 2 % 2 * 8 + holder / 4;
+  }
+  static int column_of(int index, int holder = lane()) { return index / 4 % columns * 8 + holder % 4 * 2 + index % 2; }
 };
 
 /// For f16 and bf16, and for FP8 and 8-bit integers, which must be k-major.

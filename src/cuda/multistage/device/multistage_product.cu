@@ -2,10 +2,12 @@
 //
 // variant: a_type, b_type, c_type, d_type, accumulator_type, unit, weight_bits, the fields of Tile, a_is_k_major,
 // b_is_k_major, a_copy_bytes, b_copy_bytes, gated, conjugates_a, conjugates_b, accumulates_in_f16, has_tall_f64_mma,
-// blocks_per_multiprocessor, and those of formula.cuh and weight_decoder.cuh
+// reduces_in_cluster, blocks_per_multiprocessor, and those of formula.cuh and weight_decoder.cuh
 #include "cuda/common/device/groups.cuh"
+#include "cuda/common/device/lead.cuh"
 #include "cuda/common/device/pdl.cuh"
 #include "cuda/common/device/skip_flag.cuh"
+#include "cuda/multistage/device/cluster_reduction.cuh"
 #include "cuda/multistage/device/epilogue.cuh"
 #include "cuda/multistage/device/main_loop.cuh"
 
@@ -13,12 +15,16 @@ namespace gemmsmith::detail::cuda::multistage {
 namespace {
 
 /// All the tiles of one part of k come before those of the next, so that blocks that run together share their inputs.
+/// A cluster, though, has all the parts of one tile.
 WorkTile work_tile(const Parameters& parameters, unsigned item) {
   const StridedProduct& product = parameters.product;
   const Schedule& schedule = parameters.schedule;
   const unsigned parts = parameters.partials.parts;
-  const unsigned part = quotient(item, schedule.whole_tiles);
-  const TilePlace place = schedule.place_of<triangle>(item - part * schedule.whole_tiles);
+  const unsigned inner_count = variant::reduces_in_cluster != 0 ? parts : schedule.whole_tiles;
+  const unsigned outer = quotient(item, inner_count);
+  const unsigned inner = item - outer * inner_count;
+  const unsigned part = variant::reduces_in_cluster != 0 ? inner : outer;
+  const TilePlace place = schedule.place_of<triangle>(variant::reduces_in_cluster != 0 ? outer : inner);
   const unsigned share = quotient(schedule.k_tiles, parts);
   const unsigned longer_parts = schedule.k_tiles - share * parts;
   const auto first_k = static_cast<int>((part * share + min(part, longer_parts)) * variant::depth);
@@ -74,6 +80,7 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     multistage_product(const __grid_constant__ KernelParameters<Parameters> all) {
   const Parameters& parameters = all.own;
   extern __shared__ __align__(128) unsigned char shared[];
+  prefetch_lead(parameters.lead);
   // Unless it must read memory to do so, a block works out its addresses while the kernel before it ends.
   if (is_grouped || gathers || parameters.product.a.is_pointer_array || parameters.product.b.is_pointer_array ||
       parameters.skip_flag.bytes != nullptr)
@@ -86,6 +93,12 @@ extern "C" __global__ void __launch_bounds__(threads, variant::blocks_per_multip
     if (is_grouped && tile.rows == 0) return;
     if (triangle != 0 && tile.columns <= 0) continue;
     Multiplier multiplier;
+    if constexpr (variant::reduces_in_cluster != 0) {
+      const ClusterReduction<Multiplier> reduction(all, tile, shared);
+      accumulate(multiplier, all, tile, shared);
+      reduction.write(multiplier);
+      return;
+    }
     accumulate(multiplier, all, tile, shared);
     TileEpilogue(all, tile, shared).write(multiplier);
     __syncthreads();  // The subtiles become the stages again.

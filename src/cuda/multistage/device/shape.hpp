@@ -1,6 +1,7 @@
 // The sizes that follow from a multistage kernel's tile. Shared with the host, so plain C++ without headers.
 #pragma once
 
+#include "cuda/common/device/lead.hpp"
 #include "cuda/common/device/partial_sums.hpp"
 #include "cuda/common/device/tile_scheduler.hpp"
 
@@ -71,11 +72,9 @@ struct Shape {
 
   [[nodiscard]] constexpr int threads() const { return 32 * (tile.m / tile.warp_m) * (tile.n / tile.warp_n); }
 
-  /// Whether a k-tile's copies are spread among its multiplications. These tiles leave a scheduler only two warps,
-  /// which the barrier keeps in step, so the tensor cores would idle through a burst of copies.
-  [[nodiscard]] constexpr bool spreads_copies() const {
-    return unit == word_mma_unit && element_bytes >= 8 && tile.m * tile.n >= 128 * 64;
-  }
+  /// Whether a k-tile's copies are spread among its multiplications. A scheduler often has only one or two warps of
+  /// f64 or c128, which the barrier keeps in step, so the tensor cores would idle through a burst of copies.
+  [[nodiscard]] constexpr bool spreads_copies() const { return unit == word_mma_unit && element_bytes >= 8; }
 
   /// Tensor cores read either orientation. The ordinary units want neighbouring lines side by side, so copies
   /// transpose.
@@ -105,6 +104,17 @@ struct Shape {
     return (unit == fma_unit || element_bytes == 8) && d_bytes == element_bytes;
   }
 
+  /// The sums that change blocks together where a cluster adds up the parts of k: four from each lane of a warp.
+  [[nodiscard]] constexpr int parcel_bytes() const { return 4 * 32 * accumulator_bytes(); }
+  [[nodiscard]] constexpr int parcels() const { return tile.m * tile.n / (4 * 32); }
+  [[nodiscard]] constexpr unsigned parcels_of_block(unsigned parts) const {
+    return (static_cast<unsigned>(parcels()) + parts - 1) / parts;
+  }
+  /// A block's parcels from every part.
+  [[nodiscard]] constexpr int cluster_reduction_bytes(int parts) const {
+    return parts * static_cast<int>(parcels_of_block(static_cast<unsigned>(parts))) * parcel_bytes();
+  }
+
   /// A short k leaves stages unused, and so room for more blocks.
   [[nodiscard]] constexpr int shared_bytes(long long k_tiles) const {
     const int subtiles = tile.m / tile.warp_m * halves() * subtile_rows() * subtile_pitch() * accumulator_bytes();
@@ -126,6 +136,7 @@ struct Parameters {
   long long to_values;       ///< In bytes, from the gates, with which a gated input starts.
   Stores stores;
   SkipFlagArgument skip_flag;
+  Lead lead;
 };
 
 }  // namespace gemmsmith::detail::cuda::multistage

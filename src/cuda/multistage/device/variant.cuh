@@ -22,7 +22,6 @@ inline constexpr Shape shape{
 inline constexpr int threads = shape.threads();
 inline constexpr bool has_fp8 = variant::b_type == e4m3 || variant::b_type == e5m2;
 
-inline int lane() { return static_cast<int>(threadIdx.x % 32); }
 inline int warp() { return static_cast<int>(threadIdx.x / 32); }
 // A block's and a warp's parts of D.
 inline constexpr int tile_rows = shape.rows_in_d(variant::tile_m);

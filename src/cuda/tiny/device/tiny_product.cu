@@ -1,5 +1,5 @@
 // The kernel for batches of 16-bit matrices of up to 16x16. A warp takes a whole matrix, and loads the tensor cores'
-// fragments an element at a time from where they lie, so any strides will do.
+// fragments an element at a time from where they lie, so A and B need not be contiguous.
 //
 // variant: type (of A and B), c_type, d_type, threads, formula
 #include "cuda/common/device/formula.cuh"
@@ -15,8 +15,6 @@ constexpr int side = 16;
 using StagedSums = float[side][side + 8];
 using Element = Stored<variant::type>;
 
-int lane() { return static_cast<int>(threadIdx.x % 32); }
-
 /// Of `side` values of k, a lane has two pairs in each of two rows of A or columns of B.
 struct Fragment {
   unsigned pairs[2][2];
@@ -27,9 +25,8 @@ template <bool IsA>
 class Input {
  public:
   explicit Input(const StridedProduct& product)
-      : operand_(IsA ? product.a : product.b),
-        k_stride_(static_cast<int>(IsA ? operand_.column_stride : operand_.row_stride)) {
-    const auto line_stride = static_cast<int>(IsA ? operand_.row_stride : operand_.column_stride);
+      : k_stride_(static_cast<int>(IsA ? product.a.column_stride : product.b.row_stride)) {
+    const auto line_stride = static_cast<int>(IsA ? product.a.row_stride : product.b.column_stride);
     const int last_line = static_cast<int>(IsA ? product.m : product.n) - 1;
 #pragma unroll
     for (int line = 0; line < 2; ++line)
@@ -57,7 +54,6 @@ class Input {
   }
 
  private:
-  const Strided& operand_;
   int k_stride_;
   int offsets_[2];
 };
