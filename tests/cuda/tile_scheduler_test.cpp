@@ -73,6 +73,23 @@ TEST(Schedule, CoversEveryStepOfEveryTileOnce) {
   EXPECT_GT(split, 500);
 }
 
+TEST(Schedule, NeighboursInOneWaveShareTheInputThatIsNotMulticast) {
+  for (const auto& [m, n] : {std::pair{512, 1024}, std::pair{1024, 512}}) {
+    for (const bool multicasts_a : {false, true}) {
+      hopper::Settings settings{};
+      settings.shape.tile_m = settings.shape.tile_n = 64;
+      settings.shape.cluster_m = multicasts_a ? 1 : 2;
+      settings.shape.cluster_n = multicasts_a ? 2 : 1;
+      settings.workers = 66;
+      const Schedule schedule =
+          hopper::make_schedule(normalise(test::Form{DType::f16}.tight(m, n, 4096), 16), settings);
+      expect_every_place_once(schedule, 1);
+      for (unsigned tile = 0; tile < 8; ++tile)
+        EXPECT_EQ(multicasts_a ? schedule.place(tile).column : schedule.place(tile).row, 0U) << m << " " << tile;
+    }
+  }
+}
+
 TEST(Schedule, CoversATriangleOnceAndNoTileBeyondIt) {
   for (const Triangle triangle : {Triangle::lower, Triangle::upper}) {
     for (const int ratio : {1, 2, 4}) {

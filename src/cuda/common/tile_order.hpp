@@ -15,6 +15,8 @@ namespace gemmsmith::detail::cuda {
 struct TileOrder {
   std::uint8_t raster_group = 0;  ///< Zero makes a wave as square as it can be.
   bool is_hilbert = false;
+
+  bool operator==(const TileOrder&) const = default;
 };
 
 /// A schedule of whole tiles, without its k-tiles. Extents and the number of tiles must fit in 31 bits.

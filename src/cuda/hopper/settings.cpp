@@ -45,7 +45,7 @@ Schedule make_schedule(const Geometry& geometry, const Settings& settings) {
                                   settings.workers, settings.triangle, settings.order);
   schedule.k_tiles = static_cast<unsigned>(divide_up(geometry.k, shape.k_tile_depth(bytes_of(geometry.b.type))));
   if (schedule.whole_tiles <= schedule.workers && settings.split == unsplit && shape.multicast_blocks() <= 2 &&
-      settings.order.raster_group == 0 && settings.triangle == Triangle::none && geometry.grouping == Grouping::none)
+      settings.order == TileOrder{} && settings.triangle == Triangle::none && geometry.grouping == Grouping::none)
     share_between_neighbours(schedule, shape);
   choose_split(schedule, settings.split);
   schedule.workers = std::clamp(std::max(schedule.whole_tiles, schedule.split_workers), 1U, schedule.workers);

@@ -46,6 +46,7 @@ class ClusterReduction {
   [[nodiscard]] int owned() const { return max(min(share_, shape.parcels() - part() * share_), 0); }
   /// Counts the bytes that other blocks send.
   static Barrier arrived() {
+    // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): shared memory has no initialiser.
     __shared__ unsigned long long state;
     return {shared_address(&state)};
   }
